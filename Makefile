@@ -1,0 +1,31 @@
+# A thin front to CMake, which also installs what is missing (see docs/building.md).
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+ARGS ?=
+
+.PHONY: all run test bench clean
+
+all: $(BUILD)/configured
+	@cmake --build $(BUILD) -j $(JOBS)
+
+run: $(BUILD)/configured
+	@cmake --build $(BUILD) -j $(JOBS) --target crossref-run
+	$(BUILD)/bin/crossref run $(ARGS)
+
+test: all
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure $(ARGS)
+
+bench: $(BUILD)/configured
+	@cmake --build $(BUILD) -j $(JOBS) --target crossref-benchmarks
+	$(BUILD)/bin/crossref-benchmarks $(ARGS)
+
+clean:
+	rm -rf $(BUILD)
+
+# An existing build folder keeps its generator.
+GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ninja),-G Ninja))
+
+$(BUILD)/configured:
+	cmake -B $(BUILD) $(GENERATOR) $(CMAKE_FLAGS)
+	@touch $@

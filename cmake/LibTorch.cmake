@@ -1,0 +1,90 @@
+# Finds LibTorch and defines the target crossref::torch.
+#
+# LibTorch's own TorchConfig.cmake is not used: for a CUDA build it demands a matching CUDA toolkit, which
+# crossref does not need, since it reaches every kernel through the dispatcher.
+
+# Sets CROSSREF_TORCH_LIB and CROSSREF_TORCH_INCLUDE if `root` holds a LibTorch.
+function(crossref_try_torch_root root)
+  # CMAKE_PREFIX_PATH often holds torch.utils.cmake_prefix_path, which is two levels down.
+  foreach(folder "${root}" "${root}/../.." "${root}/../../..")
+    if(NOT CROSSREF_TORCH_LIB AND EXISTS "${folder}/lib/libtorch_cpu.so" AND EXISTS "${folder}/include/ATen/ATen.h")
+      file(REAL_PATH "${folder}/lib/libtorch_cpu.so" library)
+      file(REAL_PATH "${folder}/include/ATen" aten)
+      cmake_path(GET library PARENT_PATH lib)
+      cmake_path(GET aten PARENT_PATH include)
+      set(CROSSREF_TORCH_LIB "${lib}" CACHE PATH "The folder of libtorch_cpu.so" FORCE)
+      set(CROSSREF_TORCH_INCLUDE "${include}" CACHE PATH "The folder of LibTorch's headers" FORCE)
+    endif()
+  endforeach()
+endfunction()
+
+function(crossref_try_torch_python python)
+  if(CROSSREF_TORCH_LIB)
+    return()
+  endif()
+  execute_process(
+    COMMAND "${python}" -c
+            "import importlib.util as u, os, sys; print(os.path.dirname(u.find_spec('torch').origin), sys.executable, sys.prefix, sep=';')"
+    OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET RESULT_VARIABLE status)
+  if(status EQUAL 0)
+    list(GET found 0 root)
+    list(GET found 1 executable)
+    list(GET found 2 prefix)
+    # A wheel keeps LibTorch inside the package; conda keeps it in the prefix.
+    crossref_try_torch_root("${root}")
+    crossref_try_torch_root("${prefix}")
+    if(CROSSREF_TORCH_LIB)
+      set(CROSSREF_PYTHON "${executable}" CACHE FILEPATH "The Python whose torch is this LibTorch" FORCE)
+    endif()
+  endif()
+endfunction()
+
+# The user's LibTorch comes before one that set-up installed.
+function(crossref_find_torch)
+  if(NOT EXISTS "${CROSSREF_TORCH_LIB}/libtorch_cpu.so")
+    unset(CROSSREF_TORCH_LIB CACHE)
+  endif()
+  string(REPLACE ":" ";" from_environment "$ENV{CMAKE_PREFIX_PATH}")
+  foreach(root IN LISTS Torch_DIR CMAKE_PREFIX_PATH from_environment)
+    if(EXISTS "${root}/lib/libtorch_cpu.so")
+      crossref_try_torch_python("${root}/bin/python")
+    endif()
+    crossref_try_torch_root("${root}")
+  endforeach()
+  foreach(python python3 python "${CROSSREF_DEPS}/conda/bin/python" "${CROSSREF_DEPS}/venv/bin/python")
+    crossref_try_torch_python("${python}")
+  endforeach()
+endfunction()
+
+function(crossref_define_torch)
+  set(api "${CROSSREF_TORCH_INCLUDE}/torch/csrc/api/include")
+  foreach(header "${CROSSREF_TORCH_INCLUDE}/torch/headeronly/version.h" "${api}/torch/version.h")
+    if(EXISTS "${header}" AND NOT version)
+      file(READ "${header}" text)
+      if(text MATCHES "define TORCH_VERSION[ \\\n]+\"([0-9.]+)")
+        set(version "${CMAKE_MATCH_1}")
+      endif()
+    endif()
+  endforeach()
+  if(NOT version OR version VERSION_LESS 2.10)
+    message(FATAL_ERROR "crossref needs LibTorch 2.10 or newer, but ${CROSSREF_TORCH_LIB} holds '${version}'")
+  endif()
+  message(STATUS "LibTorch ${version}: ${CROSSREF_TORCH_LIB}")
+  set(CROSSREF_TORCH_VERSION "${version}" PARENT_SCOPE)
+  set(CROSSREF_TORCH_INCLUDES "${CROSSREF_TORCH_INCLUDE}" "${api}" PARENT_SCOPE)
+
+  add_library(crossref::torch INTERFACE IMPORTED GLOBAL)
+  target_include_directories(crossref::torch INTERFACE "${CROSSREF_TORCH_INCLUDE}" "${api}")
+  # libtorch.so exports nothing, but loading it registers the CUDA or ROCm kernels.
+  target_link_libraries(crossref::torch INTERFACE
+    "-Wl,--push-state,--no-as-needed,${CROSSREF_TORCH_LIB}/libtorch.so,--pop-state"
+    "${CROSSREF_TORCH_LIB}/libtorch_cpu.so" "${CROSSREF_TORCH_LIB}/libc10.so")
+  # conda's LibTorch needs the newer libstdc++ that lies beside it.
+  target_link_directories(crossref::torch INTERFACE "${CROSSREF_TORCH_LIB}")
+
+  # LibTorch's copy of fmt, by itself, for the folders that must not see LibTorch's headers.
+  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/fmt")
+  file(CREATE_LINK "${CROSSREF_TORCH_INCLUDE}/fmt" "${PROJECT_BINARY_DIR}/fmt/fmt" SYMBOLIC)
+  add_library(crossref::fmt INTERFACE IMPORTED GLOBAL)
+  target_include_directories(crossref::fmt INTERFACE "${PROJECT_BINARY_DIR}/fmt")
+endfunction()

@@ -1,0 +1,23 @@
+// Loads shared libraries that register ops, OpInfos or backends. Only a fork server does this.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace crossref {
+
+/// Throws InputError, with the loader's reason, if the library does not load.
+void load_library(const std::filesystem::path& path);
+
+/// lib/crossref, beside libcrossref.so. Every backend loads the plug-ins in it, and those in its own
+/// subfolder.
+std::filesystem::path shipped_folder();
+
+/// Loads every shared library in the folder, in the order of their names. A missing folder is an empty one.
+void load_folder(const std::filesystem::path& folder);
+
+/// The built-in backends and those that loaded plug-ins added.
+std::vector<std::string> backend_names();
+
+}  // namespace crossref

@@ -1,0 +1,1 @@
+crossref_part(reference GLOB *.cpp USES Eigen3::Eigen)

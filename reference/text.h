@@ -1,0 +1,29 @@
+// Text formatting for every folder. Only text.cpp compiles fmt's implementation, which keeps the others
+// quick.
+#pragma once
+
+#include <fmt/base.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace crossref {
+
+std::string vformat(fmt::string_view pattern, fmt::format_args args);
+
+/// As std::format, which g++ 12 lacks. It has another name so that lookup never finds both.
+template <class... T>
+std::string text(fmt::format_string<T...> pattern, T&&... args) {
+  return crossref::vformat(pattern, fmt::make_format_args(args...));
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+
+/// "[2, 3]"
+std::string bracketed(const std::vector<int64_t>& numbers);
+
+std::string lowercase(std::string_view words);
+
+}  // namespace crossref
