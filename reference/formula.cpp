@@ -1,0 +1,59 @@
+#include "reference/formula.h"
+
+#include <algorithm>
+
+namespace crossref {
+
+void no_such_argument(std::string_view name, std::string_view type) {
+  throw std::logic_error(text("the call has no {} argument named '{}'", type, name));
+}
+
+namespace reference {
+
+int64_t wrap_dim(int64_t dim, int64_t rank) {
+  const int64_t count = std::max<int64_t>(rank, 1);
+  require(dim >= -count && dim < count, "dim must lie in [{}, {}], got {}", -count, count - 1, dim);
+  return dim < 0 ? dim + count : dim;
+}
+
+Shape broadcast_sizes(const Shape& a, const Shape& b) {
+  if (a.size() < b.size()) return broadcast_sizes(b, a);
+  Shape sizes = a;
+  for (std::size_t dim = 0; dim < b.size(); ++dim) {
+    int64_t& size = sizes[a.size() - b.size() + dim];
+    if (size == 1) size = b[dim];
+    if (b[dim] != size && b[dim] != 1)
+      throw Invalid(text("sizes {} and {} do not broadcast", bracketed(a), bracketed(b)));
+  }
+  return sizes;
+}
+
+Array broadcast_to(const Array& array, const Shape& sizes) {
+  if (array.sizes == sizes) return array;
+  if (broadcast_sizes(array.sizes, sizes) != sizes) {
+    throw Invalid(text("sizes {} do not broadcast to {}", bracketed(array.sizes), bracketed(sizes)));
+  }
+  Shape strides = contiguous_strides(array.sizes);
+  for (int64_t dim = 0; dim < array.rank(); ++dim) {
+    if (array.sizes[dim] == 1) strides[dim] = 0;
+  }
+  strides.insert(strides.begin(), sizes.size() - strides.size(), 0);
+  return strided_copy(array, sizes, strides);
+}
+
+DType result_type(const Array& a, const Array& b) {
+  if ((a.rank() == 0) == (b.rank() == 0)) return promote(a.dtype, b.dtype);
+  const DType scalar = a.rank() == 0 ? a.dtype : b.dtype;
+  const DType tensor = a.rank() == 0 ? b.dtype : a.dtype;
+  return facts(scalar).category > facts(tensor).category ? promote(scalar, tensor) : tensor;
+}
+
+DType dtype_argument(const Args& args, std::string_view name, DType otherwise) {
+  if (!args.has(name)) return otherwise;
+  const DType dtype = parse_dtype(args.word(name)).value();
+  if (is_complex(dtype)) throw Uncovered("the result is complex");
+  return dtype;
+}
+
+}  // namespace reference
+}  // namespace crossref

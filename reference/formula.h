@@ -1,0 +1,99 @@
+// What a reference formula takes and gives.
+//
+//   Outputs negate(const Args& args) {
+//     Array result = args.tensor("self");
+//     flat(result) = -flat(result);   // flat() is in reference/eigen.h
+//     return outputs(std::move(result));
+//   }
+//
+// `args` has every argument of the op's schema, defaults filled in, and inputs already rounded to their
+// dtype. Users replay any call, so a formula validates first and never reads out of bounds.
+#pragma once
+
+#include <functional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "reference/arguments.h"
+#include "reference/array.h"
+#include "reference/text.h"
+
+namespace crossref {
+
+using Args = BasicArguments<Array>;
+
+/// What else is right for one element. A formula that grants any says why, in a comment.
+enum class Leeway : uint8_t {
+  none,
+  nonfinite,  ///< NaN or either infinity.
+  any,        ///< The op does not define this element.
+};
+
+struct Output {
+  Array value;                  ///< Its dtype and sizes are the op's rule.
+  std::vector<double> cancels;  ///< Empty, or for each element the size of what cancels inside the op.
+  std::vector<Leeway> leeway;   ///< Empty, or one for each element.
+  bool absent = false;          ///< The op returns no tensor here, or one that nobody may read.
+  std::string writes;           ///< If set, this is no return value but the new content of this argument.
+  bool may_raise = false;       ///< Raising an error is as right as this value.
+
+  void allow(int64_t index, Leeway what) {
+    leeway.resize(value.numel());
+    leeway[index] = what;
+  }
+};
+
+/// The op's returns in order, with lists flattened, and then the arguments that it writes.
+using Outputs = std::vector<Output>;
+using Formula = std::function<Outputs(const Args&)>;
+
+/// The input is invalid: the kernel must raise.
+struct Invalid : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// The op does not define this call. The kernel may raise or return anything, but not crash.
+struct Undefined : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// The call may be valid, but the formula does not cover it, so its values are not checked by this formula.
+struct Uncovered : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+namespace reference {
+
+template <class... T>
+void require(bool valid, fmt::format_string<T...> requirement, T&&... args) {
+  if (!valid) throw Invalid(crossref::vformat(requirement, fmt::make_format_args(args...)));
+}
+
+inline Output as_output(Output output) { return output; }
+inline Output as_output(Array value) { return {.value = std::move(value)}; }
+
+/// Moves Arrays or Outputs into a result. A braced list would copy them.
+template <class... T>
+Outputs outputs(T... each) {
+  Outputs all;
+  all.reserve(sizeof...(T));
+  (all.push_back(as_output(std::move(each))), ...);
+  return all;
+}
+
+/// A dimension counted from the front. A scalar has one dimension here, as in PyTorch. Throws Invalid.
+int64_t wrap_dim(int64_t dim, int64_t rank);
+
+/// Throws Invalid.
+Shape broadcast_sizes(const Shape& a, const Shape& b);
+Array broadcast_to(const Array& array, const Shape& sizes);
+
+/// PyTorch's type promotion, in which a tensor without dimensions counts only if it is of a higher category.
+DType result_type(const Array& a, const Array& b);
+
+/// A ScalarType argument, or `otherwise` if it is None.
+DType dtype_argument(const Args& args, std::string_view name, DType otherwise);
+
+}  // namespace reference
+}  // namespace crossref

@@ -1,0 +1,47 @@
+#include "reference/softmax.h"
+
+#include <cmath>
+
+#include "reference/eigen.h"
+
+namespace crossref::reference {
+namespace {
+
+/// Calls `finish(output, lines, line, shifted, powers)` with x - max(x) and its exponentials.
+/// A line with NaN, with +inf, or with nothing but -inf comes out as NaN throughout.
+template <class Finish>
+Outputs along_lines(const Args& args, Finish finish) {
+  const Array& x = args.tensor("self");
+  if (args.flag("half_to_float")) throw Uncovered("half_to_float exists only on some devices");
+  if (x.numel() == 0 && !is_floating(x.dtype)) throw Undefined("an empty input's dtype need not be checked");
+  require(is_floating(x.dtype), "self must be floating, got {}", name(x.dtype));
+  const Lines lines(x.sizes, wrap_dim(args.integer("dim"), x.rank()));
+  Output y{.value = Array::zeros(x.dtype, x.sizes)};
+  for (int64_t line = 0; line < lines.count && lines.length > 0; ++line) {
+    const Vector shifted = lines.of(x.real, line) - lines.of(x.real, line).maxCoeff();
+    // Eigen's own exp() clamps its argument, so it never reaches zero.
+    const Vector powers = shifted.unaryExpr([](double value) { return std::exp(value); });
+    finish(y, lines, line, shifted, powers);
+  }
+  return outputs(std::move(y));
+}
+
+}  // namespace
+
+Outputs softmax(const Args& args) {
+  return along_lines(args,
+                     [](Output& y, const Lines& lines, int64_t line, const Vector&, const Vector& powers) {
+                       lines.of(y.value.real, line) = powers / precise_sum(powers);
+                     });
+}
+
+Outputs log_softmax(const Args& args) {
+  return along_lines(
+      args, [](Output& y, const Lines& lines, int64_t line, const Vector& shifted, const Vector& powers) {
+        lines.of(y.value.real, line) = shifted - std::log(precise_sum(powers));
+        // The sum is at least 1 and is rounded before its logarithm is taken, however small the result.
+        y.cancels.resize(y.value.real.size(), 1.0);
+      });
+}
+
+}  // namespace crossref::reference
