@@ -1,0 +1,1 @@
+crossref_part(opinfo GLOB *.cpp ops/*.cpp USES nlohmann_json::nlohmann_json)

@@ -1,0 +1,47 @@
+// Layout rules: the strides that an op's outputs must have.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "reference/formula.h"
+
+namespace crossref {
+
+struct LayoutQuestion {
+  const Args& args;         ///< Each Array has the strides that the kernel saw.
+  std::size_t output;       ///< Which of the op's outputs.
+  const Shape& sizes;       ///< Its sizes.
+  std::string_view device;  ///< "cpu" or "cuda": ATen's rules differ between them for a few ops.
+};
+
+/// Any of `strides` is right. If there are none, the layout is open, and `open` says why.
+struct Layout {
+  std::vector<Shape> strides;
+  std::string open;
+};
+
+using LayoutRule = std::function<Layout(const LayoutQuestion&)>;
+
+namespace layout {
+
+Layout contiguous(const LayoutQuestion& question);
+
+/// As pointwise ops: dense, in the order of the operands' strides, where an earlier operand has the last
+/// word.
+LayoutRule like_operands(std::vector<std::string> names);
+
+/// As empty_like(): a dense input's own strides, and else dense in the order of its strides.
+LayoutRule preserve(std::string name);
+
+/// Channels-last if any of these arguments suggests it and the output has 4 or 5 dimensions, else contiguous.
+LayoutRule memory_format_of(std::vector<std::string> names);
+
+/// One rule for each output.
+LayoutRule each(std::vector<LayoutRule> rules);
+
+LayoutRule open(std::string reason);
+
+}  // namespace layout
+}  // namespace crossref

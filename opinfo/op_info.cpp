@@ -1,0 +1,94 @@
+#include "opinfo/op_info.h"
+
+#include <map>
+#include <set>
+
+#include "opinfo/forms.h"
+
+namespace crossref {
+namespace {
+
+std::map<std::string, OpInfo, std::less<>>& registry() {
+  static std::map<std::string, OpInfo, std::less<>> records;
+  return records;
+}
+
+void add(OpInfo record) {
+  const std::string name = record.name;
+  registry().insert_or_assign(name, std::move(record));
+}
+
+}  // namespace
+
+std::function<int64_t(const Args&)> along(std::string tensor, std::string dim) {
+  return [tensor = std::move(tensor), dim = std::move(dim)](const Args& args) {
+    const Array& input = args.tensor(tensor);
+    return input.rank() == 0 ? 1 : input.sizes[reference::wrap_dim(args.integer(dim), input.rank())];
+  };
+}
+
+std::vector<DType> floating_types() {
+  return {DType::float32, DType::float64, DType::float16, DType::bfloat16};
+}
+
+std::vector<DType> numeric_types() {
+  std::vector<DType> types = floating_types();
+  types.insert(types.end(), {DType::int64, DType::int32, DType::int16, DType::int8, DType::uint8});
+  return types;
+}
+
+std::vector<DType> real_types() {
+  std::vector<DType> types = numeric_types();
+  types.push_back(DType::boolean);
+  return types;
+}
+
+bool register_ops(std::vector<OpInfo> records) {
+  for (OpInfo& record : records) {
+    if (!record.in_place.empty()) add(in_place_form(record));
+    if (!record.out.name.empty()) add(out_form(record));
+    add(std::move(record));
+  }
+  return true;
+}
+
+const OpInfo* find_op(std::string_view name) {
+  const auto found = registry().find(name);
+  return found == registry().end() ? nullptr : &found->second;
+}
+
+std::vector<const OpInfo*> all_ops() {
+  std::vector<const OpInfo*> records;
+  for (const auto& [name, record] : registry()) records.push_back(&record);
+  return records;
+}
+
+std::vector<Case> make_cases(const OpInfo& op, const SampleRequest& request) {
+  Sampler sampler(request, op.name, op.writes);
+  if (op.samples) op.samples(sampler);
+  const std::size_t valid = sampler.samples().size();
+  if (op.invalid) op.invalid(sampler);
+
+  std::vector<Case> cases;
+  std::set<std::string> names;
+  for (Sample& sample : sampler.samples()) {
+    if (cases.size() >= valid) {
+      sample.name = "invalid/" + sample.name;
+      if (sample.outcome == Outcome::value) sample.outcome = Outcome::error;
+    }
+    if (!names.insert(sample.name).second) {
+      throw std::logic_error(
+          text("{} has two {} samples named '{}'", op.name, name(request.dtype), sample.name));
+    }
+    cases.push_back({.op = op.name,
+                     .sample = std::move(sample.name),
+                     .dtype = request.dtype,
+                     .seed = request.seed,
+                     .args = std::move(sample.args),
+                     .outcome = sample.outcome,
+                     .repeat = std::move(sample.repeat)});
+  }
+  return cases;
+}
+
+}  // namespace crossref

@@ -1,0 +1,86 @@
+// The record of one op, and the registry of them. opinfo/ops/softmax.cpp is an annotated example.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "opinfo/layout.h"
+#include "opinfo/sampler.h"
+#include "reference/formula.h"
+
+namespace crossref {
+
+/// Where an op leaves a choice, such as which of two equal elements an index names.
+struct Choice {
+  std::string reason;
+  /// Changes `want` to the kernel's answer wherever that answer is right too. `got` has the sizes and dtypes
+  /// of `want`, but its values may be anything.
+  std::function<void(const Args& args, const std::vector<Array>& got, Outputs& want)> settle;
+};
+
+/// The op's part in the accuracy rule of docs/checks.md. Bool and integer outputs are always exact.
+struct Accuracy {
+  /// Whether floating outputs must be the reference, correctly rounded.
+  std::function<bool(const Args&)> exact;
+  /// The number of terms in each result. Not set for a pointwise op.
+  std::function<int64_t(const Args&)> reduces;
+  /// If not empty, why sound kernels round an intermediate to the input's type.
+  std::string rounds_intermediate;
+  Choice choice;
+};
+
+inline bool always(const Args& /*args*/) { return true; }
+
+/// For Accuracy::reduces: the size of dimension `dim` of `tensor`.
+std::function<int64_t(const Args&)> along(std::string tensor, std::string dim);
+
+/// The `out=` form of an op, and the names of its output arguments.
+struct OutForm {
+  std::string name;
+  std::vector<std::string> args = {"out"};
+};
+
+/// The value that an argument is taken to have by a user's op that lacks it, under --like. Without one, that
+/// is the schema's default, else None, else false, else -1 for `dim`.
+struct Implied {
+  std::string name;
+  std::function<Value(const Arguments& others)> value;
+};
+
+struct OpInfo {
+  std::string name;
+  std::vector<DType> dtypes;
+  Generator samples;
+  Generator invalid;  ///< Calls that must raise.
+  Formula reference;
+  LayoutRule layout;
+  Accuracy accuracy;
+  std::string in_place;             ///< The in-place form, whose record is derived from this one.
+  OutForm out;                      ///< Likewise.
+  std::vector<std::string> writes;  ///< Arguments that it may write, although its schema does not say so.
+  bool is_view = false;             ///< Its output must share the memory of its first argument.
+  std::string nondeterministic;     ///< If not empty, why two runs may differ.
+  std::vector<Implied> implied;
+};
+
+std::vector<DType> floating_types();
+/// The floating types, uint8, and the signed integers.
+std::vector<DType> numeric_types();
+/// Those, and bool.
+std::vector<DType> real_types();
+
+/// Adds records, and those of their in-place and `out=` forms. Call it from a static initializer, in
+/// libcrossref or in a plug-in. A record replaces an earlier one of its name. Returns true.
+bool register_ops(std::vector<OpInfo> records);
+
+/// Null if the op has no record.
+const OpInfo* find_op(std::string_view name);
+
+/// Sorted by name.
+std::vector<const OpInfo*> all_ops();
+
+/// The op's valid and invalid cases in one dtype.
+std::vector<Case> make_cases(const OpInfo& op, const SampleRequest& request);
+
+}  // namespace crossref

@@ -1,0 +1,28 @@
+// Samples that the ops along one dimension share: softmax, reductions, scans.
+#pragma once
+
+#include "opinfo/sampler.h"
+
+namespace crossref {
+
+/// Either side of vector, warp, tile and block widths.
+const Shape& edge_widths();
+
+/// Makes an op's call from its input and the dimension that it works along.
+using RowCall = std::function<Arguments(const TensorSpec& input, int64_t dim)>;
+
+struct RowOptions {
+  std::string input = "self";  ///< The input's name in the call.
+  bool empty_rows = true;      ///< Whether rows of no elements are valid.
+};
+
+/// Every size, layout and kind of values, along the last dimension and along the others, and seeded mixes.
+Generator rowwise(RowCall call, RowOptions options = {});
+
+/// Rows that are -inf throughout, at their start, or at their end.
+Generator masked_rows(RowCall call);
+
+/// For OpInfo::invalid.
+Generator dim_out_of_range(RowCall call);
+
+}  // namespace crossref
