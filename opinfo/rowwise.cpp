@@ -11,13 +11,6 @@ std::string label(const Shape& sizes, int64_t dim) {
   return dim == -1 ? crossref::label(sizes) : text("{}/dim={}", crossref::label(sizes), dim);
 }
 
-/// Ordinary values, with a large one at the end of each row, so that a dropped tail stands out of the noise.
-Fill heavy_tails(DType dtype, const Shape& sizes) {
-  const Number heavy = is_whole(dtype) ? Number(int64_t{50}) : Number(9.0);
-  return ordinary(dtype).patched(
-      {.start = sizes.back() - 1, .count = numel(sizes), .step = sizes.back(), .value = heavy});
-}
-
 void row_sizes(Sampler& s, const RowCall& call, const RowOptions& options) {
   const auto add = [&](std::string_view kind, const Shape& sizes, int64_t dim) {
     s.add(text("{}/{}", kind, label(sizes, dim)), call(s.tensor(sizes), dim));
@@ -25,6 +18,7 @@ void row_sizes(Sampler& s, const RowCall& call, const RowOptions& options) {
   const auto add_filled = [&](std::string_view kind, const Shape& sizes, int64_t dim, const Fill& fill) {
     s.add(text("{}/{}", kind, label(sizes, dim)), call(s.tensor(sizes, fill), dim));
   };
+  const double heavy = s.floating() ? options.heavy : 50;
   add("size", {}, -1);
   add("size", {}, 0);
   add("size", {1}, -1);
@@ -44,9 +38,9 @@ void row_sizes(Sampler& s, const RowCall& call, const RowOptions& options) {
   for (const Shape& sizes :
        {Shape{4, 1023}, {4, 1024}, {4, 1025}, {2, 2049}, {2, 4096}, {2, 4099}, {1, 16385}}) {
     add("long_row", sizes, -1);
-    add_filled("large_tail", sizes, -1, heavy_tails(s.dtype(), sizes));
+    add_filled("large_tail", sizes, -1, heavy_tails(s.dtype(), sizes, heavy));
   }
-  add_filled("large_tail", {1, 70001}, -1, heavy_tails(s.dtype(), {1, 70001}));
+  add_filled("large_tail", {1, 70001}, -1, heavy_tails(s.dtype(), {1, 70001}, heavy));
   add("long_row", {1031, 9}, 0);
   add("many_rows", {65537, 2}, -1);
   for (const int64_t dim : {0, 1, 2, 3, -2, -3, -4}) add("dim", {2, 3, 4, 5}, dim);
@@ -60,6 +54,11 @@ const Shape& edge_widths() {
   static const Shape widths = {1,  2,  3,  4,  7,   8,   9,   15,  16,  17,  31,  32,  33,
                                63, 64, 65, 96, 127, 128, 129, 255, 256, 257, 511, 512, 513};
   return widths;
+}
+
+Fill heavy_tails(DType dtype, const Shape& sizes, double heavy) {
+  return ordinary(dtype).patched(
+      {.start = sizes.back() - 1, .count = numel(sizes), .step = sizes.back(), .value = heavy});
 }
 
 Generator rowwise(RowCall call, RowOptions options) {

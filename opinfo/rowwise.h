@@ -8,12 +8,16 @@ namespace crossref {
 /// Either side of vector, warp, tile and block widths.
 const Shape& edge_widths();
 
+/// Ordinary values, with a large one at the end of each row, so that a dropped tail stands out of the noise.
+Fill heavy_tails(DType dtype, const Shape& sizes, double heavy);
+
 /// Makes an op's call from its input and the dimension that it works along.
 using RowCall = std::function<Arguments(const TensorSpec& input, int64_t dim)>;
 
 struct RowOptions {
   std::string input = "self";  ///< The input's name in the call.
   bool empty_rows = true;      ///< Whether rows of no elements are valid.
+  double heavy = 9;  ///< A floating value that counts for much in a long row, but leaves the rest a share.
 };
 
 /// Every size, layout and kind of values, along the last dimension and along the others, and seeded mixes.

@@ -48,6 +48,13 @@ DType result_type(const Array& a, const Array& b) {
   return facts(scalar).category > facts(tensor).category ? promote(scalar, tensor) : tensor;
 }
 
+void require_common_dtype(const Array& array) {
+  const DTypeFacts& type = facts(array.dtype);
+  const bool common =
+      is_whole(array.dtype) ? array.dtype <= DType::int64 : is_floating(array.dtype) && type.bytes > 1;
+  if (!common) throw Uncovered(text("the formula does not cover {}", type.name));
+}
+
 DType dtype_argument(const Args& args, std::string_view name, DType otherwise) {
   if (!args.has(name)) return otherwise;
   const DType dtype = parse_dtype(args.word(name)).value();

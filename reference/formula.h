@@ -11,6 +11,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -37,6 +38,7 @@ struct Output {
   bool absent = false;          ///< The op returns no tensor here, or one that nobody may read.
   std::string writes;           ///< If set, this is no return value but the new content of this argument.
   bool may_raise = false;       ///< Raising an error is as right as this value.
+  std::optional<DType> other_dtype;  ///< A floating dtype that is as right as that of `value`.
 
   void allow(int64_t index, Leeway what) {
     leeway.resize(value.numel());
@@ -91,6 +93,9 @@ Array broadcast_to(const Array& array, const Shape& sizes);
 
 /// PyTorch's type promotion, in which a tensor without dimensions counts only if it is of a higher category.
 DType result_type(const Array& a, const Array& b);
+
+/// Throws Uncovered for the types that few kernels take: complex, float8, and unsigned ones past 8 bits.
+void require_common_dtype(const Array& array);
 
 /// A ScalarType argument, or `otherwise` if it is None.
 DType dtype_argument(const Args& args, std::string_view name, DType otherwise);
