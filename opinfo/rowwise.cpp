@@ -102,6 +102,9 @@ Generator masked_rows(RowCall call) {
       add("masked_prefix", 0, width - 2);
       add("masked_suffix", 2, width - 2);
     }
+    // Many models mask with the lowest finite number, which is below any that a maximum may start from.
+    const Patch lowest = {.start = 67, .count = 100, .value = -facts(s.dtype()).max};
+    s.add("masked_by_lowest/3x67", call(s.tensor({3, 67}, fill::normal().patched(lowest)), -1));
     const Fill first_rows = fill::normal().patched({.start = 0, .count = 40 * 19, .value = -HUGE_VAL});
     s.add("masked_prefix/43x19/dim=0", call(s.tensor({43, 19}, first_rows), 0));
   };

@@ -23,7 +23,7 @@ struct RowOptions {
 /// Every size, layout and kind of values, along the last dimension and along the others, and seeded mixes.
 Generator rowwise(RowCall call, RowOptions options = {});
 
-/// Rows that are -inf throughout, at their start, or at their end.
+/// Rows that are masked throughout, at their start, or at their end.
 Generator masked_rows(RowCall call);
 
 /// For OpInfo::invalid.

@@ -12,11 +12,14 @@ namespace {
 template <class Finish>
 Outputs along_lines(const Args& args, Finish finish) {
   const Array& x = args.tensor("self");
-  if (args.flag("half_to_float")) throw Uncovered("half_to_float exists only on some devices");
+  require_common_dtype(x);
+  const bool widens = args.flag("half_to_float");
+  if (widens && !is_half(x.dtype)) throw Undefined("half_to_float is for the half types");
   if (x.numel() == 0 && !is_floating(x.dtype)) throw Undefined("an empty input's dtype need not be checked");
   require(is_floating(x.dtype), "self must be floating, got {}", name(x.dtype));
   const Lines lines(x.sizes, wrap_dim(args.integer("dim"), x.rank()));
-  Output y{.value = Array::zeros(x.dtype, x.sizes)};
+  // Only some devices have half_to_float.
+  Output y{.value = Array::zeros(widens ? DType::float32 : x.dtype, x.sizes), .may_raise = widens};
   for (int64_t line = 0; line < lines.count && lines.length > 0; ++line) {
     const Vector shifted = lines.of(x.real, line) - lines.of(x.real, line).maxCoeff();
     // Eigen's own exp() clamps its argument, so it never reaches zero.

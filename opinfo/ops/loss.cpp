@@ -1,0 +1,130 @@
+// Losses.
+#include "reference/loss.h"
+
+#include <cmath>
+
+#include "opinfo/op_info.h"
+
+namespace crossref {
+namespace {
+
+using reference::mean_reduction;
+using reference::no_reduction;
+using reference::sum_reduction;
+
+constexpr int64_t usual_ignore_index = -100;
+
+TensorSpec targets(Shape sizes, Fill fill) {
+  return {.dtype = DType::int64, .sizes = std::move(sizes), .fill = std::move(fill)};
+}
+
+Arguments nll_call(const Sampler& s, int64_t rows, int64_t classes) {
+  return {{"self", s.tensor({rows, classes}, fill::uniform(-6, 0))},
+          {"target", targets({rows}, fill::integers(0, classes - 1))},
+          {"weight", none},
+          {"reduction", mean_reduction},
+          {"ignore_index", usual_ignore_index}};
+}
+
+Arguments weighted(const Sampler& s, const Arguments& call) {
+  return call.with({{"weight", s.tensor({call.tensor("self").sizes.back()}, fill::uniform(0.25, 3))}});
+}
+
+/// The samples of one reduction, with weights or without. `suffix` says which.
+void nll_samples_with(Sampler& s, int64_t reduction, bool weights, const std::string& suffix) {
+  const auto call = [&](int64_t rows, int64_t classes) {
+    const Arguments plain = nll_call(s, rows, classes).with({{"reduction", reduction}});
+    return weights ? weighted(s, plain) : plain;
+  };
+  const auto add = [&](std::string_view kind, const Arguments& args) {
+    s.add(text("{}/{}/{}", kind, label(args.tensor("self").sizes), suffix), args);
+  };
+  add("empty", call(0, 5));
+  for (const int64_t rows : {1, 2, 7, 31, 32, 33, 65, 257, 1025}) add("size", call(rows, 5));
+  for (const int64_t classes : {1, 33, 300}) add("classes", call(6, classes));
+  add("unbatched",
+      call(1, 5).with({{"self", s.tensor({5})}, {"target", targets({}, fill::constant(int64_t{3}))}}));
+  // The sum is past float16, but the mean is not.
+  add("many_rows", call(8192, 2).with({{"self", s.tensor({8192, 2}, fill::integers(-12, -8))}}));
+  add("large_tail",
+      call(300, 1).with(
+          {{"self", s.tensor({300, 1}, fill::uniform(-1, 0).patched({.start = -1, .value = -90.0}))}}));
+
+  const auto with_targets = [&](const std::vector<int64_t>& labels, int64_t ignored) {
+    const TensorSpec target = targets({6}, fill::values({labels.begin(), labels.end()}));
+    return call(6, 3).with({{"target", target}, {"ignore_index", ignored}});
+  };
+  const Arguments some_ignored = with_targets({2, usual_ignore_index, 0}, usual_ignore_index);
+  add("ignore/some", some_ignored);
+  add("ignore/all", with_targets({usual_ignore_index}, usual_ignore_index));
+  add("ignore/class_0", with_targets({2, 0, 1}, 0));
+  add("ignore/class_2", with_targets({2, 0, 1}, 2));
+  add("ignore/past_classes", with_targets({2, 255, 1}, 255));
+  // Only the targets' elements may be read: a mask that multiplies the others by 0 makes NaN of these.
+  for (const auto& [kind, value] : {std::pair{"nan", double{NAN}}, {"minus_inf", -HUGE_VAL}}) {
+    const auto with_values = [&](std::vector<Number> three_rows) {
+      return some_ignored.with({{"self", s.tensor({6, 3}, fill::values(std::move(three_rows)))}});
+    };
+    add(text("special_values/{}_ignored", kind),
+        with_values({-1.0, -2.0, -3.0, value, value, value, -4.0, -5.0, -6.0}));
+    add(text("special_values/{}_off_target", kind),
+        with_values({value, value, -3.0, -1.0, -1.0, -1.0, -4.0, value, value}));
+    add(text("special_values/{}_on_target", kind),
+        with_values({-1.0, -2.0, value, -1.0, -1.0, -1.0, -4.0, -5.0, -6.0}));
+  }
+  s.layouts("7x5/" + suffix, call(7, 5));
+  using enum Values;
+  s.values("7x5/" + suffix, call(7, 5), {"self"}, {positive, tiny, wide, ties, zeros});
+}
+
+void nll_samples(Sampler& s) {
+  for (const auto& [tag, reduction] :
+       {std::pair{"none", no_reduction}, {"mean", mean_reduction}, {"sum", sum_reduction}}) {
+    nll_samples_with(s, reduction, false, tag);
+    nll_samples_with(s, reduction, true, text("{}/weighted", tag));
+  }
+  s.add("many_rows/65537x2/none", nll_call(s, 65537, 2).with({{"reduction", no_reduction}}));
+  s.add(
+      "classes/2x66000/mean",
+      nll_call(s, 2, 66000).with({{"target", targets({2}, fill::values({int64_t{65999}, int64_t{33000}}))}}));
+  s.add("zero_weights/7x5/mean", nll_call(s, 7, 5).with({{"weight", s.tensor({5}, fill::constant(0.0))}}));
+  Arguments bytes = nll_call(s, 9, 256);
+  bytes.tensor("target").dtype = DType::uint8;
+  s.add("uint8_target/9x256/mean", bytes);
+  s.mixes(8, {}, [&](Random& random) {
+    const int64_t rows = random.between(1, 12);
+    const int64_t classes = random.between(2, 70);
+    const Arguments call = nll_call(s, rows, classes).with({{"reduction", random.between(0, 2)}});
+    return random.coin() ? weighted(s, call) : call;
+  });
+}
+
+void invalid_nll(Sampler& s) {
+  const Arguments valid = nll_call(s, 3, 4);
+  s.add("target_too_high", valid.with({{"target", targets({3}, fill::constant(int64_t{4}))}}));
+  s.add("target_negative", valid.with({{"target", targets({3}, fill::constant(int64_t{-1}))}}));
+  s.add("target_too_short", valid.with({{"target", targets({2}, fill::constant(int64_t{0}))}}));
+  s.add("weight_too_short", valid.with({{"weight", s.tensor({3})}}));
+  s.add("three_dims", valid.with({{"self", s.tensor({3, 4, 2})}}));
+}
+
+const bool registered = register_ops({
+    {
+        .name = "aten::nll_loss_forward",
+        .dtypes = floating_types(),
+        .samples = nll_samples,
+        .invalid = invalid_nll,
+        .reference = reference::nll_loss_forward,
+        .layout = layout::contiguous,
+        .accuracy = {.reduces =
+                         [](const Args& args) {
+                           return args.integer("reduction") == no_reduction ? 1
+                                                                            : args.tensor("target").numel();
+                         }},
+        .implied = {{"reduction", [](const Arguments&) { return mean_reduction; }},
+                    {"ignore_index", [](const Arguments&) { return usual_ignore_index; }}},
+    },
+});
+
+}  // namespace
+}  // namespace crossref
