@@ -1,0 +1,300 @@
+// Copies: to another dtype or memory format, side by side, and with padding.
+#include <algorithm>
+#include <cmath>
+
+#include "opinfo/op_info.h"
+#include "opinfo/pointwise.h"
+#include "reference/movement.h"
+
+namespace crossref {
+namespace {
+
+/// Values on which a conversion between these types rounds, overflows or wraps.
+std::vector<std::pair<std::string, Fill>> conversion_edges(DType from, DType to) {
+  const DTypeFacts& source = facts(from);
+  const DTypeFacts& target = facts(to);
+  if (from == DType::boolean) return {};
+  if (is_whole(from)) {
+    std::vector<std::pair<std::string, Fill>> fills = {
+        {"wide", fill::integers(source.lowest, source.highest)},
+        {"integer_extremes", *fill_for(Values::integer_extremes, from, 0)},
+        // Not zero, although the low bits are.
+        {"high_bit", fill::values({source.highest / 2 + 1, int64_t{0}, int64_t{2}})}};
+    if (is_floating(to) && std::ldexp(1.0, target.precision) < static_cast<double>(source.highest)) {
+      const int64_t last_exact = int64_t{1} << target.precision;
+      fills.emplace_back("ties", fill::integers(last_exact - 4, last_exact + 20));
+    }
+    return fills;
+  }
+  const int top = std::ilogb(source.max);
+  const Fill binades = fill::exponents(source.min_exponent, top - 1);
+  const Fill special = fill::values({NAN, HUGE_VAL, -HUGE_VAL, 0.0, -0.0, 0.25, -NAN});
+  if (to == DType::boolean) return {{"range/binades", binades}, {"special_values/all", special}};
+  if (is_whole(to)) {
+    // Outside the integer type's range nothing is defined.
+    const double reach = std::min(source.max, static_cast<double>(target.highest) * 0.99);
+    return {{"halves", fill::integers(target.lowest < 0 ? -40 : -3, 40, 0.25)},
+            {"wide", fill::uniform(target.lowest < 0 ? -reach : 0, reach)}};
+  }
+  std::vector<std::pair<std::string, Fill>> fills = {
+      {"range/binades", binades},
+      {"special_values/all", special},
+      {"range/subnormal", fill::exponents(std::max(source.min_exponent - source.precision,
+                                                   target.min_exponent - target.precision - 2),
+                                          std::max(source.min_exponent, target.min_exponent) + 1)}};
+  if (target.precision >= source.precision) return fills;
+  const double half_spacing = std::ldexp(1.0, -target.precision);
+  fills.emplace_back("ties", fill::ramp(1, half_spacing / 2));
+  if (target.max < source.max) {
+    const double step = std::ldexp(half_spacing, std::ilogb(target.max) - 1);
+    fills.emplace_back("range/near_max", fill::values({target.max, target.max + step, target.max + 2 * step,
+                                                       -target.max - step, -target.max - 2 * step}));
+  }
+  return fills;
+}
+
+void conversions(Sampler& s) {
+  for (const DType to : real_types()) {
+    const auto call = [&](const TensorSpec& self) {
+      return Arguments{{"self", self}, {"dtype", dtype_value(to)}};
+    };
+    const Fill plain = s.floating() && to == DType::uint8 ? fill::uniform(0, 9) : ordinary(s.dtype());
+    const std::string tag = text("dtype={}", name(to));
+    s.add("size/3x343/" + tag, call(s.tensor({3, 343}, plain)));
+    s.add("layout/5x40/self:transposed/" + tag,
+          call(*arranged(s.tensor({5, 40}, plain), Arrangement::transposed)));
+    if (to == s.dtype()) continue;
+    for (const auto& [kind, fill] : conversion_edges(s.dtype(), to)) {
+      add_dense_and_strided(s, text("{}/{}", kind, tag), call(s.tensor({131}, fill)));
+    }
+  }
+}
+
+/// A dtype to convert to, in which the usual values of the dtype under test are defined.
+Value another_dtype(const Sampler& s) {
+  return dtype_value(s.dtype() == DType::float32 ? DType::bfloat16 : DType::float32);
+}
+
+void memory_formats(Sampler& s) {
+  const auto add = [&](const Shape& sizes, const char* format) {
+    const auto add_from = [&](std::string_view how, const TensorSpec& self) {
+      const std::string name = text("memory_format/{}/{}/self:{}", format, label(sizes), how);
+      const Arguments call = {{"self", self}, {"memory_format", format}};
+      s.add(name, call);
+      s.add(name + "/converted", call.with({{"dtype", another_dtype(s)}}));
+    };
+    add_from("contiguous", s.tensor(sizes));
+    for (const Arrangement how : {Arrangement::channels_last, Arrangement::transposed, Arrangement::sliced}) {
+      if (const auto self = arranged(s.tensor(sizes), how)) add_from(name(how), *self);
+    }
+  };
+  for (const char* format : {"contiguous", "channels_last", "preserve"}) add({2, 19, 3, 5}, format);
+  add({2, 3, 4, 2, 5}, "channels_last_3d");
+  // Large enough for a transposing copy to work in tiles.
+  add({67, 131}, "contiguous");
+  s.add("defaults_spelt_out", {{"self", s.tensor({37})},
+                               {"dtype", dtype_value(s.dtype())},
+                               {"layout", "strided"},
+                               {"pin_memory", false},
+                               {"non_blocking", false}});
+  s.add("non_blocking", {{"self", s.tensor({37})}, {"dtype", another_dtype(s)}, {"non_blocking", true}});
+}
+
+void copy_samples(Sampler& s) {
+  const Variant converted = {"converted", {{"dtype", another_dtype(s)}}};
+  unary({.variants = {converted, {}}, .converts_integers = true})(s);
+  conversions(s);
+  memory_formats(s);
+}
+
+void wrong_formats(Sampler& s) {
+  s.add("channels_last_of_3d", {{"self", s.tensor({2, 3, 4})}, {"memory_format", "channels_last"}});
+  s.add("channels_last_3d_of_4d", {{"self", s.tensor({2, 3, 4, 5})}, {"memory_format", "channels_last_3d"}});
+}
+
+Layout copy_layout(const LayoutQuestion& question) {
+  const Args& args = question.args;
+  const std::string format = args.has("memory_format") ? args.word("memory_format") : "preserve";
+  if (format == "preserve") return layout::preserve("self")(question);
+  return format == "contiguous" ? layout::contiguous(question)
+                                : Layout{{channels_last_strides(question.sizes)}};
+}
+
+void settle_double_rounding(const Args& args, const std::vector<Array>& got, Outputs& want) {
+  Array& y = want[0].value;
+  if (!is_floating(y.dtype) || facts(y.dtype).bytes >= 4) return;
+  const Array twice = cast(cast(args.tensor("self"), DType::float32), y.dtype);
+  for (std::size_t i = 0; i < y.real.size(); ++i) {
+    if (got[0].real[i] == twice.real[i]) y.real[i] = twice.real[i];
+  }
+}
+
+Arguments cat_call(const std::vector<TensorSpec>& tensors, int64_t dim) {
+  return {{"tensors", Value::List(tensors.begin(), tensors.end())}, {"dim", dim}};
+}
+
+/// Tensors of these sizes, but for dimension `dim`, which has each of `lengths` in turn.
+std::vector<TensorSpec> pieces(const Sampler& s, Shape sizes, int64_t dim, const Shape& lengths) {
+  std::vector<TensorSpec> tensors;
+  for (const int64_t length : lengths) {
+    sizes[reference::wrap_dim(dim, std::ssize(sizes))] = length;
+    tensors.push_back(s.tensor(sizes));
+  }
+  return tensors;
+}
+
+void cat_samples(Sampler& s) {
+  const auto call = [&](const Shape& sizes, int64_t dim, const Shape& lengths) {
+    return cat_call(pieces(s, sizes, dim, lengths), dim);
+  };
+  // A piece that starts or ends off a vector boundary.
+  for (const int64_t width : {1, 3, 8, 17, 32, 65, 256, 1025}) {
+    s.add(text("size/{}", width), call({1}, 0, {width, 16, width}));
+    s.add(text("size/3x{}/dim=1", width), call({3, 1}, 1, {width, 16, width}));
+  }
+  for (const int64_t dim : {0, 1, 2, 3, -1, -4})
+    s.add(text("dim/{}", dim), call({2, 3, 4, 5}, dim, {2, 1, 3}));
+  s.add("dim/default", {{"tensors", Value::List{s.tensor({2, 3}), s.tensor({4, 3})}}});
+  s.add("dim/of_six", call({2, 1, 3, 2, 2, 3}, 3, {2, 3}));
+  s.add("one_tensor", call({3, 5}, 0, {3}));
+  s.add("equal_sizes", call({4, 8}, 1, {8, 8, 8}));
+  if (s.dtype() == DType::float32) s.add("many_rows/65537", call({65537, 1}, 1, {1, 2}));
+  // GPU kernels take their inputs in batches of 64 or 128.
+  s.add("many_tensors/131", call({2, 1}, 1, Shape(131, 3)));
+  s.add("empty/first_piece", call({3, 1}, 1, {0, 2, 3}));
+  s.add("empty/middle_piece", call({1, 4}, 0, {2, 0, 3}));
+  s.add("empty/every_piece", call({3, 1}, 1, {0, 0}));
+  s.add("empty/other_dim", call({0, 1}, 1, {2, 3}));
+  s.add("empty/1d_first", cat_call({s.tensor({0}), s.tensor({2, 3}), s.tensor({2, 4})}, -1));
+  s.add("empty/1d_last", cat_call({s.tensor({2, 3}), s.tensor({0})}, 1));
+  s.add("empty/only_1d", cat_call({s.tensor({0}), s.tensor({0})}, 0));
+  s.layouts("5x24/dim=0", call({5, 24}, 0, {5, 3}));
+  s.layouts("2x5x1x6/dim=1", call({2, 5, 1, 6}, 1, {5, 3}));
+  for (const int64_t dim : {0, 1, 2, 4}) {
+    std::vector<TensorSpec> tensors = pieces(s, {2, 3, 4, 2, 5}, dim, {2, 3});
+    for (TensorSpec& tensor : tensors) tensor = *arranged(tensor, Arrangement::channels_last);
+    s.add(text("layout/channels_last_3d/dim={}", dim), cat_call(tensors, dim));
+  }
+  using enum Values;
+  s.values("3x21", call({3, 1}, 1, {21, 4}), {"tensors"},
+           {wide, tiny, huge, nan_body, both_infs, integer_extremes});
+  for (const DType dtype : real_types()) {
+    if (dtype == s.dtype()) continue;
+    const TensorSpec other = {.dtype = dtype, .sizes = {3, 4}, .fill = ordinary(dtype)};
+    s.add(text("promotion/{}", name(dtype)), cat_call({s.tensor({3, 5}), other}, 1));
+  }
+  s.add("promotion/empty_float64", cat_call({s.tensor({3, 5}), {.dtype = DType::float64, .sizes = {0}}}, 0));
+  s.mixes(8, {"tensors"}, [&](Random& random) {
+    Shape sizes(random.between(1, 4));
+    for (int64_t& size : sizes) size = random.between(1, 6);
+    Shape lengths(random.between(2, 4));
+    for (int64_t& length : lengths) length = random.between(1, 20);
+    return call(sizes, random.between(-std::ssize(sizes), std::ssize(sizes) - 1), lengths);
+  });
+}
+
+void wrong_pieces(Sampler& s) {
+  s.add("no_tensors", cat_call({}, 0));
+  s.add("scalars", cat_call({s.tensor({}), s.tensor({})}, 0));
+  s.add("sizes_differ", cat_call({s.tensor({2, 3}), s.tensor({2, 4})}, 0));
+  s.add("ranks_differ", cat_call({s.tensor({2, 3}), s.tensor({3})}, 0));
+  s.add("dim_too_high", cat_call({s.tensor({2, 3}), s.tensor({2, 3})}, 2));
+  s.add("dim_too_low", cat_call({s.tensor({2, 3}), s.tensor({2, 3})}, -3));
+}
+
+Layout cat_layout(const LayoutQuestion& question) {
+  const bool channels_last = std::ranges::all_of(question.args.list("tensors"), [](const Args::Value& item) {
+    return suggests_channels_last(item.as<Array>()->sizes, item.as<Array>()->strides);
+  });
+  return channels_last ? Layout{{channels_last_strides(question.sizes)}} : layout::contiguous(question);
+}
+
+Arguments pad_call(const TensorSpec& self, const Shape& padding) {
+  return {{"self", self}, {"padding", padding}};
+}
+
+void pad_samples(Sampler& s) {
+  const Shape uneven = {1, 2, 3, 0};
+  for (const int64_t width : {1, 2, 7, 16, 33, 257}) {
+    s.add(text("size/2x3x4x{}", width), pad_call(s.tensor({2, 3, 4, width}), uneven));
+    const TensorSpec image = s.tensor({2, width + 1, 3, 4});
+    s.add("channels_last/" + label(image.sizes),
+          pad_call(*arranged(image, Arrangement::channels_last), uneven));
+  }
+  s.add("size/1x1x1", pad_call(s.tensor({1, 1, 1}), {2, 1, 1, 2}));
+  s.add("empty/0x3x4x5", pad_call(s.tensor({0, 3, 4, 5}), uneven));
+  if (s.dtype() == DType::float32) {
+    s.add("many_rows/batch", pad_call(s.tensor({65537, 1, 1, 2}), {1, 0, 0, 0}));
+    s.add("many_rows/channels", pad_call(s.tensor({65537, 1, 2}), {1, 0, 0, 0}));
+  }
+  const std::vector<std::pair<std::string, Shape>> paddings = {
+      {"none", {0, 0, 0, 0}},     {"even", {1, 1, 1, 1}},        {"wider_than_input", {9, 11, 7, 8}},
+      {"crop", {-1, -2, -1, -1}}, {"crop_left", {-2, 3, 1, -1}}, {"crop_right", {2, -3, -2, 1}}};
+  for (const auto& [name, padding] : paddings) {
+    const TensorSpec image = s.tensor({2, 3, 5, 6});
+    s.add("padding/" + name, pad_call(image, padding));
+    s.add("channels_last/padding/" + name, pad_call(*arranged(image, Arrangement::channels_last), padding));
+  }
+  s.layouts("2x4x5x6", pad_call(s.tensor({2, 4, 5, 6}), uneven));
+  s.layouts("3x1x6", pad_call(s.tensor({3, 1, 6}), uneven));
+  using enum Values;
+  s.values("2x4x5", pad_call(s.tensor({2, 4, 5}), {1, 2, 3, 1}), {"self"},
+           {wide, tiny, huge, nan_first, nan_tail, minus_inf, integer_extremes});
+  s.past_2_31(pad_call(s.tensor({3, 5, 61, 67}), uneven), {"self"});
+  s.mixes(6, {"self"}, [&](Random& random) {
+    Shape sizes(random.between(3, 4));
+    for (int64_t& size : sizes) size = random.between(3, 9);
+    Shape padding(4);
+    for (int64_t& side : padding) side = random.between(-1, 4);
+    return pad_call(s.tensor(sizes), padding);
+  });
+}
+
+void wrong_padding(Sampler& s) {
+  s.add("two_dims", pad_call(s.tensor({4, 5}), {1, 1, 1, 1}));
+  s.add("no_channels", pad_call(s.tensor({2, 0, 4, 5}), {1, 1, 1, 1}));
+  s.add("two_paddings", pad_call(s.tensor({2, 4, 5}), {1, 1}));
+  s.add("nothing_left", pad_call(s.tensor({2, 4, 5}), {-3, -3, -3, -3}));
+}
+
+Layout pad_layout(const LayoutQuestion& question) {
+  Layout allowed = layout::memory_format_of({"self"})(question);
+  // ATen has a channels-last kernel only on the CPU.
+  if (question.device != "cpu") allowed.strides.push_back(contiguous_strides(question.sizes));
+  return allowed;
+}
+
+const bool registered = register_ops({
+    {
+        .name = "aten::_to_copy",
+        .dtypes = real_types(),
+        .samples = copy_samples,
+        .invalid = wrong_formats,
+        .reference = reference::to_copy,
+        .layout = copy_layout,
+        .accuracy = {.exact = always,
+                     .choice = {"kernels reach the narrow floating types through float32",
+                                settle_double_rounding}},
+    },
+    {
+        .name = "aten::cat",
+        .dtypes = real_types(),
+        .samples = cat_samples,
+        .invalid = wrong_pieces,
+        .reference = reference::cat,
+        .layout = cat_layout,
+        .accuracy = {.exact = always},
+    },
+    {
+        .name = "aten::replication_pad2d",
+        .dtypes = numeric_types(),
+        .samples = pad_samples,
+        .invalid = wrong_padding,
+        .reference = reference::replication_pad2d,
+        .layout = pad_layout,
+        .accuracy = {.exact = always},
+    },
+});
+
+}  // namespace
+}  // namespace crossref
