@@ -1,0 +1,35 @@
+# Lays out lib/crossref/sim-include: the look-alike headers, and the vendors' and LibTorch's names for them.
+set(folder "${CMAKE_CURRENT_LIST_DIR}/include")
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${folder}" "${folder}/*")
+foreach(header IN LISTS headers)
+  configure_file("${folder}/${header}" "${CROSSREF_SIM_INCLUDE}/${header}" COPYONLY)
+endforeach()
+
+# Each header named after `target` includes crossref_sim/TARGET.
+function(crossref_sim_alias target)
+  foreach(name IN LISTS ARGN)
+    file(CONFIGURE OUTPUT "${CROSSREF_SIM_INCLUDE}/${name}" CONTENT "#include <crossref_sim/${target}>\n")
+  endforeach()
+endfunction()
+
+crossref_sim_alias(runtime_api.h cuda.h cuda_runtime.h cuda_runtime_api.h cuda_profiler_api.h driver_types.h)
+crossref_sim_alias(types.h vector_types.h vector_functions.h device_launch_parameters.h device_functions.h)
+crossref_sim_alias(math.h math_constants.h)
+crossref_sim_alias(half.h cuda_fp16.h hip/hip_fp16.h)
+crossref_sim_alias(bfloat16.h cuda_bf16.h hip/hip_bf16.h hip/hip_bfloat16.h)
+crossref_sim_alias(hip_api.h hip/hip_runtime.h hip/hip_runtime_api.h hip/hip_version.h)
+crossref_sim_alias(torch_cuda.h
+  c10/cuda/CUDAException.h c10/cuda/CUDAFunctions.h c10/cuda/CUDAGuard.h c10/cuda/CUDAMacros.h c10/cuda/CUDAStream.h
+  c10/hip/HIPException.h c10/hip/HIPFunctions.h c10/hip/HIPGuard.h c10/hip/HIPStream.h
+  ATen/cuda/CUDAContext.h ATen/cuda/CUDAContextLight.h ATen/cuda/Exceptions.h ATen/hip/HIPContext.h
+  ATen/hip/impl/HIPGuardImplMasqueradingAsCUDA.h ATen/hip/impl/HIPStreamMasqueradingAsCUDA.h)
+# To include these does no harm. The translator refuses any use of what they declare.
+crossref_sim_alias(types.h
+  mma.h cublas_v2.h cublasLt.h cudnn.h cufft.h cusparse.h curand.h curand_kernel.h cuda_fp8.h cuda_pipeline.h
+  hipblas/hipblas.h rocblas/rocblas.h rocwmma/rocwmma.hpp hip/hip_fp8.h ATen/cuda/CUDABlas.h)
+crossref_sim_alias(groups.h cooperative_groups.h cooperative_groups/reduce.h hip/hip_cooperative_groups.h)
+set(cub_parts
+  block/block_reduce block/block_scan warp/warp_reduce warp/warp_scan thread/thread_operators util_type version)
+list(TRANSFORM cub_parts REPLACE ".+" "cub/\\0.cuh" OUTPUT_VARIABLE cub)
+list(TRANSFORM cub_parts REPLACE ".+" "hipcub/\\0.hpp" OUTPUT_VARIABLE hipcub)
+crossref_sim_alias(cub.h cub/cub.cuh hipcub/hipcub.hpp ${cub} ${hipcub})
