@@ -1,0 +1,226 @@
+// Matrix products. A sample's sizes are named MxKxN, or BxMxKxN, for [M, K] times [K, N].
+#include "reference/matmul.h"
+
+#include <cmath>
+
+#include "opinfo/op_info.h"
+#include "opinfo/products.h"
+
+namespace crossref {
+namespace {
+
+/// How one op of the family takes its factors.
+struct Form {
+  Factors factors;
+  bool batched = false;
+
+  [[nodiscard]] Arguments call(const Sampler& s, const Shape& sizes) const {
+    Shape left(sizes.begin(), sizes.end() - 1);
+    Shape right = sizes;
+    right.erase(right.end() - 3);
+    Arguments args;
+    if (!factors.added.empty()) args.set(factors.added, s.tensor({sizes.back()}));
+    args.set(factors.left, s.tensor(left));
+    args.set(factors.right, s.tensor(right));
+    return args;
+  }
+
+  [[nodiscard]] Shape in_batch(int64_t batch, Shape sizes) const {
+    if (batched) sizes.insert(sizes.begin(), batch);
+    return sizes;
+  }
+};
+
+const Form mm = {.factors = {"self", "mat2"}};
+const Form addmm = {.factors = {"mat1", "mat2", "self"}};
+const Form bmm = {.factors = {"self", "mat2"}, .batched = true};
+
+Arguments transposing(Arguments args, const std::string& name) {
+  args.set(name, arranged(args.tensor(name), Arrangement::transposed).value_or(args.tensor(name)));
+  return args;
+}
+
+void sizes(Sampler& s, const Form& form) {
+  const auto add = [&](std::string_view kind, int64_t batch, const Shape& mkn) {
+    const Shape all = form.in_batch(batch, mkn);
+    s.add(text("{}/{}", kind, label(all)), form.call(s, all));
+  };
+  for (const Shape& mkn : {Shape{0, 3, 4}, {3, 4, 0}, {5, 0, 7}, {40, 0, 33}}) add("empty", 2, mkn);
+  for (const int64_t size : {1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 257}) {
+    add("size", 2, {size, 12, 20});
+    add("size", 2, {6, size, 10});
+    add("size", 2, {11, 24, size});
+  }
+  for (const Shape& mkn :
+       {Shape{16, 16, 16}, {32, 32, 32}, {64, 64, 64}, {65, 33, 67}, {1, 40, 70}, {70, 40, 1}})
+    add("size", 3, mkn);
+  add("size", 1, {130, 70, 131});
+  add("many_rows", 1, {65537, 2, 2});
+  add("many_columns", 1, {2, 2, 65537});
+
+  // A lone result must be exact: a kernel may round the product before it adds to it.
+  for (const Shape& mkn : {Shape{1, 1, 1}, {1, 37, 1}}) {
+    const Shape all = form.in_batch(1, mkn);
+    s.values(label(all), form.call(s, all), {form.factors.left, form.factors.right, form.factors.added},
+             {Values::halves, Values::ties});
+  }
+}
+
+void long_sums(Sampler& s, const Form& form) {
+  const auto& [left, right, added] = form.factors;
+  for (const int64_t k : {513, 1024, 4099}) {
+    const Shape all = form.in_batch(2, {4, k, 5});
+    Arguments args = form.call(s, all);
+    s.add("long_sum/" + label(all), args);
+    // A narrow accumulator stalls on terms of one sign.
+    s.values(label(all), args, {left, right}, {Values::positive, Values::ties});
+    // The last term outweighs the rest, so that a split sum which drops it shows in any dtype.
+    args.tensor(left).fill =
+        ordinary(s.dtype()).patched({.start = k - 1, .count = 8, .step = k, .value = 100.0});
+    s.add("large_tail/" + label(all), args);
+  }
+}
+
+void layouts_and_values(Sampler& s, const Form& form) {
+  const auto& [left, right, added] = form.factors;
+  // Libraries have separate kernels for small, large, square, row and column products.
+  for (const Shape& mkn : {Shape{5, 7, 6}, {33, 40, 24}, {16, 16, 16}, {1, 19, 17}, {18, 19, 1}}) {
+    const Shape all = form.in_batch(mkn[0] == 1 ? 1 : 3, mkn);
+    s.layouts(label(all), form.call(s, all));
+  }
+  for (const Shape& mkn : {Shape{5, 3, 6}, {19, 37, 21}}) {
+    const Shape all = form.in_batch(2, mkn);
+    product_values(s, label(all), form.call(s, all), form.factors);
+  }
+  // A linear layer's weight is transposed, and decoding multiplies one row by it.
+  for (const Shape& mkn : {Shape{1, 1100, 17}, {9, 1100, 17}}) {
+    const Shape all = form.in_batch(1, mkn);
+    s.values(text("{}/{}:transposed", label(all), right), transposing(form.call(s, all), right),
+             {left, right}, {Values::positive, Values::large_tail, Values::nan_tail});
+  }
+  const Shape column = form.in_batch(1, {17, 1100, 1});
+  const Arguments by_column = form.call(s, column);
+  s.values(label(column), by_column, {left, right}, {Values::positive});
+  s.values(text("{}/{}:transposed", label(column), left), transposing(by_column, left), {left, right},
+           {Values::positive});
+
+  const Shape square = form.in_batch(2, {12, 12, 12});
+  Arguments gram = transposing(form.call(s, square), right);
+  gram.tensor(right).view_of = left;
+  s.add("shared_storage/" + label(square), gram);
+}
+
+Generator products(const Form& form) {
+  return [&form](Sampler& s) {
+    sizes(s, form);
+    long_sums(s, form);
+    layouts_and_values(s, form);
+    s.mixes(12, {form.factors.left, form.factors.right}, [&](Random& random) {
+      const Shape mkn = {random.between(2, 40), random.between(1, 90), random.between(4, 40)};
+      return form.call(s, form.in_batch(random.between(1, 4), mkn));
+    });
+    if (form.batched) {
+      s.past_2_31(form.call(s, {7, 61, 33, 2}), {"self", "mat2"});
+    } else {
+      s.past_2_31(form.call(s, {61, 1031, 2}), {form.factors.left});
+    }
+  };
+}
+
+void batches(Sampler& s) {
+  s.add("empty/0x3x4x5", bmm.call(s, {0, 3, 4, 5}));
+  for (const int64_t batch : {1, 7, 33})
+    s.add(text("batch/{}x9x10x11", batch), bmm.call(s, {batch, 9, 10, 11}));
+  s.add("many_batches/65537x1x2x1", bmm.call(s, {65537, 1, 2, 1}));
+}
+
+void added_terms(Sampler& s) {
+  const auto scalar = [&](double real, int whole) { return s.floating() ? Value(real) : Value(whole); };
+  for (const Shape& mkn : {Shape{6, 5, 6}, {33, 40, 24}}) {
+    const std::string tag = label(mkn);
+    const Shape full = {mkn[0], mkn[2]};
+    const Arguments by_row = addmm.call(s, mkn);
+    const Arguments args = by_row.with({{"self", s.tensor(full)}});
+    for (const Shape& self : {Shape{}, {1}, {1, 1}, {1, mkn[2]}, {mkn[0], 1}, full})
+      s.add(text("broadcast/{}/{}", tag, label(self)), args.with({{"self", s.tensor(self)}}));
+    for (const Arrangement arrangement : all_arrangements()) {
+      if (const auto self = arranged(s.tensor(full), arrangement))
+        s.add(text("layout/{}/matrix/self:{}", tag, name(arrangement)), args.with({{"self", *self}}));
+    }
+    const Arguments both = {{"beta", scalar(-0.5, 2)}, {"alpha", scalar(1.75, 3)}};
+    s.add("scalars/" + tag + "/defaults", args.with({{"beta", 1}, {"alpha", 1}}));
+    s.add("scalars/" + tag + "/beta", args.with({{"beta", scalar(0.3, 3)}}));
+    s.add("scalars/" + tag + "/alpha", args.with({{"alpha", scalar(-0.3, 2)}}));
+    s.add("scalars/" + tag + "/integers", args.with({{"beta", 3}, {"alpha", 2}}));
+    s.add("scalars/" + tag + "/both", args.with(both));
+    s.add("scalars/" + tag + "/both_with_row", by_row.with(both));
+    s.add("scalars/" + tag + "/alpha=0", args.with({{"beta", 2}, {"alpha", 0}}));
+    s.add("scalars/" + tag + "/beta=0", args.with({{"beta", 0}, {"alpha", 2}}));
+    if (!s.floating()) continue;
+    for (const Shape& self : {full, Shape{mkn[2]}}) {
+      const TensorSpec ignored = s.tensor(self, fill::values({double{NAN}, 1.0, HUGE_VAL, -HUGE_VAL, 2.0}));
+      s.add(text("special_values/beta=0/{}/{}", tag, label(self)),
+            args.with({{"self", ignored}, {"beta", 0}}));
+    }
+  }
+  // Without any terms, beta still applies.
+  const Arguments empty = addmm.call(s, {5, 0, 7});
+  s.add("empty/5x0x7/beta=2", empty.with({{"beta", 2}}));
+  if (s.floating())
+    s.add("empty/5x0x7/beta=0",
+          empty.with({{"self", s.tensor({7}, fill::constant(double{NAN}))}, {"beta", 0}}));
+}
+
+Generator mismatched(const Form& form) {
+  return [&form](Sampler& s) {
+    const auto& [left, right, added] = form.factors;
+    const Arguments args = form.call(s, form.in_batch(2, {3, 4, 5}));
+    s.add("inner_sizes_differ", args.with({{right, s.tensor(form.in_batch(2, {6, 5}))}}));
+    s.add("rank_too_low", args.with({{left, s.tensor(form.in_batch(2, {4}))}}));
+    TensorSpec other = args.tensor(right);
+    other.dtype = s.dtype() == DType::float64 ? DType::float32 : DType::float64;
+    s.add("dtypes_differ", args.with({{right, other}}));
+    if (form.batched) s.add("batches_differ", args.with({{right, s.tensor({3, 4, 5})}}));
+    if (!added.empty()) s.add("self_does_not_broadcast", args.with({{added, s.tensor({3})}}));
+  };
+}
+
+Accuracy inner_size_of(const Form& form) {
+  return {.reduces = [&form](const Args& args) {
+    return args.tensor(form.factors.left).sizes.back() + (form.factors.added.empty() ? 0 : 1);
+  }};
+}
+
+const bool registered = register_ops({
+    {
+        .name = "aten::mm",
+        .dtypes = numeric_types(),
+        .samples = products(mm),
+        .invalid = mismatched(mm),
+        .reference = reference::mm,
+        .layout = layout::contiguous,
+        .accuracy = inner_size_of(mm),
+        .out = {"aten::mm.out"},
+    },
+    {
+        .name = "aten::addmm",
+        .dtypes = numeric_types(),
+        .samples = all_of({products(addmm), added_terms}),
+        .invalid = mismatched(addmm),
+        .reference = reference::addmm,
+        .layout = layout::contiguous,
+        .accuracy = inner_size_of(addmm),
+    },
+    {
+        .name = "aten::bmm",
+        .dtypes = numeric_types(),
+        .samples = all_of({products(bmm), batches}),
+        .invalid = mismatched(bmm),
+        .reference = reference::bmm,
+        .layout = layout::contiguous,
+        .accuracy = inner_size_of(bmm),
+    },
+});
+
+}  // namespace
+}  // namespace crossref

@@ -1,0 +1,202 @@
+#include "reference/attention.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <optional>
+
+#include "reference/matmul.h"
+
+namespace crossref::reference {
+namespace {
+
+bool is_set(const Args& args, std::string_view flag) { return args.has(flag) && args.flag(flag); }
+
+Shape batch_of(const Array& array) { return {array.sizes.begin(), array.sizes.end() - 2}; }
+int64_t rows_of(const Array& array) { return array.sizes[array.rank() - 2]; }
+
+Array with_batch(const Array& array, Shape batch) {
+  batch.insert(batch.end(), array.sizes.end() - 2, array.sizes.end());
+  return broadcast_to(array, batch);
+}
+
+Array transposed(const Array& array) {
+  Shape order(array.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[array.rank() - 1], order[array.rank() - 2]);
+  return permuted(array, order);
+}
+
+/// Each head of a key or value serves a run of neighbouring query heads.
+Array with_heads_of(const Array& query, const Array& shared) {
+  require(query.rank() >= 3 && shared.rank() >= 3, "grouped heads need at least 3 dimensions");
+  const int64_t dim = shared.rank() - 3;
+  const int64_t heads = query.sizes[query.rank() - 3];
+  if (shared.sizes[dim] == heads) return shared;
+  require(shared.sizes[dim] > 0 && heads % shared.sizes[dim] == 0,
+          "the {} heads of a key or value must divide the query's {}", shared.sizes[dim], heads);
+  Shape sizes = shared.sizes;
+  Shape strides = contiguous_strides(sizes);
+  sizes.insert(sizes.begin() + dim + 1, heads / shared.sizes[dim]);
+  strides.insert(strides.begin() + dim + 1, 0);
+  Array repeated = strided_copy(shared, sizes, strides);
+  repeated.sizes = shared.sizes;
+  repeated.sizes[dim] = heads;
+  return repeated;
+}
+
+void validate(const Args& args) {
+  const Array& q = args.tensor("query");
+  const Array& k = args.tensor("key");
+  const Array& v = args.tensor("value");
+  require(q.dtype == k.dtype && q.dtype == v.dtype, "query, key and value must have one dtype");
+  require(std::min({q.rank(), k.rank(), v.rank()}) >= 2,
+          "query, key and value must have at least 2 dimensions");
+  if (!is_floating(q.dtype)) throw Undefined(text("PyTorch has no attention for {}", name(q.dtype)));
+  require(q.sizes.back() == k.sizes.back(), "query and key must have one width, got {} and {}",
+          q.sizes.back(), k.sizes.back());
+  require(rows_of(k) == rows_of(v), "key and value must have one length, got {} and {}", rows_of(k),
+          rows_of(v));
+  if (const Array* mask = args.optional_tensor("attn_mask")) {
+    require(mask->dtype == DType::boolean || mask->dtype == DType::float32 || mask->dtype == q.dtype,
+            "attn_mask must be bool, float32 or {}, got {}", name(q.dtype), name(mask->dtype));
+    if (mask->rank() < 2) throw Undefined("some backends refuse a mask of fewer than 2 dimensions");
+  }
+  if (args.has("dropout_p") && args.number("dropout_p") != 0) throw Undefined("dropout is random");
+}
+
+/// Turns a row of scores into probabilities, and gives the largest score and the log of the shifted sum.
+/// NaN or +inf anywhere makes all of them NaN. A row of -inf gives zeros.
+std::pair<double, double> normalize(double* scores, int64_t count) {
+  double top = -HUGE_VAL;
+  for (int64_t j = 0; j < count; ++j) top = std::isnan(scores[j]) ? scores[j] : std::max(top, scores[j]);
+  if (top == -HUGE_VAL) {
+    std::fill_n(scores, count, 0.0);
+    return {top, 0};
+  }
+  for (int64_t j = 0; j < count; ++j) scores[j] = std::exp(scores[j] - top);
+  const auto sum = static_cast<double>(std::accumulate(scores, scores + count, 0.0L));
+  for (int64_t j = 0; j < count; ++j) scores[j] /= sum;
+  return {top, std::log(sum)};
+}
+
+struct Weights {
+  Array probabilities;
+  std::vector<bool> hidden;  ///< For each probability, whether its score is -inf.
+  Shape unsure_rows;         ///< Those that sound kernels may also fill with NaN.
+  Output logsumexp;
+};
+
+Weights weigh(const Args& args, const Array& q, const Array& k) {
+  Weights w{.probabilities = product(q, transposed(k))};
+  const Shape& sizes = w.probabilities.sizes;
+  const int64_t keys = sizes.back();
+  const int64_t queries = rows_of(q);
+  const auto width = static_cast<double>(std::max<int64_t>(q.sizes.back(), 1));
+  const double scale = args.has("scale") ? args.number("scale") : 1 / std::sqrt(width);
+  const bool causal = is_set(args, "is_causal");
+  std::optional<Array> mask;
+  if (args.has("attn_mask")) mask = broadcast_to(args.tensor("attn_mask"), sizes);
+  const auto bias = [&](int64_t row, int64_t key) {
+    if (causal && key > row % queries) return -HUGE_VAL;
+    if (!mask) return 0.0;
+    if (mask->dtype == DType::boolean) return mask->whole[row * keys + key] != 0 ? 0.0 : -HUGE_VAL;
+    return mask->real[row * keys + key];
+  };
+
+  w.hidden.resize(w.probabilities.real.size());
+  w.logsumexp.value = Array::zeros(promote(q.dtype, DType::float32), Shape(sizes.begin(), sizes.end() - 1));
+  for (int64_t row = 0; row < std::ssize(w.logsumexp.value.real); ++row) {
+    double* scores = w.probabilities.real.data() + row * keys;
+    bool masks_nonfinite = false;
+    bool all_masked = true;
+    for (int64_t key = 0; key < keys; ++key) {
+      const double added = bias(row, key);
+      const bool masked = added == -HUGE_VAL;
+      masks_nonfinite = masks_nonfinite || (masked && !std::isfinite(scores[key]));
+      all_masked = all_masked && masked;
+      scores[key] = masked ? added : scale * scores[key] + added;
+      w.hidden[row * keys + key] = scores[key] == -HUGE_VAL;
+    }
+    const auto [top, log_sum] = normalize(scores, keys);
+    const bool empty = top == -HUGE_VAL;
+    // Adding a mask to a NaN or +inf gives NaN, and skipping the key does not. Likewise, only a kernel that
+    // looks at the scores takes a row for masked when its inputs made them all -inf.
+    const bool unsure = masks_nonfinite || (empty && !all_masked);
+    if (unsure) w.unsure_rows.push_back(row);
+    // The log of an empty sum is -inf, for which PyTorch stores 0. That of an infinite one is +inf or NaN.
+    w.logsumexp.value.real[row] = empty ? 0 : top + log_sum;
+    if (unsure || std::isinf(top)) w.logsumexp.allow(row, Leeway::nonfinite);
+    // The sum is at least 1 and is rounded before its logarithm is taken, however small the result.
+    w.logsumexp.cancels.push_back(std::isfinite(log_sum) ? 1 + log_sum : 0);
+  }
+  return w;
+}
+
+/// A value that is not finite reaches the rows that attend to it. Kernels that multiply it by a probability
+/// of zero, masked or underflowed, turn any row's result into NaN, and are sound too.
+Output mix(const Weights& w, const Array& v) {
+  Array finite = v;
+  std::ranges::replace_if(finite.real, [](double value) { return !std::isfinite(value); }, 0.0);
+  Output y{.value = product(w.probabilities, finite)};
+  const int64_t queries = rows_of(y.value);
+  const int64_t keys = rows_of(v);
+  const int64_t width = v.sizes.back();
+  for (int64_t i = 0; i < std::ssize(v.real); ++i) {
+    if (std::isfinite(v.real[i])) continue;
+    const int64_t head = i / (keys * width);
+    for (int64_t row = head * queries; row < (head + 1) * queries; ++row) {
+      y.allow(row * width + i % width, Leeway::nonfinite);
+      if (!w.hidden[row * keys + i / width % keys]) y.value.real[row * width + i % width] += v.real[i];
+    }
+  }
+  for (const int64_t row : w.unsure_rows) {
+    for (int64_t column = 0; column < width; ++column) y.allow(row * width + column, Leeway::nonfinite);
+  }
+  return y;
+}
+
+Outputs attend(const Args& args, bool grouped) {
+  const Array& q = args.tensor("query");
+  const Array k = grouped ? with_heads_of(q, args.tensor("key")) : args.tensor("key");
+  const Array v = grouped ? with_heads_of(q, args.tensor("value")) : args.tensor("value");
+  const Shape batch = broadcast_sizes(broadcast_sizes(batch_of(q), batch_of(k)), batch_of(v));
+  Weights weights = weigh(args, with_batch(q, batch), with_batch(k, batch));
+  Output result = mix(weights, with_batch(v, batch));
+  return outputs(std::move(result), std::move(weights.logsumexp));
+}
+
+}  // namespace
+
+Outputs scaled_dot_product_attention(const Args& args) {
+  validate(args);
+  Outputs results = attend(args, is_set(args, "enable_gqa"));
+  results.pop_back();
+  // PyTorch documents both together as an error, but some of its backends apply both.
+  results[0].may_raise = args.has("attn_mask") && is_set(args, "is_causal");
+  return results;
+}
+
+Outputs flash_attention_for_cpu(const Args& args) {
+  const Array& q = args.tensor("query");
+  const Array& k = args.tensor("key");
+  const Array& v = args.tensor("value");
+  require(q.rank() == 4 && k.rank() == 4 && v.rank() == 4, "query, key and value must have 4 dimensions");
+  require(v.sizes[3] == q.sizes[3], "value must have the query's width, {}, got {}", q.sizes[3], v.sizes[3]);
+  require(args.number("dropout_p") == 0, "dropout is not supported");
+  if (const Array* mask = args.optional_tensor("attn_mask")) {
+    require(is_floating(mask->dtype) && (mask->rank() == 2 || mask->rank() == 4),
+            "attn_mask must be floating and have 2 or 4 dimensions");
+  }
+  validate(args);
+  if (k.sizes[0] != q.sizes[0] || v.sizes[0] != q.sizes[0])
+    throw Undefined("the op does not broadcast batches");
+  return attend(args, /*grouped=*/true);
+}
+
+int64_t attention_terms(const Args& args) {
+  const Array& k = args.tensor("key");
+  return rows_of(k) + k.sizes.back();
+}
+
+}  // namespace crossref::reference

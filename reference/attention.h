@@ -1,0 +1,18 @@
+// Scaled dot-product attention: softmax(scale * query key^T + mask) value.
+#pragma once
+
+#include "reference/formula.h"
+
+namespace crossref::reference {
+
+/// A causal mask starts at the top left, and a row whose keys are all masked gives zeros, as in PyTorch.
+/// All but `query`, `key` and `value` may be missing, as in the schema of a fused op.
+Outputs scaled_dot_product_attention(const Args& args);
+
+/// The same, and each row's log of the sum of exponentials.
+Outputs flash_attention_for_cpu(const Args& args);
+
+/// The terms of both sums behind one result of a valid call.
+int64_t attention_terms(const Args& args);
+
+}  // namespace crossref::reference

@@ -1,0 +1,236 @@
+// Each result is a row of weights times the column of inputs that they meet. A transposed convolution differs
+// only in which input each weight meets.
+#include "reference/convolution.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "reference/matmul.h"
+
+namespace crossref::reference {
+namespace {
+
+/// In place of an input's position: padding, or a gap that a transposed convolution's stride leaves.
+constexpr int64_t outside = -1;
+
+struct Geometry {
+  bool transposed = false;
+  int64_t groups = 1;
+  int64_t in_channels = 0;  ///< In each group, as is the next.
+  int64_t out_channels = 0;
+  Shape in;  ///< These have one entry for each spatial dimension.
+  Shape out;
+  Shape kernel;
+  Shape stride;
+  Shape padding;
+  Shape dilation;
+};
+
+Shape per_dimension(const Args& args, std::string_view list, std::size_t count, int64_t least) {
+  Shape values = args.find(list) != nullptr ? args.integers(list) : Shape{least};
+  if (values.size() == 1) values = Shape(count, values[0]);
+  require(values.size() == count, "{} must have 1 or {} entries, got {}", list, count, values.size());
+  for (const int64_t value : values) {
+    require(value >= least, "{} must be at least {}, got {}", list, least, value);
+    if (value > INT32_MAX) throw Undefined(text("{} does not fit 32 bits", list));
+  }
+  return values;
+}
+
+void find_channels(const Array& input, const Array& weight, Geometry& g) {
+  require(g.groups > 0, "groups must be positive, got {}", g.groups);
+  require(weight.sizes[0] >= g.groups && weight.sizes[0] % g.groups == 0,
+          "weight's first size must be a positive multiple of groups, {}, got {}", g.groups, weight.sizes[0]);
+  g.in_channels = g.transposed ? weight.sizes[0] / g.groups : weight.sizes[1];
+  g.out_channels = g.transposed ? weight.sizes[1] : weight.sizes[0] / g.groups;
+  require(input.sizes[1] % g.groups == 0 && input.sizes[1] / g.groups == g.in_channels,
+          "input must have {} groups of {} channels, got {} channels", g.groups, g.in_channels,
+          input.sizes[1]);
+  if (weight.sizes[1] == 0) throw Undefined("PyTorch's backends disagree on a weight without channels");
+}
+
+Geometry geometry(const Args& args) {
+  const Array& input = args.tensor("input");
+  const Array& weight = args.tensor("weight");
+  require(weight.rank() >= 3 && input.rank() == weight.rank(),
+          "input and weight must have one rank of at least 3, got {} and {}", input.rank(), weight.rank());
+  if (weight.rank() > 5) throw Undefined("PyTorch has no convolution in more than three dimensions");
+  const std::size_t dims = weight.rank() - 2;
+  Geometry g{.transposed = args.has("transposed") && args.flag("transposed"),
+             .groups = args.has("groups") ? args.integer("groups") : 1,
+             .in = Shape(input.sizes.begin() + 2, input.sizes.end()),
+             .kernel = Shape(weight.sizes.begin() + 2, weight.sizes.end()),
+             .stride = per_dimension(args, "stride", dims, 1),
+             .padding = per_dimension(args, "padding", dims, 0),
+             .dilation = per_dimension(args, "dilation", dims, 1)};
+  const Shape extra = per_dimension(args, "output_padding", dims, 0);
+  find_channels(input, weight, g);
+  for (std::size_t d = 0; d < dims; ++d) {
+    if (input.sizes[0] == 0 && std::min(g.in[d], g.kernel[d]) == 0)
+      throw Undefined("an empty batch's sizes need not be checked");
+    require(g.in[d] > 0 && g.kernel[d] > 0, "spatial sizes must be positive, got {} and {}",
+            bracketed(input.sizes), bracketed(weight.sizes));
+    if (std::max(g.in[d], g.kernel[d]) > INT32_MAX) throw TooLarge("a spatial size does not fit 32 bits");
+    const int64_t reach = (g.kernel[d] - 1) * g.dilation[d] + 1;
+    if (g.transposed) {
+      require(extra[d] < std::max(g.stride[d], g.dilation[d]),
+              "output_padding must be less than stride or dilation, got {}", extra[d]);
+      g.out.push_back((g.in[d] - 1) * g.stride[d] - 2 * g.padding[d] + reach + extra[d]);
+      require(g.out[d] >= 0, "a padding of {} leaves no output", g.padding[d]);
+      if (g.out[d] == 0) throw Undefined("PyTorch's backends disagree on an output that padding empties");
+    } else {
+      const int64_t padded = g.in[d] + 2 * g.padding[d];
+      require(reach <= padded, "the kernel spans {}, but the padded input only {}", reach, padded);
+      g.out.push_back((padded - reach) / g.stride[d] + 1);
+    }
+  }
+  return g;
+}
+
+/// The coordinate of the input that a tap meets at one coordinate of the output.
+int64_t source_along(const Geometry& g, std::size_t d, int64_t tap, int64_t out) {
+  int64_t in = outside;
+  if (!g.transposed) {
+    in = out * g.stride[d] - g.padding[d] + tap * g.dilation[d];
+  } else if (const int64_t spread = out + g.padding[d] - tap * g.dilation[d]; spread % g.stride[d] == 0) {
+    in = spread / g.stride[d];
+  }
+  return in >= 0 && in < g.in[d] ? in : outside;
+}
+
+/// [taps, output positions]: the position in an input channel that each tap meets, or `outside`.
+Array sources(const Geometry& g) {
+  Array table = Array::zeros(DType::int64, {numel(g.kernel), numel(g.out)});
+  for (int64_t tap = 0; tap < table.sizes[0]; ++tap) {
+    const Shape place = coordinates(g.kernel, tap);
+    Shape positions = {0};
+    for (std::size_t d = 0; d < g.in.size(); ++d) {
+      Shape longer;
+      for (const int64_t outer : positions) {
+        for (int64_t out = 0; out < g.out[d]; ++out) {
+          const int64_t inner = source_along(g, d, place[d], out);
+          longer.push_back(outer == outside || inner == outside ? outside : outer * g.in[d] + inner);
+        }
+      }
+      positions = std::move(longer);
+    }
+    std::ranges::copy(positions, table.whole.begin() + tap * table.sizes[1]);
+  }
+  return table;
+}
+
+/// [groups, output channels, input channels * taps]
+Array weight_rows(Array weight, const Geometry& g) {
+  if (g.transposed) {
+    weight.sizes = {g.groups, g.in_channels, g.out_channels, numel(g.kernel)};
+    weight = permuted(weight, {0, 2, 1, 3});
+  }
+  weight.sizes = {g.groups, g.out_channels, g.in_channels * numel(g.kernel)};
+  return weight;
+}
+
+/// Makes `columns`, [groups, input channels * taps, output positions], those of one item of the batch. What
+/// lies outside is the same for every item, and stays 0.
+template <class T>
+void gather(const std::vector<T>& input, int64_t item, const Geometry& g, const Array& table,
+            std::vector<T>& columns) {
+  const int64_t channels = g.groups * g.in_channels;
+  const int64_t plane = numel(g.in);
+  T* column = columns.data();
+  for (int64_t channel = item * channels; channel < (item + 1) * channels; ++channel) {
+    for (const int64_t source : table.whole) {
+      if (source != outside) *column = input[channel * plane + source];
+      ++column;
+    }
+  }
+}
+
+/// Where a weight is not finite, kernels that multiply the padding give NaN, and those that skip it do not.
+/// Both are sound. This sums one channel's terms again without the padding, and allows either.
+void skip_padding(const Array& rows, const Array& columns, const Array& table, int64_t channel, int64_t start,
+                  Output& y) {
+  const int64_t terms = rows.sizes[2];
+  const int64_t positions = table.sizes[1];
+  const int64_t group = channel / rows.sizes[1];
+  for (int64_t at = 0; at < positions; ++at) {
+    double sum = 0;
+    for (int64_t term = 0; term < terms; ++term) {
+      const double weight = rows.real[channel * terms + term];
+      if (table.whole[term % table.sizes[0] * positions + at] != outside) {
+        sum += weight * columns.real[(group * terms + term) * positions + at];
+      } else if (!std::isfinite(weight)) {
+        y.allow(start + at, Leeway::nonfinite);
+      }
+    }
+    y.value.real[start + at] = sum;
+  }
+}
+
+Shape channels_with_nonfinite_weights(const Array& rows) {
+  Shape channels;
+  for (int64_t i = 0; i < std::ssize(rows.real); ++i) {
+    if (std::isfinite(rows.real[i])) continue;
+    const int64_t channel = i / rows.sizes[2];
+    if (channels.empty() || channels.back() != channel) channels.push_back(channel);
+  }
+  return channels;
+}
+
+void add_bias(const Array& bias, Array& y) {
+  require(bias.sizes == Shape{y.sizes[1]}, "bias must have sizes [{}], got {}", y.sizes[1],
+          bracketed(bias.sizes));
+  if (bias.dtype != y.dtype) throw Undefined("some backends convert a bias of another dtype, and some raise");
+  Shape strides(y.rank(), 0);
+  strides[1] = 1;
+  int64_t i = 0;
+  for_each_offset(y.sizes, strides, [&](int64_t channel) {
+    if (y.whole.empty()) {
+      y.real[i] += bias.real[channel];
+    } else {
+      const uint64_t sum = static_cast<uint64_t>(y.whole[i]) + bias.whole[channel];
+      y.whole[i] = wrap_to(y.dtype, static_cast<int64_t>(sum));
+    }
+    ++i;
+  });
+}
+
+void convolve(const Array& input, const Array& rows, const Geometry& g, Output& y) {
+  const Array table = sources(g);
+  const int64_t positions = table.sizes[1];
+  const Shape nonfinite = channels_with_nonfinite_weights(rows);
+  Array columns = Array::zeros(input.dtype, {g.groups, rows.sizes[2], positions});
+  for (int64_t item = 0; item < input.sizes[0]; ++item) {
+    const int64_t start = item * y.value.sizes[1] * positions;
+    if (is_whole(input.dtype)) {
+      gather(input.whole, item, g, table, columns.whole);
+      std::ranges::copy(product(rows, columns).whole, y.value.whole.begin() + start);
+    } else {
+      gather(input.real, item, g, table, columns.real);
+      std::ranges::copy(product(rows, columns).real, y.value.real.begin() + start);
+    }
+    for (const int64_t channel : nonfinite)
+      skip_padding(rows, columns, table, channel, start + channel * positions, y);
+  }
+}
+
+}  // namespace
+
+Outputs convolution(const Args& args) {
+  const Array& input = args.tensor("input");
+  const Array& weight = args.tensor("weight");
+  const Geometry g = geometry(args);
+  require_factors(input, weight);
+  Shape sizes = {input.sizes[0], g.groups * g.out_channels};
+  sizes.insert(sizes.end(), g.out.begin(), g.out.end());
+  Output y{.value = Array::zeros(input.dtype, sizes)};
+  if (y.value.numel() > 0) convolve(input, weight_rows(weight, g), g, y);
+  if (const Array* bias = args.optional_tensor("bias")) add_bias(*bias, y.value);
+  return outputs(std::move(y));
+}
+
+int64_t convolution_terms(const Args& args) {
+  const Geometry g = geometry(args);
+  return g.in_channels * numel(g.kernel) + (args.has("bias") ? 1 : 0);
+}
+
+}  // namespace crossref::reference
