@@ -45,8 +45,7 @@ void write_into(const Array& target, const std::string& name, Output& output) {
 }
 
 /// Why a call of the op is no valid in-place call, or nothing.
-std::string in_place_obstacle(const Sample& sample, const TensorSpec& result) {
-  const TensorSpec& self = sample.args.tensor("self");
+std::string in_place_obstacle(const TensorSpec& self, const TensorSpec& result) {
   if (self.sizes != result.sizes) return "self_would_grow";
   if (!can_cast(result.dtype, self.dtype)) return "result_does_not_fit_dtype";
   if (numel(self.sizes) > 0 && is_expanded(self.sizes, self.actual_strides())) return "self_shares_memory";
@@ -103,13 +102,13 @@ OpInfo derived(const OpInfo& op, const std::string& name) {
 
 }  // namespace
 
-OpInfo in_place_form(const OpInfo& op) {
+OpInfo in_place_form(const OpInfo& op, const std::string& target) {
   OpInfo form = derived(op, op.in_place);
-  form.samples = [op](Sampler& s) {
+  form.samples = [op, target](Sampler& s) {
     std::vector<std::string> shown;
     for_each_sample(op, s, [&](Sample& sample, const std::vector<TensorSpec>& results) {
       if (has_views(sample.args)) return;
-      const std::string obstacle = in_place_obstacle(sample, results[0]);
+      const std::string obstacle = in_place_obstacle(sample.args.tensor(target), results[0]);
       if (obstacle.empty()) {
         s.add(sample.name, std::move(sample.args), sample.outcome);
       } else if (std::ranges::count(shown, obstacle) == 0 && numel(results[0].sizes) > 0) {
@@ -118,14 +117,16 @@ OpInfo in_place_form(const OpInfo& op) {
       }
     });
   };
-  form.reference = [formula = op.reference](const Args& args) {
+  form.reference = [formula = op.reference, target](const Args& args) {
     Outputs results = formula(args);
-    const Array& self = args.tensor("self");
+    const Array& self = args.tensor(target);
     require(self.sizes == results[0].value.sizes, "self must have the result's sizes");
-    write_into(self, "self", results[0]);
+    write_into(self, target, results[0]);
     return results;
   };
-  form.layout = [](const LayoutQuestion& question) { return Layout{{question.args.tensor("self").strides}}; };
+  form.layout = [target](const LayoutQuestion& question) {
+    return Layout{{question.args.tensor(target).strides}};
+  };
   return form;
 }
 

@@ -5,8 +5,8 @@
 
 namespace crossref {
 
-/// The form writes its result into the argument `self`.
-OpInfo in_place_form(const OpInfo& op);
+/// The form writes its result into the argument `target`.
+OpInfo in_place_form(const OpInfo& op, const std::string& target = "self");
 
 OpInfo out_form(const OpInfo& op);
 

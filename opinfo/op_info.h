@@ -28,6 +28,8 @@ struct Accuracy {
   /// If not empty, why sound kernels round an intermediate to the input's type.
   std::string rounds_intermediate;
   Choice choice;
+  /// Whether it is built on matrix products, which the settings tf32 and reduced_precision_reductions loosen.
+  bool matrix_product = false;
 };
 
 inline bool always(const Args& /*args*/) { return true; }

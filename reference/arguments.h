@@ -59,6 +59,25 @@ void visit_tensors(const std::string& name, Value& value, const Visit& visit) {
   }
 }
 
+/// The value with `convert(name, tensor)` in place of each tensor.
+template <class To, class From, class Convert>
+BasicValue<To> map_tensors(const std::string& name, const BasicValue<From>& value, const Convert& convert) {
+  return std::visit(
+      [&]<class T>(const T& held) -> BasicValue<To> {
+        if constexpr (std::same_as<T, From>) {
+          return convert(name, held);
+        } else if constexpr (std::same_as<T, typename BasicValue<From>::List>) {
+          typename BasicValue<To>::List list;
+          for (const auto& item : held)
+            list.push_back(map_tensors<To>(name + "[" + std::to_string(list.size()) + "]", item, convert));
+          return list;
+        } else {
+          return held;
+        }
+      },
+      value.data);
+}
+
 /// Throws std::logic_error: a formula or rule asked for an argument that the op's schema does not have.
 [[noreturn]] void no_such_argument(std::string_view name, std::string_view type);
 

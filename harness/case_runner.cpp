@@ -1,0 +1,158 @@
+#include "harness/case_runner.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "harness/checks.h"
+#include "harness/environment.h"
+#include "harness/guarded_memory.h"
+#include "opinfo/case_file.h"
+#include "opinfo/input_error.h"
+
+namespace crossref {
+
+/// What the reference says of a call.
+struct CaseRunner::Expectation {
+  enum class Kind : uint8_t { values, invalid, undefined, unknown };
+
+  const Subject* subject = nullptr;
+  Kind kind = Kind::unknown;
+  Outputs outputs;
+  std::string why;  ///< For every kind but `values`.
+
+  static Expectation of(const Subject& subject, const Args& args) {
+    if (!subject.info.reference) return {.subject = &subject, .why = subject.no_reference};
+    try {
+      if (subject.reference == ReferenceKind::eigen) require_covered_dtypes(args);
+      return {.subject = &subject, .kind = Kind::values, .outputs = subject.info.reference(args)};
+    } catch (const Invalid& error) {
+      return {.subject = &subject, .kind = Kind::invalid, .why = error.what()};
+    } catch (const Undefined& error) {
+      return {.subject = &subject, .kind = Kind::undefined, .why = text("the op does not define the result: {}", error.what())};
+    } catch (const Uncovered& error) {
+      if (subject.reference == ReferenceKind::eigen && subject.op->is_aten) return of(fallback_subject(subject.op->schema.name), args);
+      return {.subject = &subject, .why = error.what()};
+    }
+  }
+
+  static void require_covered_dtypes(const Args& args) {
+    args.for_each_tensor([](const std::string&, const Array& input) {
+      if (is_complex(input.dtype) || input.dtype == DType::uint64) throw Uncovered(text("the reference takes no {}", name(input.dtype)));
+    });
+  }
+};
+
+Result empty_result(const Case& call, const std::string& backend) {
+  const std::optional<DType> dtype = tested_dtype(call);
+  return {.op = call.op, .backend = backend, .dtype = dtype ? std::string(name(*dtype)) : "none", .sample = call.sample};
+}
+
+CaseRunner::CaseRunner(Backend& backend, std::string backend_name, std::vector<Regex> refuses, std::function<void(Phase)> on_phase)
+    : executor_(backend), backend_name_(std::move(backend_name)), refuses_(std::move(refuses)), on_phase_(std::move(on_phase)) {}
+
+Result CaseRunner::run(const Case& call) {
+  const auto start = std::chrono::steady_clock::now();
+  Result result = empty_result(call, backend_name_);
+  try {
+    check(call, result);
+  } catch (const TooLarge& error) {
+    result.unchecked = error.what();
+  }
+  if (!result.unchecked.empty()) result.findings.skip(Check::element, result.unchecked);
+  if (!result.findings.failures.empty()) result.case_json = write_case(call);
+  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return result;
+}
+
+void CaseRunner::check_raised(const Case& call, const Operator& op, const Raised& raised, const Expectation& expected, Result& result) const {
+  using Kind = Expectation::Kind;
+  const bool must_raise = call.outcome == Outcome::error || (call.outcome == Outcome::as_reference && expected.kind == Kind::invalid);
+  const bool may_raise = call.outcome == Outcome::either || expected.kind == Kind::undefined ||
+                         std::ranges::any_of(expected.outputs, &Output::may_raise);
+  const std::string first_line = raised.message.substr(0, raised.message.find('\n'));
+  // A kernel that refuses a dtype raises on invalid input of that dtype too, which shows nothing.
+  if (std::ranges::any_of(refuses_, [&](const Regex& refusal) { return refusal.found_in(raised.message); })) {
+    result.unchecked = "refused: " + first_line;
+  } else if (!must_raise && op.is_aten && raised.unsupported) {
+    result.unchecked = "unsupported: " + first_line;
+  } else if (must_raise || may_raise) {
+    result.findings.pass(Check::error);
+  } else if (expected.kind == Kind::invalid) {
+    result.unchecked = "the case asks for a value, but is invalid: " + expected.why;
+  } else if (expected.kind == Kind::unknown && op.is_aten && call.outcome != Outcome::value) {
+    result.unchecked = "the kernel raises, and no reference says whether the call is valid: " + first_line;
+  } else {
+    result.findings.fail(Check::error, "it raises on valid input: " + raised.message);
+    result.refusal = raised.message;
+  }
+}
+
+void CaseRunner::check(const Case& call, Result& result) {
+  using Kind = Expectation::Kind;
+  on_phase_(Phase::inputs);
+  const Subject& subject = find_subject(call.op, call.like);
+  const Operator& op = *subject.op;
+  const std::string& origin = call.origin.empty() ? call.sample : call.origin;
+  Inputs inputs{.specs = bind_arguments(op.schema, call.args, origin)};
+  try {
+    inputs = make_inputs(std::move(inputs.specs), call.seed);
+  } catch (const InputError& error) {
+    throw InputError(text("{}: {}", origin, error.what()));
+  }
+  std::vector<std::string> watched = subject.info.writes;
+  for (const Parameter& parameter : op.schema.parameters) {
+    if (parameter.written && std::ranges::count(op.schema.returns, parameter.name) == 0) watched.push_back(parameter.name);
+  }
+  apply_settings(call.settings);
+
+  on_phase_(Phase::kernel);
+  const Execution first = executor_.run(op, inputs, watched, first_poison, call.repeat);
+  const bool returned = !first.raised && first.declined.empty();
+  on_phase_(Phase::kernel);
+  const Execution second = returned ? executor_.run(op, inputs, watched, second_poison, call.repeat) : Execution();
+  Findings& findings = result.findings;
+  findings = first.findings;
+  // The second run is there for its other poison. It would word the same damage with other numbers.
+  if (findings.failures.empty()) findings.merge(second.findings);
+  spoiled_ = findings.failed(Check::memory) || findings.failed(Check::gpu) || ((first.raised || second.raised) && !executor_.healthy());
+  if (!first.declined.empty()) {
+    findings.passes.reset();
+    result.unchecked = first.declined;
+    return;
+  }
+  findings.pass(Check::crash);
+  findings.pass(Check::timeout);
+  if (!call.grads.empty()) findings.skip(Check::gradient, "gradients are not checked");
+
+  // After a stray write, any crash is the kernel's doing.
+  if (!spoiled_) on_phase_(Phase::reference);
+  const Expectation expected = call.outcome == Outcome::error ? Expectation{.subject = &subject, .kind = Kind::invalid, .why = "the case says so"}
+                                                              : Expectation::of(subject, inputs.values);
+  result.reference = name(expected.subject->reference);
+  if (first.raised) return check_raised(call, op, *first.raised, expected, result);
+  if (expected.kind == Kind::invalid && (call.outcome == Outcome::error || call.outcome == Outcome::as_reference)) {
+    return findings.fail(Check::error, call.outcome == Outcome::error ? "it takes invalid input without raising"
+                                                                       : "it takes invalid input without raising: " + expected.why);
+  }
+  findings.pass(Check::error);
+
+  const Trial trial{.subject = *expected.subject, .inputs = inputs, .settings = call.settings, .dtype = tested_dtype(call),
+                    .device = executor_.device(), .first = first, .second = second,
+                    .want = expected.kind == Kind::values ? &expected.outputs : nullptr};
+  if (trial.want != nullptr) {
+    check_values(trial, result);
+  } else {
+    result.unchecked = expected.kind == Kind::invalid ? "the reference finds the call invalid: " + expected.why : expected.why;
+  }
+  if (expected.kind == Kind::undefined) return;
+  check_effects(trial, findings);
+  std::optional<Execution> meta;
+  if (op.meta != MetaKernel::none) {
+    if (!spoiled_) on_phase_(Phase::meta);
+    meta = run_on_meta(op, inputs);
+    if (!spoiled_) on_phase_(Phase::reference);
+  }
+  check_layout(trial, meta, findings);
+}
+
+}  // namespace crossref

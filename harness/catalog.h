@@ -1,0 +1,33 @@
+// What LibTorch's dispatcher knows of an op, as plain data.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "opinfo/schema.h"
+
+namespace crossref {
+
+enum class MetaKernel : uint8_t {
+  none,
+  composite,  ///< LibTorch's own code for every device. On meta tensors it picks strides by another path.
+  own,
+};
+
+struct Operator {
+  Schema schema;
+  MetaKernel meta = MetaKernel::none;
+  bool is_aten = false;
+  bool pointwise = false;
+  bool random = false;
+  bool loose_schema = false;  ///< It is tagged as one that may alias or write more than its schema says.
+};
+
+/// Null if the dispatcher has no such op. The result lives as long as the process.
+const Operator* find_operator(const std::string& name);
+
+/// Sorted.
+std::vector<std::string> operator_names();
+
+}  // namespace crossref

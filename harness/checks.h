@@ -1,0 +1,40 @@
+// The checks that judge a kernel's execution. docs/checks.md says when each fails.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "harness/execution.h"
+#include "harness/subject.h"
+#include "reports/report.h"
+
+namespace crossref {
+
+/// A call that returned, and all that is known of it.
+struct Trial {
+  const Subject& subject;
+  const Inputs& inputs;
+  const Settings& settings;
+  std::optional<DType> dtype;  ///< The dtype under test.
+  std::string device;
+  const Execution& first;
+  const Execution& second;     ///< The same call again, with the other poison.
+  const Outputs* want;         ///< Null if no reference gives a value.
+};
+
+/// What the kernel gave for each of `want`, in that order. Null where it gave nothing.
+std::vector<const Seen*> pair_outputs(const Execution& execution, const Outputs& want);
+
+/// "output 1: ", "'running_mean': ", or nothing for an op's only output.
+std::string output_label(const Outputs& want, std::size_t index);
+
+/// `shape`, `dtype`, `rmse`, `element` and `nonfinite`. It clears `result.unchecked` if it has checked values.
+void check_values(const Trial& trial, Result& result);
+
+/// `mutation`, `alias`, `determinism`, and unwritten outputs for `memory`.
+void check_effects(const Trial& trial, Findings& findings);
+
+/// `stride`, `memory_format` and `meta`. `meta` is the call on meta tensors, if the op has a kernel for them.
+void check_layout(const Trial& trial, const std::optional<Execution>& meta, Findings& findings);
+
+}  // namespace crossref

@@ -1,0 +1,94 @@
+#include "harness/environment.h"
+
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+#include <ATen/Version.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <optional>
+
+#include "harness/build_facts.h"
+#include "opinfo/settings.h"
+#include "reference/text.h"
+
+namespace crossref {
+namespace {
+
+/// The first processor's fields.
+std::map<std::string, std::string> cpu_facts() {
+  std::map<std::string, std::string> fields;
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line) && !line.empty();) {
+    const std::size_t colon = line.find(": ");
+    if (colon != std::string::npos) fields[line.substr(0, line.find_last_not_of(" \t", colon - 1) + 1)] = line.substr(colon + 2);
+  }
+  return fields;
+}
+
+/// The best instruction set that the processor has and the environment allows, by oneDNN's names. Most builds of
+/// LibTorch hide oneDNN's own function for this.
+std::string onednn_isa(const std::string& flags) {
+  if (!at::hasMKLDNN()) return "none";
+  const std::vector<std::pair<std::string, std::string>> ladder = {
+      {"SSE41", "sse4_1"}, {"AVX", "avx"}, {"AVX2", "avx2"}, {"AVX2_VNNI", "avx_vnni"}, {"AVX2_VNNI_2", "avx_ne_convert"},
+      {"AVX512_CORE", "avx512bw"}, {"AVX512_CORE_VNNI", "avx512_vnni"}, {"AVX512_CORE_BF16", "avx512_bf16"},
+      {"AVX512_CORE_FP16", "avx512_fp16"}, {"AVX512_CORE_AMX", "amx_bf16"}, {"AVX512_CORE_AMX_FP16", "amx_fp16"}};
+  const char* limit = std::getenv("ONEDNN_MAX_CPU_ISA");
+  if (limit == nullptr) limit = std::getenv("DNNL_MAX_CPU_ISA");
+  std::string best = "other";
+  for (const auto& [isa, flag] : ladder) {
+    if ((" " + flags + " ").find(" " + flag + " ") != std::string::npos) best = isa;
+    if (limit != nullptr && lowercase(limit) == lowercase(isa)) break;
+  }
+  return best;
+}
+
+class SilentWarnings : public c10::WarningHandler {
+  void process(const c10::Warning& /*warning*/) override {}
+};
+
+}  // namespace
+
+Env describe_environment(const Settings& settings) {
+  std::map<std::string, std::string> cpu = cpu_facts();
+  Env env = {{"crossref", build::version},
+             {"torch", build::torch_version},
+             {"cpu", cpu["model name"]},
+             {"cpu_vendor", cpu["vendor_id"]},
+             {"cpu_capability", at::get_cpu_capability()},
+             {"onednn_isa", onednn_isa(cpu["flags"])},
+             {"meta_kernels", "libtorch"},
+             {"python_version", "none"}};
+  for (const auto& entry : default_settings()) env[entry.first] = setting(settings, entry.first);
+  return env;
+}
+
+const std::vector<std::string>& device_fields() {
+  static const std::vector<std::string> fields = {"cuda", "cudnn", "rocm", "miopen", "gpu", "gpu_arch"};
+  return fields;
+}
+
+Installation describe_installation() {
+  return {.torch_include = {build::torch_include.begin(), build::torch_include.end()}, .torch_lib = build::torch_lib, .python = build::python};
+}
+
+void apply_settings(const Settings& settings) {
+  static SilentWarnings silent;
+  static std::optional<Settings> applied;
+  if (applied == settings) return;
+  applied = settings;
+  c10::WarningUtils::set_warning_handler(&silent);
+  const auto is_on = [&](const char* name) { return setting(settings, name) == "true"; };
+  at::Context& context = at::globalContext();
+  at::set_num_threads(std::stoi(setting(settings, "threads")));
+  context.setAllowTF32CuBLAS(is_on("tf32"));
+  context.setAllowTF32CuDNN(is_on("tf32"));
+  context.setAllowFP16ReductionCuBLAS(is_on("reduced_precision_reductions"));
+  context.setAllowBF16ReductionCuBLAS(is_on("reduced_precision_reductions"));
+  context.setBenchmarkCuDNN(is_on("cudnn_benchmark"));
+  context.setUserEnabledMkldnn(is_on("use_onednn"));
+}
+
+}  // namespace crossref

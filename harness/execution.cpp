@@ -1,0 +1,133 @@
+#include "harness/execution.h"
+
+#include <c10/core/DefaultDtype.h>
+#include <c10/util/ScopeExit.h>
+
+#include "harness/backend.h"
+#include "harness/guarded_memory.h"
+#include "harness/repeat.h"
+#include "harness/tensors.h"
+#include "harness/torch_types.h"
+
+namespace crossref {
+namespace {
+
+/// Runs `call`, and records how it ended if it throws.
+template <class Call>
+void attempt(Execution& execution, Call call) {
+  const auto raised = [&](std::string message, bool unsupported) {
+    constexpr std::size_t longest = 2000;
+    if (message.size() > longest) message = message.substr(0, longest) + "...";
+    message.erase(message.find_last_not_of(" \n") + 1);
+    unsupported = unsupported || message.find("\" not implemented for '") != std::string::npos;
+    execution.raised = {.message = message.empty() ? "(no message)" : message, .unsupported = unsupported};
+  };
+  try {
+    call();
+  } catch (const Declined& declined) {
+    execution.declined = declined.what();
+  } catch (const TooLarge&) {
+    throw;
+  } catch (const c10::Error& error) {
+    raised(error.what_without_backtrace(), dynamic_cast<const c10::NotImplementedError*>(&error) != nullptr);
+  } catch (const std::exception& error) {
+    raised(error.what(), false);
+  } catch (...) {
+    raised("an exception that is no std::exception", false);
+  }
+}
+
+Execution run_directly(const Operator& op, const Placement& placement) {
+  Execution execution;
+  attempt(execution, [&] {
+    torch::jit::Stack stack = placement.stack(op.schema);
+    operator_handle(op.schema.name).callBoxed(stack);
+    execution.outputs = placement.read_outputs(stack);
+  });
+  return execution;
+}
+
+DType widest(DType dtype) { return is_whole(dtype) ? dtype : is_complex(dtype) ? DType::complex128 : DType::float64; }
+
+}  // namespace
+
+struct Executor::State {
+  Backend& backend;
+  std::map<const Operator*, Program> programs;
+
+  const Program& program(const Operator& op) {
+    Program& prepared = programs[&op];
+    if (!prepared) prepared = backend.prepare(Graph::single(op.schema.name, op.schema.parameters.size(), op.schema.returns.size()));
+    return prepared;
+  }
+};
+
+Executor::Executor(Backend& backend) : state_(std::make_unique<State>(State{.backend = backend})) { install_guarded_allocator(); }
+Executor::~Executor() = default;
+
+std::string Executor::device() const { return c10::DeviceTypeName(state_->backend.device().type(), /*lower_case=*/true); }
+bool Executor::healthy() const { return state_->backend.healthy(); }
+
+Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched, std::byte poison,
+                        const std::optional<Repeat>& repeat) {
+  set_poison(poison);
+  limit_allocations(repeat ? 0 : 2 * memory_limit());
+  const c10::Device device = state_->backend.device();
+  const Placement placement(inputs, device, poison);
+  torch::jit::Stack stack = placement.stack(op.schema);
+  Execution execution;
+  attempt(execution, [&] {
+    const Program& program = state_->program(op);
+    repeat ? repeated(program, op.schema, *repeat)(stack, execution.findings) : program(stack, execution.findings);
+    execution.outputs = placement.read_outputs(stack);
+  });
+  for (const Damage& damage : take_damage()) {
+    std::string owner = placement.owner_of(damage.allocation.begin);
+    for (std::size_t i = 0; i < stack.size() && owner.empty() && !execution.raised; ++i) {
+      const bool holds_it = stack[i].isTensor() && stack[i].toTensor().has_storage() && stack[i].toTensor().storage().data() == damage.allocation.begin;
+      if (holds_it) owner = text("output {}", i);
+    }
+    if (owner.empty()) owner = text("a buffer of {} bytes", damage.allocation.size);
+    execution.findings.fail(Check::memory, text("it wrote {} of {}", damage.where, owner));
+  }
+  // Nothing can be read from a device whose context the kernel has broken.
+  if (!execution.raised || healthy()) placement.inspect(watched, execution);
+  if (device.is_cpu()) {
+    execution.findings.pass(Check::memory);
+  } else {
+    execution.findings.skip(Check::memory, "on a device, only arguments have guard zones and poison, not fresh outputs");
+  }
+  return execution;
+}
+
+Execution run_on_meta(const Operator& op, const Inputs& inputs) { return run_directly(op, Placement(inputs, c10::kMeta, first_poison)); }
+
+Execution run_in_float64(const Operator& op, const Args& args) {
+  Inputs inputs{.values = args};
+  inputs.values.for_each_tensor([](const std::string&, Array& array) {
+    array.dtype = widest(array.dtype);
+    array.strides = contiguous_strides(array.sizes);
+  });
+  std::vector<std::string> written;
+  for (const Parameter& parameter : op.schema.parameters) {
+    Value value = map_tensors<TensorSpec>(parameter.name, *inputs.values.find(parameter.name), [](const std::string&, const Array& array) {
+      return TensorSpec{.dtype = array.dtype, .sizes = array.sizes};
+    });
+    const auto* word = value.as<std::string>();
+    if (word != nullptr && parameter.kind == Parameter::Kind::dtype) value = dtype_value(widest(parse_dtype(*word).value()));
+    inputs.specs.items.push_back({parameter.name, std::move(value)});
+    if (parameter.written) written.push_back(parameter.name);
+  }
+  // An op on integers gives its floating result in the default dtype.
+  const auto restore = c10::make_scope_exit([before = c10::get_default_dtype()] { c10::set_default_dtype(before); });
+  c10::set_default_dtype(c10::scalarTypeToTypeMeta(c10::kDouble));
+  set_poison(first_poison);
+  const Placement placement(inputs, c10::kCPU, first_poison);
+  Execution execution = run_directly(op, placement);
+  placement.inspect(written, execution);
+  // Damage that the reference did is not the next kernel's.
+  if (!take_damage().empty()) execution.declined = "ATen in float64 wrote out of bounds";
+  return execution;
+}
+
+}  // namespace crossref

@@ -1,0 +1,124 @@
+#include "harness/guarded_memory.h"
+
+#include <c10/core/CPUAllocator.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "reference/text.h"
+
+namespace crossref {
+namespace {
+
+constexpr std::size_t alignment = 64;
+
+bool is_intact(const std::byte* guard, std::byte poison) {
+  return guard[0] == poison && std::memcmp(guard, guard + 1, guard_bytes - 1) == 0;
+}
+
+class GuardedAllocator final : public c10::Allocator {
+ public:
+  /// Never destroyed, since tensors in static variables outlive any order of destruction.
+  static GuardedAllocator& instance() {
+    static auto* const allocator = new GuardedAllocator;
+    return *allocator;
+  }
+
+  c10::DataPtr allocate(std::size_t size) override {
+    if (size == 0) return {nullptr, nullptr, &release, c10::kCPU};
+    const std::size_t limit = limit_ != 0 ? std::min(limit_.load(), machine_bytes_) : machine_bytes_;
+    void* block = nullptr;
+    TORCH_CHECK_WITH(OutOfMemoryError, size <= limit && posix_memalign(&block, alignment, size + 2 * guard_bytes) == 0,
+                     "cannot allocate ", size, " bytes: the limit is ", limit);
+    const std::byte poison = poison_;
+    std::memset(block, static_cast<int>(poison), size + 2 * guard_bytes);
+    std::byte* data = static_cast<std::byte*>(block) + guard_bytes;
+    const std::lock_guard lock(mutex_);
+    live_[data] = {size, poison};
+    // oneDNN needs the context to be the data.
+    return {data, data, &release, c10::kCPU};
+  }
+
+  [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override { return &release; }
+  void copy_data(void* to, const void* from, std::size_t count) const override { default_copy_data(to, from, count); }
+
+  void set_poison(std::byte poison) { poison_ = poison; }
+  void set_limit(std::size_t bytes) { limit_ = bytes; }
+
+  std::vector<Allocation> live() {
+    const std::lock_guard lock(mutex_);
+    std::vector<Allocation> all;
+    all.reserve(live_.size());
+    for (const auto& [data, block] : live_) all.push_back({data, block.size});
+    return all;
+  }
+
+  std::vector<Damage> take_damage() {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [data, block] : live_) inspect(data, block);
+    return std::exchange(damage_, {});
+  }
+
+ private:
+  struct Block {
+    std::size_t size;
+    std::byte poison;
+  };
+
+  /// Records any damage, and mends the guard zones so that it is recorded once.
+  bool inspect(std::byte* data, const Block& block) {
+    std::string where = describe_damage(data, block.size, block.poison);
+    if (where.empty()) return true;
+    damage_.push_back({{data, block.size}, std::move(where)});
+    std::memset(data - guard_bytes, static_cast<int>(block.poison), guard_bytes);
+    std::memset(data + block.size, static_cast<int>(block.poison), guard_bytes);
+    return false;
+  }
+
+  static void release(void* pointer) {
+    if (pointer == nullptr) return;
+    GuardedAllocator& self = instance();
+    auto* data = static_cast<std::byte*>(pointer);
+    const std::lock_guard lock(self.mutex_);
+    const auto block = self.live_.extract(data);
+    // A damaged block is kept: the write may have gone on into malloc's own records.
+    if (block && self.inspect(data, block.mapped())) std::free(data - guard_bytes);
+  }
+
+  std::mutex mutex_;
+  std::unordered_map<std::byte*, Block> live_;
+  std::vector<Damage> damage_;
+  std::atomic<std::byte> poison_ = first_poison;
+  std::atomic<std::size_t> limit_ = 0;
+  std::size_t machine_bytes_ = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+};
+
+}  // namespace
+
+void install_guarded_allocator() { c10::SetCPUAllocator(&GuardedAllocator::instance(), /*priority=*/200); }
+void set_poison(std::byte poison) { GuardedAllocator::instance().set_poison(poison); }
+void limit_allocations(std::size_t bytes) { GuardedAllocator::instance().set_limit(bytes); }
+std::vector<Allocation> live_allocations() { return GuardedAllocator::instance().live(); }
+std::vector<Damage> take_damage() { return GuardedAllocator::instance().take_damage(); }
+
+std::string describe_damage(const std::byte* begin, std::size_t size, std::byte poison) {
+  const auto describe = [](std::size_t reach, std::string_view side) {
+    return text("{}{} byte{} {}", reach == guard_bytes ? "at least " : "up to ", reach, reach == 1 ? "" : "s", side);
+  };
+  std::size_t reach = guard_bytes;
+  if (!is_intact(begin + size, poison)) {
+    while (begin[size + reach - 1] == poison) --reach;
+    return describe(reach, "past the end");
+  }
+  if (is_intact(begin - guard_bytes, poison)) return "";
+  while (*(begin - reach) == poison) --reach;
+  return describe(reach, "before the start");
+}
+
+}  // namespace crossref

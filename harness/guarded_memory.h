@@ -1,0 +1,44 @@
+// The CPU allocator of a worker. It fills fresh memory with a poison byte, so that an unwritten output shows, and
+// puts a guard zone of that byte on each side, so that a stray write does.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace crossref {
+
+inline constexpr std::size_t guard_bytes = 512;
+
+/// All ones is NaN in every floating type. The second poison is a large finite number in each, which a maximum
+/// that ignores NaN does not ignore.
+inline constexpr std::byte first_poison{0xff};
+inline constexpr std::byte second_poison{0x5a};
+
+struct Allocation {
+  const std::byte* begin;
+  std::size_t size;
+};
+
+/// Makes it LibTorch's CPU allocator, for good. More calls do nothing.
+void install_guarded_allocator();
+
+void set_poison(std::byte poison);
+
+/// It refuses larger allocations, as LibTorch does when memory runs out. 0 leaves only the machine's limit.
+void limit_allocations(std::size_t bytes);
+
+std::vector<Allocation> live_allocations();
+
+struct Damage {
+  Allocation allocation;  ///< It may have been freed since.
+  std::string where;      ///< "4 bytes past the end"
+};
+
+/// The guard zones that were written since the last call, of live and of freed allocations.
+std::vector<Damage> take_damage();
+
+/// Where the guard zones around `size` bytes at `begin` differ from `poison`. Empty if they do not.
+std::string describe_damage(const std::byte* begin, std::size_t size, std::byte poison);
+
+}  // namespace crossref

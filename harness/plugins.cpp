@@ -1,0 +1,39 @@
+#include "harness/plugins.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "opinfo/input_error.h"
+#include "reference/text.h"
+
+namespace crossref {
+
+namespace fs = std::filesystem;
+
+void load_library(const fs::path& path) {
+  // Without a slash, the loader would search the system's folders and not this one.
+  if (dlopen(fs::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr) return;
+  const std::string reason = dlerror();
+  const bool mismatch = reason.find("undefined symbol") != std::string::npos;
+  throw InputError(text("{}: cannot load the library: {}{}", path.string(), reason,
+                        mismatch ? "\nIt may be built for another LibTorch; `crossref env` names this one." : ""));
+}
+
+fs::path shipped_folder() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&shipped_folder), &library);
+  return fs::absolute(library.dli_fname).parent_path() / "crossref";
+}
+
+void load_folder(const fs::path& folder) {
+  std::vector<fs::path> libraries;
+  std::error_code missing;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, missing)) {
+    if (entry.path().extension() == ".so") libraries.push_back(entry.path());
+  }
+  std::ranges::sort(libraries);
+  for (const fs::path& library : libraries) load_library(library);
+}
+
+}  // namespace crossref

@@ -1,0 +1,37 @@
+// How far each element of the reference moves when the inputs move by a rounding error.
+#pragma once
+
+#include <vector>
+
+#include "reference/formula.h"
+
+namespace crossref {
+
+class Sensitivity {
+ public:
+  static constexpr int draws = 8;
+
+  /// `base` is `formula(args)`. All three must outlive this.
+  Sensitivity(const Formula& formula, const Args& args, const Outputs& base);
+
+  /// Makes draws until there are `count`.
+  void draw_until(int count);
+
+  /// For each element of that output, the RMS change over the relative step. Draws that are still to come count
+  /// as no change, so this only grows, and what passes with some draws passes with all.
+  [[nodiscard]] std::vector<double> of(std::size_t output) const;
+
+ private:
+  /// Nothing if the formula refuses the moved inputs, as it may at the edge of its domain.
+  [[nodiscard]] Outputs evaluate(int draw, double step) const;
+
+  const Formula& formula_;
+  const Args& args_;
+  const Outputs& base_;
+  double step_ = 0x1p-40;
+  int done_ = 0;
+  std::vector<std::vector<long double>> squares_;
+  std::vector<std::vector<uint8_t>> discarded_;
+};
+
+}  // namespace crossref

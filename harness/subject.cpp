@@ -1,0 +1,104 @@
+#include "harness/subject.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "harness/execution.h"
+#include "opinfo/input_error.h"
+#include "reports/pattern.h"
+
+namespace crossref {
+namespace {
+
+/// Their results depend on the dtype or the layout as such, so another of either gives another result.
+constexpr std::array<std::string_view, 17> tied_to_representation = {
+    "aten::view.dtype", "aten::view_copy.dtype*", "aten::nextafter*", "aten::nan_to_num*", "aten::as_strided*",
+    "aten::_reshape_alias*", "aten::empty*", "aten::new_empty*", "aten::resize*", "aten::set*", "aten::*stride*",
+    "aten::*storage_offset", "aten::*is_contiguous*", "aten::*rms_norm*", "aten::linalg_matrix_rank*", "aten::*pinv*",
+    "aten::linalg_lstsq*"};
+
+Outputs aten_in_float64(const Operator& op, const Args& args) {
+  Execution execution = run_in_float64(op, args);
+  if (!execution.declined.empty()) throw Uncovered(execution.declined);
+  if (execution.raised) throw Uncovered("ATen in float64, the only reference, raises: " + execution.raised->message);
+  Outputs outputs;
+  for (Seen& seen : execution.outputs) {
+    Output& output = outputs.emplace_back(Output{.value = std::move(seen.value), .absent = !seen.defined});
+    // What ATen leaves unwritten, the op does not define. An integer can be all ones by right.
+    if (is_whole(output.value.dtype)) continue;
+    for (const int64_t index : seen.poisoned) output.allow(index, Leeway::any);
+  }
+  for (auto& [name, touched] : execution.arguments) {
+    const Parameter& parameter = *op.schema.find(name.substr(0, name.find('[')));
+    if (parameter.written && std::ranges::count(op.schema.returns, name) == 0) {
+      outputs.push_back({.value = std::move(touched.after.value), .writes = name});
+    }
+  }
+  return outputs;
+}
+
+Subject make_fallback(const Operator& op) {
+  Subject subject{.op = &op, .info = {.name = op.schema.name}};
+  const auto matches = [&](std::string_view glob) { return glob_matches(glob, op.schema.name); };
+  if (op.random) {
+    subject.info.nondeterministic = subject.no_reference = "the op is random";
+  } else if (!op.is_aten) {
+    subject.no_reference = "the op has no reference: name one with --like";
+  } else if (std::ranges::any_of(tied_to_representation, matches)) {
+    subject.no_reference = "ATen in float64 is no reference for an op that depends on its dtype or layout";
+    if (matches("*empty*") || matches("*resize*")) subject.info.nondeterministic = "the op leaves memory unset";
+  } else {
+    subject.reference = ReferenceKind::aten_float64;
+    subject.info.reference = [&op](const Args& args) { return aten_in_float64(op, args); };
+    // It stands in for the reduction length, with the ratio of input to output elements that the comparison adds.
+    if (!op.pointwise) {
+      subject.info.accuracy.reduces = [](const Args& args) {
+        int64_t longest = 1;
+        args.for_each_tensor([&](const std::string&, const Array& input) {
+          for (const int64_t size : input.sizes) longest = std::max(longest, size);
+        });
+        return longest;
+      };
+    }
+  }
+  return subject;
+}
+
+Subject make_subject(const Operator& op, const std::string& like) {
+  if (like.empty()) {
+    const OpInfo* info = find_op(op.schema.name);
+    if (info == nullptr || !info->reference) return make_fallback(op);
+    return {.op = &op, .info = *info, .reference = ReferenceKind::eigen};
+  }
+  const Operator* model = find_operator(like);
+  const OpInfo* info = find_op(like);
+  if (model == nullptr || info == nullptr) {
+    std::vector<std::string> known;
+    for (const OpInfo* record : all_ops()) known.push_back(record->name);
+    throw InputError(text("--like: {} (`crossref list` names them all)", unknown_name("registry op", like, known)));
+  }
+  Likeness likeness(op.schema, *info, model->schema);
+  return {.op = &op, .info = likeness.info(), .reference = ReferenceKind::eigen, .likeness = std::move(likeness)};
+}
+
+}  // namespace
+
+std::string_view name(ReferenceKind kind) {
+  return kind == ReferenceKind::eigen ? "eigen" : kind == ReferenceKind::none ? "none" : "aten_float64";
+}
+
+const Subject& find_subject(const std::string& op, const std::string& like) {
+  static std::map<std::pair<std::string, std::string>, Subject> known;
+  auto found = known.find({op, like});
+  if (found == known.end()) found = known.emplace(std::pair(op, like), make_subject(*find_operator(op), like)).first;
+  return found->second;
+}
+
+const Subject& fallback_subject(const std::string& op) {
+  static std::map<std::string, Subject> known;
+  if (!known.contains(op)) known.emplace(op, make_fallback(*find_operator(op)));
+  return known.at(op);
+}
+
+}  // namespace crossref

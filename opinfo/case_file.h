@@ -1,0 +1,28 @@
+// The case format of docs/formats.md.
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "opinfo/case.h"
+
+namespace crossref {
+
+inline constexpr int case_format = 1;
+inline constexpr int max_rank = 64;
+/// In the order of Outcome.
+inline constexpr std::array<const char*, 4> outcome_names = {"as_reference", "value", "error", "either"};
+
+/// One case, a list of them, or one a line. Side files are relative to `name`'s folder. Throws InputError.
+std::vector<Case> parse_cases(std::string content, const std::string& name);
+std::vector<Case> read_cases(const std::filesystem::path& path);
+
+/// One line of JSON.
+std::string write_case(const Case& call);
+
+/// NaN or an infinity, from "nan", "inf", "-Infinity" and the like.
+std::optional<double> parse_nonfinite(std::string_view word);
+
+}  // namespace crossref

@@ -1,0 +1,262 @@
+#include <algorithm>
+#include <cmath>
+
+#include "opinfo/case_file.h"
+#include "opinfo/fill_format.h"
+#include "opinfo/input_error.h"
+#include "opinfo/json_input.h"
+#include "opinfo/safetensors.h"
+#include "opinfo/settings.h"
+#include "reference/text.h"
+
+namespace crossref {
+namespace {
+
+namespace fs = std::filesystem;
+
+Number read_number(const Field& field) {
+  const Json& json = field.json();
+  if (json.is_boolean()) return int64_t{json.get<bool>()};
+  if (json.is_number_integer() && (!json.is_number_unsigned() || json.get<int64_t>() >= 0))
+    return json.get<int64_t>();
+  if (!json.is_string()) return field.number();
+  const std::optional<double> value = parse_nonfinite(field.word());
+  if (!value)
+    field.fail(text(R"(expected a number, "nan", "inf" or "-inf", got "{}")", field.word().substr(0, 80)));
+  return *value;
+}
+
+/// An element that an integer tensor cannot hold is refused, since wrapping it would test another case.
+Number read_element(const Field& field, DType dtype) {
+  if (dtype == DType::uint64 && field.json().is_number_unsigned()) return field.json().get<int64_t>();
+  const Number number = read_number(field);
+  if (!is_whole(dtype) || field.json().is_boolean()) return number;
+  // For bool, anything positive is true.
+  return field.integer(facts(dtype).lowest, dtype == DType::boolean ? INT64_MAX : facts(dtype).highest);
+}
+
+std::vector<Number> read_elements(const Field& field, const TensorSpec& tensor) {
+  std::vector<Number> numbers;
+  for (const Field& item : field.one_or_many()) {
+    if (item.json().is_array()) {
+      const std::vector<Number> row = read_elements(item, tensor);
+      numbers.insert(numbers.end(), row.begin(), row.end());
+    } else {
+      numbers.push_back(read_element(item, tensor.dtype));
+    }
+  }
+  if (numbers.empty() && numel(tensor.sizes) > 0) field.fail("the list is empty, but the tensor is not");
+  return numbers;
+}
+
+const FillFormat& fill_format(const Field& kind) {
+  std::vector<std::string> names;
+  for (const FillFormat& format : fill_formats()) names.push_back(format.name);
+  return fill_formats()[kind.one_of("fill", names)];
+}
+
+Fill read_fill(const Field& field, const TensorSpec& tensor) {
+  if (field.json().is_string()) {
+    const std::string word = lowercase(field.word());
+    if (word == "zeros" || word == "ones") return fill::constant(int64_t{word == "ones"});
+    const Fill& fill = fill_format(field).defaults;
+    if (fill.numbers.empty() && fill.kind != Fill::Kind::unset)
+      field.fail(R"(this fill needs {"kind": ..., "values": [...]})");
+    return fill;
+  }
+  const FillFormat& format = fill_format(
+      field.members({"kind", "mean", "std", "low", "high", "scale", "start", "step", "values"}).at("kind"));
+  Fill fill = format.defaults;
+  const bool takes_list = fill.kind == Fill::Kind::choice || fill.kind == Fill::Kind::values;
+  std::vector<std::string> keys = takes_list ? std::vector<std::string>{"values"} : format.parameters;
+  keys.emplace_back("kind");
+  const Members members = field.members(keys);
+  if (takes_list) fill.numbers = read_elements(members.at("values"), tensor);
+  const int64_t reach = fill.kind == Fill::Kind::exponents ? 1100 : INT64_MAX;
+  for (std::size_t i = 0; i < format.parameters.size(); ++i) {
+    if (const auto given = members.find(format.parameters[i])) {
+      const bool whole = std::holds_alternative<int64_t>(fill.numbers[i]);
+      fill.numbers[i] = whole ? Number(given->integer(-reach - 1, reach)) : Number(given->number());
+    }
+  }
+  if (keys[0] == "low" && fill.numbers[0] > fill.numbers[1]) field.fail("low is greater than high");
+  return fill;
+}
+
+Patch read_patch(const Field& field, DType dtype) {
+  const Members members = field.members({"start", "count", "step", "value"});
+  Patch patch{.start = members.at("start").integer(), .value = read_element(members.at("value"), dtype)};
+  if (const auto count = members.find("count")) patch.count = count->integer(0);
+  if (const auto step = members.find("step")) patch.step = step->integer(1, int64_t{1} << 62);
+  return patch;
+}
+
+Shape read_shape(const Field& field) {
+  if (field.json().is_array() && field.json().size() > max_rank)
+    field.fail(text("more than {} dimensions", max_rank));
+  Shape shape;
+  for (const Field& item : field.items()) shape.push_back(item.integer(0));
+  return shape;
+}
+
+void check_extent(const Field& field, const Members& members, const TensorSpec& tensor) {
+  Shape nonzero = tensor.sizes;
+  std::ranges::replace(nonzero, 0, 1);
+  if (numel(nonzero) == INT64_MAX) members.at("sizes").fail("the product of the sizes overflows 64 bits");
+  const int64_t width = facts(tensor.dtype).bytes;
+  const int64_t stored = tensor.storage_elements();
+  if (stored >= INT64_MAX / width) {
+    members.find("strides").value_or(field).fail("the strides and offset overflow 64 bits of storage");
+  }
+  const double bytes = std::max(static_cast<double>(stored * width),
+                                static_cast<double>(numel(tensor.sizes)) * std::max<double>(width, 8));
+  if (bytes > static_cast<double>(memory_limit())) {
+    field.fail(text(
+        "sizes {} with strides {} take {:.0f} MiB in storage or as float64, past the memory limit of {} MiB "
+        "(--memory-limit)",
+        bracketed(tensor.sizes), bracketed(tensor.actual_strides()), bytes / (1 << 20),
+        memory_limit() >> 20));
+  }
+}
+
+Arguments read_arguments(const Field& field, const fs::path& folder);
+
+void read_source(const Field& field, const Members& members, const fs::path& folder, TensorSpec& tensor) {
+  std::vector<std::string> given;
+  for (const char* key : {"fill", "values", "from", "file"}) {
+    if (members.find(key)) given.emplace_back(key);
+  }
+  if (given.size() > 1) field.fail(text(R"(give "{}" or "{}", not both)", given[0], given[1]));
+  if (const auto fill = members.find("fill")) tensor.fill = read_fill(*fill, tensor);
+  if (const auto values = members.find("values")) {
+    tensor.fill = fill::values(read_elements(*values, tensor));
+  }
+  if (const auto from = members.find("from")) {
+    const Members call = from->members({"op", "args", "output"});
+    const auto output = call.find("output");
+    tensor.from = std::make_shared<EarlierCall>(EarlierCall{.op = canonical_op(call.at("op").word()),
+                                                            .args = read_arguments(call.at("args"), folder),
+                                                            .output = output ? output->integer(0) : 0});
+  }
+  if (const auto file = members.find("file")) {
+    tensor.stored = StoredTensor{.file = fs::absolute(folder / file->word()).lexically_normal(),
+                                 .key = members.at("key").word()};
+    try {
+      check_stored(*tensor.stored, tensor.dtype, tensor.sizes);
+    } catch (const InputError& error) {
+      file->fail(error.what());
+    }
+  } else if (const auto key = members.find("key")) {
+    key->fail(R"("key" goes with "file")");
+  }
+  if (const auto patches = members.find("patches")) {
+    if (tensor.from || tensor.stored) patches->fail(R"(patches go with "fill" or "values")");
+    for (const Field& patch : patches->items())
+      tensor.fill.patches.push_back(read_patch(patch, tensor.dtype));
+  }
+}
+
+TensorSpec read_tensor(const Field& field, const fs::path& folder) {
+  const Members members = field.members({"dtype", "sizes", "strides", "offset", "fill", "values", "patches",
+                                         "fill_name", "view_of", "from", "file", "key"});
+  TensorSpec tensor{.dtype = members.at("dtype").dtype(), .sizes = read_shape(members.at("sizes"))};
+  if (const auto strides = members.find("strides")) {
+    tensor.strides = read_shape(*strides);
+    if (tensor.strides->size() != tensor.sizes.size()) {
+      strides->fail(text("{} strides for {} sizes", tensor.strides->size(), tensor.sizes.size()));
+    }
+  }
+  if (const auto offset = members.find("offset")) tensor.offset = offset->integer(0);
+  check_extent(field, members, tensor);
+  if (const auto name = members.find("fill_name")) tensor.fill_name = name->word();
+  if (const auto base = members.find("view_of")) tensor.view_of = base->word();
+  read_source(field, members, folder, tensor);
+  return tensor;
+}
+
+Value read_value(const Field& field, const fs::path& folder) {
+  const Json& json = field.json();
+  if (json.is_null()) return none;
+  if (json.is_boolean()) return field.flag();
+  if (json.is_string()) return field.word();
+  if (json.is_number_integer()) return field.integer();
+  if (json.is_number()) return field.number();
+  if (json.is_object()) return read_tensor(field, folder);
+  Value::List list;
+  for (const Field& item : field.items()) list.push_back(read_value(item, folder));
+  return list;
+}
+
+Arguments read_arguments(const Field& field, const fs::path& folder) {
+  Arguments args;
+  for (const auto& [name, value] : field.entries()) args.set(name, read_value(value, folder));
+  return args;
+}
+
+Repeat read_repeat(const Field& field, const Arguments& args) {
+  const Members members = field.members({"args", "times"});
+  Repeat repeat{.times = members.at("times").integer(1, int64_t{1} << 32)};
+  for (const Field& name : members.at("args").one_or_many()) {
+    const TensorSpec* tensor = args.optional_tensor(name.word());
+    if (tensor == nullptr || tensor->sizes.empty()) name.fail("this is no tensor argument with dimensions");
+    repeat.args.push_back(name.word());
+  }
+  return repeat;
+}
+
+Case read_case(const Field& field, const fs::path& folder) {
+  field.require_format(case_format);
+  const Members members = field.members({"format", "op", "sample", "dtype", "seed", "args", "outcome", "like",
+                                         "spec", "settings", "grads", "repeat"});
+  Case call{.op = canonical_op(members.at("op").word()),
+            .args = read_arguments(members.at("args"), folder),
+            .origin = field.place()};
+  if (const auto sample = members.find("sample")) call.sample = sample->word();
+  if (const auto dtype = members.find("dtype")) call.dtype = dtype->dtype();
+  if (const auto seed = members.find("seed")) {
+    call.seed = seed->json().is_number_unsigned() ? seed->json().get<uint64_t>() : seed->integer(0);
+  }
+  if (const auto outcome = members.find("outcome")) {
+    call.outcome =
+        static_cast<Outcome>(outcome->one_of("outcome", {outcome_names.begin(), outcome_names.end()}));
+  }
+  if (const auto like = members.find("like")) call.like = canonical_op(like->word());
+  if (const auto spec = members.find("spec"))
+    call.spec = fs::absolute(folder / spec->word()).lexically_normal();
+  if (const auto settings = members.find("settings")) {
+    for (const auto& [name, value] : settings->entries()) {
+      set_setting(call.settings, name, value.json().is_string() ? value.word() : dump(value.json()),
+                  value.place());
+    }
+  }
+  if (const auto grads = members.find("grads")) {
+    for (const Field& grad : grads->items())
+      call.grads.push_back(grad.json().is_null() ? Value() : read_tensor(grad, folder));
+  }
+  if (const auto repeat = members.find("repeat")) call.repeat = read_repeat(*repeat, call.args);
+  return call;
+}
+
+}  // namespace
+
+std::optional<double> parse_nonfinite(std::string_view word) {
+  const double sign = word.starts_with('-') ? -1 : 1;
+  const std::string plain = lowercase(word.substr(word.starts_with('-') || word.starts_with('+') ? 1 : 0));
+  if (plain == "nan") return NAN;
+  if (plain == "inf" || plain == "infinity") return sign * HUGE_VAL;
+  return std::nullopt;
+}
+
+std::vector<Case> parse_cases(std::string content, const std::string& name) {
+  const fs::path folder = fs::path(name).parent_path();
+  std::vector<Case> cases;
+  for_each_document(std::move(content), name, [&](const Field& document) {
+    for (const Field& field : document.one_or_many()) cases.push_back(read_case(field, folder));
+  });
+  if (cases.empty()) throw InputError(text("{}: the file holds no case", name));
+  return cases;
+}
+
+std::vector<Case> read_cases(const fs::path& path) { return parse_cases(read_file(path), path); }
+
+}  // namespace crossref

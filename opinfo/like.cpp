@@ -1,0 +1,295 @@
+#include "opinfo/like.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "opinfo/forms.h"
+#include "opinfo/input_error.h"
+
+namespace crossref {
+namespace {
+
+using Kind = Parameter::Kind;
+
+bool is_tensor(const Parameter& parameter) { return parameter.kind == Kind::tensor; }
+
+bool fits(const Parameter& mine, const Parameter& theirs) {
+  const auto is_number = [](Kind kind) { return kind == Kind::real || kind == Kind::scalar; };
+  if (mine.list != theirs.list && (mine.kind != Kind::integer || mine.list)) return false;
+  return mine.kind == theirs.kind || (is_number(mine.kind) && is_number(theirs.kind)) ||
+         (mine.kind == Kind::integer && theirs.kind == Kind::scalar);
+}
+
+/// Whether two values that hold no tensor mean the same.
+bool same(const Value& a, const Value& b) {
+  const Arguments pair = {{"a", a}, {"b", b}};
+  const auto is_number = [](const Value& value) {
+    return value.as<double>() != nullptr || value.as<int64_t>() != nullptr || value.as<bool>() != nullptr;
+  };
+  if (is_number(a) && is_number(b)) return pair.number("a") == pair.number("b");
+  if (a.data.index() != b.data.index()) return false;
+  if (a.as<std::string>() != nullptr) return pair.word("a") == pair.word("b");
+  return a.is_none() ||
+         (a.as<Value::List>() != nullptr && std::ranges::equal(pair.list("a"), pair.list("b"), same));
+}
+
+/// Counts the dimensions in a `dim` argument from the back.
+Value from_back(const Value& dim, const Arguments& args) {
+  if (const auto* list = dim.as<Value::List>()) {
+    Value::List each;
+    for (const Value& item : *list) each.push_back(from_back(item, args));
+    return each;
+  }
+  int64_t rank = 0;
+  args.for_each_tensor([&](const std::string&, const TensorSpec& tensor) {
+    if (rank == 0) rank = std::max<int64_t>(std::ssize(tensor.sizes), 1);
+  });
+  const auto* number = dim.as<int64_t>();
+  return number != nullptr && *number >= 0 && *number < rank ? Value(*number - rank) : dim;
+}
+
+/// The parameters in which the op takes a place for its results.
+std::vector<std::string> output_parameters(const Schema& op, const Schema& model) {
+  auto spare =
+      std::ranges::count_if(op.parameters, is_tensor) - std::ranges::count_if(model.parameters, is_tensor);
+  std::vector<std::string> names;
+  if (std::ranges::any_of(model.parameters, &Parameter::is_out)) return names;
+  for (const Parameter& parameter : op.parameters) {
+    if (!parameter.written || parameter.list || model.find(parameter.name) != nullptr) continue;
+    if (parameter.is_out || parameter.name.starts_with("out") || parameter.name == "result" || spare > 0) {
+      names.push_back(parameter.name);
+      --spare;
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+struct Likeness::Match {
+  Schema op;
+  Schema model_schema;
+  OpInfo model;                             ///< In the form that the op has: functional, in-place or `out=`.
+  std::map<std::string, std::string> mine;  ///< From the model's parameter names to the op's.
+  std::vector<std::string> targets;         ///< The op's parameters that take the results, if any do.
+
+  void pair_parameters() {
+    std::vector<const Parameter*> unpaired;
+    for (const Parameter& parameter : op.parameters) {
+      if (model_schema.find(parameter.name) != nullptr) {
+        mine[parameter.name] = parameter.name;
+      } else {
+        unpaired.push_back(&parameter);
+      }
+    }
+    for (const Parameter* parameter : unpaired) {
+      const auto free = [&](const Parameter& theirs) {
+        return !mine.contains(theirs.name) && fits(*parameter, theirs);
+      };
+      // An int stands for an int list only if the model has no int left.
+      auto found = std::ranges::find_if(model_schema.parameters, [&](const Parameter& theirs) {
+        return free(theirs) && theirs.list == parameter->list;
+      });
+      const auto& all = model_schema.parameters;
+      if (found == all.end()) found = std::ranges::find_if(model_schema.parameters, free);
+      if (found != all.end()) {
+        mine[found->name] = parameter->name;
+      } else if (!parameter->default_value && !parameter->optional) {
+        throw InputError(text("--like {}: it has no argument to match '{}' ({}) of {}, which has no default",
+                              model_schema.name, parameter->name, parameter->type, op.name));
+      }
+    }
+  }
+
+  /// What a parameter that the op lacks is taken to be.
+  [[nodiscard]] std::optional<Value> implied(const Parameter& parameter, const Arguments& others) const {
+    const auto stated = std::ranges::find(model.implied, parameter.name, &Implied::name);
+    if (stated != model.implied.end()) return bind_value(parameter, stated->value(others), model.name);
+    if (parameter.default_value) return parameter.default_value;
+    if (parameter.optional) return Value();
+    if (parameter.kind == Kind::boolean && !parameter.list) return Value(false);
+    if (parameter.name == "dim") return parameter.list ? Value(Shape{-1}) : Value(-1);
+    return std::nullopt;
+  }
+
+  [[nodiscard]] std::string my_name(const std::string& tensor) const {
+    const std::size_t bracket = std::min(tensor.find('['), tensor.size());
+    return mine.at(tensor.substr(0, bracket)) + tensor.substr(bracket);
+  }
+
+  /// Throws InputError if the op's schema cannot hold the call.
+  [[nodiscard]] Arguments to_mine(const Arguments& sample) const {
+    const Arguments theirs = bind_arguments(model_schema, sample, model.name);
+    Arguments args;
+    for (const Parameter& parameter : model_schema.parameters) {
+      const Value& value = *theirs.find(parameter.name);
+      if (mine.contains(parameter.name)) continue;
+      const std::optional<Value> assumed = implied(parameter, theirs);
+      const auto plain = [&](const Value& any) {
+        return parameter.name == "dim" ? from_back(any, theirs) : any;
+      };
+      if (!assumed || !same(plain(value), plain(*assumed)))
+        throw InputError("the op lacks " + parameter.name);
+    }
+    for (const auto& [their_name, name] : mine) {
+      Value value = *theirs.find(their_name);
+      const auto* list = value.as<Value::List>();
+      if (list != nullptr && !op.find(name)->list && !list->empty()) {
+        const bool repeats =
+            std::ssize(*list) == model_schema.find(their_name)->fixed_length &&
+            std::ranges::all_of(*list, [&](const Value& item) { return same(item, list->front()); });
+        if (list->size() == 1 || repeats) value = Value(list->front());
+      }
+      visit_tensors(their_name, value, [&](const std::string& seed_name, TensorSpec& tensor) {
+        if (tensor.fill_name.empty() && name != their_name) tensor.fill_name = seed_name;
+        if (!tensor.view_of.empty()) tensor.view_of = my_name(tensor.view_of);
+      });
+      args.set(name, std::move(value));
+    }
+    for (const Parameter& parameter : op.parameters) {
+      if (args.find(parameter.name) == nullptr && !parameter.default_value) args.set(parameter.name, none);
+    }
+    return bind_arguments(op, args, op.name);
+  }
+
+  [[nodiscard]] Args to_theirs(const Args& args) const {
+    const auto describe = [](const std::string&, const Array& array) {
+      return TensorSpec{.dtype = array.dtype, .sizes = array.sizes};
+    };
+    Args theirs;
+    Arguments described;
+    for (const auto& [their_name, name] : mine) {
+      const Parameter& parameter = *model_schema.find(their_name);
+      Args::Value value = *args.find(name);
+      if (value.is_none() && !parameter.optional)
+        throw Uncovered(text("{} takes no None for {}", model_schema.name, their_name));
+      if (parameter.list && value.as<int64_t>() != nullptr)
+        value = Args::Value::List(std::max(parameter.fixed_length, 1), value);
+      described.set(their_name, map_tensors<TensorSpec>(their_name, value, describe));
+      theirs.set(their_name, std::move(value));
+    }
+    for (const Parameter& parameter : model_schema.parameters) {
+      if (mine.contains(parameter.name)) continue;
+      const std::optional<Value> assumed = implied(parameter, described);
+      if (!assumed)
+        throw Uncovered(text("{} lacks the argument '{}' of {}", op.name, parameter.name, model_schema.name));
+      described.set(parameter.name, *assumed);
+      theirs.set(parameter.name,
+                 map_tensors<Array>(parameter.name, *assumed,
+                                    [](const std::string&, const TensorSpec&) { return Array{}; }));
+    }
+    return theirs;
+  }
+
+  /// Keeps the results that the op gives, and names the arguments that it writes as the op does.
+  [[nodiscard]] Outputs my_outputs(Outputs theirs) const {
+    Outputs outputs;
+    const bool gives_all = op.returns.size() >= model_schema.returns.size() && targets.empty();
+    for (std::size_t i = 0; i < theirs.size(); ++i) {
+      Output& output = theirs[i];
+      if (!output.writes.empty()) {
+        output.writes = my_name(output.writes);
+      } else if (op.returns.empty() && i < targets.size()) {
+        output.writes = targets[i];
+      } else if (!gives_all && i >= op.returns.size()) {
+        continue;
+      }
+      outputs.push_back(std::move(output));
+    }
+    return outputs;
+  }
+};
+
+Likeness::Likeness(const Schema& op, const OpInfo& model, const Schema& model_schema) {
+  auto match = std::make_shared<Match>(Match{.op = op,
+                                             .model_schema = model_schema,
+                                             .model = model,
+                                             .targets = output_parameters(op, model_schema)});
+  for (const std::string& target : match->targets) match->model_schema.parameters.push_back(*op.find(target));
+  match->pair_parameters();
+  const Parameter& first = model_schema.parameters.at(0);
+  if (!match->targets.empty()) {
+    match->model.out = {model.name, match->targets};
+    match->model = out_form(match->model);
+  } else if (match->mine.contains(first.name) && !first.written &&
+             op.find(match->mine[first.name])->written &&
+             (op.returns.empty() || op.returns[0] == match->mine[first.name])) {
+    match->model.in_place = model.name;
+    match->model = in_place_form(match->model, first.name);
+    match->targets = {match->mine[first.name]};
+  }
+  if (op.returns.empty() && match->targets.empty()) {
+    if (!first.written || !match->mine.contains(first.name)) {
+      throw InputError(text("--like {}: {} returns nothing, and its schema marks no argument as its output",
+                            model.name, op.name));
+    }
+    match->targets = {match->mine[first.name]};
+  }
+  match_ = match;
+
+  const OpInfo& form = match->model;
+  info_ = {.name = op.name,
+           .dtypes = form.dtypes,
+           .accuracy = form.accuracy,
+           .nondeterministic = form.nondeterministic};
+  info_.reference = [match](const Args& args) {
+    return match->my_outputs(match->model.reference(match->to_theirs(args)));
+  };
+  info_.is_view = form.is_view && std::ranges::any_of(op.parameters, &Parameter::may_alias);
+  if (form.is_view && !info_.is_view) {
+    info_.layout = layout::open("the op copies where its model makes a view");
+  } else if (form.layout) {
+    info_.layout = [match](const LayoutQuestion& question) {
+      return match->model.layout(
+          {match->to_theirs(question.args), question.output, question.sizes, question.device});
+    };
+  }
+  if (form.accuracy.exact)
+    info_.accuracy.exact = [match](const Args& args) {
+      return match->model.accuracy.exact(match->to_theirs(args));
+    };
+  if (form.accuracy.reduces) {
+    info_.accuracy.reduces = [match](const Args& args) {
+      return match->model.accuracy.reduces(match->to_theirs(args));
+    };
+  }
+  if (form.accuracy.choice.settle) {
+    info_.accuracy.choice.settle = [match](const Args& args, const std::vector<Array>& got, Outputs& want) {
+      // The model's rule reads all its results, so the reference stands in for those that the op does not
+      // give.
+      const Args theirs = match->to_theirs(args);
+      Outputs all = match->model.reference(theirs);
+      std::vector<Array> padded = got;
+      for (std::size_t i = got.size(); i < all.size(); ++i) padded.push_back(all[i].value);
+      match->model.accuracy.choice.settle(theirs, padded, all);
+      want = match->my_outputs(std::move(all));
+    };
+  }
+  for (const std::string& written : form.writes) {
+    if (match->mine.contains(written)) info_.writes.push_back(match->mine[written]);
+  }
+}
+
+std::vector<Case> Likeness::cases(const SampleRequest& request, int64_t& dropped) const {
+  std::vector<Case> cases;
+  for (Case& call : make_cases(match_->model, request)) {
+    // ATen's `out=` forms promise these. An op that merely takes a buffer does not.
+    const bool needs_out_form = call.sample.ends_with(":resized") || call.sample.ends_with(":is_self") ||
+                                call.sample.ends_with("_shares_memory");
+    try {
+      if (needs_out_form && !match_->targets.empty()) throw InputError("the op is no ATen form");
+      call.args = match_->to_mine(call.args);
+    } catch (const InputError&) {
+      ++dropped;
+      continue;
+    }
+    if (call.repeat) {
+      for (std::string& name : call.repeat->args) name = match_->my_name(name);
+    }
+    call.like = std::exchange(call.op, match_->op.name);
+    cases.push_back(std::move(call));
+  }
+  return cases;
+}
+
+}  // namespace crossref

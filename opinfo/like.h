@@ -1,0 +1,34 @@
+// --like: lends a registry op's samples, reference and layout rule to an op with a similar schema.
+//
+// Parameters match by name, and the rest in order, each with the next one of a fitting type. The op may also
+// write its result into its input, or into tensors that it takes for the purpose.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "opinfo/op_info.h"
+#include "opinfo/schema.h"
+
+namespace crossref {
+
+class Likeness {
+ public:
+  /// Throws InputError if `op` has a parameter that no sample can fill.
+  Likeness(const Schema& op, const OpInfo& model, const Schema& model_schema);
+
+  /// A record whose reference, layout rule and accuracy take the op's own arguments. It has no samples.
+  [[nodiscard]] const OpInfo& info() const { return info_; }
+
+  /// The model's cases as calls of the op. Those that it cannot express are counted in `dropped`.
+  [[nodiscard]] std::vector<Case> cases(const SampleRequest& request, int64_t& dropped) const;
+
+ private:
+  struct Match;
+  std::shared_ptr<const Match> match_;
+  OpInfo info_;
+};
+
+}  // namespace crossref

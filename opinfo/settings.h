@@ -1,0 +1,21 @@
+// The settings that change results. Each is pinned to a default, whatever the environment says, and recorded.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "opinfo/case.h"
+
+namespace crossref {
+
+/// Every setting, at its default.
+const Settings& default_settings();
+
+/// Stores the value in its plain spelling: "true", "false" or a number. Throws InputError, which names
+/// `place`.
+void set_setting(Settings& settings, std::string_view name, std::string_view value, const std::string& place);
+
+/// The value in `changed`, or else the default.
+const std::string& setting(const Settings& changed, const std::string& name);
+
+}  // namespace crossref

@@ -1,0 +1,13 @@
+# The shipped tables are built in, so that the program needs no file beside it.
+file(GLOB tables CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/ci/expectations/*.json")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tables})
+set(embedded "")
+foreach(table IN LISTS tables)
+  file(READ "${table}" content)
+  cmake_path(RELATIVE_PATH table BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  string(APPEND embedded "{\"${table}\", R\"crossref(${content})crossref\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT shipped_tables.inc CONTENT "@embedded@" @ONLY)
+
+crossref_part(reports GLOB *.cpp USES nlohmann_json::nlohmann_json)
+target_include_directories(crossref-reports PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

@@ -1,0 +1,53 @@
+#include "reports/report.h"
+
+#include <numeric>
+#include <set>
+
+#include "reference/text.h"
+
+namespace crossref {
+
+int64_t Counts::total() const { return std::accumulate(by_status.begin(), by_status.end(), int64_t{0}); }
+
+Status Counts::worst() const {
+  std::size_t status = by_status.size() - 1;
+  while (status > 0 && by_status[status] == 0) --status;
+  return static_cast<Status>(status);
+}
+
+std::string OpSummary::reference() const {
+  std::set<std::string> used;
+  for (const Result* result : results) {
+    if (!result->reference.empty() && result->reference != "none") used.insert(result->reference);
+  }
+  return used.empty() ? "none" : join({used.begin(), used.end()}, "+");
+}
+
+std::vector<OpSummary> summarize(const Report& report) {
+  std::vector<OpSummary> summaries;
+  std::map<std::pair<std::string_view, std::string_view>, std::size_t> positions;
+  for (const OpRun& run : report.ops) {
+    positions[{run.op, run.backend}] = summaries.size();
+    summaries.push_back({.run = &run});
+  }
+  for (const Result& result : report.results) {
+    OpSummary& summary = summaries[positions.at({result.op, result.backend})];
+    summary.results.push_back(&result);
+    summary.counts.add(result.status);
+  }
+  return summaries;
+}
+
+Counts count(const Report& report) {
+  Counts counts;
+  for (const Result& result : report.results) counts.add(result.status);
+  return counts;
+}
+
+int exit_status(const Report& report) {
+  const Status worst = count(report).worst();
+  if (worst == Status::skip) return 2;
+  return worst >= Status::xpass ? 1 : 0;
+}
+
+}  // namespace crossref

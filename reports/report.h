@@ -1,0 +1,90 @@
+// What happened in a run. One record feeds every format.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "reports/findings.h"
+
+namespace crossref {
+
+/// From the best to the worst.
+enum class Status : uint8_t { skip, pass, xfail, xpass, fail };
+
+inline constexpr std::array<std::string_view, 5> status_names = {"skip", "pass", "xfail", "xpass", "fail"};
+constexpr std::string_view name(Status status) { return status_names[static_cast<std::size_t>(status)]; }
+
+/// One case on one backend.
+struct Result {
+  std::string op;
+  std::string backend;
+  std::string dtype;
+  std::string sample;
+  Findings findings;
+  std::string unchecked;        ///< Why neither its values nor its error were checked. Empty if they were.
+  bool ran = true;              ///< False if the case was not even tried.
+  std::string reference;        ///< "eigen", "aten_float64" or "none".
+  std::string refusal;          ///< The kernel's own message, if it raised on valid input.
+  std::optional<double> rmse;   ///< The plain RMSE against the reference, of the first floating output.
+  std::optional<double> noise;  ///< The worst element's error, in noise units.
+  double seconds = 0;
+  std::string case_json;        ///< The case, if a check failed.
+  std::string replay;           ///< The command that runs it again.
+
+  // apply_tables() sets these, and each failure's excuse.
+  Status status = Status::skip;
+  std::string note;             ///< For an xpass, the entry to delete. For a skip, its reason.
+};
+
+/// One op on one backend, and how much of it was run.
+struct OpRun {
+  std::string op;
+  std::string backend;
+  std::string like;
+  bool all_samples = false;                 ///< In the dtypes that ran.
+  std::vector<std::string> dtypes_left_out;
+  int64_t dropped = 0;                      ///< Samples of `like` that the op cannot express.
+};
+
+using Env = std::map<std::string, std::string>;
+
+struct Report {
+  Env env;                              ///< Versions, instruction sets and settings.
+  std::map<std::string, Env> backends;  ///< The fields of each backend that ran.
+  uint64_t seed = 0;
+  std::vector<OpRun> ops;
+  std::vector<Result> results;
+};
+
+struct Counts {
+  std::array<int64_t, status_names.size()> by_status{};
+
+  [[nodiscard]] int64_t operator[](Status status) const { return by_status[static_cast<std::size_t>(status)]; }
+  void add(Status status) { ++by_status[static_cast<std::size_t>(status)]; }
+  [[nodiscard]] int64_t total() const;
+  [[nodiscard]] Status worst() const;
+};
+
+/// An op's results on one backend. It points into the report.
+struct OpSummary {
+  const OpRun* run = nullptr;
+  std::vector<const Result*> results;
+  Counts counts;
+
+  /// The references that its cases used.
+  [[nodiscard]] std::string reference() const;
+};
+
+/// One for each of `report.ops`, in that order.
+std::vector<OpSummary> summarize(const Report& report);
+
+Counts count(const Report& report);
+
+/// 0 if all is as expected, 1 for a failure or an unexpected success, and 2 if nothing was checked.
+int exit_status(const Report& report);
+
+}  // namespace crossref

@@ -1,0 +1,104 @@
+#include "reports/table.h"
+
+#include <algorithm>
+
+#include "reference/text.h"
+
+namespace crossref {
+namespace {
+
+std::string reason_with_link(const Entry& entry) {
+  return entry.link.empty() ? entry.reason : text("{} ({})", entry.reason, entry.link);
+}
+
+bool excuses(const Entry& entry, const Failure& failure) {
+  if (failure.check != entry.check) return false;
+  if (entry.message && !entry.message->found_in(failure.message)) return false;
+  return !entry.max_error || (failure.error && *failure.error <= *entry.max_error);
+}
+
+/// Whether every case that the entry selects was tried.
+bool all_ran(const Entry& entry, const OpRun& run, const std::vector<Result*>& selected, uint64_t seed) {
+  // A shipped entry describes the default cases. Under another seed its fault may just not show.
+  if (!run.all_samples || (entry.shipped && seed != 0)) return false;
+  const auto is_selected = [&](const std::string& dtype) { return entry.dtypes.empty() || std::ranges::count(entry.dtypes, dtype) > 0; };
+  return std::ranges::none_of(run.dtypes_left_out, is_selected) && std::ranges::all_of(selected, &Result::ran);
+}
+
+void apply_entry(const Entry& entry, const OpRun& run, const std::vector<Result*>& results, uint64_t seed) {
+  std::vector<Result*> selected;
+  std::ranges::copy_if(results, std::back_inserter(selected), [&](const Result* r) { return entry.selects(r->dtype, r->sample); });
+  bool failed = false;
+  for (Result* result : selected) {
+    failed = failed || result->findings.failed(entry.check);
+    for (Failure& failure : result->findings.failures) {
+      if (excuses(entry, failure)) {
+        failure.excuse = reason_with_link(entry);
+      } else if (failure.check == entry.check && entry.max_error && failure.error > entry.max_error) {
+        result->note = text("{} expects an error of at most {:g} noise units, and this one has grown past that", entry.place, *entry.max_error);
+      }
+    }
+  }
+  if (failed || entry.flaky || entry.skip || !all_ran(entry, run, selected, seed)) return;
+  for (Result* result : selected) {
+    if (!result->findings.passed(entry.check)) continue;
+    result->status = Status::xpass;
+    const std::string note = text("unexpected success: {} expects the {} check of {} to fail on {}, because \"{}\", but it "
+        "fails on no case that the entry selects. Delete the entry, or limit it with \"env\" to where the fault still is.",
+        entry.place, name(entry.check), entry.op, entry.backend, reason_with_link(entry));
+    result->note += result->note.empty() ? note : "\n" + note;
+  }
+}
+
+void set_status(Result& result) {
+  const std::vector<Failure>& failures = result.findings.failures;
+  if (std::ranges::any_of(failures, [](const Failure& failure) { return failure.excuse.empty(); })) {
+    result.status = Status::fail;
+  } else if (result.status == Status::xpass) {
+    return;
+  } else if (!failures.empty()) {
+    result.status = Status::xfail;
+    result.note.clear();
+  } else if (result.unchecked.empty()) {
+    result.status = Status::pass;
+  } else {
+    result.note = result.unchecked;
+  }
+}
+
+}  // namespace
+
+bool Entry::applies(const Env& fields) const {
+  return std::ranges::all_of(env, [&](const auto& limit) {
+    const auto field = fields.find(limit.first);
+    return field != fields.end() &&
+           std::ranges::any_of(limit.second, [&](const std::string& condition) { return meets(condition, field->second, place); });
+  });
+}
+
+bool Entry::selects(std::string_view dtype, std::string_view sample) const {
+  return (dtypes.empty() || std::ranges::count(dtypes, dtype) > 0) &&
+         (samples.empty() || std::ranges::any_of(samples, [&](const std::string& glob) { return glob_matches(glob, sample); }));
+}
+
+void apply_tables(const std::vector<Entry>& entries, Report& report) {
+  std::map<std::pair<std::string_view, std::string_view>, std::vector<Result*>> by_op;
+  for (Result& result : report.results) {
+    result.status = Status::skip;
+    result.note.clear();
+    for (Failure& failure : result.findings.failures) failure.excuse.clear();
+    by_op[{result.op, result.backend}].push_back(&result);
+  }
+  for (const OpRun& run : report.ops) {
+    Env fields = report.backends[run.backend];
+    fields.insert(report.env.begin(), report.env.end());
+    for (const Entry& entry : entries) {
+      if (entry.op == run.op && entry.backend == run.backend && entry.applies(fields)) {
+        apply_entry(entry, run, by_op[{run.op, run.backend}], report.seed);
+      }
+    }
+  }
+  for (Result& result : report.results) set_status(result);
+}
+
+}  // namespace crossref
