@@ -24,9 +24,13 @@ namespace fs = std::filesystem;
 }
 
 /// Named for its content, so that runs which share a folder never replace each other's cases.
-fs::path save(const fs::path& folder, std::string stem, std::string_view extension, const std::string& content) {
+fs::path save(const fs::path& folder, std::string stem, std::string_view extension,
+              const std::string& content) {
   if (const std::size_t colons = stem.find("::"); colons != std::string::npos) stem.replace(colons, 2, ".");
-  std::ranges::replace_if(stem, [](char letter) { return letter != '.' && std::isalnum(static_cast<unsigned char>(letter)) == 0; }, '_');
+  std::ranges::replace_if(
+      stem,
+      [](char letter) { return letter != '.' && std::isalnum(static_cast<unsigned char>(letter)) == 0; },
+      '_');
   fs::path path = folder / text("{}-{:012x}{}", stem.substr(0, 100), hash_name(0, content) >> 16, extension);
   write_file(path, [&](std::ostream& out) { out << content; });
   return path;
@@ -40,7 +44,8 @@ void require_writable(const fs::path& path) {
   const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
   fs::create_directories(folder, error);
   if (error) cannot_write(path, error.message());
-  if (access((fs::exists(path, error) ? path : folder).c_str(), W_OK) != 0) cannot_write(path, std::strerror(errno));
+  if (access((fs::exists(path, error) ? path : folder).c_str(), W_OK) != 0)
+    cannot_write(path, std::strerror(errno));
 }
 
 void write_file(const fs::path& path, const std::function<void(std::ostream&)>& write) {

@@ -10,8 +10,8 @@
 
 namespace crossref {
 
-/// Makes the file's folder, and throws InputError if the file could not be written there. Call it before a run,
-/// so that no run is lost to a bad path.
+/// Makes the file's folder, and throws InputError if the file could not be written there. Call it before a
+/// run, so that no run is lost to a bad path.
 void require_writable(const std::filesystem::path& path);
 
 /// A half-written file never replaces a good one. Throws InputError.
@@ -23,8 +23,8 @@ struct ReplayCommand {
   std::string flags;
 };
 
-/// Writes each failing case into `folder`, and sets its result's `replay`. If there are several, it writes them
-/// all to one more file, and returns the command for that.
+/// Writes each failing case into `folder`, and sets its result's `replay`. If there are several, it writes
+/// them all to one more file, and returns the command for that.
 std::string save_failures(Report& report, const std::filesystem::path& folder, const ReplayCommand& command);
 
 }  // namespace crossref

@@ -17,8 +17,11 @@ void Findings::fail(Check check, std::string message, std::optional<double> erro
   passes.reset(static_cast<std::size_t>(check));
   std::erase_if(skips, [&](const SkippedCheck& skip) { return skip.check == check; });
   // A case's second run finds what its first did.
-  const auto same = [&](const Failure& failure) { return failure.check == check && failure.message == message; };
-  if (std::ranges::none_of(failures, same)) failures.push_back({.check = check, .message = std::move(message), .error = error});
+  const auto same = [&](const Failure& failure) {
+    return failure.check == check && failure.message == message;
+  };
+  if (std::ranges::none_of(failures, same))
+    failures.push_back({.check = check, .message = std::move(message), .error = error});
 }
 
 void Findings::skip(Check check, std::string reason) {

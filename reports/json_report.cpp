@@ -21,8 +21,11 @@ Json counts_json(const Counts& counts) {
 
 Json op_json(const OpSummary& summary) {
   const OpRun& run = *summary.run;
-  Json json = {{"op", run.op}, {"backend", run.backend}, {"status", name(summary.counts.worst())},
-               {"summary", counts_json(summary.counts)}, {"reference", summary.reference()}};
+  Json json = {{"op", run.op},
+               {"backend", run.backend},
+               {"status", name(summary.counts.worst())},
+               {"summary", counts_json(summary.counts)},
+               {"reference", summary.reference()}};
   if (!run.like.empty()) {
     json["like"] = run.like;
     json["dropped"] = run.dropped;
@@ -40,8 +43,9 @@ Enum from_name(const std::array<std::string_view, size>& names, const std::strin
 }  // namespace
 
 std::string write_result(const Result& result) {
-  Json json = {{"op", result.op}, {"backend", result.backend}, {"dtype", result.dtype}, {"sample", result.sample},
-               {"status", name(result.status)}, {"failures", Json::array()}, {"passed", Json::array()}};
+  Json json = {{"op", result.op},         {"backend", result.backend},     {"dtype", result.dtype},
+               {"sample", result.sample}, {"status", name(result.status)}, {"failures", Json::array()},
+               {"passed", Json::array()}};
   for (const Failure& failure : result.findings.failures) {
     Json entry = {{"check", name(failure.check)}, {"message", failure.message}};
     if (failure.error) entry["error"] = finite(*failure.error);
@@ -52,10 +56,14 @@ std::string write_result(const Result& result) {
   for (std::size_t check = 0; check < check_names.size(); ++check) {
     if (result.findings.passes[check]) passed.push_back(check_names[check]);
   }
-  for (const SkippedCheck& skip : result.findings.skips) json["skipped"][std::string(name(skip.check))] = skip.reason;
+  for (const SkippedCheck& skip : result.findings.skips)
+    json["skipped"][std::string(name(skip.check))] = skip.reason;
   if (!result.ran) json["ran"] = false;
-  for (const auto& [key, words] : {std::pair{"unchecked", &result.unchecked}, {"message", &result.note}, {"reference", &result.reference},
-                                   {"refusal", &result.refusal}, {"replay", &result.replay}}) {
+  for (const auto& [key, words] : {std::pair{"unchecked", &result.unchecked},
+                                   {"message", &result.note},
+                                   {"reference", &result.reference},
+                                   {"refusal", &result.refusal},
+                                   {"replay", &result.replay}}) {
     if (!words->empty()) json[key] = *words;
   }
   if (result.rmse) json["rmse"] = finite(*result.rmse);
@@ -71,19 +79,31 @@ Result parse_result(std::string_view row) {
   const auto number = [](const Json& object, const char* key) {
     return object.contains(key) ? std::optional(object[key].get<double>()) : std::nullopt;
   };
-  Result result{.op = json.at("op"), .backend = json.at("backend"), .dtype = json.at("dtype"), .sample = json.at("sample"),
-                .unchecked = json.value("unchecked", ""), .ran = json.value("ran", true), .reference = json.value("reference", ""),
-                .refusal = json.value("refusal", ""), .rmse = number(json, "rmse"), .noise = number(json, "noise"),
-                .seconds = json.at("seconds"), .case_json = json.contains("case") ? dump(json["case"]) : "",
-                .replay = json.value("replay", ""), .status = from_name<Status>(status_names, json.at("status")),
+  Result result{.op = json.at("op"),
+                .backend = json.at("backend"),
+                .dtype = json.at("dtype"),
+                .sample = json.at("sample"),
+                .unchecked = json.value("unchecked", ""),
+                .ran = json.value("ran", true),
+                .reference = json.value("reference", ""),
+                .refusal = json.value("refusal", ""),
+                .rmse = number(json, "rmse"),
+                .noise = number(json, "noise"),
+                .seconds = json.at("seconds"),
+                .case_json = json.contains("case") ? dump(json["case"]) : "",
+                .replay = json.value("replay", ""),
+                .status = from_name<Status>(status_names, json.at("status")),
                 .note = json.value("message", "")};
   for (const Json& failure : json.at("failures")) {
-    result.findings.failures.push_back({.check = from_name<Check>(check_names, failure.at("check")), .message = failure.at("message"),
-                                        .error = number(failure, "error"), .excuse = failure.value("expected", "")});
+    result.findings.failures.push_back({.check = from_name<Check>(check_names, failure.at("check")),
+                                        .message = failure.at("message"),
+                                        .error = number(failure, "error"),
+                                        .excuse = failure.value("expected", "")});
   }
   for (const Json& check : json.at("passed")) result.findings.pass(from_name<Check>(check_names, check));
   if (json.contains("skipped")) {
-    for (const auto& skip : json["skipped"].items()) result.findings.skip(from_name<Check>(check_names, skip.key()), skip.value());
+    for (const auto& skip : json["skipped"].items())
+      result.findings.skip(from_name<Check>(check_names, skip.key()), skip.value());
   }
   return result;
 }
@@ -94,7 +114,8 @@ void write_json(const Report& report, std::ostream& out) {
   out << "{\"format\": " << report_format << ",\n\"env\": " << dump(env) << ",\n\"seed\": " << report.seed
       << ",\n\"summary\": " << dump(counts_json(count(report))) << ",\n\"ops\": [";
   const char* separator = "\n";
-  for (const OpSummary& summary : summarize(report)) out << std::exchange(separator, ",\n") << dump(op_json(summary));
+  for (const OpSummary& summary : summarize(report))
+    out << std::exchange(separator, ",\n") << dump(op_json(summary));
   out << "],\n\"results\": [";
   separator = "\n";
   for (const Result& result : report.results) out << std::exchange(separator, ",\n") << write_result(result);

@@ -1,5 +1,5 @@
-// JUnit XML: a suite for each op and backend, and a test for each case. As in pytest, an expected failure is a
-// skipped test, and an unexpected success a failed one.
+// JUnit XML: a suite for each op and backend, and a test for each case. As in pytest, an expected failure is
+// a skipped test, and an unexpected success a failed one.
 #include <algorithm>
 
 #include "reference/text.h"
@@ -20,7 +20,8 @@ std::size_t character_length(std::string_view rest) {
     code = code << 6 | (next & 0x3f);
   }
   const uint32_t least = length == 4 ? 0x10000 : length == 3 ? 0x800 : 0x80;
-  const bool forbidden = (code >= 0xd800 && code < 0xe000) || code == 0xfffe || code == 0xffff || code > 0x10ffff;
+  const bool forbidden =
+      (code >= 0xd800 && code < 0xe000) || code == 0xfffe || code == 0xffff || code > 0x10ffff;
   return code < least || forbidden ? 0 : length;
 }
 
@@ -46,11 +47,16 @@ std::string totals(const Counts& counts) {
 std::string outcome(const Result& result) {
   const std::vector<Failure>& failures = result.findings.failures;
   switch (result.status) {
-    case Status::pass: return "";
-    case Status::skip: return text(R"(<skipped message="{}"/>)", escaped(result.note));
-    case Status::xfail: return text(R"(<skipped type="xfail" message="expected failure: {}"/>)", escaped(failures[0].excuse));
-    case Status::xpass: return text(R"(<failure type="xpass" message="{0}">{0}</failure>)", escaped(result.note));
-    case Status::fail: break;
+    case Status::pass:
+      return "";
+    case Status::skip:
+      return text(R"(<skipped message="{}"/>)", escaped(result.note));
+    case Status::xfail:
+      return text(R"(<skipped type="xfail" message="expected failure: {}"/>)", escaped(failures[0].excuse));
+    case Status::xpass:
+      return text(R"(<failure type="xpass" message="{0}">{0}</failure>)", escaped(result.note));
+    case Status::fail:
+      break;
   }
   const Failure& first = *std::ranges::find(failures, "", &Failure::excuse);
   return text(R"(<failure type="{}" message="{}">{}</failure>)", name(first.check),
@@ -60,7 +66,8 @@ std::string outcome(const Result& result) {
 }  // namespace
 
 void write_junit(const Report& report, std::ostream& out) {
-  out << text("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"crossref\" {}>\n", totals(count(report)));
+  out << text("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"crossref\" {}>\n",
+              totals(count(report)));
   for (const OpSummary& summary : summarize(report)) {
     const std::string suite = escaped(text("{}/{}", summary.run->op, summary.run->backend));
     double seconds = 0;

@@ -83,7 +83,8 @@ struct Regex::Compiled {
 Regex::Regex(const std::string& pattern, const std::string& place) {
   // std::regex recurses on both the pattern and the text, so both are bounded.
   constexpr std::size_t longest = 1000;
-  if (pattern.size() > longest) throw InputError(text("{}: a regular expression may have {} characters at most", place, longest));
+  if (pattern.size() > longest)
+    throw InputError(text("{}: a regular expression may have {} characters at most", place, longest));
   try {
     compiled_ = std::make_shared<Compiled>(Compiled{std::regex(pattern)});
   } catch (const std::regex_error& error) {

@@ -32,12 +32,12 @@ struct Result {
   std::optional<double> rmse;   ///< The plain RMSE against the reference, of the first floating output.
   std::optional<double> noise;  ///< The worst element's error, in noise units.
   double seconds = 0;
-  std::string case_json;        ///< The case, if a check failed.
-  std::string replay;           ///< The command that runs it again.
+  std::string case_json;  ///< The case, if a check failed.
+  std::string replay;     ///< The command that runs it again.
 
   // apply_tables() sets these, and each failure's excuse.
   Status status = Status::skip;
-  std::string note;             ///< For an xpass, the entry to delete. For a skip, its reason.
+  std::string note;  ///< For an xpass, the entry to delete. For a skip, its reason.
 };
 
 /// One op on one backend, and how much of it was run.
@@ -45,9 +45,9 @@ struct OpRun {
   std::string op;
   std::string backend;
   std::string like;
-  bool all_samples = false;                 ///< In the dtypes that ran.
+  bool all_samples = false;  ///< In the dtypes that ran.
   std::vector<std::string> dtypes_left_out;
-  int64_t dropped = 0;                      ///< Samples of `like` that the op cannot express.
+  int64_t dropped = 0;  ///< Samples of `like` that the op cannot express.
 };
 
 using Env = std::map<std::string, std::string>;
@@ -63,7 +63,9 @@ struct Report {
 struct Counts {
   std::array<int64_t, status_names.size()> by_status{};
 
-  [[nodiscard]] int64_t operator[](Status status) const { return by_status[static_cast<std::size_t>(status)]; }
+  [[nodiscard]] int64_t operator[](Status status) const {
+    return by_status[static_cast<std::size_t>(status)];
+  }
   void add(Status status) { ++by_status[static_cast<std::size_t>(status)]; }
   [[nodiscard]] int64_t total() const;
   [[nodiscard]] Status worst() const;

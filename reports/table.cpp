@@ -21,13 +21,17 @@ bool excuses(const Entry& entry, const Failure& failure) {
 bool all_ran(const Entry& entry, const OpRun& run, const std::vector<Result*>& selected, uint64_t seed) {
   // A shipped entry describes the default cases. Under another seed its fault may just not show.
   if (!run.all_samples || (entry.shipped && seed != 0)) return false;
-  const auto is_selected = [&](const std::string& dtype) { return entry.dtypes.empty() || std::ranges::count(entry.dtypes, dtype) > 0; };
-  return std::ranges::none_of(run.dtypes_left_out, is_selected) && std::ranges::all_of(selected, &Result::ran);
+  const auto is_selected = [&](const std::string& dtype) {
+    return entry.dtypes.empty() || std::ranges::count(entry.dtypes, dtype) > 0;
+  };
+  return std::ranges::none_of(run.dtypes_left_out, is_selected) &&
+         std::ranges::all_of(selected, &Result::ran);
 }
 
 void apply_entry(const Entry& entry, const OpRun& run, const std::vector<Result*>& results, uint64_t seed) {
   std::vector<Result*> selected;
-  std::ranges::copy_if(results, std::back_inserter(selected), [&](const Result* r) { return entry.selects(r->dtype, r->sample); });
+  std::ranges::copy_if(results, std::back_inserter(selected),
+                       [&](const Result* r) { return entry.selects(r->dtype, r->sample); });
   bool failed = false;
   for (Result* result : selected) {
     failed = failed || result->findings.failed(entry.check);
@@ -35,7 +39,9 @@ void apply_entry(const Entry& entry, const OpRun& run, const std::vector<Result*
       if (excuses(entry, failure)) {
         failure.excuse = reason_with_link(entry);
       } else if (failure.check == entry.check && entry.max_error && failure.error > entry.max_error) {
-        result->note = text("{} expects an error of at most {:g} noise units, and this one has grown past that", entry.place, *entry.max_error);
+        result->note =
+            text("{} expects an error of at most {:g} noise units, and this one has grown past that",
+                 entry.place, *entry.max_error);
       }
     }
   }
@@ -43,8 +49,10 @@ void apply_entry(const Entry& entry, const OpRun& run, const std::vector<Result*
   for (Result* result : selected) {
     if (!result->findings.passed(entry.check)) continue;
     result->status = Status::xpass;
-    const std::string note = text("unexpected success: {} expects the {} check of {} to fail on {}, because \"{}\", but it "
-        "fails on no case that the entry selects. Delete the entry, or limit it with \"env\" to where the fault still is.",
+    const std::string note = text(
+        "unexpected success: {} expects the {} check of {} to fail on {}, because \"{}\", but it "
+        "fails on no case that the entry selects. Delete the entry, or limit it with \"env\" to where the "
+        "fault still is.",
         entry.place, name(entry.check), entry.op, entry.backend, reason_with_link(entry));
     result->note += result->note.empty() ? note : "\n" + note;
   }
@@ -71,14 +79,16 @@ void set_status(Result& result) {
 bool Entry::applies(const Env& fields) const {
   return std::ranges::all_of(env, [&](const auto& limit) {
     const auto field = fields.find(limit.first);
-    return field != fields.end() &&
-           std::ranges::any_of(limit.second, [&](const std::string& condition) { return meets(condition, field->second, place); });
+    return field != fields.end() && std::ranges::any_of(limit.second, [&](const std::string& condition) {
+             return meets(condition, field->second, place);
+           });
   });
 }
 
 bool Entry::selects(std::string_view dtype, std::string_view sample) const {
   return (dtypes.empty() || std::ranges::count(dtypes, dtype) > 0) &&
-         (samples.empty() || std::ranges::any_of(samples, [&](const std::string& glob) { return glob_matches(glob, sample); }));
+         (samples.empty() ||
+          std::ranges::any_of(samples, [&](const std::string& glob) { return glob_matches(glob, sample); }));
 }
 
 void apply_tables(const std::vector<Entry>& entries, Report& report) {

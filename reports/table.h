@@ -20,15 +20,15 @@ struct Entry {
   Check check{};
   std::string reason;
   std::string link;
-  std::vector<std::string> dtypes;   ///< Empty selects all.
-  std::vector<std::string> samples;  ///< Globs. Empty selects all.
+  std::vector<std::string> dtypes;                      ///< Empty selects all.
+  std::vector<std::string> samples;                     ///< Globs. Empty selects all.
   std::map<std::string, std::vector<std::string>> env;  ///< Each field must meet one of its conditions.
   std::optional<Regex> message;
   std::optional<double> max_error;
   bool flaky = false;
   bool skip = false;
   bool shipped = false;
-  std::string place;                 ///< "cuda.json: expect[3]"
+  std::string place;  ///< "cuda.json: expect[3]"
 
   [[nodiscard]] bool applies(const Env& fields) const;
   [[nodiscard]] bool selects(std::string_view dtype, std::string_view sample) const;
@@ -41,7 +41,8 @@ std::vector<Entry> read_table(const std::filesystem::path& path);
 /// The entries of ci/expectations, which are built in.
 std::vector<Entry> shipped_entries();
 
-/// Sets each result's status, note and excuses. It is a pure function of the results, so it can be done again.
+/// Sets each result's status, note and excuses. It is a pure function of the results, so it can be done
+/// again.
 void apply_tables(const std::vector<Entry>& entries, Report& report);
 
 }  // namespace crossref

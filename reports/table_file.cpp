@@ -25,10 +25,12 @@ Entry read_entry(const Field& field, const std::string& backend) {
       {"op", "check", "reason", "link", "dtype", "sample", "env", "message", "max_error", "flaky", "skip"});
   Entry entry{.backend = backend,
               .op = canonical_op(filled_word(members.at("op"))),
-              .check = static_cast<Check>(members.at("check").one_of("check", {check_names.begin(), check_names.end()})),
+              .check = static_cast<Check>(
+                  members.at("check").one_of("check", {check_names.begin(), check_names.end()})),
               .reason = filled_word(members.at("reason")),
               .place = field.place()};
-  if (entry.op.find_first_of("*?") != std::string::npos) members.at("op").fail("an entry is for one op, so this cannot be a glob");
+  if (entry.op.find_first_of("*?") != std::string::npos)
+    members.at("op").fail("an entry is for one op, so this cannot be a glob");
   if (const auto link = members.find("link")) entry.link = link->word();
   if (const auto dtypes = members.find("dtype")) {
     for (const Field& dtype : at_least_one(*dtypes)) entry.dtypes.emplace_back(name(dtype.dtype()));
@@ -51,7 +53,8 @@ Entry read_entry(const Field& field, const std::string& backend) {
   if (const auto cap = members.find("max_error")) {
     entry.max_error = cap->number();
     if (*entry.max_error <= 0) cap->fail("the cap must be above 0");
-    if (entry.check != Check::rmse && entry.check != Check::element) cap->fail("only rmse and element measure an error");
+    if (entry.check != Check::rmse && entry.check != Check::element)
+      cap->fail("only rmse and element measure an error");
   }
   if (const auto flaky = members.find("flaky")) entry.flaky = flaky->flag();
   if (const auto skip = members.find("skip")) entry.skip = skip->flag();
@@ -71,7 +74,9 @@ std::vector<Entry> parse_table(std::string content, const std::string& name) {
   return entries;
 }
 
-std::vector<Entry> read_table(const std::filesystem::path& path) { return parse_table(read_file(path), path); }
+std::vector<Entry> read_table(const std::filesystem::path& path) {
+  return parse_table(read_file(path), path);
+}
 
 std::vector<Entry> shipped_entries() {
   const std::vector<std::pair<const char*, const char*>> tables = {

@@ -14,7 +14,10 @@ constexpr std::size_t shown_reasons = 8;
 
 /// A kernel's message must not move the cursor or change colours.
 std::string printable(std::string words) {
-  std::ranges::replace_if(words, [](char letter) { return letter != '\n' && std::iscntrl(static_cast<unsigned char>(letter)) != 0; }, ' ');
+  std::ranges::replace_if(
+      words,
+      [](char letter) { return letter != '\n' && std::iscntrl(static_cast<unsigned char>(letter)) != 0; },
+      ' ');
   return words;
 }
 
@@ -63,16 +66,19 @@ class Terminal {
     const OpRun& run = *summary.run;
     for (const auto& [checks, cases] : by_checks) {
       if (cases <= shown_for_each_check || style_.verbose) continue;
-      out_ << text("... and {} more of {} on {} fail {}; --verbose prints them\n\n", cases - shown_for_each_check, run.op, run.backend, checks);
+      out_ << text("... and {} more of {} on {} fail {}; --verbose prints them\n\n",
+                   cases - shown_for_each_check, run.op, run.backend, checks);
     }
     for (const auto& [pattern, results] : refusals) {
       for (std::size_t i = 0; i + 1 < results.size() && style_.verbose; ++i) print(*results[i + 1]);
-      print(*results[0], text("  {} this message. If the op is meant to refuse such input, add: --refuses {}\n",
-                              results.size() == 1 ? "1 case has" : text("{} cases have", results.size()), shell_word(pattern)));
+      print(*results[0],
+            text("  {} this message. If the op is meant to refuse such input, add: --refuses {}\n",
+                 results.size() == 1 ? "1 case has" : text("{} cases have", results.size()),
+                 shell_word(pattern)));
     }
     for (const auto& [note, cases] : unexpected_successes) {
-      out_ << text("{}  {}  {}  {} case{}\n  {}\n\n", painted(Status::xpass, 0), run.op, run.backend, cases, cases == 1 ? "" : "s",
-                   printable(indented(note, "  ")));
+      out_ << text("{}  {}  {}  {} case{}\n  {}\n\n", painted(Status::xpass, 0), run.op, run.backend, cases,
+                   cases == 1 ? "" : "s", printable(indented(note, "  ")));
     }
   }
 
@@ -84,7 +90,8 @@ class Terminal {
       backend_width = std::max(backend_width, summary.run->backend.size());
     }
     const auto row = [&](auto op, auto backend, auto status, auto... rest) {
-      out_ << text("{:{}}  {:{}}  {} {:>6} {:>5} {:>5} {:>5} {:>5}  {}\n", op, op_width, backend, backend_width, status, rest...);
+      out_ << text("{:{}}  {:{}}  {} {:>6} {:>5} {:>5} {:>5} {:>5}  {}\n", op, op_width, backend,
+                   backend_width, status, rest...);
     };
     row("op", "backend", "status", "pass", "fail", "xfail", "xpass", "skip", "reference");
     for (const OpSummary& summary : summaries) {
@@ -92,9 +99,10 @@ class Terminal {
       const Counts& counts = summary.counts;
       std::string reference = summary.reference();
       if (!run.like.empty()) reference += text(", like {}", run.like);
-      if (run.dropped > 0) reference += text(" ({} samples dropped: they need an argument that the op lacks)", run.dropped);
-      row(run.op, run.backend, painted(counts.worst(), 6), counts[Status::pass], counts[Status::fail], counts[Status::xfail],
-          counts[Status::xpass], counts[Status::skip], reference);
+      if (run.dropped > 0)
+        reference += text(" ({} samples dropped: they need an argument that the op lacks)", run.dropped);
+      row(run.op, run.backend, painted(counts.worst(), 6), counts[Status::pass], counts[Status::fail],
+          counts[Status::xfail], counts[Status::xpass], counts[Status::skip], reference);
     }
   }
 
@@ -105,16 +113,19 @@ class Terminal {
     const std::size_t shown = style_.verbose ? sorted.size() : std::min(sorted.size(), shown_reasons);
     out_ << '\n' << heading << '\n';
     for (std::size_t i = 0; i < shown; ++i) {
-      out_ << text("{:>7}  {}\n", sorted[i].second, printable(sorted[i].first.substr(0, sorted[i].first.find('\n'))));
+      out_ << text("{:>7}  {}\n", sorted[i].second,
+                   printable(sorted[i].first.substr(0, sorted[i].first.find('\n'))));
     }
-    if (shown < sorted.size()) out_ << text("         and {} more reasons; --verbose prints them\n", sorted.size() - shown);
+    if (shown < sorted.size())
+      out_ << text("         and {} more reasons; --verbose prints them\n", sorted.size() - shown);
   }
 
  private:
   static std::string failed_checks(const Result& result) {
     std::vector<std::string> names;
     for (const Failure& failure : result.findings.failures) {
-      if (failure.excuse.empty() && std::ranges::count(names, name(failure.check)) == 0) names.emplace_back(name(failure.check));
+      if (failure.excuse.empty() && std::ranges::count(names, name(failure.check)) == 0)
+        names.emplace_back(name(failure.check));
     }
     return join(names, ", ");
   }
@@ -130,7 +141,8 @@ class Terminal {
 
   void print(const Result& result, const std::string& advice = "") {
     out_ << painted(result.status, 0)
-         << printable(text("  {}  {}  {}  {}\n{}{}\n", result.op, result.backend, result.dtype, result.sample, describe_failures(result), advice));
+         << printable(text("  {}  {}  {}  {}\n{}{}\n", result.op, result.backend, result.dtype, result.sample,
+                           describe_failures(result), advice));
   }
 
   const TerminalStyle& style_;
@@ -162,15 +174,19 @@ void write_terminal(const Report& report, const TerminalStyle& style, std::ostre
     if (result.status == Status::skip) {
       ++skipped_cases[result.note];
     } else {
-      for (const SkippedCheck& skip : result.findings.skips) ++skipped_checks[text("{}: {}", name(skip.check), skip.reason)];
+      for (const SkippedCheck& skip : result.findings.skips)
+        ++skipped_checks[text("{}: {}", name(skip.check), skip.reason)];
     }
   }
   terminal.reasons("Skipped cases", skipped_cases);
   terminal.reasons("Checks that could not run on the other cases", skipped_checks);
 
   const Counts counts = count(report);
-  out << text("\n{} case{}: {} pass, {} fail, {} xfail (expected failures), {} xpass (unexpected successes), {} skip\n", counts.total(),
-              counts.total() == 1 ? "" : "s", counts[Status::pass], counts[Status::fail], counts[Status::xfail], counts[Status::xpass], counts[Status::skip]);
+  out << text(
+      "\n{} case{}: {} pass, {} fail, {} xfail (expected failures), {} xpass (unexpected successes), {} "
+      "skip\n",
+      counts.total(), counts.total() == 1 ? "" : "s", counts[Status::pass], counts[Status::fail],
+      counts[Status::xfail], counts[Status::xpass], counts[Status::skip]);
   if (!style.replay_all.empty()) out << text("To run every failure again: {}\n", printable(style.replay_all));
 }
 
