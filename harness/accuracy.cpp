@@ -26,7 +26,9 @@ class MeanSquare {
     ++count_;
   }
   [[nodiscard]] int64_t count() const { return count_; }
-  [[nodiscard]] double root() const { return count_ == 0 ? 0 : static_cast<double>(std::sqrt(sum_ / count_)); }
+  [[nodiscard]] double root() const {
+    return count_ == 0 ? 0 : static_cast<double>(std::sqrt(sum_ / count_));
+  }
 
  private:
   long double sum_ = 0;
@@ -36,14 +38,20 @@ class MeanSquare {
 class Comparer {
  public:
   Comparer(const Array& got, const Output& want, const Noise& noise, const std::string& label)
-      : got_(got), want_(want), noise_(noise), label_(label), dtype_(want.value.dtype), parts_(is_complex(dtype_) ? 2 : 1) {}
+      : got_(got),
+        want_(want),
+        noise_(noise),
+        label_(label),
+        dtype_(want.value.dtype),
+        parts_(is_complex(dtype_) ? 2 : 1) {}
 
   Comparison whole() {
     std::vector<int64_t> wrong;
     for (int64_t i = 0; i < std::ssize(got_.whole); ++i) {
       if (got_.whole[i] != want_.value.whole[i] && leeway(i) != Leeway::any) wrong.push_back(i);
     }
-    report(Check::element, wrong, "wrong", [&](int64_t i) { return text("got {}, want {}", got_.whole[i], want_.value.whole[i]); });
+    report(Check::element, wrong, "wrong",
+           [&](int64_t i) { return text("got {}, want {}", got_.whole[i], want_.value.whole[i]); });
     return std::move(result_);
   }
 
@@ -58,7 +66,9 @@ class Comparer {
       if (is_excused(i)) continue;
       const bool finite = std::isfinite(got) && std::isfinite(want);
       if (finite) errors.add(got - want_.value.real[i]);
-      if (identical(got, want) || (may_flush && got == 0 && std::abs(want) < std::numeric_limits<float>::min())) continue;
+      if (identical(got, want) ||
+          (may_flush && got == 0 && std::abs(want) < std::numeric_limits<float>::min()))
+        continue;
       (finite ? wrong : nonfinite).push_back(i);
     }
     result_.rmse = errors.root();
@@ -68,8 +78,11 @@ class Comparer {
       return std::abs(got_.real[i] - want) / (unit_roundoff(dtype_) * std::abs(want) + noise_floor(dtype_));
     };
     rank(wrong, units);
-    const auto describe = [&](int64_t i) { return text("got {}, want {}", shown(got_.real[i]), shown(round_to(dtype_, want_.value.real[i]))); };
-    report(Check::element, wrong, "wrong, and this result must be exact", describe, wrong.empty() ? 0 : units(wrong[0]));
+    const auto describe = [&](int64_t i) {
+      return text("got {}, want {}", shown(got_.real[i]), shown(round_to(dtype_, want_.value.real[i])));
+    };
+    report(Check::element, wrong, "wrong, and this result must be exact", describe,
+           wrong.empty() ? 0 : units(wrong[0]));
     report(Check::nonfinite, nonfinite, "wrong in being NaN or infinite, or in not being so", describe);
     return std::move(result_);
   }
@@ -79,7 +92,8 @@ class Comparer {
     const std::vector<double>& want = want_.value.real;
     const double u_out = unit_roundoff(dtype_);
     const double u_element = is_half(dtype_) ? u_out / 2 : u_out;
-    const double growth = 4 * accumulator_roundoff(dtype_) * std::sqrt(static_cast<double>(std::max<int64_t>(noise_.terms, 1)));
+    const double growth =
+        4 * accumulator_roundoff(dtype_) * std::sqrt(static_cast<double>(std::max<int64_t>(noise_.terms, 1)));
     const double floor = noise_floor(dtype_);
     const double largest = facts(dtype_).max;
 
@@ -113,7 +127,9 @@ class Comparer {
       }
     }
     const double median = noise_.pointwise ? 0 : median_of(units);
-    const auto error_in_units = [&](int64_t i) { return std::abs(got_.real[i] - want[i]) / (units[i] + median); };
+    const auto error_in_units = [&](int64_t i) {
+      return std::abs(got_.real[i] - want[i]) / (units[i] + median);
+    };
     std::vector<int64_t> wrong;
     double worst = 0;
     bool zeros_pass = true;
@@ -129,11 +145,15 @@ class Comparer {
     const bool has_rmse = errors.count() >= least_for_rmse;
     result_.rmse = errors.root();
     result_.worst = worst;
-    result_.swamped = has_signal && zeros_pass && (!has_rmse || signal.root() <= rmse_limit * all_units.root());
+    result_.swamped =
+        has_signal && zeros_pass && (!has_rmse || signal.root() <= rmse_limit * all_units.root());
 
     const auto describe = [&](int64_t i) {
-      const std::string values = text("got {}, want {}", shown(got_.real[i]), shown(units[i] == 0 ? round_to(dtype_, want[i]) : want[i]));
-      return units[i] == 0 ? values : text("{} ({:.3g} noise units, limit {})", values, error_in_units(i), element_limit);
+      const std::string values = text("got {}, want {}", shown(got_.real[i]),
+                                      shown(units[i] == 0 ? round_to(dtype_, want[i]) : want[i]));
+      return units[i] == 0
+                 ? values
+                 : text("{} ({:.3g} noise units, limit {})", values, error_in_units(i), element_limit);
     };
     rank(wrong, error_in_units);
     report(Check::element, wrong, "wrong", describe, worst);
@@ -144,7 +164,8 @@ class Comparer {
       result_.findings.pass(Check::rmse);
       return std::move(result_);
     }
-    std::string message = text("{}the RMSE is {:.3g} ({:.3g} noise units, limit {})", label_, errors.root(), overall, rmse_limit);
+    std::string message = text("{}the RMSE is {:.3g} ({:.3g} noise units, limit {})", label_, errors.root(),
+                               overall, rmse_limit);
     if (wrong.empty()) {
       std::vector<int64_t> all;
       for (int64_t i = 0; i < count; ++i) {
@@ -175,11 +196,14 @@ class Comparer {
 
   /// Brings the worst to the front.
   static void rank(std::vector<int64_t>& indices, const std::function<double(int64_t)>& error) {
-    std::ranges::partial_sort(indices, indices.begin() + std::min(worst_shown, indices.size()),
-                              [&](int64_t a, int64_t b) { return std::pair(-error(a), a) < std::pair(-error(b), b); });
+    std::ranges::partial_sort(
+        indices, indices.begin() + std::min(worst_shown, indices.size()),
+        [&](int64_t a, int64_t b) { return std::pair(-error(a), a) < std::pair(-error(b), b); });
   }
 
-  [[nodiscard]] Leeway leeway(int64_t i) const { return want_.leeway.empty() ? Leeway::none : want_.leeway[i / parts_]; }
+  [[nodiscard]] Leeway leeway(int64_t i) const {
+    return want_.leeway.empty() ? Leeway::none : want_.leeway[i / parts_];
+  }
 
   [[nodiscard]] bool is_excused(int64_t i) const {
     return leeway(i) == Leeway::any || (leeway(i) == Leeway::nonfinite && !std::isfinite(got_.real[i]));
@@ -200,7 +224,8 @@ class Comparer {
   [[nodiscard]] std::string worst_lines(const std::vector<int64_t>& indices, const Describe& describe) const {
     std::string lines;
     for (std::size_t i = 0; i < std::min(worst_shown, indices.size()); ++i) {
-      lines += text("\n{} {}: {}", i == 0 ? "worst" : " next", bracketed(coordinates(sizes(), indices[i])), describe(indices[i]));
+      lines += text("\n{} {}: {}", i == 0 ? "worst" : " next", bracketed(coordinates(sizes(), indices[i])),
+                    describe(indices[i]));
     }
     return lines;
   }
@@ -208,7 +233,9 @@ class Comparer {
   void report(Check check, const std::vector<int64_t>& wrong, std::string_view how, const Describe& describe,
               std::optional<double> error = std::nullopt) {
     if (wrong.empty()) return result_.findings.pass(check);
-    result_.findings.fail(check, text("{}{}: {}{}", label_, describe_places(sizes(), wrong), how, worst_lines(wrong, describe)), error);
+    result_.findings.fail(
+        check, text("{}{}: {}{}", label_, describe_places(sizes(), wrong), how, worst_lines(wrong, describe)),
+        error);
   }
 
   const Array& got_;
@@ -224,7 +251,9 @@ class Comparer {
 
 double unit_roundoff(DType dtype) { return std::ldexp(1, -std::min(facts(dtype).precision, 51)); }
 
-double accumulator_roundoff(DType dtype) { return std::min(unit_roundoff(dtype), unit_roundoff(DType::float32)); }
+double accumulator_roundoff(DType dtype) {
+  return std::min(unit_roundoff(dtype), unit_roundoff(DType::float32));
+}
 
 Comparison compare(const Array& got, const Output& want, const Noise& noise, const std::string& label) {
   Comparer comparer(got, want, noise, label);

@@ -30,7 +30,8 @@ struct Comparison {
   bool swamped = false;         ///< The noise is so large that zeros would pass in place of the reference.
 };
 
-/// Half the distance from 1 to the next number of the type. For float64 it is 2^-51, as the reference rounds too.
+/// Half the distance from 1 to the next number of the type. For float64 it is 2^-51, as the reference rounds
+/// too.
 double unit_roundoff(DType dtype);
 
 /// That of the type in which kernels accumulate: float32 for every narrower one.

@@ -15,7 +15,9 @@ class CpuBackend : public Backend {
   }
 
   [[nodiscard]] Program prepare(const Graph& graph) override {
-    return interpret(graph, [](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings&) { op.callBoxed(stack); });
+    return interpret(graph, [](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings&) {
+      op.callBoxed(stack);
+    });
   }
 };
 
@@ -30,9 +32,12 @@ std::map<std::string, BackendFactory>& factories() {
 
 }  // namespace
 
-void Backend::load(const std::string& name, const Sources& /*sources*/) { load_folder(shipped_folder() / name); }
+void Backend::load(const std::string& name, const Sources& /*sources*/) {
+  load_folder(shipped_folder() / name);
+}
 
-Program interpret(const Graph& graph, std::function<void(const c10::OperatorHandle&, torch::jit::Stack&, Findings&)> call) {
+Program interpret(const Graph& graph,
+                  std::function<void(const c10::OperatorHandle&, torch::jit::Stack&, Findings&)> call) {
   std::vector<c10::OperatorHandle> ops;
   ops.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) ops.push_back(operator_handle(node.op));
@@ -43,7 +48,8 @@ Program interpret(const Graph& graph, std::function<void(const c10::OperatorHand
       const Node& node = graph.nodes[i];
       for (const std::size_t value : node.args) stack.push_back(values[value]);
       call(ops[i], stack, findings);
-      for (std::size_t result = 0; result < node.results.size(); ++result) values[node.results[result]] = std::move(stack.at(result));
+      for (std::size_t result = 0; result < node.results.size(); ++result)
+        values[node.results[result]] = std::move(stack.at(result));
       stack.clear();
     }
     for (const std::size_t value : graph.outputs) stack.push_back(values[value]);
@@ -63,7 +69,8 @@ std::vector<std::string> backend_names() {
 
 std::unique_ptr<Backend> make_backend(const std::string& name) {
   const auto found = factories().find(name);
-  if (found == factories().end()) throw InputError("--backend: " + unknown_name("backend", name, backend_names()));
+  if (found == factories().end())
+    throw InputError("--backend: " + unknown_name("backend", name, backend_names()));
   return found->second();
 }
 

@@ -28,27 +28,38 @@ struct CaseRunner::Expectation {
     } catch (const Invalid& error) {
       return {.subject = &subject, .kind = Kind::invalid, .why = error.what()};
     } catch (const Undefined& error) {
-      return {.subject = &subject, .kind = Kind::undefined, .why = text("the op does not define the result: {}", error.what())};
+      return {.subject = &subject,
+              .kind = Kind::undefined,
+              .why = text("the op does not define the result: {}", error.what())};
     } catch (const Uncovered& error) {
-      if (subject.reference == ReferenceKind::eigen && subject.op->is_aten) return of(fallback_subject(subject.op->schema.name), args);
+      if (subject.reference == ReferenceKind::eigen && subject.op->is_aten)
+        return of(fallback_subject(subject.op->schema.name), args);
       return {.subject = &subject, .why = error.what()};
     }
   }
 
   static void require_covered_dtypes(const Args& args) {
     args.for_each_tensor([](const std::string&, const Array& input) {
-      if (is_complex(input.dtype) || input.dtype == DType::uint64) throw Uncovered(text("the reference takes no {}", name(input.dtype)));
+      if (is_complex(input.dtype) || input.dtype == DType::uint64)
+        throw Uncovered(text("the reference takes no {}", name(input.dtype)));
     });
   }
 };
 
 Result empty_result(const Case& call, const std::string& backend) {
   const std::optional<DType> dtype = tested_dtype(call);
-  return {.op = call.op, .backend = backend, .dtype = dtype ? std::string(name(*dtype)) : "none", .sample = call.sample};
+  return {.op = call.op,
+          .backend = backend,
+          .dtype = dtype ? std::string(name(*dtype)) : "none",
+          .sample = call.sample};
 }
 
-CaseRunner::CaseRunner(Backend& backend, std::string backend_name, std::vector<Regex> refuses, std::function<void(Phase)> on_phase)
-    : executor_(backend), backend_name_(std::move(backend_name)), refuses_(std::move(refuses)), on_phase_(std::move(on_phase)) {}
+CaseRunner::CaseRunner(Backend& backend, std::string backend_name, std::vector<Regex> refuses,
+                       std::function<void(Phase)> on_phase)
+    : executor_(backend),
+      backend_name_(std::move(backend_name)),
+      refuses_(std::move(refuses)),
+      on_phase_(std::move(on_phase)) {}
 
 Result CaseRunner::run(const Case& call) {
   const auto start = std::chrono::steady_clock::now();
@@ -64,9 +75,11 @@ Result CaseRunner::run(const Case& call) {
   return result;
 }
 
-void CaseRunner::check_raised(const Case& call, const Operator& op, const Raised& raised, const Expectation& expected, Result& result) const {
+void CaseRunner::check_raised(const Case& call, const Operator& op, const Raised& raised,
+                              const Expectation& expected, Result& result) const {
   using Kind = Expectation::Kind;
-  const bool must_raise = call.outcome == Outcome::error || (call.outcome == Outcome::as_reference && expected.kind == Kind::invalid);
+  const bool must_raise = call.outcome == Outcome::error ||
+                          (call.outcome == Outcome::as_reference && expected.kind == Kind::invalid);
   const bool may_raise = call.outcome == Outcome::either || expected.kind == Kind::undefined ||
                          std::ranges::any_of(expected.outputs, &Output::may_raise);
   const std::string first_line = raised.message.substr(0, raised.message.find('\n'));
@@ -101,7 +114,8 @@ void CaseRunner::check(const Case& call, Result& result) {
   }
   std::vector<std::string> watched = subject.info.writes;
   for (const Parameter& parameter : op.schema.parameters) {
-    if (parameter.written && std::ranges::count(op.schema.returns, parameter.name) == 0) watched.push_back(parameter.name);
+    if (parameter.written && std::ranges::count(op.schema.returns, parameter.name) == 0)
+      watched.push_back(parameter.name);
   }
   apply_settings(call.settings);
 
@@ -109,12 +123,14 @@ void CaseRunner::check(const Case& call, Result& result) {
   const Execution first = executor_.run(op, inputs, watched, first_poison, call.repeat);
   const bool returned = !first.raised && first.declined.empty();
   on_phase_(Phase::kernel);
-  const Execution second = returned ? executor_.run(op, inputs, watched, second_poison, call.repeat) : Execution();
+  const Execution second =
+      returned ? executor_.run(op, inputs, watched, second_poison, call.repeat) : Execution();
   Findings& findings = result.findings;
   findings = first.findings;
   // The second run is there for its other poison. It would word the same damage with other numbers.
   if (findings.failures.empty()) findings.merge(second.findings);
-  spoiled_ = findings.failed(Check::memory) || findings.failed(Check::gpu) || ((first.raised || second.raised) && !executor_.healthy());
+  spoiled_ = findings.failed(Check::memory) || findings.failed(Check::gpu) ||
+             ((first.raised || second.raised) && !executor_.healthy());
   if (!first.declined.empty()) {
     findings.passes.reset();
     result.unchecked = first.declined;
@@ -126,23 +142,34 @@ void CaseRunner::check(const Case& call, Result& result) {
 
   // After a stray write, any crash is the kernel's doing.
   if (!spoiled_) on_phase_(Phase::reference);
-  const Expectation expected = call.outcome == Outcome::error ? Expectation{.subject = &subject, .kind = Kind::invalid, .why = "the case says so"}
-                                                              : Expectation::of(subject, inputs.values);
+  const Expectation expected =
+      call.outcome == Outcome::error
+          ? Expectation{.subject = &subject, .kind = Kind::invalid, .why = "the case says so"}
+          : Expectation::of(subject, inputs.values);
   result.reference = name(expected.subject->reference);
   if (first.raised) return check_raised(call, op, *first.raised, expected, result);
-  if (expected.kind == Kind::invalid && (call.outcome == Outcome::error || call.outcome == Outcome::as_reference)) {
-    return findings.fail(Check::error, call.outcome == Outcome::error ? "it takes invalid input without raising"
-                                                                       : "it takes invalid input without raising: " + expected.why);
+  if (expected.kind == Kind::invalid &&
+      (call.outcome == Outcome::error || call.outcome == Outcome::as_reference)) {
+    return findings.fail(Check::error, call.outcome == Outcome::error
+                                           ? "it takes invalid input without raising"
+                                           : "it takes invalid input without raising: " + expected.why);
   }
   findings.pass(Check::error);
 
-  const Trial trial{.subject = *expected.subject, .inputs = inputs, .settings = call.settings, .dtype = tested_dtype(call),
-                    .device = executor_.device(), .first = first, .second = second,
+  const Trial trial{.subject = *expected.subject,
+                    .inputs = inputs,
+                    .settings = call.settings,
+                    .dtype = tested_dtype(call),
+                    .device = executor_.device(),
+                    .first = first,
+                    .second = second,
                     .want = expected.kind == Kind::values ? &expected.outputs : nullptr};
   if (trial.want != nullptr) {
     check_values(trial, result);
   } else {
-    result.unchecked = expected.kind == Kind::invalid ? "the reference finds the call invalid: " + expected.why : expected.why;
+    result.unchecked = expected.kind == Kind::invalid
+                           ? "the reference finds the call invalid: " + expected.why
+                           : expected.why;
   }
   if (expected.kind == Kind::undefined) return;
   check_effects(trial, findings);

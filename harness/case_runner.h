@@ -19,8 +19,9 @@ Result empty_result(const Case& call, const std::string& backend);
 
 class CaseRunner {
  public:
-  CaseRunner(Backend& backend, std::string backend_name, std::vector<Regex> refuses,
-             std::function<void(Phase)> on_phase = [](Phase) {});
+  CaseRunner(
+      Backend& backend, std::string backend_name, std::vector<Regex> refuses,
+      std::function<void(Phase)> on_phase = [](Phase) {});
 
   /// The op must exist. Throws InputError if the case does not fit it.
   Result run(const Case& call);
@@ -32,7 +33,8 @@ class CaseRunner {
   struct Expectation;
 
   void check(const Case& call, Result& result);
-  void check_raised(const Case& call, const Operator& op, const Raised& raised, const Expectation& expected, Result& result) const;
+  void check_raised(const Case& call, const Operator& op, const Raised& raised, const Expectation& expected,
+                    Result& result) const;
 
   Executor executor_;
   std::string backend_name_;

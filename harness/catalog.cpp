@@ -12,32 +12,59 @@ namespace {
 using Kind = Parameter::Kind;
 
 /// In the order of DType.
-constexpr std::array scalar_types = {
-    c10::kBool, c10::kByte, c10::kChar, c10::kShort, c10::kInt, c10::kLong, c10::kUInt16, c10::kUInt32, c10::kUInt64,
-    c10::kHalf, c10::kBFloat16, c10::kFloat, c10::kDouble, c10::kFloat8_e4m3fn, c10::kFloat8_e5m2,
-    c10::kFloat8_e4m3fnuz, c10::kFloat8_e5m2fnuz, c10::kComplexFloat, c10::kComplexDouble};
+constexpr std::array scalar_types = {c10::kBool,
+                                     c10::kByte,
+                                     c10::kChar,
+                                     c10::kShort,
+                                     c10::kInt,
+                                     c10::kLong,
+                                     c10::kUInt16,
+                                     c10::kUInt32,
+                                     c10::kUInt64,
+                                     c10::kHalf,
+                                     c10::kBFloat16,
+                                     c10::kFloat,
+                                     c10::kDouble,
+                                     c10::kFloat8_e4m3fn,
+                                     c10::kFloat8_e5m2,
+                                     c10::kFloat8_e4m3fnuz,
+                                     c10::kFloat8_e5m2fnuz,
+                                     c10::kComplexFloat,
+                                     c10::kComplexDouble};
 
 std::optional<c10::OperatorHandle> find_handle(const std::string& name) {
   const std::size_t dot = std::min(name.find('.'), name.size());
-  return c10::Dispatcher::singleton().findSchema({name.substr(0, dot), name.substr(std::min(dot + 1, name.size()))});
+  return c10::Dispatcher::singleton().findSchema(
+      {name.substr(0, dot), name.substr(std::min(dot + 1, name.size()))});
 }
 
 Kind kind_of(const c10::TypePtr& type) {
   switch (type->kind()) {
-    case c10::TypeKind::TensorType: return Kind::tensor;
+    case c10::TypeKind::TensorType:
+      return Kind::tensor;
     case c10::TypeKind::IntType:
-    case c10::TypeKind::SymIntType: return Kind::integer;
+    case c10::TypeKind::SymIntType:
+      return Kind::integer;
     case c10::TypeKind::FloatType:
-    case c10::TypeKind::SymFloatType: return Kind::real;
+    case c10::TypeKind::SymFloatType:
+      return Kind::real;
     case c10::TypeKind::BoolType:
-    case c10::TypeKind::SymBoolType: return Kind::boolean;
-    case c10::TypeKind::NumberType: return Kind::scalar;
-    case c10::TypeKind::StringType: return Kind::word;
-    case c10::TypeKind::ScalarTypeType: return Kind::dtype;
-    case c10::TypeKind::MemoryFormatType: return Kind::memory_format;
-    case c10::TypeKind::LayoutType: return Kind::layout;
-    case c10::TypeKind::DeviceObjType: return Kind::device;
-    default: return Kind::other;
+    case c10::TypeKind::SymBoolType:
+      return Kind::boolean;
+    case c10::TypeKind::NumberType:
+      return Kind::scalar;
+    case c10::TypeKind::StringType:
+      return Kind::word;
+    case c10::TypeKind::ScalarTypeType:
+      return Kind::dtype;
+    case c10::TypeKind::MemoryFormatType:
+      return Kind::memory_format;
+    case c10::TypeKind::LayoutType:
+      return Kind::layout;
+    case c10::TypeKind::DeviceObjType:
+      return Kind::device;
+    default:
+      return Kind::other;
   }
 }
 
@@ -60,11 +87,16 @@ Value default_value(Kind kind, const c10::IValue& value) {
   if (value.isDevice()) return c10::DeviceTypeName(value.toDevice().type(), /*lower_case=*/true);
   if (!value.isInt()) return none;
   switch (kind) {
-    case Kind::real: return static_cast<double>(value.toInt());
-    case Kind::dtype: return std::string(name(dtype_of(value.toScalarType()).value_or(DType::float32)));
-    case Kind::memory_format: return memory_format_names().at(value.toInt());
-    case Kind::layout: return "strided";
-    default: return value.toInt();
+    case Kind::real:
+      return static_cast<double>(value.toInt());
+    case Kind::dtype:
+      return std::string(name(dtype_of(value.toScalarType()).value_or(DType::float32)));
+    case Kind::memory_format:
+      return memory_format_names().at(value.toInt());
+    case Kind::layout:
+      return "strided";
+    default:
+      return value.toInt();
   }
 }
 
@@ -78,10 +110,12 @@ Parameter describe(const c10::Argument& argument) {
     parameter.fixed_length = argument.N().value_or(0);
   }
   parameter.kind = kind_of(type);
-  if (argument.default_value()) parameter.default_value = default_value(parameter.kind, *argument.default_value());
+  if (argument.default_value())
+    parameter.default_value = default_value(parameter.kind, *argument.default_value());
   if (const c10::AliasInfo* alias = argument.alias_info()) {
     parameter.may_alias = true;
-    parameter.written = alias->isWrite() || std::ranges::any_of(alias->containedTypes(), &c10::AliasInfo::isWrite);
+    parameter.written =
+        alias->isWrite() || std::ranges::any_of(alias->containedTypes(), &c10::AliasInfo::isWrite);
     parameter.is_out = parameter.written && argument.kwarg_only();
   }
   return parameter;
@@ -99,7 +133,8 @@ Operator describe(const std::string& name, const c10::OperatorHandle& handle) {
     const auto is_result = [&](const c10::Argument& argument) {
       const c10::AliasInfo* theirs = result.alias_info();
       const c10::AliasInfo* mine = argument.alias_info();
-      return theirs != nullptr && mine != nullptr && theirs->isWrite() && theirs->beforeSets() == mine->beforeSets();
+      return theirs != nullptr && mine != nullptr && theirs->isWrite() &&
+             theirs->beforeSets() == mine->beforeSets();
     };
     const auto found = std::ranges::find_if(schema.arguments(), is_result);
     op.schema.returns.push_back(found != schema.arguments().end() ? found->name() : "");

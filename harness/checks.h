@@ -18,8 +18,8 @@ struct Trial {
   std::optional<DType> dtype;  ///< The dtype under test.
   std::string device;
   const Execution& first;
-  const Execution& second;     ///< The same call again, with the other poison.
-  const Outputs* want;         ///< Null if no reference gives a value.
+  const Execution& second;  ///< The same call again, with the other poison.
+  const Outputs* want;      ///< Null if no reference gives a value.
 };
 
 /// What the kernel gave for each of `want`, in that order. Null where it gave nothing.
@@ -28,7 +28,8 @@ std::vector<const Seen*> pair_outputs(const Execution& execution, const Outputs&
 /// "output 1: ", "'running_mean': ", or nothing for an op's only output.
 std::string output_label(const Outputs& want, std::size_t index);
 
-/// `shape`, `dtype`, `rmse`, `element` and `nonfinite`. It clears `result.unchecked` if it has checked values.
+/// `shape`, `dtype`, `rmse`, `element` and `nonfinite`. It clears `result.unchecked` if it has checked
+/// values.
 void check_values(const Trial& trial, Result& result);
 
 /// `mutation`, `alias`, `determinism`, and unwritten outputs for `memory`.

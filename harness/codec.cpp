@@ -18,24 +18,39 @@ template <class Use>
 void with_storage_type(DType dtype, Use use) {
   switch (dtype) {
     case DType::boolean:
-    case DType::uint8: return use(uint8_t{});
-    case DType::int8: return use(int8_t{});
-    case DType::int16: return use(int16_t{});
-    case DType::int32: return use(int32_t{});
+    case DType::uint8:
+      return use(uint8_t{});
+    case DType::int8:
+      return use(int8_t{});
+    case DType::int16:
+      return use(int16_t{});
+    case DType::int32:
+      return use(int32_t{});
     case DType::int64:
-    case DType::uint64: return use(int64_t{});
-    case DType::uint16: return use(uint16_t{});
-    case DType::uint32: return use(uint32_t{});
-    case DType::float16: return use(c10::Half{});
-    case DType::bfloat16: return use(c10::BFloat16{});
+    case DType::uint64:
+      return use(int64_t{});
+    case DType::uint16:
+      return use(uint16_t{});
+    case DType::uint32:
+      return use(uint32_t{});
+    case DType::float16:
+      return use(c10::Half{});
+    case DType::bfloat16:
+      return use(c10::BFloat16{});
     case DType::float32:
-    case DType::complex64: return use(float{});
+    case DType::complex64:
+      return use(float{});
     case DType::float64:
-    case DType::complex128: return use(double{});
-    case DType::float8_e4m3fn: return use(c10::Float8_e4m3fn{});
-    case DType::float8_e5m2: return use(c10::Float8_e5m2{});
-    case DType::float8_e4m3fnuz: return use(c10::Float8_e4m3fnuz{});
-    case DType::float8_e5m2fnuz: return use(c10::Float8_e5m2fnuz{});
+    case DType::complex128:
+      return use(double{});
+    case DType::float8_e4m3fn:
+      return use(c10::Float8_e4m3fn{});
+    case DType::float8_e5m2:
+      return use(c10::Float8_e5m2{});
+    case DType::float8_e4m3fnuz:
+      return use(c10::Float8_e4m3fnuz{});
+    case DType::float8_e5m2fnuz:
+      return use(c10::Float8_e5m2fnuz{});
   }
 }
 

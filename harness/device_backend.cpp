@@ -39,7 +39,8 @@ void describe_amd(Probe& probe) {
     if (!properties) return;
     std::string key;
     for (uint64_t value = 0; properties >> key >> value;) {
-      if (key == "gfx_target_version" && value != 0) probe.env["gpu_arch"] = text("gfx{}{:x}{:x}", value / 10000, value / 100 % 100, value % 100);
+      if (key == "gfx_target_version" && value != 0)
+        probe.env["gpu_arch"] = text("gfx{}{:x}{:x}", value / 10000, value / 100 % 100, value % 100);
     }
   }
 }
@@ -57,7 +58,8 @@ class DeviceBackend : public Backend {
     Probe probe;
     const auto runtime = hooks().versionCUDART();
     if (amd) {
-      // ROCm builds answer with HIP's version, as major * 10^7 + minor * 10^5 + patch, or as major * 100 + minor.
+      // ROCm builds answer with HIP's version, as major * 10^7 + minor * 10^5 + patch, or as major * 100 +
+      // minor.
       const auto brief = runtime > 100000 ? runtime / 100000 : runtime;
       probe.env["rocm"] = text("{}.{}", brief / 100, brief % 100);
       describe_amd(probe);
@@ -78,7 +80,8 @@ class DeviceBackend : public Backend {
 
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
     // A user's kernel for every device is mostly CPU code, which would read device pointers.
-    return op.hasKernelForDispatchKey(c10::DispatchKey::CUDA) || (op.operator_name().name.starts_with("aten::") && has_composite_kernel(op));
+    return op.hasKernelForDispatchKey(c10::DispatchKey::CUDA) ||
+           (op.operator_name().name.starts_with("aten::") && has_composite_kernel(op));
   }
 
   /// ROCm builds of LibTorch call their device "cuda" too.
@@ -104,13 +107,17 @@ class DeviceBackend : public Backend {
   static const at::CUDAHooksInterface& hooks() { return at::detail::getCUDAHooks(); }
   static void synchronize() { c10::impl::VirtualGuardImpl(c10::kCUDA).synchronizeDevice(0); }
 
-  [[nodiscard]] bool is_built() const { return hooks().isBuilt() && hooks().hasROCM() == (vendor_ == Vendor::amd); }
+  [[nodiscard]] bool is_built() const {
+    return hooks().isBuilt() && hooks().hasROCM() == (vendor_ == Vendor::amd);
+  }
 
   Vendor vendor_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_device_backend(Vendor vendor) { return std::make_unique<DeviceBackend>(vendor); }
+std::unique_ptr<Backend> make_device_backend(Vendor vendor) {
+  return std::make_unique<DeviceBackend>(vendor);
+}
 
 }  // namespace crossref

@@ -1,5 +1,5 @@
-// The backends `cuda` and `rocm`. They reach the device through LibTorch's device-generic interfaces alone, so
-// they compile against any LibTorch, and run where it has a device.
+// The backends `cuda` and `rocm`. They reach the device through LibTorch's device-generic interfaces alone,
+// so they compile against any LibTorch, and run where it has a device.
 #pragma once
 
 #include <memory>

@@ -39,9 +39,11 @@ std::vector<int64_t> differences(const Array& a, const Array& b) {
 std::string first_difference(const Array& before, const Array& after, int64_t index) {
   const auto shown = [&](const Array& array) {
     if (is_whole(array.dtype)) return std::to_string(array.whole[index]);
-    return is_complex(array.dtype) ? text("{}{:+}i", array.real[2 * index], array.real[2 * index + 1]) : text("{}", array.real[index]);
+    return is_complex(array.dtype) ? text("{}{:+}i", array.real[2 * index], array.real[2 * index + 1])
+                                   : text("{}", array.real[index]);
   };
-  return text("first {}: {}, then {}", bracketed(coordinates(before.sizes, index)), shown(before), shown(after));
+  return text("first {}: {}, then {}", bracketed(coordinates(before.sizes, index)), shown(before),
+              shown(after));
 }
 
 void check_mutation(const Trial& trial, Findings& findings) {
@@ -61,12 +63,14 @@ void check_mutation(const Trial& trial, Findings& findings) {
     if (found == trial.first.arguments.end() || writable.contains(owners.at(name))) return;
     const Array& after = found->second.after.value;
     if (found->second.reshaped) {
-      findings.fail(Check::mutation, text("'{}' came with sizes {} and strides {}, and now has {} and {}", name, bracketed(before.sizes),
-                                          bracketed(before.strides), bracketed(after.sizes), bracketed(after.strides)));
+      findings.fail(Check::mutation, text("'{}' came with sizes {} and strides {}, and now has {} and {}",
+                                          name, bracketed(before.sizes), bracketed(before.strides),
+                                          bracketed(after.sizes), bracketed(after.strides)));
     } else if (found->second.changed) {
       const std::vector<int64_t> changed = differences(before, after);
       const std::string where = changed.empty() ? "a sign of zero or a NaN's bits"
-          : text("{}\n{}", describe_places(before.sizes, changed), first_difference(before, after, changed[0]));
+                                                : text("{}\n{}", describe_places(before.sizes, changed),
+                                                       first_difference(before, after, changed[0]));
       findings.fail(Check::mutation, text("it wrote '{}', which its schema does not allow: {}", name, where));
     }
   });
@@ -86,27 +90,34 @@ void check_alias(const Trial& trial, Findings& findings) {
     if (trial.subject.info.is_view) must = op.schema.parameters.at(0).name;
     const auto permits = [&](const auto& entry) {
       const Parameter& parameter = parameter_of(trial, entry.first);
-      const bool returned = std::ranges::any_of(op.schema.returns, [](const std::string& name) { return !name.empty(); });
+      const bool returned =
+          std::ranges::any_of(op.schema.returns, [](const std::string& name) { return !name.empty(); });
       return entry.second == output.storage_of && parameter.may_alias && (!parameter.written || returned);
     };
     if (owners.contains(must)) {
-      if (output.storage_of != owners.at(must)) findings.fail(Check::alias, text("output {} must share the memory of '{}', and does not", i, must));
+      if (output.storage_of != owners.at(must))
+        findings.fail(Check::alias, text("output {} must share the memory of '{}', and does not", i, must));
     } else if (output.defined && output.value.numel() == 0) {
       continue;
     } else if (!output.storage_of.empty() && std::ranges::none_of(owners, permits)) {
-      findings.fail(Check::alias, text("output {} shares the memory of '{}', which its schema does not allow", i, output.storage_of));
+      findings.fail(Check::alias, text("output {} shares the memory of '{}', which its schema does not allow",
+                                       i, output.storage_of));
     } else if (output.storage_of.empty() && output.overlaps_output >= 0) {
-      findings.fail(Check::alias, text("output {} shares the memory of output {}", i, output.overlaps_output));
+      findings.fail(Check::alias,
+                    text("output {} shares the memory of output {}", i, output.overlaps_output));
     }
   }
   findings.pass(Check::alias);
 }
 
 /// Compares one output of the two runs. `want` is null if there is no reference.
-void compare_runs(const Trial& trial, const Seen& first, const Seen& second, const Output* want, const std::string& label, Findings& findings) {
+void compare_runs(const Trial& trial, const Seen& first, const Seen& second, const Output* want,
+                  const std::string& label, Findings& findings) {
   const bool may_differ = !trial.subject.info.nondeterministic.empty();
-  if (first.defined != second.defined || first.value.sizes != second.value.sizes || first.value.dtype != second.value.dtype) {
-    if (!may_differ) findings.fail(Check::determinism, text("{}two runs give different sizes or dtypes", label));
+  if (first.defined != second.defined || first.value.sizes != second.value.sizes ||
+      first.value.dtype != second.value.dtype) {
+    if (!may_differ)
+      findings.fail(Check::determinism, text("{}two runs give different sizes or dtypes", label));
     return;
   }
   const auto is_open = [&](int64_t i) {
@@ -120,17 +131,23 @@ void compare_runs(const Trial& trial, const Seen& first, const Seen& second, con
   std::erase_if(changed, is_open);
   // Without a reference, an op that may differ can also be one that leaves memory unset on purpose.
   if (!unwritten.empty() && (want != nullptr || !may_differ)) {
-    findings.fail(Check::memory, text("{}{}: never written, or copied from memory that is no element of an input\nfirst {}", label,
-                                      describe_places(first.value.sizes, unwritten), bracketed(coordinates(first.value.sizes, unwritten[0]))));
+    findings.fail(Check::memory,
+                  text("{}{}: never written, or copied from memory that is no element of an input\nfirst {}",
+                       label, describe_places(first.value.sizes, unwritten),
+                       bracketed(coordinates(first.value.sizes, unwritten[0]))));
   }
   if (!changed.empty() && !may_differ) {
-    findings.fail(Check::determinism, text("{}{}: not the same in two runs, from a race or from reading unset memory\n{}", label,
-                                           describe_places(first.value.sizes, changed), first_difference(first.value, second.value, changed[0])));
+    findings.fail(Check::determinism,
+                  text("{}{}: not the same in two runs, from a race or from reading unset memory\n{}", label,
+                       describe_places(first.value.sizes, changed),
+                       first_difference(first.value, second.value, changed[0])));
   }
 }
 
 void check_repeatability(const Trial& trial, Findings& findings) {
-  if (trial.second.raised) return findings.fail(Check::determinism, "the same call raised the second time: " + trial.second.raised->message);
+  if (trial.second.raised)
+    return findings.fail(Check::determinism,
+                         "the same call raised the second time: " + trial.second.raised->message);
   if (!trial.second.declined.empty()) return findings.skip(Check::determinism, trial.second.declined);
   const Outputs unknown(trial.want != nullptr ? 0 : trial.first.outputs.size());
   const Outputs& want = trial.want != nullptr ? *trial.want : unknown;
@@ -138,7 +155,8 @@ void check_repeatability(const Trial& trial, Findings& findings) {
   const std::vector<const Seen*> second = pair_outputs(trial.second, want);
   for (std::size_t i = 0; i < want.size(); ++i) {
     if (want[i].absent || first[i] == nullptr || second[i] == nullptr || !first[i]->defined) continue;
-    compare_runs(trial, *first[i], *second[i], trial.want != nullptr ? &want[i] : nullptr, output_label(want, i), findings);
+    compare_runs(trial, *first[i], *second[i], trial.want != nullptr ? &want[i] : nullptr,
+                 output_label(want, i), findings);
   }
   if (trial.subject.info.nondeterministic.empty()) {
     findings.pass(Check::determinism);

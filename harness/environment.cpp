@@ -22,19 +22,27 @@ std::map<std::string, std::string> cpu_facts() {
   std::ifstream file("/proc/cpuinfo");
   for (std::string line; std::getline(file, line) && !line.empty();) {
     const std::size_t colon = line.find(": ");
-    if (colon != std::string::npos) fields[line.substr(0, line.find_last_not_of(" \t", colon - 1) + 1)] = line.substr(colon + 2);
+    if (colon != std::string::npos)
+      fields[line.substr(0, line.find_last_not_of(" \t", colon - 1) + 1)] = line.substr(colon + 2);
   }
   return fields;
 }
 
-/// The best instruction set that the processor has and the environment allows, by oneDNN's names. Most builds of
-/// LibTorch hide oneDNN's own function for this.
+/// The best instruction set that the processor has and the environment allows, by oneDNN's names. Most builds
+/// of LibTorch hide oneDNN's own function for this.
 std::string onednn_isa(const std::string& flags) {
   if (!at::hasMKLDNN()) return "none";
-  const std::vector<std::pair<std::string, std::string>> ladder = {
-      {"SSE41", "sse4_1"}, {"AVX", "avx"}, {"AVX2", "avx2"}, {"AVX2_VNNI", "avx_vnni"}, {"AVX2_VNNI_2", "avx_ne_convert"},
-      {"AVX512_CORE", "avx512bw"}, {"AVX512_CORE_VNNI", "avx512_vnni"}, {"AVX512_CORE_BF16", "avx512_bf16"},
-      {"AVX512_CORE_FP16", "avx512_fp16"}, {"AVX512_CORE_AMX", "amx_bf16"}, {"AVX512_CORE_AMX_FP16", "amx_fp16"}};
+  const std::vector<std::pair<std::string, std::string>> ladder = {{"SSE41", "sse4_1"},
+                                                                   {"AVX", "avx"},
+                                                                   {"AVX2", "avx2"},
+                                                                   {"AVX2_VNNI", "avx_vnni"},
+                                                                   {"AVX2_VNNI_2", "avx_ne_convert"},
+                                                                   {"AVX512_CORE", "avx512bw"},
+                                                                   {"AVX512_CORE_VNNI", "avx512_vnni"},
+                                                                   {"AVX512_CORE_BF16", "avx512_bf16"},
+                                                                   {"AVX512_CORE_FP16", "avx512_fp16"},
+                                                                   {"AVX512_CORE_AMX", "amx_bf16"},
+                                                                   {"AVX512_CORE_AMX_FP16", "amx_fp16"}};
   const char* limit = std::getenv("ONEDNN_MAX_CPU_ISA");
   if (limit == nullptr) limit = std::getenv("DNNL_MAX_CPU_ISA");
   std::string best = "other";
@@ -71,7 +79,9 @@ const std::vector<std::string>& device_fields() {
 }
 
 Installation describe_installation() {
-  return {.torch_include = {build::torch_include.begin(), build::torch_include.end()}, .torch_lib = build::torch_lib, .python = build::python};
+  return {.torch_include = {build::torch_include.begin(), build::torch_include.end()},
+          .torch_lib = build::torch_lib,
+          .python = build::python};
 }
 
 void apply_settings(const Settings& settings) {

@@ -47,7 +47,9 @@ Execution run_directly(const Operator& op, const Placement& placement) {
   return execution;
 }
 
-DType widest(DType dtype) { return is_whole(dtype) ? dtype : is_complex(dtype) ? DType::complex128 : DType::float64; }
+DType widest(DType dtype) {
+  return is_whole(dtype) ? dtype : is_complex(dtype) ? DType::complex128 : DType::float64;
+}
 
 }  // namespace
 
@@ -57,19 +59,25 @@ struct Executor::State {
 
   const Program& program(const Operator& op) {
     Program& prepared = programs[&op];
-    if (!prepared) prepared = backend.prepare(Graph::single(op.schema.name, op.schema.parameters.size(), op.schema.returns.size()));
+    if (!prepared)
+      prepared = backend.prepare(
+          Graph::single(op.schema.name, op.schema.parameters.size(), op.schema.returns.size()));
     return prepared;
   }
 };
 
-Executor::Executor(Backend& backend) : state_(std::make_unique<State>(State{.backend = backend})) { install_guarded_allocator(); }
+Executor::Executor(Backend& backend) : state_(std::make_unique<State>(State{.backend = backend})) {
+  install_guarded_allocator();
+}
 Executor::~Executor() = default;
 
-std::string Executor::device() const { return c10::DeviceTypeName(state_->backend.device().type(), /*lower_case=*/true); }
+std::string Executor::device() const {
+  return c10::DeviceTypeName(state_->backend.device().type(), /*lower_case=*/true);
+}
 bool Executor::healthy() const { return state_->backend.healthy(); }
 
-Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched, std::byte poison,
-                        const std::optional<Repeat>& repeat) {
+Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched,
+                        std::byte poison, const std::optional<Repeat>& repeat) {
   set_poison(poison);
   limit_allocations(repeat ? 0 : 2 * memory_limit());
   const c10::Device device = state_->backend.device();
@@ -78,13 +86,15 @@ Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vec
   Execution execution;
   attempt(execution, [&] {
     const Program& program = state_->program(op);
-    repeat ? repeated(program, op.schema, *repeat)(stack, execution.findings) : program(stack, execution.findings);
+    repeat ? repeated(program, op.schema, *repeat)(stack, execution.findings)
+           : program(stack, execution.findings);
     execution.outputs = placement.read_outputs(stack);
   });
   for (const Damage& damage : take_damage()) {
     std::string owner = placement.owner_of(damage.allocation.begin);
     for (std::size_t i = 0; i < stack.size() && owner.empty() && !execution.raised; ++i) {
-      const bool holds_it = stack[i].isTensor() && stack[i].toTensor().has_storage() && stack[i].toTensor().storage().data() == damage.allocation.begin;
+      const bool holds_it = stack[i].isTensor() && stack[i].toTensor().has_storage() &&
+                            stack[i].toTensor().storage().data() == damage.allocation.begin;
       if (holds_it) owner = text("output {}", i);
     }
     if (owner.empty()) owner = text("a buffer of {} bytes", damage.allocation.size);
@@ -95,12 +105,15 @@ Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vec
   if (device.is_cpu()) {
     execution.findings.pass(Check::memory);
   } else {
-    execution.findings.skip(Check::memory, "on a device, only arguments have guard zones and poison, not fresh outputs");
+    execution.findings.skip(Check::memory,
+                            "on a device, only arguments have guard zones and poison, not fresh outputs");
   }
   return execution;
 }
 
-Execution run_on_meta(const Operator& op, const Inputs& inputs) { return run_directly(op, Placement(inputs, c10::kMeta, first_poison)); }
+Execution run_on_meta(const Operator& op, const Inputs& inputs) {
+  return run_directly(op, Placement(inputs, c10::kMeta, first_poison));
+}
 
 Execution run_in_float64(const Operator& op, const Args& args) {
   Inputs inputs{.values = args};
@@ -110,16 +123,19 @@ Execution run_in_float64(const Operator& op, const Args& args) {
   });
   std::vector<std::string> written;
   for (const Parameter& parameter : op.schema.parameters) {
-    Value value = map_tensors<TensorSpec>(parameter.name, *inputs.values.find(parameter.name), [](const std::string&, const Array& array) {
-      return TensorSpec{.dtype = array.dtype, .sizes = array.sizes};
-    });
+    Value value = map_tensors<TensorSpec>(parameter.name, *inputs.values.find(parameter.name),
+                                          [](const std::string&, const Array& array) {
+                                            return TensorSpec{.dtype = array.dtype, .sizes = array.sizes};
+                                          });
     const auto* word = value.as<std::string>();
-    if (word != nullptr && parameter.kind == Parameter::Kind::dtype) value = dtype_value(widest(parse_dtype(*word).value()));
+    if (word != nullptr && parameter.kind == Parameter::Kind::dtype)
+      value = dtype_value(widest(parse_dtype(*word).value()));
     inputs.specs.items.push_back({parameter.name, std::move(value)});
     if (parameter.written) written.push_back(parameter.name);
   }
   // An op on integers gives its floating result in the default dtype.
-  const auto restore = c10::make_scope_exit([before = c10::get_default_dtype()] { c10::set_default_dtype(before); });
+  const auto restore =
+      c10::make_scope_exit([before = c10::get_default_dtype()] { c10::set_default_dtype(before); });
   c10::set_default_dtype(c10::scalarTypeToTypeMeta(c10::kDouble));
   set_poison(first_poison);
   const Placement placement(inputs, c10::kCPU, first_poison);

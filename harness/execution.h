@@ -56,8 +56,8 @@ class Executor {
   [[nodiscard]] bool healthy() const;
 
   /// `watched` names the arguments to read back even if they did not change.
-  Execution run(const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched, std::byte poison,
-                const std::optional<Repeat>& repeat);
+  Execution run(const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched,
+                std::byte poison, const std::optional<Repeat>& repeat);
 
  private:
   struct State;

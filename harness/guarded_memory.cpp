@@ -34,7 +34,8 @@ class GuardedAllocator final : public c10::Allocator {
     if (size == 0) return {nullptr, nullptr, &release, c10::kCPU};
     const std::size_t limit = limit_ != 0 ? std::min(limit_.load(), machine_bytes_) : machine_bytes_;
     void* block = nullptr;
-    TORCH_CHECK_WITH(OutOfMemoryError, size <= limit && posix_memalign(&block, alignment, size + 2 * guard_bytes) == 0,
+    TORCH_CHECK_WITH(OutOfMemoryError,
+                     size <= limit && posix_memalign(&block, alignment, size + 2 * guard_bytes) == 0,
                      "cannot allocate ", size, " bytes: the limit is ", limit);
     const std::byte poison = poison_;
     std::memset(block, static_cast<int>(poison), size + 2 * guard_bytes);
@@ -46,7 +47,9 @@ class GuardedAllocator final : public c10::Allocator {
   }
 
   [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override { return &release; }
-  void copy_data(void* to, const void* from, std::size_t count) const override { default_copy_data(to, from, count); }
+  void copy_data(void* to, const void* from, std::size_t count) const override {
+    default_copy_data(to, from, count);
+  }
 
   void set_poison(std::byte poison) { poison_ = poison; }
   void set_limit(std::size_t bytes) { limit_ = bytes; }
@@ -109,7 +112,8 @@ std::vector<Damage> take_damage() { return GuardedAllocator::instance().take_dam
 
 std::string describe_damage(const std::byte* begin, std::size_t size, std::byte poison) {
   const auto describe = [](std::size_t reach, std::string_view side) {
-    return text("{}{} byte{} {}", reach == guard_bytes ? "at least " : "up to ", reach, reach == 1 ? "" : "s", side);
+    return text("{}{} byte{} {}", reach == guard_bytes ? "at least " : "up to ", reach, reach == 1 ? "" : "s",
+                side);
   };
   std::size_t reach = guard_bytes;
   if (!is_intact(begin + size, poison)) {

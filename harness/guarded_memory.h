@@ -1,5 +1,5 @@
-// The CPU allocator of a worker. It fills fresh memory with a poison byte, so that an unwritten output shows, and
-// puts a guard zone of that byte on each side, so that a stray write does.
+// The CPU allocator of a worker. It fills fresh memory with a poison byte, so that an unwritten output shows,
+// and puts a guard zone of that byte on each side, so that a stray write does.
 #pragma once
 
 #include <cstddef>
@@ -10,8 +10,8 @@ namespace crossref {
 
 inline constexpr std::size_t guard_bytes = 512;
 
-/// All ones is NaN in every floating type. The second poison is a large finite number in each, which a maximum
-/// that ignores NaN does not ignore.
+/// All ones is NaN in every floating type. The second poison is a large finite number in each, which a
+/// maximum that ignores NaN does not ignore.
 inline constexpr std::byte first_poison{0xff};
 inline constexpr std::byte second_poison{0x5a};
 

@@ -22,7 +22,9 @@ Outputs call_reference(const std::string& op, const Arguments& args, uint64_t se
 
 Array earlier_result(const std::string& name, const TensorSpec& tensor, uint64_t seed) {
   const EarlierCall& call = *tensor.from;
-  const auto fail = [&](const std::string& cause) { return InputError(text("args.{}.from: {}", name, cause)); };
+  const auto fail = [&](const std::string& cause) {
+    return InputError(text("args.{}.from: {}", name, cause));
+  };
   Outputs results;
   try {
     results = call_reference(call.op, call.args, seed);
@@ -31,7 +33,8 @@ Array earlier_result(const std::string& name, const TensorSpec& tensor, uint64_t
   }
   if (call.output >= std::ssize(results)) throw fail(text("{} has only {} outputs", call.op, results.size()));
   const Array& result = results[call.output].value;
-  if (result.sizes != tensor.sizes) throw fail(text("the result has sizes {}, not {}", bracketed(result.sizes), bracketed(tensor.sizes)));
+  if (result.sizes != tensor.sizes)
+    throw fail(text("the result has sizes {}, not {}", bracketed(result.sizes), bracketed(tensor.sizes)));
   if (is_complex(tensor.dtype)) throw fail("the result is not complex");
   return cast(result, tensor.dtype);
 }
@@ -39,9 +42,11 @@ Array earlier_result(const std::string& name, const TensorSpec& tensor, uint64_t
 Array own_values(const std::string& name, const TensorSpec& tensor, uint64_t seed) {
   if (tensor.from) return earlier_result(name, tensor, seed);
   if (tensor.stored) {
-    return decode(tensor.dtype, tensor.sizes, contiguous_strides(tensor.sizes), read_stored(*tensor.stored, tensor.dtype, tensor.sizes).data());
+    return decode(tensor.dtype, tensor.sizes, contiguous_strides(tensor.sizes),
+                  read_stored(*tensor.stored, tensor.dtype, tensor.sizes).data());
   }
-  return generate(tensor.fill, tensor.dtype, tensor.sizes, seed, tensor.fill_name.empty() ? name : tensor.fill_name);
+  return generate(tensor.fill, tensor.dtype, tensor.sizes, seed,
+                  tensor.fill_name.empty() ? name : tensor.fill_name);
 }
 
 /// False only if no two elements can share memory.
@@ -75,7 +80,8 @@ void share_storage(const std::vector<View>& views) {
     for_each_offset(spec->sizes, values->strides, [&, offset = spec->offset, from = values](int64_t at) {
       const int64_t place = offset + at;
       if (!taken[place] && is_whole(dtype)) storage.whole[place] = from->whole[next];
-      if (!taken[place] && !is_whole(dtype)) std::copy_n(&from->real[next * parts], parts, &storage.real[place * parts]);
+      if (!taken[place] && !is_whole(dtype))
+        std::copy_n(&from->real[next * parts], parts, &storage.real[place * parts]);
       taken[place] = true;
       ++next;
     });
@@ -91,11 +97,12 @@ void share_storage(const std::vector<View>& views) {
 Inputs make_inputs(Arguments bound, uint64_t seed) {
   Inputs inputs{.specs = std::move(bound)};
   for (const auto& [name, value] : inputs.specs.items) {
-    inputs.values.items.push_back({name, map_tensors<Array>(name, value, [&](const std::string& tensor_name, const TensorSpec& tensor) {
-      Array array = own_values(tensor_name, tensor, seed);
-      array.strides = tensor.actual_strides();
-      return array;
-    })});
+    inputs.values.items.push_back(
+        {name, map_tensors<Array>(name, value, [&](const std::string& tensor_name, const TensorSpec& tensor) {
+           Array array = own_values(tensor_name, tensor, seed);
+           array.strides = tensor.actual_strides();
+           return array;
+         })});
   }
   std::map<std::string, Array*> arrays;
   inputs.values.for_each_tensor([&](const std::string& name, Array& array) { arrays[name] = &array; });
@@ -105,7 +112,8 @@ Inputs make_inputs(Arguments bound, uint64_t seed) {
     views.insert(tensor.view_of.empty() ? views.begin() : views.end(), {&tensor, arrays[name]});
   });
   for (const auto& [owner, views] : storages) {
-    if (views.size() > 1 || may_overlap(views[0].values->sizes, views[0].values->strides)) share_storage(views);
+    if (views.size() > 1 || may_overlap(views[0].values->sizes, views[0].values->strides))
+      share_storage(views);
   }
   return inputs;
 }
@@ -127,7 +135,8 @@ void check_earlier_calls(const Arguments& args, const std::string& origin) {
 std::vector<TensorSpec> predict(const std::string& op, const Arguments& args, uint64_t seed) {
   std::vector<TensorSpec> results;
   try {
-    for (const Output& output : call_reference(op, args, seed)) results.push_back({.dtype = output.value.dtype, .sizes = output.value.sizes});
+    for (const Output& output : call_reference(op, args, seed))
+      results.push_back({.dtype = output.value.dtype, .sizes = output.value.sizes});
   } catch (const Invalid&) {
     return {};
   } catch (const Undefined&) {

@@ -7,7 +7,8 @@ namespace crossref {
 namespace {
 
 bool is_channels_last(const Shape& sizes, const Shape& strides) {
-  return (sizes.size() == 4 || sizes.size() == 5) && same_strides(sizes, strides, channels_last_strides(sizes));
+  return (sizes.size() == 4 || sizes.size() == 5) &&
+         same_strides(sizes, strides, channels_last_strides(sizes));
 }
 
 std::string describe(const Shape& sizes, const Shape& strides) {
@@ -28,37 +29,47 @@ const Seen* meta_output(const Trial& trial, const std::optional<Execution>& meta
 
 /// A user's op that has a meta kernel has said what its layout is.
 bool meta_is_the_rule(const Trial& trial) {
-  return trial.subject.op->meta == MetaKernel::own && !trial.subject.op->is_aten && (trial.subject.likeness || !trial.subject.info.layout);
+  return trial.subject.op->meta == MetaKernel::own && !trial.subject.op->is_aten &&
+         (trial.subject.likeness || !trial.subject.info.layout);
 }
 
 Layout rule_for(const Trial& trial, const std::optional<Execution>& meta, std::size_t i) {
   const Shape& sizes = trial.first.outputs[i].value.sizes;
   if (meta_is_the_rule(trial)) {
     const Seen* promised = meta_output(trial, meta, i);
-    if (promised == nullptr || promised->value.sizes != sizes) return {.open = "the meta kernel gives no strides for these sizes"};
+    if (promised == nullptr || promised->value.sizes != sizes)
+      return {.open = "the meta kernel gives no strides for these sizes"};
     return {{promised->value.strides}};
   }
-  if (!trial.subject.info.layout || trial.want == nullptr) return {.open = "the op has no layout rule in the registry"};
-  if (i >= trial.want->size() || (*trial.want)[i].value.sizes != sizes) return {.open = "the sizes are wrong"};
+  if (!trial.subject.info.layout || trial.want == nullptr)
+    return {.open = "the op has no layout rule in the registry"};
+  if (i >= trial.want->size() || (*trial.want)[i].value.sizes != sizes)
+    return {.open = "the sizes are wrong"};
   return trial.subject.info.layout({trial.inputs.values, i, sizes, trial.device});
 }
 
-void check_rule(const Trial& trial, const Array& got, const Layout& rule, const std::string& label, Findings& findings) {
+void check_rule(const Trial& trial, const Array& got, const Layout& rule, const std::string& label,
+                Findings& findings) {
   if (rule.strides.empty()) {
     findings.skip(Check::stride, rule.open);
     findings.skip(Check::memory_format, rule.open);
     return;
   }
-  if (std::ranges::none_of(rule.strides, [&](const Shape& strides) { return same_strides(got.sizes, got.strides, strides); })) {
+  if (std::ranges::none_of(rule.strides, [&](const Shape& strides) {
+        return same_strides(got.sizes, got.strides, strides);
+      })) {
     const auto is_format = [&](const Shape& strides) {
-      return is_channels_last(got.sizes, strides) || same_strides(got.sizes, strides, contiguous_strides(got.sizes));
+      return is_channels_last(got.sizes, strides) ||
+             same_strides(got.sizes, strides, contiguous_strides(got.sizes));
     };
     const bool other_format = is_format(got.strides) && std::ranges::any_of(rule.strides, is_format);
-    std::string message = text("{}sizes {} have strides {}, want {}", label, bracketed(got.sizes), describe(got.sizes, got.strides), describe(got.sizes, rule));
+    std::string message = text("{}sizes {} have strides {}, want {}", label, bracketed(got.sizes),
+                               describe(got.sizes, got.strides), describe(got.sizes, rule));
     if (meta_is_the_rule(trial)) {
       message += ", as the meta kernel promises";
     } else if (trial.subject.likeness) {
-      message += "\nif the op is meant to have another layout than its model, give it a meta kernel that says so";
+      message +=
+          "\nif the op is meant to have another layout than its model, give it a meta kernel that says so";
     }
     findings.fail(other_format ? Check::memory_format : Check::stride, message);
   }
@@ -66,11 +77,14 @@ void check_rule(const Trial& trial, const Array& got, const Layout& rule, const 
   findings.pass(Check::memory_format);
 }
 
-void check_meta(const Trial& trial, const Seen& real, const Seen& meta, const Layout& rule, const std::string& label, Findings& findings) {
+void check_meta(const Trial& trial, const Seen& real, const Seen& meta, const Layout& rule,
+                const std::string& label, Findings& findings) {
   const auto differ = [&](std::string_view what, std::string_view in_real, std::string_view in_meta) {
     findings.fail(Check::meta, text("{}{} differ: real {}, meta {}", label, what, in_real, in_meta));
   };
-  const auto memory = [](const Seen& seen) { return seen.storage_of.empty() ? "its own" : text("that of '{}'", seen.storage_of); };
+  const auto memory = [](const Seen& seen) {
+    return seen.storage_of.empty() ? "its own" : text("that of '{}'", seen.storage_of);
+  };
   const Shape& sizes = real.value.sizes;
   if (sizes != meta.value.sizes) return differ("sizes", bracketed(sizes), bracketed(meta.value.sizes));
   if (real.value.dtype != meta.value.dtype) differ("dtypes", name(real.value.dtype), name(meta.value.dtype));
@@ -85,15 +99,18 @@ void check_meta(const Trial& trial, const Seen& real, const Seen& meta, const La
 /// Whether the meta kernel's outputs can be compared. If not, the findings say why.
 bool meta_returned(const Trial& trial, const std::optional<Execution>& meta, Findings& findings) {
   const Operator& op = *trial.subject.op;
-  const bool lacks_kernel = meta && meta->raised && (op.meta == MetaKernel::composite || (op.is_aten && meta->raised->unsupported));
+  const bool lacks_kernel =
+      meta && meta->raised && (op.meta == MetaKernel::composite || (op.is_aten && meta->raised->unsupported));
   if (!meta || lacks_kernel) {
-    findings.skip(Check::meta, op.is_aten ? "LibTorch alone cannot run the op on meta tensors" : "the op has no meta kernel");
+    findings.skip(Check::meta, op.is_aten ? "LibTorch alone cannot run the op on meta tensors"
+                                          : "the op has no meta kernel");
   } else if (!meta->declined.empty()) {
     findings.skip(Check::meta, meta->declined);
   } else if (meta->raised) {
     findings.fail(Check::meta, "the meta kernel raises, and the real one does not: " + meta->raised->message);
   } else if (meta->outputs.size() != trial.first.outputs.size()) {
-    findings.fail(Check::meta, text("the real kernel gives {} outputs, and the meta kernel {}", trial.first.outputs.size(), meta->outputs.size()));
+    findings.fail(Check::meta, text("the real kernel gives {} outputs, and the meta kernel {}",
+                                    trial.first.outputs.size(), meta->outputs.size()));
   } else {
     findings.pass(Check::meta);
     return true;

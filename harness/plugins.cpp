@@ -16,8 +16,9 @@ void load_library(const fs::path& path) {
   if (dlopen(fs::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr) return;
   const std::string reason = dlerror();
   const bool mismatch = reason.find("undefined symbol") != std::string::npos;
-  throw InputError(text("{}: cannot load the library: {}{}", path.string(), reason,
-                        mismatch ? "\nIt may be built for another LibTorch; `crossref env` names this one." : ""));
+  throw InputError(
+      text("{}: cannot load the library: {}{}", path.string(), reason,
+           mismatch ? "\nIt may be built for another LibTorch; `crossref env` names this one." : ""));
 }
 
 fs::path shipped_folder() {

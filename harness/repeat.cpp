@@ -11,7 +11,8 @@ namespace {
 
 at::Tensor worst_block(const at::Tensor& output, int64_t times, Findings& findings) {
   if (output.dim() == 0 || output.size(0) % times != 0) {
-    findings.fail(Check::shape, text("an output of sizes {} is not {} blocks", bracketed(output.sizes().vec()), times));
+    findings.fail(Check::shape,
+                  text("an output of sizes {} is not {} blocks", bracketed(output.sizes().vec()), times));
     return output.new_zeros({0});
   }
   const int64_t rows = output.size(0) / times;
@@ -22,7 +23,8 @@ at::Tensor worst_block(const at::Tensor& output, int64_t times, Findings& findin
     const at::Tensor block = output.narrow(0, index * rows, rows);
     if (block.equal(first)) continue;
     const at::Tensor same = block.eq(first).logical_or(block.isnan().logical_and(first.isnan()));
-    const auto distance = block.to(c10::kDouble).sub(first.to(c10::kDouble)).abs().masked_fill(same, 0).max().item<double>();
+    const auto distance =
+        block.to(c10::kDouble).sub(first.to(c10::kDouble)).abs().masked_fill(same, 0).max().item<double>();
     if (distance <= farthest) continue;
     farthest = std::isnan(distance) ? HUGE_VAL : distance;
     worst = block;
@@ -48,7 +50,8 @@ Program repeated(Program program, const Schema& schema, const Repeat& repeat) {
     }
     program(stack, findings);
     for (c10::IValue& output : stack) {
-      if (output.isTensor() && output.toTensor().defined()) output = worst_block(output.toTensor(), repeat.times, findings);
+      if (output.isTensor() && output.toTensor().defined())
+        output = worst_block(output.toTensor(), repeat.times, findings);
     }
   };
 }

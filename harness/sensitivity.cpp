@@ -8,7 +8,8 @@
 
 namespace crossref {
 
-Sensitivity::Sensitivity(const Formula& formula, const Args& args, const Outputs& base) : formula_(formula), args_(args), base_(base) {
+Sensitivity::Sensitivity(const Formula& formula, const Args& args, const Outputs& base)
+    : formula_(formula), args_(args), base_(base) {
   for (const Output& output : base) {
     squares_.emplace_back(output.value.real.size());
     discarded_.emplace_back(output.value.real.size());
@@ -40,13 +41,16 @@ void Sensitivity::draw_until(int count) {
     const Outputs near = evaluate(done_, step_ / shrink);
     for (std::size_t output = 0; output < base_.size(); ++output) {
       const std::vector<double>& base = base_[output].value.real;
-      const auto fits = [&](const Outputs& moved) { return moved.size() == base_.size() && moved[output].value.real.size() == base.size(); };
+      const auto fits = [&](const Outputs& moved) {
+        return moved.size() == base_.size() && moved[output].value.real.size() == base.size();
+      };
       const bool usable = fits(far) && fits(near);
       for (std::size_t i = 0; i < base.size(); ++i) {
         const double far_slope = usable ? std::abs(far[output].value.real[i] - base[i]) / step_ : NAN;
-        const double near_slope = usable ? std::abs(near[output].value.real[i] - base[i]) / step_ * shrink : NAN;
-        // A jump, as in floor, is no slope. At the input itself it makes the near one grow; between the two steps
-        // it leaves the near one true.
+        const double near_slope =
+            usable ? std::abs(near[output].value.real[i] - base[i]) / step_ * shrink : NAN;
+        // A jump, as in floor, is no slope. At the input itself it makes the near one grow; between the two
+        // steps it leaves the near one true.
         if (std::isfinite(far_slope) && near_slope <= 4 * far_slope) {
           const long double slope = std::min(far_slope, near_slope);
           squares_[output][i] += slope * slope;
@@ -61,7 +65,8 @@ void Sensitivity::draw_until(int count) {
 std::vector<double> Sensitivity::of(std::size_t output) const {
   std::vector<double> slopes(squares_[output].size());
   for (std::size_t i = 0; i < slopes.size(); ++i) {
-    slopes[i] = static_cast<double>(std::sqrt(squares_[output][i] / std::max(draws - discarded_[output][i], 1)));
+    slopes[i] =
+        static_cast<double>(std::sqrt(squares_[output][i] / std::max(draws - discarded_[output][i], 1)));
   }
   return slopes;
 }

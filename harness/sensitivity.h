@@ -17,8 +17,8 @@ class Sensitivity {
   /// Makes draws until there are `count`.
   void draw_until(int count);
 
-  /// For each element of that output, the RMS change over the relative step. Draws that are still to come count
-  /// as no change, so this only grows, and what passes with some draws passes with all.
+  /// For each element of that output, the RMS change over the relative step. Draws that are still to come
+  /// count as no change, so this only grows, and what passes with some draws passes with all.
   [[nodiscard]] std::vector<double> of(std::size_t output) const;
 
  private:

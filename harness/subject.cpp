@@ -12,16 +12,29 @@ namespace crossref {
 namespace {
 
 /// Their results depend on the dtype or the layout as such, so another of either gives another result.
-constexpr std::array<std::string_view, 17> tied_to_representation = {
-    "aten::view.dtype", "aten::view_copy.dtype*", "aten::nextafter*", "aten::nan_to_num*", "aten::as_strided*",
-    "aten::_reshape_alias*", "aten::empty*", "aten::new_empty*", "aten::resize*", "aten::set*", "aten::*stride*",
-    "aten::*storage_offset", "aten::*is_contiguous*", "aten::*rms_norm*", "aten::linalg_matrix_rank*", "aten::*pinv*",
-    "aten::linalg_lstsq*"};
+constexpr std::array<std::string_view, 17> tied_to_representation = {"aten::view.dtype",
+                                                                     "aten::view_copy.dtype*",
+                                                                     "aten::nextafter*",
+                                                                     "aten::nan_to_num*",
+                                                                     "aten::as_strided*",
+                                                                     "aten::_reshape_alias*",
+                                                                     "aten::empty*",
+                                                                     "aten::new_empty*",
+                                                                     "aten::resize*",
+                                                                     "aten::set*",
+                                                                     "aten::*stride*",
+                                                                     "aten::*storage_offset",
+                                                                     "aten::*is_contiguous*",
+                                                                     "aten::*rms_norm*",
+                                                                     "aten::linalg_matrix_rank*",
+                                                                     "aten::*pinv*",
+                                                                     "aten::linalg_lstsq*"};
 
 Outputs aten_in_float64(const Operator& op, const Args& args) {
   Execution execution = run_in_float64(op, args);
   if (!execution.declined.empty()) throw Uncovered(execution.declined);
-  if (execution.raised) throw Uncovered("ATen in float64, the only reference, raises: " + execution.raised->message);
+  if (execution.raised)
+    throw Uncovered("ATen in float64, the only reference, raises: " + execution.raised->message);
   Outputs outputs;
   for (Seen& seen : execution.outputs) {
     Output& output = outputs.emplace_back(Output{.value = std::move(seen.value), .absent = !seen.defined});
@@ -47,11 +60,13 @@ Subject make_fallback(const Operator& op) {
     subject.no_reference = "the op has no reference: name one with --like";
   } else if (std::ranges::any_of(tied_to_representation, matches)) {
     subject.no_reference = "ATen in float64 is no reference for an op that depends on its dtype or layout";
-    if (matches("*empty*") || matches("*resize*")) subject.info.nondeterministic = "the op leaves memory unset";
+    if (matches("*empty*") || matches("*resize*"))
+      subject.info.nondeterministic = "the op leaves memory unset";
   } else {
     subject.reference = ReferenceKind::aten_float64;
     subject.info.reference = [&op](const Args& args) { return aten_in_float64(op, args); };
-    // It stands in for the reduction length, with the ratio of input to output elements that the comparison adds.
+    // It stands in for the reduction length, with the ratio of input to output elements that the comparison
+    // adds.
     if (!op.pointwise) {
       subject.info.accuracy.reduces = [](const Args& args) {
         int64_t longest = 1;
@@ -76,10 +91,12 @@ Subject make_subject(const Operator& op, const std::string& like) {
   if (model == nullptr || info == nullptr) {
     std::vector<std::string> known;
     for (const OpInfo* record : all_ops()) known.push_back(record->name);
-    throw InputError(text("--like: {} (`crossref list` names them all)", unknown_name("registry op", like, known)));
+    throw InputError(
+        text("--like: {} (`crossref list` names them all)", unknown_name("registry op", like, known)));
   }
   Likeness likeness(op.schema, *info, model->schema);
-  return {.op = &op, .info = likeness.info(), .reference = ReferenceKind::eigen, .likeness = std::move(likeness)};
+  return {
+      .op = &op, .info = likeness.info(), .reference = ReferenceKind::eigen, .likeness = std::move(likeness)};
 }
 
 }  // namespace
@@ -91,7 +108,8 @@ std::string_view name(ReferenceKind kind) {
 const Subject& find_subject(const std::string& op, const std::string& like) {
   static std::map<std::pair<std::string, std::string>, Subject> known;
   auto found = known.find({op, like});
-  if (found == known.end()) found = known.emplace(std::pair(op, like), make_subject(*find_operator(op), like)).first;
+  if (found == known.end())
+    found = known.emplace(std::pair(op, like), make_subject(*find_operator(op), like)).first;
   return found->second;
 }
 

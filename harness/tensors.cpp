@@ -18,7 +18,8 @@ namespace {
 using Kind = Parameter::Kind;
 using FindTensor = std::function<at::Tensor(const std::string& name)>;
 
-c10::IValue item_value(Kind kind, const std::string& name, const Value& value, c10::Device device, const FindTensor& tensor) {
+c10::IValue item_value(Kind kind, const std::string& name, const Value& value, c10::Device device,
+                       const FindTensor& tensor) {
   if (value.as<TensorSpec>() != nullptr) return tensor(name);
   if (const auto* flag = value.as<bool>()) return *flag;
   if (const auto* whole = value.as<int64_t>()) return *whole;
@@ -30,7 +31,8 @@ c10::IValue item_value(Kind kind, const std::string& name, const Value& value, c
   if (kind == Kind::dtype) return scalar_type(parse_dtype(*word).value());
   if (kind == Kind::layout) return c10::kStrided;
   if (kind != Kind::memory_format) return *word;
-  return static_cast<int64_t>(std::ranges::find(memory_format_names(), *word) - memory_format_names().begin());
+  return static_cast<int64_t>(std::ranges::find(memory_format_names(), *word) -
+                              memory_format_names().begin());
 }
 
 c10::TypePtr item_type(const Parameter& parameter) {
@@ -45,7 +47,9 @@ c10::TypePtr item_type(const Parameter& parameter) {
 
 std::size_t byte_offset(const TensorSpec& spec) { return spec.offset * facts(spec.dtype).bytes; }
 
-const std::byte* bytes_of(const at::Tensor& tensor) { return static_cast<const std::byte*>(tensor.const_data_ptr()); }
+const std::byte* bytes_of(const at::Tensor& tensor) {
+  return static_cast<const std::byte*>(tensor.const_data_ptr());
+}
 
 /// Whether `names` has this tensor, or the list that it is in.
 bool is_watched(const std::vector<std::string>& names, const std::string& tensor) {
@@ -54,7 +58,8 @@ bool is_watched(const std::vector<std::string>& names, const std::string& tensor
 
 }  // namespace
 
-Placement::Placement(const Inputs& inputs, c10::Device device, std::byte poison) : inputs_(inputs), device_(device), poison_(poison) {
+Placement::Placement(const Inputs& inputs, c10::Device device, std::byte poison)
+    : inputs_(inputs), device_(device), poison_(poison) {
   std::vector<const Array*> arrays;
   inputs.values.for_each_tensor([&](const std::string&, const Array& array) { arrays.push_back(&array); });
   std::size_t next = 0;
@@ -69,15 +74,18 @@ Placement::Placement(const Inputs& inputs, c10::Device device, std::byte poison)
     for (View& view : block.views) {
       const c10::ScalarType type = scalar_type(view.spec->dtype);
       const c10::DispatchKey key = c10::computeDispatchKey(type, c10::kStrided, device_);
-      view.tensor = at::detail::make_tensor<c10::TensorImpl>(c10::Storage(block.storage), c10::DispatchKeySet(key), c10::scalarTypeToTypeMeta(type));
-      view.tensor.unsafeGetTensorImpl()->set_sizes_and_strides(view.spec->sizes, view.values->strides, view.spec->offset);
+      view.tensor = at::detail::make_tensor<c10::TensorImpl>(
+          c10::Storage(block.storage), c10::DispatchKeySet(key), c10::scalarTypeToTypeMeta(type));
+      view.tensor.unsafeGetTensorImpl()->set_sizes_and_strides(view.spec->sizes, view.values->strides,
+                                                               view.spec->offset);
     }
   }
 }
 
 void Placement::fill(Block& block) const {
   int64_t size = 0;
-  for (const View& view : block.views) size = std::max(size, view.spec->storage_elements() * facts(view.spec->dtype).bytes);
+  for (const View& view : block.views)
+    size = std::max(size, view.spec->storage_elements() * facts(view.spec->dtype).bytes);
   if (device_.is_meta()) {
     block.storage = at::detail::empty_meta({size}, c10::kByte).storage();
     return;
@@ -93,10 +101,12 @@ void Placement::fill(Block& block) const {
   if (!device_.is_cpu()) {
     // A device's allocator keeps no guard zones, so the storage is the middle of a larger buffer.
     constexpr auto guard = static_cast<int64_t>(guard_bytes);
-    block.padded = at::empty({size + 2 * guard}, host.options().device(device_)).fill_(static_cast<int64_t>(poison_));
+    block.padded =
+        at::empty({size + 2 * guard}, host.options().device(device_)).fill_(static_cast<int64_t>(poison_));
     const at::Tensor middle = block.padded.narrow(0, guard, size).copy_(host);
-    block.storage = c10::Storage(c10::Storage::use_byte_size_t(), size, c10::DataPtr(middle.data_ptr(), middle.device()),
-                                 block.padded.storage().allocator(), /*resizable=*/true);
+    block.storage =
+        c10::Storage(c10::Storage::use_byte_size_t(), size, c10::DataPtr(middle.data_ptr(), middle.device()),
+                     block.padded.storage().allocator(), /*resizable=*/true);
   }
   block.address = static_cast<const std::byte*>(block.storage.data());
 }
@@ -104,7 +114,8 @@ void Placement::fill(Block& block) const {
 torch::jit::Stack Placement::stack(const Schema& schema) const {
   const FindTensor tensor = [&](const std::string& name) {
     for (const Block& block : blocks_) {
-      if (const auto view = std::ranges::find(block.views, name, &View::name); view != block.views.end()) return view->tensor;
+      if (const auto view = std::ranges::find(block.views, name, &View::name); view != block.views.end())
+        return view->tensor;
     }
     return at::Tensor();
   };
@@ -118,7 +129,8 @@ torch::jit::Stack Placement::stack(const Schema& schema) const {
     }
     c10::impl::GenericList list(item_type(parameter));
     for (const Value& item : *items) {
-      list.push_back(item_value(parameter.kind, text("{}[{}]", parameter.name, list.size()), item, device_, tensor));
+      list.push_back(
+          item_value(parameter.kind, text("{}[{}]", parameter.name, list.size()), item, device_, tensor));
     }
     stack.emplace_back(std::move(list));
   }
@@ -131,13 +143,15 @@ Seen Placement::read(DType dtype, const Shape& sizes, const Shape& strides, cons
   int64_t index = 0;
   for_each_offset(sizes, strides, [&](int64_t at) {
     const std::byte* element = first + at * width;
-    if (element[width - 1] == poison_ && std::count(element, element + width, poison_) == width) seen.poisoned.push_back(index);
+    if (element[width - 1] == poison_ && std::count(element, element + width, poison_) == width)
+      seen.poisoned.push_back(index);
     ++index;
   });
   return seen;
 }
 
-void Placement::read_output(const c10::IValue& value, std::vector<Seen>& outputs, std::vector<const void*>& starts) const {
+void Placement::read_output(const c10::IValue& value, std::vector<Seen>& outputs,
+                            std::vector<const void*>& starts) const {
   if (value.isList()) {
     for (const c10::IValue& item : value.toListRef()) read_output(item, outputs, starts);
     return;
@@ -148,7 +162,8 @@ void Placement::read_output(const c10::IValue& value, std::vector<Seen>& outputs
   } else if (value.isDouble()) {
     outputs.push_back({.value = {.dtype = DType::float64, .real = {value.toDouble()}}});
   } else if (value.isInt() || value.isBool()) {
-    outputs.push_back({.value = {.dtype = value.isInt() ? DType::int64 : DType::boolean, .whole = {value.toScalar().toLong()}}});
+    outputs.push_back({.value = {.dtype = value.isInt() ? DType::int64 : DType::boolean,
+                                 .whole = {value.toScalar().toLong()}}});
   } else if (!value.isTensor()) {
     throw Declined(text("the op returns a {}, which crossref cannot compare", value.tagKind()));
   } else {
@@ -157,20 +172,25 @@ void Placement::read_output(const c10::IValue& value, std::vector<Seen>& outputs
     if (!dtype || tensor.layout() != c10::kStrided || tensor.is_nested()) {
       throw Declined(text("the op returns a {}, which crossref cannot compare", tensor.toString()));
     }
-    if (outputs.empty() && tensor.device().type() != device_.type()) throw Declined(text("the op ran on {}, not on the backend", tensor.device().str()));
+    if (outputs.empty() && tensor.device().type() != device_.type())
+      throw Declined(text("the op ran on {}, not on the backend", tensor.device().str()));
     Seen seen{.value = {.dtype = *dtype, .sizes = tensor.sizes().vec()}};
     if (!device_.is_meta()) {
-      const at::Tensor host = tensor.is_cpu() && !tensor.is_conj() && !tensor.is_neg() ? tensor : tensor.resolve_conj().resolve_neg().cpu();
+      const at::Tensor host = tensor.is_cpu() && !tensor.is_conj() && !tensor.is_neg()
+                                  ? tensor
+                                  : tensor.resolve_conj().resolve_neg().cpu();
       seen = read(*dtype, seen.value.sizes, host.strides().vec(), bytes_of(host));
       if (tensor.numel() > 0) starts.back() = tensor.const_data_ptr();
       const auto earlier = std::find(starts.begin(), starts.end() - 1, starts.back());
-      if (starts.back() != nullptr && earlier != starts.end() - 1) seen.overlaps_output = static_cast<int>(earlier - starts.begin());
+      if (starts.back() != nullptr && earlier != starts.end() - 1)
+        seen.overlaps_output = static_cast<int>(earlier - starts.begin());
     }
     seen.value.strides = tensor.strides().vec();
     // The address also finds a tensor that from_blob() made over an argument's memory.
     const auto* start = static_cast<const std::byte*>(starts.back());
     for (const Block& block : blocks_) {
-      const bool inside = start != nullptr && start >= block.address && start < block.address + block.storage.nbytes() &&
+      const bool inside = start != nullptr && start >= block.address &&
+                          start < block.address + block.storage.nbytes() &&
                           block.address == block.storage.data();
       if (inside || tensor.storage().is_alias_of(block.storage)) seen.storage_of = block.owner;
     }
@@ -190,7 +210,8 @@ void Placement::inspect(const std::vector<std::string>& watched, Execution& exec
     if (block.storage.data() != block.address || block.storage.nbytes() != block.image.size()) {
       // The op resized it, so the memory that was filled is gone.
       for (const View& view : block.views) {
-        execution.arguments[view.name] = {.after = read_outputs({view.tensor}).at(0), .changed = true, .reshaped = true};
+        execution.arguments[view.name] = {
+            .after = read_outputs({view.tensor}).at(0), .changed = true, .reshaped = true};
       }
     } else if (device_.is_cpu()) {
       inspect(block, block.address, watched, execution);
@@ -198,13 +219,15 @@ void Placement::inspect(const std::vector<std::string>& watched, Execution& exec
       const at::Tensor host = block.padded.cpu();
       const std::byte* now = bytes_of(host) + guard_bytes;
       const std::string where = describe_damage(now, block.image.size(), poison_);
-      if (!where.empty()) execution.findings.fail(Check::memory, text("it wrote {} of '{}'", where, block.owner));
+      if (!where.empty())
+        execution.findings.fail(Check::memory, text("it wrote {} of '{}'", where, block.owner));
       inspect(block, now, watched, execution);
     }
   }
 }
 
-void Placement::inspect(const Block& block, const std::byte* now, const std::vector<std::string>& watched, Execution& execution) const {
+void Placement::inspect(const Block& block, const std::byte* now, const std::vector<std::string>& watched,
+                        Execution& execution) const {
   const std::size_t size = block.image.size();
   const bool intact = size == 0 || std::memcmp(now, block.image.data(), size) == 0;
   // What the storage would hold if only the views' elements had been written.
@@ -224,15 +247,21 @@ void Placement::inspect(const Block& block, const std::byte* now, const std::vec
     }
     reshaped = reshaped || touched.reshaped;
     if (!touched.changed && !touched.reshaped && !is_watched(watched, view.name)) continue;
-    touched.after = touched.reshaped ? read_outputs({view.tensor}).at(0) : read(spec.dtype, spec.sizes, view.values->strides, now + byte_offset(spec));
+    touched.after = touched.reshaped
+                        ? read_outputs({view.tensor}).at(0)
+                        : read(spec.dtype, spec.sizes, view.values->strides, now + byte_offset(spec));
     execution.arguments[view.name] = std::move(touched);
   }
   if (intact || reshaped) return;
-  const auto stray = static_cast<std::size_t>(std::mismatch(expected.begin(), expected.end(), now).first - expected.begin());
+  const auto stray =
+      static_cast<std::size_t>(std::mismatch(expected.begin(), expected.end(), now).first - expected.begin());
   if (stray == size) return;
   const TensorSpec& spec = *block.views[0].spec;
-  execution.findings.fail(Check::memory, text("it wrote between the elements of '{}' (sizes {}, strides {}, offset {}), first at element {} of its storage",
-      block.owner, bracketed(spec.sizes), bracketed(spec.actual_strides()), spec.offset, stray / facts(spec.dtype).bytes));
+  execution.findings.fail(
+      Check::memory, text("it wrote between the elements of '{}' (sizes {}, strides {}, offset {}), first at "
+                          "element {} of its storage",
+                          block.owner, bracketed(spec.sizes), bracketed(spec.actual_strides()), spec.offset,
+                          stray / facts(spec.dtype).bytes));
 }
 
 std::string Placement::owner_of(const std::byte* address) const {

@@ -43,13 +43,16 @@ class Placement {
     std::vector<std::byte> image;  ///< What the storage held before the call.
     c10::Storage storage;
     const std::byte* address = nullptr;
-    at::Tensor padded;             ///< Off the CPU: the device memory of the storage and its guard zones.
+    at::Tensor padded;  ///< Off the CPU: the device memory of the storage and its guard zones.
   };
 
   void fill(Block& block) const;
-  void inspect(const Block& block, const std::byte* now, const std::vector<std::string>& watched, Execution& execution) const;
-  void read_output(const c10::IValue& value, std::vector<Seen>& outputs, std::vector<const void*>& starts) const;
-  [[nodiscard]] Seen read(DType dtype, const Shape& sizes, const Shape& strides, const std::byte* first) const;
+  void inspect(const Block& block, const std::byte* now, const std::vector<std::string>& watched,
+               Execution& execution) const;
+  void read_output(const c10::IValue& value, std::vector<Seen>& outputs,
+                   std::vector<const void*>& starts) const;
+  [[nodiscard]] Seen read(DType dtype, const Shape& sizes, const Shape& strides,
+                          const std::byte* first) const;
 
   const Inputs& inputs_;
   c10::Device device_;

@@ -36,7 +36,10 @@ std::optional<Args> with_rounded_scalars(const Args& args, DType dtype) {
 class ValueCheck {
  public:
   ValueCheck(const Trial& trial, Findings& findings)
-      : trial_(trial), info_(trial.subject.info), args_(trial.inputs.values), got_(pair_outputs(trial.first, *trial.want)),
+      : trial_(trial),
+        info_(trial.subject.info),
+        args_(trial.inputs.values),
+        got_(pair_outputs(trial.first, *trial.want)),
         is_fallback_(trial.subject.reference == ReferenceKind::aten_float64) {
     const auto returns = std::ranges::count(*trial.want, "", &Output::writes);
     if (returns != std::ssize(trial.first.outputs)) {
@@ -54,7 +57,8 @@ class ValueCheck {
     for (std::size_t i = 0; i < got_.size(); ++i) {
       if (got_[i] == nullptr) continue;
       const Output& want = (*trial_.want)[i];
-      defines_any = defines_any || want.leeway.empty() || std::ranges::count(want.leeway, Leeway::any) < std::ssize(want.leeway);
+      defines_any = defines_any || want.leeway.empty() ||
+                    std::ranges::count(want.leeway, Leeway::any) < std::ssize(want.leeway);
       same_as_kernel = same_as_kernel && got_[i]->value.dtype == want.value.dtype;
     }
     args_.for_each_tensor([&](const std::string&, const Array& input) {
@@ -79,7 +83,8 @@ class ValueCheck {
     }
     if (verdict.passed() || !trial_.dtype || facts(*trial_.dtype).precision == 53) return verdict;
     for (const DType dtype : {*trial_.dtype, DType::float32}) {
-      if (std::optional<Verdict> other = with_scalars_in(dtype); other && other->passed()) return *std::move(other);
+      if (std::optional<Verdict> other = with_scalars_in(dtype); other && other->passed())
+        return *std::move(other);
     }
     return verdict;
   }
@@ -90,7 +95,8 @@ class ValueCheck {
     const std::string label = output_label(*trial_.want, i);
     if (want.absent) return false;
     if (got_[i] == nullptr || !got_[i]->defined || got_[i]->value.sizes != want.value.sizes) {
-      const std::string got = got_[i] != nullptr && got_[i]->defined ? "sizes " + bracketed(got_[i]->value.sizes) : "no tensor";
+      const std::string got =
+          got_[i] != nullptr && got_[i]->defined ? "sizes " + bracketed(got_[i]->value.sizes) : "no tensor";
       findings.fail(Check::shape, text("{}got {}, want {}", label, got, bracketed(want.value.sizes)));
       return false;
     }
@@ -108,7 +114,8 @@ class ValueCheck {
   }
 
   [[nodiscard]] std::optional<Verdict> with_scalars_in(DType dtype) const {
-    const std::optional<Args> rounded = is_floating(dtype) ? with_rounded_scalars(args_, dtype) : std::nullopt;
+    const std::optional<Args> rounded =
+        is_floating(dtype) ? with_rounded_scalars(args_, dtype) : std::nullopt;
     if (!rounded) return std::nullopt;
     try {
       const Outputs want = info_.reference(*rounded);
@@ -128,7 +135,8 @@ class ValueCheck {
     });
     if (info_.accuracy.matrix_product || (is_fallback_ && info_.accuracy.reduces)) {
       // TF32 has float16's precision, and may cut off in place of rounding.
-      if (trial_.dtype == DType::float32 && setting(trial_.settings, "tf32") == "true") return 2 * unit_roundoff(DType::float16);
+      if (trial_.dtype == DType::float32 && setting(trial_.settings, "tf32") == "true")
+        return 2 * unit_roundoff(DType::float16);
       if (setting(trial_.settings, "reduced_precision_reductions") == "true") return 4 * input;
     }
     return info_.accuracy.rounds_intermediate.empty() ? 0 : input;
@@ -136,12 +144,16 @@ class ValueCheck {
 
   [[nodiscard]] Noise noise_of(std::size_t i) const {
     const Accuracy& accuracy = info_.accuracy;
-    Noise noise{.exact = accuracy.exact && accuracy.exact(args_), .pointwise = !accuracy.reduces,
-                .terms = accuracy.reduces ? accuracy.reduces(args_) : 1, .intermediate = intermediate_roundoff()};
+    Noise noise{.exact = accuracy.exact && accuracy.exact(args_),
+                .pointwise = !accuracy.reduces,
+                .terms = accuracy.reduces ? accuracy.reduces(args_) : 1,
+                .intermediate = intermediate_roundoff()};
     if (!slopes_.empty()) noise.sensitivity = slopes_[i];
     if (is_fallback_ && accuracy.reduces) {
       const int64_t results = std::max<int64_t>(got_[i]->value.numel(), 1);
-      args_.for_each_tensor([&](const std::string&, const Array& input) { noise.terms = std::max(noise.terms, input.numel() / results); });
+      args_.for_each_tensor([&](const std::string&, const Array& input) {
+        noise.terms = std::max(noise.terms, input.numel() / results);
+      });
     }
     return noise;
   }
@@ -173,7 +185,8 @@ class ValueCheck {
       const Noise noise = noise_of(i);
       const Comparison comparison = compare(got, coarser ? *coarser : want[i], noise, output_label(want, i));
       verdict.findings.merge(comparison.findings);
-      verdict.beyond_noise = verdict.beyond_noise || (comparison.worst && !comparison.findings.failures.empty());
+      verdict.beyond_noise =
+          verdict.beyond_noise || (comparison.worst && !comparison.findings.failures.empty());
       verdict.worst = std::max(verdict.worst, comparison.worst);
       if (!verdict.rmse) verdict.rmse = comparison.rmse;
       if (got.numel() > largest) verdict.swamped = comparison.swamped;

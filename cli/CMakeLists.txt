@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(crossref-cli ${sources})
+set_target_properties(crossref-cli PROPERTIES OUTPUT_NAME crossref)
+target_link_libraries(crossref-cli PRIVATE crossref CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_dependencies(crossref-run crossref-cli)

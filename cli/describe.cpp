@@ -1,0 +1,62 @@
+// The commands that run nothing: `list` and `env`.
+#include <algorithm>
+#include <iostream>
+
+#include "cli/commands.h"
+#include "harness/environment.h"
+#include "opinfo/json_input.h"
+#include "reference/text.h"
+
+namespace crossref::cli {
+namespace {
+
+void write_json(const Options& options, const Json& json) {
+  write_output(options.json, [&](std::ostream& out) {
+    out << json.dump(1, ' ', false, Json::error_handler_t::replace) << '\n';
+  });
+}
+
+}  // namespace
+
+int list_ops(const Options& options) {
+  const Listing listing = list_job(to_job(options));
+  Json ops = Json::array();
+  std::size_t width = 0;
+  for (const OpListing& op : listing.ops) width = std::max(width, op.op.size());
+  for (const OpListing& op : listing.ops) {
+    ops.push_back(
+        {{"op", op.op}, {"reference", op.reference}, {"dtypes", op.dtypes}, {"backends", op.backends}});
+    if (options.json.empty())
+      std::cout << text("{:{}}  {:5}  {:25}  {}\n", op.op, width, op.reference, join(op.backends, ","),
+                        join(op.dtypes, ","));
+  }
+  write_json(options, {{"ops", ops}});
+  return 0;
+}
+
+int show_env(const Options& options) {
+  const Job job = to_job(options);
+  const Installation installation = describe_installation();
+  Json env = describe_environment(job.settings);
+  env["torch_include"] = installation.torch_include;
+  env["torch_lib"] = installation.torch_lib;
+  env["python"] = installation.python.empty() ? Json() : Json(installation.python);
+  std::string lines;
+  for (const auto& field : env.items()) {
+    lines += text("{:29} {}\n", field.key(),
+                  field.value().is_string() ? field.value().get<std::string>() : dump(field.value()));
+  }
+  for (const BackendListing& backend : list_job(job).backends) {
+    Json& entry = env["backends"][backend.name] = backend.env;
+    entry["available"] = backend.absent.empty();
+    if (!backend.absent.empty()) entry["reason"] = backend.absent;
+    lines += text("backend {:21} {}\n", backend.name,
+                  backend.absent.empty() ? "available" : "absent: " + backend.absent);
+    for (const auto& [name, value] : backend.env) lines += text("  {:27} {}\n", name, value);
+  }
+  if (options.json.empty()) std::cout << lines;
+  write_json(options, env);
+  return 0;
+}
+
+}  // namespace crossref::cli

@@ -1,0 +1,140 @@
+#include "cli/options.h"
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "harness/environment.h"
+#include "opinfo/input_error.h"
+#include "opinfo/sampler.h"
+
+namespace crossref::cli {
+namespace {
+
+/// A flag that may be given many times, with one value each time.
+CLI::Option* add_many(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                      const std::string& type, const std::string& help) {
+  return command.add_option(flag, values, help)->type_name(type)->allow_extra_args(false);
+}
+
+void add_loading(CLI::App& command, Options& options) {
+  add_many(command, "--load", options.loads, "FILE",
+           "A shared library that registers ops, or GPU source to build");
+  add_many(command, "-I", options.includes, "DIR", "An include folder for that source");
+  add_many(command, "-D", options.defines, "NAME[=VALUE]", "A macro for that source");
+  add_many(command, "--backend", options.backends, "NAME",
+           "cpu, cuda, rocm, sim32 or sim64 (default: all that are available)")
+      ->delimiter(',');
+  command.add_option("--json", options.json, "Write the outcome as JSON; - is standard output")
+      ->type_name("FILE");
+}
+
+void add_selection(CLI::App& command, Options& options) {
+  add_many(command, "--op", options.ops, "GLOB", "The ops, such as aten::gelu or 'mylib::*' (default: all)");
+  add_many(command, "--dtype", options.dtypes, "NAME", "The dtypes (default: all that each op has)")
+      ->delimiter(',');
+}
+
+void add_like(CLI::App& command, Options& options) {
+  command
+      .add_option("--like", options.like,
+                  "Hold the ops to the samples, reference and layout rule of this registry op")
+      ->type_name("OP");
+}
+
+void add_settings(CLI::App& command, Options& options) {
+  add_many(command, "--set", options.settings, "NAME=VALUE",
+           "Change a setting that affects results; `crossref env` shows them");
+}
+
+void add_running(CLI::App& command, Options& options) {
+  add_loading(command, options);
+  add_like(command, options);
+  add_settings(command, options);
+  add_many(command, "--refuses", options.refuses, "REGEX", "Count an error whose message matches as a skip");
+  add_many(command, "--expect", options.tables, "FILE", "Add an expected-failure table to the shipped ones");
+  command.add_flag("--no-expect", options.no_expect, "Apply no table at all");
+  command.add_flag("--skip-absent", options.skip_absent,
+                   "Exit with 77, not 2, if a backend that is asked for is absent");
+  command.add_option("-j,--jobs", options.workers, "Workers (default: one for each processor)")
+      ->type_name("N")
+      ->check(CLI::Range(1, 256));
+  command.add_option("--timeout", options.timeout, "The time for one call of a kernel (default: 30)")
+      ->type_name("SECONDS");
+  command.add_option("--memory-limit", options.memory_limit_mib, "The size of one tensor (default: 4096)")
+      ->type_name("MIB")
+      ->check(CLI::Range(1, 1 << 24));
+  command.add_option("--junit", options.junit, "Write a JUnit XML report")->type_name("FILE");
+  command.add_option("--failures", options.failures, "Where failing cases are saved (default: failures)")
+      ->type_name("DIR");
+  command.add_flag("-v,--verbose", options.verbose, "Print every failure, expected ones too");
+}
+
+/// CLI11 names an unexpected word, but suggests none.
+std::string describe_unexpected(const CLI::App& app, const std::string& word) {
+  std::vector<std::string> known;
+  if (app.get_subcommands().empty()) {
+    for (const CLI::App* command : app.get_subcommands(nullptr)) known.push_back(command->get_name());
+    return unknown_name("command", word, known);
+  }
+  if (!word.starts_with('-')) return "unexpected '" + word + "'; a flag takes one value, and can be repeated";
+  for (const CLI::Option* option : app.get_subcommands()[0]->get_options())
+    known.push_back(option->get_name());
+  return unknown_name("flag", word.substr(0, word.find('=')), known);
+}
+
+}  // namespace
+
+std::optional<int> parse_options(int count, char** words, Options& options) {
+  CLI::App app(
+      "Cross-checks tensor kernels against a float64 reference, a layout rule and their meta kernels.",
+      "crossref");
+  app.footer(
+      "Exit status: 0 as expected; 1 a failure or an unexpected success; 2 bad input, or nothing was "
+      "checked.");
+  app.set_version_flag("--version", [] { return "crossref " + describe_environment({}).at("crossref"); });
+  app.require_subcommand(0, 1);
+
+  CLI::App& run = *app.add_subcommand("run", "Check ops on the registry's samples");
+  add_selection(run, options);
+  add_many(run, "--sample", options.samples, "GLOB", "The samples, such as 'layout/*' (default: all)");
+  run.add_option("--seed", options.seed, "The seed of values and mixes (default: 0)")->type_name("N");
+  run.add_option("--sample-set", options.sample_set, "Leave out samples that later releases added")
+      ->type_name("N")
+      ->check(CLI::Range(1, latest_sample_set));
+  run.add_flag("--large", options.large,
+               "Add samples of more than 2^31 elements, which need up to 16 GiB a worker");
+  add_running(run, options);
+
+  CLI::App& replay = *app.add_subcommand("replay", "Check the cases in files");
+  replay.add_option("files", options.files, "A case, or one case a line")->type_name("FILE")->required();
+  add_running(replay, options);
+
+  CLI::App& list = *app.add_subcommand("list", "List the ops, with their references, dtypes and backends");
+  add_selection(list, options);
+  add_like(list, options);
+  add_loading(list, options);
+
+  CLI::App& env = *app.add_subcommand("env", "Show versions, devices and settings");
+  add_loading(env, options);
+  add_settings(env, options);
+
+  try {
+    app.parse(count, words);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    const std::vector<std::string> extras = app.remaining(true);
+    const bool unexpected = dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr && !extras.empty();
+    std::cerr << "crossref: " << (unexpected ? describe_unexpected(app, extras[0]) : error.what())
+              << " (see --help)\n";
+    return 2;
+  }
+  if (app.get_subcommands().empty()) {
+    std::cerr << app.help();
+    return 2;
+  }
+  options.program = words[0];
+  options.command = run ? Command::run : replay ? Command::replay : list ? Command::list : Command::env;
+  return std::nullopt;
+}
+
+}  // namespace crossref::cli

@@ -1,0 +1,45 @@
+// The command line, as typed. to_job() gives it meaning.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace crossref::cli {
+
+enum class Command : uint8_t { run, replay, list, env };
+
+struct Options {
+  Command command = Command::run;
+  std::string program;  ///< As it was called, for the commands that failures print.
+  std::vector<std::string> files;
+  std::vector<std::string> ops;
+  std::vector<std::string> backends;
+  std::vector<std::string> dtypes;
+  std::vector<std::string> samples;
+  std::string seed = "0";
+  int sample_set = 0;  ///< 0 is the latest.
+  bool large = false;
+  std::vector<std::string> loads;
+  std::vector<std::string> includes;
+  std::vector<std::string> defines;
+  std::string like;
+  std::vector<std::string> tables;
+  bool no_expect = false;
+  std::vector<std::string> refuses;
+  std::vector<std::string> settings;
+  bool skip_absent = false;
+  int workers = 0;  ///< 0 is one for each processor.
+  std::optional<double> timeout;
+  std::optional<int64_t> memory_limit_mib;
+  std::string json;
+  std::string junit;
+  std::string failures = "failures";
+  bool verbose = false;
+};
+
+/// The exit status, if there is no command to run: 0 after --help, and 2 after bad usage.
+std::optional<int> parse_options(int count, char** words, Options& options);
+
+}  // namespace crossref::cli

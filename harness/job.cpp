@@ -1,0 +1,226 @@
+#include "harness/job.h"
+
+#include <algorithm>
+#include <list>
+#include <set>
+
+#include "harness/environment.h"
+#include "harness/plugins.h"
+#include "harness/server.h"
+#include "harness/worker.h"
+#include "opinfo/input_error.h"
+#include "reports/render.h"
+
+namespace crossref {
+namespace {
+
+/// The parent's side of a fork server.
+struct Server {
+  std::string backend;
+  Child process;
+  Plan plan;
+
+  Server(const Job& job, const std::string& name)
+      : backend(name), process([&](Channel& parent) { serve(job, name, parent); }) {}
+
+  void await_plan() {
+    std::string loading;
+    while (const std::optional<Channel::Message> received = process.channel().receive()) {
+      rethrow(*received);
+      if (received->kind == message::plan) {
+        plan = parse_plan(received->body);
+        return;
+      }
+      loading = received->body;
+    }
+    if (loading.empty())
+      throw std::runtime_error(text("the server of the backend {} {}", backend, process.wait()));
+    throw InputError(
+        text("{}: cannot load the library: the process that loaded it {}", loading, process.wait()));
+  }
+};
+
+using Servers = std::list<Server>;
+
+/// Starts a server for each backend, all at once, and waits for their plans.
+Servers start_servers(const Job& job) {
+  Servers servers;
+  const auto start = [&](const std::vector<std::string>& names) {
+    for (const std::string& name : names) {
+      if (std::ranges::count(servers, name, &Server::backend) == 0) servers.emplace_back(job, name);
+    }
+  };
+  start(job.backends.empty() ? backend_names() : job.backends);
+  for (Server& server : servers) {
+    server.await_plan();
+    if (job.backends.empty()) start(server.plan.backends);
+  }
+  return servers;
+}
+
+/// The error for an op name that no server knows. Null if one does.
+const std::string* unknown_to_all(const Servers& servers, const std::string& name) {
+  const std::string* message = nullptr;
+  for (const Server& server : servers) {
+    if (!server.plan.absent.empty()) continue;
+    const auto found = server.plan.unknown.find(name);
+    if (found == server.plan.unknown.end()) return nullptr;
+    // The last servers have loaded the user's sources, so they suggest from the most names.
+    if (message == nullptr || !found->second.empty()) message = &found->second;
+  }
+  return message;
+}
+
+void check_op_names(const Job& job, const Servers& servers) {
+  for (const std::string& pattern : job.ops) {
+    if (const std::string* message = unknown_to_all(servers, pattern)) throw InputError("--op: " + *message);
+  }
+  for (const Case& call : job.cases) {
+    if (const std::string* message = unknown_to_all(servers, call.op)) {
+      throw InputError(text("{}: op: {}{}", call.origin, *message,
+                            call.op.starts_with("aten::") ? "" : " (is its library given with --load?)"));
+    }
+  }
+}
+
+void check_entries(const Job& job, const Servers& servers, const Env& env) {
+  std::vector<std::string> fields = device_fields();
+  for (const auto& field : env) fields.push_back(field.first);
+  for (const Server& server : servers) {
+    for (const auto& field : server.plan.env) fields.push_back(field.first);
+  }
+  const std::vector<std::string>& backends = servers.front().plan.backends;
+  for (const Entry& entry : job.entries) {
+    if (std::ranges::count(backends, entry.backend) == 0) {
+      throw InputError(text("{}: {}", entry.place, unknown_name("backend", entry.backend, backends)));
+    }
+    // Only a backend that runs can say which fields and ops it adds.
+    const auto server = std::ranges::find(servers, entry.backend, &Server::backend);
+    const bool runs = server != servers.end() && server->plan.absent.empty();
+    for (const auto& limit : entry.env) {
+      if (runs && std::ranges::count(fields, limit.first) == 0) {
+        throw InputError(text("{}.env: {}", entry.place, unknown_name("field", limit.first, fields)));
+      }
+    }
+    const std::string* message = unknown_to_all(servers, entry.op);
+    if (message != nullptr && !message->empty() && (runs || entry.op.starts_with("aten::")) &&
+        (!entry.env.contains("torch") || entry.applies(env))) {
+      throw InputError(text("{}.op: {}", entry.place, *message));
+    }
+  }
+}
+
+void collect(const Job& job, Server& server, Report& report, Progress& progress,
+             const std::function<void(const Progress&)>& on_progress) {
+  const Plan& plan = server.plan;
+  std::vector<std::vector<Result>> by_unit(plan.units.size());
+  std::map<std::string, int64_t> dropped;
+  Channel& channel = server.process.channel();
+  channel.send(message::task);
+  for (std::size_t unit = 0;;) {
+    const std::optional<Channel::Message> received = channel.receive();
+    if (!received)
+      throw std::runtime_error(
+          text("the server of the backend {} {}", server.backend, server.process.wait()));
+    rethrow(*received);
+    if (received->kind == message::finished) break;
+    if (received->kind == message::unit) {
+      unit = std::stoull(received->body);
+    } else if (received->kind == message::result) {
+      by_unit[unit].push_back(parse_result(received->body));
+      ++progress.cases;
+    } else {
+      dropped[plan.units[unit].op] += std::stoll(received->body);
+      ++progress.done;
+    }
+    progress.op = plan.units[unit].op;
+    progress.backend = server.backend;
+    if (on_progress) on_progress(progress);
+  }
+  for (std::vector<Result>& results : by_unit) std::ranges::move(results, std::back_inserter(report.results));
+  const bool all_samples = job.cases.empty() && job.samples.empty() && job.sample_set == latest_sample_set;
+  for (const PlannedOp& op : plan.ops) {
+    report.ops.push_back({.op = op.op,
+                          .backend = server.backend,
+                          .like = op.like,
+                          .all_samples = all_samples,
+                          .dtypes_left_out = op.dtypes_left_out,
+                          .dropped = dropped[op.op]});
+  }
+}
+
+/// A case in a file is never passed over in silence.
+void add_unscheduled_cases(const Job& job, const std::string& backend, Report& report) {
+  std::set<std::string> scheduled;
+  for (const OpRun& run : report.ops) scheduled.insert(run.op);
+  std::set<std::string> listed;
+  for (const Case& call : job.cases) {
+    if (scheduled.contains(call.op)) continue;
+    if (listed.insert(call.op).second) report.ops.push_back({.op = call.op, .backend = backend});
+    Result& result = report.results.emplace_back(empty_result(call, backend));
+    result.ran = false;
+    result.unchecked = text("none of the backends has a kernel for {}", call.op);
+  }
+}
+
+}  // namespace
+
+JobResult run_job(const Job& job, const std::function<void(const Progress&)>& on_progress) {
+  Servers servers = start_servers(job);
+  JobResult outcome{.report = {.env = describe_environment(job.settings), .seed = job.seed}};
+  Report& report = outcome.report;
+  Progress progress;
+  for (Server& server : servers) {
+    progress.total += server.plan.units.size();
+    if (server.plan.units.empty()) server.process.kill();
+    if (server.plan.absent.empty()) {
+      report.backends[server.backend] = server.plan.env;
+    } else if (!job.backends.empty()) {
+      if (!job.skip_absent)
+        throw InputError(text("--backend {}: it is absent: {}. With --skip-absent, that is exit status 77",
+                              server.backend, server.plan.absent));
+      outcome.absent[server.backend] = server.plan.absent;
+    }
+  }
+  check_op_names(job, servers);
+  check_entries(job, servers, report.env);
+  for (Server& server : servers) {
+    if (!server.plan.units.empty()) collect(job, server, report, progress, on_progress);
+  }
+  if (!report.backends.empty()) add_unscheduled_cases(job, report.backends.begin()->first, report);
+  std::ranges::stable_sort(report.ops, {}, &OpRun::op);
+  apply_tables(job.entries, report);
+  return outcome;
+}
+
+Listing list_job(const Job& job) {
+  const Servers servers = start_servers(job);
+  check_op_names(job, servers);
+  Listing listing;
+  std::map<std::string, OpListing> ops;
+  for (const Server& server : servers) {
+    listing.backends.push_back(
+        {.name = server.backend, .absent = server.plan.absent, .env = server.plan.env});
+    for (const PlannedOp& op : server.plan.ops) {
+      ops.try_emplace(op.op, OpListing{.op = op.op, .reference = op.reference, .dtypes = op.dtypes})
+          .first->second.backends.push_back(server.backend);
+    }
+  }
+  for (auto& [name, op] : ops) {
+    // An absent GPU cannot be asked. It would run ATen, and the source that the simulator runs.
+    const bool for_gpus = name.starts_with("aten::")
+                              ? !name.ends_with("_for_cpu")
+                              : std::ranges::any_of(op.backends, [](const std::string& backend) {
+                                  return backend.starts_with("sim");
+                                });
+    for (const BackendListing& backend : listing.backends) {
+      if (for_gpus && !backend.absent.empty() && (backend.name == "cuda" || backend.name == "rocm"))
+        op.backends.push_back(backend.name);
+    }
+    std::ranges::sort(op.backends);
+    listing.ops.push_back(std::move(op));
+  }
+  return listing;
+}
+
+}  // namespace crossref

@@ -1,0 +1,75 @@
+// A whole run: what the front ends ask of the harness. The calling process runs no kernel and loads no
+// plug-in.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "harness/sources.h"
+#include "opinfo/sampler.h"
+#include "reports/table.h"
+
+namespace crossref {
+
+struct Job {
+  // The registry's samples, unless `cases` has any. An empty list selects all.
+  std::vector<std::string> ops;  ///< Globs.
+  std::vector<DType> dtypes;
+  std::vector<std::string> samples;  ///< Globs.
+  uint64_t seed = 0;
+  int sample_set = latest_sample_set;
+  bool large = false;
+  std::vector<Case> cases;
+
+  std::vector<std::string> backends;  ///< Empty selects every one that is available.
+  bool skip_absent = false;
+  std::vector<std::string> libraries;
+  Sources sources;
+  std::string like;
+  std::vector<Regex> refuses;
+  Settings settings;  ///< They override those of a case.
+  std::vector<Entry> entries;
+  int workers = 1;
+  double timeout = 30;  ///< Seconds, for one call of a kernel.
+};
+
+struct Progress {
+  std::size_t done = 0;  ///< In units of work, each an op in one dtype or a few replayed cases.
+  std::size_t total = 0;
+  std::size_t cases = 0;
+  std::string_view op;
+  std::string_view backend;
+};
+
+struct JobResult {
+  Report report;                              ///< With the tables applied.
+  std::map<std::string, std::string> absent;  ///< The backends that were asked for and are absent, and why.
+};
+
+/// Throws InputError. Whatever can be found before the first case is found then.
+JobResult run_job(const Job& job, const std::function<void(const Progress&)>& on_progress = {});
+
+struct OpListing {
+  std::string op;
+  std::string reference;
+  std::vector<std::string> dtypes;
+  std::vector<std::string> backends;  ///< Those that it goes with, absent ones included.
+};
+
+struct BackendListing {
+  std::string name;
+  std::string absent;  ///< Empty if it is available.
+  Env env;
+};
+
+struct Listing {
+  std::vector<OpListing> ops;
+  std::vector<BackendListing> backends;
+};
+
+/// What the job would run, without running it. Throws InputError.
+Listing list_job(const Job& job);
+
+}  // namespace crossref

@@ -1,0 +1,157 @@
+#include "harness/plan.h"
+
+#include <algorithm>
+#include <set>
+
+#include "harness/backend.h"
+#include "harness/inputs.h"
+#include "harness/subject.h"
+#include "harness/torch_types.h"
+#include "opinfo/input_error.h"
+
+namespace crossref {
+namespace {
+
+/// Few enough that workers share a file evenly, and enough that handing them out costs nothing.
+constexpr std::size_t cases_in_a_unit = 64;
+
+bool is_glob(const std::string& pattern) { return pattern.find_first_of("*?") != std::string::npos; }
+
+bool has_record(const std::string& op) { return find_op(op) != nullptr; }
+
+std::string unknown_op(const std::string& name) {
+  // Registry ops come first, so that they win a tie.
+  std::vector<std::string> known = operator_names();
+  std::ranges::stable_partition(known, has_record);
+  return unknown_name("op", name, known);
+}
+
+/// The registry's ops and the user's. With --like, only ops that have no record need one.
+std::vector<std::string> candidates(const Job& job, const std::vector<std::string>& loaded) {
+  std::set<std::string> ops(loaded.begin(), loaded.end());
+  if (job.like.empty() || !job.ops.empty()) {
+    for (const OpInfo* info : all_ops()) ops.insert(info->name);
+  }
+  std::erase_if(ops, [](const std::string& op) { return find_operator(op) == nullptr; });
+  return {ops.begin(), ops.end()};
+}
+
+std::set<std::string> select_ops(const Job& job, const std::vector<std::string>& loaded, Plan& plan) {
+  const std::vector<std::string> all = candidates(job, loaded);
+  if (job.ops.empty()) return {all.begin(), all.end()};
+  std::set<std::string> selected;
+  for (const std::string& pattern : job.ops) {
+    const std::string name = canonical_op(pattern);
+    bool found = !is_glob(name) && find_operator(name) != nullptr;
+    if (found) selected.insert(name);
+    for (const std::string& op : all) {
+      if (!glob_matches(name, op) && !glob_matches(pattern, op)) continue;
+      selected.insert(op);
+      found = true;
+    }
+    if (found) continue;
+    plan.unknown[pattern] = is_glob(name)
+                                ? text("no op matches '{}' (`crossref list` names them all)", pattern)
+                                : unknown_op(name);
+  }
+  return selected;
+}
+
+void plan_samples(const Job& job, const std::string& op, Plan& plan) {
+  const Subject& subject = find_subject(op, job.like);
+  PlannedOp planned{.op = op, .like = job.like, .reference = std::string(name(subject.reference))};
+  for (const DType dtype : subject.info.dtypes) {
+    const bool wanted = job.dtypes.empty() || std::ranges::count(job.dtypes, dtype) > 0;
+    (wanted ? planned.dtypes : planned.dtypes_left_out).emplace_back(name(dtype));
+    if (wanted) plan.units.push_back({.op = op, .dtype = planned.dtypes.back()});
+  }
+  if (subject.info.dtypes.empty()) plan.units.push_back({.op = op});
+  if (subject.info.dtypes.empty() || !planned.dtypes.empty()) plan.ops.push_back(std::move(planned));
+}
+
+void check_case(const Case& call, const std::string& like) {
+  if (!call.spec.empty())
+    throw InputError(text("{}: spec: this release of crossref reads no specs", call.origin));
+  const Operator& op = *find_operator(call.op);
+  try {
+    find_subject(call.op, like);
+  } catch (const InputError& error) {
+    throw InputError(text("{}: {}", call.origin, error.what()));
+  }
+  check_earlier_calls(bind_arguments(op.schema, call.args, call.origin), call.origin);
+}
+
+void plan_cases(const Job& job, const Backend& backend, Plan& plan) {
+  std::map<std::string, bool> runs_here;
+  for (std::size_t index = 0; index < job.cases.size(); ++index) {
+    const Case& call = job.cases[index];
+    if (find_operator(call.op) == nullptr) {
+      if (!plan.unknown.contains(call.op)) plan.unknown[call.op] = unknown_op(call.op);
+      continue;
+    }
+    const std::string& like = job.like.empty() ? call.like : job.like;
+    check_case(call, like);
+    if (!runs_here.contains(call.op)) {
+      runs_here[call.op] = backend.has_kernel(operator_handle(call.op));
+      if (runs_here[call.op]) plan.ops.push_back({.op = call.op, .like = like});
+    }
+    if (!runs_here[call.op]) continue;
+    if (plan.units.empty() || plan.units.back().op != call.op ||
+        plan.units.back().cases.size() == cases_in_a_unit) {
+      plan.units.push_back({.op = call.op});
+    }
+    plan.units.back().cases.push_back(index);
+  }
+}
+
+/// An entry for a library that is not loaded is no error, so that one table can serve several.
+void check_entries(const Job& job, Plan& plan) {
+  for (const Entry& entry : job.entries) {
+    if (entry.shipped || find_operator(entry.op) != nullptr) continue;
+    const std::string space = lowercase(entry.op.substr(0, entry.op.find("::") + 2));
+    const bool is_loaded =
+        std::ranges::any_of(operator_names(), [&](const std::string& op) { return op.starts_with(space); });
+    plan.unknown.emplace(entry.op, is_loaded ? unknown_op(entry.op) : "");
+  }
+}
+
+}  // namespace
+
+void plan_ops(const Job& job, const Backend& backend, const std::vector<std::string>& loaded, Plan& plan) {
+  if (job.cases.empty()) {
+    for (const std::string& op : select_ops(job, loaded, plan)) {
+      if (backend.has_kernel(operator_handle(op))) plan_samples(job, op, plan);
+    }
+  } else {
+    plan_cases(job, backend, plan);
+  }
+  check_entries(job, plan);
+}
+
+std::vector<Case> unit_cases(const Job& job, const Unit& unit, int64_t& dropped) {
+  std::vector<Case> cases;
+  for (const std::size_t index : unit.cases) {
+    cases.push_back(job.cases[index]);
+    if (!job.like.empty()) cases.back().like = job.like;
+  }
+  if (!unit.dtype.empty()) {
+    const Subject& subject = find_subject(unit.op, job.like);
+    const SampleRequest request{.dtype = parse_dtype(unit.dtype).value(),
+                                .seed = job.seed,
+                                .sample_set = job.sample_set,
+                                .large = job.large,
+                                .predict = predict};
+    cases = subject.likeness ? subject.likeness->cases(request, dropped) : make_cases(subject.info, request);
+    std::erase_if(cases, [&](const Case& call) {
+      return !job.samples.empty() && std::ranges::none_of(job.samples, [&](const std::string& glob) {
+        return glob_matches(glob, call.sample);
+      });
+    });
+  }
+  for (Case& call : cases) {
+    for (const auto& [name, value] : job.settings) call.settings[name] = value;
+  }
+  return cases;
+}
+
+}  // namespace crossref

@@ -1,0 +1,49 @@
+// What one backend will run of a job.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "harness/job.h"
+
+namespace crossref {
+
+class Backend;
+
+/// What a worker is given at a time: an op's samples in one dtype, or some of the job's cases.
+struct Unit {
+  std::string op;
+  std::string dtype;               ///< Empty for the job's cases, and for an op that has no samples.
+  std::vector<std::size_t> cases;  ///< Indices into the job's.
+};
+
+struct PlannedOp {
+  std::string op;
+  std::string like;
+  std::string reference;
+  std::vector<std::string> dtypes;
+  std::vector<std::string> dtypes_left_out;
+};
+
+struct Plan {
+  std::string absent;
+  Env env;
+  std::vector<std::string> backends;  ///< All that this server knows, its plug-ins' included.
+  std::vector<PlannedOp> ops;
+  std::vector<Unit> units;
+  /// Those of the job's op names and globs that match nothing here, each with its error message.
+  std::map<std::string, std::string> unknown;
+};
+
+/// Fills in `ops`, `units` and `unknown`. `loaded` has the ops that the user's libraries added. Throws
+/// InputError.
+void plan_ops(const Job& job, const Backend& backend, const std::vector<std::string>& loaded, Plan& plan);
+
+/// The unit's cases, with the job's settings. It adds the samples that --like dropped to `dropped`.
+std::vector<Case> unit_cases(const Job& job, const Unit& unit, int64_t& dropped);
+
+std::string write_plan(const Plan& plan);
+Plan parse_plan(std::string_view line);
+
+}  // namespace crossref

@@ -1,0 +1,16 @@
+#include "harness/plan.h"
+#include "opinfo/json_input.h"
+
+namespace crossref {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Unit, op, dtype, cases)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlannedOp, op, like, reference, dtypes, dtypes_left_out)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, absent, env, backends, ops, units, unknown)
+
+std::string write_plan(const Plan& plan) {
+  return nlohmann::json(plan).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Plan parse_plan(std::string_view line) { return nlohmann::json::parse(line).get<Plan>(); }
+
+}  // namespace crossref

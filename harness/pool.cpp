@@ -1,0 +1,214 @@
+// Hands units to workers, watches them for crashes and hangs, and replaces those that end.
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <list>
+#include <system_error>
+#include <utility>
+
+#include "harness/worker.h"
+
+namespace crossref {
+namespace {
+
+constexpr int hangs_before_cut = 2;
+
+/// A worker's standard error. It is passed on, up to a limit, and its end is kept for a crash's message.
+class ErrorOutput {
+ public:
+  ErrorOutput() {
+    if (pipe2(ends_.data(), O_CLOEXEC) != 0) throw std::system_error(errno, std::generic_category(), "pipe");
+    fcntl(ends_[0], F_SETFL, O_NONBLOCK);
+  }
+  ~ErrorOutput() {
+    close(ends_[0]);
+    close(ends_[1]);
+  }
+  ErrorOutput(const ErrorOutput&) = delete;
+  ErrorOutput& operator=(const ErrorOutput&) = delete;
+
+  [[nodiscard]] int descriptor() const { return ends_[0]; }
+  void become_stderr() const { dup2(ends_[1], STDERR_FILENO); }
+
+  void read_more() {
+    constexpr std::size_t kept = 1000;
+    constexpr std::size_t most_passed_on = 1 << 20;
+    std::string block(1 << 16, 0);
+    block.resize(std::max<ssize_t>(read(ends_[0], block.data(), block.size()), 0));
+    if (passed_on_ < most_passed_on)
+      passed_on_ += std::max<ssize_t>(write(STDERR_FILENO, block.data(), block.size()), 0);
+    tail_ += block;
+    if (tail_.size() > kept) tail_.erase(0, tail_.size() - kept);
+  }
+
+  std::string take_tail() {
+    tail_.erase(tail_.find_last_not_of(" \n") + 1);
+    return std::exchange(tail_, "");
+  }
+
+ private:
+  std::array<int, 2> ends_{};
+  std::string tail_;
+  std::size_t passed_on_ = 0;
+};
+
+struct Unmap {
+  void operator()(Activity* activity) const { munmap(activity, sizeof(Activity)); }
+};
+
+std::unique_ptr<Activity, Unmap> shared_activity() {
+  void* memory = mmap(nullptr, sizeof(Activity), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
+  return std::unique_ptr<Activity, Unmap>(new (memory) Activity);
+}
+
+/// A place in the pool. Its worker may be replaced while its task goes on.
+struct Slot {
+  Task task;
+  std::unique_ptr<Activity, Unmap> activity = shared_activity();
+  ErrorOutput errors;
+  std::optional<Child> worker;
+  bool retired = false;
+};
+
+std::string_view during(Phase phase) {
+  switch (phase) {
+    case Phase::kernel:
+      return "in the kernel";
+    case Phase::meta:
+      return "in the meta kernel";
+    case Phase::reference:
+      return "after the kernel returned, in the reference or a check. Either the kernel corrupted memory, or "
+             "the reference has a fault";
+    default:
+      return "before the kernel ran. An earlier case may have corrupted memory";
+  }
+}
+
+class Pool {
+ public:
+  Pool(const Assignment& assignment, const Channel& parent)
+      : assignment_(assignment), units_(assignment.plan.units), parent_(parent) {}
+
+  void run() {
+    while (std::ssize(slots_) < assignment_.job.workers && next_unit_ < units_.size())
+      take_next_unit(slots_.emplace_back());
+    while (!slots_.empty()) {
+      std::vector<pollfd> watched;
+      for (Slot& slot : slots_) {
+        watched.push_back({.fd = slot.worker->channel().descriptor(), .events = POLLIN});
+        watched.push_back({.fd = slot.errors.descriptor(), .events = POLLIN});
+      }
+      constexpr int patience_ms = 20;
+      poll(watched.data(), watched.size(), patience_ms);
+      const pollfd* events = watched.data();
+      for (Slot& slot : slots_) {
+        if (events[1].revents != 0) slot.errors.read_more();
+        events[0].revents != 0 ? listen(slot) : check_deadline(slot);
+        events += 2;
+      }
+      slots_.remove_if([](const Slot& slot) { return slot.retired; });
+    }
+  }
+
+ private:
+  void take_next_unit(Slot& slot) {
+    slot.retired = next_unit_ == units_.size();
+    if (slot.retired) return;
+    slot.task = {.unit = next_unit_++};
+    send_task(slot);
+  }
+
+  void send_task(Slot& slot) {
+    if (!slot.worker) {
+      slot.activity->phase = Phase::idle;
+      slot.worker.emplace([&](Channel& channel) {
+        slot.errors.become_stderr();
+        close(parent_.descriptor());
+        work(assignment_, channel, *slot.activity);
+      });
+    }
+    slot.task.cut_short = hangs_[units_[slot.task.unit].op] >= hangs_before_cut;
+    slot.worker->channel().send(message::task, write_task(slot.task));
+  }
+
+  void forward(const Slot& slot, const Channel::Message& received) {
+    if (std::exchange(announced_, slot.task.unit) != slot.task.unit)
+      parent_.send(message::unit, std::to_string(slot.task.unit));
+    parent_.send(received.kind, received.body);
+  }
+
+  void listen(Slot& slot) {
+    const bool alive = slot.worker->channel().read_more();
+    while (const std::optional<Channel::Message> received = slot.worker->channel().take()) {
+      rethrow(*received);
+      if (received->kind == message::spoiled) return replace(slot);
+      forward(slot, *received);
+      if (received->kind == message::done) return take_next_unit(slot);
+      slot.task = {.unit = slot.task.unit, .next = slot.task.next + 1};
+      slot.errors.take_tail();
+    }
+    if (alive) return;
+    const std::string end = slot.worker->wait();
+    slot.errors.read_more();
+    const std::string last_words = slot.errors.take_tail();
+    bury(slot, Check::crash,
+         text("the worker {} {}{}{}", end, during(slot.activity->phase), last_words.empty() ? "" : "\n",
+              last_words));
+  }
+
+  void check_deadline(Slot& slot) {
+    const Phase phase = slot.activity->phase;
+    const double seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - slot.activity->since.load()).count();
+    // The timeout is for kernels. The reference may be far slower, and a short timeout must not stop it.
+    const bool in_kernel = phase == Phase::kernel || phase == Phase::meta;
+    const double limit = in_kernel ? assignment_.job.timeout : std::max(120.0, 10 * assignment_.job.timeout);
+    // The worker may have sent its result and begun the next case since the poll.
+    pollfd news{.fd = slot.worker->channel().descriptor(), .events = POLLIN};
+    if (phase == Phase::idle || seconds <= limit || poll(&news, 1, 0) != 0) return;
+    ++hangs_[units_[slot.task.unit].op];
+    if (in_kernel) {
+      bury(slot, Check::timeout, text("no result after {:g} s (--timeout) {}", limit, during(phase)));
+    } else {
+      bury(slot, std::nullopt, text("the inputs and the reference took more than {:g} s", limit));
+    }
+  }
+
+  /// The next worker reports the death, since only workers make cases.
+  void bury(Slot& slot, std::optional<Check> check, std::string death) {
+    if (slot.activity->phase >= Phase::inputs) {
+      slot.task.died_of = check;
+      slot.task.death = std::move(death);
+    } else if (++retries_[slot.task.unit] > 1) {
+      // No case was under way, and a fresh worker did no better.
+      throw std::runtime_error(
+          text("making the samples of {} failed twice: {}", units_[slot.task.unit].op, death));
+    }
+    replace(slot);
+  }
+
+  void replace(Slot& slot) {
+    slot.worker.reset();
+    send_task(slot);
+  }
+
+  const Assignment& assignment_;
+  const std::vector<Unit>& units_;
+  const Channel& parent_;
+  std::list<Slot> slots_;
+  std::size_t next_unit_ = 0;
+  std::size_t announced_ = SIZE_MAX;
+  std::map<std::string, int> hangs_;
+  std::map<std::size_t, int> retries_;
+};
+
+}  // namespace
+
+void run_pool(const Assignment& assignment, const Channel& parent) { Pool(assignment, parent).run(); }
+
+}  // namespace crossref
