@@ -1,1 +1,16 @@
-add_subdirectory(sim)
+include(GoogleTest)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS reference/*.cpp opinfo/*.cpp reports/*.cpp)
+add_executable(crossref-unit-tests ${unit_tests})
+target_link_libraries(crossref-unit-tests PRIVATE crossref GTest::gmock GTest::gtest_main rapidcheck)
+target_compile_options(crossref-unit-tests PRIVATE -O0)
+gtest_discover_tests(crossref-unit-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS unit)
+
+# One test for each op and backend.
+crossref_discover_ops(crossref-cli)
+
+foreach(folder harness cli sim kernels zoo)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+    add_subdirectory(${folder})
+  endif()
+endforeach()

@@ -1,0 +1,21 @@
+# CTest runs this, with `crossref` set to the program. See DiscoverOps.cmake.
+execute_process(COMMAND "${crossref}" list --json - OUTPUT_VARIABLE listing ERROR_QUIET RESULT_VARIABLE status)
+if(NOT status EQUAL 0)
+  # A test that fails in the same way shows why, and keeps the run from passing with no op checked.
+  add_test(crossref_list "${crossref}" list)
+  return()
+endif()
+
+string(JSON count LENGTH "${listing}" ops)
+math(EXPR last "${count} - 1")
+foreach(index RANGE ${last})
+  string(JSON entry GET "${listing}" ops ${index})
+  string(JSON op GET "${entry}" op)
+  string(JSON backends GET "${entry}" backends)
+  string(REGEX MATCHALL "[A-Za-z0-9_]+" backends "${backends}")
+  string(REGEX REPLACE "::.*" "" space "${op}")
+  foreach(backend IN LISTS backends)
+    add_test("${op}/${backend}" "${crossref}" run --op "${op}" --backend "${backend}" --skip-absent -j 1)
+    set_tests_properties("${op}/${backend}" PROPERTIES LABELS "op;${backend};${space}" SKIP_RETURN_CODE 77)
+  endforeach()
+endforeach()
