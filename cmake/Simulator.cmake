@@ -5,8 +5,9 @@
 #
 #   WARP      32 defines what nvcc does for sm_80; 64, what hipcc and USE_ROCM do for gfx90a. Both define
 #             CROSSREF_SIM_WARP.
-#   SOURCES   Files with device code, whose memory accesses are checked. They see LibTorch only with TORCH.
+#   SOURCES   Files with device code, whose memory accesses are checked.
 #   BINDINGS  Host code that uses LibTorch. is_cuda(), kCUDA, CUDAGuard and the streams get their CPU forms.
+#   TORCH     SOURCES use LibTorch too.
 #   INCLUDES, DEFINES  As -I and -D. The project's root is always included.
 #   SHARED    Makes a library that a program can link, in place of a module. Only symbols marked with default
 #             visibility are exported.
@@ -16,10 +17,17 @@ include_guard(GLOBAL)
 
 set(CROSSREF_SIM_INCLUDE "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/crossref/sim-include" CACHE INTERNAL "")
 
+# The checks rest on g++'s instrumentation, whichever compiler builds the rest.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set(CROSSREF_SIM_COMPILER "${CMAKE_CXX_COMPILER}" CACHE FILEPATH "The g++ that builds kernels for the simulator")
+else()
+  find_program(CROSSREF_SIM_COMPILER g++ REQUIRED DOC "The g++ that builds kernels for the simulator")
+endif()
+
 # `--load` builds with the same flags.
 set(CROSSREF_SIM_FLAGS
   -std=c++20 -O1 -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -fno-gnu-unique -fno-plt -w
-  -ftrack-macro-expansion=0 -U_FORTIFY_SOURCE -fno-stack-protector
+  -ftrack-macro-expansion=0 -U_FORTIFY_SOURCE -fcf-protection=none -fno-stack-protector
   CACHE INTERNAL "")
 set(CROSSREF_SIM_DEVICE_FLAGS
   -g1 -fsanitize=thread,alignment --param=tsan-instrument-func-entry-exit=0 --param=tsan-distinguish-volatile=1
@@ -61,10 +69,10 @@ function(crossref_add_sim_library target)
     set(stem "${folder}/${stem}")
     add_custom_command(
       OUTPUT "${stem}.o"
-      COMMAND "${CMAKE_CXX_COMPILER}" ${flags} ${preprocess} -E -x c++ "${source}" -o "${stem}.ii"
+      COMMAND "${CROSSREF_SIM_COMPILER}" ${flags} ${preprocess} -E -x c++ "${source}" -o "${stem}.ii"
               -MD -MF "${stem}.d" -MT "${stem}.o"
       COMMAND crossref-sim-translate "${stem}.ii"
-      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} "${CMAKE_CXX_COMPILER}" ${flags} -c "${stem}.ii" -o "${stem}.o"
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} "${CROSSREF_SIM_COMPILER}" ${flags} -c "${stem}.ii" -o "${stem}.o"
       DEPENDS "${source}" crossref-sim-translate
       DEPFILE "${stem}.d"
       COMMENT "Building ${name} for sim${arg_WARP}"

@@ -129,8 +129,7 @@ void CaseRunner::check(const Case& call, Result& result) {
   findings = first.findings;
   // The second run is there for its other poison. It would word the same damage with other numbers.
   if (findings.failures.empty()) findings.merge(second.findings);
-  spoiled_ = findings.failed(Check::memory) || findings.failed(Check::gpu) ||
-             ((first.raised || second.raised) && !executor_.healthy());
+  spoiled_ = findings.failed(Check::memory) || ((first.raised || second.raised) && !executor_.healthy());
   if (!first.declined.empty()) {
     findings.passes.reset();
     result.unchecked = first.declined;

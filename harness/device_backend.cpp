@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "harness/plugins.h"
+#include "harness/sim/load/vendor_build.h"
 #include "harness/torch_types.h"
 #include "reference/text.h"
 
@@ -76,6 +78,13 @@ class DeviceBackend : public Backend {
       probe.env["cudnn"] = text("{}.{}.{}", version / major_unit, version % major_unit / 100, version % 100);
     }
     return probe;
+  }
+
+  void load(const std::string& name, const Sources& sources) override {
+    Backend::load(name, sources);
+    if (sources.files.empty()) return;
+    const auto compiler = vendor_ == Vendor::amd ? sim::GpuCompiler::hipcc : sim::GpuCompiler::nvcc;
+    load_library(sim::build_for_device(sources, compiler, shipped_folder()));
   }
 
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {

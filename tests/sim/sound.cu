@@ -280,7 +280,7 @@ __global__ void with_cub(const float* x, float* y, float* prefix) {
   const float v = x[threadIdx.x];
   const float sum = Reduce(storage).Reduce(v, cub::Sum{}, blockDim.x);
   __syncthreads();
-  const float most = Reduce(storage).Reduce(v, cub::Max{}, 70);
+  const float most = Reduce(storage).Reduce(v, cuda::maximum<>{}, 70);
   const auto best = Best().Reduce({threadIdx.x, threadIdx.x == 77 ? 1000 : v}, cub::ArgMax{});
   const float four = cub::WarpReduce<float, 4>(of_four).Sum(v);
   cub::BlockScan<float, 100>(of_scan).ExclusiveSum(v, prefix[threadIdx.x]);
@@ -291,6 +291,24 @@ SOUND(cub_reductions_and_scan) {
   const Floats y(4), prefix(100);
   with_cub<<<1, 100>>>(counting(100), y, prefix);
   return y[0] == sum_to(100) && y[1] == 70 && y[2] == 77 && y[3] == 26 && prefix.holds(sum_to);
+}
+
+__global__ void blocked_to_striped(const int* x, int* y) {
+  using Load = cub::BlockLoad<int, 4, 2, cub::BLOCK_LOAD_WARP_TRANSPOSE>;
+  using Store = cub::BlockStore<int, 4, 2, cub::BLOCK_STORE_STRIPED>;
+  __shared__ union {
+    Load::TempStorage load;
+    Store::TempStorage store;
+  } storage;
+  int items[2];
+  Load(storage.load).Load(x, items, 5, -1);
+  __syncthreads();
+  Store(storage.store).Store(y, items, 7);
+}
+SOUND(cub_load_and_store) {
+  const Ints y(7);
+  blocked_to_striped<<<1, 4>>>(Ints(5, 0, 1), y);
+  return y.holds([](int i) { return std::array{0, 2, 4, -1, 1, 3, -1}[i]; });
 }
 
 __global__ void with_groups(float* x) {

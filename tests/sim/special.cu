@@ -12,6 +12,11 @@ namespace {
 #define SHUFFLE_XOR(value, bits) __shfl_xor_sync(0xffffffff, value, bits)
 #endif
 
+struct Lanes {
+  static __host__ int count() { return 0; }
+  static __device__ constexpr int count() { return warpSize; }
+};
+
 template <int lanes>
 __global__ void warp_sum(float* x) {
   float v = x[threadIdx.x];
@@ -25,7 +30,7 @@ bool sums_a_warp() {
   warp_sum<lanes><<<1, warpSize>>>(x);
   return x[0] == sum_to(warpSize);
 }
-SOUND(maskless_shuffle_of_any_width) { return sums_a_warp<warpSize>(); }
+SOUND(maskless_shuffle_of_any_width) { return sums_a_warp<Lanes::count()>(); }
 SOUND(special_32_steps) { return sums_a_warp<32>(); }
 
 __global__ void swap_neighbours(float* x) { x[threadIdx.x] = __shfl_xor_sync(0xffffffff, x[threadIdx.x], 1); }

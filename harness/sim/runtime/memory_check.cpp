@@ -193,20 +193,22 @@ template <Access access>
   };
   check(cell.write, true);
   if (cell.latest.time >= since) {
-    for (const Stamp* before : {&cell.latest, &cell.earlier}) {
-      const Access other = state.sites[before->site].access;
+    const auto check_reader = [&](const Stamp& before) {
+      const Access other = state.sites[before.site].access;
       if (access == Access::write || (access == Access::read && other == Access::atomic_write) ||
           (access == Access::atomic_write && other == Access::read)) {
-        check(*before, other == Access::atomic_write);
+        check(before, other == Access::atomic_write);
       }
+    };
+    if (access != Access::read || region.has_atomics) {
+      check_reader(cell.latest);
+      check_reader(cell.earlier);
     }
-    // Of three unordered readers, keep the one in another warp: it is the last that a writer hears from.
-    if (access != Access::write && !order.after(cell.latest, false, now.thread)) {
-      const auto is_near = [&](const Stamp& s) {
-        return s.time >= order.block_start && order.same_warp(s.thread, now.thread);
-      };
-      if (cell.earlier.time < since || is_near(cell.earlier) ||
-          order.after(cell.earlier, false, now.thread)) {
+    // Of three unordered readers, keep one in another warp: it is the last that a writer hears from.
+    if (access != Access::write && !order.plainly_after(cell.latest, now.thread)) {
+      const Stamp& kept = cell.earlier;
+      if (kept.time < since || order.plainly_after(kept, now.thread) ||
+          (kept.time >= order.block_start && order.same_warp(kept.thread, now.thread))) {
         cell.earlier = cell.latest;
       }
     }
@@ -236,6 +238,8 @@ template <Access access>
     state.last_read = address;
     state.last_read_site = slot;
   }
+
+  if (access == Access::atomic_write) region->has_atomics = true;
 
   const bool shared = region->space == Space::shared;
   const Time since = shared ? device.order.block_start : device.order.launch_start;

@@ -45,12 +45,16 @@ class Ordering {
 
   /// Whether what `thread` does now comes after the access.
   [[nodiscard]] bool after(const Stamp& access, bool was_write, int thread) const {
-    if (access.time < launch_start) return true;
-    if (access.time >= block_start && (access.time < barrier_ || access.thread == thread)) return true;
+    if (plainly_after(access, thread) || access.time < launch_start) return true;
     if (access.time < block_start || !same_warp(access.thread, thread)) {
       return acquired_any_ && acquired(access, thread);
     }
     return after_within_warp(access, was_write, thread);
+  }
+
+  /// By program order or a barrier.
+  [[nodiscard]] bool plainly_after(const Stamp& access, int thread) const {
+    return access.time >= block_start && (access.time < barrier_ || access.thread == thread);
   }
 
   [[nodiscard]] bool same_warp(int a, int b) const { return (a ^ b) < warp_size_; }

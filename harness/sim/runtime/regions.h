@@ -39,6 +39,7 @@ struct Region {
   unsigned shift{};
   Space space{};
   bool written{};
+  bool has_atomics{};
   std::string name;
   Shadow shadow;
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 #include <initializer_list>
+#include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -32,6 +34,9 @@ constexpr Refusal libraries[] = {
 constexpr Refusal prefixes[] = {
     {"__builtin_amdgcn_mfma", "tensor cores"},
     {"__builtin_amdgcn_wmma", "tensor cores"},
+    {"__hip_fp8", "float8 intrinsics"},
+    {"__hip_cvt_", "float8 intrinsics"},
+    {"__nv_cvt_", "float8 intrinsics"},
     {"rocblas_", "rocBLAS"},
     {"getCurrentCUDABlas", "cuBLAS"},
     {"curand_", "cuRAND"},
@@ -52,6 +57,7 @@ class Translator {
   std::string run() {
     // Words first: the second pass moves tokens, and must take their edits along.
     for (std::size_t i = 0; i < t_.size(); ++i) translate_word(i);
+    drop_host_overloads();
     device_end_ = 0;
     for (std::size_t i = 0; i < t_.size(); ++i) translate_construct(i);
     return t_.edited();
@@ -86,9 +92,11 @@ class Translator {
   void translate_word(std::size_t i) {
     const bool on_device = in_device_code(i);
     const std::string_view word = t_[i];
+    if (word == "\"cuda\"" && is_one_of(t_[i - 2], {"device", "Device", "to"})) t_.replace(i, "\"cpu\"");
     if (!is_identifier(word)) return;
     // libstdc++ uses __noinline__ as the name of an attribute.
-    if (word == "__device__" || (word == "__noinline__" && !is_one_of(t_[i - 1], {"(", ",", "::"}))) {
+    if (is_one_of(word, {"__device__", "__host__"}) ||
+        (word == "__noinline__" && !is_one_of(t_[i - 1], {"(", ",", "::"}))) {
       t_.erase(i, i + 1);
     }
     if (on_device) translate_device_word(i);
@@ -159,12 +167,44 @@ class Translator {
     if (word == "blas" && t_[i - 2] == "cuda") refuse("cuBLAS", name);
   }
 
+  /// HIP lets a __host__ and a __device__ function differ in nothing else. Both sides then get the device's.
+  void drop_host_overloads() {
+    std::map<std::string, std::size_t> on_host;
+    std::set<std::string> on_device;
+    std::vector<std::size_t> scopes{0};
+    for (std::size_t i = 0; i < t_.size(); ++i) {
+      if (t_[i] == "{") scopes.push_back(i);
+      if (t_[i] == "}" && scopes.size() > 1) scopes.pop_back();
+      const bool host = t_[i] == "__host__";
+      if (!host && t_[i] != "__device__") continue;
+      std::size_t open = i;
+      while (open < t_.size() && !is_one_of(t_[open], {";", "{"}) &&
+             (t_[open] != "(" || t_[open - 1] == "__attribute__")) {
+        open = t_.skip(open);
+      }
+      bool on_both = false, is_template = false;
+      for (std::size_t k = declaration_start(i); k < open; ++k) {
+        on_both |= t_[k] == (host ? "__device__" : "__host__");
+        is_template |= t_[k] == "template";
+      }
+      if (t_[open] != "(" || on_both || is_template || !is_identifier(t_[open - 1])) continue;
+      const std::string signature = std::to_string(scopes.back()) + t_.joined(open - 1, t_.skip(open));
+      if (host) on_host.emplace(signature, open - 1);
+      if (!host) on_device.insert(signature);
+    }
+    for (const auto& [signature, name] : on_host) {
+      if (on_device.contains(signature)) t_.prepend(name, "crossref_host_");
+    }
+  }
+
   void translate_construct(std::size_t i) {
     const bool on_device = in_device_code(i);
     const std::string_view word = t_[i];
     if (word == "__global__") translate_kernel(i);
     if (word == "__launch_bounds__" && !is_kernel_ahead(i)) t_.erase(i, t_.skip(i + 1));
     if (word == "__shared__") translate_shared(i, on_device);
+    // Python.h makes this of PYBIND11_MODULE.
+    if (word == "crossref_unused_module") t_.erase(t_.skip(i + 1) + 1, t_.closing(t_.skip(i + 1)));
     if (on_device && is_asm(word)) translate_asm(i);
     if (t_.spells(i, "<<<") && t_[i - 1] != "operator") translate_launch(i);
   }

@@ -57,12 +57,6 @@ CROSSREF_SIM_ATOMIC(atomicAdd, float, update, old + value)
 CROSSREF_SIM_ATOMIC(atomicAdd, double, update, old + value)
 CROSSREF_SIM_ATOMIC(atomicExch, float, exchange, value)
 
-#if CROSSREF_SIM_WARP == 64
-CROSSREF_SIM_ATOMIC_AS(unsafeAtomicAdd, float, update, old + value)
-CROSSREF_SIM_ATOMIC_AS(unsafeAtomicAdd, double, update, old + value)
-CROSSREF_SIM_ATOMIC_AS(atomicAddNoRet, float, update, old + value)
-#endif
-
 #undef CROSSREF_SIM_INTEGER_ATOMICS
 #undef CROSSREF_SIM_SWAP
 #undef CROSSREF_SIM_ATOMIC

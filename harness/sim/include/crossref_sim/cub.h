@@ -1,7 +1,8 @@
-// The reductions and scans of CUB and hipCUB, for a warp and for a block. As in CUB, only the first thread
+// The reductions, scans, loads and stores of CUB and hipCUB. As in CUB, only the first thread
 // gets a reduction's result, and temporary storage may be used again only after a barrier.
 #pragma once
 
+#include <crossref_sim/libcudacxx.h>
 #include <crossref_sim/math.h>
 #include <crossref_sim/warp.h>
 
@@ -11,26 +12,9 @@
 
 namespace cub {
 
-struct Sum {
-  template <class T, class U>
-  constexpr auto operator()(const T& a, const U& b) const {
-    return a + b;
-  }
-};
-
-struct Max {
-  template <class T, class U>
-  constexpr std::common_type_t<T, U> operator()(const T& a, const U& b) const {
-    return b > a ? b : a;
-  }
-};
-
-struct Min {
-  template <class T, class U>
-  constexpr std::common_type_t<T, U> operator()(const T& a, const U& b) const {
-    return b < a ? b : a;
-  }
-};
+using Sum = std::plus<>;
+using Max = ::cuda::maximum<>;
+using Min = ::cuda::minimum<>;
 
 template <class Key, class Value>
 struct KeyValuePair {
@@ -260,6 +244,58 @@ class BlockScan {
   }
 
   TempStorage& storage_;
+};
+
+// Every algorithm but the striped one gives each thread consecutive items.
+enum BlockLoadAlgorithm {
+  BLOCK_LOAD_STRIPED,
+  BLOCK_LOAD_DIRECT,
+  BLOCK_LOAD_VECTORIZE,
+  BLOCK_LOAD_TRANSPOSE,
+  BLOCK_LOAD_WARP_TRANSPOSE
+};
+enum BlockStoreAlgorithm {
+  BLOCK_STORE_STRIPED,
+  BLOCK_STORE_DIRECT,
+  BLOCK_STORE_VECTORIZE,
+  BLOCK_STORE_TRANSPOSE,
+  BLOCK_STORE_WARP_TRANSPOSE
+};
+
+template <class T, int x, int items, BlockLoadAlgorithm algorithm = BLOCK_LOAD_DIRECT, int y = 1, int z = 1>
+struct BlockLoad {
+  struct TempStorage {};
+  explicit BlockLoad(TempStorage&) {}
+
+  template <class Iterator>
+  void Load(Iterator from, T (&values)[items], int valid = x * y * z * items) {
+    const int thread = detail::thread_number();
+    for (int i = 0; i < items; ++i) {
+      const int index = algorithm == BLOCK_LOAD_STRIPED ? i * x * y * z + thread : thread * items + i;
+      if (index < valid) values[i] = from[index];
+    }
+  }
+
+  template <class Iterator, class Default>
+  void Load(Iterator from, T (&values)[items], int valid, Default otherwise) {
+    for (T& value : values) value = otherwise;
+    Load(from, values, valid);
+  }
+};
+
+template <class T, int x, int items, BlockStoreAlgorithm algorithm = BLOCK_STORE_DIRECT, int y = 1, int z = 1>
+struct BlockStore {
+  struct TempStorage {};
+  explicit BlockStore(TempStorage&) {}
+
+  template <class Iterator>
+  void Store(Iterator to, T (&values)[items], int valid = x * y * z * items) {
+    const int thread = detail::thread_number();
+    for (int i = 0; i < items; ++i) {
+      const int index = algorithm == BLOCK_STORE_STRIPED ? i * x * y * z + thread : thread * items + i;
+      if (index < valid) to[index] = values[i];
+    }
+  }
 };
 
 }  // namespace cub

@@ -4,38 +4,42 @@
 #include <crossref_sim/atomics.h>
 #include <crossref_sim/math.h>
 
-namespace crossref::sim {
-
-struct Binary16 {
+// The formats are global, as CUDA's types are, so that argument-dependent lookup finds the intrinsics.
+struct CrossrefBinary16 {
   static CROSSREF_SIM_INLINE float widen(std::uint16_t bits) {
     const std::uint32_t rest = std::uint32_t(bits & 0x7fff) << 13;
-    float size = bits_as<float>(rest + (112U << 23));
+    float size = crossref::sim::bits_as<float>(rest + (112U << 23));
     if ((bits & 0x7c00) == 0) size = (bits & 0x3ff) * 0x1p-24f;
-    if ((bits & 0x7c00) == 0x7c00) size = bits_as<float>(rest | 0x7f800000);
-    return bits_as<float>(bits_as<std::uint32_t>(size) | std::uint32_t(bits & 0x8000) << 16);
+    if ((bits & 0x7c00) == 0x7c00) size = crossref::sim::bits_as<float>(rest | 0x7f800000);
+    return crossref::sim::bits_as<float>(crossref::sim::bits_as<std::uint32_t>(size) |
+                                         std::uint32_t(bits & 0x8000) << 16);
   }
 
   static CROSSREF_SIM_INLINE constexpr std::uint16_t narrow(float x) {
-    const std::uint32_t sign = bits_as<std::uint32_t>(x) >> 16 & 0x8000,
-                        size = bits_as<std::uint32_t>(x) & 0x7fffffff;
+    const std::uint32_t sign = crossref::sim::bits_as<std::uint32_t>(x) >> 16 & 0x8000,
+                        size = crossref::sim::bits_as<std::uint32_t>(x) & 0x7fffffff;
     if (size > 0x7f800000) return 0x7fff;
     if (size >= 0x47800000) return sign | 0x7c00;
     // Next to 0.5, floats are as far apart as float16's subnormals, so the addition rounds.
-    if (size < 0x38800000) return sign | (bits_as<std::uint32_t>(bits_as<float>(size) + 0.5f) - 0x3f000000);
+    if (size < 0x38800000)
+      return sign |
+             (crossref::sim::bits_as<std::uint32_t>(crossref::sim::bits_as<float>(size) + 0.5f) - 0x3f000000);
     return sign | (size - (112U << 23) + 0xfff + (size >> 13 & 1)) >> 13;
   }
 };
 
-struct Brain16 {
+struct CrossrefBrain16 {
   static CROSSREF_SIM_INLINE float widen(std::uint16_t bits) {
-    return bits_as<float>(std::uint32_t(bits) << 16);
+    return crossref::sim::bits_as<float>(std::uint32_t(bits) << 16);
   }
 
   static CROSSREF_SIM_INLINE constexpr std::uint16_t narrow(float x) {
-    const auto bits = bits_as<std::uint32_t>(x);
+    const auto bits = crossref::sim::bits_as<std::uint32_t>(x);
     return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
   }
 };
+
+namespace crossref::sim {
 
 /// Rounds to a float whose last bit is set if anything was lost, so that rounding it again does no harm.
 CROSSREF_SIM_INLINE constexpr float round_to_odd(double x) {

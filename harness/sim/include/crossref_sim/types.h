@@ -9,11 +9,11 @@
 // markers.h gives some of these a meaning.
 #ifndef __global__
 #define __global__
+#define __host__
 #define __device__
 #define __shared__
 #define __launch_bounds__(...)
 #endif
-#define __host__
 #define __constant__
 #define __managed__
 #define __grid_constant__

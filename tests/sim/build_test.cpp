@@ -1,0 +1,140 @@
+// Builds users' sources that include no LibTorch header, which is quick. extension_test.sh has one that does.
+#include <dlfcn.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <fstream>
+#include <thread>
+
+#include "harness/sim/load/build_steps.h"
+#include "harness/sim/load/sim_build.h"
+#include "harness/sim/load/vendor_build.h"
+#include "harness/sim/runtime/simulate.h"
+#include "opinfo/input_error.h"
+
+namespace crossref::sim {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+constexpr const char* kernel_source = R"(#include <cuda_runtime.h>
+#include "value.cuh"
+#if 0
+void unused() { cublasSgemm(); }
+#endif
+__global__ void store(int* y) { y[INDEX] = value * warpSize; }
+extern "C" __attribute__((visibility("default"))) void launch(int* y) { store<<<1, 1>>>(y); }
+)";
+
+class SimBuild : public testing::Test {
+ protected:
+  void SetUp() override {
+    std::string pattern = testing::TempDir() + "crossref $(test) XXXXXX";
+    folder = mkdtemp(pattern.data());
+    setenv("CROSSREF_CACHE", (folder / "cache").c_str(), 1);
+  }
+  void TearDown() override { fs::remove_all(folder); }
+
+  std::string write(const std::string& name, const std::string& contents) const {
+    fs::create_directories((folder / name).parent_path());
+    std::ofstream(folder / name) << contents;
+    return folder / name;
+  }
+
+  Sources kernel(int value, int index = 0) const {
+    write("headers/value.cuh", "constexpr int value = " + std::to_string(value) + ";");
+    return {{write("my.cu", kernel_source)}, {folder / "headers"}, {"INDEX=" + std::to_string(index)}};
+  }
+
+  static Outcome launch(const fs::path& library, int& y) {
+    void* handle = dlopen(library.c_str(), RTLD_NOW);
+    if (handle == nullptr) throw std::runtime_error(dlerror());
+    const auto buffers = [&] { return std::vector<Buffer>{{&y, sizeof y}}; };
+    return simulate({.allocations = buffers},
+                    [&] { reinterpret_cast<void (*)(int*)>(dlsym(handle, "launch"))(&y); });
+  }
+
+  static void expect_refusal(const Sources& sources, const std::string& message) {
+    EXPECT_THAT([&] { build_for_simulator(sources, 32, SHIPPED); },
+                ThrowsMessage<InputError>(HasSubstr(message)));
+  }
+
+  fs::path folder;
+};
+
+TEST_F(SimBuild, BuildsAgainOnlyWhenAHeaderOrFlagChanges) {
+  int y = 0;
+  const fs::path first = build_for_simulator(kernel(2), 32, SHIPPED);
+  launch(first, y);
+  EXPECT_EQ(y, 64);
+
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(build_for_simulator(kernel(2), 32, SHIPPED), first);
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+
+  testing::internal::CaptureStderr();
+  launch(build_for_simulator(kernel(3), 32, SHIPPED), y);
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "crossref: building my.cu for sim32\n");
+  EXPECT_EQ(y, 96);
+
+  const Outcome outcome = launch(build_for_simulator(kernel(3, 1), 64, SHIPPED), y);
+  ASSERT_EQ(outcome.faults.size(), 1);
+  EXPECT_THAT(outcome.faults[0].message, HasSubstr("out-of-bounds write at my.cu:6, in store"));
+}
+
+TEST_F(SimBuild, NamesWhatIsWrongWithTheInput) {
+  expect_refusal({{folder / "absent.cu"}}, "absent.cu: no such file");
+  expect_refusal({{write("notes.txt", "")}}, "notes.txt: expected a library");
+  expect_refusal({{write("a.cu", "")}, {folder / "absent"}}, "absent: no such folder");
+  expect_refusal({{write("b.cu", "\n#include \"absent.h\"")}}, "b.cu:2:");
+  expect_refusal({{write("c.cpp", "\n\nint x = y;")}}, "c.cpp:3:");
+  expect_refusal({{write("d.cpp", "int f(); int x = f();")}}, "undefined reference to `f()'");
+  expect_refusal({{write("e.cu", "#include <mma.h>\nusing namespace nvcuda::wmma;")}},
+                 "e.cu:2: tensor cores");
+}
+
+TEST_F(SimBuild, ConcurrentRunsShareOneBuild) {
+  const std::string source = write("source", "text");
+  std::atomic<int> builds = 0, complete = 0;
+  const auto run = [&] {
+    const fs::path product = cached({"recipe"}, "product", [&](const fs::path& file) {
+      ++builds;
+      std::this_thread::yield();
+      std::ofstream(file) << "built";
+      return Words{source};
+    });
+    complete += static_cast<int>(read_whole(product) == "built");
+  };
+  {
+    std::vector<std::jthread> runs(8);
+    for (std::jthread& thread : runs) thread = std::jthread(run);
+  }
+  EXPECT_EQ(builds, 1);
+  EXPECT_EQ(complete, 8);
+}
+
+class VendorBuild : public SimBuild {
+ protected:
+  void expect_device_code(GpuCompiler which, const std::string& compiler, const char* architecture) {
+    if (find_program(compiler).empty()) GTEST_SKIP() << "there is no " << compiler;
+    EXPECT_THAT([&] { build_for_device(kernel(2), which, SHIPPED); },
+                ThrowsMessage<InputError>(HasSubstr("would hand this to a shell")));
+    fs::remove_all(folder);
+    std::string pattern = testing::TempDir() + "crossref-XXXXXX";
+    folder = mkdtemp(pattern.data());
+    setenv("CROSSREF_CACHE", (folder / "cache").c_str(), 1);
+    setenv("CROSSREF_GPU_ARCH", architecture, 1);
+    const fs::path library = build_for_device(kernel(2), which, SHIPPED);
+    EXPECT_NE(read_whole(library).find(architecture), std::string::npos);
+    EXPECT_EQ(build_for_device(kernel(2), which, SHIPPED), library);
+  }
+};
+
+TEST_F(VendorBuild, NvccBuildsTheSameSources) { expect_device_code(GpuCompiler::nvcc, "nvcc", "sm_90"); }
+TEST_F(VendorBuild, HipccBuildsTheSameSources) { expect_device_code(GpuCompiler::hipcc, "hipcc", "gfx90a"); }
+
+}  // namespace
+}  // namespace crossref::sim
