@@ -105,7 +105,7 @@ class ValueCheck {
     const bool same_category = facts(got).category == facts(want.value.dtype).category;
     if (is_fallback_ && same_category && !is_whole(got)) {
       findings.skip(Check::dtype, "the op has no dtype rule in the registry");
-    } else if (got != want.value.dtype) {
+    } else if (got != want.value.dtype && got != want.other_dtype) {
       findings.fail(Check::dtype, text("{}got {}, want {}", label, name(got), name(want.value.dtype)));
     } else {
       findings.pass(Check::dtype);
@@ -178,7 +178,8 @@ class ValueCheck {
       const Array& got = got_[i]->value;
       // An output of another dtype is held to the coarser of the two, so that one fault makes one failure.
       std::optional<Output> coarser;
-      if (facts(got.dtype).precision < facts(want[i].value.dtype).precision) {
+      if (facts(got.dtype).precision < facts(want[i].value.dtype).precision ||
+          got.dtype == want[i].other_dtype) {
         coarser = want[i];
         coarser->value.dtype = got.dtype;
       }

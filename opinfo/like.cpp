@@ -125,6 +125,8 @@ struct Likeness::Match {
       const Value& value = *theirs.find(parameter.name);
       if (mine.contains(parameter.name)) continue;
       const std::optional<Value> assumed = implied(parameter, theirs);
+      // A tensor is implied only where the model reads nothing but its sizes, so any other will do.
+      if (assumed && assumed->as<TensorSpec>() != nullptr) continue;
       const auto plain = [&](const Value& any) {
         return parameter.name == "dim" ? from_back(any, theirs) : any;
       };
@@ -174,9 +176,10 @@ struct Likeness::Match {
       if (!assumed)
         throw Uncovered(text("{} lacks the argument '{}' of {}", op.name, parameter.name, model_schema.name));
       described.set(parameter.name, *assumed);
-      theirs.set(parameter.name,
-                 map_tensors<Array>(parameter.name, *assumed,
-                                    [](const std::string&, const TensorSpec&) { return Array{}; }));
+      theirs.set(parameter.name, map_tensors<Array>(parameter.name, *assumed,
+                                                    [](const std::string&, const TensorSpec& tensor) {
+                                                      return Array::zeros(tensor.dtype, tensor.sizes);
+                                                    }));
     }
     return theirs;
   }

@@ -51,6 +51,14 @@ Generator wrong_sizes(const NormCall& call, const std::vector<std::string>& para
 
 Value mask(bool input, bool weight, bool bias) { return Value::List{input, weight, bias}; }
 
+Value every_gradient(const Arguments& args) { return mask(true, args.has("weight"), args.has("bias")); }
+
+/// The bias takes no part in its gradient, so an op may give that without taking the bias.
+Value any_bias(const Arguments& others) {
+  return parameter_for(others.tensor(others.has("weight") ? "weight" : "input"),
+                       others.integers("normalized_shape"));
+}
+
 /// Makes `mean` and `rstd` those of the forward call on the input as it now is.
 void save_statistics(Arguments& args) {
   const Arguments forward = {{"input", args.tensor("input")},
@@ -89,7 +97,7 @@ void backward_samples(Sampler& s) {
   s.values("3000x8/grad_out", backward_call(s.tensor({3000, 8}), {8}), {"grad_out"}, {positive, large_tail});
   for (Sample& sample : s.samples()) {
     save_statistics(sample.args);
-    sample.args.set("output_mask", mask(true, sample.args.has("weight"), sample.args.has("bias")));
+    sample.args.set("output_mask", every_gradient(sample.args));
   }
   for (int bits = 1; bits < 7; ++bits) {
     s.add(text("output_mask/{:03b}", bits),
@@ -158,7 +166,7 @@ const bool registered = register_ops({
                          [](const Args& args) {
                            return std::max(reference::normalized_count(args), args.tensor("mean").numel());
                          }},
-        .implied = {implied_shape, {"output_mask", [](const Arguments&) { return mask(true, true, true); }}},
+        .implied = {implied_shape, {"bias", any_bias}, {"output_mask", every_gradient}},
     },
 });
 
