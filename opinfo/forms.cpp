@@ -133,18 +133,19 @@ OpInfo in_place_form(const OpInfo& op, const std::string& target) {
 OpInfo out_form(const OpInfo& op) {
   OpInfo form = derived(op, op.out.name);
   form.samples = [op](Sampler& s) {
-    bool shown = false;
+    // The smallest, so that a kernel that takes it for dense overruns no more than the guard zone.
+    std::optional<Arguments> shared;
     for_each_sample(op, s, [&](Sample& sample, const std::vector<TensorSpec>& results) {
       const Arguments args = with_outs(std::move(sample.args), op.out.args, results);
       s.add(sample.name, args, sample.outcome);
       if (!sample.shows_layouts) return;
       out_layouts(s, op, sample.name.substr(0, sample.name.rfind('/')), args);
       const std::string& out = op.out.args[0];
-      if (const auto expanded = arranged(args.tensor(out), Arrangement::expanded);
-          expanded && !std::exchange(shown, true)) {
-        s.add("invalid/out_shares_memory", args.with({{out, *expanded}}), Outcome::error);
-      }
+      const auto expanded = arranged(args.tensor(out), Arrangement::expanded);
+      if (expanded && (!shared || numel(expanded->sizes) < numel(shared->tensor(out).sizes)))
+        shared = args.with({{out, *expanded}});
     });
+    if (shared) s.add("invalid/out_shares_memory", *shared, Outcome::error);
   };
   form.invalid = [op](Sampler& s) {
     const std::size_t first = s.samples().size();

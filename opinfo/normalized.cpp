@@ -81,7 +81,7 @@ void more_values(const Form& form) {
   form.values({6, 5});
   form.values({3, 64}, {large_mean, small, huge, zeros, nan_body});
   form.values({2, 1000}, {large_mean, constant, huge});
-  form.values({2, 4096}, {positive, nan_tail});
+  form.values({2, 4096}, {positive, large_mean, small, huge, nan_tail});
   form.values({3000, 8}, {positive});
   // Rows, and parts of a row, whose statistics differ: they show one that is stale, or wrongly merged.
   for (const Shape& sizes : {Shape{9, 40}, {3, 1100}}) {
@@ -128,6 +128,7 @@ Generator normalized_rows(NormCall call, NormOptions options) {
     more_values(usual);
     usual.layouts({2, 3, 4, 16});
     usual.layouts({3, 1, 24});
+    usual.layouts({2, 2048});
     for (const std::string& name : options.optional) basic_samples({s, call, options, {name}});
     if (options.optional.size() > 1) basic_samples({s, call, options, options.optional});
     s.mixes(12, options.inputs, [&](Random& random) {

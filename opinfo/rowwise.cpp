@@ -42,7 +42,9 @@ void row_sizes(Sampler& s, const RowCall& call, const RowOptions& options) {
   }
   add_filled("large_tail", {1, 70001}, -1, heavy_tails(s.dtype(), {1, 70001}, heavy));
   add("long_row", {1031, 9}, 0);
+  add("long_row", {2, 300, 70}, 1);
   add("many_rows", {65537, 2}, -1);
+  add("many_rows", {2, 65537}, 0);
   for (const int64_t dim : {0, 1, 2, 3, -2, -3, -4}) add("dim", {2, 3, 4, 5}, dim);
   add("dim", {2, 1, 3, 1, 2, 3}, 2);
   s.past_2_31(call(s.tensor({61, 1031}), -1), {options.input});
@@ -65,7 +67,7 @@ Generator rowwise(RowCall call, RowOptions options) {
   return [call = std::move(call), options = std::move(options)](Sampler& s) {
     row_sizes(s, call, options);
     for (const auto& [sizes, dim] : std::vector<std::pair<Shape, int64_t>>{
-             {{5, 40}, -1}, {{33, 6}, 0}, {{2, 5, 3, 18}, 1}, {{3, 1, 1, 24}, -1}}) {
+             {{5, 40}, -1}, {{33, 6}, 0}, {{2, 5, 3, 18}, 1}, {{3, 1, 1, 24}, -1}, {{2, 2048}, -1}}) {
       s.layouts(label(sizes, dim), call(s.tensor(sizes), dim));
     }
     for (const auto& [sizes, dim] :
@@ -78,6 +80,8 @@ Generator rowwise(RowCall call, RowOptions options) {
              {positive, negative, ties, nan_body, nan_tail});
     s.values("3000x3/dim=0", call(s.tensor({3000, 3}), 0), {options.input}, {positive, ties});
     s.values("2x1000", call(s.tensor({2, 1000}), -1), {options.input}, {constant, large_mean});
+    s.values("2x4096", call(s.tensor({2, 4096}), -1), {options.input},
+             {large_mean, large_negative, huge, minus_inf});
     s.mixes(12, {options.input}, [&](Random& random) {
       Shape sizes(random.between(1, 4));
       for (int64_t& size : sizes) size = random.between(1, 6);

@@ -96,6 +96,9 @@ void backward_samples(Sampler& s) {
   // The parameters' gradients are sums over the rows.
   s.values("3000x8/grad_out", backward_call(s.tensor({3000, 8}), {8}), {"grad_out"}, {positive, large_tail});
   for (Sample& sample : s.samples()) {
+    // Sound kernels form the cube of rstd, which must stay within float32.
+    if (sample.name.starts_with("huge/") && s.dtype() != DType::float16)
+      sample.args.tensor("input").fill = fill::normal(0, 1e9);
     save_statistics(sample.args);
     sample.args.set("output_mask", every_gradient(sample.args));
   }
@@ -106,13 +109,12 @@ void backward_samples(Sampler& s) {
   }
 }
 
-/// The sizes of the weight, or else the input's last size.
-const Implied implied_shape = {"normalized_shape", [](const Arguments& others) -> Value {
-                                 if (const TensorSpec* weight = others.optional_tensor("weight"))
-                                   return weight->sizes;
-                                 const Shape& sizes = others.tensor("input").sizes;
-                                 return sizes.empty() ? sizes : Shape{sizes.back()};
-                               }};
+Value last_size(const Arguments& others) {
+  const Shape& sizes = others.tensor("input").sizes;
+  return sizes.empty() ? sizes : Shape{sizes.back()};
+}
+
+const Implied implied_shape = {"normalized_shape", last_size};
 
 const bool registered = register_ops({
     {
