@@ -9,12 +9,6 @@ namespace {
 
 using List = std::vector<Pool>;
 
-Arguments channels_last(Arguments args) {
-  TensorSpec& self = args.tensor("self");
-  self.strides = channels_last_strides(self.sizes);
-  return args;
-}
-
 void add(Sampler& s, std::string_view kind, const List& list) {
   for (const Pool& pool : list) s.add(text("{}/{}", kind, pool.tag()), pool.call(s));
 }
@@ -23,7 +17,7 @@ void add(Sampler& s, std::string_view kind, const List& list) {
 void add_in_each_format(Sampler& s, std::string_view kind, const List& list) {
   add(s, kind, list);
   for (const Pool& pool : list)
-    s.add(text("{}/{}/self:channels_last", kind, pool.tag()), channels_last(pool.call(s)));
+    s.add(text("{}/{}/self:channels_last", kind, pool.tag()), all_channels_last(pool.call(s)));
 }
 
 void sizes(Sampler& s) {
@@ -120,6 +114,11 @@ std::string Pool::tag() const {
   return ceil_mode ? tag + "/ceil" : tag;
 }
 
+Arguments all_channels_last(Arguments args) {
+  args.for_each_tensor([](const std::string&, TensorSpec& t) { t.strides = channels_last_strides(t.sizes); });
+  return args;
+}
+
 Pool random_pool(Random& random) {
   Pool pool = {.input = {random.between(1, 3), random.between(1, 20)}};
   const bool dilated = random.between(0, 2) == 0;
@@ -147,7 +146,7 @@ void max_pool2d_samples(Sampler& s) {
     s.layouts(pool.tag(), pool.call(s));
   values(s, tiled.tag(), tiled.call(s));
   values(s, padded.tag(), padded.call(s));
-  values(s, padded.tag() + "/self:channels_last", channels_last(padded.call(s)));
+  values(s, padded.tag() + "/self:channels_last", all_channels_last(padded.call(s)));
   // What lies past the edge must not count as zero, nor be named by an index.
   for (const Pool& pool :
        List{{{2, 3, 7, 9}, {2, 2}, {2, 2}, {}, {}, true}, {{2, 3, 7, 9}, {3, 3}, {2, 2}, {1, 1}, {2, 2}}})

@@ -23,6 +23,9 @@ struct Pool {
   [[nodiscard]] std::string tag() const;
 };
 
+/// The call with every tensor channels-last.
+Arguments all_channels_last(Arguments args);
+
 /// Sizes and arguments, with ordinary values, contiguous and channels-last.
 void max_pool2d_windows(Sampler& s);
 

@@ -12,11 +12,6 @@ namespace {
 constexpr const char* max_pool2d = "aten::max_pool2d_with_indices";
 constexpr const char* adaptive_max_pool3d = "aten::adaptive_max_pool3d";
 
-Arguments channels_last(Arguments args) {
-  args.for_each_tensor([](const std::string&, TensorSpec& t) { t.strides = channels_last_strides(t.sizes); });
-  return args;
-}
-
 /// Adds the incoming gradient and the saved indices to a forward call. In the half types the gradients have
 /// exact sums, so that a narrow accumulator fails only the samples that are aimed at it.
 Arguments with_gradient(const Sampler& s, const std::string& op, const Arguments& forward) {
@@ -46,7 +41,7 @@ void gradient_values(Sampler& s, const std::string& tag, const Arguments& args) 
   using enum Values;
   const std::vector<Values> kinds = {ties, zeros, nan_body, nan_tail, inf_body, minus_inf};
   s.values(tag, args, {"grad_output"}, kinds);
-  s.values(tag + "/channels_last", channels_last(args), {"grad_output"}, kinds);
+  s.values(tag + "/channels_last", all_channels_last(args), {"grad_output"}, kinds);
 }
 
 void max_pool2d_backward_samples(Sampler& s) {
@@ -75,7 +70,7 @@ void max_pool2d_backward_samples(Sampler& s) {
   Arguments long_sum = pool_backward(s, with_peaks(pyramid.call(s), 25 * 25));
   long_sum.tensor("grad_output").fill = fill::uniform(0.5, 1);
   s.add("long_sum/" + pyramid.tag(), long_sum);
-  s.add(text("long_sum/{}/channels_last", pyramid.tag()), channels_last(long_sum));
+  s.add(text("long_sum/{}/channels_last", pyramid.tag()), all_channels_last(long_sum));
   s.mixes(12, {}, [&](Random& random) { return pool_backward(s, random_pool(random).call(s)); });
   s.past_2_31(pool_backward(s, Pool{{7, 3, 31, 33}, {4, 4}, {4, 4}}.call(s)),
               {"self", "grad_output", "indices"});
@@ -138,7 +133,7 @@ void adaptive_samples(Sampler& s) {
   for (const Adaptive& pool : {uneven, unbatched}) s.layouts(pool.tag(), pool.call(s));
   using enum Values;
   s.values(uneven.tag(), uneven.call(s), {"self"});
-  s.values(even.tag() + "/self:channels_last", channels_last(even.call(s)), {"self"},
+  s.values(even.tag() + "/self:channels_last", all_channels_last(even.call(s)), {"self"},
            {negative, large_mean, ties, nan_body, inf_tail});
   const Adaptive large = {{2, 3, 16, 16, 17}, {2, 1, 2}};
   s.values(large.tag(), large.call(s), {"self"}, {positive, constant, ties, large_tail, nan_tail});
