@@ -113,10 +113,13 @@ void values(Sampler& s) {
     const Arguments low =
         filled(filled(args, "query", fill::constant(4.0)), "key", fill::normal(-reach / 4, 0.25));
     s.add("large_negative_scores/" + tag, low);
-    // Products are past float16's range, and past the finite numbers that stand in for a mask's -inf.
-    const Arguments vast = filled(filled(args, "query", fill::normal(0, 300)), "key", fill::normal(0, 300));
-    s.add("huge_scores/" + tag, vast);
-    s.add(text("huge_scores/{}/causal", tag), causal(vast));
+    // Scores rise from key to key, too steeply for rounding to reorder them. Unscaled, they are past
+    // float16's range, and they differ by more than the finite numbers that stand in for a mask's -inf.
+    const Fill rising = fill::ramp(-190, 380.0 / static_cast<double>(sizes.keys * sizes.width));
+    const Arguments one_head = Attention{1, 1, sizes.queries, sizes.keys, sizes.width}.call(s);
+    const Arguments vast = filled(filled(one_head, "query", fill::constant(72.0)), "key", rising);
+    s.add(text("huge_scores/{}", sizes.keys), vast);
+    s.add(text("huge_scores/{}/causal", sizes.keys), causal(vast));
   }
   const Attention square = {1, 2, 35, 35, 16};
   s.values(square.tag() + "/causal", causal(square.call(s)), {"query", "key", "value"}, {nan_body, nan_tail});

@@ -1,6 +1,7 @@
 #include "opinfo/convolutions.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "opinfo/products.h"
 
@@ -50,6 +51,7 @@ void add_long_sums(Sampler& s, const List& list) {
 }
 
 void add_mixes(Sampler& s, int count, std::size_t dims, bool transposed) {
+  const std::size_t first = s.samples().size();
   s.mixes(count, {"input", "weight"}, [&](Random& random) {
     Convolution conv = {.groups = random.pick({1, 1, 2, 3}), .transposed = transposed, .bias = random.coin()};
     conv.input = {random.between(1, 3), conv.groups * random.between(1, 5)};
@@ -65,6 +67,9 @@ void add_mixes(Sampler& s, int count, std::size_t dims, bool transposed) {
     }
     return conv.call(s);
   });
+  // As in tag(), so that a table can select one kind of convolution.
+  for (std::size_t i = first; i < s.samples().size(); ++i)
+    s.samples()[i].name.insert(std::strlen("mix/"), text("{}{}d/", transposed ? "transposed" : "", dims));
 }
 
 void sizes_2d(Sampler& s) {

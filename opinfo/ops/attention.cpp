@@ -36,19 +36,6 @@ void general_shapes(Sampler& s) {
             .with({{"attn_mask", TensorSpec{.dtype = DType::boolean, .sizes = {5, 9}, .fill = second_row}}}));
 }
 
-/// Fused kernels differ in what they make of a strided last dimension, so tables need to select those calls.
-void name_strided_rows(Sampler& s) {
-  for (Sample& sample : s.samples()) {
-    for (const char* name : {"query", "key", "value"}) {
-      const TensorSpec& tensor = sample.args.tensor(name);
-      if (tensor.sizes.back() > 1 && tensor.actual_strides().back() != 1) {
-        sample.name = "strided_rows/" + sample.name;
-        break;
-      }
-    }
-  }
-}
-
 void uneven_groups(Sampler& s, const Arguments& extra) {
   const TensorSpec shared = s.tensor({2, 3, 7, 16});
   s.add("heads_do_not_divide",
@@ -86,8 +73,7 @@ const bool registered = register_ops({
     {
         .name = "aten::_scaled_dot_product_flash_attention_for_cpu",
         .dtypes = floating_types(),
-        .samples =
-            all_of({attention_samples, float_mask_samples, grouped_head_samples({}), name_strided_rows}),
+        .samples = all_of({attention_samples, float_mask_samples, grouped_head_samples({})}),
         .invalid = all_of({invalid_attention, [](Sampler& s) { uneven_groups(s, {}); }}),
         .reference = reference::flash_attention_for_cpu,
         .layout = layout::each(

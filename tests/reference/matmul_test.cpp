@@ -1,0 +1,72 @@
+#include "reference/matmul.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "reference/convolution.h"
+#include "tests/support/arrays.h"
+
+namespace crossref::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsNan;
+
+TEST(Matmul, ZeroTimesInfinityIsNanInItsOwnResultOnly) {
+  const Args args = {{"self", reals({2, 2}, {0, 1, 2, 3})}, {"mat2", reals({2, 2}, {HUGE_VAL, 1, 1, 1})}};
+  EXPECT_THAT(reference::mm(args)[0].value.real, ElementsAre(IsNan(), 1, HUGE_VAL, 5));
+}
+
+TEST(Matmul, IntegersWrapAndKeepEveryDigit) {
+  const Args wide = {{"self", wholes({1, 2}, {INT64_MAX, 1})}, {"mat2", wholes({2, 2}, {1, 1, -1, 2})}};
+  EXPECT_THAT(reference::mm(wide)[0].value.whole, ElementsAre(INT64_MAX - 1, INT64_MIN + 1));
+  const Args narrow = {{"self", wholes({2, 1, 1}, {100, 3}, DType::int8)},
+                       {"mat2", wholes({2, 1, 1}, {2, 5}, DType::int8)}};
+  EXPECT_THAT(reference::bmm(narrow)[0].value.whole, ElementsAre(-56, 15));
+}
+
+TEST(Matmul, AddmmIgnoresSelfOnlyIfBetaIsZero) {
+  const Args args = {{"self", reals({2}, {NAN, 10})},
+                     {"mat1", reals({1, 1}, {2})},
+                     {"mat2", reals({1, 2}, {3, 4})},
+                     {"beta", 0},
+                     {"alpha", 0.5}};
+  EXPECT_THAT(reference::addmm(args)[0].value.real, ElementsAre(3, 4));
+  EXPECT_THAT(reference::addmm(args.with({{"beta", 2}}))[0].value.real, ElementsAre(IsNan(), 24));
+  EXPECT_THROW(reference::addmm(args.with({{"self", reals({3}, {1, 2, 3})}})), Invalid);
+}
+
+TEST(Convolution, StridePaddingAndDilationPickTheirInputs) {
+  const Args args = {{"input", reals({1, 1, 5}, {1, 2, 3, 4, 5})},
+                     {"weight", reals({1, 1, 2}, {10, 1})},
+                     {"bias", reals({1}, {100})},
+                     {"stride", Shape{2}},
+                     {"padding", Shape{1}},
+                     {"dilation", Shape{2}}};
+  EXPECT_THAT(reference::convolution(args)[0].value.real, ElementsAre(102, 124, 140));
+  EXPECT_THROW(reference::convolution(args.with({{"dilation", Shape{7}}})), Invalid);
+}
+
+TEST(Convolution, TransposedSpreadsEachInputWithinItsGroup) {
+  const Args args = {{"input", wholes({1, 2, 2}, {1, 2, 3, 4})},
+                     {"weight", wholes({2, 1, 2}, {1, 10, -1, -10})},
+                     {"stride", Shape{3}},
+                     {"transposed", true},
+                     {"output_padding", Shape{1}},
+                     {"groups", 2}};
+  EXPECT_THAT(reference::convolution(args)[0].value.whole,
+              ElementsAre(1, 10, 0, 2, 20, 0, -3, -30, 0, -4, -40, 0));
+}
+
+TEST(Convolution, AnInfiniteWeightMayOrMayNotMeetThePadding) {
+  const Args args = {{"input", reals({1, 1, 2}, {1, 2})},
+                     {"weight", reals({1, 1, 2}, {HUGE_VAL, 3})},
+                     {"padding", Shape{1}}};
+  const Output y = reference::convolution(args)[0];
+  EXPECT_THAT(y.value.real, ElementsAre(3, HUGE_VAL, HUGE_VAL));
+  EXPECT_THAT(y.leeway, ElementsAre(Leeway::nonfinite, Leeway::none, Leeway::none));
+}
+
+}  // namespace
+}  // namespace crossref::test
