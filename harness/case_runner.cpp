@@ -69,6 +69,11 @@ Result CaseRunner::run(const Case& call) {
   } catch (const TooLarge& error) {
     result.unchecked = error.what();
   }
+  // Values that no GPU kernel computed say nothing of one.
+  for (const SkippedCheck& skipped : result.findings.skips) {
+    if (skipped.check == Check::gpu && result.unchecked.empty() && !result.findings.passed(Check::gpu))
+      result.unchecked = skipped.reason;
+  }
   if (!result.unchecked.empty()) result.findings.skip(Check::element, result.unchecked);
   if (!result.findings.failures.empty()) result.case_json = write_case(call);
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

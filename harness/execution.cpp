@@ -8,6 +8,7 @@
 #include "harness/repeat.h"
 #include "harness/tensors.h"
 #include "harness/torch_types.h"
+#include "opinfo/input_error.h"
 
 namespace crossref {
 namespace {
@@ -27,6 +28,8 @@ void attempt(Execution& execution, Call call) {
   } catch (const Declined& declined) {
     execution.declined = declined.what();
   } catch (const TooLarge&) {
+    throw;
+  } catch (const InputError&) {
     throw;
   } catch (const c10::Error& error) {
     raised(error.what_without_backtrace(), dynamic_cast<const c10::NotImplementedError*>(&error) != nullptr);

@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <set>
 
@@ -65,6 +66,13 @@ std::map<const void*, std::string> storage_names(const c10::OperatorHandle& op,
   return names;
 }
 
+/// Such a call may have nothing to launch.
+bool has_empty_tensor(const torch::jit::Stack& stack) {
+  return std::ranges::any_of(stack, [](const c10::IValue& value) {
+    return value.isTensor() && value.toTensor().defined() && value.toTensor().numel() == 0;
+  });
+}
+
 /// Each fault's first line stands alone, and the threads follow it.
 std::string describe(const std::vector<Fault>& faults) {
   std::vector<std::string> messages;
@@ -117,6 +125,7 @@ class SimBackend : public Backend {
  private:
   void call(const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings& findings) const {
     const std::map<const void*, std::string> names = storage_names(op, stack);
+    const bool empty_input = has_empty_tensor(stack);
     const auto allocations = [&] {
       std::vector<Buffer> buffers;
       for (const Allocation& allocation : live_allocations()) {
@@ -130,12 +139,16 @@ class SimBackend : public Backend {
 
     if (!outcome.faults.empty()) findings.fail(Check::gpu, describe(outcome.faults));
     if (outcome.stopped) throw Declined("the simulator stopped the kernel at its fault");
+    // As a skip, it would leave the op to pass on the cases that never reach the kernel.
+    if (outcome.unsupported) {
+      throw InputError(text("{} on sim{}: {}. Leave out the cases that reach it with --op or --dtype",
+                            c10::toString(op.operator_name()), warp_size_, outcome.declined));
+    }
     if (!outcome.declined.empty()) throw Declined(outcome.declined);
     if (outcome.error) std::rethrow_exception(outcome.error);
-    if (outcome.launches == 0) {
+    if (outcome.launches > 0 && outcome.faults.empty()) findings.pass(Check::gpu);
+    if (outcome.launches == 0 && !empty_input && !has_empty_tensor(stack)) {
       findings.skip(Check::gpu, "no kernel was launched");
-    } else if (outcome.faults.empty()) {
-      findings.pass(Check::gpu);
     }
   }
 

@@ -4,6 +4,8 @@ add_library(sim-specimens SHARED specimens.cpp)
 target_include_directories(sim-specimens PUBLIC "${PROJECT_SOURCE_DIR}")
 
 add_executable(sim-test runtime_test.cpp translate_test.cpp)
+target_compile_options(sim-test PRIVATE -O0)
+# The specimens add themselves as their libraries load.
 target_link_options(sim-test PRIVATE -Wl,--no-as-needed)
 target_link_libraries(sim-test PRIVATE sim-specimens crossref-sim crossref-sim-translator GTest::gmock GTest::gtest_main)
 # GoogleTest may need the newer libstdc++ that lies beside it.
@@ -13,12 +15,19 @@ foreach(warp 32 64)
   target_link_libraries(sim-specimens${warp} PRIVATE sim-specimens)
   target_link_libraries(sim-test PRIVATE sim-specimens${warp})
 endforeach()
-gtest_discover_tests(sim-test DISCOVERY_MODE PRE_TEST)
+gtest_discover_tests(sim-test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS simulator)
 
-add_executable(sim-build-test build_test.cpp)
-target_compile_definitions(sim-build-test PRIVATE "SHIPPED=\"${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/crossref\"")
-target_link_libraries(sim-build-test PRIVATE crossref crossref-sim GTest::gmock GTest::gtest_main)
-gtest_discover_tests(sim-build-test DISCOVERY_MODE PRE_TEST)
+add_executable(sim-load-test build_test.cpp extension_test.cpp)
+target_compile_options(sim-load-test PRIVATE -O0)
+target_compile_definitions(sim-load-test PRIVATE
+  "SHIPPED=\"${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/crossref\""
+  "EXTENSION_FOLDER=\"${CMAKE_CURRENT_SOURCE_DIR}/extension\""
+  "CROSSREF_PROGRAM=\"$<TARGET_FILE:crossref-cli>\"")
+target_link_libraries(sim-load-test PRIVATE
+  crossref crossref-sim nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+add_dependencies(sim-load-test crossref-cli)
+gtest_discover_tests(sim-load-test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  PROPERTIES LABELS simulator ENVIRONMENT "CROSSREF_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache")
 
 crossref_add_sim_library(sim-rms-norm SHARED WARP 32 SOURCES "${PROJECT_SOURCE_DIR}/benchmarks/sim_rms_norm.cu")
 add_executable(sim-benchmark "${PROJECT_SOURCE_DIR}/benchmarks/sim_rms_norm.cpp")

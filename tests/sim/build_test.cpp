@@ -1,4 +1,5 @@
-// Builds users' sources that include no LibTorch header, which is quick. extension_test.sh has one that does.
+// Builds users' sources that include no LibTorch header, which is quick. extension_test.cpp has those that
+// do.
 #include <dlfcn.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

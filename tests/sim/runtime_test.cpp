@@ -99,6 +99,7 @@ TEST(Simulator, DeclinesPastItsBudget) {
   EXPECT_TRUE(contains(huge.declined, "work budget"));
   EXPECT_LT(huge.work, budget / 8);
   EXPECT_EQ(huge.launches, 0);
+  EXPECT_FALSE(huge.unsupported);
   EXPECT_TRUE(contains(run(find("special_endless_wait", 32), budget).declined, "work budget"));
 }
 
@@ -107,6 +108,7 @@ TEST(Simulator, DeclinesInlinePtxByNameAndLine) {
   const Result result = run(specimen);
   EXPECT_TRUE(contains(result.declined,
                        "special.cu:" + std::to_string(marked_line(specimen)) + ": inline PTX (mov.u32)"));
+  EXPECT_TRUE(result.unsupported);
   EXPECT_FALSE(result.right);
 }
 

@@ -38,7 +38,7 @@ struct Device {
   bool halted{};         ///< The launch ended early: by a fault, unless one of the next two says otherwise.
   std::string declined;  ///< It cannot be simulated.
   std::string trapped;   ///< A device assertion failed.
-  CallSite halted_at{};
+  CallSite halted_at{};  ///< The assertion, or what cannot be simulated.
 
   Ordering order;
 

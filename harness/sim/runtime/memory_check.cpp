@@ -127,7 +127,7 @@ void report(const Race& race) {
                              .site = site.address,
                              .detail = device.who(device.thread) + " " + verb(site.access) + " " +
                                        std::to_string(bytes) + " bytes " +
-                                       state.regions.describe_stray(address, bytes)});
+                                       state.regions.describe_stray(address)});
 }
 
 [[gnu::noinline]] void report_misaligned(std::uintptr_t address, std::size_t alignment, CallSite site) {

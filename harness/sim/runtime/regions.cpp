@@ -88,7 +88,7 @@ Region* Regions::find(std::uintptr_t address, std::size_t bytes) {
   return found == regions_.end() ? nullptr : &*found;
 }
 
-std::string Regions::describe_stray(std::uintptr_t address, std::size_t bytes) const {
+std::string Regions::describe_stray(std::uintptr_t address) const {
   if (address < far_away) return "through a null pointer";
   const Region* nearest = nullptr;
   for (const Region& region : regions_) {
@@ -101,8 +101,7 @@ std::string Regions::describe_stray(std::uintptr_t address, std::size_t bytes) c
   if (address < nearest->begin) {
     return std::to_string(nearest->begin - address) + " bytes before " + describe_region(*nearest);
   }
-  return "at " + describe_place(*nearest, address) + ", which ends " +
-         std::to_string(address + bytes - nearest->begin - nearest->size) + " bytes too soon";
+  return "at " + describe_place(*nearest, address);
 }
 
 void Regions::refine(Region& region, std::uintptr_t address, std::size_t bytes, Time launch_start) {

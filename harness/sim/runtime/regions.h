@@ -57,8 +57,8 @@ class Regions {
 
   /// The region that holds the whole access, or null.
   Region* find(std::uintptr_t address, std::size_t bytes);
-  /// "8 bytes past the end of 'x' (64 bytes)", for an access that find() did not place.
-  [[nodiscard]] std::string describe_stray(std::uintptr_t address, std::size_t bytes) const;
+  /// "at byte 64 of 'x' (64 bytes)", for an access that find() did not place.
+  [[nodiscard]] std::string describe_stray(std::uintptr_t address) const;
 
   /// Gives the region cells that fit an access, keeping what the old ones said.
   void refine(Region& region, std::uintptr_t address, std::size_t bytes, Time launch_start);

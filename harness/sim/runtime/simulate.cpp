@@ -204,6 +204,7 @@ void abi::launch(const LaunchShape& shape) {
   }
   if (!device.declined.empty()) {
     outcome.declined = std::string("kernel ") + device.kernel.name + place + ": " + device.declined;
+    outcome.unsupported = device.halted_at != nullptr;
     throw Stop{};
   }
   if (const std::optional<Finding> shuffle = undefined_shuffle(); shuffle && device.findings.empty()) {

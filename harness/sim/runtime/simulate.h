@@ -61,7 +61,8 @@ struct Outcome {
   std::vector<Fault> faults;  ///< The first few, no two with the same kind and lines.
   bool stopped{};             ///< A fault ended the host code, so its results mean nothing.
   std::string declined;       ///< Why the simulator gave up, if it did. That too ends the host code.
-  std::exception_ptr error;   ///< What the host code threw. A failed device assertion counts.
+  bool unsupported{};  ///< It gave up at something that it can never run, and not at the size of the launch.
+  std::exception_ptr error;  ///< What the host code threw. A failed device assertion counts.
   std::uint64_t work{};
 };
 

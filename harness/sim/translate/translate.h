@@ -3,7 +3,7 @@
 //   __global__ void f(int* p) { ... }   the body becomes a closure, which f hands to the runtime
 //   f<<<grid, block>>>(p)               f(p), launch(grid, block)
 //   __shared__ float s[32];             a static array between guard zones, made known to the runtime
-//   asm("...")                          a call that skips any case that reaches it
+//   asm("...")                          a call that refuses the kernel, if it is reached
 //   x.is_cuda(), kCUDA                  their CPU forms, outside system headers
 //
 // It runs after the preprocessor, so it sees through macros and headers, and never sees code that is left
