@@ -14,8 +14,8 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-/// Eight of the widest vectors of a half type, and a tail.
-constexpr int64_t range_length = 515;
+/// Whole vectors of any width, and a tail.
+constexpr int64_t range_length = 2051;
 
 int max_exponent(DType dtype) { return std::ilogb(facts(dtype).max); }
 
@@ -116,15 +116,21 @@ void promotions(Sampler& s, bool thorough) {
     if (dtype != DType::float32)
       s.add(text("promotion/scalars:{}", name(dtype)), pair(s.tensor({}), other({})));
   }
+  if (!thorough || s.dtype() == DType::float64) return;
+  // Converting an expanded operand makes it dense, which can change the result's strides.
+  const TensorSpec wider = {.dtype = DType::float64, .sizes = {5, 7}};
+  s.add("promotion/self:expanded,other:transposed",
+        pair(*arranged(s.tensor({5, 7}), Arrangement::expanded), *arranged(wider, Arrangement::transposed)));
 }
 
 void shared_storage(Sampler& s, bool divides) {
-  const TensorSpec self = divides ? s.tensor({9, 9}, fill::integers(1, 100)) : s.tensor({9, 9});
+  TensorSpec self = divides ? s.tensor({9, 9}, fill::integers(1, 100)) : s.tensor({9, 9});
   const auto add = [&](std::string_view how, Shape sizes, std::optional<Shape> strides, int64_t offset) {
     const TensorSpec view = {.dtype = s.dtype(),
                              .sizes = std::move(sizes),
                              .strides = std::move(strides),
                              .offset = offset,
+                             .fill = self.fill,
                              .view_of = "self"};
     s.add(text("shared_storage/{}", how), pair(self, view));
   };
@@ -132,13 +138,19 @@ void shared_storage(Sampler& s, bool divides) {
   add("transposed", {9, 9}, Shape{1, 9}, 0);
   add("first_row", {9}, std::nullopt, 0);
   add("last_column", {9, 1}, Shape{9, 1}, 8);
+  add("shifted", {9, 9}, std::nullopt, 1);
+  // The two halves of each row, as in a gated activation, and then its even and odd elements.
+  self.strides = Shape{18, 1};
+  add("halves", {9, 9}, self.strides, 9);
+  self.strides = Shape{18, 2};
+  add("interleaved", {9, 9}, self.strides, 1);
 }
 
 void binary_range(Sampler& s) {
   const double max = facts(s.dtype()).max;
   const int top = max_exponent(s.dtype());
   const auto add = [&](const std::string& name, const Fill& self, const Fill& other) {
-    add_dense_and_strided(s, name, pair(s.tensor({range_length}, self), s.tensor({range_length}, other)));
+    add_dense_and_strided(s, name, pair(s.tensor({515}, self), s.tensor({515}, other)));
   };
   // Subnormals are inputs only in float16: a GPU may flush the others, and the result would not be small.
   const int bottom = s.dtype() == DType::float16 ? -24 : facts(s.dtype()).min_exponent;

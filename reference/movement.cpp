@@ -11,8 +11,7 @@ void copy_elements(const Array& from, int64_t start, int64_t count, Array& to, i
   if (is_whole(from.dtype)) {
     std::copy_n(from.whole.begin() + start, count, to.whole.begin() + at);
   } else {
-    const int64_t parts = is_complex(from.dtype) ? 2 : 1;
-    std::copy_n(from.real.begin() + start * parts, count * parts, to.real.begin() + at * parts);
+    std::copy_n(from.real.begin() + start, count, to.real.begin() + at);
   }
 }
 
@@ -102,9 +101,7 @@ Outputs to_copy(const Args& args) {
   check_copy_options(args);
   const DType dtype = dtype_argument(args, "dtype", x.dtype);
   if (dtype == x.dtype) return outputs(x);
-  if (is_complex(x.dtype) || x.dtype == DType::uint64 || dtype == DType::uint64) {
-    throw Uncovered(text("a conversion from {} to {}", name(x.dtype), name(dtype)));
-  }
+  if (dtype == DType::uint64) throw Uncovered("the result is uint64");
   Output y{.value = cast(x, dtype)};
   const int64_t count = is_whole(x.dtype) && is_whole(dtype) ? 0 : x.numel();
   for (int64_t i = 0; i < count; ++i) {
@@ -132,7 +129,6 @@ Outputs cat(const Args& args) {
     if (part->sizes.size() == sizes.size()) sizes[dim] = part->sizes[dim];
     require(part->sizes == sizes, "sizes {} and {} must differ only in dimension {}",
             bracketed(parts[0]->sizes), bracketed(part->sizes), dim);
-    if (is_complex(dtype) && part->dtype != dtype) throw Uncovered("a conversion to a complex dtype");
     if (__builtin_add_overflow(total, sizes[dim], &total)) throw Undefined("the result's size overflows");
   }
   sizes[dim] = total;
@@ -208,7 +204,6 @@ Outputs index(const Args& args) {
 
 Outputs nonzero(const Args& args) {
   const Array& x = args.tensor("self");
-  if (is_complex(x.dtype)) throw Uncovered("self is complex");
   const Shape places = nonzero_places(x);
   Array y = Array::zeros(DType::int64, {std::ssize(places), x.rank()});
   auto next = y.whole.begin();

@@ -118,10 +118,11 @@ void divisions(Sampler& s) {
   if (s.dtype() == DType::boolean) return;
   const Fill any = fill::integers(type.lowest + 1, type.highest);
   add_dense_and_strided(s, "large_quotient", call(131, any, fill::integers(1, 9)));
-  s.add("zero_divisor", call(3, ordinary(s.dtype()), fill::values({2.0, 0.0})), Outcome::either);
+  s.add("zero_divisor", call(3, ordinary(s.dtype()), fill::values({2.0, 0.0})), Outcome::as_reference);
   if (type.lowest == 0) return;
   s.add("minus_one", call(67, any, fill::constant(-1.0)));
-  s.add("lowest_by_minus_one", call(3, fill::constant(type.lowest), fill::constant(-1.0)), Outcome::either);
+  s.add("lowest_by_minus_one", call(3, fill::constant(type.lowest), fill::constant(-1.0)),
+        Outcome::as_reference);
 }
 
 Generator div_samples() {
@@ -181,7 +182,31 @@ void wrong_conditions(Sampler& s) {
   wrong_dtype(DType::float32, {"condition"}, call)(s);
 }
 
-const LayoutRule like_both = layout::like_operands({"self", "other"});
+/// A kernel may convert an operand as it loads it, or first make a dense copy, as ATen does on the CPU.
+LayoutRule like_converted(const std::vector<std::string>& names) {
+  return [rule = layout::like_operands(names)](const LayoutQuestion& question) {
+    const Args& args = question.args;
+    DType dtype = reference::result_type(args.tensor("self"), args.tensor("other"));
+    const bool true_division = args.find("rounding_mode") != nullptr && !args.has("rounding_mode");
+    if (true_division && is_whole(dtype)) dtype = DType::float32;
+    Args converted;
+    for (const auto& [name, value] : args.items) {
+      const auto* operand = value.as<Array>();
+      if (operand == nullptr) continue;
+      const bool is_copied = name != "condition" && operand->dtype != dtype;
+      const Shape strides =
+          is_copied ? layout::preserve(name)({args, 0, operand->sizes, question.device}).strides[0]
+                    : operand->strides;
+      converted.set(name, Array{.sizes = operand->sizes, .strides = strides});
+    }
+    Layout allowed = rule(question);
+    const Shape copied = rule({converted, 0, question.sizes, question.device}).strides[0];
+    if (!same_strides(question.sizes, copied, allowed.strides[0])) allowed.strides.push_back(copied);
+    return allowed;
+  };
+}
+
+const LayoutRule like_both = like_converted({"self", "other"});
 
 const bool registered = register_ops({
     {
@@ -244,7 +269,7 @@ const bool registered = register_ops({
         .samples = where_samples,
         .invalid = all_of({sizes_do_not_broadcast({{"condition", mask({})}}), wrong_conditions}),
         .reference = reference::where,
-        .layout = layout::like_operands({"condition", "self", "other"}),
+        .layout = like_converted({"condition", "self", "other"}),
         .accuracy = {.exact = always},
     },
 });

@@ -38,6 +38,7 @@ std::vector<std::pair<std::string, Fill>> conversion_edges(DType from, DType to)
   }
   std::vector<std::pair<std::string, Fill>> fills = {
       {"range/binades", binades},
+      {"wide", fill::exponents(-6, 6)},
       {"special_values/all", special},
       {"range/subnormal", fill::exponents(std::max(source.min_exponent - source.precision,
                                                    target.min_exponent - target.precision - 2),
@@ -51,6 +52,23 @@ std::vector<std::pair<std::string, Fill>> conversion_edges(DType from, DType to)
                                                        -target.max - step, -target.max - 2 * step}));
   }
   return fills;
+}
+
+/// The dtypes that ATen converts to and from, but hardly computes in.
+void storage_conversions(Sampler& s) {
+  using enum DType;
+  if (!s.floating() && s.dtype() != int64) return;
+  const std::vector<DType> float8 = {float8_e4m3fn, float8_e5m2, float8_e4m3fnuz, float8_e5m2fnuz};
+  for (const DType stored : s.floating() ? float8 : std::vector{uint16, uint32}) {
+    for (const auto& [kind, fill] : conversion_edges(s.dtype(), stored)) {
+      s.add(text("{}/dtype={}", kind, name(stored)),
+            {{"self", s.tensor({131}, fill)}, {"dtype", dtype_value(stored)}});
+    }
+    for (const auto& [kind, fill] : conversion_edges(stored, s.dtype())) {
+      const TensorSpec self = {.dtype = stored, .sizes = {131}, .fill = fill};
+      s.add(text("{}/self:{}", kind, name(stored)), {{"self", self}, {"dtype", dtype_value(s.dtype())}});
+    }
+  }
 }
 
 void conversions(Sampler& s) {
@@ -104,6 +122,7 @@ void copy_samples(Sampler& s) {
   const Variant converted = {"converted", {{"dtype", another_dtype(s)}}};
   unary({.variants = {converted, {}}, .converts_integers = true})(s);
   conversions(s);
+  storage_conversions(s);
   memory_formats(s);
 }
 

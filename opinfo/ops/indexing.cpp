@@ -1,4 +1,5 @@
 // Selecting by index or mask, and finding what is not zero.
+#include <algorithm>
 #include <cmath>
 
 #include "opinfo/op_info.h"
@@ -64,7 +65,8 @@ void index_samples(Sampler& s) {
   s.add("empty/rows", index_call(s.tensor({3, 0}), {indices({4}, 3)}));
   s.add("empty/both", index_call(s.tensor({0, 3}), {indices({0}, 1)}));
   s.layouts("6x20", index_call(s.tensor({6, 20}), {indices({3, 4}, 6)}));
-  s.layouts("3x4x1x5", index_call(s.tensor({3, 4, 1, 5}), {indices({6}, 3)}));
+  s.layouts("3x4x2x5", index_call(s.tensor({3, 4, 2, 5}), {indices({6}, 3)}));
+  s.layouts("3x1x5", index_call(s.tensor({3, 1, 5}), {indices({6}, 3)}));
   s.layouts("3x4x5/two", index_call(s.tensor({3, 4, 5}), {indices({2, 6}, 3), none, indices({2, 6}, 5)}));
   s.layouts("5x6x3/mask", index_call(s.tensor({5, 6, 3}), {mask({5, 6})}));
   using enum Values;
@@ -97,10 +99,20 @@ void wrong_indices(Sampler& s) {
   add("index_too_low", {none, listed({0.0, -6.0})});
 }
 
+/// ATen reshapes the indices and copies int32 ones, and both invent strides that then take part in its sort.
+bool order_is_incidental(const LayoutQuestion& question, const reference::IndexPlan& plan) {
+  const auto is_plain = [](const Array& input) { return input.strides == contiguous_strides(input.sizes); };
+  if (is_plain(question.args.tensor("self")) && std::ranges::all_of(plan.indices, is_plain)) return false;
+  const bool has_int32 = std::ranges::count(plan.indices, DType::int32, &Array::dtype) > 0;
+  return std::ranges::count(question.sizes, 1) > 0 || (has_int32 && plan.index_sizes.size() > 1);
+}
+
 /// As a pointwise op on `self`, with stride 0 where it is indexed, and on the indices.
 Layout index_layout(const LayoutQuestion& question) {
   const Array& self = question.args.tensor("self");
   const reference::IndexPlan plan = reference::plan_index(question.args);
+  if (order_is_incidental(question, plan))
+    return {.open = "ATen's order depends on strides that address nothing"};
   const Shape nowhere(plan.index_sizes.size(), 0);
   Args operands = {{"self", Array{.sizes = question.sizes, .strides = plan.arranged(self.strides, nowhere)}}};
   std::vector<std::string> names = {"self"};
