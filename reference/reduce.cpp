@@ -199,11 +199,13 @@ Outputs var(const Args& args) {
   const double roundoff = x.dtype == DType::float64 ? 0x1p-53 : 0x1p-24;
   Output y{.value = Array::zeros(x.dtype, reduction.sizes)};
   for (int64_t i = 0; i < std::ssize(y.value.real); ++i) {
-    const Moments found = moments(reduction.terms(x.real, i));
+    const auto terms = reduction.terms(x.real, i);
+    const Moments found = moments(terms);
     y.value.real[i] = count == 0 ? NAN : found.squares / freedom;
     if (found.infinite) y.allow(i, Leeway::nonfinite);
-    // The square of the mean's rounding error is all that two passes find in a constant row.
-    const double residue = roundoff * std::sqrt(count) * found.mean * found.mean;
+    // Two passes add the square of the mean's rounding error, which in a constant row grows as the count.
+    const bool constant = count > 0 && (terms == terms[0]).all();
+    const double residue = roundoff * (constant ? count : std::sqrt(count)) * found.mean * found.mean;
     y.cancels.push_back(std::isfinite(residue) ? residue : 0);
   }
   return outputs(std::move(y));

@@ -73,8 +73,9 @@ void nll_samples_with(Sampler& s, int64_t reduction, bool weights, const std::st
         with_values({-1.0, -2.0, value, -1.0, -1.0, -1.0, -4.0, -5.0, -6.0}));
   }
   s.layouts("7x5/" + suffix, call(7, 5));
-  using enum Values;
-  s.values("7x5/" + suffix, call(7, 5), {"self"}, {positive, tiny, wide, ties, zeros});
+  // Of one sign, as log probabilities are: sound kernels may round each term before they add it.
+  s.values("7x5/" + suffix, call(7, 5), {"self"}, {Values::positive, Values::large_negative, Values::zeros});
+  add("small", call(7, 5).with({{"self", s.tensor({7, 5}, fill::uniform(-2e-3, 0))}}));
 }
 
 void nll_samples(Sampler& s) {
