@@ -13,7 +13,7 @@ TensorSpec indices(Shape sizes, int64_t size, DType dtype = DType::int64) {
   return {.dtype = dtype, .sizes = std::move(sizes), .fill = fill::integers(-size, size - 1)};
 }
 
-TensorSpec listed(std::vector<Number> values) {
+TensorSpec listed(const std::vector<Number>& values) {
   return {.dtype = DType::int64, .sizes = {std::ssize(values)}, .fill = fill::values(values)};
 }
 
