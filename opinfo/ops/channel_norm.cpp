@@ -24,7 +24,7 @@ struct Channelwise {
 
   /// Libraries have a kernel for each memory format.
   template <class Use>
-  void in_each_format(TensorSpec input, Use use) const {
+  void in_each_format(const TensorSpec& input, Use use) const {
     use(tag(input.sizes), call(input));
     if (const auto last = arranged(input, Arrangement::channels_last))
       use(tag(input.sizes) + "/channels_last", call(*last));
