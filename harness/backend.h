@@ -31,6 +31,12 @@ struct Declined : std::runtime_error {
 /// What only the backend can see, such as a race, goes into the findings, also when it then throws.
 using Program = std::function<void(torch::jit::Stack&, Findings&)>;
 
+/// Another way to launch the same kernels, which must give right values too.
+struct Variant {
+  std::string name;  ///< Such as "on a side stream".
+  Program program;
+};
+
 struct Probe {
   std::string absent;                      ///< Why the backend cannot run here; empty if it can.
   std::map<std::string, std::string> env;  ///< Fields for the report, which table entries may test.
@@ -55,6 +61,9 @@ class Backend {
   [[nodiscard]] virtual c10::Device device() const { return c10::kCPU; }
 
   [[nodiscard]] virtual Program prepare(const Graph& graph) = 0;
+
+  /// Each is run once on every case that has passed, for the `gpu` check.
+  [[nodiscard]] virtual std::vector<Variant> variants(const Graph& /*graph*/) { return {}; }
 
   /// False once a kernel has broken the device's context. The worker is then replaced.
   [[nodiscard]] virtual bool healthy() { return true; }

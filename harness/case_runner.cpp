@@ -184,6 +184,12 @@ void CaseRunner::check(const Case& call, Result& result) {
     if (!spoiled_) on_phase_(Phase::reference);
   }
   check_layout(trial, meta, findings);
+  if (!result.unchecked.empty() || !findings.failures.empty() || call.repeat) return;
+  on_phase_(Phase::kernel);
+  const auto variants = executor_.run_variants(op, inputs, watched);
+  on_phase_(Phase::reference);
+  check_variants(trial, variants, findings);
+  spoiled_ = findings.failed(Check::gpu) || (!variants.empty() && !findings.passed(Check::gpu));
 }
 
 }  // namespace crossref

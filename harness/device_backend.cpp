@@ -4,12 +4,14 @@
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <fstream>
 
 #include "harness/plugins.h"
 #include "harness/sim/load/vendor_build.h"
+#include "harness/streams.h"
 #include "harness/torch_types.h"
 #include "reference/text.h"
 
@@ -101,6 +103,16 @@ class DeviceBackend : public Backend {
       op.callBoxed(stack);
       synchronize();
     });
+  }
+
+  [[nodiscard]] std::vector<Variant> variants(const Graph& graph) override {
+    // Many of ATen's ops wait for the device by design, which no graph can capture.
+    if (std::ranges::all_of(graph.nodes, [](const Node& node) { return node.op.starts_with("aten::"); }))
+      return {};
+    const Program launch = interpret(graph, [](const c10::OperatorHandle& op, torch::jit::Stack& stack,
+                                               Findings&) { op.callBoxed(stack); });
+    return {{"on a side stream", on_side_stream(launch, device())},
+            {"replayed from a graph", from_captured_graph(launch, device())}};
   }
 
   [[nodiscard]] bool healthy() override {

@@ -59,14 +59,14 @@ DType widest(DType dtype) {
 struct Executor::State {
   Backend& backend;
   std::map<const Operator*, Program> programs;
+  std::map<const Operator*, std::vector<Variant>> variants;
 
-  const Program& program(const Operator& op) {
-    Program& prepared = programs[&op];
-    if (!prepared)
-      prepared = backend.prepare(
-          Graph::single(op.schema.name, op.schema.parameters.size(), op.schema.returns.size()));
-    return prepared;
+  static Graph graph(const Operator& op) {
+    return Graph::single(op.schema.name, op.schema.parameters.size(), op.schema.returns.size());
   }
+
+  Execution run(const Operator& op, const Program& program, const Inputs& inputs,
+                const std::vector<std::string>& watched, std::byte poison);
 };
 
 Executor::Executor(Backend& backend) : state_(std::make_unique<State>(State{.backend = backend})) {
@@ -81,16 +81,36 @@ bool Executor::healthy() const { return state_->backend.healthy(); }
 
 Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched,
                         std::byte poison, const std::optional<Repeat>& repeat) {
-  set_poison(poison);
   limit_allocations(repeat ? 0 : 2 * memory_limit());
-  const c10::Device device = state_->backend.device();
+  // Preparing may decline or raise, as running may.
+  const Program program = [&](torch::jit::Stack& stack, Findings& findings) {
+    Program& prepared = state_->programs[&op];
+    if (!prepared) prepared = state_->backend.prepare(State::graph(op));
+    prepared(stack, findings);
+  };
+  return state_->run(op, repeat ? repeated(program, op.schema, *repeat) : program, inputs, watched, poison);
+}
+
+std::vector<std::pair<std::string, Execution>> Executor::run_variants(
+    const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched) {
+  if (!state_->variants.contains(&op)) state_->variants[&op] = state_->backend.variants(State::graph(op));
+  std::vector<std::pair<std::string, Execution>> executions;
+  for (const Variant& variant : state_->variants[&op]) {
+    executions.emplace_back(variant.name, state_->run(op, variant.program, inputs, watched, first_poison));
+    if (!healthy()) break;
+  }
+  return executions;
+}
+
+Execution Executor::State::run(const Operator& op, const Program& program, const Inputs& inputs,
+                               const std::vector<std::string>& watched, std::byte poison) {
+  set_poison(poison);
+  const c10::Device device = backend.device();
   const Placement placement(inputs, device, poison);
   torch::jit::Stack stack = placement.stack(op.schema);
   Execution execution;
   attempt(execution, [&] {
-    const Program& program = state_->program(op);
-    repeat ? repeated(program, op.schema, *repeat)(stack, execution.findings)
-           : program(stack, execution.findings);
+    program(stack, execution.findings);
     execution.outputs = placement.read_outputs(stack);
   });
   for (const Damage& damage : take_damage()) {
@@ -104,7 +124,7 @@ Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vec
     execution.findings.fail(Check::memory, text("it wrote {} of {}", damage.where, owner));
   }
   // Nothing can be read from a device whose context the kernel has broken.
-  if (!execution.raised || healthy()) placement.inspect(watched, execution);
+  if (!execution.raised || backend.healthy()) placement.inspect(watched, execution);
   if (device.is_cpu()) {
     execution.findings.pass(Check::memory);
   } else {

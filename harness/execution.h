@@ -59,6 +59,11 @@ class Executor {
   Execution run(const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched,
                 std::byte poison, const std::optional<Repeat>& repeat);
 
+  /// The call in each of the backend's other ways to launch it, by their names. It stops if the device
+  /// breaks.
+  std::vector<std::pair<std::string, Execution>> run_variants(const Operator& op, const Inputs& inputs,
+                                                              const std::vector<std::string>& watched);
+
  private:
   struct State;
   std::unique_ptr<State> state_;

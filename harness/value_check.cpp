@@ -225,6 +225,28 @@ std::string output_label(const Outputs& want, std::size_t index) {
   return want.size() == 1 ? "" : text("output {}: ", index);
 }
 
+void check_variants(const Trial& trial, const std::vector<std::pair<std::string, Execution>>& variants,
+                    Findings& findings) {
+  bool all_ran = !variants.empty();
+  for (const auto& [way, execution] : variants) {
+    if (!execution.declined.empty()) {
+      findings.skip(Check::gpu, execution.declined);
+      all_ran = false;
+    } else if (execution.raised) {
+      findings.fail(Check::gpu, text("{}, it raises: {}", way, execution.raised->message));
+    } else {
+      Result result{.findings = execution.findings};
+      check_values({trial.subject, trial.inputs, trial.settings, trial.dtype, trial.device, execution,
+                    execution, trial.want},
+                   result);
+      for (const Failure& failure : result.findings.failures) {
+        findings.fail(Check::gpu, text("{}, it fails {}: {}", way, name(failure.check), failure.message));
+      }
+    }
+  }
+  if (all_ran) findings.pass(Check::gpu);
+}
+
 void check_values(const Trial& trial, Result& result) {
   ValueCheck check(trial, result.findings);
   result.unchecked = check.pointless();

@@ -130,6 +130,10 @@ void read_source(const Field& field, const Members& members, const fs::path& fol
   if (const auto fill = members.find("fill")) tensor.fill = read_fill(*fill, tensor);
   if (const auto values = members.find("values")) {
     tensor.fill = fill::values(read_elements(*values, tensor));
+    if (std::ssize(tensor.fill.numbers) > numel(tensor.sizes) * (is_complex(tensor.dtype) ? 2 : 1) &&
+        numel(tensor.sizes) > 0) {
+      values->fail(text("{} values for {} elements", tensor.fill.numbers.size(), numel(tensor.sizes)));
+    }
   }
   if (const auto from = members.find("from")) {
     const Members call = from->members({"op", "args", "output"});

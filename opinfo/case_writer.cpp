@@ -24,13 +24,18 @@ Json element(const Number& number, DType dtype) {
                          : to_json(number);
 }
 
-void add_fill(Json& json, const Fill& fill, DType dtype) {
+void add_fill(Json& json, const TensorSpec& tensor) {
+  const Fill& fill = tensor.fill;
+  const DType dtype = tensor.dtype;
   const FillFormat& format = fill_formats()[static_cast<std::size_t>(fill.kind)];
   Json list = Json::array();
   if (format.parameters.empty()) {
     for (const Number& number : fill.numbers) list.push_back(element(number, dtype));
   }
   if (fill.kind == Fill::Kind::values) {
+    // The reader takes a list that is too long for a mistake in the sizes.
+    const int64_t used = numel(tensor.sizes) * (is_complex(dtype) ? 2 : 1);
+    if (used < std::ssize(list)) list.erase(list.begin() + used, list.end());
     json["values"] = list;
   } else if (fill.kind == Fill::Kind::choice) {
     json["fill"] = {{"kind", format.name}, {"values", list}};
@@ -64,7 +69,7 @@ Json to_json(const TensorSpec& tensor) {
     json["file"] = tensor.stored->file;
     json["key"] = tensor.stored->key;
   } else {
-    add_fill(json, tensor.fill, tensor.dtype);
+    add_fill(json, tensor);
   }
   if (!tensor.fill_name.empty()) json["fill_name"] = tensor.fill_name;
   return json;
