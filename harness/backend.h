@@ -32,7 +32,7 @@ struct Declined : std::runtime_error {
 using Program = std::function<void(torch::jit::Stack&, Findings&)>;
 
 /// Another way to launch the same kernels, which must give right values too.
-struct Variant {
+struct LaunchMode {
   std::string name;  ///< Such as "on a side stream".
   Program program;
 };
@@ -63,7 +63,7 @@ class Backend {
   [[nodiscard]] virtual Program prepare(const Graph& graph) = 0;
 
   /// Each is run once on every case that has passed, for the `gpu` check.
-  [[nodiscard]] virtual std::vector<Variant> variants(const Graph& /*graph*/) { return {}; }
+  [[nodiscard]] virtual std::vector<LaunchMode> other_modes(const Graph& /*graph*/) { return {}; }
 
   /// False once a kernel has broken the device's context. The worker is then replaced.
   [[nodiscard]] virtual bool healthy() { return true; }

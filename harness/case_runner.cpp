@@ -186,10 +186,10 @@ void CaseRunner::check(const Case& call, Result& result) {
   check_layout(trial, meta, findings);
   if (!result.unchecked.empty() || !findings.failures.empty() || call.repeat) return;
   on_phase_(Phase::kernel);
-  const auto variants = executor_.run_variants(op, inputs, watched);
+  const auto modes = executor_.run_in_other_modes(op, inputs, watched);
   on_phase_(Phase::reference);
-  check_variants(trial, variants, findings);
-  spoiled_ = findings.failed(Check::gpu) || (!variants.empty() && !findings.passed(Check::gpu));
+  check_other_modes(trial, modes, findings);
+  spoiled_ = findings.failed(Check::gpu) || (!modes.empty() && !findings.passed(Check::gpu));
 }
 
 }  // namespace crossref

@@ -33,8 +33,8 @@ std::string output_label(const Outputs& want, std::size_t index);
 void check_values(const Trial& trial, Result& result);
 
 /// `gpu`: the call must give right values in each other way to launch it.
-void check_variants(const Trial& trial, const std::vector<std::pair<std::string, Execution>>& variants,
-                    Findings& findings);
+void check_other_modes(const Trial& trial, const std::vector<std::pair<std::string, Execution>>& modes,
+                       Findings& findings);
 
 /// `mutation`, `alias`, `determinism`, and unwritten outputs for `memory`.
 void check_effects(const Trial& trial, Findings& findings);

@@ -105,7 +105,7 @@ class DeviceBackend : public Backend {
     });
   }
 
-  [[nodiscard]] std::vector<Variant> variants(const Graph& graph) override {
+  [[nodiscard]] std::vector<LaunchMode> other_modes(const Graph& graph) override {
     // Many of ATen's ops wait for the device by design, which no graph can capture.
     if (std::ranges::all_of(graph.nodes, [](const Node& node) { return node.op.starts_with("aten::"); }))
       return {};

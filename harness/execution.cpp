@@ -59,7 +59,7 @@ DType widest(DType dtype) {
 struct Executor::State {
   Backend& backend;
   std::map<const Operator*, Program> programs;
-  std::map<const Operator*, std::vector<Variant>> variants;
+  std::map<const Operator*, std::vector<LaunchMode>> modes;
 
   static Graph graph(const Operator& op) {
     return Graph::single(op.schema.name, op.schema.parameters.size(), op.schema.returns.size());
@@ -91,12 +91,12 @@ Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vec
   return state_->run(op, repeat ? repeated(program, op.schema, *repeat) : program, inputs, watched, poison);
 }
 
-std::vector<std::pair<std::string, Execution>> Executor::run_variants(
+std::vector<std::pair<std::string, Execution>> Executor::run_in_other_modes(
     const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched) {
-  if (!state_->variants.contains(&op)) state_->variants[&op] = state_->backend.variants(State::graph(op));
+  if (!state_->modes.contains(&op)) state_->modes[&op] = state_->backend.other_modes(State::graph(op));
   std::vector<std::pair<std::string, Execution>> executions;
-  for (const Variant& variant : state_->variants[&op]) {
-    executions.emplace_back(variant.name, state_->run(op, variant.program, inputs, watched, first_poison));
+  for (const LaunchMode& mode : state_->modes[&op]) {
+    executions.emplace_back(mode.name, state_->run(op, mode.program, inputs, watched, first_poison));
     if (!healthy()) break;
   }
   return executions;

@@ -61,8 +61,8 @@ class Executor {
 
   /// The call in each of the backend's other ways to launch it, by their names. It stops if the device
   /// breaks.
-  std::vector<std::pair<std::string, Execution>> run_variants(const Operator& op, const Inputs& inputs,
-                                                              const std::vector<std::string>& watched);
+  std::vector<std::pair<std::string, Execution>> run_in_other_modes(const Operator& op, const Inputs& inputs,
+                                                                    const std::vector<std::string>& watched);
 
  private:
   struct State;

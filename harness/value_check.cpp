@@ -225,10 +225,10 @@ std::string output_label(const Outputs& want, std::size_t index) {
   return want.size() == 1 ? "" : text("output {}: ", index);
 }
 
-void check_variants(const Trial& trial, const std::vector<std::pair<std::string, Execution>>& variants,
-                    Findings& findings) {
-  bool all_ran = !variants.empty();
-  for (const auto& [way, execution] : variants) {
+void check_other_modes(const Trial& trial, const std::vector<std::pair<std::string, Execution>>& modes,
+                       Findings& findings) {
+  bool all_ran = !modes.empty();
+  for (const auto& [way, execution] : modes) {
     if (!execution.declined.empty()) {
       findings.skip(Check::gpu, execution.declined);
       all_ran = false;

@@ -268,7 +268,8 @@ void invalid_attention(Sampler& s) {
 Accuracy attention_accuracy() {
   return {.reduces = reference::attention_terms,
           .rounds_intermediate =
-              "the probabilities are rounded to the input's type for their product with the values"};
+              "the probabilities are rounded to the input's type for their product with the values",
+          .matrix_product = true};
 }
 
 }  // namespace crossref

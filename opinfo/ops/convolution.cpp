@@ -24,7 +24,7 @@ const bool registered = register_ops({{
     .invalid = invalid_convolutions,
     .reference = reference::convolution,
     .layout = convolution_layout,
-    .accuracy = {.reduces = reference::convolution_terms},
+    .accuracy = {.reduces = reference::convolution_terms, .matrix_product = true},
     .implied = implied_convolution_arguments(),
 }});
 

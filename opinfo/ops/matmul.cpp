@@ -186,9 +186,11 @@ Generator mismatched(const Form& form) {
 }
 
 Accuracy inner_size_of(const Form& form) {
-  return {.reduces = [&form](const Args& args) {
-    return args.tensor(form.factors.left).sizes.back() + (form.factors.added.empty() ? 0 : 1);
-  }};
+  return {.reduces =
+              [&form](const Args& args) {
+                return args.tensor(form.factors.left).sizes.back() + (form.factors.added.empty() ? 0 : 1);
+              },
+          .matrix_product = true};
 }
 
 const bool registered = register_ops({

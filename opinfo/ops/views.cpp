@@ -81,6 +81,12 @@ void view_samples(Sampler& s) {
   add("empty/inferred", {0, 3}, {-1, 2});
   strided_views(s, true);
   s.values("4x5", view_call(s.tensor({4, 5}), {2, 10}), {"self"}, copied_values);
+  // Splitting a dimension is possible in every layout.
+  s.mixes(6, {"self"}, [&](Random& random) {
+    const Shape split = {random.between(1, 5), random.between(1, 5), random.between(1, 5),
+                         random.between(1, 9)};
+    return view_call(s.tensor({split[0], split[1] * split[2], split[3]}), split);
+  });
 }
 
 void wrong_views(Sampler& s) {
