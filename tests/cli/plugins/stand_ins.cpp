@@ -1,0 +1,58 @@
+// Stand-ins on the CPU for the backends `cuda` and `rocm`, each with a convolution and no other op. That of
+// `cuda` takes its output's memory format from the input alone. That of `rocm` has a workaround.
+#include "harness/backend.h"
+#include "harness/streams.h"
+
+namespace {
+
+class StandIn : public crossref::Backend {
+ public:
+  explicit StandIn(bool ignores_weight_format) : ignores_weight_format_(ignores_weight_format) {}
+
+  [[nodiscard]] crossref::Probe probe() const override { return {.env = {{"gpu", "a stand-in on the CPU"}}}; }
+  void load(const std::string& /*name*/, const crossref::Sources& /*sources*/) override {}
+
+  [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
+    return op.operator_name().name == "aten::convolution";
+  }
+
+  [[nodiscard]] crossref::Program prepare(const crossref::Graph& graph) override {
+    return crossref::interpret(
+        graph, [this](const c10::OperatorHandle& op, torch::jit::Stack& stack, crossref::Findings&) {
+          const at::MemoryFormat format = stack.at(0).toTensor().suggest_memory_format();
+          op.callBoxed(stack);
+          if (ignores_weight_format_) stack.at(0) = stack.at(0).toTensor().contiguous(format);
+        });
+  }
+
+ private:
+  bool ignores_weight_format_;
+};
+
+/// Runs the real programs for streams and graphs, on the CPU. Its kernels run at once, as does one that is
+/// launched on the default stream and so escapes a capture: replaying the graph does nothing.
+class EscapesCapture : public crossref::Backend {
+ public:
+  [[nodiscard]] bool has_kernel(const c10::OperatorHandle& /*op*/) const override { return true; }
+
+  [[nodiscard]] crossref::Program prepare(const crossref::Graph& graph) override {
+    return crossref::interpret(graph, [](const c10::OperatorHandle& op, torch::jit::Stack& stack,
+                                         crossref::Findings&) { op.callBoxed(stack); });
+  }
+
+  [[nodiscard]] std::vector<crossref::LaunchMode> other_modes(const crossref::Graph& graph) override {
+    crossref::set_graph_capture([](const std::function<void()>& launch) {
+      launch();
+      return [] {};
+    });
+    return {{"on a side stream", crossref::on_side_stream(prepare(graph), c10::kCPU)},
+            {"replayed from a graph", crossref::from_captured_graph(prepare(graph), c10::kCPU)}};
+  }
+};
+
+const bool registered =
+    crossref::register_backend("escapes", [] { return std::make_unique<EscapesCapture>(); }) &&
+    crossref::register_backend("cuda", [] { return std::make_unique<StandIn>(true); }) &&
+    crossref::register_backend("rocm", [] { return std::make_unique<StandIn>(false); });
+
+}  // namespace

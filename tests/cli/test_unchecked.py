@@ -1,0 +1,76 @@
+"""What was not checked is never called passed."""
+
+import re
+import shlex
+
+from support import ProgramTest, case, plugin, tensor
+
+
+class Unchecked(ProgramTest):
+    def test_a_users_op_needs_a_reference(self):
+        report = self.report(2, "run", "--load", plugin("planted"), "--op", "planted::honest_meta")
+        self.assertEqual([result["status"] for result in report["results"]], ["skip"])
+        self.assertIn("--like", self.out)
+        (result,) = self.replay(
+            2, [case("planted::honest_meta", {"x": tensor([3])})], "--load", plugin("planted")
+        )
+        self.assertEqual(result["status"], "skip")
+
+    def test_an_op_is_not_scheduled_on_a_backend_without_its_kernel(self):
+        self.assertEqual(self.run_planted(2, "gpu_only", "aten::relu")["ops"], [])
+        cases = [case("planted::gpu_only", {"x": tensor([3])}), case("relu", {"self": tensor([3])})]
+        results = self.replay(0, cases, "--load", plugin("planted"))
+        self.assertEqual(
+            {r["op"]: r["status"] for r in results}, {"aten::relu": "pass", "planted::gpu_only": "skip"}
+        )
+
+    def test_refusals_are_failures_until_the_suggested_flags_make_them_skips(self):
+        words = ("picky_softmax", "aten::_softmax", "--dtype", "float16")
+        report = self.run_planted(1, *words)
+        self.assertGreater(report["ops"][0]["dropped"], 0)
+        flags = [word for flag in re.findall(r"add: (--refuses .*)", self.out) for word in shlex.split(flag)]
+        self.assertEqual(len(flags), 4)
+        refused = self.run_planted(0, *words, *flags)
+        self.assertEqual(refused["summary"]["skip"], report["summary"]["fail"] + report["summary"]["skip"])
+        self.assertEqual({r["dtype"] for r in refused["results"] if r["status"] == "pass"}, {"float32"})
+
+    def test_a_wrong_value_or_a_crash_is_no_refusal(self):
+        cases = [
+            case("planted::relu_that", {"x": tensor([8]), "fault": fault}, like="relu")
+            for fault in ("spoils_one", "aborts")
+        ]
+        results = self.replay(1, cases, "--load", plugin("planted"), "--refuses", ".*")
+        self.assertEqual([result["status"] for result in results], ["fail", "fail"])
+
+    def test_an_op_outside_the_registry_falls_back_to_aten_in_float64(self):
+        cases = [
+            case("aten::sinh", {"self": tensor([40], "bfloat16")}),
+            case("aten::cumprod", {"self": tensor([4, 9], strides=[1, 4]), "dim": 1}),
+            case("aten::sinh", {"self": tensor([40], "int32")}),
+            case("aten::sinh_", {"self": tensor([40], "complex64")}),
+            case("aten::split.Tensor", {"self": tensor([5, 2]), "split_size": 2}),
+            case("aten::add.Tensor", {"self": tensor([5], "complex64"), "other": tensor([5])}),
+        ]
+        for result in self.replay(0, cases):
+            self.assertEqual((result["status"], result["reference"]), ("pass", "aten_float64"), result)
+
+    def test_cases_that_nothing_can_judge_are_skipped_with_a_reason(self):
+        reasons = {
+            "this very kernel": case("aten::sinh", {"self": tensor([4], "float64")}),
+            "random": case("aten::rand_like", {"self": tensor([4])}),
+            "depends on its dtype": case("aten::empty_like", {"self": tensor([4])}),
+            "no reference says": case("aten::cumprod", {"self": tensor([4]), "dim": 3}),
+            "unsupported": case("aten::sinh", {"self": tensor([4], "float8_e5m2")}),
+            "uninformative": case("aten::sum", {"self": tensor([3], values=[1e9, 1, -1e9])}),
+            "memory limit": case("aten::mm", {"self": tensor([1000000, 1]), "mat2": tensor([1, 1000000])}),
+        }
+        for words, result in zip(reasons, self.replay(2, reasons.values())):
+            self.assertEqual(result["status"], "skip")
+            self.assertIn(words, result["message"])
+
+    def test_an_absent_backend_is_bad_usage_or_a_skip(self):
+        backends = self.report(0, "env")["backends"]
+        absent = next(name for name in ("rocm", "cuda") if not backends[name]["available"])
+        self.call(2, "run", "--backend", absent)
+        self.assertIn("absent", self.err)
+        self.call(77, "run", "--backend", absent, "--skip-absent")

@@ -1,0 +1,155 @@
+#include "reports/table.h"
+
+#include <gmock/gmock.h>
+
+#include <sstream>
+
+#include "opinfo/input_error.h"
+#include "reference/text.h"
+#include "reports/render.h"
+#include "reports/shell.h"
+
+namespace crossref {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using enum Status;
+
+Result result(const std::string& dtype, const std::string& sample, std::optional<Check> failed) {
+  Result result{.op = "aten::gelu", .backend = "cpu", .dtype = dtype, .sample = sample};
+  if (failed) result.findings.fail(*failed, "off by a lot", 20);
+  result.findings.pass(Check::element);
+  return result;
+}
+
+/// A whole run in which one case fails `element`.
+Report run() {
+  return {.env = {{"torch", "2.14.1"}},
+          .backends = {{"cpu", {{"gpu_arch", "sm_90"}}}},
+          .ops = {{.op = "aten::gelu", .backend = "cpu", .all_samples = true}},
+          .results = {result("float32", "huge/3", Check::element), result("float32", "size/3", {}),
+                      result("float16", "huge/3", {})}};
+}
+
+std::vector<Entry> table(const std::string& fields, const std::string& backend = "cpu") {
+  return parse_table(
+      text(R"({{"format": 1, "backend": "{}", "expect": [{{"op": "aten::gelu", "reason": "why", {}}}]}})",
+           backend, fields),
+      "t.json");
+}
+
+std::vector<Status> statuses(const std::vector<Entry>& entries, Report report = run()) {
+  apply_tables(entries, report);
+  std::vector<Status> all;
+  all.reserve(report.results.size());
+  for (const Result& each : report.results) all.push_back(each.status);
+  return all;
+}
+
+Status first(const std::string& limit) { return statuses(table(R"("check": "element", )" + limit))[0]; }
+
+TEST(Table, ExcusesOneCheckOnOneBackend) {
+  EXPECT_THAT(statuses(table(R"("check": "element")")), ElementsAre(xfail, pass, pass));
+  EXPECT_THAT(statuses(table(R"("check": "nonfinite")")), ElementsAre(fail, pass, pass));
+  EXPECT_THAT(statuses(table(R"("check": "element")", "cuda")), ElementsAre(fail, pass, pass));
+  Report two_faults = run();
+  two_faults.results[0].findings.fail(Check::stride, "transposed");
+  EXPECT_EQ(statuses(table(R"("check": "element")"), two_faults)[0], fail);
+}
+
+TEST(Table, LimitsItselfByEnvMessageAndError) {
+  EXPECT_EQ(first(R"("env": {"torch": ">=2.9, <2.15", "gpu_arch": ["gfx*", "SM_9?"]})"), xfail);
+  EXPECT_EQ(first(R"("env": {"torch": ">2.14"})"), fail);
+  EXPECT_EQ(first(R"("env": {"cudnn": "*"})"), fail);
+  EXPECT_EQ(first(R"("message": "by a l.t")"), xfail);
+  EXPECT_EQ(first(R"("message": "^by")"), fail);
+  EXPECT_EQ(first(R"("max_error": 20)"), xfail);
+  EXPECT_EQ(first(R"("max_error": 19)"), fail);
+}
+
+TEST(Table, AnEntryWhoseCasesAllPassIsAnUnexpectedSuccess) {
+  Report report = run();
+  report.results.erase(report.results.begin());
+  apply_tables(table(R"("check": "element", "dtype": ["half"])"), report);
+  EXPECT_EQ(report.results[0].status, pass);
+  EXPECT_EQ(report.results[1].status, xpass);
+  EXPECT_THAT(report.results[1].note, HasSubstr("t.json: expect[0]"));
+  EXPECT_EQ(exit_status(report), 1);
+  apply_tables({}, report);
+  EXPECT_EQ(exit_status(report), 0);
+}
+
+TEST(Table, APartialRunLeavesAnEntryUndecided) {
+  const std::vector<Entry> stale = table(R"("check": "element", "sample": "size/*")");
+  EXPECT_EQ(statuses(stale)[1], xpass);
+  Report report = run();
+  report.ops[0].all_samples = false;
+  EXPECT_EQ(statuses(stale, report)[1], pass);
+  report = run();
+  report.ops[0].dtypes_left_out = {"bfloat16"};
+  EXPECT_EQ(statuses(stale, report)[1], pass);
+  EXPECT_EQ(statuses(table(R"("check": "element", "sample": "size/*", "dtype": "float32")"), report)[1],
+            xpass);
+  report = run();
+  report.results.push_back(
+      {.op = "aten::gelu", .backend = "cpu", .sample = "size/4", .unchecked = "cut short", .ran = false});
+  EXPECT_THAT(statuses(stale, report), ElementsAre(fail, pass, pass, skip));
+}
+
+TEST(Table, AFlakyEntryOrACheckThatNeverRanIsNoUnexpectedSuccess) {
+  EXPECT_EQ(statuses(table(R"("check": "element", "sample": "size/*", "flaky": true)"))[1], pass);
+  EXPECT_EQ(statuses(table(R"("check": "meta", "sample": "size/*")"))[1], pass);
+}
+
+TEST(Table, RefusesEntriesThatCannotMeanWhatTheySay) {
+  const auto refuses = [](const char* fields, const char* cause) {
+    EXPECT_THAT([&] { table(fields); }, testing::ThrowsMessage<InputError>(HasSubstr(cause)));
+  };
+  refuses(R"("check": "rsme")", "t.json: expect[0].check: unknown check 'rsme'; did you mean 'rmse'?");
+  refuses(R"("sample": "x")", "\"check\" is missing");
+  refuses(R"("check": "rmse", "dtype": [])", "the list is empty");
+  refuses(R"("check": "crash", "max_error": 3)", "only rmse and element");
+  refuses(R"("check": "rmse", "message": "(")", "no regular expression");
+  refuses(R"("check": "rmse", "env": {"torch": ">=two"})", "expected a bound");
+}
+
+TEST(Table, NoShippedEntryCoversAWholeOp) {
+  const std::vector<Entry> entries = shipped_entries();
+  ASSERT_FALSE(entries.empty());
+  for (const Entry& entry : entries)
+    EXPECT_FALSE(entry.samples.empty() && entry.dtypes.empty()) << entry.place;
+}
+
+TEST(Report, NothingCheckedIsExitStatus2) {
+  Report report = run();
+  report.results = {{.op = "aten::gelu", .backend = "cpu", .unchecked = "refused"}};
+  apply_tables({}, report);
+  EXPECT_EQ(exit_status(report), 2);
+}
+
+TEST(Report, ARowReadsBackWhole) {
+  Result row = result("float32", "huge/3", Check::rmse);
+  row.findings.skip(Check::meta, "none");
+  row.case_json = R"({"format":1})";
+  row.rmse = 0.25;
+  row.ran = false;
+  EXPECT_EQ(write_result(parse_result(write_result(row))), write_result(row));
+  EXPECT_THAT(write_result(row), HasSubstr(R"("skipped":{"meta":"none"})"));
+}
+
+TEST(Report, AKernelsTextStaysText) {
+  Report report = run();
+  report.results[0].findings.failures[0].message = "<a href=\"x\">&\x1b[2J\xff é";
+  apply_tables({}, report);
+  std::ostringstream xml;
+  write_junit(report, xml);
+  EXPECT_THAT(xml.str(), HasSubstr("&#60;a href=&#34;x&#34;&#62;&#38;\uFFFD[2J\uFFFD é"));
+  std::ostringstream terminal;
+  write_terminal(report, {}, terminal);
+  EXPECT_THAT(terminal.str(), testing::Not(HasSubstr("\x1b")));
+  EXPECT_EQ(shell_word("it's $(x)"), R"('it'\''s $(x)')");
+}
+
+}  // namespace
+}  // namespace crossref
