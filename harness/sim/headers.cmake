@@ -38,6 +38,14 @@ list(TRANSFORM cub_parts REPLACE ".+" "cub/\\0.cuh" OUTPUT_VARIABLE cub)
 list(TRANSFORM cub_parts REPLACE ".+" "hipcub/\\0.hpp" OUTPUT_VARIABLE hipcub)
 crossref_sim_alias(cub.h cub/cub.cuh hipcub/hipcub.hpp ${cub} ${hipcub})
 
+# A ROCm build of LibTorch has these under a second name.
+foreach(name ATen/cuda/Atomic.cuh ATen/cuda/DeviceUtils.cuh ATen/native/cuda/DeviceSqrt.cuh c10/cuda/CUDAMathCompat.h)
+  string(REPLACE "/cuda/" "/hip/" hip_name "${name}")
+  string(REPLACE "CUDA" "HIP" hip_name "${hip_name}")
+  file(CONFIGURE OUTPUT "${CROSSREF_SIM_INCLUDE}/${hip_name}" CONTENT "#include <${name}>\n")
+endforeach()
+file(CONFIGURE OUTPUT "${CROSSREF_SIM_INCLUDE}/thrust/tuple.h" CONTENT "#include <thrust/pair.h>\n")
+
 foreach(name torch/torch.h torch/python.h pybind11/pybind11.h pybind11/stl.h)
   file(CONFIGURE OUTPUT "${CROSSREF_SIM_INCLUDE}/extension/${name}" CONTENT "#include <torch/extension.h>\n")
 endforeach()

@@ -170,6 +170,20 @@ SOUND(spin_on_volatile_flag) {
   return message[1] == 7;
 }
 
+__global__ void release_and_acquire(int* flag, int* message) {
+  if (blockIdx.x == 0) {
+    message[0] = 7;
+    __atomic_store_n(flag, 1, __ATOMIC_RELEASE);
+  } else if (__atomic_load_n(flag, __ATOMIC_ACQUIRE) == 1) {
+    message[1] = message[0];
+  }
+}
+SOUND(builtin_atomics_with_memory_order) {
+  const Ints message(2);
+  release_and_acquire<<<2, 1>>>(Ints(1), message);
+  return message[1] == 7;
+}
+
 __global__ void neighbouring_bytes(char* bytes, __nv_bfloat16* halves) {
   bytes[threadIdx.x] = threadIdx.x;
   halves[threadIdx.x] = __float2bfloat16(threadIdx.x);

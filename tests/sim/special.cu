@@ -33,7 +33,12 @@ bool sums_a_warp() {
 SOUND(maskless_shuffle_of_any_width) { return sums_a_warp<Lanes::count()>(); }
 SOUND(special_32_steps) { return sums_a_warp<32>(); }
 
-__global__ void swap_neighbours(float* x) { x[threadIdx.x] = __shfl_xor_sync(0xffffffff, x[threadIdx.x], 1); }
+template __global__ void warp_sum<2>(float*);
+
+inline __device__ __forceinline__ int neighbour() { return 1; }
+__global__ void swap_neighbours(float* x) {
+  x[threadIdx.x] = __shfl_xor_sync(0xffffffff, x[threadIdx.x], neighbour());
+}
 SOUND(special_32_bit_mask) {
   const Floats x = counting(64);
   swap_neighbours<<<1, 64>>>(x);

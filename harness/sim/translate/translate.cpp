@@ -19,6 +19,8 @@ bool is_one_of(std::string_view token, std::initializer_list<std::string_view> w
 
 bool is_asm(std::string_view token) { return is_one_of(token, {"asm", "__asm", "__asm__"}); }
 
+bool is_inline(std::string_view token) { return is_one_of(token, {"inline", "__inline", "__inline__"}); }
+
 struct Refusal {
   std::string_view prefix;
   std::string_view what;
@@ -99,6 +101,12 @@ class Translator {
         (word == "__noinline__" && !is_one_of(t_[i - 1], {"(", ",", "::"}))) {
       t_.erase(i, i + 1);
     }
+    // nvcc takes `inline __forceinline__`.
+    if (is_inline(word)) {
+      std::size_t k = i - 1;
+      while (is_one_of(t_[k], {"__device__", "__host__", "static", "constexpr"})) --k;
+      if (is_inline(t_[k])) t_.erase(i, i + 1);
+    }
     if (on_device) translate_device_word(i);
     if (!t_.at(i).in_system_header) {
       refuse_if_unsupported(i);
@@ -163,7 +171,10 @@ class Translator {
     }
     if (is_one_of(word, {"cub", "hipcub"}) && t_[i + 2].starts_with("Device"))
       refuse("CUB's device algorithms", name);
-    if (word == "thrust" && t_[i + 2] != "complex") refuse("Thrust", name);
+    if (word == "thrust" &&
+        !is_one_of(t_[i + 2], {"complex", "pair", "make_pair", "tuple", "make_tuple", "get"})) {
+      refuse("Thrust", name);
+    }
     if (word == "blas" && t_[i - 2] == "cuda") refuse("cuBLAS", name);
   }
 

@@ -69,6 +69,9 @@ struct alignas(2) Narrow {
   CROSSREF_SIM_INLINE constexpr Narrow(T x)
       : bits_(Format::narrow(std::is_same_v<T, float> ? static_cast<float>(x) : round_to_odd(x))) {}
 
+  template <class Other>
+  CROSSREF_SIM_INLINE explicit Narrow(Narrow<Other> x) : Narrow(float(x)) {}
+
   CROSSREF_SIM_INLINE operator float() const { return Format::widen(bits_); }
   CROSSREF_SIM_INLINE constexpr operator NarrowRaw<Format>() const { return {bits_}; }
 
@@ -124,9 +127,9 @@ CROSSREF_SIM_INLINE NarrowPair<F> operator-(NarrowPair<F> a) {
 }
 
 template <class F>
-CROSSREF_SIM_INLINE Narrow<F> toward_zero(float x) {
+CROSSREF_SIM_INLINE Narrow<F> toward_zero(double x) {
   const Narrow<F> nearest = x;
-  const bool away = ::fabsf(nearest) > ::fabsf(x);
+  const bool away = ::fabsf(nearest) > ::fabs(x);
   return bits_as<Narrow<F>>(static_cast<std::uint16_t>(bits_as<std::uint16_t>(nearest) - away));
 }
 
@@ -167,6 +170,7 @@ CROSSREF_SIM_INLINE Narrow<F> toward_zero(float x) {
   CROSSREF_SIM_INLINE T __float2##name##_rz(float a) { return crossref::sim::toward_zero<F>(a); }      \
   CROSSREF_SIM_INLINE T __double2##name(double a) { return a; }                                        \
   CROSSREF_SIM_INLINE T __int2##name##_rn(int a) { return a; }                                         \
+  CROSSREF_SIM_INLINE T __int2##name##_rz(int a) { return crossref::sim::toward_zero<F>(a); }          \
   CROSSREF_SIM_INLINE T __uint2##name##_rn(unsigned a) { return a; }                                   \
   CROSSREF_SIM_INLINE T __short2##name##_rn(short a) { return a; }                                     \
   CROSSREF_SIM_INLINE T __ushort2##name##_rn(unsigned short a) { return a; }                           \

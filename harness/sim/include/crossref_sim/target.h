@@ -48,6 +48,9 @@
 #include <crossref_sim/math.h>
 #include <crossref_sim/runtime_api.h>
 #include <crossref_sim/warp.h>
+#if CROSSREF_SIM_WARP == 64
+#include <crossref_sim/hip_atomics.h>
+#endif
 #endif
 
 #include <crossref_sim/markers.h>

@@ -1,7 +1,6 @@
 // Shuffles, votes and reductions within a warp.
 #pragma once
 
-#include <crossref_sim/atomics.h>
 #include <crossref_sim/kernel.h>
 
 // The two warp sizes get different symbols, in case one program links both.
@@ -136,9 +135,6 @@ CROSSREF_SIM_REDUCE(__reduce_xor_sync, a ^ b)
 #undef CROSSREF_SIM_REDUCE
 
 #if CROSSREF_SIM_WARP == 64
-CROSSREF_SIM_ATOMIC_AS(unsafeAtomicAdd, float, update, old + value)
-CROSSREF_SIM_ATOMIC_AS(unsafeAtomicAdd, double, update, old + value)
-CROSSREF_SIM_ATOMIC_AS(atomicAddNoRet, float, update, old + value)
 CROSSREF_SIM_WARP_INLINE void __syncwarp() { __activemask(); }
 CROSSREF_SIM_WARP_INLINE void __builtin_amdgcn_wave_barrier() { __activemask(); }
 CROSSREF_SIM_WARP_INLINE void __builtin_amdgcn_fence(int, const char* scope) {
