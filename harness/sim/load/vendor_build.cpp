@@ -18,8 +18,8 @@ std::string variable(const char* name) { return std::getenv(name) != nullptr ? s
 
 std::string find_compiler(const std::string& name, const char* home_variable, const std::string& usual_home) {
   const std::string home = variable(home_variable);
-  for (const std::string& candidate :
-       {home.empty() ? name : home + "/bin/" + name, name, usual_home + "/bin/" + name}) {
+  const Words candidates{home.empty() ? name : home + "/bin/" + name, name, usual_home + "/bin/" + name};
+  for (const std::string& candidate : candidates) {
     if (std::string found = find_program(candidate); !found.empty()) return found;
   }
   throw InputError(

@@ -385,7 +385,7 @@ void require_kernel() {
 
 void begin_threads(std::uint8_t undefined_byte) { scheduler.begin(undefined_byte); }
 void run_block() { scheduler.run_block(); }
-const std::optional<Finding>& undefined_shuffle() { return scheduler.undefined; }
+std::optional<Finding> undefined_shuffle() { return scheduler.undefined; }
 void yield_thread() { scheduler.yield(); }
 void halt() { scheduler.halt(); }
 

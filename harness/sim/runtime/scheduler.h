@@ -14,7 +14,7 @@ void begin_threads(std::uint8_t undefined_byte);
 void run_block();
 
 /// The launch's first shuffle that gave an undefined value. It is a fault only if the value is used.
-const std::optional<Finding>& undefined_shuffle();
+std::optional<Finding> undefined_shuffle();
 
 /// Lets the block's other threads run, for one that spins on a flag.
 void yield_thread();

@@ -52,6 +52,24 @@ constexpr Refusal namespaces[] = {
     {"cutlass", "CUTLASS"},     {"cute", "CUTLASS"},
 };
 
+/// Declares `name` as the dynamic shared memory, with the type of the member `name` of `type`.
+std::string bind_dynamic(const std::string& type, const std::string& name) {
+  const std::string element = "std::remove_extent_t<decltype(" + type + "::" + name + ")>";
+  return " static " + element + " (&" + name + ")[] = *reinterpret_cast<" + element +
+         " (*)[]>(::crossref::sim::abi::dynamic_shared + ::crossref::sim::abi::shared_guard);";
+}
+
+/// Declares `name` as a variable between guard zones, and tells the runtime of it.
+std::string bind_static(const std::string& type, const std::string& name, bool in_function) {
+  const std::string storage = type + "_" + name;
+  const std::string declare = " ::crossref::sim::abi::declare_shared((void*)__builtin_addressof(" + name +
+                              "), sizeof " + name + ", \"" + name + "\", ";
+  return " static constinit ::crossref::sim::Guarded<decltype(" + type + "::" + name + "), alignof(" + type +
+         ")> " + storage + "; static constexpr auto& " + name + " = " + storage + ".value;" +
+         (in_function ? declare + "false);"
+                      : " static const bool " + storage + "_known =" + declare + "true);");
+}
+
 class Translator {
  public:
   explicit Translator(std::string_view source) : t_(source) {}
@@ -310,22 +328,9 @@ class Translator {
     const std::string type = "CrossrefShared" + std::to_string(marker);
     std::string after = " };";
     for (const std::size_t k : names) {
-      const std::string name(t_[k]), declared = "decltype(" + type + "::" + name + ")",
-                                     storage = type + "_" + name;
-      if (dynamic) {
-        if (t_[k + 1] == "[" && t_[k + 2] == "]") t_.append(k + 1, "1");
-        const std::string element = "std::remove_extent_t<" + declared + ">";
-        after += " static " + element + " (&" + name + ")[] = *reinterpret_cast<" + element +
-                 " (*)[]>(::crossref::sim::abi::dynamic_shared + ::crossref::sim::abi::shared_guard);";
-        continue;
-      }
-      after += " static constinit ::crossref::sim::Guarded<" + declared + ", alignof(" + type + ")> " +
-               storage + ";";
-      after += " static constexpr auto& " + name + " = " + storage + ".value;";
-      const std::string declare = "::crossref::sim::abi::declare_shared((void*)__builtin_addressof(" + name +
-                                  "), sizeof " + name + ", \"" + name + "\", ";
-      after += in_function ? " " + declare + "false);"
-                           : " static const bool " + storage + "_known = " + declare + "true);";
+      if (dynamic && t_[k + 1] == "[" && t_[k + 2] == "]") t_.append(k + 1, "1");
+      const std::string name(t_[k]);
+      after += dynamic ? bind_dynamic(type, name) : bind_static(type, name, in_function);
     }
     t_.prepend(begin, "struct " + type + " { ");
     t_.append(end, after);
