@@ -3,6 +3,11 @@ list(FILTER sources EXCLUDE REGEX "/sim_[^/]*$")
 add_executable(crossref-benchmarks EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(crossref-benchmarks PRIVATE crossref benchmark::benchmark_main)
 
+crossref_add_sim_library(sim-rms-norm SHARED WARP 32 SOURCES sim_rms_norm.cu)
+add_executable(sim-benchmark sim_rms_norm.cpp)
+target_link_libraries(sim-benchmark PRIVATE sim-rms-norm crossref-sim benchmark::benchmark)
+target_link_directories(sim-benchmark PRIVATE "$<TARGET_FILE_DIR:benchmark::benchmark>")
+
 if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/gpu/CMakeLists.txt")
   add_subdirectory(gpu)
 endif()

@@ -28,8 +28,3 @@ target_link_libraries(sim-load-test PRIVATE
 add_dependencies(sim-load-test crossref-cli)
 gtest_discover_tests(sim-load-test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
   PROPERTIES LABELS simulator ENVIRONMENT "CROSSREF_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache")
-
-crossref_add_sim_library(sim-rms-norm SHARED WARP 32 SOURCES "${PROJECT_SOURCE_DIR}/benchmarks/sim_rms_norm.cu")
-add_executable(sim-benchmark "${PROJECT_SOURCE_DIR}/benchmarks/sim_rms_norm.cpp")
-target_link_libraries(sim-benchmark PRIVATE sim-rms-norm crossref-sim benchmark::benchmark)
-target_link_directories(sim-benchmark PRIVATE "$<TARGET_FILE_DIR:benchmark::benchmark>")
