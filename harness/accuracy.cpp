@@ -81,9 +81,8 @@ class Comparer {
     const auto describe = [&](int64_t i) {
       return text("got {}, want {}", shown(got_.real[i]), shown(round_to(dtype_, want_.value.real[i])));
     };
-    report(Check::element, wrong, "wrong, and this result must be exact", describe,
-           wrong.empty() ? 0 : units(wrong[0]));
-    report(Check::nonfinite, nonfinite, "wrong in being NaN or infinite, or in not being so", describe);
+    report(Check::element, wrong, "not the exact result", describe, wrong.empty() ? 0 : units(wrong[0]));
+    report(Check::nonfinite, nonfinite, "wrong as to NaN or infinity", describe);
     return std::move(result_);
   }
 
@@ -157,7 +156,7 @@ class Comparer {
     };
     rank(wrong, error_in_units);
     report(Check::element, wrong, "wrong", describe, worst);
-    report(Check::nonfinite, nonfinite, "wrong in being NaN or infinite, or in not being so", describe);
+    report(Check::nonfinite, nonfinite, "wrong as to NaN or infinity", describe);
     if (!has_rmse) return std::move(result_);
     const double overall = errors.root() / all_units.root();
     if (overall <= rmse_limit) {
@@ -234,7 +233,7 @@ class Comparer {
               std::optional<double> error = std::nullopt) {
     if (wrong.empty()) return result_.findings.pass(check);
     result_.findings.fail(
-        check, text("{}{}: {}{}", label_, describe_places(sizes(), wrong), how, worst_lines(wrong, describe)),
+        check, text("{}{}{}", label_, describe_places(sizes(), wrong, how), worst_lines(wrong, describe)),
         error);
   }
 
@@ -261,7 +260,7 @@ Comparison compare(const Array& got, const Output& want, const Noise& noise, con
   return noise.exact ? comparer.exact() : comparer.noisy();
 }
 
-std::string describe_places(const Shape& sizes, const std::vector<int64_t>& wrong) {
+std::string describe_places(const Shape& sizes, const std::vector<int64_t>& wrong, std::string_view how) {
   std::vector<std::string> ranges;
   bool together = false;
   const Shape strides = contiguous_strides(sizes);
@@ -276,7 +275,8 @@ std::string describe_places(const Shape& sizes, const std::vector<int64_t>& wron
     together = together || !all;
     ranges.push_back(all ? ":" : first == last ? std::to_string(first) : text("{}:{}", first, last + 1));
   }
-  const std::string count = text("{} of {} elements", wrong.size(), numel(sizes));
+  const std::string count =
+      text("{} of {} elements {} {}", wrong.size(), numel(sizes), wrong.size() == 1 ? "is" : "are", how);
   return together && wrong.size() > 1 ? text("{}, all in [{}]", count, join(ranges, ", ")) : count;
 }
 

@@ -68,9 +68,10 @@ void check_mutation(const Trial& trial, Findings& findings) {
                                           bracketed(after.sizes), bracketed(after.strides)));
     } else if (found->second.changed) {
       const std::vector<int64_t> changed = differences(before, after);
-      const std::string where = changed.empty() ? "a sign of zero or a NaN's bits"
-                                                : text("{}\n{}", describe_places(before.sizes, changed),
-                                                       first_difference(before, after, changed[0]));
+      const std::string where = changed.empty()
+                                    ? "a sign of zero or a NaN's bits"
+                                    : text("{}\n{}", describe_places(before.sizes, changed, "changed"),
+                                           first_difference(before, after, changed[0]));
       findings.fail(Check::mutation, text("it wrote '{}', which its schema does not allow: {}", name, where));
     }
   });
@@ -131,15 +132,15 @@ void compare_runs(const Trial& trial, const Seen& first, const Seen& second, con
   std::erase_if(changed, is_open);
   // Without a reference, an op that may differ can also be one that leaves memory unset on purpose.
   if (!unwritten.empty() && (want != nullptr || !may_differ)) {
-    findings.fail(Check::memory,
-                  text("{}{}: never written, or copied from memory that is no element of an input\nfirst {}",
-                       label, describe_places(first.value.sizes, unwritten),
-                       bracketed(coordinates(first.value.sizes, unwritten[0]))));
+    findings.fail(Check::memory, text("{}{}\nfirst {}", label,
+                                      describe_places(first.value.sizes, unwritten,
+                                                      "never written, or copied from outside an input"),
+                                      bracketed(coordinates(first.value.sizes, unwritten[0]))));
   }
   if (!changed.empty() && !may_differ) {
     findings.fail(Check::determinism,
-                  text("{}{}: not the same in two runs, from a race or from reading unset memory\n{}", label,
-                       describe_places(first.value.sizes, changed),
+                  text("{}{}\n{}; look for a race, or a read of unset memory", label,
+                       describe_places(first.value.sizes, changed, "not the same in two runs"),
                        first_difference(first.value, second.value, changed[0])));
   }
 }

@@ -30,6 +30,11 @@ constexpr std::array<std::string_view, 17> tied_to_representation = {"aten::view
                                                                      "aten::*pinv*",
                                                                      "aten::linalg_lstsq*"};
 
+/// They have many right results, such as eigenvectors of either sign, or outputs that only their backward op
+/// reads.
+constexpr std::array<std::string_view, 4> not_unique = {"aten::*linalg_eig*", "aten::*svd*",
+                                                        "aten::*embedding_bag*", "aten::mode*"};
+
 Outputs aten_in_float64(const Operator& op, const Args& args) {
   Execution execution = run_in_float64(op, args);
   if (!execution.declined.empty()) throw Uncovered(execution.declined);
@@ -58,6 +63,8 @@ Subject make_fallback(const Operator& op) {
     subject.info.nondeterministic = subject.no_reference = "the op is random";
   } else if (!op.is_aten) {
     subject.no_reference = "the op has no reference: name one with --like";
+  } else if (std::ranges::any_of(not_unique, matches)) {
+    subject.no_reference = "ATen in float64 is no reference for an op with more than one right result";
   } else if (std::ranges::any_of(tied_to_representation, matches)) {
     subject.no_reference = "ATen in float64 is no reference for an op that depends on its dtype or layout";
     if (matches("*empty*") || matches("*resize*"))

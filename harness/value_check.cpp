@@ -33,6 +33,18 @@ std::optional<Args> with_rounded_scalars(const Args& args, DType dtype) {
   return rounded;
 }
 
+/// A pointwise op converts integer operands to the type of its floating result, so they have a sensitivity
+/// too.
+Args with_floating_integers(Args args, const Seen* result) {
+  if (result == nullptr || !is_floating(result->value.dtype)) return args;
+  args.for_each_tensor([&](const std::string&, Array& input) {
+    if (facts(input.dtype).category != Category::integer) return;
+    input = cast(input, DType::float64);
+    input.dtype = result->value.dtype;
+  });
+  return args;
+}
+
 class ValueCheck {
  public:
   ValueCheck(const Trial& trial, Findings& findings)
@@ -73,7 +85,8 @@ class ValueCheck {
     Verdict verdict = compare_all(*trial_.want);
     if (verdict.beyond_noise) {
       // Sensitivity only widens the unit, and costs two references a draw, so it is measured only as needed.
-      Sensitivity sensitivity(info_.reference, args_, *trial_.want);
+      const Args movable = info_.accuracy.reduces ? args_ : with_floating_integers(args_, got_[0]);
+      Sensitivity sensitivity(info_.reference, movable, *trial_.want);
       for (int draws = 2; draws <= Sensitivity::draws && verdict.beyond_noise; draws *= 4) {
         sensitivity.draw_until(draws);
         slopes_.clear();

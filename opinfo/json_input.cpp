@@ -10,7 +10,8 @@ namespace crossref {
 namespace {
 
 std::string plain_key(std::string_view key) {
-  std::string plain = lowercase(key);
+  std::string plain = lowercase(key.substr(0, key.find_last_not_of(' ') + 1));
+  plain.erase(0, plain.find_first_not_of(' '));
   std::ranges::replace(plain, '-', '_');
   std::ranges::replace(plain, ' ', '_');
   return plain;

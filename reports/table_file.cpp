@@ -10,7 +10,8 @@ namespace {
 std::string filled_word(const Field& field) {
   std::string word = field.word();
   if (word.find_first_not_of(" \t\r\n") == std::string::npos) field.fail("this must not be empty");
-  return word;
+  word.erase(word.find_last_not_of(' ') + 1);
+  return word.erase(0, word.find_first_not_of(' '));
 }
 
 /// An empty list would read as "all", which is the opposite of what it says.

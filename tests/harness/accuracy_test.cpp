@@ -103,9 +103,9 @@ TEST(Accuracy, NoiseThatWouldPassZerosSwampsTheCase) {
 TEST(Accuracy, AFailureSaysWhereTheWrongElementsLie) {
   const Comparison comparison =
       compare(reals({2, 3}, {1, 1, 0, 1, 1, 0.5}), {reals({2, 3}, {1, 1, 1, 1, 1, 1})}, {});
-  EXPECT_THAT(
-      comparison.findings.failures.at(0).message,
-      testing::AllOf(HasSubstr("2 of 6 elements, all in [:, 2]"), HasSubstr("worst [0, 2]: got 0, want 1")));
+  EXPECT_THAT(comparison.findings.failures.at(0).message,
+              testing::AllOf(HasSubstr("2 of 6 elements are wrong, all in [:, 2]"),
+                             HasSubstr("worst [0, 2]: got 0, want 1")));
 }
 
 double slope(const std::function<double(double)>& function, double at) {
