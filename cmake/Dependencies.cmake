@@ -6,7 +6,10 @@ option(CROSSREF_SETUP "Install missing dependencies while configuring" ${PROJECT
 
 set(crossref_packages Eigen3 nlohmann_json CLI11 boost_context)
 if(CROSSREF_TESTS)
-  list(APPEND crossref_packages GTest benchmark rapidcheck)
+  list(APPEND crossref_packages GTest rapidcheck)
+endif()
+if(CROSSREF_BENCHMARKS)
+  list(APPEND crossref_packages benchmark)
 endif()
 
 # A separate project looks for the libraries: a search here would define targets that set-up then outdates.

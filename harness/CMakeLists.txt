@@ -4,4 +4,5 @@ configure_file(build_facts.h.in build_facts.h @ONLY)
 crossref_part(harness GLOB *.cpp USES crossref::torch nlohmann_json::nlohmann_json)
 target_include_directories(crossref-harness PRIVATE "${PROJECT_BINARY_DIR}")
 
+add_subdirectory(gpu)
 add_subdirectory(sim)

@@ -1,6 +1,5 @@
 # The fused ops, as plug-ins: one that every backend loads, and one with the kernels for each backend that has them.
 include("${PROJECT_SOURCE_DIR}/cmake/Simulator.cmake")
-include("${PROJECT_SOURCE_DIR}/cmake/GpuPlugin.cmake")
 include("${PROJECT_SOURCE_DIR}/cmake/GpuCompile.cmake")
 
 set(plugins "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/crossref")
@@ -32,12 +31,11 @@ foreach(warp 32 64)
   fused_backend(sim${warp})
 endforeach()
 
-crossref_find_gpu_backend(backend)
-if(backend)
-  enable_language(${CROSSREF_GPU_LANGUAGE})
-  crossref_add_gpu_library(crossref-fused-${backend} SOURCES ${kernels} BINDINGS stream.cpp)
-  fused_backend(${backend})
+if(CROSSREF_GPU_BACKEND)
+  crossref_add_gpu_library(crossref-fused-${CROSSREF_GPU_BACKEND} SOURCES ${kernels} BINDINGS stream.cpp)
+  fused_backend(${CROSSREF_GPU_BACKEND})
 endif()
 
-crossref_add_gpu_compile(crossref-gpu-compile SOURCES ${kernels} BINDINGS stream.cpp)
+crossref_add_gpu_compile(crossref-gpu-compile SOURCES ${kernels}
+                         BINDINGS stream.cpp "${PROJECT_SOURCE_DIR}/harness/gpu/graph_capture.cpp")
 add_dependencies(crossref-gpu-compile crossref-fused-bindings)
