@@ -28,6 +28,14 @@ struct arg {
 };
 
 template <class...>
+struct class_ {
+  class_(auto&&...) {}
+  class_& def(auto&&...) { return *this; }
+};
+
+template <class...>
+struct init {};
+template <class...>
 struct call_guard {};
 struct gil_scoped_release {};
 struct none {};
