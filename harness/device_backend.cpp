@@ -84,15 +84,17 @@ class DeviceBackend : public Backend {
 
   void load(const std::string& name, const Sources& sources) override {
     Backend::load(name, sources);
-    if (sources.files.empty()) return;
+    has_sources_ = !sources.files.empty();
+    if (!has_sources_) return;
     const auto compiler = vendor_ == Vendor::amd ? sim::GpuCompiler::hipcc : sim::GpuCompiler::nvcc;
     load_library(sim::build_for_device(sources, compiler, shipped_folder()));
   }
 
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
-    // A user's kernel for every device is mostly CPU code, which would read device pointers.
+    // Unless it comes from GPU source, a user's kernel for every device is mostly CPU code, which would read
+    // device pointers.
     return op.hasKernelForDispatchKey(c10::DispatchKey::CUDA) ||
-           (op.operator_name().name.starts_with("aten::") && has_composite_kernel(op));
+           ((has_sources_ || op.operator_name().name.starts_with("aten::")) && has_composite_kernel(op));
   }
 
   /// ROCm builds of LibTorch call their device "cuda" too.
@@ -133,6 +135,7 @@ class DeviceBackend : public Backend {
   }
 
   Vendor vendor_;
+  bool has_sources_ = false;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
+#include <dlfcn.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -92,7 +93,11 @@ void apply_settings(const Settings& settings) {
   c10::WarningUtils::set_warning_handler(&silent);
   const auto is_on = [&](const char* name) { return setting(settings, name) == "true"; };
   at::Context& context = at::globalContext();
-  at::set_num_threads(std::stoi(setting(settings, "threads")));
+  const int threads = std::stoi(setting(settings, "threads"));
+  at::set_num_threads(threads);
+  // The idle threads of LLVM's OpenMP would spin for 200 ms, on the cores of the other workers.
+  if (void* set_spin_time = threads > 1 ? dlsym(RTLD_DEFAULT, "kmp_set_blocktime") : nullptr)
+    reinterpret_cast<void (*)(int)>(set_spin_time)(0);
   context.setAllowTF32CuBLAS(is_on("tf32"));
   context.setAllowTF32CuDNN(is_on("tf32"));
   context.setAllowFP16ReductionCuBLAS(is_on("reduced_precision_reductions"));

@@ -1,5 +1,6 @@
 #include "opinfo/op_info.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -16,6 +17,33 @@ std::map<std::string, OpInfo, std::less<>>& registry() {
 void add(OpInfo record) {
   const std::string name = record.name;
   registry().insert_or_assign(name, std::move(record));
+}
+
+int64_t input_elements(const Case& call) {
+  int64_t count = 0;
+  call.args.for_each_tensor(
+      [&](const std::string&, const TensorSpec& tensor) { count += numel(tensor.sizes); });
+  return count;
+}
+
+/// Copies of the plain samples and of the largest, on three threads, so that work is split unevenly. Kernels
+/// split it alike in every dtype.
+void add_threaded(std::vector<Case>& cases) {
+  constexpr std::size_t largest = 4;
+  std::vector<const Case*> valid;
+  for (const Case& call : cases) {
+    if (call.outcome == Outcome::value && !call.repeat) valid.push_back(&call);
+  }
+  std::ranges::stable_sort(valid, std::greater(), [](const Case* call) { return input_elements(*call); });
+  std::vector<Case> threaded;
+  for (std::size_t i = 0; i < valid.size(); ++i) {
+    const std::string& name = valid[i]->sample;
+    if (i >= largest && !(name.starts_with("layout/") && name.ends_with("/contiguous"))) continue;
+    threaded.push_back(*valid[i]);
+    threaded.back().sample += "/threads=3";
+    threaded.back().settings["threads"] = "3";
+  }
+  cases.insert(cases.end(), threaded.begin(), threaded.end());
 }
 
 }  // namespace
@@ -88,6 +116,7 @@ std::vector<Case> make_cases(const OpInfo& op, const SampleRequest& request) {
                      .outcome = sample.outcome,
                      .repeat = std::move(sample.repeat)});
   }
+  if (request.dtype == DType::float32) add_threaded(cases);
   return cases;
 }
 

@@ -1,5 +1,8 @@
 """Each check is tripped by a kernel with just its fault."""
 
+import os
+import unittest
+
 from support import ProgramTest, case, checks, plugin, tensor
 
 POSITIVE = {"kind": "uniform", "low": 1, "high": 2}
@@ -82,3 +85,16 @@ class Checks(ProgramTest):
         self.assertEqual([checks(result) for result in report["results"]], [{"gpu"}, {"gpu"}])
         self.assertIn("replayed from a graph, it fails nonfinite", self.out)
         self.assertNotIn("on a side stream", self.out)
+
+    def test_some_samples_run_on_several_threads(self):
+        failed = self.failed(self.run_planted(1, "equal_shares", "aten::relu"))
+        self.assertEqual({result["case"]["settings"]["threads"] for result in failed}, {"3"})
+        self.run_planted(0, "equal_shares", "aten::relu", "--set", "threads=1")
+
+    @unittest.skipUnless(os.environ.get("CROSSREF_LARGE_TESTS"), "it needs 8 GiB; set CROSSREF_LARGE_TESTS=1")
+    def test_large_samples_pass_2_to_the_31_elements(self):
+        words = ("run", "--load", plugin("planted"), "--op", "planted::int_index", "--like", "relu")
+        words += ("--dtype", "int8", "--backend", "cpu")
+        self.call(0, *words)
+        (failed,) = self.failed(self.report(1, *words, "--large"))
+        self.assertRegex(failed["sample"], "^past_2_31/")

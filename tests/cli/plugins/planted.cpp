@@ -1,4 +1,5 @@
 // A user's library, with one fault planted in each op.
+#include <ATen/Parallel.h>
 #include <ATen/ops/_softmax.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
@@ -34,6 +35,14 @@ Tensor picky_softmax(const Tensor& x) {
 /// Rounds its inputs to 11 bits, as TF32 does.
 Tensor tf32_mm(const Tensor& a, const Tensor& b) {
   return at::mm(a.to(at::kHalf).to(at::kFloat), b.to(at::kHalf).to(at::kFloat));
+}
+
+/// It gives each thread an equal share, and forgets what is left over.
+Tensor relu_in_equal_shares(const Tensor& x) {
+  Tensor y = x.relu();
+  if (y.is_contiguous())
+    y.view(-1).slice(0, y.numel() / at::get_num_threads() * at::get_num_threads()).fill_(-1);
+  return y;
 }
 
 /// Its index wraps at 2^31.
@@ -92,6 +101,7 @@ TORCH_LIBRARY(planted, m) {
   m.def("raising_meta(Tensor x) -> Tensor");
   m.def("picky_softmax(Tensor x) -> Tensor");
   m.def("tf32_mm(Tensor a, Tensor b) -> Tensor");
+  m.def("equal_shares(Tensor x) -> Tensor");
   m.def("int_index(Tensor x) -> Tensor");
   m.def("relu_that(Tensor x, str fault=\"none\") -> Tensor");
   m.def("hang(Tensor x) -> Tensor");
@@ -103,6 +113,7 @@ TORCH_LIBRARY_IMPL(planted, CPU, m) {
   for (const char* name : {"lying_meta", "honest_meta", "raising_meta"}) m.impl(name, &contiguous_relu);
   m.impl("picky_softmax", &picky_softmax);
   m.impl("tf32_mm", &tf32_mm);
+  m.impl("equal_shares", &relu_in_equal_shares);
   m.impl("int_index", &relu_with_int_index);
   m.impl("relu_that", &relu_that);
   m.impl("hang", &hang);
