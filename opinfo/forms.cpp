@@ -8,19 +8,18 @@ namespace {
 
 using reference::require;
 
-/// The forms share their kernels' arithmetic with the op, so they leave the largest samples to it.
-constexpr int64_t largest_input = 1 << 15;
+constexpr int64_t largest_small_input = 1 << 15;
 
-/// Calls `use(sample, results)` for each of the op's valid samples that is small enough.
+/// Calls `use(sample, results)` for each of the op's valid samples that the form takes.
 template <class Use>
-void for_each_sample(const OpInfo& op, const Sampler& form, Use use) {
+void for_each_sample(const OpInfo& op, const Sampler& form, FormSamples which, Use use) {
   Sampler base(form.request(), op.name, op.writes);
   op.samples(base);
   for (Sample& sample : base.samples()) {
     int64_t largest = 0;
     sample.args.for_each_tensor(
         [&](const std::string&, const TensorSpec& t) { largest = std::max(largest, numel(t.sizes)); });
-    if (largest > largest_input || sample.repeat) continue;
+    if ((which == FormSamples::small && largest > largest_small_input) || sample.repeat) continue;
     const std::vector<TensorSpec> results = form.request().predict(op.name, sample.args, form.request().seed);
     if (!results.empty()) use(sample, results);
   }
@@ -102,11 +101,11 @@ OpInfo derived(const OpInfo& op, const std::string& name) {
 
 }  // namespace
 
-OpInfo in_place_form(const OpInfo& op, const std::string& target) {
+OpInfo in_place_form(const OpInfo& op, const std::string& target, FormSamples which) {
   OpInfo form = derived(op, op.in_place);
-  form.samples = [op, target](Sampler& s) {
+  form.samples = [op, target, which](Sampler& s) {
     std::vector<std::string> shown;
-    for_each_sample(op, s, [&](Sample& sample, const std::vector<TensorSpec>& results) {
+    for_each_sample(op, s, which, [&](Sample& sample, const std::vector<TensorSpec>& results) {
       if (has_views(sample.args)) return;
       const std::string obstacle = in_place_obstacle(sample.args.tensor(target), results[0]);
       if (obstacle.empty()) {
@@ -130,12 +129,12 @@ OpInfo in_place_form(const OpInfo& op, const std::string& target) {
   return form;
 }
 
-OpInfo out_form(const OpInfo& op) {
+OpInfo out_form(const OpInfo& op, FormSamples which) {
   OpInfo form = derived(op, op.out.name);
-  form.samples = [op](Sampler& s) {
+  form.samples = [op, which](Sampler& s) {
     // The smallest, so that a kernel that takes it for dense overruns no more than the guard zone.
     std::optional<Arguments> shared;
-    for_each_sample(op, s, [&](Sample& sample, const std::vector<TensorSpec>& results) {
+    for_each_sample(op, s, which, [&](Sample& sample, const std::vector<TensorSpec>& results) {
       const Arguments args = with_outs(std::move(sample.args), op.out.args, results);
       s.add(sample.name, args, sample.outcome);
       if (!sample.shows_layouts) return;

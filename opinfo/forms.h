@@ -5,9 +5,13 @@
 
 namespace crossref {
 
-/// The form writes its result into the argument `target`.
-OpInfo in_place_form(const OpInfo& op, const std::string& target = "self");
+/// A form that shares its arithmetic with a registry op leaves the largest samples to that op.
+enum class FormSamples : uint8_t { small, all };
 
-OpInfo out_form(const OpInfo& op);
+/// The form writes its result into the argument `target`.
+OpInfo in_place_form(const OpInfo& op, const std::string& target = "self",
+                     FormSamples which = FormSamples::small);
+
+OpInfo out_form(const OpInfo& op, FormSamples which = FormSamples::small);
 
 }  // namespace crossref

@@ -1,6 +1,10 @@
 #include "opinfo/like.h"
 
 #include <algorithm>
+#include <array>
+#include <functional>
+#include <span>
+#include <sstream>
 #include <utility>
 
 #include "opinfo/forms.h"
@@ -18,6 +22,56 @@ bool fits(const Parameter& mine, const Parameter& theirs) {
   if (mine.list != theirs.list && (mine.kind != Kind::integer || mine.list)) return false;
   return mine.kind == theirs.kind || (is_number(mine.kind) && is_number(theirs.kind)) ||
          (mine.kind == Kind::integer && theirs.kind == Kind::scalar);
+}
+
+const Implied* find_rule(const std::vector<Implied>& rules, const std::string& name) {
+  const auto found = std::ranges::find(rules, name, &Implied::name);
+  return found == rules.end() ? nullptr : &*found;
+}
+
+/// The words of a parameter's name that say what it is, in ATen's terms.
+std::vector<std::string> words(const std::string& name) {
+  static const std::map<std::string, std::string> usual = {
+      {"axis", "dim"}, {"axes", "dim"}, {"gamma", "weight"}, {"w", "weight"}, {"mu", "mean"}};
+  constexpr std::array<std::string_view, 6> vague = {"input", "mat", "out", "output", "running", "size"};
+  std::vector<std::string> found;
+  std::istringstream stream(name);
+  for (std::string word; std::getline(stream, word, '_');) {
+    if (usual.contains(word)) word = usual.at(word);
+    if (word.size() >= 3 && std::ranges::count(vague, word) == 0) found.push_back(word);
+  }
+  return found;
+}
+
+/// A word may be cut short in either name.
+bool share_a_word(const std::string& a, const std::string& b) {
+  for (const std::string& one : words(a)) {
+    for (const std::string& other : words(b)) {
+      if (one.starts_with(other) || other.starts_with(one)) return true;
+    }
+  }
+  return false;
+}
+
+/// An optional tensor that most samples pass, such as a bias, is not what they are aimed at. They go without
+/// those of `lacking`, unless they are named for one or need it to be valid.
+Generator without_background(const OpInfo& model, const std::vector<std::string>& lacking) {
+  return [samples = model.samples, op = model.name, lacking](Sampler& s) {
+    if (samples) samples(s);
+    std::vector<std::string> background = lacking;
+    std::erase_if(background, [&](const std::string& name) {
+      const auto passes = [&](const Sample& sample) { return sample.args.has(name); };
+      return 2 * std::ranges::count_if(s.samples(), passes) <= std::ssize(s.samples());
+    });
+    for (Sample& sample : s.samples()) {
+      std::optional<Arguments> bare;
+      for (const std::string& name : background) {
+        if (sample.args.has(name) && sample.name.find(name) == std::string::npos)
+          bare = bare.value_or(sample.args).with({{name, none}});
+      }
+      if (bare && !s.request().predict(op, *bare, s.request().seed).empty()) sample.args = *std::move(bare);
+    }
+  };
 }
 
 /// Whether two values that hold no tensor mean the same.
@@ -73,38 +127,74 @@ struct Likeness::Match {
   std::map<std::string, std::string> mine;  ///< From the model's parameter names to the op's.
   std::vector<std::string> targets;         ///< The op's parameters that take the results, if any do.
 
-  void pair_parameters() {
-    std::vector<const Parameter*> unpaired;
-    for (const Parameter& parameter : op.parameters) {
-      if (model_schema.find(parameter.name) != nullptr) {
-        mine[parameter.name] = parameter.name;
-      } else {
-        unpaired.push_back(&parameter);
-      }
+  [[nodiscard]] bool is_free(const Parameter& theirs, const Parameter& parameter) const {
+    return !mine.contains(theirs.name) && fits(parameter, theirs);
+  }
+
+  /// The model's parameter for the first of `unpaired`, going by order alone. Null if there is none.
+  [[nodiscard]] const Parameter* next_in_order(std::span<const Parameter> unpaired) const {
+    const Parameter& parameter = unpaired.front();
+    std::vector<const Parameter*> free;
+    for (const Parameter& theirs : model_schema.parameters) {
+      if (is_free(theirs, parameter)) free.push_back(&theirs);
     }
-    for (const Parameter* parameter : unpaired) {
-      const auto free = [&](const Parameter& theirs) {
-        return !mine.contains(theirs.name) && fits(*parameter, theirs);
-      };
-      // An int stands for an int list only if the model has no int left.
-      auto found = std::ranges::find_if(model_schema.parameters, [&](const Parameter& theirs) {
-        return free(theirs) && theirs.list == parameter->list;
+
+    const auto is_needed = [&](const Parameter* theirs) {
+      return find_rule(model.implied, theirs->name) == nullptr;
+    };
+    const auto is_alike = [&](const Parameter* theirs) { return theirs->list == parameter.list; };
+    // An int stands for a list only if the model has no int left that counts: any, if the op takes lists too.
+    const bool takes_lists = std::ranges::any_of(op.parameters, &Parameter::list);
+    const auto counts = [&](const Parameter* theirs) {
+      return is_alike(theirs) && (takes_lists || is_needed(theirs));
+    };
+    if (std::ranges::any_of(free, counts)) std::erase_if(free, std::not_fn(is_alike));
+    // What can be implied is passed over, if the op would otherwise run out before what cannot.
+    const auto left = std::ranges::count(unpaired, parameter.kind, &Parameter::kind);
+    if (left <= std::ranges::count_if(free, is_needed)) std::erase_if(free, std::not_fn(is_needed));
+    return free.empty() ? nullptr : free.front();
+  }
+
+  void pair_parameters() {
+    std::vector<Parameter> unpaired = op.parameters;
+    const auto pair_by = [&](auto matches) {
+      std::erase_if(unpaired, [&](const Parameter& parameter) {
+        const auto found = std::ranges::find_if(
+            model_schema.parameters, [&](const Parameter& theirs) { return matches(parameter, theirs); });
+        return found != model_schema.parameters.end() && mine.emplace(found->name, parameter.name).second;
       });
-      const auto& all = model_schema.parameters;
-      if (found == all.end()) found = std::ranges::find_if(model_schema.parameters, free);
-      if (found != all.end()) {
-        mine[found->name] = parameter->name;
-      } else if (!parameter->default_value && !parameter->optional) {
+    };
+    pair_by(
+        [](const Parameter& parameter, const Parameter& theirs) { return parameter.name == theirs.name; });
+    pair_by([&](const Parameter& parameter, const Parameter& theirs) {
+      return is_free(theirs, parameter) && share_a_word(parameter.name, theirs.name);
+    });
+    for (std::span<const Parameter> rest = unpaired; !rest.empty(); rest = rest.subspan(1)) {
+      const Parameter& parameter = rest.front();
+      if (const Parameter* theirs = next_in_order(rest)) {
+        mine[theirs->name] = parameter.name;
+      } else if (!parameter.default_value && !parameter.optional) {
         throw InputError(text("--like {}: it has no argument to match '{}' ({}) of {}, which has no default",
-                              model_schema.name, parameter->name, parameter->type, op.name));
+                              model_schema.name, parameter.name, parameter.type, op.name));
       }
     }
   }
 
+  /// The model's optional tensors that the op lacks, and does not imply either.
+  [[nodiscard]] std::vector<std::string> lacking_tensors() const {
+    std::vector<std::string> names;
+    for (const Parameter& theirs : model_schema.parameters) {
+      if (is_tensor(theirs) && theirs.optional && !mine.contains(theirs.name) &&
+          find_rule(model.implied, theirs.name) == nullptr)
+        names.push_back(theirs.name);
+    }
+    return names;
+  }
+
   /// What a parameter that the op lacks is taken to be.
   [[nodiscard]] std::optional<Value> implied(const Parameter& parameter, const Arguments& others) const {
-    const auto stated = std::ranges::find(model.implied, parameter.name, &Implied::name);
-    if (stated != model.implied.end()) return bind_value(parameter, stated->value(others), model.name);
+    if (const Implied* stated = find_rule(model.implied, parameter.name))
+      return bind_value(parameter, stated->value(others), model.name);
     if (parameter.default_value) return parameter.default_value;
     if (parameter.optional) return Value();
     if (parameter.kind == Kind::boolean && !parameter.list) return Value(false);
@@ -115,6 +205,26 @@ struct Likeness::Match {
   [[nodiscard]] std::string my_name(const std::string& tensor) const {
     const std::size_t bracket = std::min(tensor.find('['), tensor.size());
     return mine.at(tensor.substr(0, bracket)) + tensor.substr(bracket);
+  }
+
+  /// The value of the model's parameter, in a spelling that the op's own takes if there is one.
+  [[nodiscard]] Value respelt(const Parameter& theirs, const Parameter& parameter,
+                              const Arguments& sample) const {
+    Value value = *sample.find(theirs.name);
+    const bool is_empty = value.as<Value::List>() != nullptr && value.as<Value::List>()->empty();
+    const Implied* rule = find_rule(model.spelt_out, theirs.name);
+    if (rule != nullptr && ((value.is_none() && !parameter.optional) || (is_empty && !parameter.list)))
+      value = rule->value(sample);
+    const auto* list = value.as<Value::List>();
+    if (list == nullptr || parameter.list || list->empty()) return value;
+    // One int stands for a list that has an item for each spatial dimension, as the implied list does.
+    const Value usual = find_rule(model.implied, theirs.name) != nullptr ? *implied(theirs, sample) : Value();
+    const bool is_spatial =
+        std::ssize(*list) == theirs.fixed_length ||
+        (usual.as<Value::List>() != nullptr && usual.as<Value::List>()->size() == list->size());
+    const bool repeats =
+        std::ranges::all_of(*list, [&](const Value& item) { return same(item, list->front()); });
+    return list->size() == 1 || (is_spatial && repeats) ? list->front() : value;
   }
 
   /// Throws InputError if the op's schema cannot hold the call.
@@ -134,14 +244,7 @@ struct Likeness::Match {
         throw InputError("the op lacks " + parameter.name);
     }
     for (const auto& [their_name, name] : mine) {
-      Value value = *theirs.find(their_name);
-      const auto* list = value.as<Value::List>();
-      if (list != nullptr && !op.find(name)->list && !list->empty()) {
-        const bool repeats =
-            std::ssize(*list) == model_schema.find(their_name)->fixed_length &&
-            std::ranges::all_of(*list, [&](const Value& item) { return same(item, list->front()); });
-        if (list->size() == 1 || repeats) value = Value(list->front());
-      }
+      Value value = respelt(*model_schema.find(their_name), *op.find(name), theirs);
       visit_tensors(their_name, value, [&](const std::string& seed_name, TensorSpec& tensor) {
         if (tensor.fill_name.empty() && name != their_name) tensor.fill_name = seed_name;
         if (!tensor.view_of.empty()) tensor.view_of = my_name(tensor.view_of);
@@ -210,15 +313,16 @@ Likeness::Likeness(const Schema& op, const OpInfo& model, const Schema& model_sc
                                              .targets = output_parameters(op, model_schema)});
   for (const std::string& target : match->targets) match->model_schema.parameters.push_back(*op.find(target));
   match->pair_parameters();
+  match->model.samples = without_background(model, match->lacking_tensors());
   const Parameter& first = model_schema.parameters.at(0);
   if (!match->targets.empty()) {
     match->model.out = {model.name, match->targets};
-    match->model = out_form(match->model);
+    match->model = out_form(match->model, FormSamples::all);
   } else if (match->mine.contains(first.name) && !first.written &&
              op.find(match->mine[first.name])->written &&
              (op.returns.empty() || op.returns[0] == match->mine[first.name])) {
     match->model.in_place = model.name;
-    match->model = in_place_form(match->model, first.name);
+    match->model = in_place_form(match->model, first.name, FormSamples::all);
     match->targets = {match->mine[first.name]};
   }
   if (op.returns.empty() && match->targets.empty()) {

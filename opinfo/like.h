@@ -1,7 +1,8 @@
 // --like: lends a registry op's samples, reference and layout rule to an op with a similar schema.
 //
-// Parameters match by name, and the rest in order, each with the next one of a fitting type. The op may also
-// write its result into its input, or into tensors that it takes for the purpose.
+// Parameters match by name, then by a word of the name (`sm_scale` and `scale`, `epsilon` and `eps`), and the
+// rest in order, each with the next one of a fitting type. The op may also write its result into its input,
+// or into tensors that it takes for the purpose.
 #pragma once
 
 #include <map>

@@ -64,6 +64,8 @@ struct OpInfo {
   bool is_view = false;             ///< Its output must share the memory of its first argument.
   std::string nondeterministic;     ///< If not empty, why two runs may differ.
   std::vector<Implied> implied;
+  /// What None or an empty list stands for, for a user's op whose schema takes neither.
+  std::vector<Implied> spelt_out;
 };
 
 std::vector<DType> floating_types();

@@ -1,6 +1,9 @@
 // Attention. opinfo/attentions.cpp has the samples that both ops share.
 #include "reference/attention.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "opinfo/attentions.h"
 
 namespace crossref {
@@ -57,6 +60,11 @@ Layout any_backends_layout(const LayoutQuestion& question) {
   return layout;
 }
 
+Value usual_scale(const Arguments& others) {
+  const Shape& sizes = others.tensor("query").sizes;
+  return 1 / std::sqrt(static_cast<double>(sizes.empty() ? 1 : std::max<int64_t>(sizes.back(), 1)));
+}
+
 const Arguments grouped = {{"enable_gqa", true}};
 
 const bool registered = register_ops({
@@ -69,6 +77,7 @@ const bool registered = register_ops({
         .reference = reference::scaled_dot_product_attention,
         .layout = any_backends_layout,
         .accuracy = attention_accuracy(),
+        .spelt_out = {{"scale", usual_scale}},
     },
     {
         .name = "aten::_scaled_dot_product_flash_attention_for_cpu",

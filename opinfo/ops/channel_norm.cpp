@@ -215,7 +215,9 @@ const bool registered = register_ops({
                            return args.flag("training") ? input.numel() / input.sizes[1] : 1;
                          }},
         .writes = {"running_mean", "running_var"},
-        .implied = {{"momentum", [](const Arguments&) { return 0.1; }}, usual_eps},
+        .implied = {{"momentum", [](const Arguments&) { return 0.1; }},
+                    usual_eps,
+                    {"training", [](const Arguments& others) { return !others.has("running_mean"); }}},
     },
 });
 

@@ -209,6 +209,7 @@ const bool registered = register_ops({
         .layout = layout::memory_format_of({"self"}),
         .accuracy = routed(2),
         .implied = {usual("stride", {}), usual("padding", {0, 0}), usual("dilation", {1, 1})},
+        .spelt_out = {{"stride", [](const Arguments& others) { return *others.find("kernel_size"); }}},
     },
     {
         .name = "aten::_adaptive_avg_pool3d",
