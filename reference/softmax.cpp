@@ -39,11 +39,14 @@ Outputs softmax(const Args& args) {
 }
 
 Outputs log_softmax(const Args& args) {
+  const Array& x = args.tensor("self");
   return along_lines(
-      args, [](Output& y, const Lines& lines, int64_t line, const Vector& shifted, const Vector& powers) {
+      args, [&](Output& y, const Lines& lines, int64_t line, const Vector& shifted, const Vector& powers) {
         lines.of(y.value.real, line) = shifted - std::log(precise_sum(powers));
         // The sum is at least 1 and is rounded before its logarithm is taken, however small the result.
-        y.cancels.resize(y.value.real.size(), 1.0);
+        // Kernels that subtract max + log(sum) in one step round at the size of the maximum too.
+        y.cancels.resize(y.value.real.size());
+        lines.of(y.cancels, line).setConstant(1 + std::abs(lines.of(x.real, line).maxCoeff()));
       });
 }
 

@@ -12,6 +12,12 @@ namespace {
 /// Takes a scalar function, because Eigen's own clamp their arguments or approximate at the extremes.
 Output mapped(const Array& x, double (*function)(double)) {
   Output y{.value = is_floating(x.dtype) ? x : cast(x, DType::float32)};
+  if (!is_floating(x.dtype)) {
+    // Integers cannot be perturbed, but a kernel computes with them as floats, and rounds them as such.
+    constexpr double step = 0x1p-24;
+    for (const double value : y.value.real)
+      y.cancels.push_back(std::abs(function(value * (1 - step)) - function(value)) / step);
+  }
   flat(y.value) = flat(y.value).unaryExpr(function);
   return y;
 }
