@@ -37,7 +37,8 @@ void sizes(Sampler& s) {
 }
 
 void long_rows(Sampler& s) {
-  for (const Attention& sizes : List{{1, 2, 3, 513, 16}, {1, 2, 1, 1024, 32}, {1, 1, 2, 4099, 16}}) {
+  for (const Attention& sizes :
+       List{{1, 2, 3, 513, 16}, {1, 2, 1, 1024, 32}, {1, 1, 1, 2051, 16}, {1, 1, 2, 4099, 16}}) {
     const Arguments args = sizes.call(s);
     s.add("long_row/" + sizes.tag(), args);
     // A narrow accumulator stalls on terms of one sign.

@@ -88,7 +88,11 @@ void broadcasts(Sampler& s, bool thorough) {
     s.add(text("broadcast/{},{}", label(a), label(b)), pair(s.tensor(a), s.tensor(b)));
     s.add(text("broadcast/{},{}", label(b), label(a)), pair(s.tensor(b), s.tensor(a)));
   }
+  // A broadcast operand often has a path of its own, which must heed its offset and its strides too.
+  s.layouts("broadcast/67,scalar", pair(s.tensor({67}), s.tensor({})));
   if (!thorough) return;
+  s.layouts("broadcast/scalar,67", pair(s.tensor({}), s.tensor({67})));
+  s.layouts("broadcast/5x19,19", pair(s.tensor({5, 19}), s.tensor({19})));
   const TensorSpec image = *arranged(s.tensor({2, 19, 3, 5}), Arrangement::channels_last);
   s.add("broadcast/channels_last,19x1x1", pair(image, s.tensor({19, 1, 1})));
   s.add("broadcast/19x1x1,channels_last", pair(s.tensor({19, 1, 1}), image));

@@ -63,6 +63,14 @@ Fill heavy_tails(DType dtype, const Shape& sizes, double heavy) {
       {.start = sizes.back() - 1, .count = numel(sizes), .step = sizes.back(), .value = heavy});
 }
 
+Fill cancelling(const Shape& sizes) {
+  const int64_t width = sizes.back();
+  Fill fill = fill::integers(8, 56, 0.125);
+  for (int64_t end = width; end <= numel(sizes); end += width)
+    fill = fill.patched({.start = end - width / 2, .count = width / 2, .value = -4.0});
+  return fill;
+}
+
 Generator rowwise(RowCall call, RowOptions options) {
   return [call = std::move(call), options = std::move(options)](Sampler& s) {
     row_sizes(s, call, options);

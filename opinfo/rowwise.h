@@ -11,6 +11,10 @@ const Shape& edge_widths();
 /// Ordinary values, with a large one at the end of each row, so that a dropped tail stands out of the noise.
 Fill heavy_tails(DType dtype, const Shape& sizes, double heavy);
 
+/// Rows whose second half nearly cancels their first. Every partial sum is exact in float32 and large, so one
+/// that a kernel rounds to a half type shows in the small total.
+Fill cancelling(const Shape& sizes);
+
 /// Makes an op's call from its input and the dimension that it works along.
 using RowCall = std::function<Arguments(const TensorSpec& input, int64_t dim)>;
 

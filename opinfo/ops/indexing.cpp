@@ -97,6 +97,9 @@ void wrong_indices(Sampler& s) {
   if (s.dtype() != DType::float32) return;
   add("index_too_high", {none, listed({0.0, 5.0})});
   add("index_too_low", {none, listed({0.0, -6.0})});
+  // Taking whole rows is a kernel of its own.
+  add("row_too_high", {listed({0.0, 4.0})});
+  add("row_too_low", {listed({0.0, -5.0})});
 }
 
 /// ATen reshapes the indices and copies int32 ones, and both invent strides that then take part in its sort.

@@ -5,6 +5,7 @@
 
 #include "opinfo/op_info.h"
 #include "opinfo/products.h"
+#include "opinfo/rowwise.h"
 
 namespace crossref {
 namespace {
@@ -78,6 +79,10 @@ void long_sums(Sampler& s, const Form& form) {
     args.tensor(left).fill =
         ordinary(s.dtype()).patched({.start = k - 1, .count = 8, .step = k, .value = 100.0});
     s.add("large_tail/" + label(all), args);
+    if (!s.floating()) continue;
+    args.tensor(left).fill = cancelling(args.tensor(left).sizes);
+    args.tensor(right).fill = fill::integers(7, 9, 0.125);
+    s.add("cancelling/" + label(all), args);
   }
 }
 
@@ -162,6 +167,14 @@ void added_terms(Sampler& s) {
       s.add(text("special_values/beta=0/{}/{}", tag, label(self)),
             args.with({{"self", ignored}, {"beta", 0}}));
     }
+  }
+  // The product alone is past float16's largest number, and alpha brings it back.
+  if (s.floating()) {
+    const Fill large = fill::uniform(40, 80);
+    s.add("scalars/5x64x7/small_alpha", addmm.call(s, {5, 64, 7})
+                                            .with({{"mat1", s.tensor({5, 64}, large)},
+                                                   {"mat2", s.tensor({64, 7}, large)},
+                                                   {"alpha", 1.0 / 64}}));
   }
   // Without any terms, beta still applies.
   const Arguments empty = addmm.call(s, {5, 0, 7});

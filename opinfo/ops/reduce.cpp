@@ -84,6 +84,19 @@ Generator one_hot(const RowCall& call) {
   };
 }
 
+Generator cancelling_rows(const RowCall& call) {
+  return [=](Sampler& s) {
+    if (!s.floating()) return;
+    for (const Shape& sizes : {Shape{16, 256}, {8, 4096}, {1, 40000}})
+      s.add("cancelling/" + label(sizes), call(s.tensor(sizes, cancelling(sizes)), -1));
+    // Most running sums are small here, so the large ones lend them no noise.
+    Fill early = cancelling({16, 2048});
+    for (int64_t row = 0; row < 4; ++row)
+      early = early.patched({.start = row * 8192 + 2048, .count = 6144, .value = 0.0});
+    s.add("cancelling/early/4x8192", call(s.tensor({4, 8192}, early), -1));
+  };
+}
+
 /// Where the largest element is repeated, or is the lowest value that a kernel can start from.
 Generator hard_maxima(const RowCall& call) {
   return [=](Sampler& s) {
@@ -206,7 +219,8 @@ const bool registered = register_ops({
     {
         .name = "aten::sum.dim_IntList",
         .dtypes = real_types(),
-        .samples = all_of({reduction(none, sums), result_dtypes(over_dims, sum_dtypes)}),
+        .samples =
+            all_of({reduction(none, sums), cancelling_rows(over_dims), result_dtypes(over_dims, sum_dtypes)}),
         .invalid = all_of({dim_out_of_range(over_dims), repeated_dim}),
         .reference = reference::sum,
         .layout = layout::contiguous,
@@ -215,7 +229,8 @@ const bool registered = register_ops({
     {
         .name = "aten::mean.dim",
         .dtypes = floating_types(),
-        .samples = all_of({reduction(none, sums), result_dtypes(over_dims, floating_types())}),
+        .samples = all_of(
+            {reduction(none, sums), cancelling_rows(over_dims), result_dtypes(over_dims, floating_types())}),
         .invalid = all_of({dim_out_of_range(over_dims), repeated_dim, integer_mean}),
         .reference = reference::mean,
         .layout = layout::contiguous,
@@ -229,6 +244,7 @@ const bool registered = register_ops({
         .reference = reference::var,
         .layout = layout::contiguous,
         .accuracy = {.reduces = reference::reduced_count},
+        .spelt_out = {{"correction", [](const Arguments&) { return 1; }}},
     },
     {
         .name = "aten::amax",
@@ -266,8 +282,8 @@ const bool registered = register_ops({
     {
         .name = "aten::cumsum",
         .dtypes = real_types(),
-        .samples =
-            all_of({rowwise(along_dim, sums), one_hot(along_dim), result_dtypes(along_dim, sum_dtypes)}),
+        .samples = all_of({rowwise(along_dim, sums), one_hot(along_dim), cancelling_rows(along_dim),
+                           result_dtypes(along_dim, sum_dtypes)}),
         .invalid = dim_out_of_range(along_dim),
         .reference = reference::cumsum,
         .layout = layout::contiguous,
