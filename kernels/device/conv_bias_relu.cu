@@ -83,16 +83,18 @@ struct Gatherer {
     constexpr int input_run = tile_taps * tile_pixels / block_threads;
     constexpr int weight_run = tile_taps * tile_channels / block_threads;
 #pragma unroll
-    for (int i = 0, t = threadIdx.x / tile_pixels * input_run; i < input_run; ++i, ++t) {
-      if (t >= taps) break;
+    for (int i = 0; i < input_run; ++i) {
+      const int t = threadIdx.x / tile_pixels * input_run + i;
+      if (t >= taps) continue;
       const Tap& tap = shared.taps[t];
       const bool inside = has_pixel && static_cast<unsigned>(y + tap.y) < static_cast<unsigned>(in.y) &&
                           static_cast<unsigned>(x + tap.x) < static_cast<unsigned>(in.x);
       shared.inputs[t][threadIdx.x % tile_pixels] = inside ? widen(window[tap.input]) : 0.0f;
     }
 #pragma unroll
-    for (int i = 0, t = threadIdx.x / tile_channels * weight_run; i < weight_run; ++i, ++t) {
-      if (t >= taps) break;
+    for (int i = 0; i < weight_run; ++i) {
+      const int t = threadIdx.x / tile_channels * weight_run + i;
+      if (t >= taps) continue;
       shared.weights[t][threadIdx.x % tile_channels] =
           has_channel ? widen(filter[shared.taps[t].weight]) : 0.0f;
     }
@@ -146,7 +148,6 @@ __global__ void __launch_bounds__(block_threads)
       __syncthreads();
       prepare_taps(first + tile_taps);
       if (!has_results) continue;
-#pragma unroll 4
       for (int t = 0; t < taps; ++t) {
         const Packed<float, side> inputs = four_at(&shared.inputs[t][my_pixel]);
         const Packed<float, side> weights = four_at(&shared.weights[t][my_channel]);

@@ -9,6 +9,13 @@ namespace {
 
 using enum Values;
 
+Generator over_last_dimension(const NormCall& call, NormOptions options) {
+  options.several_dims = false;
+  return all_of(
+      {normalized_rows(call, std::move(options)),
+       successive_long_rows([call](const TensorSpec& input) { return call(input, {input.sizes.back()}); })});
+}
+
 Arguments rms_call(const TensorSpec& input, const Shape& shape) {
   return {{"input", input},
           {"residual", parameter_for(input, input.sizes)},
@@ -74,7 +81,7 @@ Arguments backward_call(const TensorSpec& input, const Shape& shape) {
 }
 
 void backward_samples(Sampler& s) {
-  normalized_rows(backward_call, {.several_dims = false, .has_eps = false, .by_rows = false})(s);
+  over_last_dimension(backward_call, {.has_eps = false, .by_rows = false})(s);
   s.values("4x131/grad_out", backward_call(s.tensor({4, 131}), {131}), {"grad_out"},
            {positive, small, wide, zeros, constant, large_tail, nan_body, nan_tail, inf_body});
   // The parameters' gradients are sums over the rows.
@@ -98,10 +105,8 @@ void invalid_backward(Sampler& s) {
     {
         .name = "fused::add_rms_norm",
         .dtypes = kernel_types(),
-        .samples =
-            all_of({normalized_rows(rms_call,
-                                    {.inputs = {"input", "residual"}, .optional = {}, .several_dims = false}),
-                    residual_samples}),
+        .samples = all_of({over_last_dimension(rms_call, {.inputs = {"input", "residual"}, .optional = {}}),
+                           residual_samples}),
         .invalid = invalid_rms,
         .reference = formula::add_rms_norm,
         .layout = layout::contiguous,
@@ -110,9 +115,8 @@ void invalid_backward(Sampler& s) {
     {
         .name = "fused::layer_norm",
         .dtypes = kernel_types(),
-        .samples = normalized_rows(
-            layer_call,
-            {.parameters = {"weight", "bias"}, .optional = {"weight", "bias"}, .several_dims = false}),
+        .samples = over_last_dimension(layer_call,
+                                       {.parameters = {"weight", "bias"}, .optional = {"weight", "bias"}}),
         .invalid = invalid_layer,
         .reference = formula::layer_norm,
         .layout = layout::contiguous,

@@ -18,6 +18,15 @@ inline std::function<int64_t(const Args&)> row_length(std::string tensor) {
   return [tensor = std::move(tensor)](const Args& args) { return args.tensor(tensor).sizes.back(); };
 }
 
+/// Rows that take several warps, and enough of them that a block takes another after its first. They show a
+/// missing barrier between one row's reduction and the next's.
+inline Generator successive_long_rows(std::function<Arguments(const TensorSpec&)> call) {
+  return [call = std::move(call)](Sampler& s) {
+    for (const Shape& sizes : {Shape{15, 520}, {9, 1100}})
+      s.add("long_rows/" + label(sizes), call(s.tensor(sizes)));
+  };
+}
+
 /// For OpInfo::invalid: a valid call with all the named tensors in float64, and with each but the first on
 /// its own in another dtype, or one element short in its last dimension.
 inline void mismatches(Sampler& s, const Arguments& valid, const std::vector<std::string>& names) {

@@ -10,9 +10,9 @@ namespace {
 
 /// The shared samples of ops along one dimension, with that dimension moved to the end. The memory stays as
 /// it was, so these are the strided rows of a transposed tensor.
-Generator along_last_dimension(std::string input, std::function<Arguments(const TensorSpec&)> call,
+Generator along_last_dimension(std::string input, const std::function<Arguments(const TensorSpec&)>& call,
                                bool empty_rows) {
-  const RowCall moved = [call = std::move(call)](TensorSpec tensor, int64_t dim) {
+  const RowCall moved = [call](TensorSpec tensor, int64_t dim) {
     if (tensor.sizes.empty()) tensor.sizes = {1};
     const int64_t last = std::ssize(tensor.sizes) - 1;
     if (dim < 0) dim += last + 1;
@@ -23,7 +23,8 @@ Generator along_last_dimension(std::string input, std::function<Arguments(const 
     }
     return call(tensor);
   };
-  return all_of({rowwise(moved, {.input = std::move(input), .empty_rows = empty_rows}), masked_rows(moved)});
+  return all_of({rowwise(moved, {.input = std::move(input), .empty_rows = empty_rows}), masked_rows(moved),
+                 successive_long_rows(call)});
 }
 
 /// It keeps two thirds of the elements.
