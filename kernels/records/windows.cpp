@@ -33,6 +33,14 @@ void invalid_fused_convolutions(Sampler& s) {
   s.add("float64", valid);
 }
 
+/// Its strides are in channels-last order, but its channels are not neighbours.
+void every_second_channel(Sampler& s) {
+  const Pool pool = {{2, 9, 4, 6}, {2, 2}, {2, 2}};
+  Arguments args = pool.call(s);
+  args.tensor("self").strides = {432, 2, 108, 18};
+  s.add(text("layout/{}/self:channels_last_sliced", pool.tag()), args);
+}
+
 void invalid_fused_pools(Sampler& s) {
   const Arguments valid = Pool{{2, 3, 6, 7}, {2, 2}}.call(s);
   mismatches(s, valid, {"self"});
@@ -52,7 +60,7 @@ void invalid_fused_pools(Sampler& s) {
     {
         .name = "fused::relu_max_pool2d",
         .dtypes = kernel_types(),
-        .samples = max_pool2d_samples,
+        .samples = all_of({max_pool2d_samples, every_second_channel}),
         .invalid = all_of({invalid_max_pool2d, invalid_fused_pools}),
         .reference = formula::relu_max_pool2d,
         .layout = layout::memory_format_of({"self"}),
