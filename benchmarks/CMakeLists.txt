@@ -8,6 +8,4 @@ add_executable(sim-benchmark sim_rms_norm.cpp)
 target_link_libraries(sim-benchmark PRIVATE sim-rms-norm crossref-sim benchmark::benchmark)
 target_link_directories(sim-benchmark PRIVATE "$<TARGET_FILE_DIR:benchmark::benchmark>")
 
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/gpu/CMakeLists.txt")
-  add_subdirectory(gpu)
-endif()
+add_subdirectory(gpu)

@@ -64,8 +64,11 @@ std::string why_nothing(const Options& options, const Report& report) {
   if (!report.results.empty()) return "every case was skipped";
   if (!report.ops.empty())
     return options.samples.empty() ? "the op can express none of the samples" : "no sample matches --sample";
-  if (!options.like.empty() && options.ops.empty() && options.loads.empty())
-    return "--like needs ops, from --load or --op";
+  if (!options.like.empty() && options.ops.empty()) {
+    return options.loads.empty() ? "--like needs ops, from --load or --op"
+                                 : "--load adds no op that has a kernel for the selected backends. An op is "
+                                   "registered with TORCH_LIBRARY";
+  }
   return text("none of the selected ops has a kernel for the selected backends{} (see `crossref list`)",
               options.dtypes.empty() ? "" : " and dtypes");
 }
@@ -106,7 +109,9 @@ int check_ops(const Options& options) {
     std::cerr << text("crossref: skipped the backend {}: {}\n", backend, reason);
   if (!outcome.absent.empty() && (status == 0 || report.results.empty())) return skipped_status;
   if (status == 2) std::cerr << "crossref: nothing was checked: " << why_nothing(options, report) << '\n';
-  return status;
+  if (status != 0 || outcome.unchecked.empty()) return status;
+  std::cerr << "crossref: nothing was checked of " << join(outcome.unchecked, ", ") << '\n';
+  return 2;
 }
 
 }  // namespace crossref::cli

@@ -3,7 +3,19 @@
 # LibTorch's own TorchConfig.cmake is not used: for a CUDA build it demands a matching CUDA toolkit, which
 # crossref does not need, since it reaches every kernel through the dispatcher.
 
-# Sets CROSSREF_TORCH_LIB and CROSSREF_TORCH_INCLUDE if `root` holds a LibTorch.
+function(crossref_torch_version include result)
+  set(${result} 0 PARENT_SCOPE)
+  foreach(header "${include}/torch/csrc/api/include/torch/version.h" "${include}/torch/headeronly/version.h")
+    if(EXISTS "${header}")
+      file(READ "${header}" text)
+      if(text MATCHES "define TORCH_VERSION[ \\\n]+\"([0-9.]+)")
+        set(${result} "${CMAKE_MATCH_1}" PARENT_SCOPE)
+      endif()
+    endif()
+  endforeach()
+endfunction()
+
+# Sets CROSSREF_TORCH_LIB and CROSSREF_TORCH_INCLUDE if `root` holds a LibTorch that is new enough.
 function(crossref_try_torch_root root)
   # CMAKE_PREFIX_PATH often holds torch.utils.cmake_prefix_path, which is two levels down.
   foreach(folder "${root}" "${root}/../.." "${root}/../../..")
@@ -12,6 +24,11 @@ function(crossref_try_torch_root root)
       file(REAL_PATH "${folder}/include/ATen" aten)
       cmake_path(GET library PARENT_PATH lib)
       cmake_path(GET aten PARENT_PATH include)
+      crossref_torch_version("${include}" version)
+      if(version VERSION_LESS 2.10)
+        message(WARNING "Passing over LibTorch ${version} in ${lib}: crossref needs 2.10 or newer")
+        return()
+      endif()
       set(CROSSREF_TORCH_LIB "${lib}" CACHE PATH "The folder of libtorch_cpu.so" FORCE)
       set(CROSSREF_TORCH_INCLUDE "${include}" CACHE PATH "The folder of LibTorch's headers" FORCE)
     endif()
@@ -58,17 +75,7 @@ endfunction()
 
 function(crossref_define_torch)
   set(api "${CROSSREF_TORCH_INCLUDE}/torch/csrc/api/include")
-  foreach(header "${CROSSREF_TORCH_INCLUDE}/torch/headeronly/version.h" "${api}/torch/version.h")
-    if(EXISTS "${header}" AND NOT version)
-      file(READ "${header}" text)
-      if(text MATCHES "define TORCH_VERSION[ \\\n]+\"([0-9.]+)")
-        set(version "${CMAKE_MATCH_1}")
-      endif()
-    endif()
-  endforeach()
-  if(NOT version OR version VERSION_LESS 2.10)
-    message(FATAL_ERROR "crossref needs LibTorch 2.10 or newer, but ${CROSSREF_TORCH_LIB} holds '${version}'")
-  endif()
+  crossref_torch_version("${CROSSREF_TORCH_INCLUDE}" version)
   message(STATUS "LibTorch ${version}: ${CROSSREF_TORCH_LIB}")
   set(CROSSREF_TORCH_VERSION "${version}" PARENT_SCOPE)
   set(CROSSREF_TORCH_INCLUDES "${CROSSREF_TORCH_INCLUDE}" "${api}" PARENT_SCOPE)
@@ -77,7 +84,7 @@ function(crossref_define_torch)
   target_include_directories(crossref::torch INTERFACE "${CROSSREF_TORCH_INCLUDE}" "${api}")
   # libtorch.so exports nothing, but loading it registers the CUDA or ROCm kernels.
   target_link_libraries(crossref::torch INTERFACE
-    "-Wl,--push-state,--no-as-needed,${CROSSREF_TORCH_LIB}/libtorch.so,--pop-state"
+    "-Wl,--push-state,--no-as-needed,-ltorch,--pop-state"
     "${CROSSREF_TORCH_LIB}/libtorch_cpu.so" "${CROSSREF_TORCH_LIB}/libc10.so")
   # conda's LibTorch needs the newer libstdc++ that lies beside it.
   target_link_directories(crossref::torch INTERFACE "${CROSSREF_TORCH_LIB}")

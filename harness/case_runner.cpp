@@ -11,6 +11,28 @@
 
 namespace crossref {
 
+namespace {
+
+/// A written argument that overlaps another, so that the result depends on the order of the writes. Only a
+/// pointwise op may write the very tensor that it reads. Empty if there is none.
+std::string overlapping_target(const Subject& subject, const Arguments& args) {
+  std::string found;
+  args.for_each_tensor([&](const std::string& name, const TensorSpec& target) {
+    if (!subject.op->schema.find(name.substr(0, name.find('[')))->written) return;
+    args.for_each_tensor([&](const std::string& other_name, const TensorSpec& other) {
+      const bool share = (target.view_of.empty() ? name : target.view_of) ==
+                         (other.view_of.empty() ? other_name : other.view_of);
+      const bool meet = target.offset < other.storage_elements() && other.offset < target.storage_elements();
+      const bool same = target.offset == other.offset && target.sizes == other.sizes &&
+                        target.actual_strides() == other.actual_strides();
+      if (other_name != name && share && meet && (!same || subject.info.accuracy.reduces)) found = name;
+    });
+  });
+  return found;
+}
+
+}  // namespace
+
 /// What the reference says of a call.
 struct CaseRunner::Expectation {
   enum class Kind : uint8_t { values, invalid, undefined, unknown };
@@ -20,9 +42,12 @@ struct CaseRunner::Expectation {
   Outputs outputs;
   std::string why;  ///< For every kind but `values`.
 
-  static Expectation of(const Subject& subject, const Args& args) {
+  static Expectation of(const Subject& subject, const Inputs& inputs) {
+    const Args& args = inputs.values;
     if (!subject.info.reference) return {.subject = &subject, .why = subject.no_reference};
     try {
+      if (const std::string target = overlapping_target(subject, inputs.specs); !target.empty())
+        throw Undefined(text("'{}' overlaps another argument", target));
       if (subject.reference == ReferenceKind::eigen) require_covered_dtypes(args);
       return {.subject = &subject, .kind = Kind::values, .outputs = subject.info.reference(args)};
     } catch (const Invalid& error) {
@@ -33,7 +58,7 @@ struct CaseRunner::Expectation {
               .why = text("the op does not define the result: {}", error.what())};
     } catch (const Uncovered& error) {
       if (subject.reference == ReferenceKind::eigen && subject.op->is_aten)
-        return of(fallback_subject(subject.op->schema.name), args);
+        return of(fallback_subject(subject.op->schema.name), inputs);
       return {.subject = &subject, .why = error.what()};
     }
   }
@@ -134,7 +159,14 @@ void CaseRunner::check(const Case& call, Result& result) {
   findings = first.findings;
   // The second run is there for its other poison. It would word the same damage with other numbers.
   if (findings.failures.empty()) findings.merge(second.findings);
-  spoiled_ = findings.failed(Check::memory) || ((first.raised || second.raised) && !executor_.healthy());
+  const std::optional<Raised>& raised = first.raised ? first.raised : second.raised;
+  const bool broke_device = raised && !executor_.healthy();
+  spoiled_ = findings.failed(Check::memory) || broke_device;
+  // A device reports an illegal access as an error, but it is no refusal. An assertion is how it raises.
+  if (broke_device && raised->message.find("device-side assert") == std::string::npos) {
+    result.unchecked = "the device's context is lost";
+    return findings.fail(Check::crash, "it broke the device's context: " + raised->message);
+  }
   if (!first.declined.empty()) {
     findings.passes.reset();
     result.unchecked = first.declined;
@@ -149,7 +181,7 @@ void CaseRunner::check(const Case& call, Result& result) {
   const Expectation expected =
       call.outcome == Outcome::error
           ? Expectation{.subject = &subject, .kind = Kind::invalid, .why = "the case says so"}
-          : Expectation::of(subject, inputs.values);
+          : Expectation::of(subject, inputs);
   result.reference = name(expected.subject->reference);
   if (first.raised) return check_raised(call, op, *first.raised, expected, result);
   if (expected.kind == Kind::invalid &&
@@ -166,10 +198,11 @@ void CaseRunner::check(const Case& call, Result& result) {
                     .dtype = tested_dtype(call),
                     .device = executor_.device(),
                     .first = first,
-                    .second = second,
+                    .second = call.repeat && !second.raised ? first : second,
                     .want = expected.kind == Kind::values ? &expected.outputs : nullptr};
   if (trial.want != nullptr) {
     check_values(trial, result);
+    if (call.repeat && !second.raised && findings.failures.empty()) check_values(trial.of(second), result);
   } else {
     result.unchecked = expected.kind == Kind::invalid
                            ? "the reference finds the call invalid: " + expected.why
@@ -177,6 +210,10 @@ void CaseRunner::check(const Case& call, Result& result) {
   }
   if (expected.kind == Kind::undefined) return;
   check_effects(trial, findings);
+  if (call.repeat) {
+    findings.passes.reset(static_cast<std::size_t>(Check::determinism));
+    findings.skip(Check::determinism, "the two runs of a repeated case give different blocks");
+  }
   std::optional<Execution> meta;
   if (op.meta != MetaKernel::none) {
     if (!spoiled_) on_phase_(Phase::meta);

@@ -26,6 +26,8 @@ class CaseRunner {
   /// The op must exist. Throws InputError if the case does not fit it.
   Result run(const Case& call);
 
+  [[nodiscard]] std::string device() const { return executor_.device(); }
+
   /// Whether a kernel has left this process unfit for more cases.
   [[nodiscard]] bool spoiled() const { return spoiled_; }
 

@@ -123,12 +123,15 @@ Parameter describe(const c10::Argument& argument) {
 
 Operator describe(const std::string& name, const c10::OperatorHandle& handle) {
   const c10::FunctionSchema& schema = handle.schema();
-  Operator op{.schema = {.name = name},
-              .is_aten = name.starts_with("aten::"),
-              .pointwise = handle.hasTag(at::Tag::pointwise),
-              .random = handle.hasTag(at::Tag::nondeterministic_seeded),
-              .loose_schema = handle.hasTag(at::Tag::maybe_aliasing_or_mutating) ||
-                              (name.starts_with("aten::") && name.find("unsafe_") != std::string::npos)};
+  Operator op{
+      .schema = {.name = name},
+      .is_aten = name.starts_with("aten::"),
+      .pointwise = handle.hasTag(at::Tag::pointwise),
+      .random = handle.hasTag(at::Tag::nondeterministic_seeded),
+      .loose_schema = handle.hasTag(at::Tag::maybe_aliasing_or_mutating) ||
+                      (name.starts_with("aten::") &&
+                       (name.find("unsafe_") != std::string::npos ||
+                        handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)))};
   for (const c10::Argument& argument : schema.arguments()) op.schema.parameters.push_back(describe(argument));
   for (const c10::Argument& result : schema.returns()) {
     const auto is_result = [&](const c10::Argument& argument) {

@@ -21,7 +21,8 @@ struct Operator {
   bool is_aten = false;
   bool pointwise = false;
   bool random = false;
-  bool loose_schema = false;  ///< It is tagged as one that may alias or write more than its schema says.
+  bool loose_schema =
+      false;  ///< By its tag, or as ATen's composite, it may alias or write more than its schema says.
 };
 
 /// Null if the dispatcher has no such op. The result lives as long as the process.

@@ -20,6 +20,11 @@ struct Trial {
   const Execution& first;
   const Execution& second;  ///< The same call again, with the other poison.
   const Outputs* want;      ///< Null if no reference gives a value.
+
+  /// The same trial of another execution.
+  [[nodiscard]] Trial of(const Execution& other) const {
+    return {subject, inputs, settings, dtype, device, other, other, want};
+  }
 };
 
 /// What the kernel gave for each of `want`, in that order. Null where it gave nothing.

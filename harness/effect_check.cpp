@@ -48,7 +48,7 @@ std::string first_difference(const Array& before, const Array& after, int64_t in
 
 void check_mutation(const Trial& trial, Findings& findings) {
   if (trial.subject.op->loose_schema && trial.subject.reference != ReferenceKind::eigen) {
-    return findings.skip(Check::mutation, "the op is tagged as writing more than its schema says");
+    return findings.skip(Check::mutation, "the op may write more than its schema says");
   }
   const std::map<std::string, std::string> owners = storage_owners(trial);
   std::set<std::string> writable;
@@ -81,7 +81,7 @@ void check_mutation(const Trial& trial, Findings& findings) {
 void check_alias(const Trial& trial, Findings& findings) {
   const Operator& op = *trial.subject.op;
   if (op.loose_schema && trial.subject.reference != ReferenceKind::eigen) {
-    return findings.skip(Check::alias, "the op is tagged as sharing more than its schema says");
+    return findings.skip(Check::alias, "the op may share more than its schema says");
   }
   const std::map<std::string, std::string> owners = storage_owners(trial);
   const std::vector<Seen>& outputs = trial.first.outputs;

@@ -4,6 +4,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include "harness/backend.h"
+#include "harness/float_mode.h"
 #include "harness/guarded_memory.h"
 #include "harness/repeat.h"
 #include "harness/tensors.h"
@@ -88,7 +89,9 @@ Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vec
     if (!prepared) prepared = state_->backend.prepare(State::graph(op));
     prepared(stack, findings);
   };
-  return state_->run(op, repeat ? repeated(program, op.schema, *repeat) : program, inputs, watched, poison);
+  const Block block = poison == first_poison ? Block::farthest : Block::first;
+  return state_->run(op, repeat ? repeated(program, op.schema, *repeat, block) : program, inputs, watched,
+                     poison);
 }
 
 std::vector<std::pair<std::string, Execution>> Executor::run_in_other_modes(
@@ -110,7 +113,10 @@ Execution Executor::State::run(const Operator& op, const Program& program, const
   torch::jit::Stack stack = placement.stack(op.schema);
   Execution execution;
   attempt(execution, [&] {
-    program(stack, execution.findings);
+    {
+      const FloatModeGuard float_mode;
+      program(stack, execution.findings);
+    }
     execution.outputs = placement.read_outputs(stack);
   });
   for (const Damage& damage : take_damage()) {

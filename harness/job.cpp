@@ -143,6 +143,7 @@ void collect(const Job& job, Server& server, Report& report, Progress& progress,
     report.ops.push_back({.op = op.op,
                           .backend = server.backend,
                           .like = op.like,
+                          .pairing = op.pairing,
                           .all_samples = all_samples,
                           .dtypes_left_out = op.dtypes_left_out,
                           .dropped = dropped[op.op]});
@@ -161,6 +162,29 @@ void add_unscheduled_cases(const Job& job, const std::string& backend, Report& r
     result.ran = false;
     result.unchecked = text("none of the backends has a kernel for {}", call.op);
   }
+}
+
+/// An op that the selected dtypes or samples leave without a case is not among them.
+std::vector<std::string> unchecked_ops(const Job& job, const Report& report) {
+  std::map<std::string_view, Status> worst;
+  for (const Result& result : report.results) worst[result.op] = std::max(worst[result.op], result.status);
+  const bool filtered = !job.dtypes.empty() || !job.samples.empty();
+  std::vector<std::string> ops;
+  for (const std::string& pattern : job.ops) {
+    const std::string op = canonical_op(pattern);
+    const auto found = worst.find(op);
+    if (!is_glob(op) && (found == worst.end() ? !filtered : found->second == Status::skip)) ops.push_back(op);
+  }
+  return ops;
+}
+
+/// Source that no backend builds would be passed over in silence.
+void check_sources_are_built(const Job& job, const Servers& servers) {
+  if (job.sources.files.empty() || job.backends.empty()) return;
+  if (std::ranges::all_of(servers, [](const Server& server) { return server.backend == "cpu"; }))
+    throw InputError(text(
+        "{}: the backend cpu builds no source. Choose sim32, sim64, cuda or rocm, or load a shared library",
+        job.sources.files[0]));
 }
 
 }  // namespace
@@ -182,6 +206,7 @@ JobResult run_job(const Job& job, const std::function<void(const Progress&)>& on
       outcome.absent[server.backend] = server.plan.absent;
     }
   }
+  check_sources_are_built(job, servers);
   check_op_names(job, servers);
   check_entries(job, servers, report.env);
   for (Server& server : servers) {
@@ -190,6 +215,7 @@ JobResult run_job(const Job& job, const std::function<void(const Progress&)>& on
   if (!report.backends.empty()) add_unscheduled_cases(job, report.backends.begin()->first, report);
   std::ranges::stable_sort(report.ops, {}, &OpRun::op);
   apply_tables(job.entries, report);
+  outcome.unchecked = unchecked_ops(job, report);
   return outcome;
 }
 

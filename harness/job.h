@@ -46,6 +46,7 @@ struct Progress {
 struct JobResult {
   Report report;                              ///< With the tables applied.
   std::map<std::string, std::string> absent;  ///< The backends that were asked for and are absent, and why.
+  std::vector<std::string> unchecked;  ///< The ops that were named in full, and of which no case was checked.
 };
 
 /// Throws InputError. Whatever can be found before the first case is found then.

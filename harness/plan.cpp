@@ -15,8 +15,6 @@ namespace {
 /// Few enough that workers share a file evenly, and enough that handing them out costs nothing.
 constexpr std::size_t cases_in_a_unit = 64;
 
-bool is_glob(const std::string& pattern) { return pattern.find_first_of("*?") != std::string::npos; }
-
 bool has_record(const std::string& op) { return find_op(op) != nullptr; }
 
 std::string unknown_op(const std::string& name) {
@@ -60,6 +58,7 @@ std::set<std::string> select_ops(const Job& job, const std::vector<std::string>&
 void plan_samples(const Job& job, const std::string& op, Plan& plan) {
   const Subject& subject = find_subject(op, job.like);
   PlannedOp planned{.op = op, .like = job.like, .reference = std::string(name(subject.reference))};
+  if (subject.likeness) planned.pairing = subject.likeness->describe();
   for (const DType dtype : subject.info.dtypes) {
     const bool wanted = job.dtypes.empty() || std::ranges::count(job.dtypes, dtype) > 0;
     (wanted ? planned.dtypes : planned.dtypes_left_out).emplace_back(name(dtype));
@@ -128,7 +127,7 @@ void plan_ops(const Job& job, const Backend& backend, const std::vector<std::str
   check_entries(job, plan);
 }
 
-std::vector<Case> unit_cases(const Job& job, const Unit& unit, int64_t& dropped) {
+std::vector<Case> unit_cases(const Job& job, const Unit& unit, const std::string& device, int64_t& dropped) {
   std::vector<Case> cases;
   for (const std::size_t index : unit.cases) {
     cases.push_back(job.cases[index]);
@@ -140,7 +139,8 @@ std::vector<Case> unit_cases(const Job& job, const Unit& unit, int64_t& dropped)
                                 .seed = job.seed,
                                 .sample_set = job.sample_set,
                                 .large = job.large,
-                                .predict = predict};
+                                .predict = predict,
+                                .device = device};
     cases = subject.likeness ? subject.likeness->cases(request, dropped) : make_cases(subject.info, request);
     std::erase_if(cases, [&](const Case& call) {
       return !job.samples.empty() && std::ranges::none_of(job.samples, [&](const std::string& glob) {

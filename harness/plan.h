@@ -21,6 +21,7 @@ struct Unit {
 struct PlannedOp {
   std::string op;
   std::string like;
+  std::string pairing;
   std::string reference;
   std::vector<std::string> dtypes;
   std::vector<std::string> dtypes_left_out;
@@ -41,7 +42,7 @@ struct Plan {
 void plan_ops(const Job& job, const Backend& backend, const std::vector<std::string>& loaded, Plan& plan);
 
 /// The unit's cases, with the job's settings. It adds the samples that --like dropped to `dropped`.
-std::vector<Case> unit_cases(const Job& job, const Unit& unit, int64_t& dropped);
+std::vector<Case> unit_cases(const Job& job, const Unit& unit, const std::string& device, int64_t& dropped);
 
 std::string write_plan(const Plan& plan);
 Plan parse_plan(std::string_view line);

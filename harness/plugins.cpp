@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/float_mode.h"
 #include "opinfo/input_error.h"
 #include "reference/text.h"
 
@@ -12,6 +13,7 @@ namespace crossref {
 namespace fs = std::filesystem;
 
 void load_library(const fs::path& path) {
+  const FloatModeGuard float_mode;
   // Without a slash, the loader would search the system's folders and not this one.
   if (dlopen(fs::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr) return;
   const std::string reason = dlerror();

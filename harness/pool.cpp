@@ -11,11 +11,14 @@
 #include <utility>
 
 #include "harness/worker.h"
+#include "reports/render.h"
 
 namespace crossref {
 namespace {
 
 constexpr int hangs_before_cut = 2;
+/// For an op that a table expects to hang on some cases.
+constexpr int expected_hangs_before_cut = 20;
 
 /// A worker's standard error. It is passed on, up to a limit, and its end is kept for a crash's message.
 class ErrorOutput {
@@ -34,13 +37,15 @@ class ErrorOutput {
   [[nodiscard]] int descriptor() const { return ends_[0]; }
   void become_stderr() const { dup2(ends_[1], STDERR_FILENO); }
 
-  void read_more() {
+  void read_more(const Activity& activity) {
     constexpr std::size_t kept = 1000;
     constexpr std::size_t most_passed_on = 1 << 20;
     std::string block(1 << 16, 0);
     block.resize(std::max<ssize_t>(read(ends_[0], block.data(), block.size()), 0));
     if (passed_on_ < most_passed_on)
       passed_on_ += std::max<ssize_t>(write(STDERR_FILENO, block.data(), block.size()), 0);
+    // The worker runs ahead of its results, so only it knows which case is speaking.
+    if (const uint64_t now = activity.cases; std::exchange(speaker_, now) != now) tail_.clear();
     tail_ += block;
     if (tail_.size() > kept) tail_.erase(0, tail_.size() - kept);
   }
@@ -53,6 +58,7 @@ class ErrorOutput {
  private:
   std::array<int, 2> ends_{};
   std::string tail_;
+  uint64_t speaker_ = 0;
   std::size_t passed_on_ = 0;
 };
 
@@ -72,6 +78,7 @@ struct Slot {
   std::unique_ptr<Activity, Unmap> activity = shared_activity();
   ErrorOutput errors;
   std::optional<Child> worker;
+  std::string last_row;  ///< The last result of this worker.
   bool retired = false;
 };
 
@@ -84,6 +91,9 @@ std::string_view during(Phase phase) {
     case Phase::reference:
       return "after the kernel returned, in the reference or a check. Either the kernel corrupted memory, or "
              "the reference has a fault";
+    case Phase::idle:
+    case Phase::samples:
+      return "between two cases. An earlier case may have corrupted memory";
     default:
       return "before the kernel ran. An earlier case may have corrupted memory";
   }
@@ -107,7 +117,7 @@ class Pool {
       poll(watched.data(), watched.size(), patience_ms);
       const pollfd* events = watched.data();
       for (Slot& slot : slots_) {
-        if (events[1].revents != 0) slot.errors.read_more();
+        if (events[1].revents != 0) slot.errors.read_more(*slot.activity);
         events[0].revents != 0 ? listen(slot) : check_deadline(slot);
         events += 2;
       }
@@ -119,6 +129,9 @@ class Pool {
   void take_next_unit(Slot& slot) {
     slot.retired = next_unit_ == units_.size();
     if (slot.retired) return;
+    // What a user's kernel has done to the process must not be laid at another op's door.
+    const std::string& last_op = units_[slot.task.unit].op;
+    if (last_op != units_[next_unit_].op && !last_op.starts_with("aten::")) slot.worker.reset();
     slot.task = {.unit = next_unit_++};
     send_task(slot);
   }
@@ -126,13 +139,18 @@ class Pool {
   void send_task(Slot& slot) {
     if (!slot.worker) {
       slot.activity->phase = Phase::idle;
+      slot.last_row.clear();
       slot.worker.emplace([&](Channel& channel) {
         slot.errors.become_stderr();
         close(parent_.descriptor());
         work(assignment_, channel, *slot.activity);
       });
     }
-    slot.task.cut_short = hangs_[units_[slot.task.unit].op] >= hangs_before_cut;
+    const std::string& op = units_[slot.task.unit].op;
+    const bool may_hang = std::ranges::any_of(assignment_.job.entries, [&](const Entry& entry) {
+      return entry.op == op && entry.backend == assignment_.backend_name && entry.check == Check::timeout;
+    });
+    slot.task.cut_short = hangs_[op] >= (may_hang ? expected_hangs_before_cut : hangs_before_cut);
     slot.worker->channel().send(message::task, write_task(slot.task));
   }
 
@@ -144,17 +162,17 @@ class Pool {
 
   void listen(Slot& slot) {
     const bool alive = slot.worker->channel().read_more();
-    while (const std::optional<Channel::Message> received = slot.worker->channel().take()) {
+    while (std::optional<Channel::Message> received = slot.worker->channel().take()) {
       rethrow(*received);
       if (received->kind == message::spoiled) return replace(slot);
       forward(slot, *received);
       if (received->kind == message::done) return take_next_unit(slot);
       slot.task = {.unit = slot.task.unit, .next = slot.task.next + 1};
-      slot.errors.take_tail();
+      slot.last_row = std::move(received->body);
     }
     if (alive) return;
     const std::string end = slot.worker->wait();
-    slot.errors.read_more();
+    slot.errors.read_more(*slot.activity);
     const std::string last_words = slot.errors.take_tail();
     bury(slot, Check::crash,
          text("the worker {} {}{}{}", end, during(slot.activity->phase), last_words.empty() ? "" : "\n",
@@ -171,8 +189,8 @@ class Pool {
     // The worker may have sent its result and begun the next case since the poll.
     pollfd news{.fd = slot.worker->channel().descriptor(), .events = POLLIN};
     if (phase == Phase::idle || seconds <= limit || poll(&news, 1, 0) != 0) return;
-    ++hangs_[units_[slot.task.unit].op];
     if (in_kernel) {
+      ++hangs_[units_[slot.task.unit].op];
       bury(slot, Check::timeout, text("no result after {:g} s (--timeout) {}", limit, during(phase)));
     } else {
       bury(slot, std::nullopt, text("the inputs and the reference took more than {:g} s", limit));
@@ -184,12 +202,26 @@ class Pool {
     if (slot.activity->phase >= Phase::inputs) {
       slot.task.died_of = check;
       slot.task.death = std::move(death);
+    } else if (!slot.last_row.empty()) {
+      blame_earlier_cases(slot, death);
     } else if (++retries_[slot.task.unit] > 1) {
       // No case was under way, and a fresh worker did no better.
       throw std::runtime_error(
           text("making the samples of {} failed twice: {}", units_[slot.task.unit].op, death));
     }
     replace(slot);
+  }
+
+  /// A death between two cases has a row of its own, since the last case has been reported.
+  void blame_earlier_cases(const Slot& slot, const std::string& death) {
+    const Result last = parse_result(slot.last_row);
+    Result result{.op = last.op,
+                  .backend = last.backend,
+                  .dtype = last.dtype,
+                  .sample = last.sample + "/afterwards",
+                  .unchecked = "it is no case"};
+    result.findings.fail(Check::crash, death);
+    forward(slot, {.kind = message::result, .body = write_result(result)});
   }
 
   void replace(Slot& slot) {

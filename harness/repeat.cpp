@@ -9,7 +9,7 @@
 namespace crossref {
 namespace {
 
-at::Tensor worst_block(const at::Tensor& output, int64_t times, Findings& findings) {
+at::Tensor pick_block(const at::Tensor& output, int64_t times, Block which, Findings& findings) {
   if (output.dim() == 0 || output.size(0) % times != 0) {
     findings.fail(Check::shape,
                   text("an output of sizes {} is not {} blocks", bracketed(output.sizes().vec()), times));
@@ -17,6 +17,7 @@ at::Tensor worst_block(const at::Tensor& output, int64_t times, Findings& findin
   }
   const int64_t rows = output.size(0) / times;
   const at::Tensor first = output.narrow(0, 0, rows);
+  if (which == Block::first) return first.clone();
   at::Tensor worst = first;
   double farthest = 0;
   for (int64_t index = 1; index < times && farthest < HUGE_VAL; ++index) {
@@ -34,26 +35,28 @@ at::Tensor worst_block(const at::Tensor& output, int64_t times, Findings& findin
 
 }  // namespace
 
-Program repeated(Program program, const Schema& schema, const Repeat& repeat) {
-  return [program = std::move(program), &schema, repeat](torch::jit::Stack& stack, Findings& findings) {
-    for (const std::string& name : repeat.args) {
-      const Parameter* parameter = schema.find(name);
-      if (parameter == nullptr || parameter->written) throw Declined(text("'{}' cannot be repeated", name));
-      c10::IValue& value = stack[parameter - schema.parameters.data()];
-      std::vector<int64_t> times(value.toTensor().dim(), 1);
-      times[0] = repeat.times;
-      try {
-        value = value.toTensor().repeat(times);
-      } catch (const c10::Error&) {
-        throw Declined("there is too little memory for the repeated input");
-      }
-    }
-    program(stack, findings);
-    for (c10::IValue& output : stack) {
-      if (output.isTensor() && output.toTensor().defined())
-        output = worst_block(output.toTensor(), repeat.times, findings);
-    }
-  };
+Program repeated(Program program, const Schema& schema, const Repeat& repeat, Block which) {
+  return
+      [program = std::move(program), &schema, repeat, which](torch::jit::Stack& stack, Findings& findings) {
+        for (const std::string& name : repeat.args) {
+          const Parameter* parameter = schema.find(name);
+          if (parameter == nullptr || parameter->written)
+            throw Declined(text("'{}' cannot be repeated", name));
+          c10::IValue& value = stack[parameter - schema.parameters.data()];
+          std::vector<int64_t> times(value.toTensor().dim(), 1);
+          times[0] = repeat.times;
+          try {
+            value = value.toTensor().repeat(times);
+          } catch (const c10::Error&) {
+            throw Declined("there is too little memory for the repeated input");
+          }
+        }
+        program(stack, findings);
+        for (c10::IValue& output : stack) {
+          if (output.isTensor() && output.toTensor().defined())
+            output = pick_block(output.toTensor(), repeat.times, which, findings);
+        }
+      };
 }
 
 }  // namespace crossref

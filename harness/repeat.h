@@ -7,8 +7,11 @@
 
 namespace crossref {
 
+/// If the first block is right, and so is the one that differs most from it, all are.
+enum class Block : uint8_t { first, farthest };
+
 /// A program that stacks copies of the repeated arguments, runs `program`, and gives back one block of each
-/// output: the one that differs most from the first, or the first if none does.
-Program repeated(Program program, const Schema& schema, const Repeat& repeat);
+/// output.
+Program repeated(Program program, const Schema& schema, const Repeat& repeat, Block which);
 
 }  // namespace crossref

@@ -21,14 +21,21 @@ struct Verdict {
   [[nodiscard]] bool passed() const { return findings.failures.empty(); }
 };
 
-/// The arguments with each floating scalar rounded to `dtype`, or nothing if that changes none.
+/// The arguments with each floating scalar, or tensor without dimensions, rounded to `dtype`. Nothing if that
+/// changes none.
 std::optional<Args> with_rounded_scalars(const Args& args, DType dtype) {
   std::optional<Args> rounded;
   for (const auto& [name, value] : args.items) {
-    const auto* number = value.as<double>();
+    const auto* tensor = value.as<Array>();
+    const bool is_scalar_tensor = tensor != nullptr && tensor->rank() == 0 && is_floating(tensor->dtype);
+    const double* number = is_scalar_tensor ? tensor->real.data() : value.as<double>();
     if (number == nullptr || std::isnan(*number) || round_to(dtype, *number) == *number) continue;
     if (!rounded) rounded = args;
-    rounded->set(name, round_to(dtype, *number));
+    if (is_scalar_tensor) {
+      rounded->tensor(name).real[0] = round_to(dtype, *number);
+    } else {
+      rounded->set(name, round_to(dtype, *number));
+    }
   }
   return rounded;
 }
@@ -53,8 +60,9 @@ class ValueCheck {
         args_(trial.inputs.values),
         got_(pair_outputs(trial.first, *trial.want)),
         is_fallback_(trial.subject.reference == ReferenceKind::aten_float64) {
-    const auto returns = std::ranges::count(*trial.want, "", &Output::writes);
-    if (returns != std::ssize(trial.first.outputs)) {
+    const std::size_t extra = trial.subject.likeness ? trial.subject.likeness->extra_results() : 0;
+    const std::size_t returns = std::ranges::count(*trial.want, "", &Output::writes) + extra;
+    if (returns != trial.first.outputs.size()) {
       findings.fail(Check::shape, text("got {} outputs, want {}", trial.first.outputs.size(), returns));
     }
     for (std::size_t i = 0; i < got_.size(); ++i) {
@@ -249,9 +257,7 @@ void check_other_modes(const Trial& trial, const std::vector<std::pair<std::stri
       findings.fail(Check::gpu, text("{}, it raises: {}", way, execution.raised->message));
     } else {
       Result result{.findings = execution.findings};
-      check_values({trial.subject, trial.inputs, trial.settings, trial.dtype, trial.device, execution,
-                    execution, trial.want},
-                   result);
+      check_values(trial.of(execution), result);
       for (const Failure& failure : result.findings.failures) {
         findings.fail(Check::gpu, text("{}, it fails {}: {}", way, name(failure.check), failure.message));
       }

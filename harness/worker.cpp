@@ -73,6 +73,7 @@ void work(const Assignment& assignment, Channel& channel, Activity& activity) {
   const auto enter = [&](Phase phase) {
     activity.since = std::chrono::steady_clock::now();
     activity.phase = phase;
+    if (phase == Phase::inputs) ++activity.cases;
   };
   CaseRunner runner(assignment.backend, assignment.backend_name, assignment.job.refuses, enter);
   while (const std::optional<Channel::Message> request = channel.receive()) {
@@ -80,7 +81,7 @@ void work(const Assignment& assignment, Channel& channel, Activity& activity) {
     const Unit& unit = assignment.plan.units[task.unit];
     enter(Phase::samples);
     int64_t dropped = 0;
-    const std::vector<Case> cases = unit_cases(assignment.job, unit, dropped);
+    const std::vector<Case> cases = unit_cases(assignment.job, unit, runner.device(), dropped);
     if (unit.dtype.empty() && unit.cases.empty())
       channel.send(message::result, write_result(no_samples(assignment, unit.op)));
     for (std::size_t index = task.next; index < cases.size(); ++index) {

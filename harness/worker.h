@@ -28,6 +28,7 @@ inline constexpr char finished = 'F';
 struct Activity {
   std::atomic<Phase> phase = Phase::idle;
   std::atomic<std::chrono::steady_clock::time_point> since;
+  std::atomic<uint64_t> cases = 0;  ///< How many have been begun.
 };
 
 struct Task {

@@ -19,7 +19,7 @@ void for_each_sample(const OpInfo& op, const Sampler& form, FormSamples which, U
     int64_t largest = 0;
     sample.args.for_each_tensor(
         [&](const std::string&, const TensorSpec& t) { largest = std::max(largest, numel(t.sizes)); });
-    if ((which == FormSamples::small && largest > largest_small_input) || sample.repeat) continue;
+    if (which == FormSamples::small && (largest > largest_small_input || sample.repeat)) continue;
     const std::vector<TensorSpec> results = form.request().predict(op.name, sample.args, form.request().seed);
     if (!results.empty()) use(sample, results);
   }
@@ -39,7 +39,7 @@ void write_into(const Array& target, const std::string& name, Output& output) {
   } else if (facts(target.dtype).precision < facts(computed).precision) {
     output.value.dtype = target.dtype;
   } else {
-    throw Uncovered(text("{} is more precise than the result, which ops may or may not round first", name));
+    throw Undefined(text("{} is more precise than the result, which ops may or may not round first", name));
   }
 }
 
@@ -163,7 +163,7 @@ OpInfo out_form(const OpInfo& op, FormSamples which) {
       const Array& out = args.tensor(names[i]);
       // Ops differ in whether they cast to the dtype of `out`, compute in it, or refuse it.
       if (out.dtype != results[i].value.dtype)
-        throw Uncovered(text("{} has another dtype than the result", names[i]));
+        throw Undefined(text("{} has another dtype than the result", names[i]));
       write_into(out, names[i], results[i]);
     }
     return results;

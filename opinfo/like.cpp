@@ -104,12 +104,24 @@ Value from_back(const Value& dim, const Arguments& args) {
 
 /// The parameters in which the op takes a place for its results.
 std::vector<std::string> output_parameters(const Schema& op, const Schema& model) {
-  auto spare =
-      std::ranges::count_if(op.parameters, is_tensor) - std::ranges::count_if(model.parameters, is_tensor);
+  const auto is_required = [](const Parameter& theirs) { return is_tensor(theirs) && !theirs.optional; };
+  const auto may_be_required = [&](const Parameter& parameter) {
+    return is_required(parameter) && std::ranges::none_of(model.parameters, [&](const Parameter& theirs) {
+             return is_tensor(theirs) && theirs.optional && share_a_word(parameter.name, theirs.name);
+           });
+  };
+  // An op that takes none of the model's optional tensors has as many to spare as it has beyond the others.
+  auto spare = std::max(
+      std::ranges::count_if(op.parameters, is_tensor) - std::ranges::count_if(model.parameters, is_tensor),
+      std::ranges::count_if(op.parameters, may_be_required) -
+          std::ranges::count_if(model.parameters, is_required));
+  constexpr std::array<std::string_view, 5> input_names = {"x", "self", "input", "inp", "hidden_states"};
   std::vector<std::string> names;
   if (std::ranges::any_of(model.parameters, &Parameter::is_out)) return names;
   for (const Parameter& parameter : op.parameters) {
-    if (!parameter.written || parameter.list || model.find(parameter.name) != nullptr) continue;
+    if (!parameter.written || parameter.list || model.find(parameter.name) != nullptr ||
+        std::ranges::count(input_names, parameter.name) > 0)
+      continue;
     if (parameter.is_out || parameter.name.starts_with("out") || parameter.name == "result" || spare > 0) {
       names.push_back(parameter.name);
       --spare;
@@ -311,6 +323,12 @@ Likeness::Likeness(const Schema& op, const OpInfo& model, const Schema& model_sc
                                              .model_schema = model_schema,
                                              .model = model,
                                              .targets = output_parameters(op, model_schema)});
+  if (match->targets.size() > model_schema.returns.size()) {
+    throw InputError(
+        text("--like {}: {} writes into {}, but its model has only {} result{} to compare them with",
+             model.name, op.name, join(match->targets, " and "), model_schema.returns.size(),
+             model_schema.returns.size() == 1 ? "" : "s"));
+  }
   for (const std::string& target : match->targets) match->model_schema.parameters.push_back(*op.find(target));
   match->pair_parameters();
   match->model.samples = without_background(model, match->lacking_tensors());
@@ -377,14 +395,34 @@ Likeness::Likeness(const Schema& op, const OpInfo& model, const Schema& model_sc
   }
 }
 
+std::size_t Likeness::extra_results() const {
+  const std::size_t theirs = match_->model_schema.returns.size();
+  return std::max(match_->op.returns.size(), theirs) - theirs;
+}
+
+std::string Likeness::describe() const {
+  std::vector<std::string> notes;
+  for (const Parameter& theirs : match_->model_schema.parameters) {
+    const auto pair = match_->mine.find(theirs.name);
+    if (pair != match_->mine.end() && pair->second != theirs.name)
+      notes.push_back(text("{} as {}", pair->second, theirs.name));
+  }
+  if (extra_results() > 0)
+    notes.push_back(text("results past the first {} unchecked", match_->model_schema.returns.size()));
+  return join(notes, ", ");
+}
+
 std::vector<Case> Likeness::cases(const SampleRequest& request, int64_t& dropped) const {
   std::vector<Case> cases;
   for (Case& call : make_cases(match_->model, request)) {
     // ATen's `out=` forms promise these. An op that merely takes a buffer does not.
     const bool needs_out_form = call.sample.ends_with(":resized") || call.sample.ends_with(":is_self") ||
                                 call.sample.ends_with("_shares_memory");
+    // Only tensors that are read can be repeated.
+    const bool is_repeated = call.sample.starts_with("past_2_31/");
     try {
-      if (needs_out_form && !match_->targets.empty()) throw InputError("the op is no ATen form");
+      if ((needs_out_form || is_repeated) && !match_->targets.empty())
+        throw InputError("the op is no ATen form");
       call.args = match_->to_mine(call.args);
     } catch (const InputError&) {
       ++dropped;

@@ -26,6 +26,12 @@ class Likeness {
   /// The model's cases as calls of the op. Those that it cannot express are counted in `dropped`.
   [[nodiscard]] std::vector<Case> cases(const SampleRequest& request, int64_t& dropped) const;
 
+  /// How many results the op gives beyond the model's. Nothing checks their values.
+  [[nodiscard]] std::size_t extra_results() const;
+
+  /// What a user could not tell from the names: "x as self, axis as dim".
+  [[nodiscard]] std::string describe() const;
+
  private:
   struct Match;
   std::shared_ptr<const Match> match_;

@@ -38,6 +38,7 @@ struct SampleRequest {
   int sample_set = latest_sample_set;
   bool large = false;  ///< Also the samples of more than 2^31 elements.
   Predict predict;
+  std::string device = "cpu";  ///< Or "cuda": a few of ATen's backward ops take other dtypes there.
 };
 
 struct Sample {

@@ -74,7 +74,7 @@ std::string save_failures(Report& report, const fs::path& folder, const ReplayCo
   std::set<std::string_view> saved;
   std::set<std::string> backends;
   for (Result& result : report.results) {
-    if (result.status != Status::fail) continue;
+    if (result.status != Status::fail || result.case_json.empty()) continue;
     result.replay = replay(save(folder, result.op, ".json", result.case_json + "\n"), {result.backend});
     if (saved.insert(result.case_json).second) all += result.case_json + "\n";
     backends.insert(result.backend);

@@ -28,6 +28,7 @@ Json op_json(const OpSummary& summary) {
                {"reference", summary.reference()}};
   if (!run.like.empty()) {
     json["like"] = run.like;
+    json["pairing"] = run.pairing;
     json["dropped"] = run.dropped;
   }
   json["all_samples"] = run.all_samples;

@@ -10,6 +10,10 @@ namespace crossref {
 /// `*` is any run of characters and `?` any one. Brackets are plain, since sample names hold them.
 bool glob_matches(std::string_view glob, std::string_view word);
 
+inline bool is_glob(std::string_view pattern) {
+  return pattern.find_first_of("*?") != std::string_view::npos;
+}
+
 /// Whether a value meets a condition: a glob in any letter case, or bounds such as ">=2.10,<2.15".
 /// Throws InputError, which names `place`, for bounds that are no versions.
 bool meets(std::string_view condition, std::string_view value, const std::string& place);

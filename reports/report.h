@@ -45,6 +45,7 @@ struct OpRun {
   std::string op;
   std::string backend;
   std::string like;
+  std::string pairing;       ///< The arguments that stand for others of `like`.
   bool all_samples = false;  ///< In the dtypes that ran.
   std::vector<std::string> dtypes_left_out;
   int64_t dropped = 0;  ///< Samples of `like` that the op cannot express.

@@ -74,6 +74,21 @@ void set_status(Result& result) {
   }
 }
 
+/// A kernel that refuses all valid input raises on invalid input too, which then shows nothing.
+void discount_bare_errors(const std::vector<Result*>& results) {
+  const auto gave_values = [](const Result* result) {
+    return result->status > Status::pass ||
+           (result->status == Status::pass && result->findings.passed(Check::shape));
+  };
+  const auto was_refused = [](const Result* result) { return result->unchecked.starts_with("refused: "); };
+  if (std::ranges::any_of(results, gave_values) || std::ranges::none_of(results, was_refused)) return;
+  for (Result* result : results) {
+    if (result->status != Status::pass) continue;
+    result->status = Status::skip;
+    result->note = "the op raises, as it does on every valid input";
+  }
+}
+
 }  // namespace
 
 bool Entry::applies(const Env& fields) const {
@@ -109,6 +124,7 @@ void apply_tables(const std::vector<Entry>& entries, Report& report) {
     }
   }
   for (Result& result : report.results) set_status(result);
+  for (const auto& [op, results] : by_op) discount_bare_errors(results);
 }
 
 }  // namespace crossref

@@ -99,6 +99,7 @@ class Terminal {
       const Counts& counts = summary.counts;
       std::string reference = summary.reference();
       if (!run.like.empty()) reference += text(", like {}", run.like);
+      if (!run.pairing.empty()) reference += text(" with {}", run.pairing);
       if (run.dropped > 0)
         reference += text(" ({} samples dropped: they need an argument that the op lacks)", run.dropped);
       row(run.op, run.backend, painted(counts.worst(), 6), counts[Status::pass], counts[Status::fail],

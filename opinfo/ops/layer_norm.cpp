@@ -95,17 +95,20 @@ void backward_samples(Sampler& s) {
            {positive, small, wide, zeros, constant, large_tail, nan_body, nan_tail, inf_body});
   // The parameters' gradients are sums over the rows.
   s.values("3000x8/grad_out", backward_call(s.tensor({3000, 8}), {8}), {"grad_out"}, {positive, large_tail});
-  for (Sample& sample : s.samples()) {
-    // Sound kernels form the cube of rstd, which must stay within float32.
-    if (sample.name.starts_with("huge/") && s.dtype() != DType::float16)
-      sample.args.tensor("input").fill = fill::normal(0, 1e9);
-    save_statistics(sample.args);
-    sample.args.set("output_mask", every_gradient(sample.args));
-  }
   for (int bits = 1; bits < 7; ++bits) {
     s.add(text("output_mask/{:03b}", bits),
           backward_call(s.tensor({5, 40}), {40})
               .with({{"output_mask", mask((bits & 4) != 0, (bits & 2) != 0, (bits & 1) != 0)}}));
+  }
+  for (Sample& sample : s.samples()) {
+    // Sound kernels form the cube of rstd, which must stay within float32.
+    if (sample.name.starts_with("huge/") && s.dtype() != DType::float16)
+      sample.args.tensor("input").fill = fill::normal(0, 1e9);
+    // A GPU's forward op saves its statistics in the accumulator's type.
+    if (is_half(s.dtype()) && s.request().device != "cpu")
+      sample.args.tensor("mean").dtype = sample.args.tensor("rstd").dtype = DType::float32;
+    save_statistics(sample.args);
+    if (!sample.name.starts_with("output_mask/")) sample.args.set("output_mask", every_gradient(sample.args));
   }
 }
 

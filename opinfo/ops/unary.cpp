@@ -87,6 +87,7 @@ const bool registered = register_ops({
         .reference = reference::sigmoid,
         .layout = like_self,
         .accuracy = {.choice = vanishing_sigmoid()},
+        .in_place = "aten::sigmoid_",
     },
     {
         .name = "aten::tanh",
@@ -94,6 +95,7 @@ const bool registered = register_ops({
         .samples = unary({.converts_integers = true}),
         .reference = reference::tanh,
         .layout = like_self,
+        .in_place = "aten::tanh_",
     },
     {
         .name = "aten::exp",
@@ -101,6 +103,7 @@ const bool registered = register_ops({
         .samples = unary({.converts_integers = true}),
         .reference = reference::exp,
         .layout = like_self,
+        .in_place = "aten::exp_",
     },
     {
         .name = "aten::log1p",
@@ -108,6 +111,7 @@ const bool registered = register_ops({
         .samples = unary({.own = near_minus_one, .converts_integers = true}),
         .reference = reference::log1p,
         .layout = like_self,
+        .in_place = "aten::log1p_",
     },
     {
         .name = "aten::round",

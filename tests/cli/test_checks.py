@@ -75,8 +75,20 @@ class Checks(ProgramTest):
         args = {"x": tensor([2, 4], fill=POSITIVE), "fault": "none"}
         repeated = case("planted::relu_that", args, like="relu", repeat={"args": ["x"], "times": 5})
         faulty = {**repeated, "args": {**args, "fault": "skips_last"}}
-        results = self.replay(1, [repeated, faulty], "--load", plugin("planted"))
-        self.assertEqual([result["status"] for result in results], ["pass", "fail"])
+        first_block = {**repeated, "args": {**args, "fault": "spoils_one"}}
+        results = self.replay(1, [repeated, faulty, first_block], "--load", plugin("planted"))
+        self.assertEqual([result["status"] for result in results], ["pass", "fail", "fail"])
+
+    def test_a_kernel_cannot_change_how_later_cases_round(self):
+        sums = case("add.Tensor", {"self": tensor([99]), "other": tensor([99])})
+        name = self.write("cases.json", [relu_that("rounds_up"), {**relu_that("none"), "like": "relu"}, sums])
+        self.call(0, "replay", name, "--load", plugin("planted"), "--backend", "cpu", "-j", "1")
+
+    def test_a_broken_device_is_a_crash_even_on_invalid_input(self):
+        name = self.write("case.json", case("relu", {"self": tensor([9], "bool")}))
+        words = ("--load", plugin("stand_ins"), "--backend", "breaks", "--refuses", ".*")
+        (result,) = self.report(1, "replay", name, *words)["results"]
+        self.assertEqual(checks(result), {"crash"})
 
     def test_a_kernel_that_escapes_graph_capture_trips_gpu(self):
         cases = [case("relu", {"self": tensor([9])}), case("relu_", {"self": tensor([9], values=[-1])})]

@@ -47,7 +47,7 @@ class Unchecked(ProgramTest):
             case("aten::sinh", {"self": tensor([40], "bfloat16")}),
             case("aten::cumprod", {"self": tensor([4, 9], strides=[1, 4]), "dim": 1}),
             case("aten::sinh", {"self": tensor([40], "int32")}),
-            case("aten::sinc", {"self": tensor([3], "int32", values=[1, 2, 7])}),
+            case("aten::sinc", {"self": tensor([4], "int32", values=[0, 1, 2, 7])}),
             case("aten::_unsafe_view", {"self": tensor([2, 3]), "size": [6]}),
             case("aten::sinh_", {"self": tensor([40], "complex64")}),
             case("aten::split.Tensor", {"self": tensor([5, 2]), "split_size": 2}),
@@ -77,3 +77,29 @@ class Unchecked(ProgramTest):
         self.call(2, "run", "--backend", absent)
         self.assertIn("absent", self.err)
         self.call(77, "run", "--backend", absent, "--skip-absent")
+
+    def test_an_op_that_refuses_all_valid_input_does_not_pass_on_the_invalid(self):
+        report = self.run_planted(2, "refuses_all", "aten::_softmax", "--refuses", "not today|no dimensions")
+        self.assertEqual(report["ops"][0]["status"], "skip")
+
+    def test_an_op_that_is_named_must_be_checked(self):
+        for op in ("planted::gpu_only", "aten::cos"):
+            self.call(2, "run", "--load", plugin("planted"), "--op", "round", "--op", op, "--backend", "cpu")
+            self.assertIn(f"nothing was checked of {op}", self.err)
+        self.call(0, "run", "--op", "round", "--op", "gelu", "--dtype", "int8")
+
+    def test_source_that_no_backend_builds_is_bad_usage(self):
+        self.call(2, "run", "--load", self.write("kernel.cu", ""), "--backend", "cpu")
+        self.assertIn("kernel.cu: the backend cpu builds no source", self.err)
+
+    def test_calls_that_aten_leaves_open_accuse_no_one(self):
+        shifted = tensor([8], view_of="self", offset=1)
+        cases = [
+            case("add_.Tensor", {"self": tensor([9]), "other": {**shifted, "sizes": [1]}}),
+            case("add.out", {"self": tensor([40]), "other": tensor([40]), "out": tensor([40], "float64")}),
+            case("add.Tensor", {"self": tensor([4], "uint16"), "other": tensor([4], "int32")}),
+            case("add.Tensor", {"self": tensor([99], "bfloat16"), "other": tensor([], "float64")}),
+            case("dropout", {"input": tensor([4]), "p": 0.5, "train": False}),
+            case("atleast_1d", {"self": tensor([4], "float16")}),
+        ]
+        self.assertEqual([result["failures"] for result in self.replay(0, cases)], [[]] * len(cases))

@@ -103,6 +103,10 @@ TEST_P(GenericDamage, IsCaughtInEveryDtype) {
   const OpInfo& op = *find_op(GetParam());
   for (const DType dtype : op.dtypes) {
     SCOPED_TRACE(name(dtype));
+    // An in-place form of an op that makes floating results has only invalid calls in the other dtypes.
+    const std::vector<Case> all = make_cases(op, {.dtype = dtype, .predict = predict});
+    if (is_whole(dtype) && std::ranges::count(all, Outcome::error, &Case::outcome) == std::ssize(all))
+      continue;
     const std::vector<Case> cases = sound_cases(dtype);
     const auto always_caught = [&](const char* kind, const Damage& damage, bool must_apply) {
       const auto [changed, caught] = count(cases, damage);

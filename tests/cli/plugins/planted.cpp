@@ -5,8 +5,11 @@
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/max_pool2d_with_indices.h>
 #include <ATen/ops/mm.h>
+#include <ATen/ops/rms_norm.h>
 #include <torch/library.h>
 #include <unistd.h>
+
+#include <cfenv>
 
 #include <csignal>
 #include <cstdio>
@@ -64,6 +67,7 @@ Tensor relu_that(const Tensor& x, std::string_view fault) {
   if (fault == "scales") return y.mul(1 + 2e-6);
   if (fault == "returns_input") return x;
   if (fault == "spoils_one") first[3] += 1;
+  if (fault == "rounds_up") std::fesetround(FE_UPWARD);
   if (fault == "makes_nan") first[3] = NAN;
   if (fault == "writes_input") x.data_ptr<float>()[1] += 1;
   if (fault == "writes_past_output") first[y.numel()] = 0;
@@ -88,6 +92,19 @@ Tensor relu_that(const Tensor& x, std::string_view fault) {
   return y;
 }
 
+Tensor refuses_all(const Tensor& x, int64_t dim) {
+  x.size(dim);
+  TORCH_CHECK(false, "not today");
+}
+
+std::tuple<Tensor, Tensor> softmax_and_more(const Tensor& x) {
+  return {at::_softmax(x, -1, false), x.clone()};
+}
+
+void norm_into(const Tensor& y, const Tensor& x, double eps) {
+  y.copy_(at::rms_norm(x.to(at::kDouble), x.size(-1), {}, eps));
+}
+
 Tensor hang(const Tensor& x) { return relu_that(x.new_ones({1}, at::kFloat), "hangs"); }
 
 }  // namespace
@@ -106,6 +123,11 @@ TORCH_LIBRARY(planted, m) {
   m.def("relu_that(Tensor x, str fault=\"none\") -> Tensor");
   m.def("hang(Tensor x) -> Tensor");
   m.def("gpu_only(Tensor x) -> Tensor");
+  m.def("refuses_all(Tensor x, int dim) -> Tensor", &refuses_all);
+  m.def("softmax_and_more(Tensor x) -> (Tensor, Tensor)", &softmax_and_more);
+  m.def("norm_into(Tensor(a!) y, Tensor x, float eps) -> ()", &norm_into);
+  m.def("two_buffers(Tensor(a!) out, Tensor(b!) out2, Tensor x) -> ()",
+        [](const Tensor&, const Tensor&, const Tensor&) {});
 }
 
 TORCH_LIBRARY_IMPL(planted, CPU, m) {

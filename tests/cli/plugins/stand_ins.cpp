@@ -50,7 +50,19 @@ class EscapesCapture : public crossref::Backend {
   }
 };
 
+/// As a device on which each kernel makes an illegal access.
+class BreaksContext : public crossref::Backend {
+ public:
+  [[nodiscard]] bool has_kernel(const c10::OperatorHandle& /*op*/) const override { return true; }
+  [[nodiscard]] bool healthy() override { return false; }
+
+  [[nodiscard]] crossref::Program prepare(const crossref::Graph& /*graph*/) override {
+    return [](torch::jit::Stack&, crossref::Findings&) { TORCH_CHECK(false, "an illegal memory access"); };
+  }
+};
+
 const bool registered =
+    crossref::register_backend("breaks", [] { return std::make_unique<BreaksContext>(); }) &&
     crossref::register_backend("escapes", [] { return std::make_unique<EscapesCapture>(); }) &&
     crossref::register_backend("cuda", [] { return std::make_unique<StandIn>(true); }) &&
     crossref::register_backend("rocm", [] { return std::make_unique<StandIn>(false); });

@@ -27,8 +27,9 @@ struct arg {
   }
 };
 
-template <class...>
-struct class_ {
+template <class, class...>
+class class_ {
+ public:
   class_(auto&&...) {}
   class_& def(auto&&...) { return *this; }
 };
