@@ -18,6 +18,7 @@ std::string describe(const Shape& sizes, const Shape& strides) {
 
 std::string describe(const Shape& sizes, const Layout& layout) {
   std::vector<std::string> each;
+  each.reserve(layout.strides.size());
   for (const Shape& strides : layout.strides) each.push_back(describe(sizes, strides));
   return each.empty() ? "open" : join(each, " or ");
 }

@@ -45,7 +45,7 @@ std::string unknown_name(std::string_view kind, std::string_view name,
       nearest = &candidate;
     }
   }
-  const std::string unknown = text("unknown {} '{}'", kind, shown);
+  std::string unknown = text("unknown {} '{}'", kind, shown);
   if (nearest != nullptr) return text("{}; did you mean '{}'?", unknown, *nearest);
   if (known.empty() || known.size() > most_listed) return unknown;
   return text("{}; expected one of: {}", unknown, join(known, ", "));

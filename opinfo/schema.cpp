@@ -146,6 +146,7 @@ Arguments bind_arguments(const Schema& schema, const Arguments& given, const std
     const Parameter* parameter = find_loosely(schema, name);
     if (parameter == nullptr) {
       std::vector<std::string> names;
+      names.reserve(schema.parameters.size());
       for (const Parameter& known : schema.parameters) names.push_back(known.name);
       throw InputError(
           text("{}: args: for {}, {}", origin, schema.name, unknown_name("argument", name, names)));

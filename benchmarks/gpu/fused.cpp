@@ -58,7 +58,7 @@ int64_t bytes_of(const T& value) {
 
 /// The op of this name and its twin, on the same arguments.
 template <class Signature, class... Arguments>
-Calls calls(const std::string& name, Signature* twin, Arguments... arguments) {
+Calls calls(const std::string& name, Signature* twin, const Arguments&... arguments) {
   const auto op =
       c10::Dispatcher::singleton().findSchemaOrThrow(("fused::" + name).c_str(), "").typed<Signature>();
   return {.fused = [=] { op.call(arguments...); },

@@ -9,12 +9,12 @@
 namespace crossref::test {
 
 /// A contiguous array of a floating dtype.
-inline Array reals(Shape sizes, std::vector<double> values, DType dtype = DType::float32) {
+inline Array reals(const Shape& sizes, std::vector<double> values, DType dtype = DType::float32) {
   return {.dtype = dtype, .sizes = sizes, .strides = contiguous_strides(sizes), .real = std::move(values)};
 }
 
 /// A contiguous array of bool or an integer dtype.
-inline Array wholes(Shape sizes, std::vector<int64_t> values, DType dtype = DType::int64) {
+inline Array wholes(const Shape& sizes, std::vector<int64_t> values, DType dtype = DType::int64) {
   return {.dtype = dtype, .sizes = sizes, .strides = contiguous_strides(sizes), .whole = std::move(values)};
 }
 
