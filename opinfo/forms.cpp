@@ -10,16 +10,20 @@ using reference::require;
 
 constexpr int64_t largest_small_input = 1 << 15;
 
+bool is_small(const Sample& sample) {
+  int64_t largest = 0;
+  sample.args.for_each_tensor(
+      [&](const std::string&, const TensorSpec& t) { largest = std::max(largest, numel(t.sizes)); });
+  return largest <= largest_small_input && !sample.repeat;
+}
+
 /// Calls `use(sample, results)` for each of the op's valid samples that the form takes.
 template <class Use>
 void for_each_sample(const OpInfo& op, const Sampler& form, FormSamples which, Use use) {
   Sampler base(form.request(), op.name, op.writes);
   op.samples(base);
   for (Sample& sample : base.samples()) {
-    int64_t largest = 0;
-    sample.args.for_each_tensor(
-        [&](const std::string&, const TensorSpec& t) { largest = std::max(largest, numel(t.sizes)); });
-    if (which == FormSamples::small && (largest > largest_small_input || sample.repeat)) continue;
+    if (which == FormSamples::small && !is_small(sample)) continue;
     const std::vector<TensorSpec> results = form.request().predict(op.name, sample.args, form.request().seed);
     if (!results.empty()) use(sample, results);
   }
@@ -175,6 +179,23 @@ OpInfo out_form(const OpInfo& op, FormSamples which) {
     return Layout{{out.strides}};
   };
   return form;
+}
+
+Generator small_samples(Generator base, std::function<bool(Sample&)> adapt) {
+  return [base = std::move(base), adapt = std::move(adapt)](Sampler& s) {
+    std::vector<Sample> kept = std::exchange(s.samples(), {});
+    base(s);
+    for (Sample& sample : s.samples()) {
+      if (is_small(sample) && (!adapt || adapt(sample))) kept.push_back(std::move(sample));
+    }
+    s.samples() = std::move(kept);
+  };
+}
+
+Arguments omitting(Arguments args, const std::vector<std::string>& names) {
+  std::erase_if(args.items,
+                [&](const Arguments::Item& item) { return std::ranges::count(names, item.name) > 0; });
+  return args;
 }
 
 }  // namespace crossref

@@ -1,4 +1,5 @@
-// The records of an op's in-place and `out=` forms, derived from its own.
+// The records of an op's in-place and `out=` forms, derived from its own, and the samples of a composite
+// op, derived from those of the op that it calls.
 #pragma once
 
 #include "opinfo/op_info.h"
@@ -13,5 +14,11 @@ OpInfo in_place_form(const OpInfo& op, const std::string& target = "self",
                      FormSamples which = FormSamples::small);
 
 OpInfo out_form(const OpInfo& op, FormSamples which = FormSamples::small);
+
+/// The small samples of `base`, each as `adapt` changes it. Those for which it returns false are left out.
+Generator small_samples(Generator base, std::function<bool(Sample&)> adapt = {});
+
+/// The call without these arguments.
+Arguments omitting(Arguments args, const std::vector<std::string>& names);
 
 }  // namespace crossref
