@@ -16,4 +16,10 @@ Outputs mm(const Args& args);
 Outputs bmm(const Args& args);
 Outputs addmm(const Args& args);
 
+/// A vector is a row on the left and a column on the right. The dimensions before a matrix broadcast.
+Outputs matmul(const Args& args);
+
+/// `input` times the transpose of `weight`, plus `bias` if there is one.
+Outputs linear(const Args& args);
+
 }  // namespace crossref::reference

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "opinfo/forms.h"
 #include "opinfo/op_info.h"
 #include "opinfo/products.h"
 #include "opinfo/rowwise.h"
@@ -14,11 +15,13 @@ namespace {
 struct Form {
   Factors factors;
   bool batched = false;
+  bool right_by_rows = false;  ///< The right factor is given as [N, K].
 
   [[nodiscard]] Arguments call(const Sampler& s, const Shape& sizes) const {
     Shape left(sizes.begin(), sizes.end() - 1);
     Shape right = sizes;
     right.erase(right.end() - 3);
+    if (right_by_rows) std::swap(right[0], right[1]);
     Arguments args;
     if (!factors.added.empty()) args.set(factors.added, s.tensor({sizes.back()}));
     args.set(factors.left, s.tensor(left));
@@ -35,6 +38,8 @@ struct Form {
 const Form mm = {.factors = {"self", "mat2"}};
 const Form addmm = {.factors = {"mat1", "mat2", "self"}};
 const Form bmm = {.factors = {"self", "mat2"}, .batched = true};
+const Form matmul = {.factors = {"self", "other"}, .batched = true};
+const Form linear = {.factors = {"input", "weight", "bias"}, .right_by_rows = true};
 
 Arguments transposing(Arguments args, const std::string& name) {
   args.set(name, arranged(args.tensor(name), Arrangement::transposed).value_or(args.tensor(name)));
@@ -125,7 +130,7 @@ Generator products(const Form& form) {
       return form.call(s, form.in_batch(random.between(1, 4), mkn));
     });
     if (form.batched) {
-      s.past_2_31(form.call(s, {7, 61, 33, 2}), {"self", "mat2"});
+      s.past_2_31(form.call(s, {7, 61, 33, 2}), {form.factors.left, form.factors.right});
     } else {
       s.past_2_31(form.call(s, {61, 1031, 2}), {form.factors.left});
     }
@@ -184,6 +189,69 @@ void added_terms(Sampler& s) {
           empty.with({{"self", s.tensor({7}, fill::constant(double{NAN}))}, {"beta", 0}}));
 }
 
+/// ATen picks dot, mv, mm or bmm by the ranks, and folds a batch into rows where the strides let it.
+void ranks(Sampler& s) {
+  using Pairs = std::vector<std::pair<Shape, Shape>>;
+  const auto call = [&](const Shape& a, const Shape& b) {
+    return Arguments{{"self", s.tensor(a)}, {"other", s.tensor(b)}};
+  };
+  const auto tag = [](const Shape& a, const Shape& b) { return text("{}/by{}", label(a), label(b)); };
+  for (const auto& [a, b] : Pairs{{{37}, {37}},
+                                  {{9}, {9, 17}},
+                                  {{17, 9}, {9}},
+                                  {{5, 9}, {9, 7}},
+                                  {{9}, {3, 9, 7}},
+                                  {{3, 7, 9}, {9}}})
+    s.add("rank/" + tag(a, b), call(a, b));
+  for (const auto& [a, b] : Pairs{{{1, 5, 9}, {3, 9, 7}},
+                                  {{3, 5, 9}, {1, 9, 7}},
+                                  {{2, 1, 5, 9}, {3, 9, 7}},
+                                  {{3, 5, 9}, {2, 1, 1, 9, 7}}})
+    s.add("broadcast/" + tag(a, b), call(a, b));
+  for (const auto& [a, b] :
+       Pairs{{{0}, {0}}, {{0, 5, 9}, {9, 7}}, {{2, 5, 0}, {0, 7}}, {{1, 5, 9}, {0, 9, 7}}})
+    s.add("empty/" + tag(a, b), call(a, b));
+  for (const auto& [a, b] : Pairs{{{3, 5, 18}, {18, 7}}, {{5, 18}, {3, 18, 7}}, {{2, 3, 5, 8}, {2, 3, 8, 6}}})
+    s.layouts(tag(a, b), call(a, b));
+}
+
+/// A layer's input has any rank, and its bias is optional.
+void layers(Sampler& s) {
+  const auto call = [&](const Shape& input) {
+    return linear.call(s, {1, input.back(), 17}).with({{"input", s.tensor(input)}});
+  };
+  for (const Shape& input : {Shape{19}, {5, 19}, {2, 5, 19}, {2, 3, 2, 19}}) {
+    s.add("rank/" + label(input), call(input));
+    s.add("no_bias/" + label(input), omitting(call(input), {"bias"}));
+    s.add("broadcast/" + label(input), call(input).with({{"bias", s.tensor({1})}}));
+  }
+  s.add("empty/tokens/2x0x19", call({2, 0, 19}));
+  s.add("vector_weight/5x19", {{"input", s.tensor({5, 19})}, {"weight", s.tensor({19})}});
+  s.layouts("tokens/2x5x19", call({2, 5, 19}));
+  s.layouts("tokens/2x5x19/no_bias", omitting(call({2, 5, 19}), {"bias"}));
+  if (!s.floating()) return;
+  const Arguments opposed = {{"input", s.tensor({2, 5, 64}, fill::uniform(0.9, 1.1))},
+                             {"weight", s.tensor({17, 64}, fill::uniform(0.9, 1.1))},
+                             {"bias", s.tensor({17}, fill::constant(-62.0))}};
+  s.add("cancelling/bias/2x5x64", opposed);
+  s.add("cancelling/bias/2x5x64/input:transposed", transposing(opposed, "input"));
+}
+
+void invalid_matmul(Sampler& s) {
+  const Arguments args = matmul.call(s, {2, 3, 4, 5});
+  s.add("inner_sizes_differ", args.with({{"other", s.tensor({2, 6, 5})}}));
+  s.add("batches_differ", args.with({{"other", s.tensor({3, 4, 5})}}));
+  s.add("scalar", args.with({{"other", s.tensor({})}}));
+}
+
+void invalid_linear(Sampler& s) {
+  const Arguments args = linear.call(s, {3, 4, 5});
+  s.add("inner_sizes_differ", args.with({{"weight", s.tensor({4, 5})}}));
+  s.add("weight_rank_too_high", args.with({{"weight", s.tensor({2, 5, 4})}}));
+  s.add("bias_too_short", args.with({{"bias", s.tensor({4})}}));
+  s.add("scalar", args.with({{"input", s.tensor({})}}));
+}
+
 Generator mismatched(const Form& form) {
   return [&form](Sampler& s) {
     const auto& [left, right, added] = form.factors;
@@ -204,6 +272,13 @@ Accuracy inner_size_of(const Form& form) {
                 return args.tensor(form.factors.left).sizes.back() + (form.factors.added.empty() ? 0 : 1);
               },
           .matrix_product = true};
+}
+
+Accuracy linear_accuracy() {
+  Accuracy accuracy = inner_size_of(linear);
+  accuracy.rounds_intermediate =
+      "an input whose batch cannot be viewed as rows takes a product and then an addition";
+  return accuracy;
 }
 
 const bool registered = register_ops({
@@ -234,6 +309,24 @@ const bool registered = register_ops({
         .reference = reference::bmm,
         .layout = layout::contiguous,
         .accuracy = inner_size_of(bmm),
+    },
+    {
+        .name = "aten::matmul",
+        .dtypes = numeric_types(),
+        .samples = all_of({small_samples(products(matmul)), ranks}),
+        .invalid = invalid_matmul,
+        .reference = reference::matmul,
+        .layout = layout::contiguous,
+        .accuracy = inner_size_of(matmul),
+    },
+    {
+        .name = "aten::linear",
+        .dtypes = numeric_types(),
+        .samples = all_of({small_samples(products(linear)), layers}),
+        .invalid = invalid_linear,
+        .reference = reference::linear,
+        .layout = layout::contiguous,
+        .accuracy = linear_accuracy(),
     },
 });
 

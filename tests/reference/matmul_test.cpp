@@ -37,6 +37,26 @@ TEST(Matmul, AddmmIgnoresSelfOnlyIfBetaIsZero) {
   EXPECT_THROW(reference::addmm(args.with({{"self", reals({3}, {1, 2, 3})}})), Invalid);
 }
 
+TEST(Matmul, BatchesBroadcastAndVectorsLoseTheirDimension) {
+  const Args args = {{"self", reals({2, 1, 1, 2}, {1, 2, 3, 4})},
+                     {"other", reals({2, 2, 1}, {1, 10, 100, 1000})}};
+  EXPECT_THAT(reference::matmul(args)[0].value.real, ElementsAre(21, 2100, 43, 4300));
+  const Array by_vector = reference::matmul(args.with({{"self", reals({2}, {1, 2})}}))[0].value;
+  EXPECT_THAT(by_vector.sizes, ElementsAre(2, 1));
+  EXPECT_THAT(by_vector.real, ElementsAre(21, 2100));
+}
+
+TEST(Linear, EachRowOfTheWeightMakesOneFeature) {
+  const Args args = {{"input", reals({2, 1, 2}, {1, 2, 3, 4})},
+                     {"weight", reals({2, 2}, {1, 10, 0, -1})},
+                     {"bias", reals({2}, {100, 0})}};
+  EXPECT_THAT(reference::linear(args)[0].value.real, ElementsAre(121, -2, 143, -4));
+  const Args whole = {{"input", wholes({2}, {1, 2}, DType::int8)},
+                      {"weight", wholes({2, 2}, {1, 50, 0, -1}, DType::int8)},
+                      {"bias", wholes({2}, {100, 0}, DType::int8)}};
+  EXPECT_THAT(reference::linear(whole)[0].value.whole, ElementsAre(-55, -2));
+}
+
 TEST(Convolution, StridePaddingAndDilationPickTheirInputs) {
   const Args args = {{"input", reals({1, 1, 5}, {1, 2, 3, 4, 5})},
                      {"weight", reals({1, 1, 2}, {10, 1})},
