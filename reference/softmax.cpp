@@ -29,6 +29,21 @@ Outputs along_lines(const Args& args, Finish finish) {
   return outputs(std::move(y));
 }
 
+Args converted(const Args& args) {
+  Args native = args.with({{"half_to_float", false}});
+  Array& x = native.tensor("self");
+  require_common_dtype(x);
+  const DType dtype = dtype_argument(args, "dtype", x.dtype);
+  // A conversion that loses nothing must not round away the small steps that measure sensitivity.
+  if (is_floating(x.dtype) && is_floating(dtype) &&
+      (dtype == x.dtype || facts(dtype).bytes > facts(x.dtype).bytes)) {
+    x.dtype = dtype;
+  } else {
+    x = cast(x, dtype);
+  }
+  return native;
+}
+
 }  // namespace
 
 Outputs softmax(const Args& args) {
@@ -49,5 +64,9 @@ Outputs log_softmax(const Args& args) {
         lines.of(y.cancels, line).setConstant(1 + std::abs(lines.of(x.real, line).maxCoeff()));
       });
 }
+
+Outputs softmax_in_dtype(const Args& args) { return softmax(converted(args)); }
+
+Outputs log_softmax_in_dtype(const Args& args) { return log_softmax(converted(args)); }
 
 }  // namespace crossref::reference
