@@ -202,6 +202,27 @@ Outputs index(const Args& args) {
   return outputs(std::move(y));
 }
 
+Outputs embedding(const Args& args) {
+  const Array& weight = args.tensor("weight");
+  const Array& indices = args.tensor("indices");
+  require_common_dtype(weight);
+  require(weight.rank() == 2, "weight must have 2 dimensions, got {}", weight.rank());
+  require(indices.dtype == DType::int64 || indices.dtype == DType::int32,
+          "indices must be int64 or int32, got {}", name(indices.dtype));
+  const int64_t width = weight.sizes[1];
+  Shape sizes = indices.sizes;
+  sizes.push_back(width);
+  Array y = Array::zeros(weight.dtype, sizes);
+  for (int64_t i = 0; i < std::ssize(indices.whole); ++i) {
+    const int64_t row = indices.whole[i];
+    const bool exists = row >= 0 && row < weight.sizes[0];
+    if (!exists && width == 0) throw Undefined("the index of an empty row need not be checked");
+    require(exists, "an index must lie in [0, {}), got {}", weight.sizes[0], row);
+    copy_elements(weight, row * width, width, y, i * width);
+  }
+  return outputs(std::move(y));
+}
+
 Outputs nonzero(const Args& args) {
   const Array& x = args.tensor("self");
   const Shape places = nonzero_places(x);

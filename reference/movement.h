@@ -11,6 +11,8 @@ namespace crossref::reference {
 Outputs to_copy(const Args& args);
 Outputs cat(const Args& args);
 Outputs index(const Args& args);
+/// The arguments after `indices` bear only on the gradient.
+Outputs embedding(const Args& args);
 Outputs nonzero(const Args& args);
 Outputs permute(const Args& args);
 Outputs view(const Args& args);

@@ -138,6 +138,49 @@ Layout index_layout(const LayoutQuestion& question) {
   return allowed;
 }
 
+Arguments embedding_call(const Sampler& s, const Shape& table, Shape sizes, DType dtype = DType::int64) {
+  const TensorSpec rows = {
+      .dtype = dtype, .sizes = std::move(sizes), .fill = fill::integers(0, table[0] - 1)};
+  return {{"weight", s.tensor(table)}, {"indices", rows}};
+}
+
+void embedding_samples(Sampler& s) {
+  for (const int64_t size : {1, 3, 8, 17, 32, 65, 256, 1025}) {
+    s.add(text("size/row_of_{}", size), embedding_call(s, {5, size}, {2, 3}));
+    s.add(text("size/{}_indices", size), embedding_call(s, {37, 3}, {size}));
+  }
+  for (const Shape& sizes : {Shape{}, {2, 3, 4}})
+    s.add("rank/" + label(sizes), embedding_call(s, {6, 20}, sizes));
+  if (s.dtype() == DType::float32) {
+    s.add("many_rows/indices", embedding_call(s, {9, 2}, {65537}));
+    s.add("many_rows/weight", embedding_call(s, {70001, 2}, {300}));
+  }
+  s.add("empty/indices", embedding_call(s, {6, 20}, {2, 0}));
+  s.add("empty/rows", embedding_call(s, {6, 0}, {4}));
+  s.add("indices/int32", embedding_call(s, {6, 20}, {3, 4}, DType::int32));
+  s.layouts("6x20", embedding_call(s, {6, 20}, {3, 4}));
+  const Arguments each_row = {{"weight", s.tensor({4, 9})}, {"indices", listed({3.0, 1.0, 0.0, 1.0, 2.0})}};
+  // The padding row is read like any other.
+  s.add("padding_idx/4x9", each_row.with({{"padding_idx", 1}}));
+  s.add("gradient_flags/4x9", each_row.with({{"scale_grad_by_freq", true}, {"sparse", true}}));
+  using enum Values;
+  s.values("4x9", each_row, {"weight"}, {wide, tiny, huge, nan_body, minus_inf, integer_extremes});
+  s.mixes(6, {"weight"}, [&](Random& random) {
+    const Shape table = {random.between(1, 20), random.between(1, 70)};
+    return embedding_call(s, table, {random.between(1, 3), random.between(1, 9)});
+  });
+}
+
+void wrong_rows(Sampler& s) {
+  const Arguments args = embedding_call(s, {4, 5}, {3});
+  s.add("weight_rank_too_high", args.with({{"weight", s.tensor({4, 5, 2})}}));
+  s.add("floating_index", embedding_call(s, {4, 5}, {3}, DType::float32));
+  // On a GPU these are device-side assertions, and each costs a new worker.
+  if (s.dtype() != DType::float32) return;
+  s.add("row_too_high", args.with({{"indices", listed({0.0, 4.0})}}));
+  s.add("negative_row", args.with({{"indices", listed({0.0, -1.0})}}));
+}
+
 void nonzero_samples(Sampler& s) {
   const auto call = [&](const Shape& sizes) {
     return Arguments{{"self", s.tensor(sizes, fill::choice({0.0, 0.0, 1.0, -2.0}))}};
@@ -188,6 +231,15 @@ const bool registered = register_ops({
         .invalid = wrong_indices,
         .reference = reference::index,
         .layout = index_layout,
+        .accuracy = {.exact = always},
+    },
+    {
+        .name = "aten::embedding",
+        .dtypes = real_types(),
+        .samples = embedding_samples,
+        .invalid = wrong_rows,
+        .reference = reference::embedding,
+        .layout = layout::contiguous,
         .accuracy = {.exact = always},
     },
     {

@@ -84,5 +84,11 @@ TEST(ReplicationPad, RepeatsEdgesAndCrops) {
   EXPECT_THAT(y.whole, ElementsAre(1, 2, 2, 1, 2, 2, 4, 5, 5));
 }
 
+TEST(Embedding, CopiesRowsAndTakesNoIndexFromTheEnd) {
+  const Args args = {{"weight", reals({3, 2}, {1, 2, 3, 4, 5, 6})}, {"indices", wholes({2, 1}, {2, 0})}};
+  EXPECT_THAT(reference::embedding(args)[0].value.real, ElementsAre(5, 6, 1, 2));
+  EXPECT_THROW(reference::embedding(args.with({{"indices", wholes({1}, {-1})}})), Invalid);
+}
+
 }  // namespace
 }  // namespace crossref
