@@ -213,6 +213,20 @@ void convolve(const Array& input, const Array& rows, const Geometry& g, Output& 
   }
 }
 
+Outputs convolution_in(int64_t dims, const Args& args) {
+  const int64_t rank = args.tensor("input").rank();
+  require(rank == dims + 1 || rank == dims + 2, "input must have {} or {} dimensions, got {}", dims + 1,
+          dims + 2, rank);
+  if (rank == dims + 2) return convolution(args);
+  Args batched = args;
+  Shape& in = batched.tensor("input").sizes;
+  in.insert(in.begin(), 1);
+  Outputs results = convolution(batched);
+  Shape& out = results[0].value.sizes;
+  out.erase(out.begin());
+  return results;
+}
+
 }  // namespace
 
 Outputs convolution(const Args& args) {
@@ -228,9 +242,16 @@ Outputs convolution(const Args& args) {
   return outputs(std::move(y));
 }
 
+Outputs conv1d(const Args& args) { return convolution_in(1, args); }
+
+Outputs conv2d(const Args& args) { return convolution_in(2, args); }
+
 int64_t convolution_terms(const Args& args) {
-  const Geometry g = geometry(args);
-  return g.in_channels * numel(g.kernel) + (args.has("bias") ? 1 : 0);
+  const Shape& weight = args.tensor("weight").sizes;
+  const bool transposed = args.has("transposed") && args.flag("transposed");
+  const int64_t channels =
+      transposed ? weight[0] / (args.has("groups") ? args.integer("groups") : 1) : weight[1];
+  return channels * numel(Shape(weight.begin() + 2, weight.end())) + (args.has("bias") ? 1 : 0);
 }
 
 }  // namespace crossref::reference

@@ -9,6 +9,10 @@ namespace crossref::reference {
 /// a fused op, and then have their usual values.
 Outputs convolution(const Args& args);
 
+/// These also take an input without a batch dimension.
+Outputs conv1d(const Args& args);
+Outputs conv2d(const Args& args);
+
 /// The most terms in one result of a valid call.
 int64_t convolution_terms(const Args& args);
 
