@@ -294,4 +294,28 @@ Outputs native_batch_norm(const Args& args) {
   return all;
 }
 
+Outputs group_norm(const Args& args) {
+  const Shape& sizes = args.tensor("input").sizes;
+  require(sizes.size() >= 2, "input must have a batch and a channel dimension, got {}", bracketed(sizes));
+  const Args native = {{"N", sizes[0]},
+                       {"C", sizes[1]},
+                       {"HxW", numel(Shape(sizes.begin() + 2, sizes.end()))},
+                       {"group", args.integer("num_groups")}};
+  return outputs(std::move(native_group_norm(args.with(native))[0]));
+}
+
+Outputs batch_norm(const Args& args) {
+  const Array& x = args.tensor("input");
+  if (x.numel() == 0 && !(args.has("running_mean") && args.has("running_var")))
+    throw Undefined("an empty input's statistics need not be checked");
+  for (const char* name : {"weight", "bias", "running_mean", "running_var"}) {
+    if (!args.has(name) || x.rank() < 2 || x.numel() == 0) continue;
+    require(args.tensor(name).numel() == x.sizes[1], "{} must have {} elements, got {}", name, x.sizes[1],
+            args.tensor(name).numel());
+  }
+  Outputs all = native_batch_norm(args);
+  all.erase(all.begin() + 1, all.begin() + 3);
+  return all;
+}
+
 }  // namespace crossref::reference

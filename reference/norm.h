@@ -21,9 +21,13 @@ Outputs native_layer_norm(const Args& args);
 Outputs native_layer_norm_backward(const Args& args);
 
 Outputs native_group_norm(const Args& args);
+Outputs group_norm(const Args& args);
 
 /// After the three returns come the new `running_mean` and `running_var`, if the call has them.
 Outputs native_batch_norm(const Args& args);
+
+/// The same, without the two saved statistics.
+Outputs batch_norm(const Args& args);
 
 /// For Accuracy::reduces: the product of `normalized_shape`.
 int64_t normalized_count(const Args& args);

@@ -1,4 +1,5 @@
 // The normalizations with a weight and a bias for each channel.
+#include "opinfo/forms.h"
 #include "opinfo/normalized.h"
 #include "opinfo/op_info.h"
 #include "opinfo/rowwise.h"
@@ -166,6 +167,30 @@ void invalid_batches(Sampler& s) {
   s.add("eval_without_running", without(valid, {"running_mean", "running_var"}).with({{"training", false}}));
 }
 
+bool as_group_norm(Sample& sample) {
+  const Arguments native = sample.args;
+  sample.args = omitting(native, {"N", "C", "HxW", "group"}).with({{"num_groups", native.integer("group")}});
+  // The composite takes the sizes from its input, so it has no call in which they differ.
+  return native.integer("N") * native.integer("C") * native.integer("HxW") ==
+         numel(native.tensor("input").sizes);
+}
+
+bool as_batch_norm(Sample& sample) {
+  sample.args.set("cudnn_enabled", true);
+  return true;
+}
+
+/// The native op leaves these checks to the composite.
+void short_parameters(Sampler& s) {
+  for (const std::string& name : parameters)
+    s.add(name + "_too_short", batch_call(s.tensor({3, 4}), false).with({{name, s.tensor({3})}}));
+}
+
+int64_t batch_terms(const Args& args) {
+  const Array& input = args.tensor("input");
+  return args.flag("training") ? input.numel() / input.sizes[1] : 1;
+}
+
 /// The result keeps a channels-last format. On a GPU, `gpu_rule` is right too.
 LayoutRule first_in_format(const LayoutRule& gpu_rule) {
   const auto first = [=](const LayoutQuestion& question) {
@@ -186,6 +211,9 @@ Implied implied_size(std::string name, std::size_t first, std::size_t last) {
 }
 
 const Implied usual_eps = {"eps", [](const Arguments&) { return 1e-5; }};
+const Implied usual_momentum = {"momentum", [](const Arguments&) { return 0.1; }};
+const Implied implied_training = {"training",
+                                  [](const Arguments& others) { return !others.has("running_mean"); }};
 
 const bool registered = register_ops({
     {
@@ -209,15 +237,36 @@ const bool registered = register_ops({
         .invalid = invalid_batches,
         .reference = reference::native_batch_norm,
         .layout = first_in_format(layout::preserve("input")),
+        .accuracy = {.reduces = batch_terms},
+        .writes = {"running_mean", "running_var"},
+        .implied = {usual_momentum, usual_eps, implied_training},
+    },
+    {
+        .name = "aten::group_norm",
+        .dtypes = floating_types(),
+        .samples = small_samples(group_samples, as_group_norm),
+        .invalid = small_samples(invalid_groups, as_group_norm),
+        .reference = reference::group_norm,
+        .layout = first_in_format(layout::contiguous),
         .accuracy = {.reduces =
                          [](const Args& args) {
-                           const Array& input = args.tensor("input");
-                           return args.flag("training") ? input.numel() / input.sizes[1] : 1;
+                           const Shape& sizes = args.tensor("input").sizes;
+                           return numel(Shape(sizes.begin() + 1, sizes.end())) / args.integer("num_groups");
                          }},
+    },
+    {
+        .name = "aten::batch_norm",
+        .dtypes = floating_types(),
+        .samples = small_samples(batch_samples, as_batch_norm),
+        .invalid = small_samples(all_of({invalid_batches, short_parameters}), as_batch_norm),
+        .reference = reference::batch_norm,
+        .layout = first_in_format(layout::preserve("input")),
+        .accuracy = {.reduces = batch_terms},
         .writes = {"running_mean", "running_var"},
-        .implied = {{"momentum", [](const Arguments&) { return 0.1; }},
+        .implied = {usual_momentum,
                     usual_eps,
-                    {"training", [](const Arguments& others) { return !others.has("running_mean"); }}},
+                    implied_training,
+                    {"cudnn_enabled", [](const Arguments&) { return true; }}},
     },
 });
 
