@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "opinfo/forms.h"
 #include "reference/pooling.h"
 
 namespace crossref {
@@ -95,6 +96,28 @@ void values(Sampler& s, const std::string& tag, const Arguments& args) {
   add_filled("near_ties", fill::uniform(1, 1 + std::ldexp(1.0, 5 - facts(s.dtype()).precision)));
 }
 
+bool undilated(Sample& sample) {
+  const Shape dilation = sample.args.integers("dilation");
+  sample.args = omitting(sample.args, {"dilation"});
+  return dilation.empty() || dilation == Shape{1, 1};
+}
+
+/// Divisors differ where a window has padding, and where it overhangs even that.
+void divisors(Sampler& s) {
+  const Shape input = {2, 5, 8, 11};
+  for (const Pool& pool : List{{input, {3, 3}, {2, 2}, {1, 1}},
+                               {input, {3, 2}, {2, 2}, {}, {}, true},
+                               {input, {3, 4}, {2, 3}, {1, 1}, {}, true}}) {
+    for (const auto& [kind, change] : {std::pair("with_padding", Arguments{{"count_include_pad", true}}),
+                                       std::pair("without_padding", Arguments{{"count_include_pad", false}}),
+                                       std::pair("override", Arguments{{"divisor_override", 5}})}) {
+      const Arguments args = pool.call(s).with(change);
+      s.add(text("divisor/{}/{}", kind, pool.tag()), args);
+      s.add(text("divisor/{}/{}/self:channels_last", kind, pool.tag()), all_channels_last(args));
+    }
+  }
+}
+
 }  // namespace
 
 Arguments Pool::call(const Sampler& s) const {
@@ -165,6 +188,36 @@ void invalid_max_pool2d(Sampler& s) {
   s.add("padding_past_half_the_kernel", Pool{input, {3, 3}, {1, 1}, {2, 2}}.call(s));
   s.add("negative_padding", Pool{input, {3, 3}, {1, 1}, {-1, 0}}.call(s));
   s.add("zero_dilation", Pool{input, {2, 2}, {2, 2}, {}, {1, 0}}.call(s));
+}
+
+void avg_pool2d_samples(Sampler& s) {
+  small_samples(max_pool2d_windows, undilated)(s);
+  divisors(s);
+  const Pool padded = {{2, 19, 5, 7}, {3, 3}, {2, 2}, {1, 1}};
+  for (const Pool& pool : List{padded, {{3, 7, 6}, {3, 2}, {2, 2}}}) s.layouts(pool.tag(), pool.call(s));
+  s.values(padded.tag(), padded.call(s), {"self"});
+  mean_values(s, padded.tag() + "/self:channels_last", all_channels_last(padded.call(s)));
+  const Pool large = {{2, 9, 32, 33}, {32, 32}, {1, 1}};
+  mean_values(s, large.tag(), large.call(s));
+  mean_values(s, large.tag() + "/self:channels_last", all_channels_last(large.call(s)));
+  s.mixes(12, {"self"}, [&](Random& random) {
+    const Arguments args = omitting(random_pool(random).call(s), {"dilation"});
+    return args.with({{"count_include_pad", random.coin()}});
+  });
+}
+
+void invalid_avg_pool2d(Sampler& s) {
+  small_samples(invalid_max_pool2d, undilated)(s);
+  s.add("zero_divisor", Pool{{2, 3, 6, 7}, {2, 2}, {2, 2}}.call(s).with({{"divisor_override", 0}}));
+}
+
+void mean_values(Sampler& s, const std::string& tag, const Arguments& args) {
+  using enum Values;
+  s.values(tag, args, {"self"}, {positive, ties, large_tail, nan_tail, inf_body});
+  // A large window's sum is past float16's range, but its mean is not.
+  Arguments large = args;
+  large.tensor("self").fill = fill::uniform(100, 200);
+  s.add("large_sum/" + tag, large);
 }
 
 Accuracy max_pool2d_accuracy() {

@@ -1,4 +1,4 @@
-// Samples for 2-d max pooling, and for ops that fuse something with it or take its gradient.
+// Samples for 2-d pooling, and for ops that fuse something with it or take its gradient.
 #pragma once
 
 #include <string>
@@ -37,6 +37,13 @@ Pool random_pool(Random& random);
 
 /// For OpInfo::invalid.
 void invalid_max_pool2d(Sampler& s);
+
+/// The windows of max pooling that have no dilation, each kind of divisor, and layouts, values and mixes.
+void avg_pool2d_samples(Sampler& s);
+void invalid_avg_pool2d(Sampler& s);
+
+/// Values of `self` that show a narrow accumulator or a lost element in an average.
+void mean_values(Sampler& s, const std::string& tag, const Arguments& args);
 
 /// Exact values, and any index that selects its window's maximum.
 Accuracy max_pool2d_accuracy();

@@ -100,28 +100,76 @@ Windows fixed_windows(const Args& args) {
   return windows;
 }
 
-Windows adaptive_windows(const Array& self, const Shape& output_size) {
-  require(self.rank() == 4 || self.rank() == 5, "self must have 4 or 5 dimensions, got {}", self.rank());
-  require(numel(Shape(self.sizes.begin() + 1, self.sizes.end())) > 0,
-          "only the first dimension may be empty, got {}", bracketed(self.sizes));
-  require(output_size.size() == 3 && std::ranges::min(output_size) >= 0,
-          "output_size must be 3 sizes, got {}", bracketed(output_size));
+/// Spreads windows evenly over the last two or three dimensions.
+Windows even_windows(const Array& self, const Shape& output_size) {
+  const int64_t dims = std::ssize(output_size);
   Windows windows{.sizes = self.sizes};
-  std::copy_n(self.sizes.end() - 3, 3, windows.in.begin());
-  std::ranges::copy(output_size, windows.out.begin());
-  std::ranges::copy(output_size, windows.sizes.end() - 3);
+  std::copy_n(self.sizes.end() - dims, dims, windows.in.end() - dims);
+  std::ranges::copy(output_size, windows.out.end() - dims);
+  std::ranges::copy(output_size, windows.sizes.end() - dims);
   windows.span = [in = windows.in, count = windows.out](int dim, int64_t out) -> Span {
     return {.first = out * in[dim] / count[dim], .end = ((out + 1) * in[dim] + count[dim] - 1) / count[dim]};
   };
   return windows;
 }
 
+Windows adaptive_windows(const Array& self, const Shape& output_size) {
+  require(self.rank() == 4 || self.rank() == 5, "self must have 4 or 5 dimensions, got {}", self.rank());
+  require(numel(Shape(self.sizes.begin() + 1, self.sizes.end())) > 0,
+          "only the first dimension may be empty, got {}", bracketed(self.sizes));
+  require(output_size.size() == 3 && std::ranges::min(output_size) >= 0,
+          "output_size must be 3 sizes, got {}", bracketed(output_size));
+  return even_windows(self, output_size);
+}
+
 Windows adaptive_windows(const Args& args) {
   return adaptive_windows(args.tensor("self"), args.integers("output_size"));
 }
 
+Windows adaptive_windows_2d(const Args& args) {
+  const Array& self = args.tensor("self");
+  const Shape output_size = args.integers("output_size");
+  require(output_size.size() == 2 && std::ranges::min(output_size) >= 0,
+          "output_size must be 2 sizes, got {}", bracketed(output_size));
+  const bool has_planes =
+      (self.rank() == 3 || self.rank() == 4) && std::min(self.sizes.back(), self.sizes[self.rank() - 2]) > 0;
+  if (!has_planes && output_size == Shape{1, 1})
+    throw Undefined("ATen leaves a global pool to mean, which takes more");
+  require(has_planes, "self must have 3 or 4 dimensions, of which the last 2 are not empty, got {}",
+          bracketed(self.sizes));
+  return even_windows(self, output_size);
+}
+
+int64_t largest_window(const Windows& windows) {
+  int64_t terms = 1;
+  for (int dim = 0; dim < 3 && numel(windows.sizes) > 0; ++dim) {
+    int64_t longest = 1;
+    for (int64_t out = 0; out < windows.out[dim]; ++out) {
+      const Span span = windows.span(dim, out);
+      longest = std::max(longest, span.end - span.first);
+    }
+    terms *= longest;
+  }
+  return terms;
+}
+
 void require_floating(const Array& self) {
   if (!is_floating(self.dtype)) throw Undefined(text("PyTorch has no such kernel for {}", name(self.dtype)));
+}
+
+int64_t elements_in(int64_t /*output*/, const Shape& window) { return std::ssize(window); }
+
+/// Each window's sum over `divisor(output element, positions in its window)`.
+template <class Divisor>
+Outputs means(const Array& x, const Windows& windows, const Divisor& divisor) {
+  require_floating(x);
+  Array y = Array::zeros(x.dtype, windows.sizes);
+  for_each_window(windows, [&](int64_t i, int64_t channel, const Shape& window) {
+    long double sum = 0;
+    for (const int64_t at : window) sum += x.real[channel + at];
+    y.real[i] = static_cast<double>(sum / divisor(i, window));
+  });
+  return outputs(std::move(y));
 }
 
 bool is_greater(const Array& x, int64_t a, int64_t b) {
@@ -214,16 +262,32 @@ Outputs adaptive_max_pool3d_backward(const Args& args) {
 }
 
 Outputs adaptive_avg_pool3d(const Args& args) {
+  return means(args.tensor("self"), adaptive_windows(args), elements_in);
+}
+
+Outputs adaptive_avg_pool2d(const Args& args) {
+  return means(args.tensor("self"), adaptive_windows_2d(args), elements_in);
+}
+
+Outputs avg_pool2d(const Args& args) {
   const Array& x = args.tensor("self");
-  const Windows windows = adaptive_windows(args);
-  require_floating(x);
-  Array means = Array::zeros(x.dtype, windows.sizes);
-  for_each_window(windows, [&](int64_t i, int64_t channel, const Shape& window) {
-    long double sum = 0;
-    for (const int64_t at : window) sum += x.real[channel + at];
-    means.real[i] = static_cast<double>(sum / window.size());
+  const Windows windows = fixed_windows(args);
+  const bool overridden = args.has("divisor_override");
+  const int64_t divisor = overridden ? args.integer("divisor_override") : 1;
+  require(divisor != 0, "divisor_override must not be zero");
+  if (x.dtype == DType::int64) throw Uncovered("the formula does not cover int64");
+  if (overridden) return means(x, windows, [&](int64_t, const Shape&) { return divisor; });
+  if (!args.flag("count_include_pad")) return means(x, windows, elements_in);
+  const auto kernel = pair(args, "kernel_size", 1);
+  const auto stride = args.integers("stride").empty() ? kernel : pair(args, "stride", 1);
+  const auto padding = pair(args, "padding", 0);
+  // The padding counts, but not what a window that ceil_mode adds has beyond it.
+  const auto counted = [&](int d, int64_t out) {
+    return std::min(kernel[d], windows.in[d + 1] + 2 * padding[d] - out * stride[d]);
+  };
+  return means(x, windows, [&](int64_t i, const Shape&) {
+    return counted(0, i / windows.out[2] % windows.out[1]) * counted(1, i % windows.out[2]);
   });
-  return outputs(std::move(means));
 }
 
 void settle_max_pool2d(const Args& args, const std::vector<Array>& got, Outputs& want) {
@@ -234,19 +298,11 @@ void settle_adaptive_max_pool3d(const Args& args, const std::vector<Array>& got,
   settle(args.tensor("self"), adaptive_windows(args), got, want);
 }
 
-int64_t adaptive_pool3d_terms(const Args& args) {
-  const Windows windows = adaptive_windows(args);
-  int64_t terms = 1;
-  for (int dim = 0; dim < 3 && numel(windows.sizes) > 0; ++dim) {
-    int64_t longest = 1;
-    for (int64_t out = 0; out < windows.out[dim]; ++out) {
-      const Span span = windows.span(dim, out);
-      longest = std::max(longest, span.end - span.first);
-    }
-    terms *= longest;
-  }
-  return terms;
-}
+int64_t adaptive_pool3d_terms(const Args& args) { return largest_window(adaptive_windows(args)); }
+
+int64_t adaptive_pool2d_terms(const Args& args) { return largest_window(adaptive_windows_2d(args)); }
+
+int64_t pool2d_terms(const Args& args) { return largest_window(fixed_windows(args)); }
 
 int64_t max_pool_backward_terms(const Args& args, int64_t spatial_dims) {
   const Array& indices = args.tensor("indices");

@@ -14,6 +14,8 @@ Outputs max_pool2d_backward(const Args& args);
 Outputs adaptive_max_pool3d(const Args& args);
 Outputs adaptive_max_pool3d_backward(const Args& args);
 Outputs adaptive_avg_pool3d(const Args& args);
+Outputs adaptive_avg_pool2d(const Args& args);
+Outputs avg_pool2d(const Args& args);
 
 /// For Choice::settle: takes each of the kernel's indices that lies in its own window and selects its
 /// maximum.
@@ -22,6 +24,8 @@ void settle_adaptive_max_pool3d(const Args& args, const std::vector<Array>& got,
 
 /// The elements in the largest window of a valid call.
 int64_t adaptive_pool3d_terms(const Args& args);
+int64_t adaptive_pool2d_terms(const Args& args);
+int64_t pool2d_terms(const Args& args);
 
 /// The most gradients that a valid backward call adds into one element.
 int64_t max_pool_backward_terms(const Args& args, int64_t spatial_dims);

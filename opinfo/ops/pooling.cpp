@@ -1,8 +1,9 @@
-// Pooling, and its gradients. opinfo/pools.cpp has the samples of 2-d max pooling.
+// Pooling, and its gradients. opinfo/pools.cpp has the samples of fixed 2-d windows.
 #include "reference/pooling.h"
 
 #include <cmath>
 
+#include "opinfo/forms.h"
 #include "opinfo/op_info.h"
 #include "opinfo/pools.h"
 
@@ -102,6 +103,11 @@ const Adaptive uneven = {{2, 5, 5, 7, 9}, {2, 3, 4}};
 const Adaptive even = {{2, 3, 4, 6, 8}, {2, 3, 4}};
 const Adaptive unbatched = {{3, 1, 6, 7}, {1, 4, 3}};
 
+/// Input and output sizes. At some, a bound that is computed in floating point falls on the wrong side of a
+/// whole number.
+const std::vector<std::pair<int, int>> awkward_windows = {{7, 3},   {10, 6},  {14, 13},  {26, 22},
+                                                          {33, 32}, {62, 14}, {129, 65}, {300, 257}};
+
 Adaptive random_adaptive(Random& random) {
   return {{random.between(1, 3), random.between(1, 9), random.between(2, 7), random.between(2, 7),
            random.between(2, 12)},
@@ -117,9 +123,7 @@ void adaptive_windows(Sampler& s) {
   add("unbatched", {{{3, 4, 6, 8}, {2, 2, 2}}});
   add("global", {{{2, 17, 3, 4, 5}, {1, 1, 1}}});
   add("enlarge", {{{2, 3, 2, 3, 2}, {3, 5, 4}}, {{2, 3, 1, 7, 3}, {2, 3, 5}}});
-  // A bound that is computed in floating point falls on the wrong side of a whole number at some of these.
-  for (const auto& [in, out] :
-       {std::pair(7, 3), {10, 6}, {14, 13}, {26, 22}, {33, 32}, {62, 14}, {129, 65}, {300, 257}})
+  for (const auto& [in, out] : awkward_windows)
     add("window",
         {{{2, 2, 2, 1, in}, {1, 1, out}}, {{1, 3, 1, in, 2}, {1, out, 2}}, {{1, 3, in, 2, 1}, {out, 1, 1}}});
   add("many_channels", {{{1, 65537, 1, 1, 2}, {1, 1, 1}}});
@@ -154,6 +158,43 @@ void invalid_adaptive(Sampler& s) {
   s.add("rank_too_low", Adaptive{{4, 5, 6}, {2, 2, 2}}.call(s));
   s.add("empty_volume", Adaptive{{2, 3, 4, 0, 6}, {2, 2, 2}}.call(s));
   s.add("negative_output_size", Adaptive{{2, 3, 4, 5, 6}, {2, -1, 2}}.call(s));
+}
+
+void adaptive_2d_samples(Sampler& s) {
+  const auto add = [&](std::string_view kind, const std::vector<Adaptive>& list) {
+    for (const Adaptive& pool : list) {
+      s.add(text("{}/{}", kind, pool.tag()), pool.call(s));
+      s.add(text("{}/{}/self:channels_last", kind, pool.tag()), all_channels_last(pool.call(s)));
+    }
+  };
+  add("empty", {{{0, 3, 5, 6}, {2, 2}}, {{0, 3, 5, 6}, {1, 1}}, {{2, 3, 5, 6}, {2, 0}}});
+  add("copy", {{{1, 1, 1, 1}, {1, 1}}, {{2, 3, 4, 5}, {4, 5}}});
+  add("enlarge", {{{2, 3, 3, 2}, {5, 4}}});
+  for (const int64_t size : {7, 8, 9, 16, 17, 33, 65})
+    add("channels", {{{2, size, 4, 5}, {2, 3}}, {{2, size, 7, 7}, {1, 1}}});
+  for (const auto& [in, out] : awkward_windows)
+    add("window", {{{2, 2, 2, in}, {1, out}}, {{1, 3, in, 2}, {out, 2}}});
+  // ATen leaves a global pool to mean.
+  for (const Adaptive& pool : {Adaptive{{2, 5, 7, 9}, {3, 4}}, {{3, 6, 7}, {4, 3}}, {{2, 9, 3, 5}, {1, 1}}}) {
+    s.layouts(pool.tag(), pool.call(s));
+    s.values(pool.tag(), pool.call(s), {"self"});
+  }
+  for (const Adaptive& pool : {Adaptive{{2, 9, 32, 33}, {1, 2}}, {{2, 9, 32, 33}, {1, 1}}}) {
+    mean_values(s, pool.tag(), pool.call(s));
+    mean_values(s, pool.tag() + "/self:channels_last", all_channels_last(pool.call(s)));
+  }
+  s.mixes(10, {"self"}, [&](Random& random) {
+    Adaptive pool = random_adaptive(random);
+    pool.input.erase(pool.input.begin() + 2);
+    pool.output.erase(pool.output.begin());
+    return pool.call(s);
+  });
+}
+
+void invalid_adaptive_2d(Sampler& s) {
+  s.add("rank_too_low", Adaptive{{5, 6}, {2, 2}}.call(s));
+  s.add("empty_plane", Adaptive{{2, 3, 0, 6}, {2, 2}}.call(s));
+  s.add("negative_output_size", Adaptive{{2, 3, 5, 6}, {-1, 2}}.call(s));
 }
 
 Arguments adaptive_backward(const Sampler& s, const Adaptive& pool) {
@@ -210,6 +251,35 @@ const bool registered = register_ops({
         .accuracy = routed(2),
         .implied = {usual("stride", {}), usual("padding", {0, 0}), usual("dilation", {1, 1})},
         .spelt_out = {{"stride", [](const Arguments& others) { return *others.find("kernel_size"); }}},
+    },
+    {
+        .name = "aten::max_pool2d",
+        .dtypes = numeric_types(),
+        .samples = small_samples(max_pool2d_samples),
+        .invalid = invalid_max_pool2d,
+        .reference =
+            [](const Args& args) { return reference::outputs(std::move(reference::max_pool2d(args)[0])); },
+        .layout = layout::memory_format_of({"self"}),
+        .accuracy = {.exact = always},
+    },
+    {
+        .name = "aten::avg_pool2d",
+        .dtypes = floating_types(),
+        .samples = avg_pool2d_samples,
+        .invalid = invalid_avg_pool2d,
+        .reference = reference::avg_pool2d,
+        .layout = layout::memory_format_of({"self"}),
+        .accuracy = {.reduces = reference::pool2d_terms},
+    },
+    {
+        .name = "aten::adaptive_avg_pool2d",
+        .dtypes = floating_types(),
+        .samples = adaptive_2d_samples,
+        .invalid = invalid_adaptive_2d,
+        .reference = reference::adaptive_avg_pool2d,
+        .layout = layout::memory_format_of({"self"}),
+        .accuracy = {.reduces = reference::adaptive_pool2d_terms},
+        .implied = {usual("output_size", {1, 1})},
     },
     {
         .name = "aten::_adaptive_avg_pool3d",

@@ -55,5 +55,25 @@ TEST(AdaptivePool, WindowsOverlapWhereSizesDoNotDivide) {
   EXPECT_EQ(reference::adaptive_pool3d_terms(args), 3);
 }
 
+TEST(AvgPool, PaddingMayCountButAnOverhangNeverDoes) {
+  const Args args = {{"self", reals({1, 1, 4}, {6, 12, 18, 24})},
+                     {"kernel_size", Shape{1, 3}},
+                     {"stride", Shape{1, 2}},
+                     {"padding", Shape{0, 1}},
+                     {"ceil_mode", true},
+                     {"count_include_pad", true}};
+  const auto means = [&](const Args& changes) {
+    return reference::avg_pool2d(args.with(changes))[0].value.real;
+  };
+  EXPECT_THAT(means({}), ElementsAre(6, 18, 12));
+  EXPECT_THAT(means({{"count_include_pad", false}}), ElementsAre(9, 18, 24));
+  EXPECT_THAT(means({{"divisor_override", 6}}), ElementsAre(3, 9, 4));
+}
+
+TEST(AvgPool, AdaptiveWindowsOfAPlaneOverlap) {
+  const Args args = {{"self", reals({1, 2, 3}, {1, 2, 3, 5, 8, 11})}, {"output_size", Shape{1, 2}}};
+  EXPECT_THAT(reference::adaptive_avg_pool2d(args)[0].value.real, ElementsAre(4, 6));
+}
+
 }  // namespace
 }  // namespace crossref::test
