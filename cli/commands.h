@@ -6,6 +6,7 @@
 
 #include "cli/options.h"
 #include "harness/job.h"
+#include "reports/files.h"
 
 namespace crossref::cli {
 
@@ -14,8 +15,18 @@ Job to_job(const Options& options);
 
 /// `run` and `replay`.
 int check_ops(const Options& options);
+/// `model` and `bisect`.
+int check_model(const Options& options);
 int list_ops(const Options& options);
 int show_env(const Options& options);
+
+/// Saves the failing cases, writes each report that the options ask for, and gives the exit status.
+int report_outcome(const Options& options, JobResult& outcome);
+
+/// With the flags that a saved case does not hold itself.
+ReplayCommand replay_command(const Options& options);
+
+bool is_terminal(int descriptor);
 
 /// Writes to a file, or to standard output for "-". An empty path writes nothing.
 void write_output(const std::string& path, const std::function<void(std::ostream&)>& write);

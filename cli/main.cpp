@@ -11,6 +11,7 @@ int run(int count, char** words) {
   try {
     Options options;
     if (const std::optional<int> status = parse_options(count, words, options)) return *status;
+    if (options.command == Command::model || options.command == Command::bisect) return check_model(options);
     if (options.command == Command::list) return list_ops(options);
     return options.command == Command::env ? show_env(options) : check_ops(options);
   } catch (const InputError& error) {

@@ -21,8 +21,9 @@ void add_loading(CLI::App& command, Options& options) {
            "A shared library that registers ops, or GPU source to build");
   add_many(command, "-I", options.includes, "DIR", "An include folder for that source");
   add_many(command, "-D", options.defines, "NAME[=VALUE]", "A macro for that source");
-  add_many(command, "--backend", options.backends, "NAME",
-           "cpu, cuda, rocm, sim32 or sim64 (default: all that are available)")
+  add_many(
+      command, "--backend", options.backends, "NAME",
+      "cpu, cuda, rocm, sim32, sim64 or nnc (default: cpu for a model, else all that are available but nnc)")
       ->delimiter(',');
   command.add_option("--json", options.json, "Write the outcome as JSON; - is standard output")
       ->type_name("FILE");
@@ -48,7 +49,6 @@ void add_settings(CLI::App& command, Options& options) {
 
 void add_running(CLI::App& command, Options& options) {
   add_loading(command, options);
-  add_like(command, options);
   add_settings(command, options);
   add_many(command, "--refuses", options.refuses, "REGEX", "Count an error whose message matches as a skip");
   add_many(command, "--expect", options.tables, "FILE", "Add an expected-failure table to the shipped ones");
@@ -67,6 +67,28 @@ void add_running(CLI::App& command, Options& options) {
   command.add_option("--failures", options.failures, "Where failing cases are saved (default: failures)")
       ->type_name("DIR");
   command.add_flag("-v,--verbose", options.verbose, "Print every failure, expected ones too");
+}
+
+void add_model(CLI::App& command, Options& options) {
+  ModelOptions& model = options.model;
+  const auto add_file = [&](const std::string& flag, std::string& path, const std::string& help) {
+    return command.add_option(flag, path, help)->type_name("FILE");
+  };
+  add_file("model", model.path, "A .pt2 from torch.export.save, or a recording")->required();
+  add_file("--inputs", model.inputs, "A safetensors file with inputs, in place of the model's samples");
+  add_many(command, "--dtype", options.dtypes, "NAME", "Cast the model (default: as it is)");
+  add_many(command, "--replace", model.replacements, "OP=OTHER_OP",
+           "Run another op in the place of this one, or of the one node @NAME");
+  command.add_flag("--fused", model.fused, "Run the fused ops where they fit");
+  command.add_option("--memory-format", model.memory_format, "channels_last, channels_last_3d or contiguous")
+      ->type_name("NAME");
+  add_file("--package", model.package, "Run this AOTInductor package, which is code, as the candidate");
+  add_many(command, "--like", model.likes, "[OP=]OTHER_OP",
+           "Hold the model's custom op to the reference of this one");
+  add_file("--baseline", model.baseline, "Compare with a stored run, in place of eager ATen");
+  add_file("--save-run", model.save_run, "Store this run");
+  add_file("--harvest", model.harvest, "Write the model's distinct op calls as cases");
+  add_running(command, options);
 }
 
 /// CLI11 names an unexpected word, but suggests none.
@@ -103,11 +125,17 @@ std::optional<int> parse_options(int count, char** words, Options& options) {
       ->check(CLI::Range(1, latest_sample_set));
   run.add_flag("--large", options.large,
                "Add samples of more than 2^31 elements, which need up to 16 GiB a worker");
+  add_like(run, options);
   add_running(run, options);
 
   CLI::App& replay = *app.add_subcommand("replay", "Check the cases in files");
   replay.add_option("files", options.files, "A case, or one case a line")->type_name("FILE")->required();
+  add_like(replay, options);
   add_running(replay, options);
+
+  add_model(*app.add_subcommand("model", "Compare a model's error against float64 with that of eager ATen"),
+            options);
+  add_model(*app.add_subcommand("bisect", "Find the node that makes a model wrong"), options);
 
   CLI::App& list = *app.add_subcommand("list", "List the ops, with their references, dtypes and backends");
   add_selection(list, options);
@@ -133,7 +161,10 @@ std::optional<int> parse_options(int count, char** words, Options& options) {
     return 2;
   }
   options.program = words[0];
-  options.command = run ? Command::run : replay ? Command::replay : list ? Command::list : Command::env;
+  // They were added in the order of Command.
+  const std::vector<CLI::App*> commands = app.get_subcommands(nullptr);
+  options.command =
+      static_cast<Command>(std::ranges::find(commands, app.get_subcommands()[0]) - commands.begin());
   return std::nullopt;
 }
 

@@ -8,7 +8,20 @@
 
 namespace crossref::cli {
 
-enum class Command : uint8_t { run, replay, list, env };
+enum class Command : uint8_t { run, replay, model, bisect, list, env };
+
+struct ModelOptions {
+  std::string path;
+  std::string inputs;
+  std::vector<std::string> replacements;
+  std::vector<std::string> likes;
+  std::string memory_format;
+  bool fused = false;
+  std::string package;
+  std::string baseline;
+  std::string save_run;
+  std::string harvest;
+};
 
 struct Options {
   Command command = Command::run;
@@ -37,6 +50,7 @@ struct Options {
   std::string junit;
   std::string failures = "failures";
   bool verbose = false;
+  ModelOptions model;
 };
 
 /// The exit status, if there is no command to run: 0 after --help, and 2 after bad usage.

@@ -1,6 +1,9 @@
 #include "harness/backend.h"
 
+#include "harness/catalog.h"
 #include "harness/device_backend.h"
+#include "harness/nnc_backend.h"
+#include "harness/operands.h"
 #include "harness/plugins.h"
 #include "harness/torch_types.h"
 #include "opinfo/input_error.h"
@@ -25,6 +28,7 @@ std::map<std::string, BackendFactory>& factories() {
   static std::map<std::string, BackendFactory> all = {
       {"cpu", [] { return std::make_unique<CpuBackend>(); }},
       {"cuda", [] { return make_device_backend(Vendor::nvidia); }},
+      {"nnc", make_nnc_backend},
       {"rocm", [] { return make_device_backend(Vendor::amd); }},
   };
   return all;
@@ -37,22 +41,25 @@ void Backend::load(const std::string& name, const Sources& /*sources*/) {
 }
 
 Program interpret(const Graph& graph,
-                  std::function<void(const c10::OperatorHandle&, torch::jit::Stack&, Findings&)> call) {
-  std::vector<c10::OperatorHandle> ops;
+                  std::function<void(const c10::OperatorHandle&, torch::jit::Stack&, Findings&)> call,
+                  c10::Device device) {
+  std::vector<std::pair<c10::OperatorHandle, const Schema*>> ops;
   ops.reserve(graph.nodes.size());
-  for (const Node& node : graph.nodes) ops.push_back(operator_handle(node.op));
-  return [graph, ops = std::move(ops), call = std::move(call)](torch::jit::Stack& stack, Findings& findings) {
-    torch::jit::Stack values = std::exchange(stack, {});
-    values.resize(graph.values);
+  for (const Node& node : graph.nodes)
+    ops.emplace_back(operator_handle(node.op), &find_operator(node.op)->schema);
+  return [graph, ops = std::move(ops), dying = graph.last_uses(), call = std::move(call), device](
+             torch::jit::Stack& stack, Findings& findings) {
+    torch::jit::Stack values(graph.values.size());
+    const FindValue find = [&](std::size_t value) -> c10::IValue& { return values[value]; };
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i)
+      values[graph.inputs[i].value] = std::move(stack.at(i));
     for (std::size_t i = 0; i < ops.size(); ++i) {
-      const Node& node = graph.nodes[i];
-      for (const std::size_t value : node.args) stack.push_back(values[value]);
-      call(ops[i], stack, findings);
-      for (std::size_t result = 0; result < node.results.size(); ++result)
-        values[node.results[result]] = std::move(stack.at(result));
-      stack.clear();
+      stack = evaluate_arguments(graph.nodes[i], *ops[i].second, device, find);
+      call(ops[i].first, stack, findings);
+      store_results(graph.nodes[i], std::exchange(stack, {}), find);
+      for (const std::size_t value : dying[i]) values[value] = {};
     }
-    for (const std::size_t value : graph.outputs) stack.push_back(values[value]);
+    for (const Graph::Output& output : graph.outputs) stack.push_back(values[output.value]);
   };
 }
 
@@ -64,6 +71,12 @@ bool register_backend(const std::string& name, BackendFactory factory) {
 std::vector<std::string> backend_names() {
   std::vector<std::string> names;
   for (const auto& entry : factories()) names.push_back(entry.first);
+  return names;
+}
+
+std::vector<std::string> default_backend_names() {
+  std::vector<std::string> names = backend_names();
+  std::erase_if(names, [](const std::string& name) { return make_backend(name)->compiles(); });
   return names;
 }
 

@@ -57,6 +57,10 @@ class Backend {
   /// Whether the op and this backend go together. If not, the op is not scheduled here.
   [[nodiscard]] virtual bool has_kernel(const c10::OperatorHandle& op) const = 0;
 
+  /// Whether prepare() compiles nodes together. Such a backend is given each run of a model's nodes that it
+  /// has kernels for, and is used only when it is asked for.
+  [[nodiscard]] virtual bool compiles() const { return false; }
+
   /// Where inputs are placed.
   [[nodiscard]] virtual c10::Device device() const { return c10::kCPU; }
 
@@ -71,7 +75,8 @@ class Backend {
 
 /// A Program that calls `call` for each node in turn, with the node's arguments on the stack.
 Program interpret(const Graph& graph,
-                  std::function<void(const c10::OperatorHandle&, torch::jit::Stack&, Findings&)> call);
+                  std::function<void(const c10::OperatorHandle&, torch::jit::Stack&, Findings&)> call,
+                  c10::Device device = c10::kCPU);
 
 using BackendFactory = std::function<std::unique_ptr<Backend>()>;
 

@@ -57,7 +57,7 @@ struct CaseRunner::Expectation {
               .kind = Kind::undefined,
               .why = text("the op does not define the result: {}", error.what())};
     } catch (const Uncovered& error) {
-      if (subject.reference == ReferenceKind::eigen && subject.op->is_aten)
+      if (subject.reference == ReferenceKind::eigen && subject.op->is_aten && !subject.likeness)
         return of(fallback_subject(subject.op->schema.name), inputs);
       return {.subject = &subject, .why = error.what()};
     }
@@ -87,10 +87,30 @@ CaseRunner::CaseRunner(Backend& backend, std::string backend_name, std::vector<R
       on_phase_(std::move(on_phase)) {}
 
 Result CaseRunner::run(const Case& call) {
+  Result result = record(call, [&](Result& found) {
+    on_phase_(Phase::inputs);
+    const std::string& origin = call.origin.empty() ? call.sample : call.origin;
+    Inputs inputs{.specs = bind_arguments(find_operator(call.op)->schema, call.args, origin)};
+    try {
+      inputs = make_inputs(std::move(inputs.specs), call.seed);
+    } catch (const InputError& error) {
+      throw InputError(text("{}: {}", origin, error.what()));
+    }
+    check(call, inputs, found);
+  });
+  if (!result.findings.failures.empty()) result.case_json = write_case(call);
+  return result;
+}
+
+Result CaseRunner::run(const Case& call, const Inputs& inputs) {
+  return record(call, [&](Result& found) { check(call, inputs, found); });
+}
+
+Result CaseRunner::record(const Case& call, const std::function<void(Result&)>& checks) const {
   const auto start = std::chrono::steady_clock::now();
   Result result = empty_result(call, backend_name_);
   try {
-    check(call, result);
+    checks(result);
   } catch (const TooLarge& error) {
     result.unchecked = error.what();
   }
@@ -100,7 +120,6 @@ Result CaseRunner::run(const Case& call) {
       result.unchecked = skipped.reason;
   }
   if (!result.unchecked.empty()) result.findings.skip(Check::element, result.unchecked);
-  if (!result.findings.failures.empty()) result.case_json = write_case(call);
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;
 }
@@ -130,18 +149,11 @@ void CaseRunner::check_raised(const Case& call, const Operator& op, const Raised
   }
 }
 
-void CaseRunner::check(const Case& call, Result& result) {
+void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
   using Kind = Expectation::Kind;
-  on_phase_(Phase::inputs);
   const Subject& subject = find_subject(call.op, call.like);
   const Operator& op = *subject.op;
-  const std::string& origin = call.origin.empty() ? call.sample : call.origin;
-  Inputs inputs{.specs = bind_arguments(op.schema, call.args, origin)};
-  try {
-    inputs = make_inputs(std::move(inputs.specs), call.seed);
-  } catch (const InputError& error) {
-    throw InputError(text("{}: {}", origin, error.what()));
-  }
+
   std::vector<std::string> watched = subject.info.writes;
   for (const Parameter& parameter : op.schema.parameters) {
     if (parameter.written && std::ranges::count(op.schema.returns, parameter.name) == 0)
@@ -194,7 +206,7 @@ void CaseRunner::check(const Case& call, Result& result) {
 
   const Trial trial{.subject = *expected.subject,
                     .inputs = inputs,
-                    .settings = call.settings,
+                    .call = call,
                     .dtype = tested_dtype(call),
                     .device = executor_.device(),
                     .first = first,

@@ -5,14 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "harness/activity.h"
 #include "harness/execution.h"
 #include "reports/pattern.h"
 #include "reports/report.h"
 
 namespace crossref {
-
-/// What a worker is doing, so that a crash or a hang is laid at the right door.
-enum class Phase : uint8_t { idle, samples, inputs, kernel, reference, meta };
 
 /// A result that only names the case.
 Result empty_result(const Case& call, const std::string& backend);
@@ -26,6 +24,9 @@ class CaseRunner {
   /// The op must exist. Throws InputError if the case does not fit it.
   Result run(const Case& call);
 
+  /// With these values in place of those that the case describes. The result holds no case.
+  Result run(const Case& call, const Inputs& inputs);
+
   [[nodiscard]] std::string device() const { return executor_.device(); }
 
   /// Whether a kernel has left this process unfit for more cases.
@@ -34,7 +35,8 @@ class CaseRunner {
  private:
   struct Expectation;
 
-  void check(const Case& call, Result& result);
+  [[nodiscard]] Result record(const Case& call, const std::function<void(Result&)>& checks) const;
+  void check(const Case& call, const Inputs& inputs, Result& result);
   void check_raised(const Case& call, const Operator& op, const Raised& raised, const Expectation& expected,
                     Result& result) const;
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 
+#include "harness/operands.h"
 #include "harness/torch_types.h"
 
 namespace crossref {
@@ -75,31 +76,6 @@ bool unwrap_optional(c10::TypePtr& type) {
   return optional != nullptr;
 }
 
-Value default_value(Kind kind, const c10::IValue& value) {
-  if (value.isList()) {
-    Value::List list;
-    for (const c10::IValue& item : value.toListRef()) list.push_back(default_value(kind, item));
-    return list;
-  }
-  if (value.isBool()) return value.toBool();
-  if (value.isDouble()) return value.toDouble();
-  if (value.isString()) return value.toStringRef();
-  if (value.isDevice()) return c10::DeviceTypeName(value.toDevice().type(), /*lower_case=*/true);
-  if (!value.isInt()) return none;
-  switch (kind) {
-    case Kind::real:
-      return static_cast<double>(value.toInt());
-    case Kind::dtype:
-      return std::string(name(dtype_of(value.toScalarType()).value_or(DType::float32)));
-    case Kind::memory_format:
-      return memory_format_names().at(value.toInt());
-    case Kind::layout:
-      return "strided";
-    default:
-      return value.toInt();
-  }
-}
-
 Parameter describe(const c10::Argument& argument) {
   c10::TypePtr type = argument.real_type();
   Parameter parameter{.name = argument.name(), .type = type->str(), .optional = unwrap_optional(type)};
@@ -111,7 +87,7 @@ Parameter describe(const c10::Argument& argument) {
   }
   parameter.kind = kind_of(type);
   if (argument.default_value())
-    parameter.default_value = default_value(parameter.kind, *argument.default_value());
+    parameter.default_value = plain_value(parameter.kind, *argument.default_value());
   if (const c10::AliasInfo* alias = argument.alias_info()) {
     parameter.may_alias = true;
     parameter.written =
@@ -175,6 +151,11 @@ const Operator* find_operator(const std::string& name) {
   if (const auto found = known.find(name); found != known.end()) return &found->second;
   const std::optional<c10::OperatorHandle> handle = find_handle(name);
   return handle ? &known.emplace(name, describe(name, *handle)).first->second : nullptr;
+}
+
+bool has_autocast_rule(const std::string& op, const std::string& device) {
+  return operator_handle(op).hasKernelForDispatchKey(device == "cpu" ? c10::DispatchKey::AutocastCPU
+                                                                     : c10::DispatchKey::AutocastCUDA);
 }
 
 std::vector<std::string> operator_names() {

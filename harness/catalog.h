@@ -28,6 +28,9 @@ struct Operator {
 /// Null if the dispatcher has no such op. The result lives as long as the process.
 const Operator* find_operator(const std::string& name);
 
+/// Whether autocast converts the op's inputs on "cpu" or "cuda".
+bool has_autocast_rule(const std::string& op, const std::string& device);
+
 /// Sorted.
 std::vector<std::string> operator_names();
 

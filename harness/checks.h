@@ -14,7 +14,7 @@ namespace crossref {
 struct Trial {
   const Subject& subject;
   const Inputs& inputs;
-  const Settings& settings;
+  const Case& call;
   std::optional<DType> dtype;  ///< The dtype under test.
   std::string device;
   const Execution& first;
@@ -23,7 +23,7 @@ struct Trial {
 
   /// The same trial of another execution.
   [[nodiscard]] Trial of(const Execution& other) const {
-    return {subject, inputs, settings, dtype, device, other, other, want};
+    return {subject, inputs, call, dtype, device, other, other, want};
   }
 };
 

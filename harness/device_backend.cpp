@@ -101,18 +101,23 @@ class DeviceBackend : public Backend {
   [[nodiscard]] c10::Device device() const override { return {c10::kCUDA, 0}; }
 
   [[nodiscard]] Program prepare(const Graph& graph) override {
-    return interpret(graph, [](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings&) {
-      op.callBoxed(stack);
-      synchronize();
-    });
+    return interpret(
+        graph,
+        [](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings&) {
+          op.callBoxed(stack);
+          synchronize();
+        },
+        device());
   }
 
   [[nodiscard]] std::vector<LaunchMode> other_modes(const Graph& graph) override {
     // Many of ATen's ops wait for the device by design, which no graph can capture.
     if (std::ranges::all_of(graph.nodes, [](const Node& node) { return node.op.starts_with("aten::"); }))
       return {};
-    const Program launch = interpret(graph, [](const c10::OperatorHandle& op, torch::jit::Stack& stack,
-                                               Findings&) { op.callBoxed(stack); });
+    const Program launch = interpret(
+        graph,
+        [](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings&) { op.callBoxed(stack); },
+        device());
     return {{"on a side stream", on_side_stream(launch, device())},
             {"replayed from a graph", from_captured_graph(launch, device())}};
   }

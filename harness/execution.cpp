@@ -62,10 +62,6 @@ struct Executor::State {
   std::map<const Operator*, Program> programs;
   std::map<const Operator*, std::vector<LaunchMode>> modes;
 
-  static Graph graph(const Operator& op) {
-    return Graph::single(op.schema.name, op.schema.parameters.size(), op.schema.returns.size());
-  }
-
   Execution run(const Operator& op, const Program& program, const Inputs& inputs,
                 const std::vector<std::string>& watched, std::byte poison);
 };
@@ -86,7 +82,7 @@ Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vec
   // Preparing may decline or raise, as running may.
   const Program program = [&](torch::jit::Stack& stack, Findings& findings) {
     Program& prepared = state_->programs[&op];
-    if (!prepared) prepared = state_->backend.prepare(State::graph(op));
+    if (!prepared) prepared = state_->backend.prepare(Graph::single(op.schema));
     prepared(stack, findings);
   };
   const Block block = poison == first_poison ? Block::farthest : Block::first;
@@ -96,7 +92,8 @@ Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vec
 
 std::vector<std::pair<std::string, Execution>> Executor::run_in_other_modes(
     const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched) {
-  if (!state_->modes.contains(&op)) state_->modes[&op] = state_->backend.other_modes(State::graph(op));
+  if (!state_->modes.contains(&op))
+    state_->modes[&op] = state_->backend.other_modes(Graph::single(op.schema));
   std::vector<std::pair<std::string, Execution>> executions;
   for (const LaunchMode& mode : state_->modes[&op]) {
     executions.emplace_back(mode.name, state_->run(op, mode.program, inputs, watched, first_poison));

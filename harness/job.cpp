@@ -50,10 +50,10 @@ Servers start_servers(const Job& job) {
       if (std::ranges::count(servers, name, &Server::backend) == 0) servers.emplace_back(job, name);
     }
   };
-  start(job.backends.empty() ? backend_names() : job.backends);
+  start(job.backends.empty() ? default_backend_names() : job.backends);
   for (Server& server : servers) {
     server.await_plan();
-    if (job.backends.empty()) start(server.plan.backends);
+    if (job.backends.empty()) start(server.plan.default_backends);
   }
   return servers;
 }
@@ -189,6 +189,17 @@ void check_sources_are_built(const Job& job, const Servers& servers) {
 
 }  // namespace
 
+void record_backend(const Job& job, const std::string& backend, const Plan& plan, JobResult& outcome) {
+  if (plan.absent.empty()) {
+    outcome.report.backends[backend] = plan.env;
+  } else if (!job.backends.empty()) {
+    if (!job.skip_absent)
+      throw InputError(text("--backend {}: it is absent: {}. With --skip-absent, that is exit status 77",
+                            backend, plan.absent));
+    outcome.absent[backend] = plan.absent;
+  }
+}
+
 JobResult run_job(const Job& job, const std::function<void(const Progress&)>& on_progress) {
   Servers servers = start_servers(job);
   JobResult outcome{.report = {.env = describe_environment(job.settings), .seed = job.seed}};
@@ -197,14 +208,7 @@ JobResult run_job(const Job& job, const std::function<void(const Progress&)>& on
   for (Server& server : servers) {
     progress.total += server.plan.units.size();
     if (server.plan.units.empty()) server.process.kill();
-    if (server.plan.absent.empty()) {
-      report.backends[server.backend] = server.plan.env;
-    } else if (!job.backends.empty()) {
-      if (!job.skip_absent)
-        throw InputError(text("--backend {}: it is absent: {}. With --skip-absent, that is exit status 77",
-                              server.backend, server.plan.absent));
-      outcome.absent[server.backend] = server.plan.absent;
-    }
+    record_backend(job, server.backend, server.plan, outcome);
   }
   check_sources_are_built(job, servers);
   check_op_names(job, servers);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "harness/checks.h"
 #include "opinfo/strides.h"
@@ -36,11 +37,14 @@ bool meta_is_the_rule(const Trial& trial) {
 
 Layout rule_for(const Trial& trial, const std::optional<Execution>& meta, std::size_t i) {
   const Shape& sizes = trial.first.outputs[i].value.sizes;
+  if (i < trial.call.promises.size() && trial.call.promises[i].strides &&
+      trial.call.promises[i].sizes == sizes)
+    return {.strides = {*trial.call.promises[i].strides}, .source = "as the model promises"};
   if (meta_is_the_rule(trial)) {
     const Seen* promised = meta_output(trial, meta, i);
     if (promised == nullptr || promised->value.sizes != sizes)
       return {.open = "the meta kernel gives no strides for these sizes"};
-    return {{promised->value.strides}};
+    return {.strides = {promised->value.strides}, .source = "as the meta kernel promises"};
   }
   if (!trial.subject.info.layout || trial.want == nullptr)
     return {.open = "the op has no layout rule in the registry"};
@@ -66,8 +70,8 @@ void check_rule(const Trial& trial, const Array& got, const Layout& rule, const 
     const bool other_format = is_format(got.strides) && std::ranges::any_of(rule.strides, is_format);
     std::string message = text("{}sizes {} have strides {}, want {}", label, bracketed(got.sizes),
                                describe(got.sizes, got.strides), describe(got.sizes, rule));
-    if (meta_is_the_rule(trial)) {
-      message += ", as the meta kernel promises";
+    if (!rule.source.empty()) {
+      message += ", " + rule.source;
     } else if (trial.subject.likeness) {
       message +=
           "\nif the op is meant to have another layout than its model, give it a meta kernel that says so";
@@ -76,6 +80,20 @@ void check_rule(const Trial& trial, const Array& got, const Layout& rule, const 
   }
   findings.pass(Check::stride);
   findings.pass(Check::memory_format);
+}
+
+void check_promise(const Array& got, const Promise& promise, const std::string& label, Findings& findings) {
+  if (promise.sizes && got.sizes != *promise.sizes)
+    findings.fail(Check::shape, text("{}got sizes {}, but the model promises {}", label, bracketed(got.sizes),
+                                     bracketed(*promise.sizes)));
+  if (promise.dtype && got.dtype != *promise.dtype && !findings.failed(Check::dtype))
+    findings.fail(Check::dtype,
+                  text("{}got {}, but the model promises {}", label, name(got.dtype), name(*promise.dtype)));
+  const auto overflows =
+      std::ranges::count_if(got.real, [](double element) { return !std::isfinite(element); });
+  if (promise.finite && overflows > 0)
+    findings.fail(Check::nonfinite,
+                  text("{}{} of {} elements overflow {}", label, overflows, got.numel(), name(got.dtype)));
 }
 
 void check_meta(const Trial& trial, const Seen& real, const Seen& meta, const Layout& rule,
@@ -128,6 +146,8 @@ void check_layout(const Trial& trial, const std::optional<Execution>& meta, Find
     const bool absent = trial.want != nullptr && i < trial.want->size() && (*trial.want)[i].absent;
     if (absent || !outputs[i].defined) continue;
     const std::string label = outputs.size() == 1 ? "" : text("output {}: ", i);
+    if (i < trial.call.promises.size())
+      check_promise(outputs[i].value, trial.call.promises[i], label, findings);
     const Layout rule = rule_for(trial, meta, i);
     check_rule(trial, outputs[i].value, rule, label, findings);
     if (has_meta && !meta->outputs[i].defined) {

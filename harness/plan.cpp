@@ -56,6 +56,7 @@ std::set<std::string> select_ops(const Job& job, const std::vector<std::string>&
 }
 
 void plan_samples(const Job& job, const std::string& op, Plan& plan) {
+  if (!job.like.empty()) require_record(job.like);
   const Subject& subject = find_subject(op, job.like);
   PlannedOp planned{.op = op, .like = job.like, .reference = std::string(name(subject.reference))};
   if (subject.likeness) planned.pairing = subject.likeness->describe();

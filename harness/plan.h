@@ -31,6 +31,7 @@ struct Plan {
   std::string absent;
   Env env;
   std::vector<std::string> backends;  ///< All that this server knows, its plug-ins' included.
+  std::vector<std::string> default_backends;
   std::vector<PlannedOp> ops;
   std::vector<Unit> units;
   /// Those of the job's op names and globs that match nothing here, each with its error message.
@@ -40,6 +41,9 @@ struct Plan {
 /// Fills in `ops`, `units` and `unknown`. `loaded` has the ops that the user's libraries added. Throws
 /// InputError.
 void plan_ops(const Job& job, const Backend& backend, const std::vector<std::string>& loaded, Plan& plan);
+
+/// Adds a server's backend to the outcome, as present or absent. Throws InputError if it must not be absent.
+void record_backend(const Job& job, const std::string& backend, const Plan& plan, JobResult& outcome);
 
 /// The unit's cases, with the job's settings. It adds the samples that --like dropped to `dropped`.
 std::vector<Case> unit_cases(const Job& job, const Unit& unit, const std::string& device, int64_t& dropped);

@@ -20,4 +20,7 @@ void load_folder(const std::filesystem::path& folder);
 /// The built-in backends and those that loaded plug-ins added.
 std::vector<std::string> backend_names();
 
+/// Those of them that run without being asked for.
+std::vector<std::string> default_backend_names();
+
 }  // namespace crossref

@@ -1,7 +1,6 @@
 // Hands units to workers, watches them for crashes and hangs, and replaces those that end.
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -45,7 +44,7 @@ class ErrorOutput {
     if (passed_on_ < most_passed_on)
       passed_on_ += std::max<ssize_t>(write(STDERR_FILENO, block.data(), block.size()), 0);
     // The worker runs ahead of its results, so only it knows which case is speaking.
-    if (const uint64_t now = activity.cases; std::exchange(speaker_, now) != now) tail_.clear();
+    if (const uint64_t now = activity.position; std::exchange(speaker_, now) != now) tail_.clear();
     tail_ += block;
     if (tail_.size() > kept) tail_.erase(0, tail_.size() - kept);
   }
@@ -62,42 +61,15 @@ class ErrorOutput {
   std::size_t passed_on_ = 0;
 };
 
-struct Unmap {
-  void operator()(Activity* activity) const { munmap(activity, sizeof(Activity)); }
-};
-
-std::unique_ptr<Activity, Unmap> shared_activity() {
-  void* memory = mmap(nullptr, sizeof(Activity), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
-  return std::unique_ptr<Activity, Unmap>(new (memory) Activity);
-}
-
 /// A place in the pool. Its worker may be replaced while its task goes on.
 struct Slot {
   Task task;
-  std::unique_ptr<Activity, Unmap> activity = shared_activity();
+  std::shared_ptr<Activity> activity = shared_activity();
   ErrorOutput errors;
   std::optional<Child> worker;
   std::string last_row;  ///< The last result of this worker.
   bool retired = false;
 };
-
-std::string_view during(Phase phase) {
-  switch (phase) {
-    case Phase::kernel:
-      return "in the kernel";
-    case Phase::meta:
-      return "in the meta kernel";
-    case Phase::reference:
-      return "after the kernel returned, in the reference or a check. Either the kernel corrupted memory, or "
-             "the reference has a fault";
-    case Phase::idle:
-    case Phase::samples:
-      return "between two cases. An earlier case may have corrupted memory";
-    default:
-      return "before the kernel ran. An earlier case may have corrupted memory";
-  }
-}
 
 class Pool {
  public:
@@ -174,40 +146,30 @@ class Pool {
     const std::string end = slot.worker->wait();
     slot.errors.read_more(*slot.activity);
     const std::string last_words = slot.errors.take_tail();
-    bury(slot, Check::crash,
-         text("the worker {} {}{}{}", end, during(slot.activity->phase), last_words.empty() ? "" : "\n",
-              last_words));
+    Death death = slot.activity->crash(end);
+    if (!last_words.empty()) death.message += "\n" + last_words;
+    bury(slot, std::move(death));
   }
 
   void check_deadline(Slot& slot) {
-    const Phase phase = slot.activity->phase;
-    const double seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - slot.activity->since.load()).count();
-    // The timeout is for kernels. The reference may be far slower, and a short timeout must not stop it.
-    const bool in_kernel = phase == Phase::kernel || phase == Phase::meta;
-    const double limit = in_kernel ? assignment_.job.timeout : std::max(120.0, 10 * assignment_.job.timeout);
+    std::optional<Death> death = slot.activity->overdue(assignment_.job.timeout);
     // The worker may have sent its result and begun the next case since the poll.
     pollfd news{.fd = slot.worker->channel().descriptor(), .events = POLLIN};
-    if (phase == Phase::idle || seconds <= limit || poll(&news, 1, 0) != 0) return;
-    if (in_kernel) {
-      ++hangs_[units_[slot.task.unit].op];
-      bury(slot, Check::timeout, text("no result after {:g} s (--timeout) {}", limit, during(phase)));
-    } else {
-      bury(slot, std::nullopt, text("the inputs and the reference took more than {:g} s", limit));
-    }
+    if (!death || poll(&news, 1, 0) != 0) return;
+    if (death->check) ++hangs_[units_[slot.task.unit].op];
+    bury(slot, *std::move(death));
   }
 
   /// The next worker reports the death, since only workers make cases.
-  void bury(Slot& slot, std::optional<Check> check, std::string death) {
+  void bury(Slot& slot, Death death) {
     if (slot.activity->phase >= Phase::inputs) {
-      slot.task.died_of = check;
       slot.task.death = std::move(death);
     } else if (!slot.last_row.empty()) {
-      blame_earlier_cases(slot, death);
+      blame_earlier_cases(slot, death.message);
     } else if (++retries_[slot.task.unit] > 1) {
       // No case was under way, and a fresh worker did no better.
       throw std::runtime_error(
-          text("making the samples of {} failed twice: {}", units_[slot.task.unit].op, death));
+          text("making the samples of {} failed twice: {}", units_[slot.task.unit].op, death.message));
     }
     replace(slot);
   }

@@ -34,26 +34,32 @@ void record_new_ops(const std::function<void()>& load, std::vector<std::string>&
 
 }  // namespace
 
-void serve(const Job& job, const std::string& backend_name, Channel& parent) {
+StartedBackend start_backend(const Job& job, const std::string& backend_name, const Channel& parent) {
   // One thread, until the workers are forked: with GNU OpenMP, a fork after a parallel op hangs.
   apply_settings({});
   install_guarded_allocator();
   load_folder(shipped_folder());
-  std::vector<std::string> loaded;
+  StartedBackend started;
   for (const std::string& library : job.libraries) {
     parent.send(message::loading, library);
-    record_new_ops([&] { load_library(library); }, loaded);
+    record_new_ops([&] { load_library(library); }, started.loaded);
   }
-  const std::unique_ptr<Backend> backend = make_backend(backend_name);
-  Plan plan = probe(*backend);
-  plan.backends = backend_names();
-  if (plan.absent.empty()) {
+  started.backend = make_backend(backend_name);
+  started.plan = probe(*started.backend);
+  started.plan.backends = backend_names();
+  started.plan.default_backends = default_backend_names();
+  if (started.plan.absent.empty()) {
     parent.send(message::loading, join(job.sources.files, ", "));
-    const auto load = [&] { backend->load(backend_name, job.sources); };
-    job.sources.files.empty() ? load() : record_new_ops(load, loaded);
-    parent.send(message::loading);
-    plan_ops(job, *backend, loaded, plan);
+    const auto load = [&] { started.backend->load(backend_name, job.sources); };
+    job.sources.files.empty() ? load() : record_new_ops(load, started.loaded);
   }
+  parent.send(message::loading);
+  return started;
+}
+
+void serve(const Job& job, const std::string& backend_name, Channel& parent) {
+  auto [backend, plan, loaded] = start_backend(job, backend_name, parent);
+  if (plan.absent.empty()) plan_ops(job, *backend, loaded, plan);
   parent.send(message::plan, write_plan(plan));
   if (!parent.receive()) return;
 

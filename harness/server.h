@@ -1,12 +1,22 @@
 // The fork server of one backend. It loads the plug-ins once, and forks each worker from that state.
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "harness/child.h"
-#include "harness/job.h"
+#include "harness/plan.h"
 
 namespace crossref {
+
+struct StartedBackend {
+  std::shared_ptr<Backend> backend;
+  Plan plan;                        ///< It has no ops yet.
+  std::vector<std::string> loaded;  ///< The ops that the user's libraries added.
+};
+
+/// Makes this process a fork server: it loads the plug-ins, and tells the parent which it is loading.
+StartedBackend start_backend(const Job& job, const std::string& backend_name, const Channel& parent);
 
 /// Sends its plan. When the parent answers, it runs the plan and sends the results.
 void serve(const Job& job, const std::string& backend_name, Channel& parent);

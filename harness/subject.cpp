@@ -56,12 +56,12 @@ Outputs aten_in_float64(const Operator& op, const Args& args) {
   return outputs;
 }
 
-Subject make_fallback(const Operator& op) {
+/// An op that another is said to be like is its own reference in float64, whoever wrote it.
+Subject make_fallback(const Operator& op, bool as_model = false) {
   Subject subject{.op = &op, .info = {.name = op.schema.name}};
   const auto matches = [&](std::string_view glob) { return glob_matches(glob, op.schema.name); };
-  if (op.random) {
-    subject.info.nondeterministic = subject.no_reference = "the op is random";
-  } else if (!op.is_aten) {
+  if (op.random) subject.info.nondeterministic = "the op is random";
+  if (!op.is_aten && !as_model) {
     subject.no_reference = "the op has no reference: name one with --like";
   } else if (std::ranges::any_of(not_unique, matches)) {
     subject.no_reference = "ATen in float64 is no reference for an op with more than one right result";
@@ -71,7 +71,10 @@ Subject make_fallback(const Operator& op) {
       subject.info.nondeterministic = "the op leaves memory unset";
   } else {
     subject.reference = ReferenceKind::aten_float64;
-    subject.info.reference = [&op](const Args& args) { return aten_in_float64(op, args); };
+    subject.info.reference = [&op](const Args& args) {
+      if (draws_random_numbers(op, args)) throw Uncovered("the op is random");
+      return aten_in_float64(op, args);
+    };
     // It stands in for the reduction length, with the ratio of input to output elements that the comparison
     // adds.
     if (!op.pointwise) {
@@ -94,22 +97,28 @@ Subject make_subject(const Operator& op, const std::string& like) {
     return {.op = &op, .info = *info, .reference = ReferenceKind::eigen};
   }
   const Operator* model = find_operator(like);
-  const OpInfo* info = find_op(like);
-  if (model == nullptr || info == nullptr) {
-    std::vector<std::string> known;
-    for (const OpInfo* record : all_ops()) known.push_back(record->name);
-    throw InputError(
-        text("--like: {} (`crossref list` names them all)", unknown_name("registry op", like, known)));
-  }
-  Likeness likeness(op.schema, *info, model->schema);
-  return {
-      .op = &op, .info = likeness.info(), .reference = ReferenceKind::eigen, .likeness = std::move(likeness)};
+  if (model == nullptr) require_record(like);
+  Subject subject =
+      find_op(like) != nullptr ? make_subject(*model, "") : make_fallback(*model, /*as_model=*/true);
+  subject.op = &op;
+  subject.likeness.emplace(op.schema, subject.info, model->schema);
+  subject.info = subject.likeness->info();
+  if (subject.reference == ReferenceKind::none) subject.info.reference = nullptr;
+  return subject;
 }
 
 }  // namespace
 
 std::string_view name(ReferenceKind kind) {
   return kind == ReferenceKind::eigen ? "eigen" : kind == ReferenceKind::none ? "none" : "aten_float64";
+}
+
+void require_record(const std::string& like) {
+  if (find_op(like) != nullptr) return;
+  std::vector<std::string> known;
+  for (const OpInfo* record : all_ops()) known.push_back(record->name);
+  throw InputError(
+      text("--like: {} (`crossref list` names them all)", unknown_name("registry op", like, known)));
 }
 
 const Subject& find_subject(const std::string& op, const std::string& like) {

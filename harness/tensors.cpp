@@ -10,6 +10,7 @@
 #include "harness/backend.h"
 #include "harness/codec.h"
 #include "harness/guarded_memory.h"
+#include "harness/operands.h"
 #include "harness/torch_types.h"
 
 namespace crossref {
@@ -24,25 +25,8 @@ c10::IValue item_value(Kind kind, const std::string& name, const Value& value, c
   if (const auto* flag = value.as<bool>()) return *flag;
   if (const auto* whole = value.as<int64_t>()) return *whole;
   if (const auto* real = value.as<double>()) return *real;
-  // Whatever device a case names, or leaves to the default, it means the backend's.
-  if (kind == Kind::device) return device;
-  const auto* word = value.as<std::string>();
-  if (word == nullptr) return {};
-  if (kind == Kind::dtype) return scalar_type(parse_dtype(*word).value());
-  if (kind == Kind::layout) return c10::kStrided;
-  if (kind != Kind::memory_format) return *word;
-  return static_cast<int64_t>(std::ranges::find(memory_format_names(), *word) -
-                              memory_format_names().begin());
-}
-
-c10::TypePtr item_type(const Parameter& parameter) {
-  c10::TypePtr type = c10::IntType::get();
-  if (parameter.kind == Kind::tensor) type = c10::TensorType::get();
-  if (parameter.kind == Kind::real) type = c10::FloatType::get();
-  if (parameter.kind == Kind::boolean) type = c10::BoolType::get();
-  if (parameter.kind == Kind::scalar) type = c10::NumberType::get();
-  if (parameter.kind == Kind::word) type = c10::StringType::get();
-  return parameter.optional_items ? c10::OptionalType::create(type) : type;
+  if (const auto* word = value.as<std::string>()) return named_value(kind, *word, device);
+  return kind == Kind::device ? c10::IValue(device) : c10::IValue();
 }
 
 std::size_t byte_offset(const TensorSpec& spec) { return spec.offset * facts(spec.dtype).bytes; }
@@ -127,7 +111,7 @@ torch::jit::Stack Placement::stack(const Schema& schema) const {
       stack.push_back(item_value(parameter.kind, parameter.name, value, device_, tensor));
       continue;
     }
-    c10::impl::GenericList list(item_type(parameter));
+    c10::impl::GenericList list = list_for(parameter);
     for (const Value& item : *items) {
       list.push_back(
           item_value(parameter.kind, text("{}[{}]", parameter.name, list.size()), item, device_, tensor));

@@ -73,7 +73,7 @@ class ValueCheck {
   /// Why comparing would show nothing. Empty if it would.
   [[nodiscard]] std::string pointless() const {
     bool defines_any = false;
-    bool same_as_kernel = is_fallback_ && trial_.device == "cpu";
+    bool same_as_kernel = is_fallback_ && !trial_.subject.likeness && trial_.device == "cpu";
     for (std::size_t i = 0; i < got_.size(); ++i) {
       if (got_[i] == nullptr) continue;
       const Output& want = (*trial_.want)[i];
@@ -156,9 +156,9 @@ class ValueCheck {
     });
     if (info_.accuracy.matrix_product || (is_fallback_ && info_.accuracy.reduces)) {
       // TF32 has float16's precision, and may cut off in place of rounding.
-      if (trial_.dtype == DType::float32 && setting(trial_.settings, "tf32") == "true")
+      if (trial_.dtype == DType::float32 && setting(trial_.call.settings, "tf32") == "true")
         return 2 * unit_roundoff(DType::float16);
-      if (setting(trial_.settings, "reduced_precision_reductions") == "true") return 4 * input;
+      if (setting(trial_.call.settings, "reduced_precision_reductions") == "true") return 4 * input;
     }
     return info_.accuracy.rounds_intermediate.empty() ? 0 : input;
   }

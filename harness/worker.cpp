@@ -1,8 +1,5 @@
 #include "harness/worker.h"
 
-#include <malloc.h>
-#include <sys/resource.h>
-
 #include <cstdio>
 #include <sstream>
 
@@ -17,29 +14,19 @@ Task parse_task(const std::string& body) {
   Task task;
   int check = 0;
   fields >> task.unit >> task.next >> task.cut_short >> check;
-  if (check >= 0) task.died_of = static_cast<Check>(check);
-  task.death = body.substr(body.find('\n') + 1);
+  if (check >= 0) task.death.check = static_cast<Check>(check);
+  task.death.message = body.substr(body.find('\n') + 1);
   return task;
-}
-
-void prepare_process() {
-  // A core file of LibTorch takes seconds, and a run may crash hundreds of times.
-  const rlimit no_core{0, 0};
-  setrlimit(RLIMIT_CORE, &no_core);
-  // Without these, malloc hands each large tensor back to the system, and page faults take a third of the
-  // run.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
 }
 
 /// The result of a case that is not to be run, or not again. Nothing if it is.
 std::optional<Result> without_running(const Assignment& assignment, const Task& task, std::size_t index,
                                       const Case& call) {
   Result result = empty_result(call, assignment.backend_name);
-  if (index == task.next && !task.death.empty()) {
-    result.unchecked = task.death.substr(0, task.death.find('\n'));
-    if (task.died_of) {
-      result.findings.fail(*task.died_of, task.death);
+  if (index == task.next && !task.death.message.empty()) {
+    result.unchecked = task.death.message.substr(0, task.death.message.find('\n'));
+    if (task.death.check) {
+      result.findings.fail(*task.death.check, task.death.message);
       result.case_json = write_case(call);
     }
     return result;
@@ -65,15 +52,14 @@ Result no_samples(const Assignment& assignment, const std::string& op) {
 
 std::string write_task(const Task& task) {
   return text("{} {} {:d} {}\n{}", task.unit, task.next, task.cut_short,
-              task.died_of ? static_cast<int>(*task.died_of) : -1, task.death);
+              task.death.check ? static_cast<int>(*task.death.check) : -1, task.death.message);
 }
 
 void work(const Assignment& assignment, Channel& channel, Activity& activity) {
-  prepare_process();
+  prepare_worker();
   const auto enter = [&](Phase phase) {
-    activity.since = std::chrono::steady_clock::now();
-    activity.phase = phase;
-    if (phase == Phase::inputs) ++activity.cases;
+    activity.enter(phase);
+    if (phase == Phase::inputs) ++activity.position;
   };
   CaseRunner runner(assignment.backend, assignment.backend_name, assignment.job.refuses, enter);
   while (const std::optional<Channel::Message> request = channel.receive()) {

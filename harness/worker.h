@@ -1,9 +1,6 @@
 // A worker runs units of cases, and sends each result as it comes, so that its death loses none.
 #pragma once
 
-#include <atomic>
-#include <chrono>
-#include <optional>
 #include <string>
 
 #include "harness/case_runner.h"
@@ -24,20 +21,11 @@ inline constexpr char spoiled = 'S';  ///< The worker ends, and another must go 
 inline constexpr char finished = 'F';
 }  // namespace message
 
-/// What a worker is doing, in memory that it shares with its server.
-struct Activity {
-  std::atomic<Phase> phase = Phase::idle;
-  std::atomic<std::chrono::steady_clock::time_point> since;
-  std::atomic<uint64_t> cases = 0;  ///< How many have been begun.
-};
-
 struct Task {
   std::size_t unit = 0;
   std::size_t next = 0;    ///< The first case that has no result yet.
   bool cut_short = false;  ///< The op has hung too often, so its remaining cases are skipped.
-  /// If the last worker died on case `next`: the check that this fails, if it is the kernel's doing.
-  std::optional<Check> died_of;
-  std::string death;  ///< How it died. Empty if it did not.
+  Death death;             ///< Of the last worker, on case `next`. Its message is empty if it did not die.
 };
 
 std::string write_task(const Task& task);

@@ -64,6 +64,14 @@ struct Repeat {
   int64_t times = 1;
 };
 
+/// What a model expects of one result of a call. Its strides take the place of the op's layout rule.
+struct Promise {
+  std::optional<DType> dtype;
+  std::optional<Shape> sizes;
+  std::optional<Shape> strides;
+  bool finite = false;  ///< The result must not overflow.
+};
+
 using Settings = std::map<std::string, std::string>;
 
 struct Case {
@@ -78,7 +86,8 @@ struct Case {
   Settings settings;
   std::vector<Value> grads;  ///< For each output, its incoming gradient or None.
   std::optional<Repeat> repeat;
-  std::string origin;  ///< The file and line that it was read from. Not stored.
+  std::vector<Promise> promises;  ///< For the first results, with lists flattened.
+  std::string origin;             ///< The file and line that it was read from. Not stored.
 };
 
 /// The case's `dtype`, or else that of its first floating tensor, or else that of its first tensor.

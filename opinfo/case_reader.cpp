@@ -208,10 +208,24 @@ Repeat read_repeat(const Field& field, const Arguments& args) {
   return repeat;
 }
 
+Promise read_promise(const Field& field) {
+  const Members members = field.members({"dtype", "sizes", "strides", "finite"});
+  Promise promise;
+  if (const auto dtype = members.find("dtype")) promise.dtype = dtype->dtype();
+  if (const auto sizes = members.find("sizes")) promise.sizes = read_shape(*sizes);
+  if (const auto strides = members.find("strides")) {
+    promise.strides = read_shape(*strides);
+    if (!promise.sizes || promise.sizes->size() != promise.strides->size())
+      strides->fail(R"(it needs "sizes", and one stride for each)");
+  }
+  if (const auto finite = members.find("finite")) promise.finite = finite->flag();
+  return promise;
+}
+
 Case read_case(const Field& field, const fs::path& folder) {
   field.require_format(case_format);
   const Members members = field.members({"format", "op", "sample", "dtype", "seed", "args", "outcome", "like",
-                                         "spec", "settings", "grads", "repeat"});
+                                         "spec", "settings", "grads", "repeat", "promises"});
   Case call{.op = canonical_op(members.at("op").word()),
             .args = read_arguments(members.at("args"), folder),
             .origin = field.place()};
@@ -238,6 +252,9 @@ Case read_case(const Field& field, const fs::path& folder) {
       call.grads.push_back(grad.json().is_null() ? Value() : read_tensor(grad, folder));
   }
   if (const auto repeat = members.find("repeat")) call.repeat = read_repeat(*repeat, call.args);
+  if (const auto promises = members.find("promises")) {
+    for (const Field& promise : promises->items()) call.promises.push_back(read_promise(promise));
+  }
   return call;
 }
 

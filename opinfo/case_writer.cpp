@@ -108,6 +108,13 @@ std::string write_case(const Case& call) {
   json["args"] = to_json(call.args);
   if (!call.grads.empty()) json["grads"] = to_json(Value(call.grads));
   if (call.repeat) json["repeat"] = {{"args", call.repeat->args}, {"times", call.repeat->times}};
+  for (const Promise& promise : call.promises) {
+    Json& entry = json["promises"].emplace_back(Json::object());
+    if (promise.dtype) entry["dtype"] = name(*promise.dtype);
+    if (promise.sizes) entry["sizes"] = *promise.sizes;
+    if (promise.strides) entry["strides"] = *promise.strides;
+    if (promise.finite) entry["finite"] = true;
+  }
   return dump(json);
 }
 

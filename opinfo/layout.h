@@ -20,6 +20,7 @@ struct LayoutQuestion {
 struct Layout {
   std::vector<Shape> strides;
   std::string open;
+  std::string source;  ///< Who says so, if not the op's record.
 };
 
 using LayoutRule = std::function<Layout(const LayoutQuestion&)>;

@@ -395,6 +395,16 @@ Likeness::Likeness(const Schema& op, const OpInfo& model, const Schema& model_sc
   }
 }
 
+const Schema& Likeness::model_schema() const { return match_->model_schema; }
+
+const std::map<std::string, std::string>& Likeness::pairs() const { return match_->mine; }
+
+Arguments Likeness::call(const Arguments& theirs) const {
+  if (!match_->targets.empty())
+    throw InputError(text("the op writes its result into '{}'", match_->targets[0]));
+  return match_->to_mine(theirs);
+}
+
 std::size_t Likeness::extra_results() const {
   const std::size_t theirs = match_->model_schema.returns.size();
   return std::max(match_->op.returns.size(), theirs) - theirs;

@@ -26,6 +26,14 @@ class Likeness {
   /// The model's cases as calls of the op. Those that it cannot express are counted in `dropped`.
   [[nodiscard]] std::vector<Case> cases(const SampleRequest& request, int64_t& dropped) const;
 
+  [[nodiscard]] const Schema& model_schema() const;
+
+  /// From the names of the model's parameters to those of the op's.
+  [[nodiscard]] const std::map<std::string, std::string>& pairs() const;
+
+  /// A call of the model as one of the op. Throws InputError if the op cannot express it, or returns nothing.
+  [[nodiscard]] Arguments call(const Arguments& theirs) const;
+
   /// How many results the op gives beyond the model's. Nothing checks their values.
   [[nodiscard]] std::size_t extra_results() const;
 

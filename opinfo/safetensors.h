@@ -1,4 +1,4 @@
-// Reads one tensor of a safetensors file: an 8-byte length, a JSON header of that length, and raw elements.
+// Safetensors files: an 8-byte length, a JSON header of that length, and raw elements.
 #pragma once
 
 #include <cstddef>
@@ -7,6 +7,20 @@
 #include "opinfo/case.h"
 
 namespace crossref {
+
+/// The names of a file's tensors, and the dtype and sizes of one. Both throw InputError.
+std::vector<std::string> stored_keys(const std::string& path);
+TensorSpec describe_stored(const StoredTensor& stored);
+
+struct NamedBytes {
+  std::string key;
+  DType dtype = DType::float32;
+  Shape sizes;
+  std::vector<std::byte> bytes;  ///< In row-major order.
+};
+
+/// The content of a file.
+std::string write_safetensors(const std::vector<NamedBytes>& tensors);
 
 /// Throws InputError unless the file holds the whole tensor, with this dtype and these sizes.
 void check_stored(const StoredTensor& stored, DType dtype, const Shape& sizes);

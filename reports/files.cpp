@@ -23,20 +23,23 @@ namespace fs = std::filesystem;
   throw InputError(text("{}: cannot write the file: {}", path.string(), cause));
 }
 
-/// Named for its content, so that runs which share a folder never replace each other's cases.
-fs::path save(const fs::path& folder, std::string stem, std::string_view extension,
-              const std::string& content) {
+}  // namespace
+
+std::string file_name(std::string stem, std::string_view extension, const std::string& content) {
   if (const std::size_t colons = stem.find("::"); colons != std::string::npos) stem.replace(colons, 2, ".");
   std::ranges::replace_if(
       stem,
       [](char letter) { return letter != '.' && std::isalnum(static_cast<unsigned char>(letter)) == 0; },
       '_');
-  fs::path path = folder / text("{}-{:012x}{}", stem.substr(0, 100), hash_name(0, content) >> 16, extension);
+  return text("{}-{:012x}{}", stem.substr(0, 100), hash_name(0, content) >> 16, extension);
+}
+
+fs::path save(const fs::path& folder, const std::string& stem, std::string_view extension,
+              const std::string& content) {
+  fs::path path = folder / file_name(stem, extension, content);
   write_file(path, [&](std::ostream& out) { out << content; });
   return path;
 }
-
-}  // namespace
 
 void require_writable(const fs::path& path) {
   std::error_code error;
@@ -74,8 +77,14 @@ std::string save_failures(Report& report, const fs::path& folder, const ReplayCo
   std::set<std::string_view> saved;
   std::set<std::string> backends;
   for (Result& result : report.results) {
-    if (result.status != Status::fail || result.case_json.empty()) continue;
+    Culprit* culprit = nullptr;
+    if (report.model) {
+      const auto found = std::ranges::find(report.model->culprits, result.sample, &Culprit::sample);
+      if (found != report.model->culprits.end()) culprit = &*found;
+    }
+    if ((result.status != Status::fail && culprit == nullptr) || result.case_json.empty()) continue;
     result.replay = replay(save(folder, result.op, ".json", result.case_json + "\n"), {result.backend});
+    if (culprit != nullptr) culprit->replay = result.replay;
     if (saved.insert(result.case_json).second) all += result.case_json + "\n";
     backends.insert(result.backend);
   }

@@ -17,6 +17,13 @@ void require_writable(const std::filesystem::path& path);
 /// A half-written file never replaces a good one. Throws InputError.
 void write_file(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write);
 
+/// A name that depends on the content, so that runs which share a folder never replace each other's files.
+std::string file_name(std::string stem, std::string_view extension, const std::string& content);
+
+/// Writes a file of that name.
+std::filesystem::path save(const std::filesystem::path& folder, const std::string& stem,
+                           std::string_view extension, const std::string& content);
+
 /// How to run a saved case again: `program replay FILE flags --backend NAME`. Both are already quoted.
 struct ReplayCommand {
   std::string program;

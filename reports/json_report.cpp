@@ -113,7 +113,8 @@ void write_json(const Report& report, std::ostream& out) {
   Json env = report.env;
   env["backends"] = report.backends;
   out << "{\"format\": " << report_format << ",\n\"env\": " << dump(env) << ",\n\"seed\": " << report.seed
-      << ",\n\"summary\": " << dump(counts_json(count(report))) << ",\n\"ops\": [";
+      << ",\n\"summary\": " << dump(counts_json(count(report)))
+      << (report.model ? model_members(*report.model) : "") << ",\n\"ops\": [";
   const char* separator = "\n";
   for (const OpSummary& summary : summarize(report))
     out << std::exchange(separator, ",\n") << dump(op_json(summary));

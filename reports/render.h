@@ -17,8 +17,12 @@ struct TerminalStyle {
 };
 
 void write_terminal(const Report& report, const TerminalStyle& style, std::ostream& out);
+void write_model_terminal(const Report& report, const TerminalStyle& style, std::ostream& out);
 void write_json(const Report& report, std::ostream& out);
 void write_junit(const Report& report, std::ostream& out);
+
+/// The JSON report's members on a model, each after a comma.
+std::string model_members(const ModelReport& report);
 
 /// One row of the JSON report's `results`, on one line. Workers send their results in this form too.
 std::string write_result(const Result& result);

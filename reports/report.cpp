@@ -7,6 +7,13 @@
 
 namespace crossref {
 
+void add_op_runs(Report& report) {
+  std::set<std::pair<std::string_view, std::string_view>> runs;
+  for (const Result& result : report.results) runs.emplace(result.op, result.backend);
+  for (const auto& [op, backend] : runs)
+    report.ops.push_back({.op = std::string(op), .backend = std::string(backend)});
+}
+
 int64_t Counts::total() const { return std::accumulate(by_status.begin(), by_status.end(), int64_t{0}); }
 
 Status Counts::worst() const {

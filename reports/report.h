@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "reports/findings.h"
+#include "reports/model_report.h"
 
 namespace crossref {
 
@@ -59,7 +60,11 @@ struct Report {
   uint64_t seed = 0;
   std::vector<OpRun> ops;
   std::vector<Result> results;
+  std::optional<ModelReport> model;
 };
+
+/// Lists each op and backend that the results name, as partly run.
+void add_op_runs(Report& report);
 
 struct Counts {
   std::array<int64_t, status_names.size()> by_status{};

@@ -5,30 +5,13 @@
 #include "reports/pattern.h"
 #include "reports/render.h"
 #include "reports/shell.h"
+#include "reports/terminal_text.h"
 
 namespace crossref {
 namespace {
 
 constexpr int shown_for_each_check = 3;
 constexpr std::size_t shown_reasons = 8;
-
-/// A kernel's message must not move the cursor or change colours.
-std::string printable(std::string words) {
-  std::ranges::replace_if(
-      words,
-      [](char letter) { return letter != '\n' && std::iscntrl(static_cast<unsigned char>(letter)) != 0; },
-      ' ');
-  return words;
-}
-
-std::string indented(std::string_view lines, std::string_view indent) {
-  std::string result;
-  for (const char letter : lines) {
-    result += letter;
-    if (letter == '\n') result += indent;
-  }
-  return result;
-}
 
 /// A pattern for a message's first line in which any number matches, so that one flag covers all sizes.
 std::string refusal_pattern(const std::string& message) {

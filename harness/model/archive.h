@@ -1,0 +1,40 @@
+// The zip container of a `.pt2`.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace crossref {
+
+using Bytes = std::vector<std::byte>;
+
+/// Each member throws InputError, which names the file.
+class Archive {
+ public:
+  explicit Archive(std::string path);
+  ~Archive();
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+  /// Without the top folder.
+  [[nodiscard]] std::vector<std::string> names() const;
+  [[nodiscard]] bool has(const std::string& name) const;
+
+  /// It refuses, before it reads, a record of more than `limit` bytes, and one that would make all that was
+  /// read much larger than the file.
+  [[nodiscard]] Bytes read(const std::string& name, std::size_t limit);
+
+ private:
+  struct Reader;
+  std::string path_;
+  std::unique_ptr<Reader> reader_;
+  std::size_t allowance_ = 0;
+};
+
+/// The content of an archive of these records.
+std::string write_archive(const std::vector<std::pair<std::string, std::string>>& records);
+
+}  // namespace crossref

@@ -1,0 +1,27 @@
+// From a model's file and the user's flags to the graphs that are run.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "harness/model/model_job.h"
+#include "opinfo/graph.h"
+
+namespace crossref {
+
+class Backend;
+
+/// All three have the same nodes, in the same order, and the same values.
+struct Graphs {
+  Graph baseline;
+  Graph candidate;
+  Graph reference;
+  std::vector<std::string> changes;  ///< How the candidate differs from the baseline. Empty if it does not.
+  std::vector<bool> changed;         ///< For each node, whether the candidate runs it in another way.
+  std::vector<std::string> notes;
+};
+
+/// Throws InputError.
+Graphs prepare_graphs(const ModelJob& job, const Backend& backend);
+
+}  // namespace crossref

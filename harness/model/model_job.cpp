@@ -1,0 +1,172 @@
+#include "harness/model/model_job.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "harness/environment.h"
+#include "harness/model/bisect.h"
+#include "harness/model/node_errors.h"
+#include "harness/model/sweep.h"
+#include "harness/server.h"
+#include "harness/worker.h"
+#include "opinfo/input_error.h"
+#include "reports/files.h"
+#include "reports/render.h"
+
+namespace crossref {
+namespace {
+
+std::string describe_candidate(const Study& study) {
+  std::vector<std::string> parts = {study.job.job.backends[0],
+                                    std::string(name(study.graphs.baseline.dtype().value_or(DType::int64)))};
+  parts.insert(parts.end(), study.graphs.changes.begin(), study.graphs.changes.end());
+  return join(parts, ", ");
+}
+
+void add_notes(const Study& study, const Trace& candidate, ModelReport& report) {
+  const Graph& graph = study.graphs.baseline;
+  report.notes = study.graphs.notes;
+  for (const auto& [reason, count] : candidate.declined)
+    report.notes.push_back(text("The candidate left {} node(s) to eager ATen: {}", count, reason));
+  for (const auto& [reason, count] : study.baseline.declined)
+    report.notes.push_back(
+        text("The baseline ran {} node(s) in float64, since eager ATen raises: {}", count, reason));
+  if (!study.baseline.overflows.empty()) {
+    const Node& node = graph.nodes[study.baseline.overflows[0]];
+    report.notes.push_back(
+        text("The result of {} ({}) overflows its dtype. The baseline keeps it in float64.", node.label(),
+             node.op));
+  }
+  if (study.graphs.changes.empty() && !study.stored && !study.job.bisect)
+    report.notes.emplace_back(
+        "The candidate is eager ATen itself, so only NaN, overflow and broken promises can fail it. "
+        "`crossref bisect` checks each op.");
+}
+
+/// A verdict against this build's own float64 cannot see a fault that is in every dtype. The stored run's
+/// can.
+void check_drift(const Study& study, const Verdict& verdict, std::vector<Result>& results,
+                 ModelReport& report) {
+  const auto drift = first_drift(study, verdict);
+  if (!drift) return;
+  Culprit culprit = study.describe(drift->first);
+  const std::string label = study.graphs.baseline.nodes[drift->first].label();
+  const auto own = std::ranges::find_if(
+      results, [&](const Result& result) { return result.op != whole_model && result.sample == label; });
+  if (own != results.end() && own->findings.failures.empty() && own->unchecked.empty() &&
+      own->reference == "eigen") {
+    report.notes.push_back(
+        text("From {} ({}) on, the float64 results are not the stored run's. The node passes against an "
+             "independent reference here, so that run was wrong.",
+             label, culprit.op));
+    return;
+  }
+  culprit.check = name(Check::rmse);
+  culprit.message =
+      text("even in float64, the result of {} ({}) differs from the stored run's, by {:.3g} of its size",
+           label, culprit.op, drift->second);
+  Result& result = results.emplace_back(Result{.op = whole_model,
+                                               .backend = study.job.job.backends[0],
+                                               .dtype = "float64",
+                                               .sample = "the reference"});
+  result.findings.fail(Check::rmse, culprit.message);
+  report.passed = false;
+  if (!study.job.bisect || !report.culprits.empty()) return;
+  report.culprits.push_back(std::move(culprit));
+  report.amplifies = false;
+}
+
+Report examine(Study& study) {
+  const ModelJob& job = study.job;
+  const Trace candidate = study.run_candidate();
+  const Verdict verdict = study.verdict_on(candidate);
+  ModelReport report{.path = job.path,
+                     .candidate = describe_candidate(study),
+                     .baseline = study.stored ? text("{}: {}", job.baseline, study.stored->description)
+                                              : "eager ATen on the CPU",
+                     .bisected = job.bisect,
+                     .passed = study.passes(candidate),
+                     .outputs = verdict.errors};
+  add_notes(study, candidate, report);
+  std::vector<Result> results = verdict.results;
+  // A candidate that left everything to ATen is the baseline over again.
+  const bool is_idle =
+      !candidate.declined.empty() && job.job.backends[0] != "cpu" ? candidate.on_backend == 0 : false;
+  const int64_t left = std::accumulate(candidate.declined.begin(), candidate.declined.end(), int64_t{0},
+                                       [](int64_t sum, const auto& entry) { return sum + entry.second; });
+  for (Result& result : results) {
+    if (is_idle || (left > 0 && left == std::ranges::count(study.graphs.changed, true)))
+      result.unchecked = "the candidate ran none of its own nodes";
+  }
+  for (const Fault& fault : candidate.broken_promise) {
+    Culprit& node = report.broken_promise.emplace_back(study.describe(fault.node));
+    node.check = name(fault.check);
+    node.message = fault.message +
+                   (fault.declared ? ". The op's own meta kernel says so, and that alone is no failure" : "");
+  }
+  if (job.bisect) std::ranges::move(bisect(study, candidate, report), std::back_inserter(results));
+  // A bisection has a result for the node already, and it mostly holds this failure.
+  if (std::optional<Result> promise = study.promise_result(candidate); promise && report.culprits.empty()) {
+    std::erase_if(results, [&](const Result& result) {
+      return result.op == promise->op && result.sample == promise->sample;
+    });
+    results.push_back(*std::move(promise));
+  }
+  check_drift(study, verdict, results, report);
+
+  if (!job.save_run.empty() && candidate.stopped)
+    report.notes.push_back(text("{} is not written, since the candidate did not finish.", job.save_run));
+  Report all = study.report_of(std::move(results));
+  if (!job.save_run.empty() && !candidate.stopped)
+    write_run(job.save_run, study.graphs.baseline, all.env,
+              {text("LibTorch {}, {}", all.env["torch"], report.candidate), study.reference, candidate});
+  if (!job.harvest.empty()) {
+    const std::string cases = harvest(study);
+    write_file(job.harvest, [&](std::ostream& out) { out << cases; });
+    report.notes.push_back(text("{} distinct calls are in {}, for `crossref replay`.",
+                                std::ranges::count(cases, '\n'), job.harvest));
+  }
+  report.runs = study.runs;
+  all.model = std::move(report);
+  return all;
+}
+
+void serve_model(const ModelJob& job, const Channel& parent) {
+  const StartedBackend started = start_backend(job.job, job.job.backends[0], parent);
+  parent.send(message::plan, write_plan(started.plan));
+  if (!started.plan.absent.empty()) return;
+  parent.send(message::loading, job.path);
+  Study study(job, *started.backend, started.plan.env);
+  parent.send(message::loading);
+  const Report report = examine(study);
+  for (const Result& result : report.results) parent.send(message::result, write_result(result));
+  parent.send(message::finished, pack(*report.model));
+}
+
+}  // namespace
+
+JobResult run_model_job(const ModelJob& job) {
+  const std::string& backend = job.job.backends.at(0);
+  Child server([&](const Channel& parent) { serve_model(job, parent); });
+  JobResult outcome{.report = {.env = describe_environment(job.job.settings)}};
+  std::string loading;
+  while (const std::optional<Channel::Message> received = server.channel().receive()) {
+    rethrow(*received);
+    if (received->kind == message::loading) loading = received->body;
+    if (received->kind == message::result) outcome.report.results.push_back(parse_result(received->body));
+    if (received->kind == message::plan) {
+      const Plan plan = parse_plan(received->body);
+      record_backend(job.job, backend, plan, outcome);
+      if (!plan.absent.empty()) return outcome;
+    }
+    if (received->kind != message::finished) continue;
+    outcome.report.model = unpack_model_report(received->body);
+    add_op_runs(outcome.report);
+    return outcome;
+  }
+  if (!loading.empty())
+    throw InputError(text("{}: cannot load it: the process that tried {}", loading, server.wait()));
+  throw std::runtime_error(text("the server of the backend {} {}", backend, server.wait()));
+}
+
+}  // namespace crossref

@@ -1,0 +1,25 @@
+// A model's call of an op as a case: with its real values, or with fills that are like them.
+#pragma once
+
+#include <string>
+
+#include "harness/inputs.h"
+#include "opinfo/graph.h"
+
+namespace crossref {
+
+/// The node's call, and what the model promises of its results. Its tensors have no values yet.
+Case case_of(const Graph& graph, const Node& node, const Inputs& inputs);
+
+struct SavedCase {
+  Case call;
+  std::string side_file;  ///< The content of the safetensors file that it names, if it names one.
+};
+
+/// Small tensors stand in the case itself.
+SavedCase with_real_values(Case call, const Inputs& inputs);
+
+/// Each tensor gets a fill of the same range and spread, or a few values of its own.
+Case with_similar_values(Case call, const Inputs& inputs);
+
+}  // namespace crossref

@@ -1,0 +1,33 @@
+#include "harness/model/package.h"
+
+#include <torch/csrc/inductor/aoti_package/model_package_loader.h>
+
+#include "harness/model/live.h"
+#include "opinfo/input_error.h"
+
+namespace crossref {
+
+std::vector<Array> run_package(const std::string& path, const Graph& graph) {
+  std::optional<torch::inductor::AOTIModelPackageLoader> loader;
+  try {
+    loader.emplace(path, "model", /*run_single_threaded=*/true);
+  } catch (const std::exception& error) {
+    const std::string_view cause = error.what();
+    throw InputError(
+        text("{}: cannot load the AOTInductor package: {}", path, cause.substr(0, cause.find('\n'))));
+  }
+  const c10::Device device(loader->get_metadata().at("AOTI_DEVICE_KEY"));
+  std::vector<at::Tensor> inputs;
+  for (const Graph::Input& input : graph.inputs) {
+    if (!input.is_weight) inputs.push_back(make_input(graph.values[input.value], input).to(device));
+  }
+  // A package trusts its inputs unless it is told not to, and would read those of another dtype as its own.
+  setenv("AOTI_RUNTIME_CHECK_INPUTS", "1", /*overwrite=*/1);
+  std::vector<Array> outputs;
+  for (const at::Tensor& output : loader->run(inputs)) {
+    if (output.defined()) outputs.push_back(as_array(output));
+  }
+  return outputs;
+}
+
+}  // namespace crossref

@@ -1,0 +1,22 @@
+// Tells a fault that needs several nodes from rounding that the model amplifies.
+#pragma once
+
+#include <optional>
+
+#include "harness/model/search.h"
+#include "harness/model/study.h"
+
+namespace crossref {
+
+struct RegionTrial {
+  Trace trace;                 ///< Of the whole model, with the region put right.
+  std::optional<Fault> fault;  ///< What is wrong with the region by itself.
+  std::string file;            ///< The region as a model with its real inputs.
+};
+
+/// Runs the model in these ways, and on the way tries the nodes in `range` as a model of their own: as the
+/// candidate, in float64, in eager, and one at a time. Errors that the nodes have one at a time are allowed
+/// only if `trusted`, which says that each has passed its own checks.
+RegionTrial try_region(Study& study, const Ways& ways, Range range, bool trusted);
+
+}  // namespace crossref

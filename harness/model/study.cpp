@@ -1,0 +1,176 @@
+#include "harness/model/study.h"
+
+#include <algorithm>
+
+#include "harness/environment.h"
+#include "harness/model/package.h"
+#include "opinfo/input_error.h"
+#include "opinfo/settings.h"
+
+namespace crossref {
+namespace {
+
+DType dtype_of_output(const Graph& graph, std::size_t output) {
+  return graph.values[graph.outputs[output].value].type->dtype;
+}
+
+std::string describe_stop(const Graph& graph, const Trace& trace) {
+  const Fault& fault = trace.faults.back();
+  if (fault.node >= graph.nodes.size()) return fault.message;
+  const Node& node = graph.nodes[fault.node];
+  return text("at the node {} ({}), {}", node.label(), node.replaces.empty() ? node.op : node.replaces[0].op,
+              fault.message);
+}
+
+/// A package gives only the model's results. The baseline stands in for the other outputs.
+Trace package_trace(const std::string& path, const Graph& graph, const std::vector<Array>& reference,
+                    Trace trace) {
+  trace = {.outputs = std::move(trace.outputs)};
+  try {
+    const std::vector<Array> results = run_package(path, graph);
+    const std::size_t wanted =
+        std::ranges::count(graph.outputs, Graph::Output::Kind::result, &Graph::Output::kind);
+    if (results.size() != wanted)
+      throw InputError(
+          text("{}: the package gives {} tensors, and the model {}", path, results.size(), wanted));
+    for (std::size_t i = 0, next = 0; i < graph.outputs.size(); ++i) {
+      if (graph.outputs[i].kind == Graph::Output::Kind::result)
+        trace.outputs[i] = Deviation::of(results[next++], reference[i], dtype_of_output(graph, i));
+    }
+  } catch (const InputError&) {
+    throw;
+  } catch (const std::exception& error) {
+    const std::string_view cause = error.what();
+    trace.faults.push_back({graph.nodes.size(), Check::error,
+                            text("the package raises: {}", cause.substr(0, cause.find('\n')))});
+    trace.stopped = true;
+  }
+  return trace;
+}
+
+}  // namespace
+
+Trace finish_run(Machine& machine, const Graph& graph, const Ways& ways,
+                 const std::vector<Array>& reference) {
+  machine.run_until(graph.nodes.size(), ways);
+  for (std::size_t i = 0; i < graph.outputs.size() && !machine.trace().stopped; ++i) {
+    const Array output = machine.output(i);
+    machine.trace().outputs.push_back(Deviation::of(output, reference[i], dtype_of_output(graph, i)));
+  }
+  return machine.trace();
+}
+
+Study::Study(const ModelJob& job, Backend& backend, Env env)
+    : job(job), backend(backend), env(std::move(env)), graphs(prepare_graphs(job, backend)) {
+  if (!job.baseline.empty()) stored = read_run(job.baseline, graphs.baseline);
+  const Machine::Options options{.sketches = job.bisect || stored || !job.save_run.empty()};
+  const std::size_t nodes = graphs.baseline.nodes.size();
+  const Settings plain = {{"threads", setting(job.job.settings, "threads")}};
+  reference = in_worker(plain, [&](Activity& activity, const Watched::Send& send) {
+    Machine machine(graphs.reference, options, activity);
+    machine.run_until(nodes, Ways(nodes, Way::ideal));
+    for (std::size_t i = 0; i < graphs.reference.outputs.size() && !machine.trace().stopped; ++i)
+      send(pack(machine.output(i)));
+    return machine.trace();
+  });
+  if (reference.stopped)
+    throw InputError(text("{}: the float64 reference cannot run: {}", job.path,
+                          describe_stop(graphs.reference, reference)));
+  for (const std::string& output : std::exchange(messages, {})) outputs_.push_back(unpack_array(output));
+  if (stored) {
+    baseline = stored->candidate;
+    return;
+  }
+  // Where eager ATen itself crashes, rounding each node once is the yardstick.
+  for (const Way way : {Way::baseline, Way::ideal}) {
+    baseline = in_worker(plain, [&](Activity& activity, const Watched::Send&) {
+      Machine machine(graphs.baseline, options, activity);
+      return finish_run(machine, graphs.baseline, Ways(nodes, way), outputs_);
+    });
+    if (!baseline.stopped) return;
+  }
+  throw InputError(
+      text("{}: the baseline cannot run: {}", job.path, describe_stop(graphs.baseline, baseline)));
+}
+
+Trace Study::in_worker(const Settings& settings, const Work& work) {
+  ++runs;
+  Watched::Ending ending = Watched([&](Activity& activity, const Watched::Send& send) {
+                             apply_settings(settings);
+                             send(pack(work(activity, send)));
+                           }).finish(job.job.timeout);
+  messages = std::move(ending.messages);
+  if (ending.death)
+    return {
+        .faults = {{ending.position, ending.death->check.value_or(Check::timeout), ending.death->message}},
+        .stopped = true};
+  Trace trace = unpack_trace(messages.back());
+  messages.pop_back();
+  return trace;
+}
+
+Trace Study::run(const Ways& ways, bool sketches, const Visit& visit) {
+  return in_worker(job.job.settings, [&](Activity& activity, const Watched::Send& send) {
+    Machine::Options options = candidate_options();
+    options.sketches = sketches;
+    Machine machine(graphs.candidate, options, activity);
+    if (visit) visit(machine, activity, send);
+    return finish_run(machine, graphs.candidate, ways, outputs_);
+  });
+}
+
+Trace Study::run_candidate() {
+  if (job.package.empty())
+    return run(Ways(graphs.candidate.nodes.size(), Way::candidate), job.bisect || !job.save_run.empty());
+  return in_worker(job.job.settings, [&](Activity& activity, const Watched::Send&) {
+    activity.position = graphs.candidate.nodes.size();
+    activity.enter(Phase::kernel);
+    return package_trace(job.package, graphs.candidate, outputs_, baseline);
+  });
+}
+
+Verdict Study::verdict_on(const Trace& trace) const {
+  Verdict verdict = judge(graphs.baseline, trace, baseline.outputs, job.job.settings);
+  for (const Graph::Output& output : graphs.baseline.outputs) {
+    if (job.package.empty() || output.kind == Graph::Output::Kind::result) continue;
+    std::erase_if(verdict.errors, [&](const OutputError& error) { return error.name == output.name; });
+    std::erase_if(verdict.results, [&](const Result& result) { return result.sample == output.name; });
+  }
+  for (Result& result : verdict.results) result.backend = job.job.backends[0];
+  return verdict;
+}
+
+std::optional<Result> Study::promise_result(const Trace& trace) const {
+  if (trace.broken_promise.empty() || trace.broken_promise[0].declared) return std::nullopt;
+  const Fault& fault = trace.broken_promise[0];
+  const Node& node = graphs.candidate.nodes[fault.node];
+  Result result{.op = node.op,
+                .backend = job.job.backends[0],
+                .dtype = std::string(name(graphs.candidate.dtype().value_or(DType::float32))),
+                .sample = node.label()};
+  result.findings.fail(fault.check, fault.message);
+  return report_of({result}).results[0];
+}
+
+bool Study::passes(const Trace& trace) const {
+  const std::optional<Result> promise = promise_result(trace);
+  return verdict_on(trace).passed() && (!promise || promise->status != Status::fail);
+}
+
+Report Study::report_of(std::vector<Result> results) const {
+  Report report{.env = describe_environment(job.job.settings),
+                .backends = {{job.job.backends[0], env}},
+                .results = std::move(results)};
+  add_op_runs(report);
+  apply_tables(job.job.entries, report);
+  return report;
+}
+
+Culprit Study::describe(std::size_t index) const {
+  const Node& node = graphs.baseline.nodes[index];
+  Culprit culprit{.node = node.name, .op = node.op, .module = node.module, .source = node.source};
+  if (!node.replaces.empty()) culprit.replacement = std::exchange(culprit.op, node.replaces[0].op);
+  return culprit;
+}
+
+}  // namespace crossref

@@ -1,0 +1,67 @@
+// The runs of one model, each in a worker of its own, and the verdict on any of them.
+#pragma once
+
+#include <functional>
+
+#include "harness/model/candidate.h"
+#include "harness/model/machine.h"
+#include "harness/model/stored_run.h"
+#include "harness/model/verdict.h"
+#include "harness/model/watched.h"
+
+namespace crossref {
+
+/// Runs the machine's graph to its end, and compares its outputs with `reference`.
+Trace finish_run(Machine& machine, const Graph& graph, const Ways& ways, const std::vector<Array>& reference);
+
+class Study {
+ public:
+  using Visit = std::function<void(Machine&, Activity&, const Watched::Send&)>;
+
+  /// Runs the reference and the baseline. Throws InputError, also if the reference cannot run.
+  Study(const ModelJob& job, Backend& backend, Env env);
+
+  /// The candidate, with the nodes that `ways` says put right. `visit` may take a look on the way, and what
+  /// it sends is then in `messages`.
+  Trace run(const Ways& ways, bool sketches = false, const Visit& visit = {});
+
+  /// The candidate itself, which may be a package.
+  Trace run_candidate();
+
+  [[nodiscard]] Verdict verdict_on(const Trace& trace) const;
+
+  /// Also, no promise is broken in a way that counts.
+  [[nodiscard]] bool passes(const Trace& trace) const;
+
+  /// The first broken promise, as a result of its node with the tables applied. Nothing if none counts.
+  [[nodiscard]] std::optional<Result> promise_result(const Trace& trace) const;
+
+  /// Sets the results' statuses, and gives a report that holds them.
+  [[nodiscard]] Report report_of(std::vector<Result> results) const;
+
+  /// The node, by its own op and module.
+  [[nodiscard]] Culprit describe(std::size_t node) const;
+
+  [[nodiscard]] Machine::Options candidate_options() const {
+    return {.backend = &backend, .refuses = job.job.refuses};
+  }
+
+  const ModelJob& job;
+  Backend& backend;
+  const Env env;
+  const Graphs graphs;
+  Trace reference;
+  Trace baseline;
+  std::optional<StoredRun> stored;  ///< If there is one, its candidate is the baseline.
+  int runs = 0;
+  std::vector<std::string> messages;  ///< What the last run's worker sent besides its trace.
+
+ private:
+  using Work = std::function<Trace(Activity&, const Watched::Send&)>;
+
+  Trace in_worker(const Settings& settings, const Work& work);
+
+  std::vector<Array> outputs_;
+};
+
+}  // namespace crossref

@@ -1,0 +1,26 @@
+// Visits each node of a model with good inputs: those that it would have if every kernel before it were
+// ideal.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "harness/model/study.h"
+
+namespace crossref {
+
+struct NodeResult {
+  std::size_t node = 0;
+  Result result;
+  bool overflows = false;  ///< Its true result does not fit its dtype.
+  std::string side_file;   ///< The content of the one that its case names, if it failed.
+};
+
+/// Runs every check on each of the candidate's nodes that gives or writes a tensor. It is one run of the
+/// model.
+std::vector<NodeResult> check_nodes(Study& study);
+
+/// The distinct calls of the candidate, one case a line.
+std::string harvest(Study& study);
+
+}  // namespace crossref

@@ -1,0 +1,67 @@
+// What `model` and `bisect` add to a report.
+#pragma once
+
+#include <cmath>
+#include <string>
+#include <vector>
+
+namespace crossref {
+
+/// One output's RMSE against float64. Over several training steps, it is that of the median step.
+struct OutputError {
+  std::string name;
+  double candidate = NAN;  ///< NaN if the candidate gave no output, and infinite if it is not finite.
+  double baseline = NAN;
+  double limit = NAN;
+};
+
+struct Culprit {
+  std::string node;
+  std::string op;           ///< The model's own.
+  std::string replacement;  ///< The op that ran in its place, if another did.
+  std::string module;
+  std::string source;
+  std::string check;
+  std::string message;
+  std::vector<std::string> region;  ///< The nodes that fail only together, if it is not one alone.
+  std::vector<int> steps;           ///< The training steps in which it fails.
+  bool confirmed = false;           ///< With the culprits put right, the model passes.
+  std::string sample;               ///< That of its result, if it has one.
+  std::string replay;               ///< For a region, only the command's words after `crossref model`.
+};
+
+/// Errors are RMSEs against float64 over the RMS of the node's result. NaN stands for one that is not known.
+struct NodeError {
+  std::string node;
+  int step = 0;
+  std::string op;
+  std::string module;
+  double candidate = NAN;
+  double baseline = NAN;
+  double growth = NAN;  ///< The candidate's error here, over the largest in the node's inputs.
+  std::string status;   ///< Of its check alone.
+};
+
+struct ModelReport {
+  std::string path;
+  std::string candidate;
+  std::string baseline;
+  bool bisected = false;
+  bool passed = false;
+  std::vector<OutputError> outputs;     ///< The worst comes first.
+  std::vector<Culprit> broken_promise;  ///< The first node whose result is not as promised, if there is one.
+  std::vector<Culprit> culprits;
+  bool amplifies = false;  ///< No op is wrong, and the error is rounding that the model makes larger.
+  std::vector<NodeError> nodes;
+  std::vector<std::string> notes;
+  int runs = 0;
+};
+
+/// The name that stands for the op in the results on a whole model.
+inline constexpr const char* whole_model = "model";
+
+/// For a message between processes.
+std::string pack(const ModelReport& report);
+ModelReport unpack_model_report(const std::string& packed);
+
+}  // namespace crossref
