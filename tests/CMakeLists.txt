@@ -9,6 +9,6 @@ gtest_discover_tests(crossref-unit-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEO
 # One test for each op and backend.
 crossref_discover_ops(crossref-cli)
 
-foreach(folder harness cli sim kernels zoo)
+foreach(folder harness cli sim kernels model zoo)
   add_subdirectory(${folder})
 endforeach()

@@ -57,7 +57,8 @@ class Trials:
         self.wrong += not right
         found = ", ".join(f"{culprit['node']} ({culprit['check']})" for culprit in report["culprits"])
         print(
-            f"{'ok   ' if right else 'WRONG'} {self.model.stem} {self.dtype} {what}: {found or 'no culprit'};",
+            "ok   " if right else "WRONG",
+            f"{self.model.stem} {self.dtype} {what}: {found or 'no culprit'};",
             f"{report['runs']} runs, {time.monotonic() - start:.1f} s",
             flush=True,
         )

@@ -214,7 +214,7 @@ class Reader {
       output.value = expr->value;
       graph().outputs.push_back(std::move(output));
     }
-    add_written_inputs();
+    if (!program_.contains("crossref")) add_written_inputs();
     if (graph().outputs.empty()) throw Refusal("none is a tensor, so there is nothing to compare");
   }
 

@@ -1,0 +1,176 @@
+"""Exports the small models that the tests use into a folder."""
+
+import collections
+import sys
+from pathlib import Path
+
+import torch
+from torch import nn
+from torch.export import Dim
+from torch.nn import functional
+
+library = torch.library.Library("faults", "DEF")
+for name in ("column_major_gelu", "tanh_gelu"):
+    library.define(f"{name}(Tensor x) -> Tensor")
+    library.impl(name, functional.gelu, "CPU")
+    library.impl(name, torch.empty_like, "Meta")
+
+
+class Function(nn.Module):
+    def __init__(self, function, **modules):
+        super().__init__()
+        self.function = function
+        for name, module in modules.items():
+            setattr(self, name, module)
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+class Block(nn.Module):
+    def __init__(self, hidden):
+        super().__init__()
+        self.norm = nn.LayerNorm(16)
+        self.qkv = nn.Linear(16, 48)
+        self.mlp = nn.Sequential(nn.Linear(16, hidden), nn.GELU(), nn.Linear(hidden, 16))
+
+    def forward(self, x):
+        q, k, v = self.qkv(self.norm(x)).unflatten(-1, (3, 2, 8)).permute(2, 0, 3, 1, 4)
+        x = x + functional.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2)
+        return x + self.mlp(x)
+
+
+def transformer(widths=(32, 24, 40)):
+    return nn.Sequential(
+        collections.OrderedDict(blocks=nn.Sequential(*map(Block, widths)), head=nn.Linear(16, 10))
+    )
+
+
+def convnet():
+    layers = [
+        nn.Conv2d(3, 8, 3),
+        nn.BatchNorm2d(8),
+        nn.ReLU(inplace=True),
+        nn.MaxPool2d(2),
+        nn.Conv2d(8, 8, 3),
+        nn.ReLU(),
+    ]
+    return Function(
+        lambda m, x: m.fc(m.layers(x).view(2, -1)), layers=nn.Sequential(*layers), fc=nn.Linear(200, 10)
+    )
+
+
+class Features(nn.Module):
+    """What an export can hold besides plain calls."""
+
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(8, 8)
+        self.tied = nn.Linear(8, 8)
+        self.tied.weight = self.linear.weight
+        self.register_buffer("calls", torch.zeros(8))
+        self.register_buffer("shift", torch.ones(8), persistent=False)
+
+    def forward(self, x, count, *, extra):
+        y = self.linear(x) + extra["bias"]
+        self.calls.add_(1)
+        with torch.no_grad():
+            frozen = y * 2 + self.shift
+        with torch.autocast("cpu", torch.bfloat16):
+            narrow = self.tied(y)
+        left, _ = y.split(4, -1)
+        masked = y.masked_fill(y > 1, torch.finfo(y.dtype).min)
+        rows = y.reshape(x.shape[0] * x.shape[1], 8)[:, :count] * (x.shape[1] / 2)
+        return frozen, (narrow, left, y.argmax(-1)), masked, rows, y[y > 0], None, x.shape[0] + 1
+
+
+def gelu_then_view(gelu):
+    return Function(
+        lambda m, x: m.b(gelu(m.a(x)).sin().view(-1, 16)), a=nn.Linear(16, 16), b=nn.Linear(16, 16)
+    )
+
+
+def pointwise(_, x):
+    for _ in range(3):
+        x = (x.tanh() + 0.5).sigmoid()
+    y = x.exp()
+    x = x * x.cos() - y
+    for _ in range(3):
+        x = (x.sin() * 1.5).erf() + x
+    return x
+
+
+def overflow(m, x):
+    y = m.a(x) * 600
+    return m.b(y * (y.pow(2).mean(-1, keepdim=True) + 1e-6).rsqrt())
+
+
+def masked_twice(m, x):
+    lowest = torch.finfo(x.dtype).min
+    mask = torch.zeros_like(x).masked_fill(x > 1, lowest)
+    return (m.a(x) + mask + mask).softmax(-1)
+
+
+def amplifier(m, x):
+    y = m.a(x).tanh()
+    return (y - (2 * (2 * m.a(x)).sigmoid() - 1)) * 1e4 + y
+
+
+def deep(layers):
+    def forward(_, x):
+        for _ in range(layers):
+            x = (x * 0.5).tanh() + 0.25
+        return x
+
+    return Function(forward)
+
+
+def export(name, model, *args, **options):
+    program = torch.export.export(model.eval(), args, **options)
+    torch.export.save(program, folder / f"{name}.pt2")
+    return program
+
+
+folder = Path(sys.argv[1])
+torch.manual_seed(0)
+tokens = torch.randn(2, 7, 16)
+program = export(
+    "transformer", transformer(), tokens, dynamic_shapes=({0: Dim("batch", max=8), 1: Dim("length")},)
+)
+torch.export.save(program.run_decompositions(), folder / "decomposed.pt2")
+export("convnet", convnet(), torch.randn(2, 3, 16, 16))
+shapes = {"x": {0: Dim("batch"), 1: 2 * Dim("pairs") + 1}, "count": None, "extra": {"bias": None}}
+export(
+    "features",
+    Features(),
+    torch.randn(2, 5, 8),
+    3,
+    kwargs={"extra": {"bias": torch.randn(8)}},
+    dynamic_shapes=shapes,
+)
+export("view", gelu_then_view(functional.gelu), tokens)
+export("custom_view", gelu_then_view(torch.ops.faults.column_major_gelu), tokens)
+export("custom_value", gelu_then_view(torch.ops.faults.tanh_gelu), tokens)
+export(
+    "two_gelus",
+    Function(lambda m, x: functional.gelu(m.a(x)) * functional.gelu(x), a=nn.Linear(16, 16)),
+    tokens,
+)
+export("pointwise", Function(pointwise), tokens)
+export("overflow", Function(overflow, a=nn.Linear(16, 16), b=nn.Linear(16, 16)), tokens)
+export("masked_twice", Function(masked_twice, a=nn.Linear(16, 16)), tokens)
+export("amplifier", Function(amplifier, a=nn.Linear(16, 16)), tokens)
+export("loss", Function(lambda m, x: m.net(x).square().mean(), net=transformer((32,))), tokens)
+export("rms", Function(lambda m, x: m.norm(x + x.sin()).softmax(-1), norm=nn.RMSNorm(16, eps=1e-6)), tokens)
+export("cond", Function(lambda _, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))), tokens)
+export("dropout", Function(lambda _, x: functional.dropout(x, 0.5, training=True)), tokens)
+marked = tokens.clone()
+marked.note = Path("a pickled object")
+export("pickled_input", deep(1), marked)
+
+small = export("packaged", Function(lambda m, x: m.a(x).relu().log1p(), a=nn.Linear(16, 16)), tokens)
+torch._inductor.aoti_compile_and_package(small, package_path=str(folder / "sound.package.pt2"))
+miscompile = {"cpp.inject_log1p_bug_TESTING_ONLY": "accuracy"}
+torch._inductor.aoti_compile_and_package(
+    small, package_path=str(folder / "wrong.package.pt2"), inductor_configs=miscompile
+)

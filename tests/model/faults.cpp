@@ -1,0 +1,81 @@
+// Kernels whose faults need a model to show, and a fuser that miscompiles.
+#include <ATen/ops/empty.h>
+#include <ATen/ops/gelu.h>
+#include <torch/library.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "harness/backend.h"
+
+namespace {
+
+using at::Tensor;
+
+Tensor column_major_gelu(const Tensor& x) {
+  return at::gelu(x).transpose(-1, -2).contiguous().transpose(-1, -2);
+}
+Tensor tanh_gelu(const Tensor& x) { return at::gelu(x, "tanh"); }
+
+/// Each call overwrites what the last one returned.
+Tensor gelu_into_one_buffer(const Tensor& x) {
+  static const Tensor buffer = at::empty({4096}, x.options());
+  return buffer.narrow(0, 0, x.numel()).view(x.sizes()).copy_(at::gelu(x));
+}
+
+/// Within its noise, but several units in the last place from the truth.
+Tensor rough_tanh(const Tensor& x) { return x.to(at::kDouble).tanh().mul(1 + 6e-7).to(x.scalar_type()); }
+
+Tensor picky_gelu(const Tensor& x) {
+  TORCH_CHECK(x.size(-1) != 24, "width 24 is unsupported");
+  return at::gelu(x);
+}
+
+Tensor crashing_gelu(const Tensor& x) {
+  if (x.size(-1) == 24) std::raise(SIGSEGV);
+  return at::gelu(x);
+}
+
+Tensor hanging_gelu(const Tensor& x) {
+  while (x.size(-1) == 24) pause();
+  return at::gelu(x);
+}
+
+/// As nnc, but where it fuses a product into a difference, it adds.
+class BadFuser : public crossref::Backend {
+ public:
+  [[nodiscard]] bool compiles() const override { return true; }
+  [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override { return nnc_->has_kernel(op); }
+
+  [[nodiscard]] crossref::Program prepare(const crossref::Graph& graph) override {
+    crossref::Graph changed = graph;
+    for (std::size_t i = 1; i < changed.nodes.size(); ++i) {
+      if (changed.nodes[i - 1].op == "aten::mul.Tensor" && changed.nodes[i].op == "aten::sub.Tensor")
+        changed.nodes[i].op = "aten::add.Tensor";
+    }
+    return nnc_->prepare(changed);
+  }
+
+ private:
+  std::unique_ptr<crossref::Backend> nnc_ = crossref::make_backend("nnc");
+};
+
+const bool registered = crossref::register_backend("bad_fuser", [] { return std::make_unique<BadFuser>(); });
+
+}  // namespace
+
+TORCH_LIBRARY(faults, m) {
+  const auto define = [&](const char* schema, auto* kernel) {
+    m.def(schema, torch::dispatch(c10::DispatchKey::CPU, kernel));
+  };
+  define("column_major_gelu(Tensor x) -> Tensor", &column_major_gelu);
+  define("honest_gelu(Tensor x) -> Tensor", &column_major_gelu);
+  define("tanh_gelu(Tensor x) -> Tensor", &tanh_gelu);
+  define("gelu_into_one_buffer(Tensor x) -> Tensor", &gelu_into_one_buffer);
+  define("rough_tanh(Tensor x) -> Tensor", &rough_tanh);
+  define("picky_gelu(Tensor x) -> Tensor", &picky_gelu);
+  define("crashing_gelu(Tensor x) -> Tensor", &crashing_gelu);
+  define("hanging_gelu(Tensor x) -> Tensor", &hanging_gelu);
+}
+
+TORCH_LIBRARY_IMPL(faults, Meta, m) { m.impl("honest_gelu", &column_major_gelu); }

@@ -1,0 +1,102 @@
+"""`crossref model`, with each kind of candidate."""
+
+import json
+
+from models import ModelTest, model
+
+
+class Verdict(ModelTest):
+    def test_a_wrong_op_fails_with_both_rmses(self):
+        rmse = self.judge(1, "transformer", "--replace", "gelu=faults::tanh_gelu")["rmse"]
+        self.assertGreater(rmse["candidate"], 100 * rmse["baseline"])
+        self.assertIn(f"{rmse['candidate']:.3g}", self.out)
+        self.assertIn(f"{rmse['baseline']:.3g}", self.out)
+
+    def test_sound_candidates_pass(self):
+        for name, *flags in [
+            ("transformer", "--replace", "linear=sound::linear", "--replace", "gelu=sound::gelu"),
+            ("transformer", "--dtype", "bfloat16"),
+            ("transformer", "--dtype", "float64"),
+            ("convnet", "--memory-format", "channels_last"),
+            ("convnet", "--set", "use_onednn=false"),
+            ("pointwise", "--backend", "nnc"),
+        ]:
+            with self.subTest(flags):
+                self.judge(0, name, *flags)
+                self.assertEqual(self.bisect(0, name, *flags)["culprits"], [])
+
+    def test_the_fused_kernels_run_on_the_simulator(self):
+        used = ""
+        for name in ("transformer", "convnet", "rms"):
+            report = self.bisect(0, name, "--fused", "--backend", "sim64", "--dtype", "float16")
+            used += " ".join(
+                op["op"] for op in report["ops"] if op["backend"] == "sim64" and op["status"] == "pass"
+            )
+        for op in ("add_rms_norm", "layer_norm", "softmax", "attention", "conv_bias_relu", "relu_max_pool2d"):
+            self.assertIn(op, used)
+
+    def test_a_package(self):
+        self.judge(0, "packaged", "--package", model("sound.package"))
+        self.assertGreater(
+            self.judge(1, "packaged", "--package", model("wrong.package"))["rmse"]["candidate"], 0.01
+        )
+        self.assertEqual(self.bisect(1, "packaged", "--package", model("wrong.package"))["culprits"], [])
+        self.refused(
+            "cannot load the AOTInductor package", "model", model("packaged"), "--package", model("view")
+        )
+
+    def test_the_first_broken_promise_is_named_and_not_the_view(self):
+        report = self.judge(1, "view", "--replace", "gelu=faults::column_major_gelu")
+        self.assertEqual(report["model"]["broken_promise"]["node"], "gelu")
+        self.assertIn("strides [112, 1, 7], but the model promises [112, 16, 1]", self.out)
+
+    def test_a_scalar_loss_is_judged_by_the_tensor_before_it(self):
+        self.judge(0, "loss", "--replace", "linear=sound::linear", "--dtype", "bfloat16")
+        report = self.judge(1, "loss", "--replace", "gelu=faults::tanh_gelu")
+        self.assertEqual(report["rmse"]["name"], "before output 0")
+
+    def test_a_candidate_that_runs_nothing_of_its_own_is_not_a_pass(self):
+        self.judge(2, "pointwise", "--backend", "nnc", "--dtype", "bfloat16")
+        self.judge(2, "transformer", "--replace", "@gelu_1=faults::picky_gelu", "--refuses", "unsupported")
+        self.judge(0, "transformer", "--replace", "gelu=faults::picky_gelu", "--refuses", "unsupported")
+
+    def test_harvested_calls_are_distinct_and_replay(self):
+        self.judge(0, "transformer", "--harvest", "calls.jsonl")
+        calls = [json.loads(line) for line in (self.folder / "calls.jsonl").read_text().splitlines()]
+        self.assertEqual(sum(call["op"] == "aten::gelu" for call in calls), 3)
+        (attention,) = (call for call in calls if "attention" in call["op"])
+        self.assertEqual(attention["args"]["query"]["strides"], [336, 8, 48, 1])
+        self.assertEqual(
+            self.report(0, "replay", "calls.jsonl", "--backend", "cpu")["summary"]["pass"], len(calls)
+        )
+
+    def test_a_stored_run_is_the_baseline(self):
+        worse = ("--replace", "gelu=faults::tanh_gelu")
+        stored = self.judge(1, "transformer", *worse, "--save-run", "old.json")["rmse"]["candidate"]
+        self.assertEqual(
+            self.judge(0, "transformer", *worse, "--baseline", "old.json")["rmse"]["baseline"], stored
+        )
+        self.judge(0, "transformer", "--save-run", "old.json")
+        report = self.bisect(1, "transformer", "--replace", "@gelu_2=scaled::gelu", "--baseline", "old.json")
+        self.assertEqual([culprit["node"] for culprit in report["culprits"]], ["gelu_2"])
+        self.refused("other weights or inputs", "model", model("convnet"), "--baseline", "old.json")
+        self.refused(
+            "give --dtype float32", "model", model("transformer"), "--dtype", "half", "--baseline", "old.json"
+        )
+
+    def test_a_stored_run_shows_a_change_that_is_in_float64_too(self):
+        self.judge(
+            0,
+            "custom_value",
+            "--like",
+            "gelu",
+            "--save-run",
+            "old.json",
+            "--dtype",
+            "float64",
+            "--replace",
+            "faults::tanh_gelu=sound::gelu",
+        )
+        report = self.bisect(1, "custom_value", "--baseline", "old.json", "--dtype", "float64")
+        self.assertEqual([culprit["node"] for culprit in report["culprits"]], ["tanh_gelu"])
+        self.assertIn("even in float64", self.out)
