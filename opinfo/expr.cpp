@@ -17,12 +17,21 @@ Maybe whole(double real) {
 }
 Number truth(bool flag) { return int64_t{flag ? 1 : 0}; }
 
+Maybe whole_power(int64_t base, int64_t exponent) {
+  int64_t result = 1;
+  for (; exponent > 0; exponent /= 2) {
+    if (exponent % 2 == 1 && __builtin_mul_overflow(result, base, &result)) return std::nullopt;
+    if (exponent > 1 && __builtin_mul_overflow(base, base, &base)) return std::nullopt;
+  }
+  return result;
+}
+
 Maybe whole_arithmetic(const std::string& function, int64_t a, int64_t b) {
   int64_t result = 0;
   if (function == "add") return __builtin_add_overflow(a, b, &result) ? Maybe() : result;
   if (function == "sub") return __builtin_sub_overflow(a, b, &result) ? Maybe() : result;
   if (function == "mul") return __builtin_mul_overflow(a, b, &result) ? Maybe() : result;
-  if (function == "pow") return b < 0 ? std::pow(a, b) : whole(std::pow(a, b));
+  if (function == "pow") return b < 0 ? std::pow(a, b) : whole_power(a, b);
   if (b == 0 || (a == INT64_MIN && b == -1)) return std::nullopt;
   const int64_t floored = a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
   if (function == "floordiv") return floored;

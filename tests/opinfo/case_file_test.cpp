@@ -1,12 +1,10 @@
 #include "opinfo/case_file.h"
 
 #include <gmock/gmock.h>
-#include <rapidcheck.h>
-
-#include <cstdlib>
 
 #include "opinfo/input_error.h"
 #include "reference/text.h"
+#include "tests/support/property.h"
 
 namespace crossref {
 namespace {
@@ -22,7 +20,8 @@ constexpr std::string_view every_field =
     R"("fill":{"kind":"integers","low":-9223372036854775808,"high":5,"scale":1.0},"patches":[{"start":-1,"count":2,"step":3,"value":7}],)"
     R"("fill_name":"self"},"b":[null,{"dtype":"int64","sizes":[],"view_of":"a","fill":{"kind":"choice","values":[1,2]}}],)"
     R"("c":{"dtype":"int64","sizes":[1],"from":{"op":"aten::argmax","args":{"dim":0},"output":1}},"d":[1,2.5,true,"x"]},)"
-    R"("grads":[null,{"dtype":"float16","sizes":[2],"fill":"normal"}],"repeat":{"args":["a"],"times":3}})";
+    R"("grads":[null,{"dtype":"float16","sizes":[2],"fill":"normal"}],"repeat":{"args":["a"],"times":3},)"
+    R"("promises":[{"dtype":"float16","sizes":[2,3],"strides":[1,2],"finite":true},{}]})";
 
 std::string rewritten(std::string_view content) {
   return write_case(parse_cases(std::string(content), "c.json").at(0));
@@ -103,8 +102,7 @@ TEST(CaseFile, ADamagedFileIsRefusedOrReadsBackTheSame) {
       RC_ASSERT(error.starts_with("c.json"));
     }
   };
-  setenv("RC_PARAMS", "seed=1 max_success=2000", /*overwrite=*/0);
-  EXPECT_TRUE(rc::check(property));
+  EXPECT_TRUE(holds(property));
 }
 
 }  // namespace
