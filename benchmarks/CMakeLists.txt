@@ -1,7 +1,10 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/sim_[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(sim_|empty_)[^/]*$")
 add_executable(crossref-benchmarks EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(crossref-benchmarks PRIVATE crossref benchmark::benchmark_main)
+
+add_executable(empty-program EXCLUDE_FROM_ALL empty_program.cpp)
+target_link_libraries(empty-program PRIVATE crossref::torch)
 
 crossref_add_sim_library(sim-rms-norm SHARED WARP 32 SOURCES sim_rms_norm.cu)
 add_executable(sim-benchmark sim_rms_norm.cpp)

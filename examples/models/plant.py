@@ -31,6 +31,7 @@ class Trials:
         self.model = model
         self.dtype = dtype
         self.wrong = 0
+        self.known: set[str] = set()  # The nodes that are at fault with nothing planted.
 
     def bisect(self, what: str, replacements: list[str], culprits: list[str]) -> Report:
         start = time.monotonic()
@@ -51,9 +52,9 @@ class Trials:
         if done.returncode > 1:
             sys.exit(done.stderr)
         report: Report = json.loads(done.stdout)
-        named = [culprit["node"] for culprit in report["culprits"] if culprit["confirmed"]]
+        named = {culprit["node"] for culprit in report["culprits"] if culprit["confirmed"]}
         cheap = report["runs"] <= 2 * math.log2(len(report["model"]["nodes"])) + 6
-        right = named == culprits and done.returncode == len(culprits) and cheap
+        right = named - self.known == set(culprits) and done.returncode == bool(named) and cheap
         self.wrong += not right
         found = ", ".join(f"{culprit['node']} ({culprit['check']})" for culprit in report["culprits"])
         print(
@@ -69,12 +70,14 @@ class Trials:
             [self.program, "list", "--op", "sound::*", "--json", "-", *self.flags]
         )
         available = {op["op"].removeprefix("sound::") for op in json.loads(listing)["ops"]}
-        nodes = {node["node"]: node["op"] for node in self.bisect("as it is", [], [])["model"]["nodes"]}
+        plain = self.bisect("as it is", [], [])
+        self.known = {culprit["node"] for culprit in plain["culprits"]}
+        nodes = {node["node"]: node["op"] for node in plain["model"]["nodes"]}
         short = {op: op.removeprefix("aten::").split(".")[0] for op in nodes.values()}
         places = [node for node, op in nodes.items() if short[op] in available]
         self.bisect("sound", sorted({f"{nodes[node]}=sound::{short[nodes[node]]}" for node in places}), [])
         draw = random.Random(f"{seed} {self.model.stem} {self.dtype}")
-        for node in draw.sample(places, faults):
+        for node in draw.sample([node for node in places if node not in self.known], faults):
             op = short[nodes[node]]
             # An op that works in place has no strides of its own to get wrong.
             unfit = {"no_tail"} if op in SPARSE else set()

@@ -6,9 +6,10 @@
 //   one_wrong::   has one wrong element
 //   no_tail::     leaves the last three elements zero
 //   makes_nan::   has one NaN
-//   transposed::  has the right values, in reversed strides
+//   transposed::  has the right values, in reversed strides, or with gaps if those are the right ones
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty_like.h>
+#include <ATen/ops/stack.h>
 #include <torch/library.h>
 
 #include <list>
@@ -65,6 +66,7 @@ Tensor makes_nan(const Tensor& y) {
 Tensor transposed(const Tensor& y) {
   std::vector<int64_t> order(y.dim());
   std::iota(order.rbegin(), order.rend(), 0);
+  if (y.permute(order).is_contiguous()) return at::stack({y, y}, -1).select(-1, 0);
   return y.permute(order).contiguous().permute(order);
 }
 
