@@ -24,6 +24,9 @@ void require_small_float32(const at::Tensor& tensor) {
     throw Declined(text("nnc is given only tensors of 1 to {} elements", most_elements));
 }
 
+/// It becomes a constant. In a case, that is how a model's Python number arrives.
+bool is_number(const at::Tensor& tensor) { return tensor.dim() == 0 && tensor.scalar_type() != c10::kFloat; }
+
 /// The graph in TorchScript's form. A kernel is right only for the strides that its graph names, so each
 /// value gets the sizes and strides that eager ATen gives it for these very inputs.
 std::shared_ptr<jit::Graph> translate(const Graph& graph, const jit::Stack& inputs, jit::Stack& tensors) {
@@ -33,7 +36,7 @@ std::shared_ptr<jit::Graph> translate(const Graph& graph, const jit::Stack& inpu
   std::map<const c10::TensorImpl*, jit::Value*> made;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const c10::IValue& input = values[graph.inputs[i].value] = inputs[i];
-    if (!input.isTensor() || input.toTensor().unsafeGetTensorImpl()->is_wrapped_number() ||
+    if (!input.isTensor() || is_number(input.toTensor()) ||
         made.contains(input.toTensor().unsafeGetTensorImpl()))
       continue;
     require_small_float32(input.toTensor());

@@ -28,6 +28,7 @@ struct Node {
   int step = 0;                  ///< In a recording of several training steps, from 1.
   std::string like;              ///< The op whose reference it is held to, if not its own.
   bool own_layout = false;       ///< Its results are copied into the promised strides, if they have others.
+  bool may_be_wider = false;     ///< The model's code runs it in float32, which a cast has undone.
   std::vector<Node> replaces;    ///< The model's own nodes, if a rewrite put this one in their place.
 
   /// The values that it reads, and those that it makes.

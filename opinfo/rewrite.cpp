@@ -135,7 +135,9 @@ Graph with_dtypes(Graph graph, const std::function<DType(DType)>& convert) {
           operand.as<std::string>() != nullptr ? parse_dtype(*operand.as<std::string>()) : std::nullopt;
       if (dtype && node.op == "aten::view.dtype" && convert(*dtype) != *dtype)
         throw InputError(
-            text("the node {} ({}) reads the bits of a tensor, so it cannot be cast", node.label(), node.op));
+            text("the node {} ({}) reads the bits of a tensor, so it cannot be run in another dtype, not "
+                 "even for the reference",
+                 node.label(), node.op));
       if (dtype) operand = std::string(crossref::name(convert(*dtype)));
       if (operand.is_none() && makes_floats)
         operand = std::string(crossref::name(graph.values[made[0]].type->dtype));
@@ -145,6 +147,31 @@ Graph with_dtypes(Graph graph, const std::function<DType(DType)>& convert) {
   });
   graph.is_cast = true;
   return graph;
+}
+
+/// From each conversion whose source line names float32, up to the next conversion or product with a weight.
+void mark_wider_parts(Graph& graph) {
+  std::set<std::size_t> matrices;
+  for (const Graph::Input& input : graph.inputs) {
+    const std::optional<TensorType>& type = graph.values[input.value].type;
+    if (input.is_weight && type && type->sizes.size() >= 2) matrices.insert(input.value);
+  }
+  std::set<std::size_t> wider;
+  for (Node& node : graph.nodes) {
+    const auto reads = [&](const std::set<std::size_t>& values) {
+      return std::ranges::any_of(node.uses(), [&](std::size_t value) { return values.contains(value); });
+    };
+    const auto* dtype = node.args.get_if<std::string>("dtype");
+    const auto says = [&](const char* word) { return node.source.find(word) != std::string::npos; };
+    const bool converts =
+        node.op.starts_with("aten::to.") || node.op == "aten::_to_copy" || node.op == "aten::type_as";
+    const bool widens = dtype != nullptr && *dtype == "float32" &&
+                        (says(".float()") || says("float32") || says("torch.float"));
+    node.may_be_wider = reads(wider) ? !converts && !reads(matrices) : widens;
+    for (const std::size_t value : node.makes()) {
+      if (node.may_be_wider) wider.insert(value);
+    }
+  }
 }
 
 bool is_large_and_floating(const Graph& graph, std::size_t value, int64_t least_elements) {
@@ -173,6 +200,7 @@ Graph cast(Graph graph, DType dtype) {
   const DType own = graph.dtype().value_or(dtype);
   if (own == dtype) return graph;
   if (dtype == DType::float64) return with_dtypes(std::move(graph), widened);
+  if (own == DType::float32) mark_wider_parts(graph);
   for_each_node(graph.nodes, [&](Node& node) {
     for (auto& item : node.args.items) {
       auto* number = item.value.as<double>();
@@ -197,10 +225,9 @@ Graph in_float64(Graph graph) {
   return with_dtypes(std::move(graph), widened);
 }
 
-Graph in_memory_format(Graph graph, const std::string& format) {
-  std::set<std::size_t> kept;
+Graph in_memory_format(Graph graph, const std::string& format, std::set<std::size_t> kept) {
   for (const Graph::Input& input : graph.inputs) {
-    kept.insert(input.value);
+    if (!kept.insert(input.value).second) continue;
     std::optional<TensorType>& type = graph.values[input.value].type;
     const std::optional<Shape> sizes = type ? known(type->sizes) : std::nullopt;
     if (sizes && format == "contiguous") type->strides = constants(contiguous_strides(*sizes));
@@ -218,6 +245,20 @@ Graph in_memory_format(Graph graph, const std::string& format) {
   });
   for (std::size_t value = 0; value < graph.values.size(); ++value) {
     if (graph.values[value].type && !kept.contains(value)) graph.values[value].type->strides.reset();
+  }
+  return graph;
+}
+
+Graph with_open_attention_layouts(Graph graph) {
+  const auto is_contiguous = [&](std::size_t value) {
+    const std::optional<TensorType>& type = graph.values[value].type;
+    const std::optional<Shape> sizes = type ? known(type->sizes) : std::nullopt;
+    const std::optional<Shape> strides = sizes && type->strides ? known(*type->strides) : std::nullopt;
+    return strides && same_strides(*sizes, *strides, contiguous_strides(*sizes));
+  };
+  for (Node& node : graph.nodes) {
+    if (node.op == "aten::scaled_dot_product_attention" && !node.makes().empty() && !node.uses().empty())
+      node.own_layout = is_contiguous(node.makes()[0]) && !is_contiguous(node.uses()[0]);
   }
   return graph;
 }

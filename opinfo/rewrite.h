@@ -2,6 +2,7 @@
 // numbers of the values.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,15 +14,21 @@ namespace crossref {
 /// known. Throws InputError, which names `origin`, if an input does not fit the model.
 Graph specialised(Graph graph, const std::string& origin);
 
-/// As `model.to(dtype)`: whatever has the model's own dtype gets this one, and the largest number of the old
-/// type, with which models mask, becomes that of the new one.
+/// Whatever has the model's own dtype gets this one, and the largest number of the old type, with which
+/// models mask, becomes that of the new one. A graph in float32 does not tell `x.float()` from
+/// `x.to(y.dtype)`, so both are cast, and only the source line decides `Node::may_be_wider`.
 Graph cast(Graph graph, DType dtype);
 
 /// Everything in float64, on the inputs and weights as the graph rounds them.
 Graph in_float64(Graph graph);
 
-/// As `model.to(memory_format=...)`, on its inputs too. No other strides are promised then.
-Graph in_memory_format(Graph graph, const std::string& format);
+/// As `model.to(memory_format=...)`, on its inputs too. No other strides are promised then, but for
+/// the values in `kept`, which stay as they are.
+Graph in_memory_format(Graph graph, const std::string& format, std::set<std::size_t> kept = {});
+
+/// ATen's attention gives a contiguous result where it takes its unfused path, as for a mask that needs a
+/// gradient, and else one laid out as the query. No graph says which it took, so the first is no promise.
+Graph with_open_attention_layouts(Graph graph);
 
 /// For another device than the model was exported for, whose kernels may choose other strides.
 Graph with_own_layouts(Graph graph);

@@ -104,13 +104,15 @@ void write_model_terminal(const Report& report, const TerminalStyle& style, std:
   for (const std::string& note : model.notes) lines += text("\n{}\n", note);
 
   const int status = exit_status(report);
+  const bool judged = model_was_judged(report);
   lines += text("\n{}: the model {}",
-                status == 0   ? "PASS"
-                : status == 1 ? "FAIL"
-                              : "UNCHECKED",
+                status == 1   ? "FAIL"
+                : status == 2 ? "UNCHECKED"
+                : judged      ? "PASS"
+                              : "NO CULPRIT",
                 !model.passed ? "fails"
-                : status == 2 ? "cannot be judged"
-                              : "passes as a whole");
+                : judged      ? "passes as a whole"
+                              : "cannot be judged as a whole");
   if (model.bisected) {
     lines += text("; of its nodes alone, {} pass, {} fail, {} xfail, {} skip; {} runs", nodes[Status::pass],
                   nodes[Status::fail], nodes[Status::xfail], nodes[Status::skip], model.runs);

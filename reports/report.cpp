@@ -1,5 +1,6 @@
 #include "reports/report.h"
 
+#include <algorithm>
 #include <numeric>
 #include <set>
 
@@ -51,10 +52,18 @@ Counts count(const Report& report) {
   return counts;
 }
 
+bool model_was_judged(const Report& report) {
+  return std::ranges::any_of(report.results, [](const Result& result) {
+    return result.op == whole_model && result.status != Status::skip;
+  });
+}
+
 int exit_status(const Report& report) {
   const Status worst = count(report).worst();
-  if (worst == Status::skip) return 2;
-  return worst >= Status::xpass ? 1 : 0;
+  if (worst >= Status::xpass) return 1;
+  // That a model drowns its output in its own rounding is an answer too.
+  const bool has_no_answer = report.model && !report.model->amplifies && !model_was_judged(report);
+  return worst == Status::skip || has_no_answer ? 2 : 0;
 }
 
 }  // namespace crossref

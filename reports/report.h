@@ -92,6 +92,9 @@ std::vector<OpSummary> summarize(const Report& report);
 
 Counts count(const Report& report);
 
+/// Whether any output of its model was checked.
+bool model_was_judged(const Report& report);
+
 /// 0 if all is as expected, 1 for a failure or an unexpected success, and 2 if nothing was checked.
 int exit_status(const Report& report);
 

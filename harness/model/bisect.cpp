@@ -154,13 +154,17 @@ class Bisection {
       return std::ranges::find(nodes_, name, &Node::name) - nodes_.begin();
     };
     const Range range{index_of(found.front()), index_of(found.back()) + 1};
-    const bool trusted = std::ranges::none_of(checked_, [&](const NodeResult& checked) {
-      return checked.result.status == Status::skip &&
-             std::ranges::count(found, nodes_[checked.node].name) > 0;
-    });
-    const RegionTrial trial = try_region(study_, ways(found), range, trusted);
+    Alone alone;
+    for (const NodeResult& checked : checked_) {
+      const std::string& node = nodes_[checked.node].name;
+      if (std::ranges::count(found, node) == 0) continue;
+      if (checked.result.status == Status::skip) alone.trusted = false;
+      if (checked.result.status == Status::pass && checked.node < range.end) add(alone.passed, node);
+    }
+    const RegionTrial trial = try_region(study_, ways(found), range, alone);
     if (!trial.fault) {
-      origin_ = found.size() == 1 ? found[0] : text("{} to {}", found.front(), found.back());
+      if (!trial.file.empty())
+        origin_ = found.size() == 1 ? found[0] : text("{} to {}", found.front(), found.back());
       return false;
     }
     Culprit& culprit = regions_.emplace_back(study_.describe(range.begin));
@@ -250,8 +254,9 @@ class Bisection {
     }
     const double amplification = amplification_of(study_);
     const bool gave_outputs = !report_.outputs.empty() && std::isfinite(report_.outputs[0].candidate);
-    report_.amplifies =
-        report_.culprits.empty() && gave_outputs && (!passes_ || is_notable(study_, amplification));
+    report_.amplifies = report_.culprits.empty() && gave_outputs &&
+                        (!study_.stored || study_.stored->passed) &&
+                        (passes_ ? is_notable(study_, amplification) : !origin_.empty());
     if (report_.amplifies) {
       std::string note = text(
           "No op is wrong: the model amplifies rounding. The baseline's own error is {:.3g} times the "

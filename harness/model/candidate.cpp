@@ -1,6 +1,7 @@
 #include "harness/model/candidate.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "harness/accuracy.h"
@@ -80,6 +81,10 @@ void apply_replacement(Graph& graph, const OpPair& pair, Graphs& graphs) {
   }
   if (changes.empty())
     throw InputError(text("--replace {}={}: {}", pair.first, pair.second, obstacles.begin()->first));
+  if (changes[0].second.replaces[0].op == op.schema.name) {
+    graphs.notes.push_back(text("--replace {}={} names the model's own op.", pair.first, pair.second));
+    return;
+  }
   for (auto& [node, changed] : changes) *node = std::move(changed);
   graphs.changes.push_back(text("{} as {} at {}",
                                 pair.first.starts_with('@') ? pair.first : canonical_op(pair.first),
@@ -99,13 +104,41 @@ Graph apply_fusions(const Graph& graph, Graphs& graphs) {
   return changed;
 }
 
+/// The values whose memory is written after it was reshaped. In another layout the reshape would copy, and
+/// the write would no longer reach both.
+std::set<std::size_t> written_through_reshapes(const Graph& graph) {
+  std::vector<std::size_t> base(graph.values.size());
+  std::iota(base.begin(), base.end(), 0);
+  std::set<std::size_t> reshaped;
+  std::set<std::size_t> written;
+  for (const Node& node : graph.nodes) {
+    const std::vector<Parameter>& parameters = find_operator(node.op)->schema.parameters;
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+      const auto* expr = node.args.items[i].value.as<Expr>();
+      if (expr == nullptr || expr->kind != Expr::Kind::value || !parameters[i].may_alias) continue;
+      const std::size_t own = base[expr->value];
+      if (parameters[i].written && reshaped.contains(own)) written.insert(own);
+      if (!parameters[i].written) reshaped.insert(own);
+      for (const std::size_t made : node.makes()) base[made] = own;
+    }
+  }
+  return written;
+}
+
 }  // namespace
 
 Graphs prepare_graphs(const ModelJob& job, const Backend& backend) {
   Model model = read_model(job.path, job.inputs);
   Graphs graphs{.notes = std::move(model.notes)};
   Graph graph = specialised(std::move(model.graph), job.inputs.empty() ? job.path : job.inputs);
+  graph = with_open_attention_layouts(std::move(graph));
   if (job.dtype) graph = cast(std::move(graph), *job.dtype);
+  if (const auto wider = std::ranges::find(graph.nodes, true, &Node::may_be_wider);
+      wider != graph.nodes.end())
+    graphs.notes.push_back(text(
+        "--dtype also undoes the model's own conversions to float32, first at {}, though no overflow is held "
+        "against them. To keep them, export the model in that dtype.",
+        wider->label()));
   graph = with_probes(std::move(graph), least_for_rmse);
   for (const OpPair& like : job.likes) apply_like(graph, like);
   for (const OpPair& pair : job.replacements) apply_replacement(graph, pair, graphs);
@@ -117,8 +150,18 @@ Graphs prepare_graphs(const ModelJob& job, const Backend& backend) {
     graph = with_own_layouts(std::move(graph));
   bool changes_all = !job.memory_format.empty();
   if (changes_all) {
-    graph = in_memory_format(std::move(graph), job.memory_format);
-    graphs.changes.push_back(job.memory_format);
+    Graph changed = in_memory_format(graph, job.memory_format, written_through_reshapes(graph));
+    const bool differs = std::ranges::any_of(graph.inputs, [&](const Graph::Input& input) {
+      const std::optional<TensorType>& type = graph.values[input.value].type;
+      return type && type->strides != changed.values[input.value].type->strides;
+    });
+    if (differs) {
+      graph = std::move(changed);
+      graphs.changes.push_back(job.memory_format);
+    } else {
+      graphs.notes.push_back(text("--memory-format {} changes no input or weight.", job.memory_format));
+    }
+    changes_all = differs;
   }
   for (const auto& [name, value] : job.job.settings) {
     if (value == setting({}, name)) continue;
@@ -129,7 +172,8 @@ Graphs prepare_graphs(const ModelJob& job, const Backend& backend) {
   for (const Node& node : graph.nodes) {
     const bool moved = job.job.backends[0] != "cpu" && backend.has_kernel(operator_handle(node.op));
     on_backend += moved ? 1 : 0;
-    graphs.changed.push_back(changes_all || moved || !node.replaces.empty());
+    graphs.other_kernel.push_back(moved || !node.replaces.empty());
+    graphs.changed.push_back(changes_all || graphs.other_kernel.back());
   }
   if (on_backend > 0) graphs.changes.push_back(text("{} on that backend", nodes(on_backend)));
   if (on_backend == 0 && job.job.backends[0] != "cpu")

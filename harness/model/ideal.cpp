@@ -31,10 +31,16 @@ c10::IValue converted(const Parameter& parameter, const c10::IValue& value, c10:
   return value.toTensor().to(c10::kCPU, converted(value.toTensor().scalar_type(), real));
 }
 
+/// A kernel that misreads strides does so in float64 too, so it gets none to misread.
 Stack converted(const Schema& schema, const Stack& stack, c10::ScalarType real) {
+  const bool reads_storage =
+      schema.name.starts_with("aten::as_strided") || schema.name.starts_with("aten::sym_");
   Stack result;
-  for (const Parameter& parameter : schema.parameters)
-    result.push_back(converted(parameter, stack[result.size()], real));
+  for (const Parameter& parameter : schema.parameters) {
+    c10::IValue& arg = result.emplace_back(converted(parameter, stack[result.size()], real));
+    if (arg.isTensor() && arg.toTensor().defined() && !parameter.may_alias && !reads_storage)
+      arg = arg.toTensor().contiguous();
+  }
   return result;
 }
 

@@ -10,6 +10,7 @@
 #include "harness/execution.h"
 #include "harness/float_mode.h"
 #include "harness/guarded_memory.h"
+#include "harness/model/choices.h"
 #include "harness/model/ideal.h"
 #include "harness/model/live.h"
 #include "harness/operands.h"
@@ -55,7 +56,10 @@ class Machine::State {
         device_(options_.backend != nullptr ? options_.backend->device() : c10::kCPU),
         values_(graph.values.size()),
         dying_(graph.last_uses()) {
-    for (const Graph::Input& input : graph.inputs) unmade_[input.value] = &input;
+    for (const Graph::Input& input : graph.inputs) {
+      unmade_[input.value] = &input;
+      inputs_.insert(input.value);
+    }
     limit_allocations(2 * memory_limit());
   }
 
@@ -115,6 +119,7 @@ class Machine::State {
       run_originals(node, ways[next_] == Way::baseline ? Way::baseline : Way::ideal);
       return next_ + 1;
     }
+    if (node.may_be_wider && runs_wide(node)) return next_ + 1;
     std::size_t after = next_ + 1;
     const auto joins = [&](std::size_t index) {
       return ways[index] == Way::candidate && on_backend(graph_.nodes[index]) &&
@@ -126,6 +131,15 @@ class Machine::State {
     if (after > next_ + 1 && run_together(after)) return after;
     run_candidate(node);
     return next_ + 1;
+  }
+
+  /// True if the node overflows, and so has run as ideal.
+  bool runs_wide(const Node& node) {
+    if (!node.replaces.empty() ||
+        std::ranges::any_of(find_operator(node.op)->schema.parameters, &Parameter::written))
+      return false;
+    run_ideal(node);
+    return std::ranges::any_of(node.makes(), [&](std::size_t value) { return wide_.contains(value); });
   }
 
   [[nodiscard]] bool on_backend(const Node& node) const {
@@ -308,6 +322,10 @@ class Machine::State {
       if (strides && (way != Way::candidate || node.own_layout)) tensor = with_strides(tensor, *strides);
       if (way == Way::candidate && trace.broken_promise.empty())
         check_promise(index, tensor, *type, strides, args);
+      if (options_.choose && !is_view && is_choice(node, tensor)) {
+        if (const Array* other = options_.choose(value, as_array(tensor), trace))
+          tensor.copy_(from_array(*other));
+      }
       const bool is_fresh = std::ranges::none_of(args, [&](const c10::IValue& arg) {
         return holds_tensor(arg) && tensor.is_alias_of(arg.toTensor());
       });
@@ -316,6 +334,18 @@ class Machine::State {
       if (options_.sketches && !is_view && holds_floats(tensor) && node.op.find("empty") == std::string::npos)
         trace.sketches[value] = Sketch::of(as_array(tensor));
     }
+  }
+
+  /// The inputs are the same in every run, so what is made of them alone must be too. No rounding makes a
+  /// NaN.
+  [[nodiscard]] bool is_choice(const Node& node, const at::Tensor& result) const {
+    const auto is_computed_float = [&](std::size_t value) {
+      return graph_.values[value].type && !is_whole(graph_.values[value].type->dtype) &&
+             !inputs_.contains(value);
+    };
+    return c10::isIntegralType(result.scalar_type(), /*includeBool=*/true) &&
+           result.numel() <= Choices::most_elements && !node.op.starts_with("aten::is") &&
+           std::ranges::any_of(node.uses(), is_computed_float);
   }
 
   void check_promise(std::size_t index, const at::Tensor& tensor, const TensorType& type,
@@ -348,6 +378,7 @@ class Machine::State {
   Stack values_;
   std::vector<std::vector<std::size_t>> dying_;
   std::map<std::size_t, const Graph::Input*> unmade_;
+  std::set<std::size_t> inputs_;
   std::set<std::size_t> wide_;
   std::map<std::string, Program> programs_;
   std::size_t next_ = 0;

@@ -2,6 +2,7 @@
 // weight when it is first used.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -35,6 +36,8 @@ class Machine {
     std::vector<Regex> refuses;
     bool sketches = false;
     bool isolates = false;  ///< Each node runs by itself, and its results are copied to fresh memory.
+    /// Sees each of the model's choices (see choices.h), and may give another.
+    std::function<const Array*(std::size_t value, Array made, Trace& trace)> choose;
   };
 
   /// The graph and the activity must outlive it.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "harness/accuracy.h"
 #include "harness/environment.h"
 #include "harness/model/bisect.h"
 #include "harness/model/node_errors.h"
@@ -34,9 +35,18 @@ void add_notes(const Study& study, const Trace& candidate, ModelReport& report) 
   if (!study.baseline.overflows.empty()) {
     const Node& node = graph.nodes[study.baseline.overflows[0]];
     report.notes.push_back(
-        text("The result of {} ({}) overflows its dtype. The baseline keeps it in float64.", node.label(),
-             node.op));
+        text("The result of {} ({}) overflows its dtype. The baseline keeps it in float64.{}", node.label(),
+             node.op,
+             study.job.dtype && !node.may_be_wider ? " If the model converts that part to float32 itself, "
+                                                     "export it in the dtype, and give no --dtype."
+                                                   : ""));
   }
+  if (study.stored && !study.stored->passed)
+    report.notes.push_back(text("The run in {} failed, so it is a poor baseline.", study.job.baseline));
+  if (!candidate.flips.empty())
+    report.notes.push_back(
+        text("Rounding flips a few of the model's choices, first at {}. The runs take the float64 run's.",
+             graph.values[candidate.flips.begin()->first].name));
   if (study.graphs.changes.empty() && !study.stored && !study.job.bisect)
     report.notes.emplace_back(
         "The candidate is eager ATen itself, so only NaN, overflow and broken promises can fail it. "
@@ -76,6 +86,36 @@ void check_drift(const Study& study, const Verdict& verdict, std::vector<Result>
   report.amplifies = false;
 }
 
+/// The verdict says little of a result that is small or not floating, so `model` checks alone the
+/// candidate's own nodes that give one.
+void check_small_results(Study& study, std::vector<Result>& results, ModelReport& report) {
+  const Graph& graph = study.graphs.candidate;
+  const auto is_small = [&](std::size_t value) {
+    const std::optional<TensorType>& type = graph.values[value].type;
+    const std::optional<Shape> sizes = type ? known(type->sizes) : std::nullopt;
+    return sizes && (numel(*sizes) < least_for_rmse || is_whole(type->dtype));
+  };
+  std::vector<bool> chosen;
+  chosen.reserve(graph.nodes.size());
+  for (std::size_t i = 0; i < graph.nodes.size(); ++i)
+    chosen.push_back(study.graphs.other_kernel[i] && std::ranges::any_of(graph.nodes[i].makes(), is_small));
+  if (std::ranges::count(chosen, true) == 0) return;
+  for (const NodeResult& checked : check_nodes(study, chosen)) {
+    const Report judged = study.report_of({checked.result});
+    for (const Failure& failure : judged.results[0].findings.failures) {
+      const bool is_of_values = failure.check == Check::element || failure.check == Check::rmse;
+      if (!is_of_values || !failure.excuse.empty() || checked.overflows) continue;
+      results.push_back({.op = whole_model,
+                         .backend = study.job.job.backends[0],
+                         .dtype = checked.result.dtype,
+                         .sample = "the node " + checked.result.sample});
+      results.back().findings.fail(failure.check, failure.message);
+      report.passed = false;
+      return;
+    }
+  }
+}
+
 Report examine(Study& study) {
   const ModelJob& job = study.job;
   const Trace candidate = study.run_candidate();
@@ -105,6 +145,7 @@ Report examine(Study& study) {
                    (fault.declared ? ". The op's own meta kernel says so, and that alone is no failure" : "");
   }
   if (job.bisect) std::ranges::move(bisect(study, candidate, report), std::back_inserter(results));
+  if (!job.bisect && report.passed) check_small_results(study, results, report);
   // A bisection has a result for the node already, and it mostly holds this failure.
   if (std::optional<Result> promise = study.promise_result(candidate); promise && report.culprits.empty()) {
     std::erase_if(results, [&](const Result& result) {
@@ -119,7 +160,8 @@ Report examine(Study& study) {
   Report all = study.report_of(std::move(results));
   if (!job.save_run.empty() && !candidate.stopped)
     write_run(job.save_run, study.graphs.baseline, all.env,
-              {text("LibTorch {}, {}", all.env["torch"], report.candidate), study.reference, candidate});
+              {text("LibTorch {}, {}", all.env["torch"], report.candidate), report.passed, study.reference,
+               candidate});
   if (!job.harvest.empty()) {
     const std::string cases = harvest(study);
     write_file(job.harvest, [&](std::ostream& out) { out << cases; });

@@ -82,7 +82,8 @@ std::string source_of(const std::string& trace) {
     if (quote == std::string::npos) break;
     const std::string file = trace.substr(at, quote - at);
     const bool in_torch = file.find("/torch/") != std::string::npos;
-    if (in_torch && is_users) continue;
+    const bool in_exporter = file.find("/torch/_dynamo/") != std::string::npos;
+    if ((in_torch && is_users) || in_exporter) continue;
     is_users = !in_torch;
     source = text("{}:{}", file, std::atoi(trace.c_str() + quote + 8));
     const std::size_t code = trace.find_first_not_of(" \n", trace.find('\n', quote));

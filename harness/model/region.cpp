@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "harness/model/pt2.h"
+#include "harness/model/sweep.h"
 #include "opinfo/rewrite.h"
 
 namespace crossref {
 namespace {
 
-std::optional<Fault> fault_of(const Study& study, const Graph& region, bool trusted, Activity& activity) {
+std::optional<Fault> fault_of(const Study& study, const Graph& region, const Alone& alone,
+                              Activity& activity) {
   const std::size_t nodes = region.nodes.size();
   const Graph wide = in_float64(region);
   Machine exact(wide, {}, activity);
@@ -24,7 +26,7 @@ std::optional<Fault> fault_of(const Study& study, const Graph& region, bool trus
   Machine::Options one_at_a_time = study.candidate_options();
   one_at_a_time.isolates = true;
   const std::vector<Deviation> apart =
-      trusted ? run(one_at_a_time, Way::candidate).outputs : std::vector<Deviation>();
+      alone.trusted ? run(one_at_a_time, Way::candidate).outputs : std::vector<Deviation>();
   for (std::size_t i = 0; i < apart.size(); ++i) allowed[i].rmse = std::max(allowed[i].rmse, apart[i].rmse);
 
   const Trace together = run(study.candidate_options(), Way::candidate);
@@ -32,7 +34,9 @@ std::optional<Fault> fault_of(const Study& study, const Graph& region, bool trus
     for (const Failure& failure : result.findings.failures)
       return Fault{.check = failure.check, .message = text("{}: {}", result.sample, failure.message)};
   }
-  return together.broken_promise.empty() ? std::nullopt : std::optional(together.broken_promise[0]);
+  if (!together.broken_promise.empty()) return together.broken_promise[0];
+  // A kernel that keeps state is as wrong one at a time as it is together.
+  return check_in_turn(study, region, alone.passed, activity);
 }
 
 /// The model's own nodes, so that the same flags make the same candidate of it.
@@ -48,7 +52,7 @@ Graph with_own_nodes(Graph region) {
 
 }  // namespace
 
-RegionTrial try_region(Study& study, const Ways& ways, Range range, bool trusted) {
+RegionTrial try_region(Study& study, const Ways& ways, Range range, const Alone& alone) {
   RegionTrial trial{.trace = study.run(ways, /*sketches=*/false,
                                        [&](Machine& machine, Activity& activity, const Watched::Send& send) {
                                          machine.run_until(range.begin, ways);
@@ -64,7 +68,7 @@ RegionTrial try_region(Study& study, const Ways& ways, Range range, bool trusted
                                          }
                                          Trace found;
                                          if (const std::optional<Fault> fault =
-                                                 fault_of(study, region, trusted, activity))
+                                                 fault_of(study, region, alone, activity))
                                            found.faults = {*fault};
                                          send(pack(found));
                                        })};

@@ -55,15 +55,15 @@ Sketch read_sketch(const Field& field) {
 
 StoredRun read_run(const Field& field, const Graph& graph) {
   field.require_format(run_format);
-  const Members members =
-      field.members({"format", "env", "description", "fingerprint", "dtype", "outputs", "values"});
+  const Members members = field.members(
+      {"format", "env", "description", "fingerprint", "dtype", "passed", "outputs", "values", "flips"});
   if (members.at("fingerprint").word() != fingerprint(graph))
     members.at("fingerprint").fail("the run is of other weights or inputs than this model's");
   const DType dtype = members.at("dtype").dtype();
   if (dtype != graph.dtype().value_or(DType::float32))
     members.at("dtype").fail(text("the run is in {0}, so give --dtype {0}", name(dtype)));
 
-  StoredRun run{.description = members.at("description").word()};
+  StoredRun run{.description = members.at("description").word(), .passed = members.at("passed").flag()};
   std::map<std::string, std::size_t> values;
   for (const std::string& key : keys_of(graph)) values.emplace(key, values.size());
   for (const Field& item : members.at("values").items()) {
@@ -73,6 +73,11 @@ StoredRun read_run(const Field& field, const Graph& graph) {
     run.reference.sketches[found->second] = read_sketch(value.at("reference"));
     if (const auto sketch = value.find("candidate"))
       run.candidate.sketches[found->second] = read_sketch(*sketch);
+  }
+  for (const Field& item : members.at("flips").items()) {
+    const Members value = item.members({"name", "count"});
+    if (const auto found = values.find(value.at("name").word()); found != values.end())
+      run.candidate.flips[found->second] = std::min<int64_t>(value.at("count").integer(0), INT32_MAX);
   }
   const std::vector<Field> outputs = members.at("outputs").items();
   if (outputs.size() != graph.outputs.size())
@@ -95,8 +100,10 @@ void write_run(const std::string& path, const Graph& graph, const Env& env, cons
                {"description", run.description},
                {"fingerprint", fingerprint(graph)},
                {"dtype", name(graph.dtype().value_or(DType::float32))},
+               {"passed", run.passed},
                {"outputs", Json::array()},
-               {"values", Json::array()}};
+               {"values", Json::array()},
+               {"flips", Json::array()}};
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
     const Deviation& output = run.candidate.outputs.at(i);
     json["outputs"].push_back({{"name", graph.outputs[i].name},
@@ -110,6 +117,8 @@ void write_run(const std::string& path, const Graph& graph, const Env& env, cons
     if (run.candidate.sketches.contains(value))
       entry["candidate"] = to_json(run.candidate.sketches.at(value));
   }
+  for (const auto& [value, count] : run.candidate.flips)
+    json["flips"].push_back({{"name", keys[value]}, {"count", count}});
   write_file(path, [&](std::ostream& out) { out << dump(json) << '\n'; });
 }
 

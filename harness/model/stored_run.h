@@ -13,8 +13,9 @@ inline constexpr int run_format = 1;
 
 struct StoredRun {
   std::string description;  ///< Its LibTorch, and its candidate.
-  Trace reference;          ///< Only the sketches.
-  Trace candidate;          ///< The sketches and the outputs.
+  bool passed = true;
+  Trace reference;  ///< Only the sketches.
+  Trace candidate;  ///< The sketches, the flips and the outputs.
 };
 
 void write_run(const std::string& path, const Graph& graph, const Env& env, const StoredRun& run);

@@ -10,6 +10,9 @@
 namespace crossref {
 namespace {
 
+constexpr const char* export_advice =
+    ". If the model converts that part to float32 itself, export it in the dtype, and give no --dtype";
+
 DType dtype_of_output(const Graph& graph, std::size_t output) {
   return graph.values[graph.outputs[output].value].type->dtype;
 }
@@ -67,15 +70,24 @@ Study::Study(const ModelJob& job, Backend& backend, Env env)
   const std::size_t nodes = graphs.baseline.nodes.size();
   const Settings plain = {{"threads", setting(job.job.settings, "threads")}};
   reference = in_worker(plain, [&](Activity& activity, const Watched::Send& send) {
-    Machine machine(graphs.reference, options, activity);
+    Machine::Options keeping = options;
+    keeping.choose = [&](std::size_t value, Array made, Trace&) -> const Array* {
+      // A package makes its own choices, so the baseline must too.
+      if (job.package.empty()) choices_.keep(value, std::move(made));
+      return nullptr;
+    };
+    Machine machine(graphs.reference, keeping, activity);
     machine.run_until(nodes, Ways(nodes, Way::ideal));
     for (std::size_t i = 0; i < graphs.reference.outputs.size() && !machine.trace().stopped; ++i)
       send(pack(machine.output(i)));
+    send(choices_.pack());
     return machine.trace();
   });
   if (reference.stopped)
     throw InputError(text("{}: the float64 reference cannot run: {}", job.path,
                           describe_stop(graphs.reference, reference)));
+  choices_ = Choices::unpack(messages.back());
+  messages.pop_back();
   for (const std::string& output : std::exchange(messages, {})) outputs_.push_back(unpack_array(output));
   if (stored) {
     baseline = stored->candidate;
@@ -84,13 +96,23 @@ Study::Study(const ModelJob& job, Backend& backend, Env env)
   // Where eager ATen itself crashes, rounding each node once is the yardstick.
   for (const Way way : {Way::baseline, Way::ideal}) {
     baseline = in_worker(plain, [&](Activity& activity, const Watched::Send&) {
-      Machine machine(graphs.baseline, options, activity);
+      Machine machine(graphs.baseline, with_choices(options, nullptr), activity);
       return finish_run(machine, graphs.baseline, Ways(nodes, way), outputs_);
     });
     if (!baseline.stopped) return;
   }
-  throw InputError(
-      text("{}: the baseline cannot run: {}", job.path, describe_stop(graphs.baseline, baseline)));
+  throw InputError(text("{}: the baseline cannot run: {}{}", job.path,
+                        describe_stop(graphs.baseline, baseline), job.dtype ? export_advice : ""));
+}
+
+Machine::Options Study::with_choices(Machine::Options options, const Trace* yardstick) const {
+  const bool in_half = std::ranges::any_of(graphs.baseline.values, [](const Graph::Value& value) {
+    return value.type && is_half(value.type->dtype);
+  });
+  options.choose = [this, in_half, yardstick](std::size_t value, const Array& made, Trace& trace) {
+    return choices_.settle(value, made, in_half, yardstick, trace);
+  };
+  return options;
 }
 
 Trace Study::in_worker(const Settings& settings, const Work& work) {
@@ -111,7 +133,7 @@ Trace Study::in_worker(const Settings& settings, const Work& work) {
 
 Trace Study::run(const Ways& ways, bool sketches, const Visit& visit) {
   return in_worker(job.job.settings, [&](Activity& activity, const Watched::Send& send) {
-    Machine::Options options = candidate_options();
+    Machine::Options options = with_choices(candidate_options(), &baseline);
     options.sketches = sketches;
     Machine machine(graphs.candidate, options, activity);
     if (visit) visit(machine, activity, send);
@@ -119,9 +141,27 @@ Trace Study::run(const Ways& ways, bool sketches, const Visit& visit) {
   });
 }
 
+/// That ATen has no kernel for the dtype that a cast brought is no fault.
+void Study::require_support(const Trace& trace) const {
+  if (!trace.stopped || !job.dtype || graphs.changed.at(trace.faults.back().node)) return;
+  const Fault& fault = trace.faults.back();
+  const std::string op = graphs.candidate.nodes[fault.node].op + ": ";
+  const bool baseline_raised = std::ranges::any_of(baseline.declined, [&](const auto& entry) {
+    return entry.first.starts_with(op) &&
+           fault.message.find(entry.first.substr(op.size())) != std::string::npos;
+  });
+  if (baseline_raised && fault.message.find("overflow") == std::string::npos)
+    throw InputError(text("{}: LibTorch cannot run it in {}: {}{}", job.path, name(*job.dtype),
+                          describe_stop(graphs.baseline, trace), export_advice));
+}
+
 Trace Study::run_candidate() {
-  if (job.package.empty())
-    return run(Ways(graphs.candidate.nodes.size(), Way::candidate), job.bisect || !job.save_run.empty());
+  if (job.package.empty()) {
+    Trace trace =
+        run(Ways(graphs.candidate.nodes.size(), Way::candidate), job.bisect || !job.save_run.empty());
+    require_support(trace);
+    return trace;
+  }
   return in_worker(job.job.settings, [&](Activity& activity, const Watched::Send&) {
     activity.position = graphs.candidate.nodes.size();
     activity.enter(Phase::kernel);

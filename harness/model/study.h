@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "harness/model/candidate.h"
+#include "harness/model/choices.h"
 #include "harness/model/machine.h"
 #include "harness/model/stored_run.h"
 #include "harness/model/verdict.h"
@@ -61,7 +62,12 @@ class Study {
 
   Trace in_worker(const Settings& settings, const Work& work);
 
+  [[nodiscard]] Machine::Options with_choices(Machine::Options options, const Trace* yardstick) const;
+
+  void require_support(const Trace& trace) const;
+
   std::vector<Array> outputs_;
+  Choices choices_;
 };
 
 }  // namespace crossref

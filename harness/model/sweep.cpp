@@ -66,6 +66,20 @@ std::vector<std::string> messages_of(Study& study,
   return std::move(ending.messages);
 }
 
+/// A backend on the CPU leaves the ops that it lacks to ATen.
+std::string backend_for(const Study& study, const std::string& op) {
+  const bool has_it = study.backend.has_kernel(operator_handle(op)) || !study.backend.device().is_cpu();
+  return has_it ? study.job.job.backends[0] : "cpu";
+}
+
+Result run_case(const Study& study, const Visit& visit, Activity& activity) {
+  const std::string backend = backend_for(study, visit.call.op);
+  const std::unique_ptr<Backend> cpu = make_backend("cpu");
+  CaseRunner runner(backend == "cpu" ? *cpu : study.backend, backend, study.job.job.refuses,
+                    [&](Phase phase) { activity.enter(phase); });
+  return runner.run(visit.call, visit.inputs);
+}
+
 /// Each check has a forked worker, which shares the inputs, while the model runs on.
 class Checks {
  public:
@@ -77,16 +91,10 @@ class Checks {
     Case& call = check.visit.call;
     call.settings = job_.settings;
     for (Promise& promise : call.promises) promise.finite = check.visit.overflows;
-    // A backend on the CPU leaves the ops that it lacks to ATen.
-    const bool on_backend =
-        study_.backend.has_kernel(operator_handle(call.op)) || !study_.backend.device().is_cpu();
-    check.backend = on_backend ? job_.backends[0] : "cpu";
+    check.backend = backend_for(study_, call.op);
     if (!check.visit.obstacle.empty()) return;
     check.worker.emplace([&](Activity& activity, const Watched::Send& send) {
-      const std::unique_ptr<Backend> cpu = make_backend("cpu");
-      CaseRunner runner(on_backend ? study_.backend : *cpu, check.backend, job_.refuses,
-                        [&](Phase phase) { activity.enter(phase); });
-      send(write_result(runner.run(call, check.visit.inputs)));
+      send(write_result(run_case(study_, check.visit, activity)));
     });
   }
 
@@ -134,10 +142,12 @@ class Checks {
 
 }  // namespace
 
-std::vector<NodeResult> check_nodes(Study& study) {
+std::vector<NodeResult> check_nodes(Study& study, const std::vector<bool>& chosen) {
   std::vector<std::string> messages = messages_of(study, [&](Activity& activity, const Watched::Send& send) {
     Checks checks(study, send);
-    visit_nodes(study.graphs.candidate, activity, [&](Visit visit) { checks.start(std::move(visit)); });
+    visit_nodes(study.graphs.candidate, activity, [&](Visit visit) {
+      if (chosen.empty() || chosen[visit.node]) checks.start(std::move(visit));
+    });
     checks.finish();
   });
   std::vector<NodeResult> results;
@@ -145,6 +155,22 @@ std::vector<NodeResult> check_nodes(Study& study) {
     results.push_back({std::stoull(messages[i]), parse_result(messages[i + 1]), messages[i].ends_with('1'),
                        std::move(messages[i + 2])});
   return results;
+}
+
+std::optional<Fault> check_in_turn(const Study& study, const Graph& region,
+                                   const std::vector<std::string>& names, Activity& activity) {
+  std::optional<Fault> fault;
+  visit_nodes(region, activity, [&](Visit visit) {
+    const Node& node = region.nodes[visit.node];
+    if (fault || !visit.obstacle.empty() || visit.overflows || std::ranges::count(names, node.name) == 0)
+      return;
+    visit.call.settings = study.job.job.settings;
+    const std::vector<Failure> failures = run_case(study, visit, activity).findings.failures;
+    if (!failures.empty())
+      fault = {.check = failures[0].check,
+               .message = text("{}, after earlier calls: {}", node.name, failures[0].message)};
+  });
+  return fault;
 }
 
 std::string harvest(Study& study) {

@@ -13,7 +13,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sketch, sums, count, nonfinite, rms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Deviation, rmse, signal, compared, nonfinite, misfit)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, node, check, message, declared)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trace, sketches, faults, stopped, broken_promise, overflows, on_backend,
-                                   declined, outputs)
+                                   declined, flips, outputs)
 
 namespace {
 

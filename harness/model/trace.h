@@ -53,7 +53,8 @@ struct Trace {
       overflows;           ///< The nodes whose results were kept in float64, because they do not fit.
   int64_t on_backend = 0;  ///< How many nodes the backend ran.
   std::map<std::string, int64_t> declined;  ///< Why it did not run others, which ran as the model has them.
-  std::vector<Deviation> outputs;           ///< One for each of the graph's, unless it stopped.
+  std::map<std::size_t, int64_t> flips;  ///< By value: how many of its choices were taken from the reference.
+  std::vector<Deviation> outputs;        ///< One for each of the graph's, unless it stopped.
 };
 
 /// For messages between processes.

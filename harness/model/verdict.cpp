@@ -66,6 +66,10 @@ double excess(const OutputError& error) { return error.candidate == 0 ? 0 : erro
 
 void check_output(const Deviation& got, const Deviation& baseline, const OutputError& error, Result& result) {
   Findings& findings = result.findings;
+  if (!baseline.misfit.empty()) {
+    result.unchecked = "the data decides its sizes, and rounding changes them in the baseline too";
+    return;
+  }
   if (!got.misfit.empty()) return findings.fail(Check::shape, got.misfit);
   findings.pass(Check::shape);
   if (got.nonfinite > 0)

@@ -116,6 +116,31 @@ def amplifier(m, x):
     return (y - (2 * (2 * m.a(x)).sigmoid() - 1)) * 1e4 + y
 
 
+class Upcast(nn.Module):
+    def forward(self, x):
+        y = (x * 600).float()
+        y = y * (y.pow(2).mean(-1, keepdim=True) + 1e-6).rsqrt()
+        return y.to(x.dtype)
+
+
+def learnt_mask(m, x):
+    heads = m.a(x).view(2, 7, 2, 8).transpose(1, 2)
+    return functional.scaled_dot_product_attention(heads, heads, heads, m.bias).view(-1)
+
+
+def experts(m, x):
+    # In a half type, the scores are all near ties.
+    weights, chosen = (1 + 0.1 * functional.gelu(m.router(x))).topk(2)
+    return (torch.einsum("btkij,btj->btki", m.experts[chosen], x) * weights[..., None]).sum(2)
+
+
+def written_view(m, x):
+    y = m.conv(x)
+    flat = y.flatten(1)
+    y.relu_()
+    return flat + 1
+
+
 def deep(layers):
     def forward(_, x):
         for _ in range(layers):
@@ -164,6 +189,28 @@ export("loss", Function(lambda m, x: m.net(x).square().mean(), net=transformer((
 export("rms", Function(lambda m, x: m.norm(x + x.sin()).softmax(-1), norm=nn.RMSNorm(16, eps=1e-6)), tokens)
 export("cond", Function(lambda _, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))), tokens)
 export("dropout", Function(lambda _, x: functional.dropout(x, 0.5, training=True)), tokens)
+export("upcast", nn.Sequential(nn.Linear(16, 16), Upcast(), nn.Linear(16, 16)), tokens)
+export(
+    "learnt_mask", Function(learnt_mask, a=nn.Linear(16, 16), bias=nn.Parameter(torch.randn(7, 7))), tokens
+)
+export(
+    "experts",
+    Function(experts, router=nn.Linear(16, 8), experts=nn.Parameter(torch.randn(8, 16, 16))),
+    torch.randn(4, 16, 16),
+)
+export("written_view", Function(written_view, conv=nn.Conv2d(3, 4, 3)), torch.randn(2, 3, 6, 6))
+export(
+    "classifier",
+    nn.Sequential(nn.Linear(16, 32), nn.GELU(), nn.Linear(32, 10), nn.Softmax(-1)),
+    torch.randn(1, 16),
+)
+export("selection", Function(lambda m, x: (y := m.a(x))[y > 0.3], a=nn.Linear(16, 256)), tokens)
+export("all_nan", Function(lambda m, x: m.a(x) * (x - 9).log(), a=nn.Linear(16, 16)), tokens)
+export(
+    "solve",
+    Function(lambda m, x: torch.linalg.solve(m.a.weight + torch.eye(16), x.mT), a=nn.Linear(16, 16)),
+    tokens,
+)
 marked = tokens.clone()
 marked.note = Path("a pickled object")
 export("pickled_input", deep(1), marked)

@@ -17,10 +17,20 @@ Tensor column_major_gelu(const Tensor& x) {
 }
 Tensor tanh_gelu(const Tensor& x) { return at::gelu(x, "tanh"); }
 
+Tensor flipped_gelu(const Tensor& x) { return at::gelu(x).flip(-1); }
+
 /// Each call overwrites what the last one returned.
 Tensor gelu_into_one_buffer(const Tensor& x) {
   static const Tensor buffer = at::empty({4096}, x.options());
   return buffer.narrow(0, 0, x.numel()).view(x.sizes()).copy_(at::gelu(x));
+}
+
+/// It keeps the width of its first call.
+Tensor forgetful_gelu(const Tensor& x) {
+  static const int64_t width = x.size(-1);
+  Tensor y = at::gelu(x);
+  y.slice(-1, width).zero_();
+  return y;
 }
 
 /// Within its noise, but several units in the last place from the truth.
@@ -72,6 +82,8 @@ TORCH_LIBRARY(faults, m) {
   define("honest_gelu(Tensor x) -> Tensor", &column_major_gelu);
   define("tanh_gelu(Tensor x) -> Tensor", &tanh_gelu);
   define("gelu_into_one_buffer(Tensor x) -> Tensor", &gelu_into_one_buffer);
+  define("forgetful_gelu(Tensor x) -> Tensor", &forgetful_gelu);
+  define("flipped_gelu(Tensor x) -> Tensor", &flipped_gelu);
   define("rough_tanh(Tensor x) -> Tensor", &rough_tanh);
   define("picky_gelu(Tensor x) -> Tensor", &picky_gelu);
   define("crashing_gelu(Tensor x) -> Tensor", &crashing_gelu);

@@ -85,6 +85,23 @@ class Bisect(ModelTest):
         self.assertEqual([culprit["region"] for culprit in report["culprits"]], [["gelu", "gelu_1"]])
         self.assert_replays(report["culprits"][0])
 
+    def test_a_kernel_that_keeps_state_is_not_taken_for_rounding(self):
+        report = self.bisect(1, "transformer", "--replace", "gelu=faults::forgetful_gelu")
+        self.assertEqual([culprit["region"] for culprit in report["culprits"]], [["gelu_1", "gelu_2"]])
+        self.assertFalse(report["model"]["amplifies"])
+        self.call(1, *shlex.split(report["culprits"][0]["replay"])[1:])
+
+    def test_a_part_that_the_model_runs_in_float32_does_not_overflow(self):
+        self.assertEqual(self.bisect(0, "upcast", "--dtype", "float16")["culprits"], [])
+        self.assertIn("export the model in that dtype", self.out)
+
+    def test_an_output_that_cannot_be_judged_is_no_pass(self):
+        self.bisect(2, "all_nan")
+        self.bisect(
+            2, "transformer", "--inputs", self.safetensors(x=[0, 7, 16]), "--replace", "gelu=scaled::gelu"
+        )
+        self.assertIn("UNCHECKED", self.out)
+
     def test_overflow_in_float16(self):
         self.judge(1, "overflow", "--dtype", "float16")
         report = self.bisect(1, "overflow", "--dtype", "float16")

@@ -20,6 +20,9 @@ class Verdict(ModelTest):
             ("convnet", "--memory-format", "channels_last"),
             ("convnet", "--set", "use_onednn=false"),
             ("pointwise", "--backend", "nnc"),
+            ("learnt_mask",),
+            ("written_view", "--memory-format", "channels_last"),
+            ("selection", "--dtype", "bfloat16"),
         ]:
             with self.subTest(flags):
                 self.judge(0, name, *flags)
@@ -34,6 +37,30 @@ class Verdict(ModelTest):
             )
         for op in ("add_rms_norm", "layer_norm", "softmax", "attention", "conv_bias_relu", "relu_max_pool2d"):
             self.assertIn(op, used)
+
+    def test_near_ties_in_a_router_neither_accuse_nor_hide(self):
+        words = ("experts", "--dtype", "bfloat16", "--replace")
+        self.assertLess(self.judge(0, *words, "gelu=faults::tanh_gelu")["rmse"]["limit"], 0.1)
+        self.assertIn("Rounding flips a few", self.out)
+        self.judge(1, *words, "@mul_1=scaled::mul")
+        self.judge(1, *words, "gelu=faults::flipped_gelu")
+
+    def test_a_fault_in_a_small_output(self):
+        words = ("classifier", "--dtype", "bfloat16", "--replace")
+        self.judge(0, *words, "softmax=sound::softmax")
+        self.judge(1, *words, "softmax=scaled::softmax")
+        self.judge(1, *words, "@linear_1=no_tail::linear")
+
+    def test_a_dtype_that_aten_lacks_is_no_failure(self):
+        self.refused("LibTorch cannot run it in bfloat16", "model", model("solve"), "--dtype", "bfloat16")
+
+    def test_a_candidate_that_changes_nothing_says_so(self):
+        for flags in [("--replace", "gelu=gelu"), ("--memory-format", "channels_last")]:
+            self.judge(0, "transformer", *flags)
+            self.assertIn("eager ATen itself", self.out)
+
+    def test_nnc_takes_pythons_numbers(self):
+        self.assertEqual(self.bisect(0, "pointwise", "--backend", "nnc")["summary"]["skip"], 0)
 
     def test_a_package(self):
         self.judge(0, "packaged", "--package", model("sound.package"))
@@ -76,6 +103,7 @@ class Verdict(ModelTest):
         self.assertEqual(
             self.judge(0, "transformer", *worse, "--baseline", "old.json")["rmse"]["baseline"], stored
         )
+        self.assertIn("so it is a poor baseline", self.out)
         self.judge(0, "transformer", "--save-run", "old.json")
         report = self.bisect(1, "transformer", "--replace", "@gelu_2=scaled::gelu", "--baseline", "old.json")
         self.assertEqual([culprit["node"] for culprit in report["culprits"]], ["gelu_2"])
