@@ -1,15 +1,14 @@
 // Between the tensors of a running model and plain data.
 #pragma once
 
+#include <ATen/core/Tensor.h>
+
 #include <cstddef>
 #include <vector>
 
 #include "harness/inputs.h"
 #include "opinfo/graph.h"
 
-namespace at {
-class Tensor;
-}
 namespace c10 {
 struct IValue;
 }

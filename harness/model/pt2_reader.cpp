@@ -29,7 +29,7 @@ Tree read_json(Archive& archive, const std::string& name) {
   int depth = 0;
   for (std::size_t at = 0; at < json.size(); ++at) {
     if (json[at] == '"') {
-      while (++at < json.size() && json[at] != '"') at += json[at] == '\\' ? 1 : 0;
+      for (++at; at < json.size() && json[at] != '"';) at += json[at] == '\\' ? 2 : 1;
     } else if (json[at] == ']' || json[at] == '}') {
       --depth;
     } else if ((json[at] == '[' || json[at] == '{') && ++depth > deepest) {
