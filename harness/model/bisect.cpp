@@ -44,12 +44,12 @@ double coarsest_rounding(const Graph& graph) {
   return rounding;
 }
 
-/// The baseline's largest relative error, in roundings. Gradients are left out, since they cancel by nature.
-double amplification_of(const Study& study) {
+/// A run's largest relative error, in roundings. Gradients are left out, since they cancel by nature.
+double amplification_of(const Study& study, const Trace& run) {
   const Graph& graph = study.graphs.baseline;
   double worst = 0;
-  for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
-    const Deviation& output = study.baseline.outputs[i];
+  for (std::size_t i = 0; i < run.outputs.size(); ++i) {
+    const Deviation& output = run.outputs[i];
     const bool counts = !is_whole(graph.values[graph.outputs[i].value].type->dtype) &&
                         !graph.outputs[i].name.ends_with(".grad");
     if (counts && output.signal > 0)
@@ -70,6 +70,7 @@ class Bisection {
       : study_(study),
         nodes_(study.graphs.candidate.nodes),
         report_(report),
+        candidate_amplification_(amplification_of(study, candidate)),
         passes_(study.passes(candidate)) {
     report.nodes = node_errors(study, candidate);
   }
@@ -252,11 +253,12 @@ class Bisection {
       report_.notes.emplace_back("A package cannot be taken apart, so the nodes were checked in eager ATen.");
       return;
     }
-    const double amplification = amplification_of(study_);
+    const double amplification = amplification_of(study_, study_.baseline);
+    // What the model amplifies shows in both runs. An error in the baseline alone is that run's fault.
+    const bool in_both = is_notable(study_, std::min(amplification, candidate_amplification_));
     const bool gave_outputs = !report_.outputs.empty() && std::isfinite(report_.outputs[0].candidate);
     report_.amplifies = report_.culprits.empty() && gave_outputs &&
-                        (!study_.stored || study_.stored->passed) &&
-                        (passes_ ? is_notable(study_, amplification) : !origin_.empty());
+                        (!study_.stored || study_.stored->passed) && (passes_ ? in_both : !origin_.empty());
     if (report_.amplifies) {
       std::string note = text(
           "No op is wrong: the model amplifies rounding. The baseline's own error is {:.3g} times the "
@@ -275,6 +277,7 @@ class Bisection {
   Study& study_;
   const std::vector<Node>& nodes_;
   ModelReport& report_;
+  double candidate_amplification_;
   bool passes_;  ///< With `repaired_` put right.
   Names repaired_;
   std::vector<NodeResult> checked_;

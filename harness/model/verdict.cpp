@@ -34,7 +34,7 @@ class Judge {
     }
     if (own.compared >= least_for_rmse) return plain_limit(output);
     // So few elements can be right by chance in the baseline. They get the margin of what they come from.
-    double inherited = noise(output) * own.signal;
+    double inherited = floor(output);
     for (std::size_t probe = 0; probe < graph_.outputs.size(); ++probe) {
       if (std::ranges::count(probes, graph_.outputs[probe].value) == 0 || baseline_[probe].signal == 0)
         continue;
@@ -43,6 +43,9 @@ class Judge {
     }
     return ratio_ * own.rmse + small_output_margin * inherited;
   }
+
+  /// The least that any baseline would allow.
+  [[nodiscard]] double floor(std::size_t output) const { return noise(output) * baseline_[output].signal; }
 
  private:
   /// Relative. It keeps a baseline that happens to be nearly exact from making the limit so.
@@ -53,7 +56,7 @@ class Judge {
   }
 
   [[nodiscard]] double plain_limit(std::size_t output) const {
-    return ratio_ * baseline_[output].rmse + noise(output) * baseline_[output].signal;
+    return ratio_ * baseline_[output].rmse + floor(output);
   }
 
   const Graph& graph_;
@@ -64,7 +67,8 @@ class Judge {
 
 double excess(const OutputError& error) { return error.candidate == 0 ? 0 : error.candidate / error.limit; }
 
-void check_output(const Deviation& got, const Deviation& baseline, const OutputError& error, Result& result) {
+void check_output(const Deviation& got, const Deviation& baseline, const OutputError& error, double floor,
+                  Result& result) {
   Findings& findings = result.findings;
   if (!baseline.misfit.empty()) {
     result.unchecked = "the data decides its sizes, and rounding changes them in the baseline too";
@@ -82,7 +86,7 @@ void check_output(const Deviation& got, const Deviation& baseline, const OutputE
                        got.rmse, baseline.rmse, error.limit));
   } else if (got.compared == 0) {
     result.unchecked = "it has no finite element to compare";
-  } else if (got.signal > 0 && got.signal <= error.limit) {
+  } else if (got.signal > 0 && got.signal <= error.limit && got.rmse > floor) {
     result.unchecked = "uninformative: the baseline's own error swamps the result";
   } else {
     findings.pass(Check::nonfinite);
@@ -129,7 +133,7 @@ Verdict judge(const Graph& graph, const Trace& candidate, const std::vector<Devi
                .dtype = std::string(name(graph.values[graph.outputs[i].value].type->dtype)),
                .sample = errors[i].name,
                .reference = "aten_float64"});
-    check_output(candidate.outputs[i], baseline[i], errors[i], result);
+    check_output(candidate.outputs[i], baseline[i], errors[i], rule.floor(i), result);
   }
   if (candidate.faults.empty()) return verdict;
   Result& run = verdict.results.emplace_back(Result{.op = whole_model, .dtype = "none", .sample = "the run"});

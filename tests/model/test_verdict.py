@@ -112,6 +112,18 @@ class Verdict(ModelTest):
             "give --dtype float32", "model", model("transformer"), "--dtype", "half", "--baseline", "old.json"
         )
 
+    def test_a_broken_stored_run_is_not_blamed_on_the_model(self):
+        self.judge(0, "transformer", "--save-run", "old.json")
+        run = json.loads((self.folder / "old.json").read_text())
+        for output in run["outputs"]:
+            output["rmse"] = 2 * output["rms"]
+        self.write("old.json", run)
+        report = self.bisect(0, "transformer", "--baseline", "old.json")
+        self.assertFalse(report["model"]["amplifies"])
+        self.assertIn("the model passes", self.out)
+        self.judge(2, "transformer", "--replace", "gelu=faults::tanh_gelu", "--baseline", "old.json")
+        self.assertIn("swamps the result", self.out)
+
     def test_a_stored_run_shows_a_change_that_is_in_float64_too(self):
         self.judge(
             0,
