@@ -69,7 +69,7 @@ namespace reference {
 
 template <class... T>
 void require(bool valid, fmt::format_string<T...> requirement, T&&... args) {
-  if (!valid) throw Invalid(crossref::vformat(requirement, fmt::make_format_args(args...)));
+  if (!valid) throw Invalid(crossref::vformat(requirement.get(), fmt::make_format_args(args...)));
 }
 
 inline Output as_output(Output output) { return output; }

@@ -16,7 +16,7 @@ std::string vformat(fmt::string_view pattern, fmt::format_args args);
 /// As std::format, which g++ 12 lacks. It has another name so that lookup never finds both.
 template <class... T>
 std::string text(fmt::format_string<T...> pattern, T&&... args) {
-  return crossref::vformat(pattern, fmt::make_format_args(args...));
+  return crossref::vformat(pattern.get(), fmt::make_format_args(args...));
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
