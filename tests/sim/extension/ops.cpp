@@ -2,8 +2,8 @@
 #include <torch/extension.h>
 
 TORCH_LIBRARY(mylib, m) {
-  for (const std::string name : {"softmax", "race", "overrun", "lanes", "ptx", "no_launch"}) {
-    m.def((name + "(Tensor self, int dim, bool half_to_float) -> Tensor").c_str());
+  for (const char* name : {"softmax", "race", "overrun", "lanes", "ptx", "no_launch"}) {
+    m.def((std::string(name) + "(Tensor self, int dim, bool half_to_float) -> Tensor").c_str());
   }
   m.impl("softmax", torch::kCPU, [](const at::Tensor& self, int64_t, bool) { return at::zeros_like(self); });
   m.impl("no_launch", torch::kCUDA, at::_softmax);

@@ -85,7 +85,9 @@ template <class T>
 T add_up(Variant v, const T* x, int64_t n, ScalarType dtype) {
   T total = 0;
   if constexpr (std::is_integral_v<T>) {
-    return std::accumulate(x, x + n, uint64_t{0});
+    uint64_t wrapped = 0;
+    for (int64_t i = 0; i < n; ++i) wrapped += x[i];
+    return wrapped;
   }
   if (v == pairwise) return by_halves(x, n);
   if (v == kahan) return compensated(x, n);

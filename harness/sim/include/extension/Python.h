@@ -45,6 +45,8 @@ struct none {};
 
 namespace py = pybind11;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `variable` is a name to declare.
 #define PYBIND11_MODULE(name, variable) \
   template <class Module>               \
   static void crossref_unused_module(Module& variable)
+// NOLINTEND(bugprone-macro-parentheses)
