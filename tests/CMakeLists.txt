@@ -1,4 +1,5 @@
 include(GoogleTest)
+include(support/ProgramTests.cmake)
 
 file(GLOB unit_tests CONFIGURE_DEPENDS reference/*.cpp opinfo/*.cpp reports/*.cpp)
 add_executable(crossref-unit-tests ${unit_tests})
