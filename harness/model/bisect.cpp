@@ -47,13 +47,13 @@ double coarsest_rounding(const Graph& graph) {
 /// A run's largest relative error, in roundings. Gradients are left out, since they cancel by nature.
 double amplification_of(const Study& study, const Trace& run) {
   const Graph& graph = study.graphs.baseline;
+  const double rounding = coarsest_rounding(graph);
   double worst = 0;
   for (std::size_t i = 0; i < run.outputs.size(); ++i) {
     const Deviation& output = run.outputs[i];
     const bool counts = !is_whole(graph.values[graph.outputs[i].value].type->dtype) &&
                         !graph.outputs[i].name.ends_with(".grad");
-    if (counts && output.signal > 0)
-      worst = std::max(worst, output.rmse / output.signal / coarsest_rounding(graph));
+    if (counts && output.signal > 0) worst = std::max(worst, output.rmse / output.signal / rounding);
   }
   return worst;
 }

@@ -131,7 +131,7 @@ Report examine(Study& study) {
   std::vector<Result> results = verdict.results;
   // A candidate that left everything to ATen is the baseline over again.
   const bool is_idle =
-      !candidate.declined.empty() && job.job.backends[0] != "cpu" ? candidate.on_backend == 0 : false;
+      !candidate.declined.empty() && job.job.backends[0] != "cpu" && candidate.on_backend == 0;
   const int64_t left = std::accumulate(candidate.declined.begin(), candidate.declined.end(), int64_t{0},
                                        [](int64_t sum, const auto& entry) { return sum + entry.second; });
   for (Result& result : results) {
