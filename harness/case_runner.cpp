@@ -131,18 +131,18 @@ void CaseRunner::check_raised(const Case& call, const Operator& op, const Raised
                           (call.outcome == Outcome::as_reference && expected.kind == Kind::invalid);
   const bool may_raise = call.outcome == Outcome::either || expected.kind == Kind::undefined ||
                          std::ranges::any_of(expected.outputs, &Output::may_raise);
-  const std::string first_line = raised.message.substr(0, raised.message.find('\n'));
+  const std::string cause = first_line(raised.message);
   // A kernel that refuses a dtype raises on invalid input of that dtype too, which shows nothing.
   if (std::ranges::any_of(refuses_, [&](const Regex& refusal) { return refusal.found_in(raised.message); })) {
-    result.unchecked = "refused: " + first_line;
+    result.unchecked = "refused: " + cause;
   } else if (!must_raise && op.is_aten && raised.unsupported) {
-    result.unchecked = "unsupported: " + first_line;
+    result.unchecked = "unsupported: " + cause;
   } else if (must_raise || may_raise) {
     result.findings.pass(Check::error);
   } else if (expected.kind == Kind::invalid) {
     result.unchecked = "the case asks for a value, but is invalid: " + expected.why;
   } else if (expected.kind == Kind::unknown && op.is_aten && call.outcome != Outcome::value) {
-    result.unchecked = "the kernel raises, and no reference says whether the call is valid: " + first_line;
+    result.unchecked = "the kernel raises, and no reference says whether the call is valid: " + cause;
   } else {
     result.findings.fail(Check::error, "it raises on valid input: " + raised.message);
     result.refusal = raised.message;

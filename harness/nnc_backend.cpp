@@ -98,8 +98,7 @@ class NncBackend : public Backend {
       try {
         kernel.emplace(script);
       } catch (const std::exception& error) {
-        const std::string_view cause = error.what();
-        throw Declined(text("nnc cannot compile it: {}", cause.substr(0, cause.find('\n'))));
+        throw Declined(text("nnc cannot compile it: {}", first_line(error.what())));
       }
       kernel->run(tensors);
       stack = std::move(tensors);

@@ -82,8 +82,7 @@ Program from_captured_graph(Program launch, c10::Device device) {
     try {
       replay = graph_capture()([&] { launch(stack, findings); });
     } catch (const std::exception& error) {
-      const std::string_view cause = error.what();
-      throw Declined(text("the op cannot be captured in a graph: {}", cause.substr(0, cause.find('\n'))));
+      throw Declined(text("the op cannot be captured in a graph: {}", first_line(error.what())));
     }
     synchronize(device);
     std::vector<at::Tensor> storages = inputs.storages;

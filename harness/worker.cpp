@@ -24,7 +24,7 @@ std::optional<Result> without_running(const Assignment& assignment, const Task& 
                                       const Case& call) {
   Result result = empty_result(call, assignment.backend_name);
   if (index == task.next && !task.death.message.empty()) {
-    result.unchecked = task.death.message.substr(0, task.death.message.find('\n'));
+    result.unchecked = first_line(task.death.message);
     if (task.death.check) {
       result.findings.fail(*task.death.check, task.death.message);
       result.case_json = write_case(call);

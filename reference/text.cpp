@@ -22,4 +22,6 @@ std::string lowercase(std::string_view words) {
   return lower;
 }
 
+std::string first_line(std::string_view lines) { return std::string(lines.substr(0, lines.find('\n'))); }
+
 }  // namespace crossref

@@ -26,4 +26,6 @@ std::string bracketed(const std::vector<int64_t>& numbers);
 
 std::string lowercase(std::string_view words);
 
+std::string first_line(std::string_view lines);
+
 }  // namespace crossref

@@ -60,7 +60,7 @@ std::string outcome(const Result& result) {
   }
   const Failure& first = *std::ranges::find(failures, "", &Failure::excuse);
   return text(R"(<failure type="{}" message="{}">{}</failure>)", name(first.check),
-              escaped(first.message.substr(0, first.message.find('\n'))), escaped(describe_failures(result)));
+              escaped(first_line(first.message)), escaped(describe_failures(result)));
 }
 
 }  // namespace

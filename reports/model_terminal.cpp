@@ -99,8 +99,7 @@ void write_model_terminal(const Report& report, const TerminalStyle& style, std:
   }
   lines += culprit_list(model, style.verbose);
   if (!skipped.empty()) lines += "\nNot checked\n";
-  for (const auto& [reason, times] : skipped)
-    lines += text("{:>7}  {}\n", times, reason.substr(0, reason.find('\n')));
+  for (const auto& [reason, times] : skipped) lines += text("{:>7}  {}\n", times, first_line(reason));
   for (const std::string& note : model.notes) lines += text("\n{}\n", note);
 
   const int status = exit_status(report);

@@ -97,8 +97,7 @@ class Terminal {
     const std::size_t shown = style_.verbose ? sorted.size() : std::min(sorted.size(), shown_reasons);
     out_ << '\n' << heading << '\n';
     for (std::size_t i = 0; i < shown; ++i) {
-      out_ << text("{:>7}  {}\n", sorted[i].second,
-                   printable(sorted[i].first.substr(0, sorted[i].first.find('\n'))));
+      out_ << text("{:>7}  {}\n", sorted[i].second, printable(first_line(sorted[i].first)));
     }
     if (shown < sorted.size())
       out_ << text("         and {} more reasons; --verbose prints them\n", sorted.size() - shown);

@@ -213,8 +213,7 @@ class Bisection {
       culprit->check = name(failures[0].check);
       culprit->message = failures[0].message;
       for (std::size_t i = 1; i < failures.size(); ++i)
-        culprit->message += text("\nalso {}: {}", name(failures[i].check),
-                                 failures[i].message.substr(0, failures[i].message.find('\n')));
+        culprit->message += text("\nalso {}: {}", name(failures[i].check), first_line(failures[i].message));
       if (!failures[0].excuse.empty()) culprit->message += "\na table expects this: " + failures[0].excuse;
       culprit->sample = checked.result.sample;
     }

@@ -202,7 +202,7 @@ class Machine::State {
       const bool refused = std::ranges::any_of(
           options_.refuses, [&](const Regex& refusal) { return refusal.found_in(message); });
       if (!refused && dynamic_cast<const Declined*>(&error) == nullptr) throw;
-      ++trace.declined[text("{}: {}", node.op, message.substr(0, message.find('\n')))];
+      ++trace.declined[text("{}: {}", node.op, first_line(message))];
       return run_originals(node, Way::baseline);
     }
     trace.on_backend += is_backends ? 1 : 0;
@@ -239,7 +239,7 @@ class Machine::State {
         return true;
       }
     } catch (const std::exception& error) {
-      ++trace.declined[text("{}: {}", node.op, message_of(error).substr(0, message_of(error).find('\n')))];
+      ++trace.declined[text("{}: {}", node.op, first_line(message_of(error)))];
     }
     for (const auto& [tensor, before] : saved) tensor.copy_(before);
     return false;

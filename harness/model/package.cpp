@@ -12,9 +12,7 @@ std::vector<Array> run_package(const std::string& path, const Graph& graph) {
   try {
     loader.emplace(path, "model", /*run_single_threaded=*/true);
   } catch (const std::exception& error) {
-    const std::string_view cause = error.what();
-    throw InputError(
-        text("{}: cannot load the AOTInductor package: {}", path, cause.substr(0, cause.find('\n'))));
+    throw InputError(text("{}: cannot load the AOTInductor package: {}", path, first_line(error.what())));
   }
   const c10::Device device(loader->get_metadata().at("AOTI_DEVICE_KEY"));
   std::vector<at::Tensor> inputs;

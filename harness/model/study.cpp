@@ -43,9 +43,8 @@ Trace package_trace(const std::string& path, const Graph& graph, const std::vect
   } catch (const InputError&) {
     throw;
   } catch (const std::exception& error) {
-    const std::string_view cause = error.what();
-    trace.faults.push_back({graph.nodes.size(), Check::error,
-                            text("the package raises: {}", cause.substr(0, cause.find('\n')))});
+    trace.faults.push_back(
+        {graph.nodes.size(), Check::error, text("the package raises: {}", first_line(error.what()))});
     trace.stopped = true;
   }
   return trace;
