@@ -7,6 +7,9 @@ option(CROSSREF_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+elseif(NOT CMAKE_BUILD_TYPE)
+  # Unoptimized, the references would be some twenty times slower.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O2;-DNDEBUG>")
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_CXX_STANDARD 20)
@@ -24,7 +27,7 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 include(cmake/Dependencies.cmake)
-include(cmake/DiscoverOps.cmake)
+include(cmake/AddTests.cmake)
 
 # Records are built with designated initializers, which leave members out on purpose.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-Wno-sign-compare>")
@@ -35,7 +38,8 @@ if(CROSSREF_WERROR)
 endif()
 
 add_library(crossref SHARED)
-target_include_directories(crossref PUBLIC "${PROJECT_SOURCE_DIR}")
+add_library(crossref::crossref ALIAS crossref)
+target_include_directories(crossref PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(crossref PUBLIC crossref::torch ${CMAKE_DL_LIBS})
 
 # Compiles the files that match the patterns after GLOB into libcrossref, with only the given libraries in view.
@@ -61,9 +65,10 @@ if(CROSSREF_GPU_BACKEND)
   enable_language(${CROSSREF_GPU_LANGUAGE})
 endif()
 
-foreach(folder reference opinfo reports harness cli kernels)
+foreach(folder reference opinfo reports harness cli python kernels)
   add_subdirectory(${folder})
 endforeach()
+include(cmake/Install.cmake)
 if(CROSSREF_TESTS)
   add_subdirectory(examples)
   add_subdirectory(tests)

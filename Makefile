@@ -11,7 +11,7 @@ all: $(BUILD)/configured
 
 run: $(BUILD)/configured
 	@cmake --build $(BUILD) -j $(JOBS) --target crossref-run
-	$(BUILD)/bin/crossref run $(ARGS)
+	$(BUILD)/bin/crossref run $$(grep -qs '^CROSSREF_PYTHON:.*=.' $(BUILD)/CMakeCache.txt && echo --python) $(ARGS)
 
 test: all
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure $(ARGS)

@@ -33,6 +33,7 @@ ModelJob to_model_job(const Options& options) {
                  .inputs = given.inputs,
                  .fused = given.fused,
                  .package = given.package,
+                 .live = given.live,
                  .bisect = options.command == Command::bisect,
                  .baseline = given.baseline,
                  .save_run = given.save_run,
@@ -74,8 +75,9 @@ int check_model(const Options& options) {
   const ReplayCommand command = replay_command(options);
   for (Culprit& culprit : outcome.report.model->culprits) {
     if (!culprit.replay.empty())
-      culprit.replay = text("{} model {}{} --backend {}", command.program, culprit.replay, command.flags,
-                            shell_word(job.job.backends[0]));
+      culprit.replay = text("{} model {}{} --backend {}",
+                            command.program.empty() ? "python -m torch_crossref" : command.program,
+                            culprit.replay, command.flags, shell_word(job.job.backends[0]));
   }
   return report_outcome(options, outcome);
 }

@@ -13,6 +13,7 @@ namespace {
 /// One line on a terminal, which is redrawn and then wiped. A log gets nothing.
 class ProgressLine {
  public:
+  explicit ProgressLine(const Caller& caller) : on_(!caller.program.empty() && is_terminal(STDERR_FILENO)) {}
   ~ProgressLine() {
     if (drawn_) std::cerr << "\r\x1b[K" << std::flush;
   }
@@ -27,7 +28,7 @@ class ProgressLine {
   }
 
  private:
-  bool on_ = is_terminal(STDERR_FILENO);
+  bool on_;
   std::optional<std::chrono::steady_clock::time_point> drawn_;
 };
 
@@ -36,9 +37,12 @@ class ProgressLine {
 int check_ops(const Options& options) {
   const Job job = to_job(options);
   JobResult outcome = [&] {
-    ProgressLine line;
+    ProgressLine line(options.caller);
     return run_job(job, [&](const Progress& progress) { line.show(progress); });
   }();
+  if (job.in_process)
+    *options.caller.out
+        << "The kernels ran in this process, so a crash or a hang would not have been caught.\n\n";
   return report_outcome(options, outcome);
 }
 

@@ -10,6 +10,9 @@
 
 namespace crossref::cli {
 
+/// The whole command line, without the program. Gives the exit status, and throws nothing.
+int run_command(const std::vector<std::string>& words, const Caller& caller);
+
 /// Reads and checks all that the options name.
 Job to_job(const Options& options);
 
@@ -29,6 +32,7 @@ ReplayCommand replay_command(const Options& options);
 bool is_terminal(int descriptor);
 
 /// Writes to a file, or to standard output for "-". An empty path writes nothing.
-void write_output(const std::string& path, const std::function<void(std::ostream&)>& write);
+void write_output(const Options& options, const std::string& path,
+                  const std::function<void(std::ostream&)>& write);
 
 }  // namespace crossref::cli

@@ -1,9 +1,9 @@
 // The commands that run nothing: `list` and `env`.
 #include <algorithm>
-#include <iostream>
 
 #include "cli/commands.h"
 #include "harness/environment.h"
+#include "harness/installation.h"
 #include "opinfo/json_input.h"
 #include "reference/text.h"
 
@@ -11,7 +11,7 @@ namespace crossref::cli {
 namespace {
 
 void write_json(const Options& options, const Json& json) {
-  write_output(options.json, [&](std::ostream& out) {
+  write_output(options, options.json, [&](std::ostream& out) {
     out << json.dump(1, ' ', false, Json::error_handler_t::replace) << '\n';
   });
 }
@@ -27,16 +27,20 @@ int list_ops(const Options& options) {
     ops.push_back(
         {{"op", op.op}, {"reference", op.reference}, {"dtypes", op.dtypes}, {"backends", op.backends}});
     if (options.json.empty())
-      std::cout << text("{:{}}  {:5}  {:25}  {}\n", op.op, width, op.reference, join(op.backends, ","),
-                        join(op.dtypes, ","));
+      *options.caller.out << text("{:{}}  {:5}  {:25}  {}\n", op.op, width, op.reference,
+                                  join(op.backends, ","), join(op.dtypes, ","));
   }
-  write_json(options, {{"ops", ops}});
+  Json absent = Json::array();
+  for (const BackendListing& backend : listing.backends) {
+    if (!backend.absent.empty()) absent.push_back(backend.name);
+  }
+  write_json(options, {{"ops", ops}, {"absent", absent}});
   return 0;
 }
 
 int show_env(const Options& options) {
   const Job job = to_job(options);
-  const Installation installation = describe_installation();
+  const Installation& installation = describe_installation();
   Json env = describe_environment(job.settings);
   env["torch_include"] = installation.torch_include;
   env["torch_lib"] = installation.torch_lib;
@@ -54,7 +58,7 @@ int show_env(const Options& options) {
                   backend.absent.empty() ? "available" : "absent: " + backend.absent);
     for (const auto& [name, value] : backend.env) lines += text("  {:27} {}\n", name, value);
   }
-  if (options.json.empty()) std::cout << lines;
+  if (options.json.empty()) *options.caller.out << lines;
   write_json(options, env);
   return 0;
 }

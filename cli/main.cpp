@@ -1,32 +1,31 @@
+// The program. It loads libcrossref only after it has seen that LibTorch is the right one, since with another
+// the loader would stop at some symbol, or a static initializer would crash.
+#include <cstdio>
 #include <cstdlib>
-#include <iostream>
 
-#include "cli/commands.h"
-#include "opinfo/input_error.h"
+#include "harness/torch_version.h"
 
-namespace crossref::cli {
 namespace {
 
-int run(int count, char** words) {
-  try {
-    Options options;
-    if (const std::optional<int> status = parse_options(count, words, options)) return *status;
-    if (options.command == Command::model || options.command == Command::bisect) return check_model(options);
-    if (options.command == Command::list) return list_ops(options);
-    return options.command == Command::env ? show_env(options) : check_ops(options);
-  } catch (const InputError& error) {
-    std::cerr << "crossref: " << error.what() << '\n';
-  } catch (const std::exception& error) {
-    std::cerr << "crossref: the run could not be finished: " << error.what() << '\n';
-  }
-  return 2;
+[[noreturn]] void fail(const std::string& message) {
+  std::fprintf(stderr, "crossref: %s\n", message.c_str());
+  std::_Exit(2);
+}
+
+void* load(const char* library) {
+  void* handle = dlopen(library, RTLD_LAZY | RTLD_GLOBAL);
+  if (handle == nullptr)
+    fail(std::string(dlerror()) + ". This build needs LibTorch " + crossref::build::torch_version +
+         ", and was made with the one in " + crossref::build::torch_lib);
+  return handle;
 }
 
 }  // namespace
-}  // namespace crossref::cli
 
 int main(int count, char** words) {
-  const int status = crossref::cli::run(count, words);
+  if (const std::string mismatch = crossref::torch_mismatch(load(crossref::torch_library)); !mismatch.empty())
+    fail(mismatch);
+  const auto run = reinterpret_cast<int (*)(int, char**)>(dlsym(load("libcrossref.so"), "crossref_main"));
   // Taking LibTorch's dispatcher apart would cost a short replay a fifth of its time.
-  std::_Exit(std::cout.flush() ? status : 2);
+  std::_Exit(run(count, words));
 }

@@ -1,7 +1,7 @@
 #include "cli/options.h"
 
 #include <CLI/CLI.hpp>
-#include <iostream>
+#include <algorithm>
 
 #include "harness/environment.h"
 #include "opinfo/input_error.h"
@@ -19,11 +19,16 @@ CLI::Option* add_many(CLI::App& command, const std::string& flag, std::vector<st
 void add_loading(CLI::App& command, Options& options) {
   add_many(command, "--load", options.loads, "FILE",
            "A shared library that registers ops, or GPU source to build");
+  add_many(command, "--import", options.imports, "FILE.py", "A Python file or module that registers ops");
+  command.add_flag("--python", options.python,
+                   "Run under Python, with PyTorch's meta kernels and fake tensors");
+  add_many(command, "--spec", options.specs, "FILE", "The samples, reference and layout rule of an op");
   add_many(command, "-I", options.includes, "DIR", "An include folder for that source");
   add_many(command, "-D", options.defines, "NAME[=VALUE]", "A macro for that source");
-  add_many(
-      command, "--backend", options.backends, "NAME",
-      "cpu, cuda, rocm, sim32, sim64 or nnc (default: cpu for a model, else all that are available but nnc)")
+  add_many(command, "--backend", options.backends, "NAME",
+           "cpu, cuda, rocm, sim32, sim64, nnc, inductor or a plug-in's (default: cpu for a model, else all "
+           "but the "
+           "compilers)")
       ->delimiter(',');
   command.add_option("--json", options.json, "Write the outcome as JSON; - is standard output")
       ->type_name("FILE");
@@ -31,6 +36,7 @@ void add_loading(CLI::App& command, Options& options) {
 
 void add_selection(CLI::App& command, Options& options) {
   add_many(command, "--op", options.ops, "GLOB", "The ops, such as aten::gelu or 'mylib::*' (default: all)");
+  command.add_flag("--loaded", options.only_loaded, "Only the ops that --load and --import add");
   add_many(command, "--dtype", options.dtypes, "NAME", "The dtypes (default: all that each op has)")
       ->delimiter(',');
 }
@@ -40,6 +46,11 @@ void add_like(CLI::App& command, Options& options) {
       .add_option("--like", options.like,
                   "Hold the ops to the samples, reference and layout rule of this registry op")
       ->type_name("OP");
+}
+
+void add_in_process(CLI::App& command, Options& options) {
+  command.add_flag("--in-process", options.in_process,
+                   "Fork no worker, as a debugger needs; a crash ends the run");
 }
 
 void add_settings(CLI::App& command, Options& options) {
@@ -85,6 +96,8 @@ void add_model(CLI::App& command, Options& options) {
   add_file("--package", model.package, "Run this AOTInductor package, which is code, as the candidate");
   add_many(command, "--like", model.likes, "[OP=]OTHER_OP",
            "Hold the model's custom op to the reference of this one");
+  // For Python's bisect(), which holds the module.
+  if (options.caller.program.empty()) command.add_flag("--live", model.live);
   add_file("--baseline", model.baseline, "Compare with a stored run, in place of eager ATen");
   add_file("--save-run", model.save_run, "Store this run");
   add_file("--harvest", model.harvest, "Write the model's distinct op calls as cases");
@@ -106,7 +119,8 @@ std::string describe_unexpected(const CLI::App& app, const std::string& word) {
 
 }  // namespace
 
-std::optional<int> parse_options(int count, char** words, Options& options) {
+std::optional<int> parse_options(std::vector<std::string> words, Options& options) {
+  std::ostream& err = *options.caller.err;
   CLI::App app(
       "Cross-checks tensor kernels against a float64 reference, a layout rule and their meta kernels.",
       "crossref");
@@ -125,12 +139,15 @@ std::optional<int> parse_options(int count, char** words, Options& options) {
       ->check(CLI::Range(1, latest_sample_set));
   run.add_flag("--large", options.large,
                "Add samples of more than 2^31 elements, which need up to 16 GiB a worker");
+  add_many(run, "--op-db", options.op_db, "GLOB", "Take the samples from these entries of PyTorch's op_db");
   add_like(run, options);
+  add_in_process(run, options);
   add_running(run, options);
 
   CLI::App& replay = *app.add_subcommand("replay", "Check the cases in files");
   replay.add_option("files", options.files, "A case, or one case a line")->type_name("FILE")->required();
   add_like(replay, options);
+  add_in_process(replay, options);
   add_running(replay, options);
 
   add_model(*app.add_subcommand("model", "Compare a model's error against float64 with that of eager ATen"),
@@ -147,20 +164,20 @@ std::optional<int> parse_options(int count, char** words, Options& options) {
   add_settings(env, options);
 
   try {
-    app.parse(count, words);
+    std::ranges::reverse(words);
+    app.parse(words);
   } catch (const CLI::ParseError& error) {
-    if (error.get_exit_code() == 0) return app.exit(error);
+    if (error.get_exit_code() == 0) return app.exit(error, *options.caller.out, err);
     const std::vector<std::string> extras = app.remaining(true);
     const bool unexpected = dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr && !extras.empty();
-    std::cerr << "crossref: " << (unexpected ? describe_unexpected(app, extras[0]) : error.what())
-              << " (see --help)\n";
+    err << "crossref: " << (unexpected ? describe_unexpected(app, extras[0]) : error.what())
+        << " (see --help)\n";
     return 2;
   }
   if (app.get_subcommands().empty()) {
-    std::cerr << app.help();
+    err << app.help();
     return 2;
   }
-  options.program = words[0];
   // They were added in the order of Command.
   const std::vector<CLI::App*> commands = app.get_subcommands(nullptr);
   options.command =

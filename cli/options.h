@@ -3,12 +3,20 @@
 
 #include <cstdint>
 #include <optional>
+#include <ostream>
 #include <string>
 #include <vector>
 
 namespace crossref::cli {
 
 enum class Command : uint8_t { run, replay, model, bisect, list, env };
+
+struct Caller {
+  /// Quoted, for the commands that failures print. Empty for Python's functions, which draw no progress line.
+  std::string program;
+  std::ostream* out = nullptr;
+  std::ostream* err = nullptr;
+};
 
 struct ModelOptions {
   std::string path;
@@ -18,6 +26,7 @@ struct ModelOptions {
   std::string memory_format;
   bool fused = false;
   std::string package;
+  bool live = false;
   std::string baseline;
   std::string save_run;
   std::string harvest;
@@ -25,9 +34,10 @@ struct ModelOptions {
 
 struct Options {
   Command command = Command::run;
-  std::string program;  ///< As it was called, for the commands that failures print.
+  Caller caller;
   std::vector<std::string> files;
   std::vector<std::string> ops;
+  bool only_loaded = false;
   std::vector<std::string> backends;
   std::vector<std::string> dtypes;
   std::vector<std::string> samples;
@@ -37,7 +47,12 @@ struct Options {
   std::vector<std::string> loads;
   std::vector<std::string> includes;
   std::vector<std::string> defines;
+  std::vector<std::string> imports;
+  bool python = false;
+  std::vector<std::string> op_db;
   std::string like;
+  std::vector<std::string> specs;
+  bool in_process = false;
   std::vector<std::string> tables;
   bool no_expect = false;
   std::vector<std::string> refuses;
@@ -54,6 +69,6 @@ struct Options {
 };
 
 /// The exit status, if there is no command to run: 0 after --help, and 2 after bad usage.
-std::optional<int> parse_options(int count, char** words, Options& options);
+std::optional<int> parse_options(std::vector<std::string> words, Options& options);
 
 }  // namespace crossref::cli

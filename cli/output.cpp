@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <iostream>
 
 #include "cli/commands.h"
 #include "opinfo/input_error.h"
@@ -22,9 +21,10 @@ std::string why_nothing(const Options& options, const Report& report) {
   if (!report.ops.empty())
     return options.samples.empty() ? "the op can express none of the samples" : "no sample matches --sample";
   if (!options.like.empty() && options.ops.empty()) {
-    return options.loads.empty() ? "--like needs ops, from --load or --op"
-                                 : "--load adds no op that has a kernel for the selected backends. An op is "
-                                   "registered with TORCH_LIBRARY";
+    return options.loads.empty() && options.imports.empty()
+               ? "--like needs ops, from --load, --import or --op"
+               : "--load or --import adds no op that has a kernel for the selected backends. An op is "
+                 "registered with TORCH_LIBRARY or torch.library";
   }
   return text("none of the selected ops has a kernel for the selected backends{} (see `crossref list`)",
               options.dtypes.empty() ? "" : " and dtypes");
@@ -38,12 +38,14 @@ bool is_terminal(int descriptor) {
 }
 
 ReplayCommand replay_command(const Options& options) {
-  ReplayCommand command{.program = shell_word(options.program)};
+  ReplayCommand command{.program = options.caller.program};
   const auto add = [&](std::string_view flag, const std::vector<std::string>& values) {
     for (const std::string& value : values)
       command.flags += text(" {}{}{}", flag, value.starts_with('-') ? "=" : " ", shell_word(value));
   };
   add("--load", options.loads);
+  add("--import", options.imports);
+  if (options.python) command.flags += " --python";
   add("-I", options.includes);
   add("-D", options.defines);
   add("--refuses", options.refuses);
@@ -54,9 +56,10 @@ ReplayCommand replay_command(const Options& options) {
   return command;
 }
 
-void write_output(const std::string& path, const std::function<void(std::ostream&)>& write) {
+void write_output(const Options& options, const std::string& path,
+                  const std::function<void(std::ostream&)>& write) {
   if (path == "-") {
-    write(std::cout);
+    write(*options.caller.out);
   } else if (!path.empty()) {
     write_file(path, write);
   }
@@ -65,28 +68,29 @@ void write_output(const std::string& path, const std::function<void(std::ostream
 int report_outcome(const Options& options, JobResult& outcome) {
   Report& report = outcome.report;
   const bool stdout_is_taken = options.json == "-" || options.junit == "-";
-  TerminalStyle style{
-      .colour = !stdout_is_taken && is_terminal(STDOUT_FILENO) && std::getenv("NO_COLOR") == nullptr,
-      .verbose = options.verbose};
+  TerminalStyle style{.colour = !options.caller.program.empty() && !stdout_is_taken &&
+                                is_terminal(STDOUT_FILENO) && std::getenv("NO_COLOR") == nullptr,
+                      .verbose = options.verbose};
   try {
     style.replay_all = save_failures(report, options.failures, replay_command(options));
   } catch (const InputError& error) {
     // The report is worth more than the files, and holds the cases too.
-    std::cerr << "crossref: " << error.what() << "; choose another folder with --failures\n";
+    *options.caller.err << "crossref: " << error.what() << "; choose another folder with --failures\n";
   }
   if (!report.ops.empty())
-    (report.model ? write_model_terminal : write_terminal)(report, style,
-                                                           stdout_is_taken ? std::cerr : std::cout);
-  write_output(options.json, [&](std::ostream& out) { write_json(report, out); });
-  write_output(options.junit, [&](std::ostream& out) { write_junit(report, out); });
+    (report.model ? write_model_terminal : write_terminal)(
+        report, style, stdout_is_taken ? *options.caller.err : *options.caller.out);
+  write_output(options, options.json, [&](std::ostream& out) { write_json(report, out); });
+  write_output(options, options.junit, [&](std::ostream& out) { write_junit(report, out); });
 
   const int status = exit_status(report);
   for (const auto& [backend, reason] : outcome.absent)
-    std::cerr << text("crossref: skipped the backend {}: {}\n", backend, reason);
+    *options.caller.err << text("crossref: skipped the backend {}: {}\n", backend, reason);
   if (!outcome.absent.empty() && (status == 0 || report.results.empty())) return skipped_status;
-  if (status == 2) std::cerr << "crossref: nothing was checked: " << why_nothing(options, report) << '\n';
+  if (status == 2)
+    *options.caller.err << "crossref: nothing was checked: " << why_nothing(options, report) << '\n';
   if (status != 0 || outcome.unchecked.empty()) return status;
-  std::cerr << "crossref: nothing was checked of " << join(outcome.unchecked, ", ") << '\n';
+  *options.caller.err << "crossref: nothing was checked of " << join(outcome.unchecked, ", ") << '\n';
   return 2;
 }
 

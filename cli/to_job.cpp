@@ -6,6 +6,7 @@
 #include <set>
 
 #include "cli/commands.h"
+#include "harness/python/op_db.h"
 #include "opinfo/case_file.h"
 #include "opinfo/input_error.h"
 #include "opinfo/settings.h"
@@ -49,6 +50,10 @@ void add_loads(const Options& options, Job& job) {
 void add_cases(const Options& options, Job& job) {
   for (const std::string& file : options.files)
     std::ranges::move(read_cases(file == "-" ? "/dev/stdin" : file), std::back_inserter(job.cases));
+  if (!options.op_db.empty()) {
+    job.cases = op_db_cases(options.op_db, job, fs::path(options.failures) / "op_db", *options.caller.err);
+    job.ops.clear();
+  }
   std::map<std::tuple<std::string, std::optional<DType>, std::string>, int> uses;
   for (Case& call : job.cases) {
     if (call.sample.empty()) call.sample = call.origin;
@@ -68,18 +73,24 @@ void add_tables(const Options& options, Job& job) {
 
 Job to_job(const Options& options) {
   Job job{.ops = options.ops,
+          .only_loaded = options.only_loaded,
           .samples = options.samples,
           .seed = parse_seed(options.seed),
           .large = options.large,
           .skip_absent = options.skip_absent,
+          .imports = options.imports,
           .like = canonical_op(options.like),
-          .workers = options.workers > 0 ? options.workers : processors()};
+          .specs = options.specs,
+          .workers = options.workers > 0 ? options.workers : processors(),
+          .in_process = options.in_process};
   if (options.sample_set > 0) job.sample_set = options.sample_set;
   if (options.timeout && !(*options.timeout > 0))
     throw InputError(text("--timeout: expected seconds above 0, got {}", *options.timeout));
-  job.timeout = options.timeout.value_or(options.large ? 20 * job.timeout : job.timeout);
-  if (options.memory_limit_mib) memory_limit() = *options.memory_limit_mib << 20;
   for (const std::string& backend : options.backends) job.backends.push_back(lowercase(backend));
+  const bool is_slow = options.large || std::ranges::count(job.backends, "inductor") > 0;
+  job.timeout = options.timeout.value_or(is_slow ? 20 * job.timeout : job.timeout);
+  static const int64_t usual_limit = memory_limit();
+  memory_limit() = options.memory_limit_mib ? *options.memory_limit_mib << 20 : usual_limit;
   for (const std::string& spelling : options.dtypes) {
     const std::optional<DType> dtype = parse_dtype(spelling);
     if (!dtype) throw InputError("--dtype: " + unknown_name("dtype", spelling, dtype_names()));

@@ -2,7 +2,7 @@
 include("${CMAKE_CURRENT_LIST_DIR}/LibTorch.cmake")
 
 set(CROSSREF_DEPS "${PROJECT_SOURCE_DIR}/.deps" CACHE PATH "Where set-up installs what is missing")
-option(CROSSREF_SETUP "Install missing dependencies while configuring" ${PROJECT_IS_TOP_LEVEL})
+option(CROSSREF_SETUP "Install missing dependencies while configuring" ON)
 
 set(crossref_packages Eigen3 nlohmann_json CLI11 boost_context)
 if(CROSSREF_TESTS)
@@ -53,3 +53,9 @@ if(crossref_missing)
 endif()
 set(CROSSREF_FOUND_ALL ON CACHE INTERNAL "")
 crossref_define_torch()
+
+# LibTorch's copy of fmt, by itself, for the folders that must not see LibTorch's headers.
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/fmt")
+file(CREATE_LINK "${CROSSREF_TORCH_INCLUDE}/fmt" "${PROJECT_BINARY_DIR}/fmt/fmt" SYMBOLIC)
+add_library(crossref::fmt INTERFACE IMPORTED GLOBAL)
+target_include_directories(crossref::fmt INTERFACE "${PROJECT_BINARY_DIR}/fmt")

@@ -40,7 +40,7 @@ function(crossref_try_torch_python python)
     return()
   endif()
   execute_process(
-    COMMAND "${python}" -c
+    COMMAND "${python}" ${ARGN} -c
             "import importlib.util as u, os, sys; print(os.path.dirname(u.find_spec('torch').origin), sys.executable, sys.prefix, sep=';')"
     OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET RESULT_VARIABLE status)
   if(status EQUAL 0)
@@ -56,10 +56,14 @@ function(crossref_try_torch_python python)
   endif()
 endfunction()
 
-# The user's LibTorch comes before one that set-up installed.
-function(crossref_find_torch)
+# One that the project or its user has named.
+function(crossref_try_chosen_torch)
   if(NOT EXISTS "${CROSSREF_TORCH_LIB}/libtorch_cpu.so")
     unset(CROSSREF_TORCH_LIB CACHE)
+  endif()
+  # pip hides the environment that it installs into behind PYTHONPATH, which -E ignores.
+  if(SKBUILD)
+    crossref_try_torch_python("${Python_EXECUTABLE}" -E)
   endif()
   string(REPLACE ":" ";" from_environment "$ENV{CMAKE_PREFIX_PATH}")
   foreach(root IN LISTS Torch_DIR CMAKE_PREFIX_PATH from_environment)
@@ -68,6 +72,11 @@ function(crossref_find_torch)
     endif()
     crossref_try_torch_root("${root}")
   endforeach()
+endfunction()
+
+# The user's LibTorch comes before one that set-up installed.
+function(crossref_find_torch)
+  crossref_try_chosen_torch()
   foreach(python python3 python "${CROSSREF_DEPS}/conda/bin/python" "${CROSSREF_DEPS}/venv/bin/python")
     crossref_try_torch_python("${python}")
   endforeach()
@@ -82,16 +91,11 @@ function(crossref_define_torch)
 
   add_library(crossref::torch INTERFACE IMPORTED GLOBAL)
   target_include_directories(crossref::torch INTERFACE "${CROSSREF_TORCH_INCLUDE}" "${api}")
+  target_compile_features(crossref::torch INTERFACE cxx_std_20)
   # libtorch.so exports nothing, but loading it registers the CUDA or ROCm kernels.
   target_link_libraries(crossref::torch INTERFACE
     "-Wl,--push-state,--no-as-needed,-ltorch,--pop-state"
     "${CROSSREF_TORCH_LIB}/libtorch_cpu.so" "${CROSSREF_TORCH_LIB}/libc10.so")
   # conda's LibTorch needs the newer libstdc++ that lies beside it.
   target_link_directories(crossref::torch INTERFACE "${CROSSREF_TORCH_LIB}")
-
-  # LibTorch's copy of fmt, by itself, for the folders that must not see LibTorch's headers.
-  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/fmt")
-  file(CREATE_LINK "${CROSSREF_TORCH_INCLUDE}/fmt" "${PROJECT_BINARY_DIR}/fmt/fmt" SYMBOLIC)
-  add_library(crossref::fmt INTERFACE IMPORTED GLOBAL)
-  target_include_directories(crossref::fmt INTERFACE "${PROJECT_BINARY_DIR}/fmt")
 endfunction()

@@ -5,3 +5,14 @@ target_compile_options(train-mnist PRIVATE -O0)
 add_library(model-stand-ins MODULE models/stand_ins.cpp)
 target_link_libraries(model-stand-ins PRIVATE crossref::torch)
 target_compile_options(model-stand-ins PRIVATE -O0)
+
+add_library(example-kernels MODULE specs/kernels.cpp)
+add_library(toy-device MODULE device/toy_device.cpp)
+foreach(target example-kernels toy-device)
+  target_link_libraries(${target} PRIVATE crossref::torch)
+  target_compile_options(${target} PRIVATE -O1)
+endforeach()
+
+# Only for the linters' sake: tests/install builds these as a project of their own.
+add_library(example-project OBJECT EXCLUDE_FROM_ALL project/ops.cpp project/records.cpp project/ops_test.cpp)
+target_link_libraries(example-project PRIVATE crossref GTest::gmock)

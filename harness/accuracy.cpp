@@ -45,10 +45,20 @@ class Comparer {
         dtype_(want.value.dtype),
         parts_(is_complex(dtype_) ? 2 : 1) {}
 
+  void check_kept() {
+    std::vector<int64_t> changed;
+    for (int64_t i = 0; i < std::ssize(want_.leeway); ++i) {
+      if (want_.leeway[i] == Leeway::kept && !identical(got_.at(i), want_.value.at(i))) changed.push_back(i);
+    }
+    if (changed.empty()) return;
+    report(Check::mutation, changed, "changed, where the op must not write",
+           [&](int64_t i) { return text("got {}, was {}", got_.at(i), want_.value.at(i)); });
+  }
+
   Comparison whole() {
     std::vector<int64_t> wrong;
     for (int64_t i = 0; i < std::ssize(got_.whole); ++i) {
-      if (got_.whole[i] != want_.value.whole[i] && leeway(i) != Leeway::any) wrong.push_back(i);
+      if (got_.whole[i] != want_.value.whole[i] && leeway(i) < Leeway::any) wrong.push_back(i);
     }
     report(Check::element, wrong, "wrong",
            [&](int64_t i) { return text("got {}, want {}", got_.whole[i], want_.value.whole[i]); });
@@ -205,7 +215,7 @@ class Comparer {
   }
 
   [[nodiscard]] bool is_excused(int64_t i) const {
-    return leeway(i) == Leeway::any || (leeway(i) == Leeway::nonfinite && !std::isfinite(got_.real[i]));
+    return leeway(i) >= Leeway::any || (leeway(i) == Leeway::nonfinite && !std::isfinite(got_.real[i]));
   }
 
   /// With enough digits to tell two numbers of the dtype apart.
@@ -256,8 +266,9 @@ double accumulator_roundoff(DType dtype) {
 
 Comparison compare(const Array& got, const Output& want, const Noise& noise, const std::string& label) {
   Comparer comparer(got, want, noise, label);
+  comparer.check_kept();
   if (is_whole(want.value.dtype)) return comparer.whole();
-  return noise.exact ? comparer.exact() : comparer.noisy();
+  return noise.exact || want.exact ? comparer.exact() : comparer.noisy();
 }
 
 std::string describe_places(const Shape& sizes, const std::vector<int64_t>& wrong, std::string_view how) {

@@ -37,6 +37,7 @@ void Activity::enter(Phase next) {
 }
 
 Death Activity::crash(const std::string& end) const {
+  if (phase == Phase::validation) return {.message = text("the worker {} in the spec's reference", end)};
   return {Check::crash, text("the worker {} {}", end, during(phase))};
 }
 

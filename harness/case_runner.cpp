@@ -63,6 +63,11 @@ struct CaseRunner::Expectation {
     }
   }
 
+  void keep_returns(std::size_t count) {
+    std::size_t seen = 0;
+    std::erase_if(outputs, [&](const Output& output) { return output.writes.empty() && ++seen > count; });
+  }
+
   static void require_covered_dtypes(const Args& args) {
     args.for_each_tensor([](const std::string&, const Array& input) {
       if (is_complex(input.dtype) || input.dtype == DType::uint64)
@@ -151,7 +156,7 @@ void CaseRunner::check_raised(const Case& call, const Operator& op, const Raised
 
 void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
   using Kind = Expectation::Kind;
-  const Subject& subject = find_subject(call.op, call.like);
+  const Subject& subject = find_subject(call.op, call.like, call.spec);
   const Operator& op = *subject.op;
 
   std::vector<std::string> watched = subject.info.writes;
@@ -160,6 +165,20 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
       watched.push_back(parameter.name);
   }
   apply_settings(call.settings);
+
+  // Only its reference knows whether a spec's sample is valid, and a kernel may crash on one that is not.
+  std::optional<Expectation> known;
+  if (call.outcome == Outcome::error) {
+    known = {.subject = &subject, .kind = Kind::invalid, .why = "the case says so"};
+  } else if (subject.reference == ReferenceKind::spec) {
+    on_phase_(Phase::validation);
+    known = Expectation::of(subject, inputs);
+    result.reference = name(subject.reference);
+    if (known->kind == Kind::unknown || (known->kind == Kind::invalid && call.outcome == Outcome::value)) {
+      result.unchecked = known->why;
+      return;
+    }
+  }
 
   on_phase_(Phase::kernel);
   const Execution first = executor_.run(op, inputs, watched, first_poison, call.repeat);
@@ -190,10 +209,9 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
 
   // After a stray write, any crash is the kernel's doing.
   if (!spoiled_) on_phase_(Phase::reference);
-  const Expectation expected =
-      call.outcome == Outcome::error
-          ? Expectation{.subject = &subject, .kind = Kind::invalid, .why = "the case says so"}
-          : Expectation::of(subject, inputs);
+  Expectation expected = known ? *std::move(known) : Expectation::of(subject, inputs);
+  if (subject.likeness && subject.likeness->has_open_results())
+    expected.keep_returns(std::max<std::size_t>(first.outputs.size(), 1));
   result.reference = name(expected.subject->reference);
   if (first.raised) return check_raised(call, op, *first.raised, expected, result);
   if (expected.kind == Kind::invalid &&
@@ -229,7 +247,7 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
   std::optional<Execution> meta;
   if (op.meta != MetaKernel::none) {
     if (!spoiled_) on_phase_(Phase::meta);
-    meta = run_on_meta(op, inputs);
+    meta = run_on_meta(op, inputs, trial.device);
     if (!spoiled_) on_phase_(Phase::reference);
   }
   check_layout(trial, meta, findings);

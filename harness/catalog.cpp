@@ -5,6 +5,7 @@
 #include <map>
 
 #include "harness/operands.h"
+#include "harness/python/host.h"
 #include "harness/torch_types.h"
 
 namespace crossref {
@@ -32,6 +33,8 @@ constexpr std::array scalar_types = {c10::kBool,
                                      c10::kFloat8_e5m2fnuz,
                                      c10::kComplexFloat,
                                      c10::kComplexDouble};
+
+std::map<std::string, Operator> operators;
 
 std::optional<c10::OperatorHandle> find_handle(const std::string& name) {
   const std::size_t dot = std::min(name.find('.'), name.size());
@@ -119,7 +122,17 @@ Operator describe(const std::string& name, const c10::OperatorHandle& handle) {
     const auto found = std::ranges::find_if(schema.arguments(), is_result);
     op.schema.returns.push_back(found != schema.arguments().end() ? found->name() : "");
   }
-  if (handle.hasKernelForDispatchKey(c10::DispatchKey::Meta)) {
+  op.schema.returns_list =
+      schema.returns().size() == 1 && schema.returns()[0].type()->kind() == c10::TypeKind::ListType;
+  bool has_meta = handle.hasKernelForDispatchKey(c10::DispatchKey::Meta);
+  if (has_python() && !op.is_aten) {
+    const torch::jit::Stack traits = call_python("traits", {name, handle.debug()});
+    op.is_python = traits.at(0).toBool();
+    op.open_layout = traits.at(1).toBool();
+    // torch.library.custom_op registers a meta kernel that only raises, until it is given one.
+    has_meta = has_meta && !traits.at(2).toBool();
+  }
+  if (has_meta) {
     op.meta = MetaKernel::own;
   } else if (op.is_aten && has_composite_kernel(handle)) {
     // A user's kernel for every device reads its data, and a meta tensor has none.
@@ -147,11 +160,12 @@ bool has_composite_kernel(const c10::OperatorHandle& op) {
 }
 
 const Operator* find_operator(const std::string& name) {
-  static std::map<std::string, Operator> known;
-  if (const auto found = known.find(name); found != known.end()) return &found->second;
+  if (const auto found = operators.find(name); found != operators.end()) return &found->second;
   const std::optional<c10::OperatorHandle> handle = find_handle(name);
-  return handle ? &known.emplace(name, describe(name, *handle)).first->second : nullptr;
+  return handle ? &operators.emplace(name, describe(name, *handle)).first->second : nullptr;
 }
+
+void forget_operators() { operators.clear(); }
 
 bool has_autocast_rule(const std::string& op, const std::string& device) {
   return operator_handle(op).hasKernelForDispatchKey(device == "cpu" ? c10::DispatchKey::AutocastCPU

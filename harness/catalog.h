@@ -19,14 +19,19 @@ struct Operator {
   Schema schema;
   MetaKernel meta = MetaKernel::none;
   bool is_aten = false;
+  bool is_python = false;    ///< It was defined from Python.
+  bool open_layout = false;  ///< It stands for a plain Python function, which promises no strides.
   bool pointwise = false;
   bool random = false;
   bool loose_schema =
       false;  ///< By its tag, or as ATen's composite, it may alias or write more than its schema says.
 };
 
-/// Null if the dispatcher has no such op. The result lives as long as the process.
+/// Null if the dispatcher has no such op. The result lives until forget_operators().
 const Operator* find_operator(const std::string& name);
+
+/// For the start of a job: a long-lived caller may have defined an op anew.
+void forget_operators();
 
 /// Whether autocast converts the op's inputs on "cpu" or "cuda".
 bool has_autocast_rule(const std::string& op, const std::string& device);

@@ -1,5 +1,6 @@
 #include "harness/child.h"
 
+#include <dlfcn.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -14,6 +15,7 @@
 #include <system_error>
 #include <utility>
 
+#include "harness/python/interpreter.h"
 #include "opinfo/input_error.h"
 #include "reference/text.h"
 
@@ -86,8 +88,12 @@ Child::Child(const std::function<void(Channel&)>& main) {
   channel_.emplace(ends[0]);
   // Output that is still buffered would be written by both.
   std::fflush(nullptr);
+  // GNU OpenMP would wait in the child for threads that a caller's own ops have started.
+  constexpr int soft_pause = 1;
+  if (void* pause = dlsym(RTLD_DEFAULT, "omp_pause_resource_all"))
+    reinterpret_cast<int (*)(int)>(pause)(soft_pause);
   const pid_t parent = getpid();
-  pid_ = fork();
+  pid_ = fork_process();
   if (pid_ == 0) {
     close(ends[0]);
     run_child(main, ends[1], parent);

@@ -10,7 +10,10 @@
 
 namespace crossref {
 
-/// One end of a socket that carries messages: a letter for the kind, and any bytes.
+/// Takes a message: a letter for the kind, and any bytes.
+using Send = std::function<void(char kind, std::string_view body)>;
+
+/// One end of a socket that carries messages.
 class Channel {
  public:
   struct Message {
@@ -27,6 +30,10 @@ class Channel {
 
   /// If the other end is gone, the message is lost, and the next read says so.
   void send(char kind, std::string_view body = "") const;
+
+  [[nodiscard]] Send sender() const {
+    return [this](char kind, std::string_view body) { send(kind, body); };
+  }
 
   /// Reads what has arrived, or waits for something. False if the other end is closed.
   bool read_more();

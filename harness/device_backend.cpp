@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "harness/catalog.h"
 #include "harness/plugins.h"
 #include "harness/sim/load/vendor_build.h"
 #include "harness/streams.h"
@@ -91,10 +92,11 @@ class DeviceBackend : public Backend {
   }
 
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
-    // Unless it comes from GPU source, a user's kernel for every device is mostly CPU code, which would read
-    // device pointers.
+    // Unless it comes from GPU source or Python, a user's kernel for every device is mostly CPU code, which
+    // would read device pointers.
+    const Operator& known = *find_operator(c10::toString(op.operator_name()));
     return op.hasKernelForDispatchKey(c10::DispatchKey::CUDA) ||
-           ((has_sources_ || op.operator_name().name.starts_with("aten::")) && has_composite_kernel(op));
+           ((has_sources_ || known.is_aten || known.is_python) && has_composite_kernel(op));
   }
 
   /// ROCm builds of LibTorch call their device "cuda" too.

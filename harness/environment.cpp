@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
+#include <c10/core/DefaultDtype.h>
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include <optional>
 
 #include "harness/build_facts.h"
+#include "harness/python/interpreter.h"
 #include "opinfo/settings.h"
 #include "reference/text.h"
 
@@ -54,6 +56,8 @@ std::string onednn_isa(const std::string& flags) {
   return best;
 }
 
+std::optional<Settings> applied;
+
 class SilentWarnings : public c10::WarningHandler {
   void process(const c10::Warning& /*warning*/) override {}
 };
@@ -68,8 +72,8 @@ Env describe_environment(const Settings& settings) {
              {"cpu_vendor", cpu["vendor_id"]},
              {"cpu_capability", at::get_cpu_capability()},
              {"onednn_isa", onednn_isa(cpu["flags"])},
-             {"meta_kernels", "libtorch"},
-             {"python_version", "none"}};
+             {"meta_kernels", has_python() ? "python" : "libtorch"},
+             {"python_version", python_version()}};
   for (const auto& entry : default_settings()) env[entry.first] = setting(settings, entry.first);
   return env;
 }
@@ -79,15 +83,47 @@ const std::vector<std::string>& device_fields() {
   return fields;
 }
 
-Installation describe_installation() {
-  return {.torch_include = {build::torch_include.begin(), build::torch_include.end()},
-          .torch_lib = build::torch_lib,
-          .python = build::python};
+std::string backend_of_device(const std::string& device) {
+  return device == "cuda" && at::detail::getCUDAHooks().hasROCM() ? "rocm" : device;
+}
+
+const Settings& applied_settings() {
+  static const Settings none;
+  return applied ? *applied : none;
+}
+
+void pin_settings() {
+  applied.reset();
+  c10::set_default_dtype(c10::scalarTypeToTypeMeta(c10::kFloat));
+  apply_settings({});
+}
+
+std::function<void()> saved_settings() {
+  at::Context& context = at::globalContext();
+  return [&context, dtype = c10::get_default_dtype(), warnings = c10::WarningUtils::get_warning_handler(),
+          threads = at::get_num_threads(), benchmark = context.benchmarkCuDNN(),
+          onednn = context.userEnabledMkldnn(),
+          matmul = context.float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL),
+          conv = context.float32Precision(at::Float32Backend::CUDA, at::Float32Op::CONV),
+          fp16 = context.allowFP16ReductionCuBLAS(), bf16 = context.allowBF16ReductionCuBLAS()] {
+    using Reduction = at::CuBLASReductionOption;
+    applied.reset();
+    c10::set_default_dtype(dtype);
+    c10::WarningUtils::set_warning_handler(warnings);
+    at::set_num_threads(threads);
+    context.setBenchmarkCuDNN(benchmark);
+    context.setUserEnabledMkldnn(onednn);
+    context.setAllowTF32CuBLAS(matmul == at::Float32Precision::TF32);
+    context.setAllowTF32CuDNN(conv == at::Float32Precision::TF32);
+    context.setAllowFP16ReductionCuBLAS(fp16 == Reduction::AllowReducedPrecisionWithSplitK,
+                                        fp16 != Reduction::DisallowReducedPrecisionDisallowSplitK);
+    context.setAllowBF16ReductionCuBLAS(bf16 == Reduction::AllowReducedPrecisionWithSplitK,
+                                        bf16 != Reduction::DisallowReducedPrecisionDisallowSplitK);
+  };
 }
 
 void apply_settings(const Settings& settings) {
   static SilentWarnings silent;
-  static std::optional<Settings> applied;
   if (applied == settings) return;
   applied = settings;
   c10::WarningUtils::set_warning_handler(&silent);

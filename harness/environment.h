@@ -1,6 +1,7 @@
 // What results depend on: versions, instruction sets and settings.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -15,16 +16,17 @@ Env describe_environment(const Settings& settings);
 /// The names of the fields that only the GPU backends have.
 const std::vector<std::string>& device_fields();
 
-/// Where this build's LibTorch is, for building plug-ins against it.
-struct Installation {
-  std::vector<std::string> torch_include;
-  std::string torch_lib;
-  std::string python;  ///< The Python whose torch it is. Empty if there is none.
-};
-
-Installation describe_installation();
+/// The backend for tensors on "cpu", "cuda" or another device.
+std::string backend_of_device(const std::string& device);
 
 /// Sets LibTorch to these settings, and to the defaults for the rest. It also silences LibTorch's warnings.
 void apply_settings(const Settings& settings);
+const Settings& applied_settings();
+
+/// Applies the defaults, whatever a user's code has changed since the last call.
+void pin_settings();
+
+/// A function that gives LibTorch back the settings that it has now.
+std::function<void()> saved_settings();
 
 }  // namespace crossref

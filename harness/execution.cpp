@@ -6,6 +6,7 @@
 #include "harness/backend.h"
 #include "harness/float_mode.h"
 #include "harness/guarded_memory.h"
+#include "harness/python/host.h"
 #include "harness/repeat.h"
 #include "harness/tensors.h"
 #include "harness/torch_types.h"
@@ -18,9 +19,6 @@ namespace {
 template <class Call>
 void attempt(Execution& execution, Call call) {
   const auto raised = [&](std::string message, bool unsupported) {
-    constexpr std::size_t longest = 2000;
-    if (message.size() > longest) message = message.substr(0, longest) + "...";
-    message.erase(message.find_last_not_of(" \n") + 1);
     unsupported = unsupported || message.find("\" not implemented for '") != std::string::npos;
     execution.raised = {.message = message.empty() ? "(no message)" : message, .unsupported = unsupported};
   };
@@ -33,9 +31,9 @@ void attempt(Execution& execution, Call call) {
   } catch (const InputError&) {
     throw;
   } catch (const c10::Error& error) {
-    raised(error.what_without_backtrace(), dynamic_cast<const c10::NotImplementedError*>(&error) != nullptr);
+    raised(message_of(error), dynamic_cast<const c10::NotImplementedError*>(&error) != nullptr);
   } catch (const std::exception& error) {
-    raised(error.what(), false);
+    raised(message_of(error), false);
   } catch (...) {
     raised("an exception that is no std::exception", false);
   }
@@ -137,8 +135,24 @@ Execution Executor::State::run(const Operator& op, const Program& program, const
   return execution;
 }
 
-Execution run_on_meta(const Operator& op, const Inputs& inputs) {
-  return run_directly(op, Placement(inputs, c10::kMeta, first_poison));
+std::string message_of(const std::exception& error) {
+  constexpr std::size_t longest = 2000;
+  std::string message = take_python_error();
+  const auto* own = dynamic_cast<const c10::Error*>(&error);
+  if (message.empty()) message = own != nullptr ? own->what_without_backtrace() : error.what();
+  if (message.size() > longest) message = message.substr(0, longest) + "...";
+  return message.erase(message.find_last_not_of(" \n") + 1);
+}
+
+Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::string& device) {
+  const Placement placement(inputs, c10::kMeta, first_poison);
+  if (!has_python()) return run_directly(op, placement);
+  Execution execution;
+  attempt(execution, [&] {
+    const c10::IValue args = python_arguments(op.schema, placement.stack(op.schema));
+    execution.outputs = placement.read_outputs(call_python("run_on_fake", {op.schema.name, device, args}));
+  });
+  return execution;
 }
 
 Execution run_in_float64(const Operator& op, const Args& args) {

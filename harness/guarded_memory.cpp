@@ -31,6 +31,7 @@ class GuardedAllocator final : public c10::Allocator {
   }
 
   c10::DataPtr allocate(std::size_t size) override {
+    if (!is_on_) return usual_->allocate(size);
     if (size == 0) return {nullptr, nullptr, &release, c10::kCPU};
     const std::size_t limit = limit_ != 0 ? std::min(limit_.load(), machine_bytes_) : machine_bytes_;
     void* block = nullptr;
@@ -51,6 +52,7 @@ class GuardedAllocator final : public c10::Allocator {
     default_copy_data(to, from, count);
   }
 
+  void turn(bool on) { is_on_ = on; }
   void set_poison(std::byte poison) { poison_ = poison; }
   void set_limit(std::size_t bytes) { limit_ = bytes; }
 
@@ -90,10 +92,13 @@ class GuardedAllocator final : public c10::Allocator {
     auto* data = static_cast<std::byte*>(pointer);
     const std::lock_guard lock(self.mutex_);
     const auto block = self.live_.extract(data);
+    if (!block) return self.usual_->raw_deallocate(pointer);
     // A damaged block is kept: the write may have gone on into malloc's own records.
-    if (block && self.inspect(data, block.mapped())) std::free(data - guard_bytes);
+    if (self.inspect(data, block.mapped())) std::free(data - guard_bytes);
   }
 
+  c10::Allocator* usual_ = c10::GetCPUAllocator();
+  std::atomic<bool> is_on_ = true;
   std::mutex mutex_;
   std::unordered_map<std::byte*, Block> live_;
   std::vector<Damage> damage_;
@@ -104,7 +109,11 @@ class GuardedAllocator final : public c10::Allocator {
 
 }  // namespace
 
-void install_guarded_allocator() { c10::SetCPUAllocator(&GuardedAllocator::instance(), /*priority=*/200); }
+void install_guarded_allocator() {
+  GuardedAllocator::instance().turn(true);
+  c10::SetCPUAllocator(&GuardedAllocator::instance(), /*priority=*/200);
+}
+void retire_guarded_allocator() { GuardedAllocator::instance().turn(false); }
 void set_poison(std::byte poison) { GuardedAllocator::instance().set_poison(poison); }
 void limit_allocations(std::size_t bytes) { GuardedAllocator::instance().set_limit(bytes); }
 std::vector<Allocation> live_allocations() { return GuardedAllocator::instance().live(); }

@@ -20,8 +20,10 @@ struct Allocation {
   std::size_t size;
 };
 
-/// Makes it LibTorch's CPU allocator, for good. More calls do nothing.
+/// Makes it LibTorch's CPU allocator.
 void install_guarded_allocator();
+/// From here on it hands each allocation to the allocator that there was before.
+void retire_guarded_allocator();
 
 void set_poison(std::byte poison);
 

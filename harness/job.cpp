@@ -5,6 +5,7 @@
 #include <set>
 
 #include "harness/environment.h"
+#include "harness/guarded_memory.h"
 #include "harness/plugins.h"
 #include "harness/server.h"
 #include "harness/worker.h"
@@ -14,18 +15,28 @@
 namespace crossref {
 namespace {
 
-/// The parent's side of a fork server.
-struct Server {
-  std::string backend;
-  Child process;
-  Plan plan;
+/// The parent's side of a fork server, or what stands in for one in this process.
+class Server {
+ public:
+  Server(const Job& job, const std::string& name) : backend(name), job_(job) {
+    if (!job.in_process) process_.emplace([&](Channel& parent) { serve(job, name, parent); });
+  }
 
-  Server(const Job& job, const std::string& name)
-      : backend(name), process([&](Channel& parent) { serve(job, name, parent); }) {}
+  ~Server() {
+    if (!restore_) return;
+    retire_guarded_allocator();
+    restore_();
+  }
 
   void await_plan() {
+    if (!process_) {
+      restore_ = saved_settings();
+      here_ = plan_backend(job_, backend, [](char, std::string_view) {});
+      plan = here_.plan;
+      return;
+    }
     std::string loading;
-    while (const std::optional<Channel::Message> received = process.channel().receive()) {
+    while (const std::optional<Channel::Message> received = process_->channel().receive()) {
       rethrow(*received);
       if (received->kind == message::plan) {
         plan = parse_plan(received->body);
@@ -33,11 +44,38 @@ struct Server {
       }
       loading = received->body;
     }
-    if (loading.empty())
-      throw std::runtime_error(text("the server of the backend {} {}", backend, process.wait()));
+    if (loading.empty()) throw lost();
     throw InputError(
-        text("{}: cannot load the library: the process that loaded it {}", loading, process.wait()));
+        text("{}: cannot load the library: the process that loaded it {}", loading, process_->wait()));
   }
+
+  void run(const Send& take) {
+    if (!process_) return run_here(assign(job_, backend, here_), take);
+    process_->channel().send(message::task);
+    while (const std::optional<Channel::Message> received = process_->channel().receive()) {
+      rethrow(*received);
+      if (received->kind == message::finished) return;
+      take(received->kind, received->body);
+    }
+    throw lost();
+  }
+
+  void dismiss() const {
+    if (process_) process_->kill();
+  }
+
+  std::string backend;
+  Plan plan;
+
+ private:
+  std::runtime_error lost() {
+    return std::runtime_error(text("the server of the backend {} {}", backend, process_->wait()));
+  }
+
+  const Job& job_;
+  std::optional<Child> process_;
+  StartedBackend here_;
+  std::function<void()> restore_;
 };
 
 using Servers = std::list<Server>;
@@ -45,6 +83,7 @@ using Servers = std::list<Server>;
 /// Starts a server for each backend, all at once, and waits for their plans.
 Servers start_servers(const Job& job) {
   Servers servers;
+  if (job.in_process && job.backends.size() != 1) throw InputError("--in-process: give one --backend");
   const auto start = [&](const std::vector<std::string>& names) {
     for (const std::string& name : names) {
       if (std::ranges::count(servers, name, &Server::backend) == 0) servers.emplace_back(job, name);
@@ -75,10 +114,14 @@ void check_op_names(const Job& job, const Servers& servers) {
   for (const std::string& pattern : job.ops) {
     if (const std::string* message = unknown_to_all(servers, pattern)) throw InputError("--op: " + *message);
   }
+  for (const std::string& path : job.specs) {
+    if (const std::string* message = unknown_to_all(servers, path)) throw InputError(path + ": " + *message);
+  }
   for (const Case& call : job.cases) {
     if (const std::string* message = unknown_to_all(servers, call.op)) {
-      throw InputError(text("{}: op: {}{}", call.origin, *message,
-                            call.op.starts_with("aten::") ? "" : " (is its library given with --load?)"));
+      throw InputError(
+          text("{}: op: {}{}", call.origin, *message,
+               call.op.starts_with("aten::") ? "" : " (is its library given with --load or --import?)"));
     }
   }
 }
@@ -115,28 +158,21 @@ void collect(const Job& job, Server& server, Report& report, Progress& progress,
   const Plan& plan = server.plan;
   std::vector<std::vector<Result>> by_unit(plan.units.size());
   std::map<std::string, int64_t> dropped;
-  Channel& channel = server.process.channel();
-  channel.send(message::task);
-  for (std::size_t unit = 0;;) {
-    const std::optional<Channel::Message> received = channel.receive();
-    if (!received)
-      throw std::runtime_error(
-          text("the server of the backend {} {}", server.backend, server.process.wait()));
-    rethrow(*received);
-    if (received->kind == message::finished) break;
-    if (received->kind == message::unit) {
-      unit = std::stoull(received->body);
-    } else if (received->kind == message::result) {
-      by_unit[unit].push_back(parse_result(received->body));
+  std::size_t unit = 0;
+  server.run([&](char kind, std::string_view body) {
+    if (kind == message::unit) {
+      unit = std::stoull(std::string(body));
+    } else if (kind == message::result) {
+      by_unit[unit].push_back(parse_result(body));
       ++progress.cases;
     } else {
-      dropped[plan.units[unit].op] += std::stoll(received->body);
+      dropped[plan.units[unit].op] += std::stoll(std::string(body));
       ++progress.done;
     }
     progress.op = plan.units[unit].op;
     progress.backend = server.backend;
     if (on_progress) on_progress(progress);
-  }
+  });
   for (std::vector<Result>& results : by_unit) std::ranges::move(results, std::back_inserter(report.results));
   const bool all_samples = job.cases.empty() && job.samples.empty() && job.sample_set == latest_sample_set;
   for (const PlannedOp& op : plan.ops) {
@@ -146,7 +182,8 @@ void collect(const Job& job, Server& server, Report& report, Progress& progress,
                           .pairing = op.pairing,
                           .all_samples = all_samples,
                           .dtypes_left_out = op.dtypes_left_out,
-                          .dropped = dropped[op.op]});
+                          .dropped = dropped[op.op],
+                          .spec = op.spec});
   }
 }
 
@@ -207,7 +244,7 @@ JobResult run_job(const Job& job, const std::function<void(const Progress&)>& on
   Progress progress;
   for (Server& server : servers) {
     progress.total += server.plan.units.size();
-    if (server.plan.units.empty()) server.process.kill();
+    if (server.plan.units.empty()) server.dismiss();
     record_backend(job, server.backend, server.plan, outcome);
   }
   check_sources_are_built(job, servers);

@@ -16,6 +16,7 @@ namespace crossref {
 struct Job {
   // The registry's samples, unless `cases` has any. An empty list selects all.
   std::vector<std::string> ops;  ///< Globs.
+  bool only_loaded = false;      ///< The registry adds no op of its own.
   std::vector<DType> dtypes;
   std::vector<std::string> samples;  ///< Globs.
   uint64_t seed = 0;
@@ -27,12 +28,17 @@ struct Job {
   bool skip_absent = false;
   std::vector<std::string> libraries;
   Sources sources;
+  std::vector<std::string> imports;  ///< Python files and modules.
   std::string like;
+  std::vector<std::string> specs;
   std::vector<Regex> refuses;
   Settings settings;  ///< They override those of a case.
   std::vector<Entry> entries;
   int workers = 1;
   double timeout = 30;  ///< Seconds, for one call of a kernel.
+  /// For a caller that has initialised a GPU, which a fork could not use. It has one backend, and a crash or
+  /// a hang is the caller's.
+  bool in_process = false;
 };
 
 struct Progress {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "harness/checks.h"
+#include "harness/python/interpreter.h"
 #include "opinfo/strides.h"
 
 namespace crossref {
@@ -32,7 +33,8 @@ const Seen* meta_output(const Trial& trial, const std::optional<Execution>& meta
 /// A user's op that has a meta kernel has said what its layout is.
 bool meta_is_the_rule(const Trial& trial) {
   return trial.subject.op->meta == MetaKernel::own && !trial.subject.op->is_aten &&
-         (trial.subject.likeness || !trial.subject.info.layout);
+         (!trial.subject.info.layout ||
+          (trial.subject.likeness && trial.subject.reference != ReferenceKind::spec));
 }
 
 Layout rule_for(const Trial& trial, const std::optional<Execution>& meta, std::size_t i) {
@@ -40,6 +42,9 @@ Layout rule_for(const Trial& trial, const std::optional<Execution>& meta, std::s
   if (i < trial.call.promises.size() && trial.call.promises[i].strides &&
       trial.call.promises[i].sizes == sizes)
     return {.strides = {*trial.call.promises[i].strides}, .source = "as the model promises"};
+  if (trial.subject.op->open_layout &&
+      !(trial.subject.reference == ReferenceKind::spec && trial.subject.info.layout))
+    return {.open = "a plain function promises no strides"};
   if (meta_is_the_rule(trial)) {
     const Seen* promised = meta_output(trial, meta, i);
     if (promised == nullptr || promised->value.sizes != sizes)
@@ -118,11 +123,12 @@ void check_meta(const Trial& trial, const Seen& real, const Seen& meta, const La
 /// Whether the meta kernel's outputs can be compared. If not, the findings say why.
 bool meta_returned(const Trial& trial, const std::optional<Execution>& meta, Findings& findings) {
   const Operator& op = *trial.subject.op;
-  const bool lacks_kernel =
-      meta && meta->raised && (op.meta == MetaKernel::composite || (op.is_aten && meta->raised->unsupported));
+  const bool lacks_kernel = !has_python() && meta && meta->raised &&
+                            (op.meta == MetaKernel::composite || (op.is_aten && meta->raised->unsupported));
   if (!meta || lacks_kernel) {
-    findings.skip(Check::meta, op.is_aten ? "LibTorch alone cannot run the op on meta tensors"
-                                          : "the op has no meta kernel");
+    findings.skip(Check::meta, op.is_aten && !has_python()
+                                   ? "LibTorch alone cannot run the op on meta tensors; --python can"
+                                   : "the op has no meta kernel");
   } else if (!meta->declined.empty()) {
     findings.skip(Check::meta, meta->declined);
   } else if (meta->raised) {

@@ -8,6 +8,7 @@
 #include "harness/subject.h"
 #include "harness/torch_types.h"
 #include "opinfo/input_error.h"
+#include "opinfo/spec/spec.h"
 
 namespace crossref {
 namespace {
@@ -16,6 +17,16 @@ namespace {
 constexpr std::size_t cases_in_a_unit = 64;
 
 bool has_record(const std::string& op) { return find_op(op) != nullptr; }
+
+bool has_spec(const std::string& op) { return !assigned_spec(op).empty(); }
+
+/// The job's flags override what a case says, and a spec overrides --like.
+void hold_to_job(const Job& job, Case& call) {
+  if (has_spec(call.op) || !job.like.empty()) {
+    call.spec = assigned_spec(call.op);
+    call.like = call.spec.empty() ? job.like : "";
+  }
+}
 
 std::string unknown_op(const std::string& name) {
   // Registry ops come first, so that they win a tie.
@@ -27,7 +38,11 @@ std::string unknown_op(const std::string& name) {
 /// The registry's ops and the user's. With --like, only ops that have no record need one.
 std::vector<std::string> candidates(const Job& job, const std::vector<std::string>& loaded) {
   std::set<std::string> ops(loaded.begin(), loaded.end());
-  if (job.like.empty() || !job.ops.empty()) {
+  if (!job.specs.empty()) {
+    std::ranges::copy_if(operator_names(), std::inserter(ops, ops.end()), has_spec);
+    if (job.ops.empty() && job.like.empty()) std::erase_if(ops, std::not_fn(has_spec));
+  }
+  if (!job.only_loaded && ((job.like.empty() && job.specs.empty()) || !job.ops.empty())) {
     for (const OpInfo* info : all_ops()) ops.insert(info->name);
   }
   std::erase_if(ops, [](const std::string& op) { return find_operator(op) == nullptr; });
@@ -56,9 +71,12 @@ std::set<std::string> select_ops(const Job& job, const std::vector<std::string>&
 }
 
 void plan_samples(const Job& job, const std::string& op, Plan& plan) {
-  if (!job.like.empty()) require_record(job.like);
-  const Subject& subject = find_subject(op, job.like);
-  PlannedOp planned{.op = op, .like = job.like, .reference = std::string(name(subject.reference))};
+  Case held{.op = op};
+  hold_to_job(job, held);
+  if (!held.like.empty()) require_record(held.like);
+  const Subject& subject = find_subject(op, held.like, held.spec);
+  PlannedOp planned{
+      .op = op, .like = held.like, .spec = held.spec, .reference = std::string(name(subject.reference))};
   if (subject.likeness) planned.pairing = subject.likeness->describe();
   for (const DType dtype : subject.info.dtypes) {
     const bool wanted = job.dtypes.empty() || std::ranges::count(job.dtypes, dtype) > 0;
@@ -69,12 +87,10 @@ void plan_samples(const Job& job, const std::string& op, Plan& plan) {
   if (subject.info.dtypes.empty() || !planned.dtypes.empty()) plan.ops.push_back(std::move(planned));
 }
 
-void check_case(const Case& call, const std::string& like) {
-  if (!call.spec.empty())
-    throw InputError(text("{}: spec: this release of crossref reads no specs", call.origin));
+void check_case(const Case& call, const Case& held) {
   const Operator& op = *find_operator(call.op);
   try {
-    find_subject(call.op, like);
+    find_subject(call.op, held.like, held.spec);
   } catch (const InputError& error) {
     throw InputError(text("{}: {}", call.origin, error.what()));
   }
@@ -89,11 +105,12 @@ void plan_cases(const Job& job, const Backend& backend, Plan& plan) {
       if (!plan.unknown.contains(call.op)) plan.unknown[call.op] = unknown_op(call.op);
       continue;
     }
-    const std::string& like = job.like.empty() ? call.like : job.like;
-    check_case(call, like);
+    Case held{.op = call.op, .like = call.like, .spec = call.spec};
+    hold_to_job(job, held);
+    check_case(call, held);
     if (!runs_here.contains(call.op)) {
       runs_here[call.op] = backend.has_kernel(operator_handle(call.op));
-      if (runs_here[call.op]) plan.ops.push_back({.op = call.op, .like = like});
+      if (runs_here[call.op]) plan.ops.push_back({.op = call.op, .like = held.like, .spec = held.spec});
     }
     if (!runs_here[call.op]) continue;
     if (plan.units.empty() || plan.units.back().op != call.op ||
@@ -117,6 +134,31 @@ void check_entries(const Job& job, Plan& plan) {
 
 }  // namespace
 
+void assign_specs(const Job& job, const std::vector<std::string>& loaded) {
+  const std::vector<std::string> all = job.specs.empty() ? std::vector<std::string>() : operator_names();
+  for (const std::string& path : job.specs) {
+    std::vector<std::string> globs = spec_ops(path);
+    if (globs.empty() && job.specs.size() > 1)
+      throw InputError(text(R"({}: "op" is missing, which each of several specs needs)", path));
+    // As --like does, the only spec goes to the ops that the flags choose.
+    if (globs.empty() && job.ops.empty()) globs = loaded;
+    const bool names_ops = !globs.empty();
+    for (const std::string& pattern : job.ops) {
+      const std::string op = canonical_op(pattern);
+      if (job.specs.size() == 1 && job.like.empty() && (!names_ops || (!is_glob(op) && !has_record(op))))
+        globs.push_back(op);
+    }
+    for (const std::string& op : all) {
+      if (std::ranges::none_of(globs, [&](const std::string& glob) { return glob_matches(glob, op); }))
+        continue;
+      const std::string own = std::filesystem::absolute(path).lexically_normal();
+      if (has_spec(op) && assigned_spec(op) != own)
+        throw InputError(text("{}: {} describes {} too", path, assigned_spec(op), op));
+      assign_spec(op, own);
+    }
+  }
+}
+
 void plan_ops(const Job& job, const Backend& backend, const std::vector<std::string>& loaded, Plan& plan) {
   if (job.cases.empty()) {
     for (const std::string& op : select_ops(job, loaded, plan)) {
@@ -126,30 +168,42 @@ void plan_ops(const Job& job, const Backend& backend, const std::vector<std::str
     plan_cases(job, backend, plan);
   }
   check_entries(job, plan);
+  for (const std::string& path : job.specs) {
+    const std::string own = std::filesystem::absolute(path).lexically_normal();
+    if (std::ranges::any_of(operator_names(),
+                            [&](const std::string& op) { return assigned_spec(op) == own; }))
+      continue;
+    const std::vector<std::string> ops = spec_ops(path);
+    plan.unknown[path] =
+        ops.empty() ? R"(it names no "op", and nor does --op)"
+                    : "op: " + unknown_op(ops[0]) + " (is its library given with --load or --import?)";
+  }
+}
+
+bool selects_sample(const Job& job, std::string_view sample) {
+  return job.samples.empty() || std::ranges::any_of(job.samples, [&](const std::string& glob) {
+           return glob_matches(glob, sample);
+         });
 }
 
 std::vector<Case> unit_cases(const Job& job, const Unit& unit, const std::string& device, int64_t& dropped) {
   std::vector<Case> cases;
-  for (const std::size_t index : unit.cases) {
-    cases.push_back(job.cases[index]);
-    if (!job.like.empty()) cases.back().like = job.like;
-  }
+  cases.reserve(unit.cases.size());
+  for (const std::size_t index : unit.cases) cases.push_back(job.cases[index]);
   if (!unit.dtype.empty()) {
-    const Subject& subject = find_subject(unit.op, job.like);
+    const Subject& subject = find_subject(unit.op, has_spec(unit.op) ? "" : job.like);
     const SampleRequest request{.dtype = parse_dtype(unit.dtype).value(),
                                 .seed = job.seed,
                                 .sample_set = job.sample_set,
                                 .large = job.large,
                                 .predict = predict,
                                 .device = device};
-    cases = subject.likeness ? subject.likeness->cases(request, dropped) : make_cases(subject.info, request);
-    std::erase_if(cases, [&](const Case& call) {
-      return !job.samples.empty() && std::ranges::none_of(job.samples, [&](const std::string& glob) {
-        return glob_matches(glob, call.sample);
-      });
-    });
+    cases = subject.likeness && !has_spec(unit.op) ? subject.likeness->cases(request, dropped)
+                                                   : make_cases(subject.info, request);
+    std::erase_if(cases, [&](const Case& call) { return !selects_sample(job, call.sample); });
   }
   for (Case& call : cases) {
+    hold_to_job(job, call);
     for (const auto& [name, value] : job.settings) call.settings[name] = value;
   }
   return cases;

@@ -21,6 +21,7 @@ struct Unit {
 struct PlannedOp {
   std::string op;
   std::string like;
+  std::string spec;
   std::string pairing;
   std::string reference;
   std::vector<std::string> dtypes;
@@ -38,12 +39,17 @@ struct Plan {
   std::map<std::string, std::string> unknown;
 };
 
+/// Assigns each of the job's specs to its ops. `loaded` is as below. Throws InputError.
+void assign_specs(const Job& job, const std::vector<std::string>& loaded);
+
 /// Fills in `ops`, `units` and `unknown`. `loaded` has the ops that the user's libraries added. Throws
 /// InputError.
 void plan_ops(const Job& job, const Backend& backend, const std::vector<std::string>& loaded, Plan& plan);
 
 /// Adds a server's backend to the outcome, as present or absent. Throws InputError if it must not be absent.
 void record_backend(const Job& job, const std::string& backend, const Plan& plan, JobResult& outcome);
+
+bool selects_sample(const Job& job, std::string_view sample);
 
 /// The unit's cases, with the job's settings. It adds the samples that --like dropped to `dropped`.
 std::vector<Case> unit_cases(const Job& job, const Unit& unit, const std::string& device, int64_t& dropped);

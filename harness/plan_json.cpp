@@ -4,7 +4,7 @@
 namespace crossref {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Unit, op, dtype, cases)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlannedOp, op, like, pairing, reference, dtypes, dtypes_left_out)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlannedOp, op, like, spec, pairing, reference, dtypes, dtypes_left_out)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, absent, env, backends, default_backends, ops, units, unknown)
 
 std::string write_plan(const Plan& plan) {

@@ -14,6 +14,9 @@ namespace fs = std::filesystem;
 
 void load_library(const fs::path& path) {
   const FloatModeGuard float_mode;
+  // A plug-in may leave LibTorch's symbols to the process, and Python loads those privately.
+  for (const char* library : {"libc10.so", "libtorch_cpu.so"})
+    dlopen(library, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
   // Without a slash, the loader would search the system's folders and not this one.
   if (dlopen(fs::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr) return;
   const std::string reason = dlerror();
@@ -27,6 +30,15 @@ fs::path shipped_folder() {
   Dl_info library{};
   dladdr(reinterpret_cast<void*>(&shipped_folder), &library);
   return fs::absolute(library.dli_fname).parent_path() / "crossref";
+}
+
+fs::path python_folder() {
+  // In an installation, in the build tree, and in a wheel, whose package is the prefix.
+  for (const char* place : {"python", "../../python"}) {
+    if (fs::exists(shipped_folder() / place / "torch_crossref"))
+      return fs::canonical(shipped_folder() / place);
+  }
+  return fs::weakly_canonical(shipped_folder() / "../../..");
 }
 
 void load_folder(const fs::path& folder) {

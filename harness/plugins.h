@@ -14,6 +14,9 @@ void load_library(const std::filesystem::path& path);
 /// subfolder.
 std::filesystem::path shipped_folder();
 
+/// The folder that holds the package `torch_crossref`.
+std::filesystem::path python_folder();
+
 /// Loads every shared library in the folder, in the order of their names. A missing folder is an empty one.
 void load_folder(const std::filesystem::path& folder);
 

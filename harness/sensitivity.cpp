@@ -7,6 +7,21 @@
 #include "opinfo/random.h"
 
 namespace crossref {
+namespace {
+
+thread_local std::optional<Draw> current;
+
+}  // namespace
+
+Args perturbed(Args args, const Draw& draw) {
+  args.for_each_tensor([&](const std::string& name, Array& input) {
+    const Random random(draw.number, name);
+    for (std::size_t i = 0; i < input.real.size(); ++i) input.real[i] *= 1 + draw.step * random.normal(i);
+  });
+  return args;
+}
+
+std::optional<Draw> current_draw() { return current; }
 
 Sensitivity::Sensitivity(const Formula& formula, const Args& args, const Outputs& base)
     : formula_(formula), args_(args), base_(base) {
@@ -22,16 +37,15 @@ Sensitivity::Sensitivity(const Formula& formula, const Args& args, const Outputs
 }
 
 Outputs Sensitivity::evaluate(int draw, double step) const {
-  Args moved = args_;
-  moved.for_each_tensor([&](const std::string& name, Array& input) {
-    const Random random(draw, name);
-    for (std::size_t i = 0; i < input.real.size(); ++i) input.real[i] *= 1 + step * random.normal(i);
-  });
+  current = {.number = draw, .step = step};
+  Outputs moved;
   try {
-    return formula_(moved);
+    moved = formula_(perturbed(args_, *current));
   } catch (const std::runtime_error&) {
-    return {};
+    moved.clear();
   }
+  current.reset();
+  return moved;
 }
 
 void Sensitivity::draw_until(int count) {

@@ -7,6 +7,17 @@
 
 namespace crossref {
 
+struct Draw {
+  int number = 0;
+  double step = 0;  ///< The relative size of its noise.
+};
+
+/// The arguments with each floating element moved by Gaussian noise.
+Args perturbed(Args args, const Draw& draw);
+
+/// The draw for which a formula is being called, if it is. One that is made of steps can move those too.
+std::optional<Draw> current_draw();
+
 class Sensitivity {
  public:
   static constexpr int draws = 8;

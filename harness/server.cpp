@@ -5,19 +5,23 @@
 
 #include "harness/backend.h"
 #include "harness/environment.h"
+#include "harness/float_mode.h"
 #include "harness/guarded_memory.h"
 #include "harness/plugins.h"
+#include "harness/private_backend.h"
+#include "harness/python/host.h"
+#include "harness/subject.h"
 #include "harness/worker.h"
 
 namespace crossref {
 namespace {
 
-Plan probe(const Backend& backend) {
+Plan probe(const Backend& backend, bool in_process) {
   const auto here = [&] {
     Probe found = backend.probe();
     return Plan{.absent = std::move(found.absent), .env = std::move(found.env)};
   };
-  if (!backend.probe_touches_device()) return here();
+  if (in_process || !backend.probe_touches_device()) return here();
   Child prober([&](Channel& server) { server.send(message::plan, write_plan(here())); });
   const std::optional<Channel::Message> answer = prober.channel().receive();
   if (answer && answer->kind == message::plan) return parse_plan(answer->body);
@@ -34,43 +38,62 @@ void record_new_ops(const std::function<void()>& load, std::vector<std::string>&
 
 }  // namespace
 
-StartedBackend start_backend(const Job& job, const std::string& backend_name, const Channel& parent) {
+StartedBackend start_backend(const Job& job, const std::string& backend_name, const Send& tell) {
+  forget_subjects();
   // One thread, until the workers are forked: with GNU OpenMP, a fork after a parallel op hangs.
-  apply_settings({});
+  pin_settings();
   install_guarded_allocator();
   load_folder(shipped_folder());
   StartedBackend started;
+  if (has_python() && !job.in_process) call_python("prepare_server");
   for (const std::string& library : job.libraries) {
-    parent.send(message::loading, library);
+    tell(message::loading, library);
     record_new_ops([&] { load_library(library); }, started.loaded);
   }
+  for (const std::string& module : job.imports) {
+    tell(message::loading, module);
+    const FloatModeGuard float_mode;
+    record_new_ops([&] { call_python("import_file", {module}); }, started.loaded);
+  }
+  if (!job.libraries.empty() || !job.imports.empty()) pin_settings();
+  add_private_backend();
   started.backend = make_backend(backend_name);
-  started.plan = probe(*started.backend);
+  started.plan = probe(*started.backend, job.in_process);
   started.plan.backends = backend_names();
   started.plan.default_backends = default_backend_names();
   if (started.plan.absent.empty()) {
-    parent.send(message::loading, join(job.sources.files, ", "));
+    tell(message::loading, join(job.sources.files, ", "));
     const auto load = [&] { started.backend->load(backend_name, job.sources); };
     job.sources.files.empty() ? load() : record_new_ops(load, started.loaded);
   }
-  parent.send(message::loading);
+  assign_specs(job, started.loaded);
+  tell(message::loading, "");
   return started;
 }
 
-void serve(const Job& job, const std::string& backend_name, Channel& parent) {
-  auto [backend, plan, loaded] = start_backend(job, backend_name, parent);
-  if (plan.absent.empty()) plan_ops(job, *backend, loaded, plan);
-  parent.send(message::plan, write_plan(plan));
-  if (!parent.receive()) return;
+StartedBackend plan_backend(const Job& job, const std::string& backend_name, const Send& tell) {
+  StartedBackend started = start_backend(job, backend_name, tell);
+  if (started.plan.absent.empty()) plan_ops(job, *started.backend, started.loaded, started.plan);
+  return started;
+}
 
-  Assignment assignment{.job = job, .plan = plan, .backend = *backend, .backend_name = backend_name};
+Assignment assign(const Job& job, const std::string& backend_name, const StartedBackend& started) {
+  Assignment assignment{
+      .job = job, .plan = started.plan, .backend = *started.backend, .backend_name = backend_name};
   for (const Entry& entry : job.entries) {
     if (!entry.skip || entry.backend != backend_name) continue;
-    Env fields = plan.env;
+    Env fields = started.plan.env;
     fields.merge(describe_environment(job.settings));
     if (entry.applies(fields)) assignment.skips.push_back(&entry);
   }
-  run_pool(assignment, parent);
+  return assignment;
+}
+
+void serve(const Job& job, const std::string& backend_name, Channel& parent) {
+  const StartedBackend started = plan_backend(job, backend_name, parent.sender());
+  parent.send(message::plan, write_plan(started.plan));
+  if (!parent.receive()) return;
+  run_pool(assign(job, backend_name, started), parent);
   parent.send(message::finished);
 }
 

@@ -6,6 +6,7 @@
 
 #include "harness/child.h"
 #include "harness/plan.h"
+#include "harness/worker.h"
 
 namespace crossref {
 
@@ -16,7 +17,12 @@ struct StartedBackend {
 };
 
 /// Makes this process a fork server: it loads the plug-ins, and tells the parent which it is loading.
-StartedBackend start_backend(const Job& job, const std::string& backend_name, const Channel& parent);
+StartedBackend start_backend(const Job& job, const std::string& backend_name, const Send& tell);
+
+/// That, with the job's ops planned.
+StartedBackend plan_backend(const Job& job, const std::string& backend_name, const Send& tell);
+
+Assignment assign(const Job& job, const std::string& backend_name, const StartedBackend& started);
 
 /// Sends its plan. When the parent answers, it runs the plan and sends the results.
 void serve(const Job& job, const std::string& backend_name, Channel& parent);

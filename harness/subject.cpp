@@ -5,11 +5,17 @@
 #include <map>
 
 #include "harness/execution.h"
+#include "harness/spec/spec_subject.h"
 #include "opinfo/input_error.h"
 #include "reports/pattern.h"
 
 namespace crossref {
 namespace {
+
+/// By op, `like` and spec.
+std::map<std::array<std::string, 3>, Subject> subjects;
+std::map<std::string, Subject> fallbacks;
+std::map<std::string, std::string> specs;
 
 /// Their results depend on the dtype or the layout as such, so another of either gives another result.
 constexpr std::array<std::string_view, 17> tied_to_representation = {"aten::view.dtype",
@@ -62,7 +68,7 @@ Subject make_fallback(const Operator& op, bool as_model = false) {
   const auto matches = [&](std::string_view glob) { return glob_matches(glob, op.schema.name); };
   if (op.random) subject.info.nondeterministic = "the op is random";
   if (!op.is_aten && !as_model) {
-    subject.no_reference = "the op has no reference: name one with --like";
+    subject.no_reference = "the op has no reference: name one with --like or --spec";
   } else if (std::ranges::any_of(not_unique, matches)) {
     subject.no_reference = "ATen in float64 is no reference for an op with more than one right result";
   } else if (std::ranges::any_of(tied_to_representation, matches)) {
@@ -75,17 +81,8 @@ Subject make_fallback(const Operator& op, bool as_model = false) {
       if (draws_random_numbers(op, args)) throw Uncovered("the op is random");
       return aten_in_float64(op, args);
     };
-    // It stands in for the reduction length, with the ratio of input to output elements that the comparison
-    // adds.
-    if (!op.pointwise) {
-      subject.info.accuracy.reduces = [](const Args& args) {
-        int64_t longest = 1;
-        args.for_each_tensor([&](const std::string&, const Array& input) {
-          for (const int64_t size : input.sizes) longest = std::max(longest, size);
-        });
-        return longest;
-      };
-    }
+    subject.guesses_terms = true;
+    if (!op.pointwise) subject.info.accuracy.reduces = longest_dimension;
   }
   return subject;
 }
@@ -110,7 +107,16 @@ Subject make_subject(const Operator& op, const std::string& like) {
 }  // namespace
 
 std::string_view name(ReferenceKind kind) {
-  return kind == ReferenceKind::eigen ? "eigen" : kind == ReferenceKind::none ? "none" : "aten_float64";
+  constexpr std::array<std::string_view, 4> names = {"none", "eigen", "aten_float64", "spec"};
+  return names[static_cast<std::size_t>(kind)];
+}
+
+int64_t longest_dimension(const Args& args) {
+  int64_t longest = 1;
+  args.for_each_tensor([&](const std::string&, const Array& input) {
+    for (const int64_t size : input.sizes) longest = std::max(longest, size);
+  });
+  return longest;
 }
 
 void require_record(const std::string& like) {
@@ -121,18 +127,27 @@ void require_record(const std::string& like) {
       text("--like: {} (`crossref list` names them all)", unknown_name("registry op", like, known)));
 }
 
-const Subject& find_subject(const std::string& op, const std::string& like) {
-  static std::map<std::pair<std::string, std::string>, Subject> known;
-  auto found = known.find({op, like});
-  if (found == known.end())
-    found = known.emplace(std::pair(op, like), make_subject(*find_operator(op), like)).first;
-  return found->second;
+const Subject& find_subject(const std::string& op, const std::string& like, const std::string& spec) {
+  const std::array<std::string, 3> key = {op, like, spec.empty() && like.empty() ? assigned_spec(op) : spec};
+  if (const auto found = subjects.find(key); found != subjects.end()) return found->second;
+  const Operator& known = *find_operator(op);
+  return subjects.emplace(key, key[2].empty() ? make_subject(known, like) : spec_subject(known, key[2]))
+      .first->second;
 }
 
 const Subject& fallback_subject(const std::string& op) {
-  static std::map<std::string, Subject> known;
-  if (!known.contains(op)) known.emplace(op, make_fallback(*find_operator(op)));
-  return known.at(op);
+  if (!fallbacks.contains(op)) fallbacks.emplace(op, make_fallback(*find_operator(op)));
+  return fallbacks.at(op);
+}
+
+void assign_spec(const std::string& op, const std::string& path) { specs[op] = path; }
+std::string assigned_spec(const std::string& op) { return specs.contains(op) ? specs.at(op) : ""; }
+
+void forget_subjects() {
+  subjects.clear();
+  fallbacks.clear();
+  specs.clear();
+  forget_operators();
 }
 
 }  // namespace crossref

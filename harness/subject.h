@@ -10,7 +10,7 @@
 
 namespace crossref {
 
-enum class ReferenceKind : uint8_t { none, eigen, aten_float64 };
+enum class ReferenceKind : uint8_t { none, eigen, aten_float64, spec };
 
 std::string_view name(ReferenceKind kind);
 
@@ -20,6 +20,8 @@ struct Subject {
   ReferenceKind reference = ReferenceKind::none;
   std::string no_reference;          ///< Why it has none.
   std::optional<Likeness> likeness;  ///< Set under --like.
+  /// Nobody has said how long its reductions are, so the ratio of input to output elements counts too.
+  bool guesses_terms = false;
 };
 
 /// Whether this call does: dropout and attention do only if they are asked to drop something.
@@ -35,12 +37,23 @@ bool draws_random_numbers(const Operator& op, const BasicArguments<Tensor>& args
          !(drops && is_off("p"));
 }
 
+/// Of any tensor. It stands in for a reduction length that is not known.
+int64_t longest_dimension(const Args& args);
+
 /// Throws InputError unless the op is in the registry, as one must be to lend its samples.
 void require_record(const std::string& like);
 
-/// The op's own record, or that of `like`, or else ATen or `like` itself in float64. The op must exist.
-/// The result lives as long as the process. Throws InputError if `like` does not fit.
-const Subject& find_subject(const std::string& op, const std::string& like);
+/// What the file `spec` describes, or the record of `like`, or the op's assigned spec, or its own record, or
+/// else ATen or `like` itself in float64. The op must exist. The result lives until forget_subjects(). Throws
+/// InputError if `like` or the spec does not fit.
+const Subject& find_subject(const std::string& op, const std::string& like, const std::string& spec = "");
+
+void assign_spec(const std::string& op, const std::string& path);
+/// Empty if it has none.
+std::string assigned_spec(const std::string& op);
+
+/// Also forgets the operators and the assigned specs.
+void forget_subjects();
 
 /// For a call that an ATen op's own formula does not cover: ATen in float64, where that can judge it.
 const Subject& fallback_subject(const std::string& op);

@@ -79,17 +79,18 @@ void Placement::fill(Block& block) const {
     const bool unset = view.spec->fill.kind == Fill::Kind::unset;
     if (!unset) encode(*view.values, view.values->strides, block.image.data() + byte_offset(*view.spec));
   }
-  const at::Tensor host = at::detail::empty_cpu({size}, c10::kByte);
-  std::ranges::copy(block.image, static_cast<std::byte*>(host.data_ptr()));
+  // A device's allocator keeps no guard zones, so there the storage is the middle of a larger buffer.
+  const auto guard = static_cast<int64_t>(device_.is_cpu() ? 0 : guard_bytes);
+  const at::Tensor host = at::detail::empty_cpu({size + 2 * guard}, c10::kByte);
+  auto* first = static_cast<std::byte*>(host.data_ptr());
+  std::fill_n(std::ranges::copy(block.image, std::fill_n(first, guard, poison_)).out, guard, poison_);
   block.storage = host.storage();
   if (!device_.is_cpu()) {
-    // A device's allocator keeps no guard zones, so the storage is the middle of a larger buffer.
-    constexpr auto guard = static_cast<int64_t>(guard_bytes);
-    block.padded =
-        at::empty({size + 2 * guard}, host.options().device(device_)).fill_(static_cast<int64_t>(poison_));
-    const at::Tensor middle = block.padded.narrow(0, guard, size).copy_(host);
+    // A device that is being brought up may have no more than these two ops.
+    block.padded = at::empty(host.sizes(), host.options().device(device_)).copy_(host);
+    void* middle = static_cast<std::byte*>(block.padded.data_ptr()) + guard;
     block.storage =
-        c10::Storage(c10::Storage::use_byte_size_t(), size, c10::DataPtr(middle.data_ptr(), middle.device()),
+        c10::Storage(c10::Storage::use_byte_size_t(), size, c10::DataPtr(middle, block.padded.device()),
                      block.padded.storage().allocator(), /*resizable=*/true);
   }
   block.address = static_cast<const std::byte*>(block.storage.data());
@@ -156,7 +157,7 @@ void Placement::read_output(const c10::IValue& value, std::vector<Seen>& outputs
     if (!dtype || tensor.layout() != c10::kStrided || tensor.is_nested()) {
       throw Declined(text("the op returns a {}, which crossref cannot compare", tensor.toString()));
     }
-    if (outputs.empty() && tensor.device().type() != device_.type())
+    if (outputs.empty() && !device_.is_meta() && tensor.device().type() != device_.type())
       throw Declined(text("the op ran on {}, not on the backend", tensor.device().str()));
     Seen seen{.value = {.dtype = *dtype, .sizes = tensor.sizes().vec()}};
     if (!device_.is_meta()) {

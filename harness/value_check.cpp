@@ -60,9 +60,12 @@ class ValueCheck {
         args_(trial.inputs.values),
         got_(pair_outputs(trial.first, *trial.want)),
         is_fallback_(trial.subject.reference == ReferenceKind::aten_float64) {
-    const std::size_t extra = trial.subject.likeness ? trial.subject.likeness->extra_results() : 0;
+    const std::optional<Likeness>& likeness = trial.subject.likeness;
+    const std::size_t extra = likeness ? likeness->extra_results() : 0;
     const std::size_t returns = std::ranges::count(*trial.want, "", &Output::writes) + extra;
-    if (returns != trial.first.outputs.size()) {
+    const bool may_give_more =
+        likeness && likeness->has_open_results() && returns < trial.first.outputs.size();
+    if (returns != trial.first.outputs.size() && !may_give_more) {
       findings.fail(Check::shape, text("got {} outputs, want {}", trial.first.outputs.size(), returns));
     }
     for (std::size_t i = 0; i < got_.size(); ++i) {
@@ -93,7 +96,8 @@ class ValueCheck {
     Verdict verdict = compare_all(*trial_.want);
     if (verdict.beyond_noise) {
       // Sensitivity only widens the unit, and costs two references a draw, so it is measured only as needed.
-      const Args movable = info_.accuracy.reduces ? args_ : with_floating_integers(args_, got_[0]);
+      const bool is_converted = !info_.accuracy.reduces && trial_.subject.reference != ReferenceKind::spec;
+      const Args movable = is_converted ? with_floating_integers(args_, got_[0]) : args_;
       Sensitivity sensitivity(info_.reference, movable, *trial_.want);
       for (int draws = 2; draws <= Sensitivity::draws && verdict.beyond_noise; draws *= 4) {
         sensitivity.draw_until(draws);
@@ -170,7 +174,7 @@ class ValueCheck {
                 .terms = accuracy.reduces ? accuracy.reduces(args_) : 1,
                 .intermediate = intermediate_roundoff()};
     if (!slopes_.empty()) noise.sensitivity = slopes_[i];
-    if (is_fallback_ && accuracy.reduces) {
+    if (trial_.subject.guesses_terms && accuracy.reduces) {
       const int64_t results = std::max<int64_t>(got_[i]->value.numel(), 1);
       args_.for_each_tensor([&](const std::string&, const Array& input) {
         noise.terms = std::max(noise.terms, input.numel() / results);

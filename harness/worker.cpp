@@ -32,7 +32,10 @@ std::optional<Result> without_running(const Assignment& assignment, const Task& 
     return result;
   }
   result.ran = false;
-  if (task.cut_short) result.unchecked = text("not run: {} hung again and again", call.op);
+  if (task.cut_short) {
+    result.unchecked = assignment.job.in_process ? "not run: an earlier case has damaged this process"
+                                                 : text("not run: {} hung again and again", call.op);
+  }
   for (const Entry* entry : assignment.skips) {
     if (entry->op == call.op && entry->selects(result.dtype, result.sample))
       result.unchecked = text("not run, by {}: {}", entry->place, entry->reason);
@@ -44,8 +47,27 @@ Result no_samples(const Assignment& assignment, const std::string& op) {
   Result result = empty_result({.op = op, .sample = "none"}, assignment.backend_name);
   result.ran = false;
   result.unchecked =
-      "the op has no samples: name a registry op with --like, or write cases for `crossref replay`";
+      "the op has no samples: name a registry op with --like, give a --spec, or write cases for `crossref "
+      "replay`";
   return result;
+}
+
+/// False if it stops early, because a kernel has spoiled the process. The task then says how far it got.
+bool run_task(const Assignment& assignment, CaseRunner& runner, Task& task, const Send& send) {
+  const Unit& unit = assignment.plan.units[task.unit];
+  int64_t dropped = 0;
+  const std::vector<Case> cases = unit_cases(assignment.job, unit, runner.device(), dropped);
+  if (unit.dtype.empty() && unit.cases.empty())
+    send(message::result, write_result(no_samples(assignment, unit.op)));
+  for (std::size_t index = task.next; index < cases.size(); ++index) {
+    const std::optional<Result> result = without_running(assignment, task, index, cases[index]);
+    send(message::result, write_result(result ? *result : runner.run(cases[index])));
+    if (result || !runner.spoiled()) continue;
+    task.next = index + 1;
+    return false;
+  }
+  send(message::done, std::to_string(dropped));
+  return true;
 }
 
 }  // namespace
@@ -63,25 +85,25 @@ void work(const Assignment& assignment, Channel& channel, Activity& activity) {
   };
   CaseRunner runner(assignment.backend, assignment.backend_name, assignment.job.refuses, enter);
   while (const std::optional<Channel::Message> request = channel.receive()) {
-    const Task task = parse_task(request->body);
-    const Unit& unit = assignment.plan.units[task.unit];
+    Task task = parse_task(request->body);
     enter(Phase::samples);
-    int64_t dropped = 0;
-    const std::vector<Case> cases = unit_cases(assignment.job, unit, runner.device(), dropped);
-    if (unit.dtype.empty() && unit.cases.empty())
-      channel.send(message::result, write_result(no_samples(assignment, unit.op)));
-    for (std::size_t index = task.next; index < cases.size(); ++index) {
-      std::optional<Result> result = without_running(assignment, task, index, cases[index]);
-      if (!result) result = runner.run(cases[index]);
-      const std::string row = write_result(*result);
+    const bool is_done = run_task(assignment, runner, task, [&](char kind, std::string_view body) {
       // What a kernel printed would be lost when the worker is killed.
       std::fflush(stdout);
       enter(Phase::idle);
-      channel.send(message::result, row);
-      if (runner.spoiled()) return channel.send(message::spoiled);
-    }
-    enter(Phase::idle);
-    channel.send(message::done, std::to_string(dropped));
+      channel.send(kind, body);
+    });
+    if (!is_done) return channel.send(message::spoiled);
+  }
+}
+
+void run_here(const Assignment& assignment, const Send& send) {
+  CaseRunner runner(assignment.backend, assignment.backend_name, assignment.job.refuses);
+  bool is_spoiled = false;
+  for (std::size_t unit = 0; unit < assignment.plan.units.size(); ++unit) {
+    send(message::unit, std::to_string(unit));
+    for (Task task{.unit = unit, .cut_short = is_spoiled}; !run_task(assignment, runner, task, send);)
+      task.cut_short = is_spoiled = true;
   }
 }
 

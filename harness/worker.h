@@ -42,6 +42,9 @@ struct Assignment {
 /// Takes tasks from the channel until it closes, or a kernel spoils the process.
 void work(const Assignment& assignment, Channel& channel, Activity& activity);
 
+/// Runs the plan in this process, and sends what a pool would.
+void run_here(const Assignment& assignment, const Send& send);
+
 /// Runs the plan on forked workers, and sends their results to `parent`.
 void run_pool(const Assignment& assignment, const Channel& parent);
 

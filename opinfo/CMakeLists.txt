@@ -1,1 +1,1 @@
-crossref_part(opinfo GLOB *.cpp ops/*.cpp USES nlohmann_json::nlohmann_json)
+crossref_part(opinfo GLOB *.cpp ops/*.cpp spec/*.cpp USES nlohmann_json::nlohmann_json)

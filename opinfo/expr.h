@@ -64,6 +64,10 @@ using Leaves = std::function<std::optional<Number>(const Expr&)>;
 /// By Python's rules. Nothing if a leaf is unknown, a divisor is zero, or an integer overflows.
 std::optional<Number> evaluate(const Expr& expr, const Leaves& leaves = {});
 
+/// Reads Python's arithmetic, comparisons and logic: "heads % groups == 0 and 2 * d <= max(n, 8)". It adds
+/// the symbols that it meets. Throws InputError, which names `place`.
+Expr parse_infix(std::string_view text, Symbols& symbols, const std::string& place);
+
 /// Reads SymPy's `srepr`: "Mul(Integer(8), Symbol('s0', integer=True))". It adds the symbols that it meets.
 /// Nothing if the text is malformed, has an unknown function, or is nested more than 64 deep.
 std::optional<Expr> parse_expr(std::string_view text, Symbols& symbols);

@@ -302,7 +302,8 @@ struct Likeness::Match {
   /// Keeps the results that the op gives, and names the arguments that it writes as the op does.
   [[nodiscard]] Outputs my_outputs(Outputs theirs) const {
     Outputs outputs;
-    const bool gives_all = op.returns.size() >= model_schema.returns.size() && targets.empty();
+    const bool gives_all =
+        (op.returns_list || op.returns.size() >= model_schema.returns.size()) && targets.empty();
     for (std::size_t i = 0; i < theirs.size(); ++i) {
       Output& output = theirs[i];
       if (!output.writes.empty()) {
@@ -408,6 +409,10 @@ Arguments Likeness::call(const Arguments& theirs) const {
 std::size_t Likeness::extra_results() const {
   const std::size_t theirs = match_->model_schema.returns.size();
   return std::max(match_->op.returns.size(), theirs) - theirs;
+}
+
+bool Likeness::has_open_results() const {
+  return match_->op.returns_list && !match_->model_schema.returns_list;
 }
 
 std::string Likeness::describe() const {

@@ -37,6 +37,10 @@ class Likeness {
   /// How many results the op gives beyond the model's. Nothing checks their values.
   [[nodiscard]] std::size_t extra_results() const;
 
+  /// Whether the op returns a list where the model returns values one by one. Only a call then shows how many
+  /// of them it gives.
+  [[nodiscard]] bool has_open_results() const;
+
   /// What a user could not tell from the names: "x as self, axis as dim".
   [[nodiscard]] std::string describe() const;
 

@@ -73,7 +73,8 @@ void Sampler::arrange(const std::string& name, TensorSpec& tensor, Arrangement a
     // Writing to shared elements is invalid, and sharing those of a saved result makes it another call's.
     if (is_named(written_, name) || tensor.from) return;
   }
-  if (std::optional<TensorSpec> changed = arranged(tensor, arrangement)) {
+  if (std::optional<TensorSpec> changed = arranged(tensor, arrangement);
+      changed && (!allows_ || allows_(name, *changed))) {
     tensor = *std::move(changed);
     changes.push_back(text("{}:{}", name, crossref::name(arrangement)));
   }

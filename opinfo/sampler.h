@@ -89,6 +89,11 @@ class Sampler {
   /// output's first dimension must be theirs.
   void past_2_31(const Arguments& args, const std::vector<std::string>& names);
 
+  /// From here on, a tensor gets only the arrangements for which this is true.
+  void restrict_layouts(std::function<bool(const std::string& name, const TensorSpec& arranged)> allows) {
+    allows_ = std::move(allows);
+  }
+
   [[nodiscard]] std::vector<Sample>& samples() { return samples_; }
 
  private:
@@ -99,6 +104,7 @@ class Sampler {
   SampleRequest request_;
   std::string op_;
   std::vector<std::string> written_;
+  std::function<bool(const std::string&, const TensorSpec&)> allows_;
   std::vector<Sample> samples_;
   int mixes_ = 0;
 };

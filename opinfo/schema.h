@@ -42,6 +42,7 @@ struct Schema {
   std::vector<Parameter> parameters;
   /// For each return, the name of the written parameter that it is, or nothing.
   std::vector<std::string> returns;
+  bool returns_list = false;  ///< Its only return is a list.
 
   [[nodiscard]] const Parameter* find(std::string_view parameter) const;
 };

@@ -13,8 +13,15 @@ const Settings& default_settings() {
                                     {"tf32", "false"},
                                     {"reduced_precision_reductions", "false"},
                                     {"cudnn_benchmark", "false"},
-                                    {"use_onednn", "true"}};
+                                    {"use_onednn", "true"},
+                                    {"compile_stage", "inductor"},
+                                    {"dynamic_shapes", "false"}};
   return defaults;
+}
+
+const std::vector<std::string>& compile_stages() {
+  static const std::vector<std::string> stages = {"dynamo", "aot_eager", "decompositions", "inductor"};
+  return stages;
 }
 
 void set_setting(Settings& settings, std::string_view name, std::string_view value,
@@ -35,6 +42,10 @@ void set_setting(Settings& settings, std::string_view name, std::string_view val
       throw InputError(text("{}: threads must be from 1 to {}, got '{}'", place, most, value));
     }
     settings[key] = std::to_string(count);
+  } else if (key == "compile_stage") {
+    if (std::ranges::count(compile_stages(), word) == 0)
+      throw InputError(text("{}: {}", place, unknown_name("stage", value, compile_stages())));
+    settings[key] = word;
   } else if (word == "true" || word == "1" || word == "on" || word == "yes") {
     settings[key] = "true";
   } else if (word == "false" || word == "0" || word == "off" || word == "no") {

@@ -11,8 +11,11 @@ namespace crossref {
 /// Every setting, at its default.
 const Settings& default_settings();
 
-/// Stores the value in its plain spelling: "true", "false" or a number. Throws InputError, which names
-/// `place`.
+/// The values of `compile_stage`, in the order in which torch.compile goes through them.
+const std::vector<std::string>& compile_stages();
+
+/// Stores the value in its plain spelling: "true", "false", a number or a stage. Throws InputError, which
+/// names `place`.
 void set_setting(Settings& settings, std::string_view name, std::string_view value, const std::string& place);
 
 /// The value in `changed`, or else the default.

@@ -29,6 +29,7 @@ enum class Leeway : uint8_t {
   none,
   nonfinite,  ///< NaN or either infinity.
   any,        ///< The op does not define this element.
+  kept,       ///< None at all: the element is part of an argument that the op must leave as it was.
 };
 
 struct Output {
@@ -39,6 +40,7 @@ struct Output {
   std::string writes;           ///< If set, this is no return value but the new content of this argument.
   bool may_raise = false;       ///< Raising an error is as right as this value.
   std::optional<DType> other_dtype;  ///< A floating dtype that is as right as that of `value`.
+  bool exact = false;                ///< This output must be exact, though the op's others need not.
 
   void allow(int64_t index, Leeway what) {
     leeway.resize(value.numel());

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "opinfo/input_error.h"
+#include "opinfo/json_input.h"
 #include "opinfo/random.h"
 #include "reference/text.h"
 #include "reports/shell.h"
@@ -69,6 +70,8 @@ void write_file(const fs::path& path, const std::function<void(std::ostream&)>& 
 
 std::string save_failures(Report& report, const fs::path& folder, const ReplayCommand& command) {
   const auto replay = [&](const fs::path& file, const std::set<std::string>& backends) {
+    if (command.program.empty())
+      return text("give check() the same arguments, and cases={}", dump(file.string()));
     std::string line = text("{} replay {}{}", command.program, shell_word(file.string()), command.flags);
     for (const std::string& backend : backends) line += " --backend " + shell_word(backend);
     return line;

@@ -25,6 +25,7 @@ std::filesystem::path save(const std::filesystem::path& folder, const std::strin
                            std::string_view extension, const std::string& content);
 
 /// How to run a saved case again: `program replay FILE flags --backend NAME`. Both are already quoted.
+/// Without a program, it is Python's `check()`.
 struct ReplayCommand {
   std::string program;
   std::string flags;

@@ -31,6 +31,8 @@ Json op_json(const OpSummary& summary) {
     json["pairing"] = run.pairing;
     json["dropped"] = run.dropped;
   }
+  if (!run.spec.empty()) json["spec"] = run.spec;
+  if (run.undecided) json["undecided"] = true;
   json["all_samples"] = run.all_samples;
   json["dtypes_left_out"] = run.dtypes_left_out;
   return json;

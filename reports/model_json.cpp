@@ -10,7 +10,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Culprit, node, op, replacement, module, sourc
                                    steps, confirmed, sample, replay)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeError, node, step, op, module, candidate, baseline, growth, status)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelReport, path, candidate, baseline, bisected, passed, outputs,
-                                   broken_promise, culprits, amplifies, nodes, notes, runs)
+                                   broken_promise, culprits, amplifies, nodes, stage, only_with, notes, runs)
 
 namespace {
 

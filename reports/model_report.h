@@ -53,6 +53,8 @@ struct ModelReport {
   std::vector<Culprit> culprits;
   bool amplifies = false;  ///< No op is wrong, and the error is rounding that the model makes larger.
   std::vector<NodeError> nodes;
+  std::string stage;                   ///< The first stage of torch.compile at which it is wrong.
+  std::vector<std::string> only_with;  ///< What the fault needs to show: "backward", "dynamic_shapes".
   std::vector<std::string> notes;
   int runs = 0;
 };

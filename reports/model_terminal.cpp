@@ -54,6 +54,14 @@ std::string details(const Culprit& culprit) {
   return lines;
 }
 
+std::string stage_line(const ModelReport& model) {
+  if (model.stage.empty()) return "";
+  std::vector<std::string> needs;
+  for (const std::string& need : model.only_with)
+    needs.emplace_back(need == "backward" ? "in the backward pass" : "with dynamic shapes");
+  return text("\nSTAGE  {}{}{}\n", model.stage, needs.empty() ? "" : ", only ", join(needs, " and "));
+}
+
 std::string culprit_list(const ModelReport& model, bool verbose) {
   std::string lines;
   for (std::size_t i = 0; i < model.culprits.size(); ++i) {
@@ -66,7 +74,7 @@ std::string culprit_list(const ModelReport& model, bool verbose) {
   const std::string_view them = model.culprits.size() == 1 ? "this" : "these";
   return lines + (model.culprits[0].confirmed
                       ? text("\nConfirmed: with {} alone put right, the model passes.\n", them)
-                      : text("\nNot confirmed: with {} put right, the model still fails.\n", them));
+                      : text("\nNot confirmed: no run with {} put right has passed.\n", them));
 }
 
 }  // namespace
@@ -97,7 +105,7 @@ void write_model_terminal(const Report& report, const TerminalStyle& style, std:
     if (std::ranges::count(model.culprits, node.node, &Culprit::node) == 0)
       lines += text("\nThe first node that is not as promised: {}\n{}", headline(node), details(node));
   }
-  lines += culprit_list(model, style.verbose);
+  lines += stage_line(model) + culprit_list(model, style.verbose);
   if (!skipped.empty()) lines += "\nNot checked\n";
   for (const auto& [reason, times] : skipped) lines += text("{:>7}  {}\n", times, first_line(reason));
   for (const std::string& note : model.notes) lines += text("\n{}\n", note);

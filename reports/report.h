@@ -28,7 +28,7 @@ struct Result {
   Findings findings;
   std::string unchecked;        ///< Why neither its values nor its error were checked. Empty if they were.
   bool ran = true;              ///< False if the case was not even tried.
-  std::string reference;        ///< "eigen", "aten_float64" or "none".
+  std::string reference;        ///< "eigen", "aten_float64", "spec" or "none".
   std::string refusal;          ///< The kernel's own message, if it raised on valid input.
   std::optional<double> rmse;   ///< The plain RMSE against the reference, of the first floating output.
   std::optional<double> noise;  ///< The worst element's error, in noise units.
@@ -50,6 +50,9 @@ struct OpRun {
   bool all_samples = false;  ///< In the dtypes that ran.
   std::vector<std::string> dtypes_left_out;
   int64_t dropped = 0;  ///< Samples of `like` that the op cannot express.
+  std::string spec;     ///< The file that describes it, if one does.
+  /// apply_tables() sets it: an entry's check failed on no case, but too few have run to call that a success.
+  bool undecided = false;
 };
 
 using Env = std::map<std::string, std::string>;

@@ -28,7 +28,7 @@ bool all_ran(const Entry& entry, const OpRun& run, const std::vector<Result*>& s
          std::ranges::all_of(selected, &Result::ran);
 }
 
-void apply_entry(const Entry& entry, const OpRun& run, const std::vector<Result*>& results, uint64_t seed) {
+void apply_entry(const Entry& entry, OpRun& run, const std::vector<Result*>& results, uint64_t seed) {
   std::vector<Result*> selected;
   std::ranges::copy_if(results, std::back_inserter(selected),
                        [&](const Result* r) { return entry.selects(r->dtype, r->sample); });
@@ -45,7 +45,12 @@ void apply_entry(const Entry& entry, const OpRun& run, const std::vector<Result*
       }
     }
   }
-  if (failed || entry.flaky || entry.skip || !all_ran(entry, run, selected, seed)) return;
+  if (failed || entry.flaky || entry.skip) return;
+  if (!all_ran(entry, run, selected, seed)) {
+    const auto passed = [&](const Result* result) { return result->findings.passed(entry.check); };
+    run.undecided = run.undecided || std::ranges::any_of(selected, passed);
+    return;
+  }
   for (Result* result : selected) {
     if (!result->findings.passed(entry.check)) continue;
     result->status = Status::xpass;
@@ -114,7 +119,8 @@ void apply_tables(const std::vector<Entry>& entries, Report& report) {
     for (Failure& failure : result.findings.failures) failure.excuse.clear();
     by_op[{result.op, result.backend}].push_back(&result);
   }
-  for (const OpRun& run : report.ops) {
+  for (OpRun& run : report.ops) {
+    run.undecided = false;
     Env fields = report.backends[run.backend];
     fields.insert(report.env.begin(), report.env.end());
     for (const Entry& entry : entries) {

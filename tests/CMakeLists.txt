@@ -8,7 +8,11 @@ target_compile_options(crossref-unit-tests PRIVATE -O0)
 gtest_discover_tests(crossref-unit-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS unit)
 
 # One test for each op and backend.
-crossref_discover_ops(crossref-cli)
+set(python "")
+if(CROSSREF_PYTHON)
+  set(python PYTHON)
+endif()
+crossref_add_tests(${python})
 
 foreach(folder harness cli sim kernels model zoo)
   add_subdirectory(${folder})

@@ -200,6 +200,7 @@ class Bisection {
           node.like.empty() ? " --fused" : " --replace " + shell_word(text("@{}={}", node.name, node.op));
       if (words.find(flag) == std::string::npos) words += flag;
     }
+    for (const auto& [name, value] : study_.job.job.settings) words += text(" --set {}={}", name, value);
     return path.empty() ? "" : words;
   }
 

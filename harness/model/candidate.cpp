@@ -53,7 +53,9 @@ void apply_like(Graph& graph, const OpPair& like) {
       like.first.empty() ? std::vector<Node*>() : select(graph, like.first, "--like");
   std::set<std::string> custom;
   for (Node& node : graph.nodes) {
-    if (!like.first.empty() || node.op.starts_with("aten::") || find_op(node.op) != nullptr) continue;
+    if (!like.first.empty() || node.op.starts_with("aten::") || find_op(node.op) != nullptr ||
+        !assigned_spec(node.op).empty())
+      continue;
     selected.push_back(&node);
     custom.insert(node.op);
   }

@@ -11,28 +11,13 @@ namespace {
 
 using torch::jit::Stack;
 
-/// The types of 8 bits are a model's own quantisation, and stay.
-c10::ScalarType converted(c10::ScalarType type, c10::ScalarType real) {
+c10::ScalarType converted_type(c10::ScalarType type, c10::ScalarType real) {
   if (c10::isComplexType(type)) return c10::toComplexType(real);
   return c10::isFloatingType(type) && c10::elementSize(type) > 1 ? real : type;
 }
 
-c10::IValue converted(const Parameter& parameter, const c10::IValue& value, c10::ScalarType real) {
-  if (value.isList()) {
-    const c10::impl::GenericList list = list_for(parameter);
-    for (const c10::IValue& item : value.toListRef()) list.push_back(converted(parameter, item, real));
-    return list;
-  }
-  if (value.isDevice()) return c10::Device(c10::kCPU);
-  if (value.isInt() && parameter.kind == Parameter::Kind::dtype) return converted(value.toScalarType(), real);
-  if (!value.isTensor() || !value.toTensor().defined() ||
-      value.toTensor().unsafeGetTensorImpl()->is_wrapped_number())
-    return value;
-  return value.toTensor().to(c10::kCPU, converted(value.toTensor().scalar_type(), real));
-}
-
 /// A kernel that misreads strides does so in float64 too, so it gets none to misread.
-Stack converted(const Schema& schema, const Stack& stack, c10::ScalarType real) {
+Stack converted_call(const Schema& schema, const Stack& stack, c10::ScalarType real) {
   const bool reads_storage =
       schema.name.starts_with("aten::as_strided") || schema.name.starts_with("aten::sym_");
   Stack result;
@@ -69,7 +54,7 @@ std::optional<Stack> call_formula(const Subject& subject, const Stack& args) {
                                     ? schema.returns[results.size()]
                                     : output.writes;
     at::Tensor tensor = output.absent ? at::Tensor() : from_array(output.value);
-    if (const Parameter* parameter = schema.find(target))
+    if (const Parameter* parameter = output.absent ? nullptr : schema.find(target))
       tensor = args[parameter - schema.parameters.data()].toTensor().copy_(tensor);
     if (output.writes.empty()) results.emplace_back(tensor);
   }
@@ -94,9 +79,24 @@ void write_back(const c10::IValue& real, const c10::IValue& written, Stack& resu
 
 }  // namespace
 
+c10::IValue converted(const Parameter& parameter, const c10::IValue& value, c10::ScalarType real) {
+  if (value.isList()) {
+    const c10::impl::GenericList list = list_for(parameter);
+    for (const c10::IValue& item : value.toListRef()) list.push_back(converted(parameter, item, real));
+    return list;
+  }
+  if (value.isDevice()) return c10::Device(c10::kCPU);
+  if (value.isInt() && parameter.kind == Parameter::Kind::dtype)
+    return converted_type(value.toScalarType(), real);
+  if (!value.isTensor() || !value.toTensor().defined() ||
+      value.toTensor().unsafeGetTensorImpl()->is_wrapped_number())
+    return value;
+  return value.toTensor().to(c10::kCPU, converted_type(value.toTensor().scalar_type(), real));
+}
+
 void call_in_float64(const Subject& subject, Stack& stack, Stack& wide) {
   const Schema& schema = subject.op->schema;
-  Stack args = converted(schema, stack, c10::kDouble);
+  Stack args = converted_call(schema, stack, c10::kDouble);
   std::optional<Stack> results =
       !subject.op->is_aten && subject.info.reference ? call_formula(subject, args) : std::nullopt;
   if (!results) {
@@ -104,7 +104,7 @@ void call_in_float64(const Subject& subject, Stack& stack, Stack& wide) {
       operator_handle(schema.name).callBoxed(results.emplace(args));
     } catch (const std::exception&) {
       // Some kernels have no float64, and this is the best that can be had of them.
-      args = converted(schema, stack, c10::kFloat);
+      args = converted_call(schema, stack, c10::kFloat);
       operator_handle(schema.name).callBoxed(results.emplace(args));
     }
   }

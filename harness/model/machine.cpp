@@ -32,17 +32,13 @@ int64_t finite_elements(const at::Tensor& tensor) {
   return tensor.isfinite().count_nonzero().item<int64_t>();
 }
 
-std::string message_of(const std::exception& error) {
-  const auto* own = dynamic_cast<const c10::Error*>(&error);
-  return std::string(own != nullptr ? own->what_without_backtrace() : error.what()).substr(0, 2000);
-}
-
 /// Whether the op's own meta kernel gives a result with these strides.
 bool meta_gives(const Operator& op, const Stack& args, const Shape& sizes, const Shape& strides) {
   if (op.meta != MetaKernel::own || op.is_aten) return false;
-  return std::ranges::any_of(run_on_meta(op, describe_call(op.schema, args)).outputs, [&](const Seen& seen) {
-    return seen.value.sizes == sizes && same_strides(sizes, seen.value.strides, strides);
-  });
+  return std::ranges::any_of(
+      run_on_meta(op, describe_call(op.schema, args), "cpu").outputs, [&](const Seen& seen) {
+        return seen.value.sizes == sizes && same_strides(sizes, seen.value.strides, strides);
+      });
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "harness/environment.h"
 #include "harness/model/bisect.h"
 #include "harness/model/node_errors.h"
+#include "harness/model/stages.h"
 #include "harness/model/sweep.h"
 #include "harness/server.h"
 #include "harness/worker.h"
@@ -116,17 +117,35 @@ void check_small_results(Study& study, std::vector<Result>& results, ModelReport
   }
 }
 
-Report examine(Study& study) {
+/// The nodes are those that the module runs eagerly, and compiling them may not show what compiling it does.
+std::vector<Result> bisect_live(Study& study, const Trace& whole, ModelReport& report) {
+  std::vector<Result> results = bisect(study, report.passed ? whole : study.run_candidate(), report);
+  if (report.passed || !report.culprits.empty()) return results;
+  report.amplifies = false;
+  std::erase_if(report.notes, [](const std::string& note) { return note.starts_with("No op is wrong"); });
+  if (std::optional<Culprit> culprit = report.stage == "dynamo" ? first_divergence(study) : std::nullopt) {
+    report.culprits.push_back(*std::move(culprit));
+  } else {
+    report.notes.emplace_back(
+        "The ops that the module runs eagerly are right when they are compiled, so the fault "
+        "lies in how the module itself is traced or its graph is split.");
+  }
+  return results;
+}
+
+/// `settings` are those of the study's job.
+Report examine(Study& study, Settings& settings) {
   const ModelJob& job = study.job;
-  const Trace candidate = study.run_candidate();
-  const Verdict verdict = study.verdict_on(candidate);
-  ModelReport report{.path = job.path,
+  ModelReport report{.path = job.live ? "the module" : job.path,
                      .candidate = describe_candidate(study),
                      .baseline = study.stored ? text("{}: {}", job.baseline, study.stored->description)
                                               : "eager ATen on the CPU",
-                     .bisected = job.bisect,
-                     .passed = study.passes(candidate),
-                     .outputs = verdict.errors};
+                     .bisected = job.bisect};
+  const bool has_stages = job.job.backends[0] == "inductor";
+  const Trace candidate = has_stages ? find_stage(study, settings, report) : study.run_candidate();
+  const Verdict verdict = study.verdict_on(candidate);
+  report.passed = study.passes(candidate);
+  report.outputs = verdict.errors;
   add_notes(study, candidate, report);
   std::vector<Result> results = verdict.results;
   // A candidate that left everything to ATen is the baseline over again.
@@ -144,7 +163,11 @@ Report examine(Study& study) {
     node.message = fault.message +
                    (fault.declared ? ". The op's own meta kernel says so, and that alone is no failure" : "");
   }
-  if (job.bisect) std::ranges::move(bisect(study, candidate, report), std::back_inserter(results));
+  if (job.bisect)
+    std::ranges::move((job.live ? bisect_live : bisect)(study, candidate, report),
+                      std::back_inserter(results));
+  if (has_stages && report.stage.empty() && !report.culprits.empty())
+    find_stage_of_culprits(study, settings, report);
   if (!job.bisect && report.passed) check_small_results(study, results, report);
   // A bisection has a result for the node already, and it mostly holds this failure.
   if (std::optional<Result> promise = study.promise_result(candidate); promise && report.culprits.empty()) {
@@ -173,14 +196,15 @@ Report examine(Study& study) {
   return all;
 }
 
-void serve_model(const ModelJob& job, const Channel& parent) {
-  const StartedBackend started = start_backend(job.job, job.job.backends[0], parent);
+void serve_model(ModelJob job, const Channel& parent) {
+  const StartedBackend started = start_backend(job.job, job.job.backends[0], parent.sender());
   parent.send(message::plan, write_plan(started.plan));
   if (!started.plan.absent.empty()) return;
   parent.send(message::loading, job.path);
+  if (job.live) record_live(job);
   Study study(job, *started.backend, started.plan.env);
   parent.send(message::loading);
-  const Report report = examine(study);
+  const Report report = examine(study, job.job.settings);
   for (const Result& result : report.results) parent.send(message::result, write_result(result));
   parent.send(message::finished, pack(*report.model));
 }

@@ -24,6 +24,7 @@ struct ModelJob {
   std::vector<OpPair> replacements;
   bool fused = false;
   std::string package;
+  bool live = false;  ///< The model is the module that Python holds, and `path` is where to record it.
 
   std::vector<OpPair> likes;  ///< For the model's custom ops. An empty left is each that has no reference.
   bool bisect = false;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "harness/codec.h"
+#include "harness/subject.h"
 #include "opinfo/safetensors.h"
 #include "reports/files.h"
 
@@ -58,7 +59,11 @@ Fill similar(const Array& array) {
 }  // namespace
 
 Case case_of(const Graph& graph, const Node& node, const Inputs& inputs) {
-  Case call{.op = node.op, .sample = node.label(), .args = inputs.specs, .like = node.like};
+  Case call{.op = node.op,
+            .sample = node.label(),
+            .args = inputs.specs,
+            .like = node.like,
+            .spec = node.like.empty() ? assigned_spec(node.op) : ""};
   const auto add = [&](const Operand& result) {
     Promise& promise = call.promises.emplace_back();
     const std::optional<TensorType>& type =
@@ -75,8 +80,7 @@ Case case_of(const Graph& graph, const Node& node, const Inputs& inputs) {
   return call;
 }
 
-SavedCase with_real_values(Case call, const Inputs& inputs) {
-  constexpr int64_t most_inline = 4096;
+SavedCase with_real_values(Case call, const Inputs& inputs, int64_t most_inline) {
   std::vector<NamedBytes> stored;
   for_each_filled(call, inputs, [&](const std::string& name, TensorSpec& tensor, const Array& values) {
     if (values.numel() <= most_inline) {

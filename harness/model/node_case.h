@@ -16,8 +16,8 @@ struct SavedCase {
   std::string side_file;  ///< The content of the safetensors file that it names, if it names one.
 };
 
-/// Small tensors stand in the case itself.
-SavedCase with_real_values(Case call, const Inputs& inputs);
+/// Tensors of up to `most_inline` elements stand in the case itself.
+SavedCase with_real_values(Case call, const Inputs& inputs, int64_t most_inline = 4096);
 
 /// Each tensor gets a fill of the same range and spread, or a few values of its own.
 Case with_similar_values(Case call, const Inputs& inputs);

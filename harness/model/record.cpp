@@ -1,12 +1,12 @@
 #include "harness/model/record.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <c10/util/ScopeExit.h>
-#include <torch/library.h>
 
+#include <algorithm>
 #include <mutex>
 
 #include "harness/catalog.h"
+#include "harness/intercept.h"
 #include "harness/model/live.h"
 #include "harness/model/pt2.h"
 #include "harness/operands.h"
@@ -17,13 +17,11 @@
 namespace crossref {
 namespace {
 
-/// It lies below autograd, so it sees the backward pass, and LibTorch leaves it to others.
-constexpr c10::DispatchKey key = c10::DispatchKey::Fake;
-
 /// Adds one step to a graph.
 class Step {
  public:
-  Step(Graph& graph, int number, const Recorder::Parameters& parameters) : graph_(graph), number_(number) {
+  Step(Graph& graph, int number, const Recorder::Parameters& parameters, const Recorder::Locate& locate)
+      : graph_(graph), number_(number), locate_(locate) {
     for (const auto& [name, tensor] : parameters) parameters_[tensor.storage().unsafeGetStorageImpl()] = name;
   }
 
@@ -34,6 +32,7 @@ class Step {
         *find_operator(name.overload_name.empty() ? name.name : name.name + "." + name.overload_name);
     const std::size_t first = stack.size() - op.schema.parameters.size();
     Node node{.name = name.name.substr(name.name.find("::") + 2), .op = op.schema.name, .step = number_};
+    if (locate_) std::tie(node.module, node.source) = locate_();
     for (const Parameter& parameter : op.schema.parameters)
       node.args.set(parameter.name, operand(parameter.kind, stack[first + node.args.items.size()], node));
     const bool is_random = draws_random_numbers(op, node.args);
@@ -41,7 +40,9 @@ class Step {
     if (const int use = uses_[node.name]++; use > 0) node.name += text("_{}", use);
     for (std::size_t i = first; i < stack.size(); ++i)
       node.results.push_back(is_random ? forget(stack[i]) : result(stack[i], node.name));
-    if (!is_random && !node.makes().empty()) graph_.nodes.push_back(std::move(node));
+    const bool has_effect =
+        !node.makes().empty() || std::ranges::any_of(op.schema.parameters, &Parameter::written);
+    if (!is_random && has_effect) graph_.nodes.push_back(std::move(node));
   }
 
   void add_output(const at::Tensor& tensor, const std::string& name) {
@@ -121,19 +122,12 @@ class Step {
 
   Graph& graph_;
   int number_;
+  const Recorder::Locate& locate_;
   std::mutex mutex_;
   std::map<const c10::StorageImpl*, std::string> parameters_;
   std::map<const c10::StorageImpl*, Memory> memories_;
   std::map<std::string, int> uses_;
 };
-
-/// Autograd may call from threads of its own, so this is not thread-local.
-Step* current = nullptr;
-
-void record_call(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  const c10::impl::ExcludeDispatchKeyGuard inner_calls(key);
-  current->call(op, *stack);
-}
 
 }  // namespace
 
@@ -141,16 +135,12 @@ Recorder::Recorder() : graph_(std::make_unique<Graph>()) {}
 Recorder::~Recorder() = default;
 
 void Recorder::step(const Parameters& parameters, const std::function<std::vector<at::Tensor>()>& work) {
-  if (current != nullptr) throw std::runtime_error("a step is being recorded already");
-  // It is registered only meanwhile, since other libraries use the key too.
-  torch::Library library(torch::Library::IMPL, "_", key, __FILE__, __LINE__);
-  library.fallback(torch::CppFunction::makeFromBoxedFunction<&record_call>());
   Graph longer = *graph_;
-  Step step(longer, steps_ + 1, parameters);
-  current = &step;
-  const auto done = c10::make_scope_exit([] { current = nullptr; });
+  Step step(longer, steps_ + 1, parameters, locate_);
   const std::vector<at::Tensor> results = [&] {
-    const c10::impl::IncludeDispatchKeyGuard recording(key);
+    const Interception recording(
+        Interception::Level::kernels,
+        [&](const c10::OperatorHandle& op, torch::jit::Stack& stack) { step.call(op, stack); });
     return work();
   }();
   for (std::size_t i = 0; i < results.size(); ++i) step.add_output(results[i], text("output {}", i));

@@ -36,6 +36,10 @@ class Recorder {
   Recorder();
   ~Recorder();
 
+  /// Gives the module's path and the source line of the op that is being called.
+  using Locate = std::function<std::pair<std::string, std::string>()>;
+  void locate_with(Locate locate) { locate_ = std::move(locate); }
+
   /// Runs `work`. The step's outputs are the tensors that it returns, and the gradients that the parameters
   /// then have. Throws what `work` throws, and std::runtime_error for an op whose arguments no graph can
   /// hold. The step is then left out.
@@ -49,6 +53,7 @@ class Recorder {
  private:
   std::unique_ptr<Graph> graph_;
   int steps_ = 0;
+  Locate locate_;
 };
 
 }  // namespace crossref

@@ -4,6 +4,7 @@
 
 #include "harness/environment.h"
 #include "harness/model/package.h"
+#include "harness/model/stages.h"
 #include "opinfo/input_error.h"
 #include "opinfo/settings.h"
 
@@ -23,31 +24,6 @@ std::string describe_stop(const Graph& graph, const Trace& trace) {
   const Node& node = graph.nodes[fault.node];
   return text("at the node {} ({}), {}", node.label(), node.replaces.empty() ? node.op : node.replaces[0].op,
               fault.message);
-}
-
-/// A package gives only the model's results. The baseline stands in for the other outputs.
-Trace package_trace(const std::string& path, const Graph& graph, const std::vector<Array>& reference,
-                    Trace trace) {
-  trace = {.outputs = std::move(trace.outputs)};
-  try {
-    const std::vector<Array> results = run_package(path, graph);
-    const std::size_t wanted =
-        std::ranges::count(graph.outputs, Graph::Output::Kind::result, &Graph::Output::kind);
-    if (results.size() != wanted)
-      throw InputError(
-          text("{}: the package gives {} tensors, and the model {}", path, results.size(), wanted));
-    for (std::size_t i = 0, next = 0; i < graph.outputs.size(); ++i) {
-      if (graph.outputs[i].kind == Graph::Output::Kind::result)
-        trace.outputs[i] = Deviation::of(results[next++], reference[i], dtype_of_output(graph, i));
-    }
-  } catch (const InputError&) {
-    throw;
-  } catch (const std::exception& error) {
-    trace.faults.push_back(
-        {graph.nodes.size(), Check::error, text("the package raises: {}", first_line(error.what()))});
-    trace.stopped = true;
-  }
-  return trace;
 }
 
 }  // namespace
@@ -71,8 +47,8 @@ Study::Study(const ModelJob& job, Backend& backend, Env env)
   reference = in_worker(plain, [&](Activity& activity, const Watched::Send& send) {
     Machine::Options keeping = options;
     keeping.choose = [&](std::size_t value, Array made, Trace&) -> const Array* {
-      // A package makes its own choices, so the baseline must too.
-      if (job.package.empty()) choices_.keep(value, std::move(made));
+      // A package or a live module makes its own choices, so the baseline must too.
+      if (job.package.empty() && !job.live) choices_.keep(value, std::move(made));
       return nullptr;
     };
     Machine machine(graphs.reference, keeping, activity);
@@ -161,17 +137,44 @@ Trace Study::run_candidate() {
     require_support(trace);
     return trace;
   }
+  return run_outside("the package " + job.package,
+                     [&] { return run_package(job.package, graphs.candidate); });
+}
+
+Trace Study::run_live() { return run_outside("the compiled module", crossref::run_live); }
+
+Trace Study::run_outside(const std::string& what, const std::function<std::vector<Array>()>& run) {
+  const Graph& graph = graphs.candidate;
   return in_worker(job.job.settings, [&](Activity& activity, const Watched::Send&) {
-    activity.position = graphs.candidate.nodes.size();
+    activity.position = graph.nodes.size();
     activity.enter(Phase::kernel);
-    return package_trace(job.package, graphs.candidate, outputs_, baseline);
+    Trace trace{.results_only = true, .outputs = baseline.outputs};
+    try {
+      const std::vector<Array> results = run();
+      const std::size_t wanted =
+          std::ranges::count(graph.outputs, Graph::Output::Kind::result, &Graph::Output::kind);
+      const std::string misfit = text("it gives {} tensors, and the model {}", results.size(), wanted);
+      if (results.size() != wanted && !job.live) throw InputError(text("{}: {}", what, misfit));
+      if (results.size() != wanted) throw std::runtime_error(misfit);
+      for (std::size_t i = 0, next = 0; i < graph.outputs.size(); ++i) {
+        if (graph.outputs[i].kind == Graph::Output::Kind::result)
+          trace.outputs[i] = Deviation::of(results[next++], outputs_[i], dtype_of_output(graph, i));
+      }
+    } catch (const InputError&) {
+      throw;
+    } catch (const std::exception& error) {
+      trace.faults.push_back(
+          {graph.nodes.size(), Check::error, text("{} raises: {}", what, first_line(error.what()))});
+      trace.stopped = true;
+    }
+    return trace;
   });
 }
 
 Verdict Study::verdict_on(const Trace& trace) const {
   Verdict verdict = judge(graphs.baseline, trace, baseline.outputs, job.job.settings);
   for (const Graph::Output& output : graphs.baseline.outputs) {
-    if (job.package.empty() || output.kind == Graph::Output::Kind::result) continue;
+    if (!trace.results_only || output.kind == Graph::Output::Kind::result) continue;
     std::erase_if(verdict.errors, [&](const OutputError& error) { return error.name == output.name; });
     std::erase_if(verdict.results, [&](const Result& result) { return result.sample == output.name; });
   }

@@ -29,6 +29,9 @@ class Study {
   /// The candidate itself, which may be a package.
   Trace run_candidate();
 
+  /// Python's live module under torch.compile.
+  Trace run_live();
+
   [[nodiscard]] Verdict verdict_on(const Trace& trace) const;
 
   /// Also, no promise is broken in a way that counts.
@@ -61,6 +64,9 @@ class Study {
   using Work = std::function<Trace(Activity&, const Watched::Send&)>;
 
   Trace in_worker(const Settings& settings, const Work& work);
+
+  /// For code that gives only the model's results. `what` names it.
+  Trace run_outside(const std::string& what, const std::function<std::vector<Array>()>& run);
 
   [[nodiscard]] Machine::Options with_choices(Machine::Options options, const Trace* yardstick) const;
 

@@ -12,8 +12,8 @@ namespace crossref {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sketch, sums, count, nonfinite, rms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Deviation, rmse, signal, compared, nonfinite, misfit)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, node, check, message, declared)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trace, sketches, faults, stopped, broken_promise, overflows, on_backend,
-                                   declined, flips, outputs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trace, sketches, results_only, faults, stopped, broken_promise, overflows,
+                                   on_backend, declined, flips, outputs)
 
 namespace {
 

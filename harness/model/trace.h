@@ -46,6 +46,7 @@ struct Fault {
 
 struct Trace {
   std::map<std::size_t, Sketch> sketches;  ///< By value. Views have none.
+  bool results_only = false;  ///< It ran outside crossref, so the baseline stands in for its other outputs.
   std::vector<Fault> faults;
   bool stopped = false;               ///< By the last of the faults.
   std::vector<Fault> broken_promise;  ///< The first, if there is one.

@@ -8,6 +8,7 @@
 #include <sstream>
 #include <thread>
 
+#include "harness/installation.h"
 #include "opinfo/input_error.h"
 #include "reference/text.h"
 #include "toolchain.h"
@@ -73,14 +74,17 @@ Words user_flags(const Sources& sources) {
 
 Words torch_include_flags(const fs::path& headers) {
   Words flags{"-isystem", headers / "extension"};
-  for (const char* folder : toolchain::torch_includes) flags = flags + Words{"-isystem", folder};
+  for (const std::string& folder : describe_installation().torch_include)
+    flags = flags + Words{"-isystem", folder};
   return flags;
 }
 
 Words torch_link_flags(const Words& libraries) {
-  Words flags{text("-L{}", toolchain::torch_lib), "-Xlinker", text("-rpath={}", toolchain::torch_lib)};
+  Words flags{text("-L{}", describe_installation().torch_lib), "-Xlinker",
+              text("-rpath={}", describe_installation().torch_lib)};
   for (const std::string& name : Words{"torch_cpu", "c10"} + libraries) {
-    if (fs::exists(fs::path(toolchain::torch_lib) / ("lib" + name + ".so"))) flags.push_back("-l" + name);
+    if (fs::exists(fs::path(describe_installation().torch_lib) / ("lib" + name + ".so")))
+      flags.push_back("-l" + name);
   }
   return flags;
 }

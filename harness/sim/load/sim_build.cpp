@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <fstream>
 
+#include "harness/installation.h"
 #include "harness/sim/load/build_steps.h"
 #include "harness/sim/translate/translate.h"
 #include "opinfo/input_error.h"
@@ -52,7 +53,8 @@ class Builder {
  private:
   [[nodiscard]] Words toolchain_recipe() const {
     return compile_ + includes_ +
-           Words{identity(compile_.front()), identity(fs::path(toolchain::torch_lib) / "libtorch_cpu.so"),
+           Words{identity(compile_.front()),
+                 identity(fs::path(describe_installation().torch_lib) / "libtorch_cpu.so"),
                  toolchain::headers_digest};
   }
 

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "harness/installation.h"
 #include "harness/sim/load/build_steps.h"
 #include "opinfo/input_error.h"
 #include "reference/text.h"
@@ -79,7 +80,7 @@ fs::path build_for_device(const Sources& given, GpuCompiler which, const fs::pat
   if (architecture.empty()) gethostname(host.data(), host.size() - 1);
   const Words recipe = commands.compile + commands.link + sources.files +
                        Words{identity(commands.compile.front()), host.data(), toolchain::headers_digest,
-                             identity(fs::path(toolchain::torch_lib) / "libtorch_cpu.so")};
+                             identity(fs::path(describe_installation().torch_lib) / "libtorch_cpu.so")};
 
   const auto compile = [&](const std::string& file, const std::string& stem) {
     const Words command =

@@ -1,0 +1,102 @@
+#include <crossref/check.h>
+
+#include <algorithm>
+
+#include "harness/checks.h"
+#include "harness/environment.h"
+#include "harness/job.h"
+#include "harness/model/live.h"
+#include "harness/model/node_case.h"
+#include "harness/spec/composition.h"
+#include "harness/torch_types.h"
+#include "opinfo/input_error.h"
+#include "reports/render.h"
+
+namespace crossref {
+namespace {
+
+Judgement judgement_of(const Result& result) {
+  const auto counts = [](const Failure& failure) { return failure.excuse.empty(); };
+  if (std::ranges::any_of(result.findings.failures, counts)) return {.message = describe_failures(result)};
+  if (!result.unchecked.empty()) return {.message = "  nothing was checked: " + result.unchecked + "\n"};
+  return {.passed = true};
+}
+
+/// The result is held to the precision of its own dtype.
+Outputs as_output_for(const Array& got, Array want) {
+  if (is_whole(want.dtype) && is_floating(got.dtype)) want = cast(want, DType::float64);
+  if (facts(want.dtype).category == facts(got.dtype).category) want.dtype = got.dtype;
+  return reference::outputs(std::move(want));
+}
+
+Judgement judge(Array got, const Args& args, Formula reference, int64_t terms, bool guesses_terms) {
+  if (terms < 1) throw InputError(text("terms: expected 1 or more, got {}", terms));
+  Subject subject{.info = {.reference = std::move(reference)},
+                  .reference = ReferenceKind::spec,
+                  .guesses_terms = guesses_terms};
+  if (terms > 1 || guesses_terms) subject.info.accuracy.reduces = [terms](const Args&) { return terms; };
+  const Outputs want = subject.info.reference(args);
+  const DType dtype = got.dtype;
+  const Execution execution{.outputs = {{.value = std::move(got)}}};
+  Result result;
+  check_values({subject, {.values = args}, {}, dtype, "cpu", execution, execution, &want}, result);
+  return judgement_of(result);
+}
+
+}  // namespace
+
+Judgement check_call(const OpCall& call, const Standard& standard) {
+  const std::string name = canonical_op(call.op);
+  const Operator* op = find_operator(name);
+  if (op == nullptr) throw InputError(unknown_name("op", name, operator_names()));
+  const std::vector<c10::Argument>& parameters = operator_handle(name).schema().arguments();
+  std::vector<c10::IValue> args = call.args;
+  while (args.size() < parameters.size() && parameters[args.size()].default_value())
+    args.push_back(*parameters[args.size()].default_value());
+  if (args.size() != parameters.size())
+    throw InputError(text("{} takes {} arguments, got {}", name, parameters.size(), call.args.size()));
+  const Inputs inputs = describe_call(op->schema, args);
+  Case described{.op = name,
+                 .sample = "call",
+                 .args = inputs.specs,
+                 .like = canonical_op(standard.like),
+                 .spec = standard.spec,
+                 .origin = "the call"};
+  Job job{.cases = {with_real_values(std::move(described), inputs, INT64_MAX).call},
+          .backends = {"cpu"},
+          .entries = shipped_entries()};
+  for (const c10::IValue& arg : args) {
+    if (!arg.isTensor() || !arg.toTensor().defined() || arg.toTensor().is_cpu()) continue;
+    job.backends = {
+        backend_of_device(c10::DeviceTypeName(arg.toTensor().device().type(), /*lower_case=*/true))};
+    job.in_process = true;
+  }
+  return judgement_of(run_job(job).report.results.at(0));
+}
+
+Judgement check_tensor(const at::Tensor& got, const at::Tensor& want, std::optional<int64_t> terms) {
+  Array values = as_array(got);
+  const int64_t longest = longest_dimension({{"got", values}});
+  Formula constant = [outputs = as_output_for(values, as_array(want))](const Args&) { return outputs; };
+  return judge(std::move(values), {}, std::move(constant), terms.value_or(longest), false);
+}
+
+Judgement check_tensor(const at::Tensor& got, const TensorReference& reference,
+                       const std::vector<at::Tensor>& inputs, std::optional<int64_t> terms) {
+  Args args;
+  for (const at::Tensor& input : inputs) args.set(text("input {}", args.items.size()), as_array(input));
+  const Array values = as_array(got);
+  const Formula formula = [&](const Args& given) {
+    std::vector<at::Tensor> wide;
+    wide.reserve(given.items.size());
+    for (const auto& item : given.items) wide.push_back(from_array(*item.value.as<Array>()));
+    at::Tensor want;
+    compose_in_float64([&] { want = reference(wide); });
+    Outputs outputs = as_output_for(values, as_array(want));
+    excuse_accidents(given, outputs[0]);
+    return outputs;
+  };
+  return judge(values, args, formula, terms.value_or(longest_dimension(args)), !terms);
+}
+
+}  // namespace crossref

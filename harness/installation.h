@@ -1,0 +1,19 @@
+// Where the LibTorch of this process lies, for building plug-ins against it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace crossref {
+
+struct Installation {
+  std::vector<std::string> torch_include;
+  std::string torch_lib;
+  std::string python;  ///< The Python whose torch it is. Empty if there is none.
+};
+
+/// A wheel meets another copy of the LibTorch that it was built with, so this looks at the one that is
+/// loaded.
+const Installation& describe_installation();
+
+}  // namespace crossref

@@ -1,0 +1,59 @@
+#include "harness/intercept.h"
+
+#include <array>
+
+namespace crossref {
+namespace {
+
+/// In the order of Level.
+constexpr std::array keys = {c10::DispatchKey::TESTING_ONLY_GenericMode, c10::DispatchKey::Fake};
+
+/// Autograd may call from threads of its own, so these are not thread-local.
+std::array<Interception::Handler, keys.size()> handlers;
+
+template <std::size_t level>
+void handle(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const c10::impl::ExcludeDispatchKeyGuard inner_calls(keys[level]);
+  // One of these ends the interception, and so destroys the handler.
+  if (op.operator_name().name.starts_with("_crossref::") || !handlers[level]) return op.callBoxed(stack);
+  handlers[level](op, *stack);
+}
+
+template <std::size_t level>
+std::vector<c10::RegistrationHandleRAII> register_handler() {
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  const auto kernel = c10::KernelFunction::makeFromBoxedFunction<&handle<level>>();
+  std::vector<c10::RegistrationHandleRAII> handles;
+  if (!dispatcher.hasBackendFallbackForDispatchKey(keys[level])) {
+    handles.push_back(dispatcher.registerFallback(keys[level], kernel, "crossref"));
+    return handles;
+  }
+  // Newer releases use the key themselves, and an op's own kernel comes before their fallback.
+  for (const c10::OperatorName& op : dispatcher.getAllOpNames())
+    handles.push_back(dispatcher.registerImpl(op, keys[level], kernel, std::nullopt, nullptr, "crossref"));
+  return handles;
+}
+
+}  // namespace
+
+Interception::Interception(Level level, Handler handler) : level_(level) {
+  const auto index = static_cast<std::size_t>(level);
+  if (handlers[index]) throw std::runtime_error("calls are being recorded already");
+  if (level == Level::kernels) {
+    // It is registered only meanwhile, since other libraries use the key too.
+    registrations_ = register_handler<1>();
+  } else {
+    // Registering takes milliseconds, and each call of a reference needs it.
+    [[maybe_unused]] static const auto* const lasting = new auto(register_handler<0>());
+  }
+  handlers[index] = std::move(handler);
+  c10::impl::tls_set_dispatch_key_included(keys[index], true);
+}
+
+Interception::~Interception() {
+  const auto index = static_cast<std::size_t>(level_);
+  c10::impl::tls_set_dispatch_key_included(keys[index], false);
+  handlers[index] = nullptr;
+}
+
+}  // namespace crossref

@@ -1,0 +1,50 @@
+// Checks one call or one tensor from your own C++, by the same rule as `crossref run`. <crossref/gtest.h> has
+// these as GoogleTest matchers.
+//
+//   const crossref::Judgement verdict = crossref::check_call({"mylib::softmax", {x, -1}}, {.like =
+//   "_softmax"}); if (!verdict.passed) std::cerr << verdict.message;
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/ivalue.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace crossref {
+
+struct Judgement {
+  bool passed = false;  ///< False too if nothing could be checked.
+  std::string message;  ///< Why it did not pass.
+};
+
+struct OpCall {
+  std::string op;                 ///< The dispatcher's name, such as "mylib::softmax".
+  std::vector<c10::IValue> args;  ///< In the schema's order. Those left out take their defaults.
+};
+
+/// What a call is held to. With neither, it is the op's own record, or ATen in float64.
+struct Standard {
+  std::string like;  ///< An op that it should equal.
+  std::string spec;  ///< The path of a spec.
+};
+
+/// Runs every check on copies of the arguments, on their device. On the CPU that happens in a forked worker,
+/// so a crash is a failure like any other.
+Judgement check_call(const OpCall& call, const Standard& standard = {});
+
+/// `want` should be in float64. `terms` is the length of the sum behind each element: 1 for a pointwise op,
+/// and by default the longest dimension.
+Judgement check_tensor(const at::Tensor& got, const at::Tensor& want,
+                       std::optional<int64_t> terms = std::nullopt);
+
+using TensorReference = std::function<at::Tensor(const std::vector<at::Tensor>&)>;
+
+/// The same against what `reference` gives for the inputs in float64. Only this form can allow for
+/// cancellation, as in a sum that comes to nearly zero. By default, `terms` follows from the inputs' sizes.
+Judgement check_tensor(const at::Tensor& got, const TensorReference& reference,
+                       const std::vector<at::Tensor>& inputs, std::optional<int64_t> terms = std::nullopt);
+
+}  // namespace crossref

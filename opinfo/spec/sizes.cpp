@@ -1,0 +1,216 @@
+#include "opinfo/spec/sizes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "opinfo/input_error.h"
+#include "opinfo/spec/structures.h"
+
+namespace crossref {
+namespace {
+
+/// Of all tensors together. It leaves room for 65,537 short rows.
+constexpr double element_budget = 600000;
+
+std::set<std::string> symbols_in(const Expr& expr) {
+  std::set<std::string> names;
+  walk(expr, [&](const Expr& part) {
+    if (part.kind == Expr::Kind::symbol) names.insert(part.symbol->name);
+  });
+  return names;
+}
+
+/// Infinite if the sizes are not valid.
+double elements_at(const Spec& spec, Sizes sizes) {
+  for (const SpecArgument& arg : spec.args) {
+    if (arg.tensor && arg.tensor->structure && !structure_fits(spec, *arg.tensor, sizes)) return HUGE_VAL;
+  }
+  for (const Expr& constraint : spec.constraints) {
+    if (as_double(number_at(constraint, sizes).value_or(0.0)) == 0) return HUGE_VAL;
+  }
+  double elements = 0;
+  for (const SpecArgument& arg : spec.args) {
+    if (!arg.tensor) continue;
+    const std::optional<Shape> shape = shape_at(*arg.tensor, sizes);
+    if (!shape) return HUGE_VAL;
+    elements += static_cast<double>(numel(*shape));
+  }
+  return elements;
+}
+
+/// The values that are worth a try for one size, the nearest to `from` first.
+Shape candidates(const SpecSize& size, int64_t from, const Sizes& others) {
+  std::set<int64_t> values(size.among.begin(), size.among.end());
+  const auto add = [&](int64_t wanted) {
+    for (const int64_t value : allowed_near(size, std::max<int64_t>(wanted, 1))) values.insert(value);
+  };
+  for (int64_t small = 1; small <= 64; ++small) add(small);
+  for (int64_t power = 128; power <= 1 << 18; power *= 2) add(power);
+  for (const auto& [name, other] : others) {
+    for (const int64_t related : {other, other + 1, 2 * other, 3 * other, 4 * other, other / 2}) add(related);
+  }
+  Shape sorted(values.begin(), values.end());
+  std::ranges::stable_sort(sorted, {}, [&](int64_t value) { return std::abs(value - from); });
+  return sorted;
+}
+
+/// Tries the start, then a change of each size alone, then seeded changes of several.
+std::optional<Sizes> search(const Spec& spec, const Sizes& start, const Sizes& pinned, double budget,
+                            int draws) {
+  const auto fits = [&](const Sizes& sizes) { return elements_at(spec, sizes) < budget; };
+  if (fits(start)) return start;
+  std::map<std::string, Shape> choices;
+  for (const SpecSize& size : spec.sizes) {
+    if (pinned.contains(size.name)) continue;
+    Sizes changed = start;
+    for (const int64_t value : choices[size.name] = candidates(size, start.at(size.name), start)) {
+      changed[size.name] = value;
+      if (fits(changed)) return changed;
+    }
+  }
+  Random random(0, "sizes");
+  for (int draw = 0; draw < draws; ++draw) {
+    Sizes changed = start;
+    for (const auto& [name, values] : choices) {
+      const int64_t reach = std::min<int64_t>(std::ssize(values), int64_t{2} << random.between(0, 6));
+      if (reach > 0) changed[name] = values[random.between(0, reach - 1)];
+    }
+    if (fits(changed)) return changed;
+  }
+  return std::nullopt;
+}
+
+/// Finds the one unknown symbol of an expression that grows with it, such as `batch + 1`.
+void solve(const Expr& expr, int64_t value, Sizes& sizes) {
+  std::set<std::string> unknown = symbols_in(expr);
+  std::erase_if(unknown, [&](const std::string& name) { return sizes.contains(name); });
+  if (unknown.size() != 1) return;
+  int64_t& guess = sizes[*unknown.begin()];
+  int64_t low = 0;
+  for (int64_t high = int64_t{1} << 31; low < high;) {
+    guess = low + (high - low) / 2;
+    if (as_double(number_at(expr, sizes).value_or(HUGE_VAL)) < static_cast<double>(value)) {
+      low = guess + 1;
+    } else {
+      high = guess;
+    }
+  }
+  guess = low + 1;
+  const bool is_ambiguous = whole_at(expr, sizes) == value;
+  guess = low;
+  if (is_ambiguous || whole_at(expr, sizes) != value) sizes.erase(*unknown.begin());
+}
+
+}  // namespace
+
+std::optional<Number> number_at(const Expr& expr, const Sizes& sizes) {
+  return evaluate(expr, [&](const Expr& leaf) -> std::optional<Number> {
+    const auto found = sizes.find(leaf.symbol->name);
+    return found == sizes.end() ? std::nullopt : std::optional<Number>(found->second);
+  });
+}
+
+std::optional<int64_t> whole_at(const Expr& expr, const Sizes& sizes) {
+  const std::optional<Number> number = number_at(expr, sizes);
+  if (!number) return std::nullopt;
+  if (const auto* whole = std::get_if<int64_t>(&*number)) return *whole;
+  const double real = as_double(*number);
+  return std::abs(real) < 0x1p53 && real == std::trunc(real) ? std::optional(static_cast<int64_t>(real))
+                                                             : std::nullopt;
+}
+
+std::optional<Shape> shape_at(const SpecTensor& tensor, const Sizes& sizes, int leading_rank) {
+  Shape shape;
+  if (tensor.has_leading_dims) {
+    int64_t rest = sizes.at(leading_dims);
+    for (int64_t factor = 2; factor <= leading_rank; ++factor) {
+      shape.push_back(rest % factor == 0 ? factor : 1);
+      rest /= shape.back();
+    }
+    if (leading_rank > 0) shape.push_back(rest);
+  }
+  for (const Expr& expr : tensor.sizes) {
+    shape.push_back(whole_at(expr, sizes).value_or(-1));
+    if (shape.back() < 0) return std::nullopt;
+  }
+  return shape;
+}
+
+bool is_innermost(const Spec& spec, const std::string& size) {
+  return std::ranges::any_of(spec.args, [&](const SpecArgument& arg) {
+    return arg.tensor && !arg.tensor->structure && !arg.tensor->sizes.empty() &&
+           symbols_in(arg.tensor->sizes.back()).contains(size);
+  });
+}
+
+Shape allowed_near(const SpecSize& size, int64_t wanted) {
+  if (!size.among.empty())
+    return {std::ranges::min(size.among, {}, [&](int64_t value) { return std::abs(value - wanted); })};
+  wanted = std::clamp(wanted, size.least, size.most);
+  const int64_t below = wanted - (wanted % size.multiple + size.multiple) % size.multiple;
+  Shape values;
+  if (below != wanted && below <= size.most - size.multiple) values.push_back(below + size.multiple);
+  if (below >= size.least) values.push_back(below);
+  return values;
+}
+
+Sizes usual_sizes(const Spec& spec) {
+  // Rows are longer than a vector and have a tail. No two sizes are equal, so that none can stand for
+  // another.
+  int64_t inner = 37;
+  int64_t outer = 5;
+  Sizes start;
+  for (const SpecSize& size : spec.sizes) {
+    int64_t& next = is_innermost(spec, size.name) ? inner : outer;
+    start[size.name] = allowed_near(size, size.usual.value_or(next)).at(0);
+    next = next == 5 ? 3 : next == 3 ? 6 : next == 37 ? 19 : next + 1;
+  }
+  if (std::optional<Sizes> found = search(spec, start, {}, HUGE_VAL, 20000)) return *std::move(found);
+  throw InputError(
+      text(R"({}: no sizes were found that meet the constraints. Give some as "usual", or write )"
+           "a size that others decide as an expression",
+           spec.path));
+}
+
+std::optional<Sizes> sizes_with(const Spec& spec, const Sizes& usual, const Sizes& pinned) {
+  const double budget = std::max(element_budget, 2 * elements_at(spec, usual));
+  for (const int64_t others : {INT64_MAX, int64_t{2}, int64_t{1}}) {
+    Sizes start = pinned;
+    for (const SpecSize& size : spec.sizes)
+      start.emplace(size.name, allowed_near(size, std::min(others, usual.at(size.name))).at(0));
+    // To shrink one size alone would mostly make it 1.
+    const double elements = elements_at(spec, start);
+    if (std::isfinite(elements) && elements >= budget) continue;
+    if (std::optional<Sizes> found = search(spec, start, pinned, budget, 50)) return found;
+  }
+  return std::nullopt;
+}
+
+Sizes sizes_of_call(const Spec& spec, const Args& args) {
+  std::vector<std::pair<const Expr*, int64_t>> equations;
+  for (const SpecArgument& arg : spec.args) {
+    const Array* array = arg.tensor ? args.optional_tensor(arg.name) : nullptr;
+    const std::size_t rank = array != nullptr ? std::min(arg.tensor->sizes.size(), array->sizes.size()) : 0;
+    for (std::size_t back = 1; back <= rank; ++back)
+      equations.emplace_back(&arg.tensor->sizes.end()[-back], array->sizes.end()[-back]);
+    const auto* whole = args.get_if<int64_t>(arg.name);
+    if (whole != nullptr && arg.choices.size() == 1 && arg.choices[0].as<Expr>() != nullptr)
+      equations.emplace_back(arg.choices[0].as<Expr>(), *whole);
+  }
+  Sizes sizes;
+  for (const SpecSize& size : spec.sizes) {
+    if (size.among.size() == 1) sizes[size.name] = size.among[0];
+  }
+  // A replayed call may have another size than the one that the spec fixes.
+  for (const auto& [expr, value] : equations) {
+    if (expr->kind == Expr::Kind::symbol) sizes[expr->symbol->name] = value;
+  }
+  for (std::size_t known = SIZE_MAX; std::exchange(known, sizes.size()) != sizes.size();) {
+    for (const auto& [expr, value] : equations) solve(*expr, value, sizes);
+  }
+  return sizes;
+}
+
+}  // namespace crossref

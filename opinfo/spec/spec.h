@@ -1,0 +1,101 @@
+// The description of an op that has no twin in the registry. docs/specs.md gives its file format.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "opinfo/expr.h"
+#include "opinfo/op_info.h"
+#include "opinfo/schema.h"
+
+namespace crossref {
+
+inline constexpr int spec_format = 1;
+
+/// The name of the size that stands for any number of leading dimensions. Its value is their product.
+inline constexpr const char* leading_dims = "...";
+
+struct SpecSize {
+  std::string name;
+  int64_t least = 1;
+  int64_t most = INT64_MAX;
+  int64_t multiple = 1;
+  Shape among;  ///< If not empty, its only values.
+  std::optional<int64_t> usual;
+};
+
+enum class Role : uint8_t { input, output, in_out, partly_written, scratch };
+
+/// The integers of a tensor that is valid only as a whole.
+struct Structure {
+  enum class Kind : uint8_t { indices, slot_mapping, block_table, lengths, cumulative_lengths };
+
+  Kind kind = Kind::indices;
+  Expr bound;  ///< What indices are below, what a length is at most, or what cumulative lengths end at.
+  bool unique = false;
+  std::optional<int64_t> padding;  ///< What stands where there is no index.
+  int64_t shortest = 1;
+  std::string longest;  ///< The name that it gives to the greatest length.
+  std::string lengths;  ///< The argument that says how much of each row of a block table is used,
+  Expr block_size;      ///< in blocks of this.
+};
+
+/// How a result is judged.
+struct ResultRule {
+  std::optional<DType> dtype;  ///< That under test, if not given.
+  bool exact = false;
+  std::optional<bool> quantised;
+};
+
+enum class Layouts : uint8_t { any, last_dim_contiguous, contiguous, aligned };
+
+struct SpecTensor : ResultRule {
+  Role role = Role::input;
+  bool has_leading_dims = false;
+  std::vector<Expr> sizes;
+  std::vector<Expr> range;     ///< Empty, or the least and the greatest value.
+  std::vector<Number> values;  ///< If not empty, its only content.
+  std::optional<Structure> structure;
+  bool finite = false;
+  bool optional = false;
+  Layouts layouts = Layouts::any;
+};
+
+/// A tensor, or the values that another argument takes, the usual one first.
+struct SpecArgument {
+  std::string name;
+  std::optional<SpecTensor> tensor;
+  std::vector<BasicValue<Expr>> choices;
+};
+
+struct SpecReturn : ResultRule {
+  LayoutRule layout;
+};
+
+struct Spec {
+  std::string path;
+  std::vector<DType> dtypes;
+  std::vector<SpecSize> sizes;
+  std::vector<Expr> constraints;
+  std::vector<SpecArgument> args;  ///< Those that do not just take their defaults.
+  std::vector<SpecReturn> returns;
+  LayoutRule layout;         ///< For the returns that have none of their own.
+  std::string reference_op;  ///< If it is empty, the reference is `script`.
+  std::string script;
+  std::optional<Expr> reduces;
+  std::string rounds_intermediate;
+  std::string nondeterministic;
+
+  /// Null unless the spec describes a tensor of this name.
+  [[nodiscard]] const SpecTensor* tensor(std::string_view name) const;
+};
+
+/// The ops or globs that the file says it describes. Both throw InputError.
+std::vector<std::string> spec_ops(const std::string& path);
+Spec read_spec(const std::string& path, const Schema& schema);
+
+/// Varies each size, layout, kind of values, structure and argument in turn, and adds seeded mixes.
+void spec_samples(const Spec& spec, Sampler& s);
+
+}  // namespace crossref

@@ -1,0 +1,126 @@
+#include "opinfo/spec/structures.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace crossref {
+namespace {
+
+using Kind = Structure::Kind;
+
+bool holds_lengths(const Structure& structure) { return structure.kind >= Kind::lengths; }
+
+/// The first steps of a shuffle of 0 to `bound`, which keeps only the places that it has touched.
+Shape distinct(int64_t count, int64_t bound, Random& random) {
+  std::map<int64_t, int64_t> moved;
+  const auto at = [&](int64_t place) -> int64_t& { return moved.try_emplace(place, place).first->second; };
+  Shape drawn;
+  for (int64_t i = 0; i < count; ++i) {
+    std::swap(at(i), at(random.between(i, bound - 1)));
+    drawn.push_back(at(i));
+  }
+  return drawn;
+}
+
+Shape draw_indices(const Structure& structure, int64_t count, int64_t bound, const std::string& pattern,
+                   Random& random) {
+  Shape indices = structure.unique ? distinct(count, bound, random) : Shape(count);
+  for (int64_t i = 0; i < count; ++i) {
+    if (!structure.unique) indices[i] = random.between(0, bound - 1);
+    if (pattern == "ascending") indices[i] = i % bound;
+    if (pattern == "descending") indices[i] = bound - 1 - i % bound;
+    if (pattern == "ends") indices[i] = (i % 2 == 0 ? bound - 1 - i / 2 % bound : i / 2 % bound);
+    if (pattern == "repeated") indices[i] = bound / 2;
+    const bool is_padding = pattern == "all_padding" || (pattern == "padding" && i % 3 != 1);
+    if (is_padding) indices[i] = *structure.padding;
+  }
+  return indices;
+}
+
+Shape draw_lengths(int64_t count, int64_t shortest, int64_t longest, const std::string& pattern,
+                   Random& random) {
+  Shape lengths;
+  for (int64_t i = 0; i < count; ++i) {
+    const bool is_long = pattern == "even" || (pattern == "first_long" && i == 0) ||
+                         (pattern == "last_long" && i == count - 1);
+    lengths.push_back(is_long ? longest : pattern.empty() ? random.between(shortest, longest) : shortest);
+  }
+  return lengths;
+}
+
+/// `count` lengths that add up to `total`.
+Shape draw_parts(int64_t count, int64_t shortest, int64_t total, const std::string& pattern, Random& random) {
+  const int64_t spare = total - count * shortest;
+  Shape cuts;
+  for (int64_t i = 1; i <= count; ++i) {
+    cuts.push_back(i == count || pattern == "first_long" ? spare
+                   : pattern == "last_long"              ? 0
+                   : pattern == "even"                   ? spare * i / count
+                                                         : random.between(0, spare));
+  }
+  std::ranges::sort(cuts);
+  std::adjacent_difference(cuts.begin(), cuts.end(), cuts.begin());
+  for (int64_t& length : cuts) length += shortest;
+  return cuts;
+}
+
+}  // namespace
+
+bool structure_fits(const Spec& spec, const SpecTensor& tensor, Sizes& sizes) {
+  const Structure& structure = *tensor.structure;
+  const std::optional<Shape> shape = shape_at(tensor, sizes);
+  const int64_t bound = whole_at(structure.bound, sizes).value_or(-1);
+  if (!shape || bound < 0 || bound - (holds_lengths(structure) ? 0 : 1) > facts(*tensor.dtype).highest)
+    return false;
+  const int64_t count = numel(*shape);
+  if (!structure.longest.empty()) sizes[structure.longest] = bound;
+  if (structure.kind == Kind::lengths) return bound >= structure.shortest;
+  if (structure.kind == Kind::cumulative_lengths)
+    return count == 1 ? bound == 0 : count > 1 && bound / (count - 1) >= structure.shortest;
+  if (!structure.lengths.empty()) {
+    const SpecTensor& lengths = *spec.tensor(structure.lengths);
+    const double room =
+        static_cast<double>(whole_at(structure.block_size, sizes).value_or(0)) * shape->back();
+    if (shape_at(lengths, sizes) != Shape{shape->front()} ||
+        room < static_cast<double>(whole_at(lengths.structure->bound, sizes).value_or(0)))
+      return false;
+  }
+  return bound >= (structure.unique ? count : std::min<int64_t>(count, 1));
+}
+
+std::vector<std::string> patterns(const Structure& structure) {
+  if (holds_lengths(structure)) {
+    std::vector<std::string> names = {"even", "first_long", "last_long"};
+    if (structure.kind == Kind::lengths) names.emplace_back("shortest");
+    return names;
+  }
+  std::vector<std::string> names = {"ascending", "descending", "ends"};
+  if (!structure.unique) names.emplace_back("repeated");
+  if (structure.padding && structure.kind != Kind::block_table)
+    names.insert(names.end(), {"padding", "all_padding"});
+  return names;
+}
+
+Shape draw_structure(const Structure& structure, const Shape& shape, const std::string& pattern,
+                     const Shape& lengths, Random random, Sizes& sizes) {
+  const int64_t count = numel(shape);
+  const int64_t bound = *whole_at(structure.bound, sizes);
+  if (holds_lengths(structure)) {
+    Shape drawn = structure.kind == Kind::lengths
+                      ? draw_lengths(count, structure.shortest, bound, pattern, random)
+                      : draw_parts(count - 1, structure.shortest, bound, pattern, random);
+    if (!structure.longest.empty()) sizes[structure.longest] = drawn.empty() ? 0 : std::ranges::max(drawn);
+    if (structure.kind == Kind::lengths) return drawn;
+    drawn.insert(drawn.begin(), 0);
+    std::partial_sum(drawn.begin(), drawn.end(), drawn.begin());
+    return drawn;
+  }
+  Shape indices = draw_indices(structure, count, bound, pattern, random);
+  for (int64_t i = 0; i < count && structure.padding && !lengths.empty(); ++i) {
+    if (i % shape.back() * *whole_at(structure.block_size, sizes) >= lengths[i / shape.back()])
+      indices[i] = *structure.padding;
+  }
+  return indices;
+}
+
+}  // namespace crossref

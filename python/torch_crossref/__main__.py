@@ -1,0 +1,25 @@
+"""`python -m torch_crossref`: the whole command line, with PyTorch's Python meta kernels."""
+
+import os
+import shlex
+import signal
+import sys
+from typing import NoReturn
+
+
+def main(program: str | None = None) -> NoReturn:
+    """`program` is what the commands that failures print start with."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        from ._library import ops
+    except ImportError as error:
+        print(f"crossref: {error}", file=sys.stderr)
+        sys.exit(2)
+    status = ops.run_program(program or f"{shlex.quote(sys.executable)} -m torch_crossref", sys.argv[1:])
+    sys.stdout.flush()
+    # Taking PyTorch apart would cost half a second.
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    main()

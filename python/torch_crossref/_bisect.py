@@ -1,0 +1,72 @@
+"""Finds what torch.compile gets wrong in a live module."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils import _pytree
+
+from . import _live
+from ._library import PathLike, flags, run
+from ._report import InputError, Report
+
+
+def _as_args(inputs: Any) -> Sequence[Any]:
+    return tuple(inputs) if isinstance(inputs, list | tuple) else (inputs,)
+
+
+def bisect(
+    module: Callable[..., Any],
+    inputs: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    backward: bool = True,
+    dynamic: bool | None = None,
+    first_inputs: Any = None,
+    likes: Mapping[str, str] | None = None,
+    specs: Iterable[PathLike] = (),
+    failures: PathLike = "failures",
+    args: Iterable[str] = (),
+) -> Report:
+    """Names the stage of torch.compile at which `module(*inputs, **kwargs)` goes wrong, and then the node.
+
+    The module is left as it is, and a wrong one raises nothing: see the report's `passed`, `stage` and `culprits`.
+
+    Args:
+        module: An `nn.Module` or a function, on the CPU. It must draw no random numbers.
+        inputs: One input, or a tuple of them.
+        backward: Also compare the gradients of the parameters, and of the inputs that require one.
+        dynamic: Compile only with dynamic shapes, or only without. By default, both are tried.
+        first_inputs: Compile on these, for a fault that needs other sizes than the first that were seen.
+        likes: For each custom op, the op that it should equal.
+        specs: Specs of custom ops.
+        failures: The folder for the culprits' values.
+        args: More flags of `crossref bisect`.
+    """
+    live = _live.Live(
+        getattr(module, "_orig_mod", module),
+        _as_args(inputs),
+        dict(kwargs or {}),
+        backward,
+        None if first_inputs is None else _as_args(first_inputs),
+    )
+    for value in _pytree.tree_leaves((live.args, live.kwargs, live.parameters())):
+        if isinstance(value, torch.Tensor) and not value.is_cpu:
+            raise InputError(
+                f"bisect() forks, so it takes only tensors on the CPU, and one is on {value.device}"
+            )
+    words = [
+        *flags("set", [] if dynamic is None else [f"dynamic_shapes={dynamic}"]),
+        *flags("like", (f"{op}={model}" for op, model in (likes or {}).items())),
+        *flags("spec", specs),
+        *args,
+    ]
+    _live.current.append(live)
+    try:
+        with tempfile.TemporaryDirectory(prefix="crossref-") as folder:
+            path = str(Path(folder) / "module.pt2")
+            return run("bisect", path, "--live", "--backend=inductor", f"--failures={failures}", *words)
+    finally:
+        _live.current.pop()

@@ -1,0 +1,66 @@
+"""Records the calls that a workload makes, with their values, as cases."""
+
+import contextlib
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ._library import PathLike
+from ._library import ops as _native
+from ._options import Many, many, op_name
+from ._report import InputError, Json
+
+
+class Calls:
+    """The cases, which are there when the `with` block has ended."""
+
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="crossref-")
+        self._lines: list[str] = []
+        #: How many calls were not kept, by the reason.
+        self.left_out: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __iter__(self) -> Iterator[Json]:
+        return map(json.loads, self._lines)
+
+    def save(self, path: PathLike, op: str | None = None) -> Path:
+        """Writes a file for `crossref replay`, with large tensors beside it. `op` selects the calls of one op."""
+        target = Path(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        content = "".join(f"{line}\n" for line in self._lines if op in (None, json.loads(line)["op"]))
+        for side_file in Path(self._folder.name).iterdir():
+            if side_file.name in content:
+                shutil.copy(side_file, target.parent)
+        draft = target.with_name(f"{target.name}.part")
+        draft.write_text(content, encoding="utf-8")
+        return draft.replace(target)
+
+
+@contextlib.contextmanager
+def capture(path: PathLike | None = None, *, ops: Many[Any] = (), repeats: int = 2) -> Iterator[Calls]:
+    """Records each kernel that this thread calls in the `with` block, the backward pass included.
+
+    Args:
+        path: Where to save the cases when the block ends, also if it raises.
+        ops: Ops or globs. The default is all but views.
+        repeats: The most calls to keep of one op with the same sizes, strides and other arguments.
+    """
+    if repeats < 1:
+        raise InputError(f"repeats: expected 1 or more, got {repeats}")
+    calls = Calls()
+    _native.start_capture(
+        calls._folder.name, [op_name(op) or str(op) for op in many(ops)], repeats, "captured", False
+    )
+    try:
+        yield calls
+    finally:
+        calls._lines, left_out = _native.stop_capture()
+        calls.left_out = json.loads(left_out)
+        if path is not None:
+            calls.save(path)

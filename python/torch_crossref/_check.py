@@ -1,0 +1,154 @@
+"""Checks a kernel, or one result."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils import _pytree
+
+from . import _host
+from ._calls import flatten
+from ._capture import Calls
+from ._library import PathLike, flags, ops, run
+from ._options import Many, many, op_name
+from ._report import CheckFailed, InputError, Report
+from ._subject import Subject, described
+
+
+def default_backends(subject: Subject) -> list[str]:
+    """The example's device, or a GPU for an op that has no other kernel, or else the CPU."""
+    gpu = "rocm" if torch.version.hip else "cuda"
+    for value in _pytree.tree_leaves(subject.example):
+        if isinstance(value, torch.Tensor):
+            return [gpu if value.is_cuda else value.device.type]
+    name = op_name(subject.kernel)
+    if name is not None and torch._C._dispatch_has_kernel(name):
+        on_gpu, on_cpu = (
+            torch._C._dispatch_has_kernel_for_dispatch_key(name, key) for key in ("CUDA", "CPU")
+        )
+        return [gpu if on_gpu and not on_cpu else "cpu"]
+    return ["cpu"]
+
+
+def _cases_of(cases: PathLike | Calls, op: str, folder: Path) -> str:
+    if not isinstance(cases, Calls):
+        return str(cases)
+    if not any(case["op"] == op for case in cases):
+        raise InputError(f"cases: no call of {op} was captured")
+    return str(cases.save(folder / f"captured-{op.replace('::', '.')}.jsonl", op))
+
+
+def check(
+    kernel: Callable[..., Any] | str,
+    reference: Callable[..., Any] | str | None = None,
+    *,
+    like: Callable[..., Any] | str | None = None,
+    spec: PathLike | Mapping[str, Any] | None = None,
+    example: Any = None,
+    mutates: Many[str] = (),
+    strides: bool = False,
+    cases: PathLike | Calls | None = None,
+    dtypes: Many[torch.dtype | str] = (),
+    backend: Many[str] = (),
+    samples: Many[str] = (),
+    seed: int = 0,
+    refuses: Many[str] = (),
+    expect: Many[PathLike] = (),
+    settings: Mapping[str, object] | None = None,
+    isolate: bool | None = None,
+    failures: PathLike = "failures",
+    args: Iterable[str] = (),
+    raises: bool = True,
+) -> Report:
+    """Runs every check on a kernel, over samples along every axis.
+
+    Args:
+        kernel: Any callable, a `torch.library.custom_op`, or an op's name.
+        reference: What it should equal. It gets float64 tensors on the CPU.
+        like: An op of the registry, whose samples and reference it gets: "aten::_softmax", or `torch.softmax`.
+        spec: The path of a spec, or its content. With `reference`, it needs none of its own.
+        example: One call's arguments, as a tuple or by name. With `reference`, the samples derive from it.
+        mutates: The parameters of a plain function that it writes.
+        strides: Hold a plain function to the layout rule of `like`. An op always is.
+        cases: A file of cases or the result of `capture()`, in place of the samples.
+        dtypes, samples: Select some. Samples are globs.
+        backend: By default the example's device, or a GPU for an op that has no other kernel, or else the CPU.
+        refuses: Regular expressions. An error whose message matches one is a skip.
+        expect: Tables of expected failures.
+        settings: As `--set`.
+        isolate: Run the kernel in forked workers. The default is to, but on a device, which no fork can use once
+            this process has.
+        failures: The folder for failing cases.
+        args: More flags of `crossref run`.
+        raises: If false, it returns the report of a failure too.
+
+    Raises:
+        CheckFailed: A check failed, a table expects a failure that is gone, or nothing was checked.
+        InputError: The arguments or a file cannot be used.
+    """
+    subject = Subject(kernel, like, reference, spec, example, many(mutates), strides)
+    backends = many(backend) or default_backends(subject)
+    if isolate is None:
+        isolate = all(each in ("cpu", "sim32", "sim64", "nnc", "inductor") for each in backends)
+    words = [
+        *flags("backend", backends),
+        *flags("refuses", many(refuses)),
+        *flags("expect", many(expect)),
+        *flags("set", (f"{name}={value}" for name, value in (settings or {}).items())),
+        *["--in-process"] * (not isolate),
+        f"--failures={failures}",
+        *args,
+    ]
+    with described(subject) as standard:
+        if cases is None:
+            selection = [*flags("dtype", many(dtypes)), *flags("sample", many(samples)), f"--seed={seed}"]
+            report = run("run", f"--op={subject.name}", *selection, *standard, *words)
+        else:
+            report = run("replay", _cases_of(cases, subject.name, Path(failures)), *standard, *words)
+    if raises and not report.passed:
+        raise CheckFailed(f"{subject.name} did not pass\n\n{report}", report)
+    return report
+
+
+def assert_close(
+    actual: torch.Tensor | Sequence[torch.Tensor],
+    expected: Any,
+    *inputs: Any,
+    terms: int | None = None,
+) -> None:
+    """Raises CheckFailed unless `actual` is within the rounding noise of its dtype.
+
+    Args:
+        actual: A tensor, or a tuple of them.
+        expected: Likewise, best in float64. Or a function, which gets `inputs` in float64. Only that form can allow
+            for cancellation, as in a sum that comes to nearly zero.
+        terms: The length of the sum behind each element: 1 for a pointwise op. The default is the longest dimension.
+    """
+    if inputs and not callable(expected):
+        raise InputError("inputs go with a function as `expected`")
+    results = flatten(actual)
+    wanted = [None] * len(results) if callable(expected) else flatten(expected)
+    if len(results) != len(wanted) or not results:
+        raise CheckFailed(f"got {len(results)} tensors, want {len(wanted)}")
+    places = [i for i, value in enumerate(inputs) if isinstance(value, torch.Tensor)]
+    for index, (result, want) in enumerate(zip(results, wanted)):
+
+        def reference(*wide: torch.Tensor, index: int = index) -> torch.Tensor:
+            changed = dict(zip(places, wide))
+            values = flatten(expected(*(changed.get(i, value) for i, value in enumerate(inputs))))
+            if len(values) != len(results):
+                raise ValueError(f"the function gives {len(values)} tensors, and `actual` has {len(results)}")
+            return values[index]
+
+        if want is not None and not isinstance(want, torch.Tensor):
+            want = torch.as_tensor(want, dtype=torch.float64 if isinstance(want, float) else None)
+        _host.references.append(reference)
+        try:
+            message = ops.compare(result.detach(), want, [inputs[i].detach() for i in places], terms)
+        finally:
+            _host.references.pop()
+        if message:
+            raise CheckFailed(
+                f"{'the tensor' if len(results) == 1 else f'tensor {index}'} did not pass\n{message}"
+            )

@@ -1,0 +1,115 @@
+"""What libcrossref asks of Python. It calls these functions by name, through the op `_crossref::host`."""
+
+import importlib
+import importlib.util
+import logging
+import sys
+import traceback
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+# Fake tensors and custom ops import this at their first call, which each forked worker would pay for.
+import torch._dynamo
+from torch._library.custom_ops import OPDEFS
+
+from . import _compile, _fake, _live, _op_db
+from ._report import Declined, InputError
+
+#: The ops that stand for plain functions, and promise no strides.
+open_layouts: set[str] = set()
+
+#: The references of the `assert_close` calls that are under way.
+references: list[Callable[..., torch.Tensor]] = []
+
+
+def prepare_server() -> list[Any]:
+    """For a process that is crossref's own."""
+    warnings.simplefilter("ignore")
+    # Fake tensors log each exception that they raise.
+    logging.getLogger("torch._subclasses.fake_tensor").disabled = True
+    # A worker is killed, and never flushes.
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(line_buffering=True)
+    return []
+
+
+def import_file(name: str) -> list[Any]:
+    """Imports a file as `python FILE` would find its neighbours, or a module by its name."""
+    path = Path(name).absolute()
+    is_file = path.suffix.lower() == ".py" or path.is_file()
+    if is_file and not path.is_file():
+        raise InputError(f"{name}: cannot import it: there is no such file")
+    sys.path.insert(0, str(path.parent if is_file else Path.cwd()))
+    try:
+        _import_path(path) if is_file else importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        place = f"{name}:{frames[-1].lineno}" if frames else name
+        raise InputError(f"{place}: cannot import it: {type(error).__name__}: {error}") from None
+    return []
+
+
+def _import_path(path: Path) -> None:
+    loaded = sys.modules.get(path.stem)
+    if loaded is not None and getattr(loaded, "__file__", None) == str(path):
+        return
+    name = path.stem if loaded is None else f"_crossref_{path.stem}"
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_loader(name, loader)
+    assert spec is not None
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(sys.modules[name])
+
+
+def traits(op: str, registration: str) -> list[Any]:
+    """Whether it is defined from Python, promises no strides, and has a meta kernel that only raises."""
+    custom = OPDEFS.get(op)
+    lacks_fake = (
+        custom is not None and custom._abstract_fn is None and bool(custom._opoverload._schema.returns)
+    )
+    return [
+        custom is not None or ".py:" in registration or "/dev/null" in registration,
+        op in open_layouts,
+        lacks_fake,
+    ]
+
+
+def call_reference(*inputs: torch.Tensor) -> list[Any]:
+    return [torch.as_tensor(references[-1](*inputs))]
+
+
+_FUNCTIONS: dict[str, Callable[..., list[Any]]] = {
+    function.__name__: function
+    for function in (
+        prepare_server,
+        import_file,
+        traits,
+        call_reference,
+        _fake.run_on_fake,
+        _compile.prepare_compiler,
+        _compile.run_compiled,
+        _live.prepare_live,
+        _live.step_live,
+        _live.locate,
+        _op_db.op_db_cases,
+    )
+}
+
+
+def _host(function: str, args: list[Any]) -> tuple[str, list[Any]]:
+    try:
+        return "returned", _FUNCTIONS[function](*args)
+    except InputError as error:
+        return "bad input", [str(error)]
+    except Declined as error:
+        return "declined", [str(error)]
+    except Exception as error:
+        return "raised", [f"{type(error).__name__}: {error}"]
+
+
+_library = torch.library.Library("_crossref", "IMPL")
+_library.impl("host", _host, "CPU")

@@ -1,0 +1,108 @@
+"""`pytest --crossref=FLAG ...` adds a test for each op, backend and dtype that `crossref run FLAG ...` would check."""
+
+import functools
+import shlex
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+import pytest
+
+from ._report import InputError, Report
+
+#: The flags that choose the tests, and those that `crossref list` takes besides.
+_SELECTING = ("--op", "--backend", "--dtype")
+_LOADING = ("--load", "--import", "--spec", "--like", "--loaded", "-I", "-D")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    meaning = "flags of `crossref run`, whose checks are added as tests, as in --crossref='--import ops.py --spec op.json'"
+    parser.addoption("--crossref", action="append", default=[], metavar="FLAGS", help=meaning)
+    parser.addini("crossref", f"{meaning}; one set a line", type="linelist")
+
+
+def _grouped(line: str) -> list[list[str]]:
+    """Each flag with its value."""
+    groups: list[list[str]] = []
+    for word in shlex.split(line):
+        if word.startswith("-") or not groups:
+            groups.append(word.split("=", 1) if word.startswith("--") else [word])
+        else:
+            groups[-1].append(word)
+    return groups
+
+
+class Check(pytest.Item):
+    def __init__(self, *, judge: Callable[[], None], **node: Any) -> None:
+        super().__init__(**node)
+        self._judge = judge
+
+    def runtest(self) -> None:
+        self._judge()
+
+    def reportinfo(self) -> tuple[Any, int, str]:
+        return self.path, 0, self.name
+
+
+class Checks(pytest.Collector):
+    def __init__(self, *, line: str, **node: Any) -> None:
+        super().__init__(**node)
+        self._groups = _grouped(line)
+
+    def _words(self, keep: Callable[[str], bool]) -> list[str]:
+        return [
+            "=".join(group) if group[0].startswith("--") else "".join(group)
+            for group in self._groups
+            if keep(group[0])
+        ]
+
+    def collect(self) -> Iterator[Check]:
+        from ._library import flags, run
+        from ._suite import OpTests, common_flags, listed
+
+        running = self._words(lambda flag: flag not in _SELECTING)
+        listing = self._words(lambda flag: flag.startswith(_LOADING) or flag in ("--op", "--dtype"))
+        if not self._words(lambda flag: flag == "--op") and self._words(
+            lambda flag: flag in ("--load", "--import")
+        ):
+            listing.append("--loaded")
+        backends = [
+            each for group in self._groups if group[0] == "--backend" for each in group[-1].split(",")
+        ]
+        try:
+            tests = listed(listing, backends)
+        except InputError as error:
+            raise self.CollectError(f"crossref: {error}") from None
+        if not tests:
+            raise self.CollectError(f"crossref: no op has a kernel for these flags: {shlex.join(listing)}")
+
+        @functools.cache
+        def tests_of(op: str, backend: str) -> OpTests:
+            def check(dtypes: list[str]) -> Report:
+                return run(
+                    "run",
+                    f"--op={op}",
+                    f"--backend={backend}",
+                    *flags("dtype", dtypes),
+                    *running,
+                    *common_flags(),
+                )
+
+            return OpTests(check)
+
+        for op, backend, dtype, name in tests:
+            yield Check.from_parent(
+                self, name=name, judge=functools.partial(tests_of(op, backend).judge, dtype)
+            )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    report = yield
+    if isinstance(collector, pytest.Session):
+        lines = collector.config.getoption("crossref") or collector.config.getini("crossref")
+        for index, line in enumerate(lines):
+            name = "crossref" if index == 0 else f"crossref-{index + 1}"
+            report.result.append(Checks.from_parent(collector, name=name, nodeid=name, line=line))
+    return report
