@@ -75,9 +75,8 @@ int check_model(const Options& options) {
   const ReplayCommand command = replay_command(options);
   for (Culprit& culprit : outcome.report.model->culprits) {
     if (!culprit.replay.empty())
-      culprit.replay = text("{} model {}{} --backend {}",
-                            command.program.empty() ? "python -m torch_crossref" : command.program,
-                            culprit.replay, command.flags, shell_word(job.job.backends[0]));
+      culprit.replay = text("{} model {}{} --backend {}", command.program, culprit.replay, command.flags,
+                            shell_word(job.job.backends[0]));
   }
   return report_outcome(options, outcome);
 }

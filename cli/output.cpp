@@ -39,6 +39,7 @@ bool is_terminal(int descriptor) {
 
 ReplayCommand replay_command(const Options& options) {
   ReplayCommand command{.program = options.caller.program};
+  if (command.program.empty() && options.model.live) command.program = "python -m torch_crossref";
   const auto add = [&](std::string_view flag, const std::vector<std::string>& values) {
     for (const std::string& value : values)
       command.flags += text(" {}{}{}", flag, value.starts_with('-') ? "=" : " ", shell_word(value));

@@ -30,6 +30,8 @@ install(IMPORTED_RUNTIME_ARTIFACTS Boost::context LIBRARY DESTINATION lib/crossr
 set(package lib/crossref/python/torch_crossref)
 if(SKBUILD)
   set(package .)
+else()
+  install(DIRECTORY "${PROJECT_BINARY_DIR}/python/torch_crossref.dist-info" DESTINATION lib/crossref/python)
 endif()
 install(DIRECTORY python/torch_crossref/ DESTINATION ${package} PATTERN __pycache__ EXCLUDE)
 install(FILES "${PROJECT_BINARY_DIR}/python/torch_crossref/build.json" DESTINATION ${package})

@@ -5,8 +5,10 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <csignal>
 #include <system_error>
 
+#include "harness/environment.h"
 #include "reference/text.h"
 
 namespace crossref {
@@ -61,6 +63,10 @@ std::shared_ptr<Activity> shared_activity() {
 }
 
 void prepare_worker() {
+  // After a fork, LLVM's OpenMP has forgotten how many threads it should use.
+  pin_settings();
+  // A caller's handlers would turn one signal into another, or print a traceback for each crash.
+  for (const int crash : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(crash, SIG_DFL);
   // A core file of LibTorch takes seconds, and a run may crash hundreds of times.
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);

@@ -70,6 +70,8 @@ void Capture::keep(const c10::OperatorHandle& handle, const torch::jit::Stack& s
   if (++counts_[name + signature.str()] > options_.repeats)
     throw Declined("it repeats an earlier call's sizes and arguments");
   const Inputs inputs = describe_call(schema, args);
+  // One call that no case can hold would make the whole file unreadable.
+  bind_arguments(schema, inputs.specs, name);
   const SavedCase saved = with_real_values(
       {.op = name, .sample = text("{}/{}", options_.label, cases_.size()), .args = inputs.specs}, inputs);
   if (!saved.side_file.empty()) save(options_.folder, name, ".safetensors", saved.side_file);

@@ -10,6 +10,7 @@
 #include "harness/repeat.h"
 #include "harness/tensors.h"
 #include "harness/torch_types.h"
+#include "opinfo/case_file.h"
 #include "opinfo/input_error.h"
 
 namespace crossref {
@@ -140,6 +141,10 @@ std::string message_of(const std::exception& error) {
   std::string message = take_python_error();
   const auto* own = dynamic_cast<const c10::Error*>(&error);
   if (message.empty()) message = own != nullptr ? own->what_without_backtrace() : error.what();
+  // pybind11 adds Python's traceback, whose last frames are those of crossref's own wrappers.
+  if (const std::size_t frames = message.find("\n\nAt:\n"); frames != std::string::npos && has_python())
+    message = message.substr(0, frames) + "\nat " +
+              first_line(message.substr(message.find_first_not_of(' ', frames + 6)));
   if (message.size() > longest) message = message.substr(0, longest) + "...";
   return message.erase(message.find_last_not_of(" \n") + 1);
 }
@@ -147,7 +152,21 @@ std::string message_of(const std::exception& error) {
 Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::string& device) {
   const Placement placement(inputs, c10::kMeta, first_poison);
   if (!has_python()) return run_directly(op, placement);
-  Execution execution;
+  // Python's meta kernels take milliseconds, and samples that differ only in their values follow one another.
+  static std::map<std::string, Execution> recent;
+  Case bare{.op = op.schema.name, .sample = device, .args = inputs.specs};
+  bare.args.for_each_tensor([](const std::string&, TensorSpec& tensor) {
+    tensor = {.dtype = tensor.dtype,
+              .sizes = tensor.sizes,
+              .strides = tensor.strides,
+              .offset = tensor.offset,
+              .view_of = tensor.view_of};
+  });
+  // A user's op may be given another meta kernel between two jobs of one process.
+  if (recent.size() > 1000 || !op.is_aten) recent.clear();
+  const auto [known, is_new] = recent.try_emplace(write_case(bare));
+  Execution& execution = known->second;
+  if (!is_new) return execution;
   attempt(execution, [&] {
     const c10::IValue args = python_arguments(op.schema, placement.stack(op.schema));
     execution.outputs = placement.read_outputs(call_python("run_on_fake", {op.schema.name, device, args}));

@@ -93,6 +93,7 @@ Value plain_value(Kind kind, const c10::IValue& value) {
     case Kind::memory_format:
       return memory_format_names().at(value.toInt());
     case Kind::layout:
+      if (value.toLayout() != c10::kStrided) throw Declined("crossref has only strided tensors");
       return "strided";
     default:
       return value.toInt();

@@ -95,7 +95,8 @@ void call(const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings& /*f
     synchronize();
   } catch (const c10::NotImplementedError& missing) {
     const std::string cause = first_line(missing.what_without_backtrace());
-    throw Declined("the device lacks a kernel: " + cause.substr(0, cause.find(" with arguments from")));
+    throw Declined("the device lacks a kernel: " +
+                   cause.substr(0, std::min(cause.find(" with arguments from"), cause.find(". "))));
   } catch (const std::exception&) {
     error = std::current_exception();
   }

@@ -11,3 +11,8 @@ foreach(module IN LISTS modules)
 endforeach()
 file(CONFIGURE OUTPUT "${package}/build.json" CONTENT [[{"crossref": "@PROJECT_VERSION@", "torch": "@CROSSREF_TORCH_VERSION@"}
 ]] @ONLY)
+
+# With this, pytest finds the plug-in wherever PYTHONPATH finds the package. A wheel has its own.
+set(metadata "${PROJECT_BINARY_DIR}/python/torch_crossref.dist-info")
+file(CONFIGURE OUTPUT "${metadata}/METADATA" CONTENT "Metadata-Version: 2.1\nName: torch-crossref\nVersion: ${PROJECT_VERSION}\n")
+file(CONFIGURE OUTPUT "${metadata}/entry_points.txt" CONTENT "[pytest11]\ncrossref = torch_crossref.pytest_plugin\n")

@@ -32,6 +32,7 @@ Json op_json(const OpSummary& summary) {
     json["dropped"] = run.dropped;
   }
   if (!run.spec.empty()) json["spec"] = run.spec;
+  if (const std::string why = why_skipped(summary); !why.empty()) json["skipped"] = why;
   if (run.undecided) json["undecided"] = true;
   json["all_samples"] = run.all_samples;
   json["dtypes_left_out"] = run.dtypes_left_out;

@@ -28,6 +28,9 @@ std::string model_members(const ModelReport& report);
 std::string write_result(const Result& result);
 Result parse_result(std::string_view row);
 
+/// If most of an op's cases are skipped, their commonest reason, on one line.
+std::string why_skipped(const OpSummary& summary);
+
 /// A failed case's checks, their worst elements, and its replay command, each line indented by two spaces.
 std::string describe_failures(const Result& result);
 

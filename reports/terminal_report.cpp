@@ -85,6 +85,8 @@ class Terminal {
       if (!run.pairing.empty()) reference += text(" with {}", run.pairing);
       if (run.dropped > 0)
         reference += text(" ({} samples dropped: they need an argument that the op lacks)", run.dropped);
+      if (const std::string why = why_skipped(summary); !why.empty())
+        reference += "; skipped: " + printable(why);
       row(run.op, run.backend, painted(counts.worst(), 6), counts[Status::pass], counts[Status::fail],
           counts[Status::xfail], counts[Status::xpass], counts[Status::skip], reference);
     }
@@ -133,6 +135,14 @@ class Terminal {
 };
 
 }  // namespace
+
+std::string why_skipped(const OpSummary& summary) {
+  if (2 * summary.counts[Status::skip] <= summary.counts.total()) return "";
+  std::map<std::string_view, int64_t> counts;
+  for (const Result* result : summary.results) counts[result->note] += result->status == Status::skip ? 1 : 0;
+  return first_line(
+      std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first);
+}
 
 std::string describe_failures(const Result& result) {
   std::string lines;

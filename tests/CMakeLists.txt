@@ -14,6 +14,6 @@ if(CROSSREF_PYTHON)
 endif()
 crossref_add_tests(${python})
 
-foreach(folder harness cli sim kernels model zoo)
+foreach(folder harness cli sim kernels model python zoo)
   add_subdirectory(${folder})
 endforeach()

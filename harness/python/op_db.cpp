@@ -17,25 +17,19 @@ std::vector<Case> op_db_cases(const std::vector<std::string>& entries, const Job
     std::vector<std::string> dtypes;
     for (const DType dtype : job.dtypes) dtypes.emplace_back(name(dtype));
     call_python("prepare_server");
-    const torch::jit::Stack found = call_python("op_db_cases", {entries, dtypes, job.ops, folder.string()});
-    parent.send(message::result, found.at(0).toStringRef());
-    parent.send(message::finished, found.at(1).toStringRef());
+    parent.send(message::finished,
+                call_python("op_db_cases", {entries, dtypes, job.ops, folder.string()}).at(0).toStringRef());
   });
-  std::vector<Case> cases;
-  while (const std::optional<Channel::Message> received = child.channel().receive()) {
-    rethrow(*received);
-    if (received->kind == message::result) {
-      if (!received->body.empty())
-        cases = parse_cases(received->body, std::filesystem::absolute(folder / "op_db"));
-      continue;
-    }
-    log << received->body;
-    std::erase_if(cases, [&](const Case& call) { return !selects_sample(job, call.sample); });
-    if (cases.empty()) throw InputError("--op-db: the entries make no call that is selected");
-    std::ranges::stable_sort(cases, {}, &Case::op);
-    return cases;
-  }
-  throw std::runtime_error("the process that made op_db's samples " + child.wait());
+  const std::optional<Channel::Message> account = child.channel().receive();
+  if (!account) throw std::runtime_error("the process that made op_db's samples " + child.wait());
+  rethrow(*account);
+  log << account->body;
+  const std::filesystem::path file = folder / "cases.jsonl";
+  std::vector<Case> cases = std::filesystem::is_empty(file) ? std::vector<Case>() : read_cases(file);
+  std::erase_if(cases, [&](const Case& call) { return !selects_sample(job, call.sample); });
+  if (cases.empty()) throw InputError("--op-db: the entries make no call that is selected");
+  std::ranges::stable_sort(cases, {}, &Case::op);
+  return cases;
 }
 
 }  // namespace crossref

@@ -134,8 +134,9 @@ class SimBackend : public Backend {
       }
       return buffers;
     };
-    const Outcome outcome = simulate({.allocations = allocations, .budget = budget_},
-                                     [&] { op.callBoxedForDispatchKey(DispatchKey::CUDA, stack); });
+    const Outcome outcome = simulate({.allocations = allocations, .budget = budget_}, [&] {
+      op.redispatchBoxed(c10::DispatchKeySet(DispatchKey::CUDA), &stack);
+    });
 
     if (!outcome.faults.empty()) findings.fail(Check::gpu, describe(outcome.faults));
     if (outcome.stopped) throw Declined("the simulator stopped the kernel at its fault");

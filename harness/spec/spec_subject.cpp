@@ -141,9 +141,9 @@ class Reference {
       stack.push_back(source != nullptr ? mine[source - schema_.parameters.data()]
                                         : *handle.schema().arguments()[i].default_value());
     }
-    // Compiled code may depend on the dtypes that it asks for.
+    // The calls within a Python op are widened. Compiled code may depend on the dtypes that it asks for.
     if (op_->is_python && widens) {
-      compose_in_float64([&] { handle.callBoxedForDispatchKey(c10::DispatchKey::CPU, stack); });
+      compose_in_float64([&] { handle.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack); });
     } else if (op_->is_aten && widens) {
       compose_in_float64([&] { handle.callBoxed(stack); });
     } else {

@@ -16,9 +16,7 @@ _NEEDS_DATA = (fake_tensor.DynamicOutputShapeException, fake_tensor.DataDependen
 @functools.cache
 def _mode() -> fake_tensor.FakeTensorMode:
     # With fallback kernels, an op without a meta kernel would be compared with itself.
-    mode = fake_tensor.FakeTensorMode(allow_fallback_kernels=False)
-    mode.cache_enabled = False
-    return mode
+    return fake_tensor.FakeTensorMode(allow_fallback_kernels=False)
 
 
 def run_on_fake(name: str, device: str, values: list[Any]) -> list[Any]:

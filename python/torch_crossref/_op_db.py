@@ -35,7 +35,7 @@ def _record(
     torch.manual_seed(0)
     samples = list(entry.sample_inputs("cpu", dtype))
     reasons = []
-    native.start_capture(folder, ops, 1, f"op_db/{name}", True)
+    native.start_capture(folder, ops or ["aten::*"], 100, f"op_db/{name}", True)
     for sample in samples:
         try:
             entry(sample.input, *sample.args, **sample.kwargs)
@@ -46,7 +46,7 @@ def _record(
 
 
 def op_db_cases(globs: list[str], dtypes: list[str], ops: list[str], folder: str) -> list[Any]:
-    """The cases, one a line, and an account of the entries."""
+    """Writes cases.jsonl into the folder, and gives an account of the entries."""
     Path(folder).mkdir(parents=True, exist_ok=True)
     entries = _entries(globs)
     lines: list[str] = []
@@ -63,4 +63,5 @@ def op_db_cases(globs: list[str], dtypes: list[str], ops: list[str], folder: str
     account = f"op_db: {len(entries) - sum(map(len, without.values()))} of {len(entries)} entries give {len(lines)} cases\n"
     for reason, names in without.items():
         account += f"op_db: {len(names)} give none, since {reason}: {', '.join(names[:60])}{' ...' * (len(names) > 60)}\n"
-    return ["\n".join(lines), account]
+    (Path(folder) / "cases.jsonl").write_text("\n".join(lines), encoding="utf-8")
+    return [account]

@@ -1,0 +1,60 @@
+"""`cmake --install`, a project of its own, and the wrong LibTorch. ci/install tries the ways that build it all again."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from programs import BUILD, CROSSREF, ROOT, call
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    call(0, "cmake", "--install", BUILD, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+def test_a_project_gets_a_test_for_each_op_and_backend(prefix):
+    shutil.copytree(ROOT / "examples/project", "project")
+    gtest = re.search(r"^GTest_DIR:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+    call(0, "cmake", "-S", "project", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", f"-DGTest_DIR={gtest}")
+    call(0, "cmake", "--build", "build")
+    printed = call(0, "ctest", "--test-dir", "build", "--output-on-failure")
+    assert set(re.findall(r": (\S+) \.+ +Passed", printed)) == {
+        "my::relu/cpu",
+        "my::cube/cpu",
+        "my::softsign/cpu",
+        "my_test",
+    }
+    spec = Path("project/cube.json")
+    spec.write_text(spec.read_text().replace("** 3", "** 2"))
+    printed = call(8, "ctest", "--test-dir", "build")
+    assert set(re.findall(r"- (\S+) \(Failed", printed)) == {"my::cube/cpu", "my_test"}
+
+
+def test_the_installed_program_has_its_plug_ins_and_its_python_package(prefix):
+    alone = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    words = ("run", "--op", "fused::silu_and_mul", "--dtype", "float16", "--backend", "sim32", "--python")
+    assert " 0 fail" in call(0, prefix / "bin/crossref", *words, env=alone)
+    assert str(BUILD) not in call(
+        0, "ldd", prefix / "lib/libcrossref.so", prefix / "lib/crossref/sim32/libcrossref-fused-sim32.so"
+    )
+
+
+def test_another_libtorch_gets_a_message(prefix):
+    Path("torch.c").write_text(
+        "unsigned long aoti_torch_abi_version(void) { return 2ul << 56 | 99ul << 48; }"
+    )
+    call(0, "cc", "-shared", "-fPIC", "torch.c", "-o", "libtorch_cpu.so")
+    assert "libtorch_cpu.so is 2.99.0" in call(2, CROSSREF, "env", env={"LD_LIBRARY_PATH": os.getcwd()})
+
+    package = shutil.copytree(prefix, "other") and Path("other/lib/crossref/python").absolute()
+    (package / "torch_crossref/build.json").write_text(json.dumps({"torch": "2.99.0"}))
+    printed = call(
+        2, sys.executable, "-m", "torch_crossref", "env", env={**os.environ, "PYTHONPATH": str(package)}
+    )
+    assert "built for PyTorch 2.99.0, but this is" in printed
