@@ -69,6 +69,9 @@ void Capture::keep(const c10::OperatorHandle& handle, const torch::jit::Stack& s
   if (!has_tensor && !options_.everything) return;
   if (++counts_[name + signature.str()] > options_.repeats)
     throw Declined("it repeats an earlier call's sizes and arguments");
+  if (name.starts_with("aten::as_strided") &&
+      args[0].toTensor().nbytes() != args[0].toTensor().storage().nbytes())
+    throw Declined("the op reads its input's storage, and a case holds only the input");
   const Inputs inputs = describe_call(schema, args);
   // One call that no case can hold would make the whole file unreadable.
   bind_arguments(schema, inputs.specs, name);

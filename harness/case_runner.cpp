@@ -6,6 +6,7 @@
 #include "harness/checks.h"
 #include "harness/environment.h"
 #include "harness/guarded_memory.h"
+#include "harness/python/interpreter.h"
 #include "opinfo/case_file.h"
 #include "opinfo/input_error.h"
 
@@ -245,7 +246,8 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
     findings.skip(Check::determinism, "the two runs of a repeated case give different blocks");
   }
   std::optional<Execution> meta;
-  if (op.meta != MetaKernel::none) {
+  // Fake tensors know more of ATen's ops than the dispatcher does.
+  if (op.meta != MetaKernel::none || (op.is_aten && has_python())) {
     if (!spoiled_) on_phase_(Phase::meta);
     meta = run_on_meta(op, inputs, trial.device);
     if (!spoiled_) on_phase_(Phase::reference);

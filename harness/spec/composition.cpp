@@ -95,8 +95,12 @@ void excuse_accidents(const Args& args, Output& output) {
     has_infinity = has_infinity || std::ranges::any_of(input.real, [](double x) { return std::isinf(x); });
   });
   const int64_t parts = is_complex(output.value.dtype) ? 2 : 1;
+  // Where an infinity has made a NaN, how far that spreads is an accident too.
+  const bool may_spread =
+      has_infinity && std::ranges::any_of(output.value.real, [](double x) { return std::isnan(x); });
   for (int64_t i = 0; i < std::ssize(output.value.real); ++i) {
     const double element = output.value.real[i];
+    if (may_spread) output.allow(i / parts, Leeway::nonfinite);
     if ((std::isnan(element) && !has_nan) || (std::isinf(element) && !has_infinity))
       output.allow(i / parts, Leeway::any);
   }

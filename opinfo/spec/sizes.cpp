@@ -22,22 +22,25 @@ std::set<std::string> symbols_in(const Expr& expr) {
   return names;
 }
 
-/// Infinite if the sizes are not valid.
-double elements_at(const Spec& spec, Sizes sizes) {
+struct Fit {
+  int violations = 0;
+  double elements = 0;
+};
+
+Fit fit_of(const Spec& spec, Sizes sizes) {
+  Fit fit;
   for (const SpecArgument& arg : spec.args) {
-    if (arg.tensor && arg.tensor->structure && !structure_fits(spec, *arg.tensor, sizes)) return HUGE_VAL;
+    if (arg.tensor && arg.tensor->structure && !structure_fits(spec, *arg.tensor, sizes)) ++fit.violations;
   }
   for (const Expr& constraint : spec.constraints) {
-    if (as_double(number_at(constraint, sizes).value_or(0.0)) == 0) return HUGE_VAL;
+    if (as_double(number_at(constraint, sizes).value_or(0.0)) == 0) ++fit.violations;
   }
-  double elements = 0;
   for (const SpecArgument& arg : spec.args) {
-    if (!arg.tensor) continue;
-    const std::optional<Shape> shape = shape_at(*arg.tensor, sizes);
-    if (!shape) return HUGE_VAL;
-    elements += static_cast<double>(numel(*shape));
+    const std::optional<Shape> shape = arg.tensor ? shape_at(*arg.tensor, sizes) : Shape{0};
+    if (shape) fit.elements += static_cast<double>(numel(*shape));
+    if (!shape) ++fit.violations;
   }
-  return elements;
+  return fit;
 }
 
 /// The values that are worth a try for one size, the nearest to `from` first.
@@ -56,30 +59,37 @@ Shape candidates(const SpecSize& size, int64_t from, const Sizes& others) {
   return sorted;
 }
 
-/// Tries the start, then a change of each size alone, then seeded changes of several.
-std::optional<Sizes> search(const Spec& spec, const Sizes& start, const Sizes& pinned, double budget,
-                            int draws) {
-  const auto fits = [&](const Sizes& sizes) { return elements_at(spec, sizes) < budget; };
-  if (fits(start)) return start;
+/// Changes one size at a time while that mends something, and then tries seeded changes of several.
+std::optional<Sizes> search(const Spec& spec, Sizes sizes, const Sizes& pinned, double budget, int draws) {
+  int violations = fit_of(spec, sizes).violations;
+  const auto take_if_better = [&](const Sizes& changed) {
+    const Fit fit = fit_of(spec, changed);
+    if (fit.violations >= violations || fit.elements >= budget) return false;
+    sizes = changed;
+    violations = fit.violations;
+    return true;
+  };
   std::map<std::string, Shape> choices;
-  for (const SpecSize& size : spec.sizes) {
-    if (pinned.contains(size.name)) continue;
-    Sizes changed = start;
-    for (const int64_t value : choices[size.name] = candidates(size, start.at(size.name), start)) {
-      changed[size.name] = value;
-      if (fits(changed)) return changed;
+  for (int before = INT32_MAX; violations > 0 && std::exchange(before, violations) > violations;) {
+    for (const SpecSize& size : spec.sizes) {
+      if (pinned.contains(size.name) || violations == 0) continue;
+      Sizes changed = sizes;
+      for (const int64_t value : choices[size.name] = candidates(size, sizes.at(size.name), sizes)) {
+        changed[size.name] = value;
+        if (take_if_better(changed)) break;
+      }
     }
   }
   Random random(0, "sizes");
-  for (int draw = 0; draw < draws; ++draw) {
-    Sizes changed = start;
+  for (int draw = 0; draw < draws && violations > 0; ++draw) {
+    Sizes changed = sizes;
     for (const auto& [name, values] : choices) {
       const int64_t reach = std::min<int64_t>(std::ssize(values), int64_t{2} << random.between(0, 6));
       if (reach > 0) changed[name] = values[random.between(0, reach - 1)];
     }
-    if (fits(changed)) return changed;
+    take_if_better(changed);
   }
-  return std::nullopt;
+  return violations == 0 ? std::optional(sizes) : std::nullopt;
 }
 
 /// Finds the one unknown symbol of an expression that grows with it, such as `batch + 1`.
@@ -175,14 +185,13 @@ Sizes usual_sizes(const Spec& spec) {
 }
 
 std::optional<Sizes> sizes_with(const Spec& spec, const Sizes& usual, const Sizes& pinned) {
-  const double budget = std::max(element_budget, 2 * elements_at(spec, usual));
+  const double budget = std::max(element_budget, 2 * fit_of(spec, usual).elements);
   for (const int64_t others : {INT64_MAX, int64_t{2}, int64_t{1}}) {
     Sizes start = pinned;
     for (const SpecSize& size : spec.sizes)
       start.emplace(size.name, allowed_near(size, std::min(others, usual.at(size.name))).at(0));
     // To shrink one size alone would mostly make it 1.
-    const double elements = elements_at(spec, start);
-    if (std::isfinite(elements) && elements >= budget) continue;
+    if (fit_of(spec, start).elements >= budget) continue;
     if (std::optional<Sizes> found = search(spec, start, pinned, budget, 50)) return found;
   }
   return std::nullopt;

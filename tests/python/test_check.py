@@ -115,7 +115,7 @@ def test_a_function_may_give_only_the_first_results_of_its_model():
     def norm(x, weight, bias, eps):
         return F.layer_norm(x, x.shape[-1:], weight, bias, eps)
 
-    passes(norm, like="aten::native_layer_norm", dtypes="float32", samples="size/*")
+    passes(norm, like="aten::native_layer_norm", dtypes="float32", samples=["size/*", "layout/*"])
     assert "element" in faults(
         lambda x, weight, bias, eps: norm(x, weight, bias, 2 * eps), like="aten::native_layer_norm"
     )
