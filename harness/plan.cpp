@@ -126,7 +126,9 @@ void check_entries(const Job& job, Plan& plan) {
   for (const Entry& entry : job.entries) {
     if (entry.shipped || find_operator(entry.op) != nullptr) continue;
     const std::string space = lowercase(entry.op.substr(0, entry.op.find("::") + 2));
+    // Python's plain functions are ops only while each is being checked.
     const bool is_loaded =
+        space != "python::" &&
         std::ranges::any_of(operator_names(), [&](const std::string& op) { return op.starts_with(space); });
     plan.unknown.emplace(entry.op, is_loaded ? unknown_op(entry.op) : "");
   }

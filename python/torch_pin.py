@@ -1,4 +1,4 @@
-"""The wheel's one dependency: exactly the PyTorch that it is built for, since the C++ ABI changes with each."""
+"""The wheel's one dependency: exactly the PyTorch that it is built for, whose C++ ABI no other has."""
 
 import re
 import subprocess

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/environment.h"
+#include "harness/intercept.h"
 #include "harness/model/live.h"
 #include "harness/model/pt2.h"
 #include "harness/model/record.h"
@@ -31,8 +32,13 @@ bool only_gradients_fail(const Study& study, const Trace& trace) {
 
 /// `how` is "eager", or "dynamo" for the code that Dynamo has traced.
 Graph record(const std::string& how) {
-  const torch::jit::Stack names =
-      call_python("prepare_live", {how, setting(applied_settings(), "dynamic_shapes") == "true"});
+  const torch::jit::Stack names = [&] {
+    // Dynamo compiles anew if the dispatch keys change, and would do that in the midst of the recording.
+    const Interception alike(
+        Interception::Level::kernels,
+        [](const c10::OperatorHandle& op, torch::jit::Stack& stack) { op.callBoxed(stack); });
+    return call_python("prepare_live", {how, setting(applied_settings(), "dynamic_shapes") == "true"});
+  }();
   Recorder recorder;
   if (how == "eager") {
     recorder.locate_with([] {

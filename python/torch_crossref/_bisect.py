@@ -32,7 +32,7 @@ def bisect(
 ) -> Report:
     """Names the stage of torch.compile at which `module(*inputs, **kwargs)` goes wrong, and then the node.
 
-    The module is left as it is, and a wrong one raises nothing: see the report's `passed`, `stage` and `culprits`.
+    The module is left as it is. A wrong one raises nothing: see the report's `stage` and `culprits`.
 
     Args:
         module: An `nn.Module` or a function, on the CPU. It must draw no random numbers.

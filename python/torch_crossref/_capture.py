@@ -30,7 +30,7 @@ class Calls:
         return map(json.loads, self._lines)
 
     def save(self, path: PathLike, op: str | None = None) -> Path:
-        """Writes a file for `crossref replay`, with large tensors beside it. `op` selects the calls of one op."""
+        """Writes a file for `crossref replay`, with large tensors beside it. `op` selects one op's calls."""
         target = Path(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         content = "".join(f"{line}\n" for line in self._lines if op in (None, json.loads(line)["op"]))

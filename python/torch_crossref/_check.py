@@ -66,19 +66,19 @@ def check(
     Args:
         kernel: Any callable, a `torch.library.custom_op`, or an op's name.
         reference: What it should equal. It gets float64 tensors on the CPU.
-        like: An op of the registry, whose samples and reference it gets: "aten::_softmax", or `torch.softmax`.
+        like: The registry op whose samples and reference it gets: "aten::_softmax", or `torch.softmax`.
         spec: The path of a spec, or its content. With `reference`, it needs none of its own.
         example: One call's arguments, as a tuple or by name. With `reference`, the samples derive from it.
         mutates: The parameters of a plain function that it writes.
         strides: Hold a plain function to the layout rule of `like`. An op always is.
         cases: A file of cases or the result of `capture()`, in place of the samples.
         dtypes, samples: Select some. Samples are globs.
-        backend: By default the example's device, or a GPU for an op that has no other kernel, or else the CPU.
+        backend: By default the example's device, or a GPU for an op with no other kernel, or else the CPU.
         refuses: Regular expressions. An error whose message matches one is a skip.
         expect: Tables of expected failures.
         settings: As `--set`.
-        isolate: Run the kernel in forked workers. The default is to, but on a device, which no fork can use once
-            this process has.
+        isolate: Run the kernel in forked workers. That is the default, except on a device, which no fork
+            can use once this process has.
         failures: The folder for failing cases.
         args: More flags of `crossref run`.
         raises: If false, it returns the report of a failure too.
@@ -121,9 +121,10 @@ def assert_close(
 
     Args:
         actual: A tensor, or a tuple of them.
-        expected: Likewise, best in float64. Or a function, which gets `inputs` in float64. Only that form can allow
-            for cancellation, as in a sum that comes to nearly zero.
-        terms: The length of the sum behind each element: 1 for a pointwise op. The default is the longest dimension.
+        expected: Likewise, best in float64. Or a function, which gets `inputs` in float64. Only that form
+            can allow for cancellation, as in a sum that comes to nearly zero.
+        terms: The length of the sum behind each element: 1 for a pointwise op. The default is the longest
+            dimension.
     """
     if inputs and not callable(expected):
         raise InputError("inputs go with a function as `expected`")

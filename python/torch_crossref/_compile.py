@@ -33,8 +33,8 @@ def prepare_compiler() -> list[Any]:
     # Past its limits, Dynamo would run the code eagerly.
     torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1 << 20
     torch._dynamo.config.suppress_errors = False
-    # The keys of these caches leave out a user's lowerings, decompositions and fake kernels, so a hit could hide
-    # a fault. The cache of compiled code stays on: its key is the generated source.
+    # The keys of these caches leave out a user's lowerings, decompositions and fake kernels, so a hit
+    # could hide a fault. The cache of compiled code stays on: its key is the generated source.
     inductor.fx_graph_cache = autograd.enable_autograd_cache = False
     inductor.compile_threads = 1
     compiled(lambda x: x + 1, "inductor", dynamic=False)(torch.zeros(1))

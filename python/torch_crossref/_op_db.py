@@ -1,4 +1,4 @@
-"""PyTorch's `op_db` as a source of samples. An entry is a Python function, so its cases are the calls it makes."""
+"""PyTorch's `op_db` as a source of samples. An entry's cases are the calls that it makes."""
 
 import fnmatch
 import json
@@ -60,8 +60,10 @@ def op_db_cases(globs: list[str], dtypes: list[str], ops: list[str], folder: str
                 lines += cases
         if len(lines) == before:
             without[reasons[0] if reasons else "it calls no selected op"].append(name)
-    account = f"op_db: {len(entries) - sum(map(len, without.values()))} of {len(entries)} entries give {len(lines)} cases\n"
+    giving = len(entries) - sum(map(len, without.values()))
+    account = f"op_db: {giving} of {len(entries)} entries give {len(lines)} cases\n"
     for reason, names in without.items():
-        account += f"op_db: {len(names)} give none, since {reason}: {', '.join(names[:60])}{' ...' * (len(names) > 60)}\n"
+        shown = ", ".join(names[:60]) + " ..." * (len(names) > 60)
+        account += f"op_db: {len(names)} give none, since {reason}: {shown}\n"
     (Path(folder) / "cases.jsonl").write_text("\n".join(lines), encoding="utf-8")
     return [account]

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from torch._ops import OpOverload, OpOverloadPacket
 
 from ._library import ops
 
 T = TypeVar("T")
-Many = T | list[T] | tuple[T, ...]
+Many: TypeAlias = T | list[T] | tuple[T, ...]
 
 
 def many(value: Any) -> list[Any]:

@@ -110,7 +110,7 @@ def of_schema(schema: torch.FunctionSchema) -> list[Parameter]:
 
 
 def like(parameters: list[Parameter] | None, model: list[Parameter]) -> list[Parameter]:
-    """Types from the model's parameters: by name, and the rest in order. What the model lacks keeps its default."""
+    """Types from the model's parameters, by name and then in order. What it lacks keeps its default."""
     if parameters is None:
         return [
             replace(each, by_name=False) for each in model if each.default is EMPTY and each.type != "bool"

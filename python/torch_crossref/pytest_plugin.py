@@ -1,4 +1,4 @@
-"""`pytest --crossref=FLAG ...` adds a test for each op, backend and dtype that `crossref run FLAG ...` would check."""
+"""`pytest --crossref=FLAGS` adds a test for each op, backend and dtype of `crossref run FLAGS`."""
 
 import functools
 import shlex
@@ -15,7 +15,7 @@ _LOADING = ("--load", "--import", "--spec", "--like", "--loaded", "-I", "-D")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    meaning = "flags of `crossref run`, whose checks are added as tests, as in --crossref='--import ops.py --spec op.json'"
+    meaning = "add the checks of `crossref run FLAGS` as tests: --crossref='--import ops.py --spec op.json'"
     parser.addoption("--crossref", action="append", default=[], metavar="FLAGS", help=meaning)
     parser.addini("crossref", f"{meaning}; one set a line", type="linelist")
 

@@ -1,4 +1,4 @@
-"""bisect() on live modules, with a fault planted at each stage of torch.compile, and the backend `inductor`."""
+"""bisect() on live modules, with a fault at each stage of torch.compile, and the backend `inductor`."""
 
 from pathlib import Path
 

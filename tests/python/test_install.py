@@ -1,4 +1,4 @@
-"""`cmake --install`, a project of its own, and the wrong LibTorch. ci/install tries the ways that build it all again."""
+"""`cmake --install`, a project of its own, and the wrong LibTorch. ci/install has the other ways."""
 
 import json
 import os

@@ -22,7 +22,7 @@ def exp(x):
     return x.exp() * 1.001
 
 DTYPES = ["float32", "float16", "bfloat16"]
-test_relu = torch_crossref.suite(relu, like="aten::relu", dtypes=DTYPES, refuses="no bfloat16", expect="known.json")
+test_relu = torch_crossref.suite(relu, like="relu", dtypes=DTYPES, refuses="no bfloat16", expect="known.json")
 test_tanh = torch_crossref.suite(tanh, like="aten::tanh", dtypes="float32", expect="known.json")
 test_exp = torch_crossref.suite(exp, lambda x: x.exp(), dtypes="float32")
 """

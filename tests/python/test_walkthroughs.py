@@ -17,7 +17,7 @@ def blocks(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_commands_do_what_the_page_shows(page):
-    """A block that starts with a comment is that file. A plain block shows lines of the last command's output."""
+    """A block that starts with a comment is that file. A plain one has lines of the last output."""
     Path("bin").mkdir()
     for name, command in {"python": sys.executable, "pytest": f"{sys.executable} -m pytest"}.items():
         Path("bin", name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
