@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "opinfo/input_error.h"
+
 namespace crossref {
 namespace {
 
@@ -9,6 +11,30 @@ namespace {
 std::optional<Number> value_of(std::string_view text) {
   Symbols symbols;
   return evaluate(parse_expr(text, symbols).value(), [](const Expr&) { return int64_t{7}; });
+}
+
+TEST(Expr, ReadsInfixWithPythonsPrecedence) {
+  const std::vector<std::pair<std::string, Number>> cases = {{"1 + 2 * n - 3", int64_t{12}},
+                                                             {"n - 2 - 3", int64_t{2}},
+                                                             {"-n // 2", int64_t{-4}},
+                                                             {"-2 ** 2", int64_t{-4}},
+                                                             {"2 ** 3 ** 2", int64_t{512}},
+                                                             {"4 ** -0.5", 0.5},
+                                                             {"n / 2", 3.5},
+                                                             {"1e-3 * 1000", 1.0},
+                                                             {"1 < n < 5", int64_t{0}},
+                                                             {"not n % 2 == 0 and n >= 7", int64_t{1}},
+                                                             {"0 or order > notes", int64_t{0}},
+                                                             {" ceildiv(n, 2) * min(n, 3, 9) ", int64_t{12}}};
+  for (const auto& [source, want] : cases) {
+    Symbols symbols;
+    EXPECT_EQ(evaluate(parse_infix(source, symbols, "here"), [](const Expr&) { return int64_t{7}; }), want)
+        << source;
+  }
+  for (const char* bad : {"", "n +", "(n", "n n", "n = 1", "log(n)", "."}) {
+    Symbols symbols;
+    EXPECT_THROW(parse_infix(bad, symbols, "here"), InputError) << bad;
+  }
 }
 
 TEST(Expr, FollowsPythonsArithmetic) {

@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# Triton reads it when PyTorch imports it.
+os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture(autouse=True)

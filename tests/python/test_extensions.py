@@ -69,7 +69,6 @@ def test_a_pybind_extension_is_called_by_the_signature_in_its_docstring(monkeypa
 
 
 def test_a_triton_kernel_runs_under_the_interpreter(monkeypatch):
-    monkeypatch.setenv("TRITON_INTERPRET", "1")
     pytest.importorskip("triton")
     Path("triton_softmax.py").write_text(TRITON)
     monkeypatch.setattr(sys, "path", [os.getcwd(), *sys.path])

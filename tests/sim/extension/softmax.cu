@@ -71,6 +71,8 @@ TORCH_LIBRARY_IMPL(mylib, CUDA, m) {
   m.impl("softmax", softmax<Flaw::none>);
   m.impl("race", softmax<Flaw::race>);
   m.impl("overrun", softmax<Flaw::overrun>);
-  m.impl("lanes", softmax<Flaw::lanes>);
   m.impl("ptx", softmax<Flaw::ptx>);
 }
+
+// For no device in particular, as `m.def("lanes", function)` would have it.
+TORCH_LIBRARY_IMPL(mylib, CompositeImplicitAutograd, m) { m.impl("lanes", softmax<Flaw::lanes>); }
