@@ -146,6 +146,8 @@ std::optional<int> parse_options(std::vector<std::string> words, Options& option
 
   CLI::App& replay = *app.add_subcommand("replay", "Check the cases in files");
   replay.add_option("files", options.files, "A case, or one case a line")->type_name("FILE")->required();
+  add_many(replay, "--op", options.ops, "GLOB",
+           "Only these ops' cases. One op also gets those of the op that it is --like");
   add_like(replay, options);
   add_in_process(replay, options);
   add_running(replay, options);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "cli/commands.h"
+#include "harness/plan.h"
 #include "harness/python/op_db.h"
 #include "opinfo/case_file.h"
 #include "opinfo/input_error.h"
@@ -50,6 +51,12 @@ void add_loads(const Options& options, Job& job) {
 void add_cases(const Options& options, Job& job) {
   for (const std::string& file : options.files)
     std::ranges::move(read_cases(file == "-" ? "/dev/stdin" : file), std::back_inserter(job.cases));
+  if (!job.cases.empty() && !job.ops.empty()) {
+    std::erase_if(job.cases,
+                  [&](const Case& call) { return !selects_op(job, call.op) && !is_lent(job, call); });
+    if (job.cases.empty())
+      throw InputError(text("{}: there is no case of {}", join(options.files, ", "), join(job.ops, " or ")));
+  }
   if (!options.op_db.empty()) {
     job.cases = op_db_cases(options.op_db, job, fs::path(options.failures) / "op_db", *options.caller.err);
     job.ops.clear();

@@ -7,6 +7,7 @@
 #include "harness/environment.h"
 #include "harness/guarded_memory.h"
 #include "harness/python/interpreter.h"
+#include "harness/spec/spec_subject.h"
 #include "opinfo/case_file.h"
 #include "opinfo/input_error.h"
 
@@ -175,6 +176,7 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
     on_phase_(Phase::validation);
     known = Expectation::of(subject, inputs);
     result.reference = name(subject.reference);
+    vet_reference(call, inputs, known->outputs, known->why);
     if (known->kind == Kind::unknown || (known->kind == Kind::invalid && call.outcome == Outcome::value)) {
       result.unchecked = known->why;
       return;

@@ -128,7 +128,7 @@ Operator describe(const std::string& name, const c10::OperatorHandle& handle) {
   if (has_python() && !op.is_aten) {
     const torch::jit::Stack traits = call_python("traits", {name, handle.debug()});
     op.is_python = traits.at(0).toBool();
-    op.open_layout = traits.at(1).toBool();
+    op.is_plain = traits.at(1).toBool();
     // torch.library.custom_op registers a meta kernel that only raises, until it is given one.
     has_meta = has_meta && !traits.at(2).toBool();
   }

@@ -19,8 +19,8 @@ struct Operator {
   Schema schema;
   MetaKernel meta = MetaKernel::none;
   bool is_aten = false;
-  bool is_python = false;    ///< It was defined from Python.
-  bool open_layout = false;  ///< It stands for a plain Python function, which promises no strides.
+  bool is_python = false;  ///< It was defined from Python.
+  bool is_plain = false;   ///< It stands for a plain Python function, which promises only its values.
   bool pointwise = false;
   bool random = false;
   bool loose_schema =

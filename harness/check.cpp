@@ -76,9 +76,10 @@ Judgement check_call(const OpCall& call, const Standard& standard) {
 
 Judgement check_tensor(const at::Tensor& got, const at::Tensor& want, std::optional<int64_t> terms) {
   Array values = as_array(got);
-  const int64_t longest = longest_dimension({{"got", values}});
+  // Nothing shows how the tensor was made. This allows for long sums, and still tells float16 from float32.
+  constexpr int64_t usual_terms = 256;
   Formula constant = [outputs = as_output_for(values, as_array(want))](const Args&) { return outputs; };
-  return judge(std::move(values), {}, std::move(constant), terms.value_or(longest), false);
+  return judge(std::move(values), {}, std::move(constant), terms.value_or(usual_terms), false);
 }
 
 Judgement check_tensor(const at::Tensor& got, const TensorReference& reference,
@@ -86,17 +87,20 @@ Judgement check_tensor(const at::Tensor& got, const TensorReference& reference,
   Args args;
   for (const at::Tensor& input : inputs) args.set(text("input {}", args.items.size()), as_array(input));
   const Array values = as_array(got);
+  Composition composition;
   const Formula formula = [&](const Args& given) {
     std::vector<at::Tensor> wide;
     wide.reserve(given.items.size());
     for (const auto& item : given.items) wide.push_back(from_array(*item.value.as<Array>()));
     at::Tensor want;
-    compose_in_float64([&] { want = reference(wide); });
+    composition = compose_in_float64([&] { want = reference(wide); });
     Outputs outputs = as_output_for(values, as_array(want));
-    excuse_accidents(given, outputs[0]);
+    excuse_accidents(given, composition, outputs[0]);
     return outputs;
   };
-  return judge(values, args, formula, terms.value_or(longest_dimension(args)), !terms);
+  if (!terms) formula(args);
+  const bool guesses = !terms && composition.sums;
+  return judge(values, args, formula, terms.value_or(guesses ? longest_dimension(args) : 1), guesses);
 }
 
 }  // namespace crossref

@@ -80,6 +80,7 @@ void check_mutation(const Trial& trial, Findings& findings) {
 
 void check_alias(const Trial& trial, Findings& findings) {
   const Operator& op = *trial.subject.op;
+  if (op.is_plain) return findings.skip(Check::alias, "a plain function may return a view");
   if (op.loose_schema && trial.subject.reference != ReferenceKind::eigen) {
     return findings.skip(Check::alias, "the op may share more than its schema says");
   }

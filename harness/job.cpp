@@ -193,7 +193,7 @@ void add_unscheduled_cases(const Job& job, const std::string& backend, Report& r
   for (const OpRun& run : report.ops) scheduled.insert(run.op);
   std::set<std::string> listed;
   for (const Case& call : job.cases) {
-    if (scheduled.contains(call.op)) continue;
+    if (scheduled.contains(call.op) || is_lent(job, call)) continue;
     if (listed.insert(call.op).second) report.ops.push_back({.op = call.op, .backend = backend});
     Result& result = report.results.emplace_back(empty_result(call, backend));
     result.ran = false;

@@ -42,7 +42,7 @@ Layout rule_for(const Trial& trial, const std::optional<Execution>& meta, std::s
   if (i < trial.call.promises.size() && trial.call.promises[i].strides &&
       trial.call.promises[i].sizes == sizes)
     return {.strides = {*trial.call.promises[i].strides}, .source = "as the model promises"};
-  if (trial.subject.op->open_layout &&
+  if (trial.subject.op->is_plain &&
       !(trial.subject.reference == ReferenceKind::spec && trial.subject.info.layout))
     return {.open = "a plain function promises no strides"};
   if (meta_is_the_rule(trial)) {

@@ -90,7 +90,7 @@ void plan_samples(const Job& job, const std::string& op, Plan& plan) {
 void check_case(const Case& call, const Case& held) {
   const Operator& op = *find_operator(call.op);
   try {
-    find_subject(call.op, held.like, held.spec);
+    find_subject(held.op, held.like, held.spec);
   } catch (const InputError& error) {
     throw InputError(text("{}: {}", call.origin, error.what()));
   }
@@ -101,24 +101,35 @@ void plan_cases(const Job& job, const Backend& backend, Plan& plan) {
   std::map<std::string, bool> runs_here;
   for (std::size_t index = 0; index < job.cases.size(); ++index) {
     const Case& call = job.cases[index];
-    if (find_operator(call.op) == nullptr) {
-      if (!plan.unknown.contains(call.op)) plan.unknown[call.op] = unknown_op(call.op);
+    const std::string op = is_lent(job, call) ? canonical_op(job.ops[0]) : call.op;
+    if (find_operator(op) == nullptr) {
+      const std::string& spelling = op == call.op ? op : job.ops[0];
+      if (!plan.unknown.contains(spelling)) plan.unknown[spelling] = unknown_op(op);
       continue;
     }
-    Case held{.op = call.op, .like = call.like, .spec = call.spec};
+    Case held{.op = op, .like = call.like, .spec = call.spec};
     hold_to_job(job, held);
     check_case(call, held);
-    if (!runs_here.contains(call.op)) {
-      runs_here[call.op] = backend.has_kernel(operator_handle(call.op));
-      if (runs_here[call.op]) plan.ops.push_back({.op = call.op, .like = held.like, .spec = held.spec});
+    if (!runs_here.contains(op)) {
+      runs_here[op] = backend.has_kernel(operator_handle(op));
+      if (runs_here[op]) plan.ops.push_back({.op = op, .like = held.like, .spec = held.spec});
     }
-    if (!runs_here[call.op]) continue;
-    if (plan.units.empty() || plan.units.back().op != call.op ||
-        plan.units.back().cases.size() == cases_in_a_unit) {
-      plan.units.push_back({.op = call.op});
-    }
+    if (!runs_here[op]) continue;
+    if (plan.units.empty() || plan.units.back().op != op || plan.units.back().cases.size() == cases_in_a_unit)
+      plan.units.push_back({.op = op});
     plan.units.back().cases.push_back(index);
   }
+}
+
+/// False if the op cannot express the call of its model.
+bool lend(const Job& job, const std::string& op, Case& call) {
+  try {
+    call.args = find_subject(op, job.like).likeness->call(call.args);
+  } catch (const InputError&) {
+    return false;
+  }
+  call.op = op;
+  return true;
 }
 
 /// An entry for a library that is not loaded is no error, so that one table can serve several.
@@ -182,6 +193,15 @@ void plan_ops(const Job& job, const Backend& backend, const std::vector<std::str
   }
 }
 
+bool selects_op(const Job& job, std::string_view op) {
+  return std::ranges::any_of(job.ops,
+                             [&](const std::string& glob) { return glob_matches(canonical_op(glob), op); });
+}
+
+bool is_lent(const Job& job, const Case& call) {
+  return call.op == job.like && job.ops.size() == 1 && !is_glob(job.ops[0]) && !selects_op(job, call.op);
+}
+
 bool selects_sample(const Job& job, std::string_view sample) {
   return job.samples.empty() || std::ranges::any_of(job.samples, [&](const std::string& glob) {
            return glob_matches(glob, sample);
@@ -191,7 +211,12 @@ bool selects_sample(const Job& job, std::string_view sample) {
 std::vector<Case> unit_cases(const Job& job, const Unit& unit, const std::string& device, int64_t& dropped) {
   std::vector<Case> cases;
   cases.reserve(unit.cases.size());
-  for (const std::size_t index : unit.cases) cases.push_back(job.cases[index]);
+  for (const std::size_t index : unit.cases) {
+    Case& call = cases.emplace_back(job.cases[index]);
+    if (call.op == unit.op || lend(job, unit.op, call)) continue;
+    cases.pop_back();
+    ++dropped;
+  }
   if (!unit.dtype.empty()) {
     const Subject& subject = find_subject(unit.op, has_spec(unit.op) ? "" : job.like);
     const SampleRequest request{.dtype = parse_dtype(unit.dtype).value(),
@@ -202,7 +227,10 @@ std::vector<Case> unit_cases(const Job& job, const Unit& unit, const std::string
                                 .device = device};
     cases = subject.likeness && !has_spec(unit.op) ? subject.likeness->cases(request, dropped)
                                                    : make_cases(subject.info, request);
-    std::erase_if(cases, [&](const Case& call) { return !selects_sample(job, call.sample); });
+    std::erase_if(cases, [&](const Case& call) {
+      return !selects_sample(job, call.sample) ||
+             (subject.op->is_plain && call.sample.starts_with("invalid/"));
+    });
   }
   for (Case& call : cases) {
     hold_to_job(job, call);

@@ -49,6 +49,9 @@ void plan_ops(const Job& job, const Backend& backend, const std::vector<std::str
 /// Adds a server's backend to the outcome, as present or absent. Throws InputError if it must not be absent.
 void record_backend(const Job& job, const std::string& backend, const Plan& plan, JobResult& outcome);
 
+bool selects_op(const Job& job, std::string_view op);
+/// Whether the case is one of the job's `like`, which goes to the job's one op.
+bool is_lent(const Job& job, const Case& call);
 bool selects_sample(const Job& job, std::string_view sample);
 
 /// The unit's cases, with the job's settings. It adds the samples that --like dropped to `dropped`.

@@ -36,11 +36,11 @@ Sensitivity::Sensitivity(const Formula& formula, const Args& args, const Outputs
   });
 }
 
-Outputs Sensitivity::evaluate(int draw, double step) const {
-  current = {.number = draw, .step = step};
+Outputs evaluate_draw(const Formula& formula, const Args& args, const Draw& draw) {
+  current = draw;
   Outputs moved;
   try {
-    moved = formula_(perturbed(args_, *current));
+    moved = formula(perturbed(args, draw));
   } catch (const std::runtime_error&) {
     moved.clear();
   }
@@ -51,8 +51,8 @@ Outputs Sensitivity::evaluate(int draw, double step) const {
 void Sensitivity::draw_until(int count) {
   constexpr double shrink = 16;
   for (; done_ < count; ++done_) {
-    const Outputs far = evaluate(done_, step_);
-    const Outputs near = evaluate(done_, step_ / shrink);
+    const Outputs far = evaluate_draw(formula_, args_, {done_, step_});
+    const Outputs near = evaluate_draw(formula_, args_, {done_, step_ / shrink});
     for (std::size_t output = 0; output < base_.size(); ++output) {
       const std::vector<double>& base = base_[output].value.real;
       const auto fits = [&](const Outputs& moved) {

@@ -18,6 +18,10 @@ Args perturbed(Args args, const Draw& draw);
 /// The draw for which a formula is being called, if it is. One that is made of steps can move those too.
 std::optional<Draw> current_draw();
 
+/// The formula on moved arguments, during that draw. Nothing if it refuses them, as it may at the edge of its
+/// domain.
+Outputs evaluate_draw(const Formula& formula, const Args& args, const Draw& draw);
+
 class Sensitivity {
  public:
   static constexpr int draws = 8;
@@ -33,9 +37,6 @@ class Sensitivity {
   [[nodiscard]] std::vector<double> of(std::size_t output) const;
 
  private:
-  /// Nothing if the formula refuses the moved inputs, as it may at the edge of its domain.
-  [[nodiscard]] Outputs evaluate(int draw, double step) const;
-
   const Formula& formula_;
   const Args& args_;
   const Outputs& base_;

@@ -78,10 +78,11 @@ Generator without_background(const OpInfo& model, const std::vector<std::string>
 bool same(const Value& a, const Value& b) {
   const Arguments pair = {{"a", a}, {"b", b}};
   const auto is_number = [](const Value& value) {
-    return value.as<double>() != nullptr || value.as<int64_t>() != nullptr || value.as<bool>() != nullptr;
+    return value.as<double>() != nullptr || value.as<int64_t>() != nullptr;
   };
   if (is_number(a) && is_number(b)) return pair.number("a") == pair.number("b");
   if (a.data.index() != b.data.index()) return false;
+  if (a.as<bool>() != nullptr) return pair.flag("a") == pair.flag("b");
   if (a.as<std::string>() != nullptr) return pair.word("a") == pair.word("b");
   return a.is_none() ||
          (a.as<Value::List>() != nullptr && std::ranges::equal(pair.list("a"), pair.list("b"), same));

@@ -12,6 +12,9 @@ namespace {
 constexpr double ratio_limit = 3;
 /// A gradient's error comes from a few of its terms, so it varies more between sound kernels.
 constexpr double training_ratio_limit = 7;
+/// For a result that is zero but for rounding, such as the gradient of a bias before a batch norm. It is all
+/// error, and that of a serial sum is tens of times that of a pairwise one.
+constexpr double cancellation_ratio_limit = 100;
 constexpr double small_output_margin = 8;
 /// The share of an integer output that rounding may change, as it does near the ties of an argmax.
 constexpr double changed_share = 0.05;
@@ -32,6 +35,7 @@ class Judge {
       const double share = std::max(changed_share, 1.0 / std::max<int64_t>(own.compared, 1));
       return probes.empty() && own.rmse == 0 ? 0 : std::sqrt(ratio_ * own.rmse * own.rmse + share);
     }
+    if (own.signal < 1e-3 * own.rmse) return cancellation_ratio_limit * own.rmse;
     if (own.compared >= least_for_rmse) return plain_limit(output);
     // So few elements can be right by chance in the baseline. They get the margin of what they come from.
     double inherited = floor(output);

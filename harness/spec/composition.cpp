@@ -5,7 +5,9 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <span>
 
 #include "harness/backend.h"
 #include "harness/catalog.h"
@@ -15,9 +17,18 @@
 #include "harness/operands.h"
 #include "harness/sensitivity.h"
 #include "opinfo/op_info.h"
+#include "reports/pattern.h"
 
 namespace crossref {
 namespace {
+
+constexpr std::array<std::string_view, 3> ordering = {"aten::topk", "aten::*sort*", "aten::kthvalue"};
+constexpr std::array<std::string_view, 6> copying = {"aten::clone", "aten::*copy*", "aten::cat",
+                                                     "aten::stack", "aten::*_like", "aten::where.*"};
+
+bool is_among(const std::string& op, std::span<const std::string_view> globs) {
+  return std::ranges::any_of(globs, [&](std::string_view glob) { return glob_matches(glob, op); });
+}
 
 /// What the registry knows to cancel within the op, for its first result. It may be empty.
 std::vector<double> cancelling_terms(const Schema& schema, const torch::jit::Stack& args) {
@@ -57,12 +68,13 @@ c10::IValue wide_value(const Parameter& parameter, const Args::Value& value) {
   return list;
 }
 
-void compose_in_float64(const std::function<void()>& work) {
+Composition compose_in_float64(const std::function<void()>& work) {
   const auto restore =
       c10::make_scope_exit([before = c10::get_default_dtype()] { c10::set_default_dtype(before); });
   c10::set_default_dtype(c10::scalarTypeToTypeMeta(c10::kDouble));
   const std::optional<Draw> draw = current_draw();
   int calls = 0;
+  Composition composition;
   const Interception interception(
       Interception::Level::as_written, [&](const c10::OperatorHandle& handle, torch::jit::Stack& stack) {
         const Schema& schema = find_operator(c10::toString(handle.operator_name()))->schema;
@@ -75,7 +87,18 @@ void compose_in_float64(const std::function<void()>& work) {
               (parameter.kind == Parameter::Kind::tensor || parameter.kind == Parameter::Kind::dtype))
             stack[first + i] = converted(parameter, stack[first + i], c10::kDouble);
         }
+        const bool orders = is_among(schema.name, ordering);
+        const bool computes = !shares_memory && !is_among(schema.name, copying);
+        composition.steps += computes ? 1 : 0;
+        composition.sums = composition.sums || (computes && !handle.hasTag(at::Tag::pointwise));
+        composition.orders = composition.orders || orders;
         if (!draw || shares_memory) return handle.callBoxed(stack);
+        if (orders && stack[first].isTensor()) {
+          // Zeros are equal too, and so is all that a kernel flushes to zero.
+          stack[first] = stack[first].toTensor().clone();
+          shake(stack[first].toTensor(), std::vector<double>(stack[first].toTensor().numel(), 1e-30),
+                Random(draw->number, "order"), draw->step);
+        }
         const std::vector<double> cancels = cancelling_terms(schema, {stack.begin() + first, stack.end()});
         handle.callBoxed(stack);
         // An op that writes a part of its argument has not rounded the rest.
@@ -85,9 +108,11 @@ void compose_in_float64(const std::function<void()>& work) {
           shake(stack[first].toTensor(), cancels, Random(draw->number, std::to_string(calls++)), draw->step);
       });
   work();
+  return composition;
 }
 
-void excuse_accidents(const Args& args, Output& output) {
+void excuse_accidents(const Args& args, const Composition& composition, Output& output) {
+  if (composition.steps == 1) return;
   bool has_nan = false;
   bool has_infinity = false;
   args.for_each_tensor([&](const std::string&, const Array& input) {

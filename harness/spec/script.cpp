@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "harness/catalog.h"
+#include "harness/execution.h"
 #include "harness/torch_types.h"
 #include "opinfo/input_error.h"
 
@@ -96,6 +97,10 @@ std::string body_of(const Spec& spec, const Schema& schema, const std::vector<st
   }
   const bool gives_values = std::ranges::count(schema.returns, "") > 0;
   if (gives_values && lines.size() == 1 && !lines[0].starts_with("return ")) lines[0].insert(0, "return ");
+  for (const std::string& name : written) {
+    if (!mentions(spec.script, name))
+      throw InputError(text("{}: reference: it never gives '{}' a value", spec.path, name));
+  }
   std::vector<std::string> results = written;
   for (std::string& line : lines) {
     const std::size_t indent = line.find_first_not_of(" \t");
@@ -142,9 +147,9 @@ Script compile_script(const Spec& spec, const Schema& schema, const std::vector<
     // The interpreter alone: the graph executor would fuse ops, with a compiler that is itself under test.
     code = std::make_shared<jit::Code>(jit::toGraphFunction(function).graph(), "reference");
   } catch (const std::exception& error) {
-    std::string cause = error.what();
+    std::string cause = message_of(error);
     cause.erase(0, cause.find_first_not_of('\n'));
-    throw InputError(text("{}: reference: {}", spec.path, cause.substr(0, cause.find_last_not_of('\n') + 1)));
+    throw InputError(text("{}: reference: {}", spec.path, cause));
   }
   return [unit, code, sizes, takes_none](jit::Stack stack, const Sizes& known) {
     for (std::size_t i = 0; i < takes_none.size(); ++i) {

@@ -11,7 +11,7 @@
 #include "harness/model/ideal.h"
 #include "harness/model/live.h"
 #include "harness/spec/composition.h"
-#include "harness/spec/quantised.h"
+#include "harness/spec/discrete.h"
 #include "harness/spec/script.h"
 #include "harness/torch_types.h"
 #include "opinfo/input_error.h"
@@ -53,7 +53,8 @@ class Reference {
     }
   }
 
-  [[nodiscard]] const Spec& spec() const { return spec_; }
+  /// Of the last call.
+  [[nodiscard]] const Composition& composition() const { return composition_; }
 
   [[nodiscard]] const ResultRule& rule_of(const Output& output, std::size_t index) const {
     static const ResultRule plain;
@@ -143,9 +144,10 @@ class Reference {
     }
     // The calls within a Python op are widened. Compiled code may depend on the dtypes that it asks for.
     if (op_->is_python && widens) {
-      compose_in_float64([&] { handle.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack); });
+      composition_ = compose_in_float64(
+          [&] { handle.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack); });
     } else if (op_->is_aten && widens) {
-      compose_in_float64([&] { handle.callBoxed(stack); });
+      composition_ = compose_in_float64([&] { handle.callBoxed(stack); });
     } else {
       handle.callBoxed(stack);
     }
@@ -178,7 +180,8 @@ class Reference {
     limit_allocations(std::min<int64_t>(elements * sizeof(double) * 16, 2 * memory_limit()));
     Stack values = arguments(args);
     if (op_ != nullptr) return call_op(values, /*widens=*/true);
-    compose_in_float64([&] { values = script_(std::move(values), sizes_of_call(spec_, args)); });
+    composition_ =
+        compose_in_float64([&] { values = script_(std::move(values), sizes_of_call(spec_, args)); });
     return values;
   }
 
@@ -217,7 +220,7 @@ class Reference {
 
   [[nodiscard]] Output typed(const Args& args, Array value, DType dtype, const ResultRule& rule) const {
     Output output{.value = std::move(value), .exact = rule.exact};
-    excuse_accidents(args, output);
+    excuse_accidents(args, composition_, output);
     if (is_quantised(rule, dtype)) {
       quantise(output, dtype);
     } else if (is_whole(dtype) != is_whole(output.value.dtype) || is_whole(dtype)) {
@@ -273,8 +276,22 @@ class Reference {
   Script script_;
   const Operator* op_ = nullptr;
   std::vector<const Parameter*> sources_;  ///< For each parameter of `op_`. Null stands for its default.
+  mutable Composition composition_{.sums = true};  ///< Nothing is known of a compiled op.
   mutable std::map<DType, std::vector<std::optional<DType>>> own_dtypes_;
 };
+
+Choice discrete_choices(const std::shared_ptr<const Reference>& reference, const OpInfo& info) {
+  const Choice boundaries =
+      rounding_boundaries(info.reference, info.accuracy, [reference](const Output& output, std::size_t i) {
+        return is_quantised(reference->rule_of(output, i), output.value.dtype);
+      });
+  return {.reason = boundaries.reason + ", and equal elements may be sorted in any order",
+          .settle = [=, formula = info.reference, accuracy = info.accuracy](
+                        const Args& args, const std::vector<Array>& got, Outputs& want) {
+            boundaries.settle(args, got, want);
+            if (reference->composition().orders) excuse_ties(formula, accuracy, args, got, want);
+          }};
+}
 
 LayoutRule layout_of(const Spec& spec) {
   if (!spec.layout &&
@@ -289,6 +306,25 @@ LayoutRule layout_of(const Spec& spec) {
 
 }  // namespace
 
+void vet_reference(const Case& call, const Inputs& inputs, const Outputs& outputs,
+                   const std::string& failure) {
+  if (call.sample != "layout/usual/contiguous") return;
+  std::vector<std::string> shapes;
+  inputs.specs.for_each_tensor([&](const std::string& name, const TensorSpec& tensor) {
+    shapes.push_back(text("{} {}", name, bracketed(tensor.sizes)));
+  });
+  if (!failure.empty())
+    throw InputError(text("{}: at the usual sizes ({}), {}. Say which sizes are valid", call.spec,
+                          join(shapes, ", "), failure));
+  const auto is_untouched = [&](const Output& output) {
+    if (output.writes.empty() || output.absent) return output.absent;
+    const Array& before = inputs.values.tensor(output.writes);
+    return before.numel() > 0 && output.value.real == before.real && output.value.whole == before.whole;
+  };
+  if (std::ranges::all_of(outputs, is_untouched))
+    throw InputError(text("{}: the reference returns nothing and changes no argument", call.spec));
+}
+
 Subject spec_subject(const Operator& op, const std::string& path) {
   const auto spec = std::make_shared<const Spec>(read_spec(path, op.schema));
   Subject subject{.op = &op, .info = {.name = op.schema.name}, .reference = ReferenceKind::spec};
@@ -301,7 +337,11 @@ Subject spec_subject(const Operator& op, const std::string& path) {
     const auto reference = std::make_shared<const Reference>(*spec, op.schema);
     info.reference = [reference](const Args& args) { return (*reference)(args); };
     subject.guesses_terms = !spec->reduces;
-    info.accuracy = {.reduces = longest_dimension, .matrix_product = true};
+    info.accuracy = {.reduces =
+                         [reference](const Args& args) {
+                           return reference->composition().sums ? longest_dimension(args) : 1;
+                         },
+                     .matrix_product = true};
     if (spec->reduces && whole_at(*spec->reduces, {}) == 1) {
       info.accuracy = {};
     } else if (spec->reduces) {
@@ -310,10 +350,7 @@ Subject spec_subject(const Operator& op, const std::string& path) {
       };
     }
     info.accuracy.rounds_intermediate = spec->rounds_intermediate;
-    info.accuracy.choice =
-        rounding_boundaries(info.reference, info.accuracy, [reference](const Output& output, std::size_t i) {
-          return is_quantised(reference->rule_of(output, i), output.value.dtype);
-        });
+    info.accuracy.choice = discrete_choices(reference, info);
   }
   info.dtypes = spec->dtypes;
   info.samples = [spec](Sampler& s) { spec_samples(*spec, s); };

@@ -3,11 +3,17 @@
 
 #include <string>
 
+#include "harness/inputs.h"
 #include "harness/subject.h"
 
 namespace crossref {
 
 /// Throws InputError.
 Subject spec_subject(const Operator& op, const std::string& path);
+
+/// Most samples vary the usual one. So this throws InputError if the reference gives a `failure` on that, or
+/// does nothing, since a pass would then mean little.
+void vet_reference(const Case& call, const Inputs& inputs, const Outputs& outputs,
+                   const std::string& failure);
 
 }  // namespace crossref

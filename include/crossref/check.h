@@ -36,14 +36,14 @@ struct Standard {
 Judgement check_call(const OpCall& call, const Standard& standard = {});
 
 /// `want` should be in float64. `terms` is the length of the sum behind each element: 1 for a pointwise op,
-/// and by default the longest dimension.
+/// and by default 256.
 Judgement check_tensor(const at::Tensor& got, const at::Tensor& want,
                        std::optional<int64_t> terms = std::nullopt);
 
 using TensorReference = std::function<at::Tensor(const std::vector<at::Tensor>&)>;
 
 /// The same against what `reference` gives for the inputs in float64. Only this form can allow for
-/// cancellation, as in a sum that comes to nearly zero. By default, `terms` follows from the inputs' sizes.
+/// cancellation, as in a sum that comes to nearly zero. By default, `terms` follows from what it does.
 Judgement check_tensor(const at::Tensor& got, const TensorReference& reference,
                        const std::vector<at::Tensor>& inputs, std::optional<int64_t> terms = std::nullopt);
 

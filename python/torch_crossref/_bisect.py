@@ -10,6 +10,7 @@ from torch.utils import _pytree
 
 from . import _live
 from ._library import PathLike, flags, run
+from ._options import words_of
 from ._report import InputError, Report
 
 
@@ -61,7 +62,7 @@ def bisect(
         *flags("set", [] if dynamic is None else [f"dynamic_shapes={dynamic}"]),
         *flags("like", (f"{op}={model}" for op, model in (likes or {}).items())),
         *flags("spec", specs),
-        *args,
+        *words_of(args),
     ]
     _live.current.append(live)
     try:

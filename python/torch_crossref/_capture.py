@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from ._library import PathLike
 from ._library import ops as _native
-from ._options import Many, many, op_name
+from ._options import Many, function_name, many
 from ._report import InputError, Json
 
 
@@ -42,6 +44,26 @@ class Calls:
         return draft.replace(target)
 
 
+def _globs(op: Any) -> list[str]:
+    """A name without an overload selects each."""
+    name = function_name(op)
+    if name is None:
+        raise InputError(f"ops: {op!r} is no op, and only the dispatcher's calls are seen")
+    if "*" in name or "?" in name:
+        return [name]
+    found = [each for each in torch._C._dispatch_get_all_op_names() if name in (each, each.split(".")[0])]
+    if not found:
+        raise InputError(f"ops: there is no op {name}")
+    has = torch._C._dispatch_has_kernel_for_dispatch_key
+    if all(
+        has(each, "CompositeImplicitAutograd") and not has(each, "CPU")
+        for each in found
+        if "out" not in each.partition(".")[2]
+    ):
+        raise InputError(f"ops: {name} only calls other ops, and those are what is recorded")
+    return found
+
+
 @contextlib.contextmanager
 def capture(path: PathLike | None = None, *, ops: Many[Any] = (), repeats: int = 2) -> Iterator[Calls]:
     """Records each kernel that this thread calls in the `with` block, the backward pass included.
@@ -55,7 +77,7 @@ def capture(path: PathLike | None = None, *, ops: Many[Any] = (), repeats: int =
         raise InputError(f"repeats: expected 1 or more, got {repeats}")
     calls = Calls()
     _native.start_capture(
-        calls._folder.name, [op_name(op) or str(op) for op in many(ops)], repeats, "captured", False
+        calls._folder.name, [glob for op in many(ops) for glob in _globs(op)], repeats, "captured", False
     )
     try:
         yield calls

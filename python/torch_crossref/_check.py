@@ -1,6 +1,7 @@
 """Checks a kernel, or one result."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,9 @@ import torch
 from torch.utils import _pytree
 
 from . import _host
-from ._calls import flatten
 from ._capture import Calls
 from ._library import PathLike, flags, ops, run
-from ._options import Many, many, op_name
+from ._options import Many, many, op_name, words_of
 from ._report import CheckFailed, InputError, Report
 from ._subject import Subject, described
 
@@ -31,14 +31,6 @@ def default_backends(subject: Subject) -> list[str]:
     return ["cpu"]
 
 
-def _cases_of(cases: PathLike | Calls, op: str, folder: Path) -> str:
-    if not isinstance(cases, Calls):
-        return str(cases)
-    if not any(case["op"] == op for case in cases):
-        raise InputError(f"cases: no call of {op} was captured")
-    return str(cases.save(folder / f"captured-{op.replace('::', '.')}.jsonl", op))
-
-
 def check(
     kernel: Callable[..., Any] | str,
     reference: Callable[..., Any] | str | None = None,
@@ -47,7 +39,7 @@ def check(
     spec: PathLike | Mapping[str, Any] | None = None,
     example: Any = None,
     mutates: Many[str] = (),
-    strides: bool = False,
+    strict: bool = False,
     cases: PathLike | Calls | None = None,
     dtypes: Many[torch.dtype | str] = (),
     backend: Many[str] = (),
@@ -70,8 +62,9 @@ def check(
         spec: The path of a spec, or its content. With `reference`, it needs none of its own.
         example: One call's arguments, as a tuple or by name. With `reference`, the samples derive from it.
         mutates: The parameters of a plain function that it writes.
-        strides: Hold a plain function to the layout rule of `like`. An op always is.
-        cases: A file of cases or the result of `capture()`, in place of the samples.
+        strict: Hold a plain function to an op's promises: strides, fresh memory, errors on invalid input.
+        cases: A file of cases or the result of `capture()`, in place of the samples. Those of the kernel
+            count, and those of `like`.
         dtypes, samples: Select some. Samples are globs.
         backend: By default the example's device, or a GPU for an op with no other kernel, or else the CPU.
         refuses: Regular expressions. An error whose message matches one is a skip.
@@ -87,7 +80,11 @@ def check(
         CheckFailed: A check failed, a table expects a failure that is gone, or nothing was checked.
         InputError: The arguments or a file cannot be used.
     """
-    subject = Subject(kernel, like, reference, spec, example, many(mutates), strides)
+    subject = Subject(kernel, like, reference, spec, example, many(mutates), strict, many(dtypes))
+    if cases is not None and (many(dtypes) or many(samples)):
+        raise InputError("dtypes= and samples= select samples, so they do not go with cases=")
+    if not isinstance(settings, Mapping | None):
+        raise InputError("settings: expected a dict, such as {'threads': 2}")
     backends = many(backend) or default_backends(subject)
     if isolate is None:
         isolate = all(each in ("cpu", "sim32", "sim64", "nnc", "inductor") for each in backends)
@@ -98,21 +95,36 @@ def check(
         *flags("set", (f"{name}={value}" for name, value in (settings or {}).items())),
         *["--in-process"] * (not isolate),
         f"--failures={failures}",
-        *args,
+        *words_of(args),
     ]
     with described(subject) as standard:
         if cases is None:
             selection = [*flags("dtype", many(dtypes)), *flags("sample", many(samples)), f"--seed={seed}"]
             report = run("run", f"--op={subject.name}", *selection, *standard, *words)
         else:
-            report = run("replay", _cases_of(cases, subject.name, Path(failures)), *standard, *words)
+            # Failing cases go on naming their side files, so those must last.
+            path = cases.save(Path(failures) / "captured.jsonl") if isinstance(cases, Calls) else cases
+            report = run("replay", str(path), f"--op={subject.name}", *standard, *words)
+    report = replace(report, text="\n".join([report.text, *subject.notes]))
     if raises and not report.passed:
         raise CheckFailed(f"{subject.name} did not pass\n\n{report}", report)
     return report
 
 
+def _tensors(value: Any) -> list[torch.Tensor]:
+    """Those in tuples, lists and dicts too. A number is one, and None is none."""
+    values = [value[key] for key in sorted(value)] if isinstance(value, Mapping) else value
+    if isinstance(values, list | tuple):
+        return [tensor for each in values for tensor in _tensors(each)]
+    return (
+        []
+        if value is None
+        else [torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None)]
+    )
+
+
 def assert_close(
-    actual: torch.Tensor | Sequence[torch.Tensor],
+    actual: Any,
     expected: Any,
     *inputs: Any,
     terms: int | None = None,
@@ -120,16 +132,18 @@ def assert_close(
     """Raises CheckFailed unless `actual` is within the rounding noise of its dtype.
 
     Args:
-        actual: A tensor, or a tuple of them.
+        actual: A tensor, or a tuple or a dict of them.
         expected: Likewise, best in float64. Or a function, which gets `inputs` in float64. Only that form
             can allow for cancellation, as in a sum that comes to nearly zero.
-        terms: The length of the sum behind each element: 1 for a pointwise op. The default is the longest
-            dimension.
+        terms: The length of the sum behind each element: 1 for a pointwise op. By default it is 256 for
+            a tensor, and follows from what a function does.
     """
     if inputs and not callable(expected):
         raise InputError("inputs go with a function as `expected`")
-    results = flatten(actual)
-    wanted = [None] * len(results) if callable(expected) else flatten(expected)
+    if terms is not None and terms < 1:
+        raise InputError(f"terms: expected 1 or more, got {terms}")
+    results = _tensors(actual)
+    wanted = [None] * len(results) if callable(expected) else _tensors(expected)
     if len(results) != len(wanted) or not results:
         raise CheckFailed(f"got {len(results)} tensors, want {len(wanted)}")
     places = [i for i, value in enumerate(inputs) if isinstance(value, torch.Tensor)]
@@ -137,13 +151,11 @@ def assert_close(
 
         def reference(*wide: torch.Tensor, index: int = index) -> torch.Tensor:
             changed = dict(zip(places, wide))
-            values = flatten(expected(*(changed.get(i, value) for i, value in enumerate(inputs))))
+            values = _tensors(expected(*(changed.get(i, value) for i, value in enumerate(inputs))))
             if len(values) != len(results):
                 raise ValueError(f"the function gives {len(values)} tensors, and `actual` has {len(results)}")
             return values[index]
 
-        if want is not None and not isinstance(want, torch.Tensor):
-            want = torch.as_tensor(want, dtype=torch.float64 if isinstance(want, float) else None)
         _host.references.append(reference)
         try:
             message = ops.compare(result.detach(), want, [inputs[i].detach() for i in places], terms)

@@ -19,8 +19,8 @@ from torch._library.custom_ops import OPDEFS
 from . import _compile, _fake, _live, _op_db
 from ._report import Declined, InputError
 
-#: The ops that stand for plain functions, and promise no strides.
-open_layouts: set[str] = set()
+#: The ops that stand for plain functions, and promise only their values.
+plain_functions: set[str] = set()
 
 #: The references of the `assert_close` calls that are under way.
 references: list[Callable[..., torch.Tensor]] = []
@@ -66,14 +66,14 @@ def _import_path(path: Path) -> None:
 
 
 def traits(op: str, registration: str) -> list[Any]:
-    """Whether it is defined from Python, promises no strides, and has a meta kernel that only raises."""
+    """Whether it is defined from Python, is a plain function, and has a meta kernel that only raises."""
     custom = OPDEFS.get(op)
     lacks_fake = (
         custom is not None and custom._abstract_fn is None and bool(custom._opoverload._schema.returns)
     )
     return [
         custom is not None or ".py:" in registration or "/dev/null" in registration,
-        op in open_layouts,
+        op in plain_functions,
         lacks_fake,
     ]
 

@@ -1,7 +1,8 @@
 """From what users pass to the names that libcrossref knows."""
 
 import os
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 from torch._ops import OpOverload, OpOverloadPacket
@@ -17,9 +18,14 @@ def many(value: Any) -> list[Any]:
         return []
     return (
         list(value)
-        if isinstance(value, Iterable) and not isinstance(value, str | os.PathLike | OpOverloadPacket)
+        if isinstance(value, Iterable)
+        and not isinstance(value, str | os.PathLike | Mapping | OpOverloadPacket)
         else [value]
     )
+
+
+def words_of(args: Iterable[str]) -> list[str]:
+    return shlex.split(args) if isinstance(args, str) else list(args)
 
 
 def op_name(value: Any) -> str | None:
@@ -39,19 +45,24 @@ def op_name(value: Any) -> str | None:
     return name.removeprefix("torch.ops.").replace(".", "::", 1) if is_dotted else f"aten::{name}"
 
 
-def registry_op(value: Any) -> str | None:
-    """The op of the registry that a name, an op or a function such as `torch.softmax` stands for."""
+def function_name(value: Any) -> str | None:
+    """As `op_name`, but it adds no overload, and also takes a function such as `torch.relu`."""
     module = getattr(value, "__module__", None) or ""
-    is_torchs = module == "torch" or module.startswith(("torch._C", "torch.nn.functional"))
-    name = f"aten::{value.__name__}" if is_torchs and hasattr(value, "__name__") else op_name(value)
     if isinstance(value, OpOverloadPacket):
-        name = value._qualified_op_name
+        return str(value._qualified_op_name)
+    is_torchs = module == "torch" or module.startswith(("torch._C", "torch.nn.functional"))
+    return f"aten::{value.__name__}" if is_torchs and hasattr(value, "__name__") else op_name(value)
+
+
+def registry_op(value: Any, any_overload: bool) -> str | None:
+    """The op of the registry that a name, an op or a function stands for."""
+    name = function_name(value)
     records = [str(record) for record in ops.records()]
+    if name in records:
+        return name
     overloads = [
         each for each in records if each.startswith(f"{name}.") and "out" not in each.split(".")[1].lower()
     ]
     return (
-        name
-        if name in records
-        else next(iter(sorted(overloads, key=lambda each: not each.endswith(".Tensor"))), None)
+        min(overloads, key=lambda each: not each.endswith(".Tensor")) if overloads and any_overload else None
     )

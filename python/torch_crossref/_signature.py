@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -34,7 +34,7 @@ _ANNOTATIONS = {
 class Parameter:
     name: str
     type: str = ""  #: As a schema spells it. Empty while it is not known.
-    default: Any = EMPTY
+    default: Any = field(default=EMPTY, compare=False)
     by_name: bool = False  #: Whether it can be passed by its name.
 
 
@@ -116,10 +116,13 @@ def like(parameters: list[Parameter] | None, model: list[Parameter]) -> list[Par
             replace(each, by_name=False) for each in model if each.default is EMPTY and each.type != "bool"
         ]
     theirs = {each.name: each for each in model}
-    named = {
-        each.name: theirs.pop(each.name if each.name in theirs else _USUAL_NAMES.get(each.name, ""), None)
-        for each in parameters
-    }
+    named = {each.name: theirs.pop(each.name, None) for each in parameters}
+    for name in (name for name, other in named.items() if other is None):
+        # `causal` is `is_causal`, and `sm_scale` is `scale`.
+        word = _USUAL_NAMES.get(name, name).split("_")[-1]
+        named[name] = theirs.pop(
+            next((each for each in theirs if each.split("_")[-1] == word != "size"), ""), None
+        )
     typed = []
     for each in parameters:
         other = named[each.name]
@@ -158,34 +161,35 @@ def from_example(
     return bound
 
 
-def _described_type(description: Any) -> str:
+def _described_type(name: str, description: Any, sizes: set[str]) -> str:
+    """`sizes` has the names that an expression can hold."""
     if isinstance(description, Mapping):
         keys = {key.lower(): value for key, value in description.items()}
         if "sizes" in keys:
             return "Tensor" + "?" * bool(keys.get("optional"))
-        values = keys.get("among") or keys.get("range") or [0]
-        kinds = {_described_type(value) for value in values if value is not None}
+        values = keys.get("among") or keys.get("range")
+        values = values if isinstance(values, list | tuple) else [0]
+        kinds = {_described_type(name, value, sizes) for value in values if value is not None}
         return ("float" if "float" in kinds else min(kinds, default="int")) + "?" * (None in values)
     if isinstance(description, list | tuple):
-        return "Tensor" if any(isinstance(item, str) for item in description) else "int[]"
-    return (
-        "Tensor?"
-        if description is None
-        else "Scalar"
-        if isinstance(description, str)
-        else type_of_value(description)
-    )
+        return "int[]" if re.search(r"dims?$|axes|shape|size|stride|pad|dilation", name) else "Tensor"
+    if isinstance(description, str):
+        return "Scalar" if set(re.findall(r"\b[A-Za-z_]\w*\b(?!\()", description)) <= sizes else "str"
+    return "Tensor?" if description is None else type_of_value(description)
 
 
-def from_spec(parameters: list[Parameter] | None, args: Mapping[str, Any]) -> list[Parameter]:
+def from_spec(parameters: list[Parameter] | None, spec: Mapping[str, Any]) -> list[Parameter]:
     """Types from the descriptions of a spec's arguments. What it leaves out keeps its default."""
+    args = spec["args"]
+    shapes = [each for each in args.values() if not isinstance(each, str) and "among" not in str(each)]
+    sizes = set(re.findall(r"\w+", str([spec.get("sizes"), shapes]))) | {"inf", "nan"}
     if parameters is None or all(re.fullmatch(r"arg\d+", each.name) for each in parameters):
         types = [each.type for each in parameters or []] + [""] * len(args)
         parameters = [Parameter(name, kind) for name, kind in zip(args, types) if name != "comment"]
     typed = []
     for each in parameters:
         if each.name in args:
-            described = _described_type(args[each.name])
+            described = _described_type(each.name, args[each.name], sizes)
             kind = each.type.removesuffix("?") + "?" * described.endswith("?") if each.type else described
             typed.append(replace(each, type=kind))
         elif each.default is EMPTY:

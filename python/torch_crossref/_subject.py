@@ -1,12 +1,11 @@
 """Makes an op of whatever is to be checked, and a spec of whatever it is to be held to."""
 
 import contextlib
-import copy
 import json
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,8 @@ import torch
 from . import _derive, _host, _signature
 from ._calls import find_op, flatten
 from ._library import PathLike, ops
-from ._options import op_name, registry_op
+from ._options import many, op_name, registry_op
+from ._reference import Adapted
 from ._report import InputError, Json
 from ._signature import EMPTY, Parameter
 
@@ -30,15 +30,18 @@ class Subject:
     spec: PathLike | Mapping[str, Any] | None = None
     example: Any = None
     mutates: Sequence[str] = ()
-    strides: bool = False
+    strict: bool = False
+    dtypes: Sequence[Any] = ()
+    #: What the user should know of how the samples came about.
+    notes: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:
         function = getattr(self.kernel, "func", self.kernel)
-        plain = re.sub(r"\W", "", getattr(function, "__name__", type(function).__name__), flags=re.ASCII)
-        return (
-            op_name(self.kernel) or f"python::{'function' if plain in ('', 'lambda') else plain.strip('_')}"
+        plain = re.sub(
+            r"^[\W\d_]+|\W", "", getattr(function, "__name__", type(function).__name__), flags=re.ASCII
         )
+        return op_name(self.kernel) or f"python::{'function' if plain in ('', 'lambda') else plain}"
 
 
 def _schema_of(name: str, what: str) -> torch.FunctionSchema:
@@ -53,11 +56,16 @@ def _settle(subject: Subject) -> Subject:
     if subject.like is not None and (subject.reference is not None or subject.spec is not None):
         raise InputError("give like=, or else reference= or spec=")
     model = subject.reference if subject.like is None else subject.like
+    if model is not None and not callable(model) and not isinstance(model, str):
+        raise InputError(f"expected a callable or an op's name to compare with, got {type(model).__name__}")
     is_bare = subject.spec is None and subject.example is None
-    if model is not None and is_bare and (record := registry_op(model)):
-        return replace(subject, like=record, reference=None)
-    if isinstance(subject.like, str) and is_bare and not op_name(subject.kernel):
-        _schema_of(str(op_name(model)), "like")
+    record = None if model is None else registry_op(model, any_overload=subject.like is not None and is_bare)
+    if record is not None:
+        return (
+            replace(subject, like=record, reference=None)
+            if is_bare
+            else replace(subject, like=None, reference=record)
+        )
     # A plug-in may have a record of this name, and only libcrossref will know.
     if isinstance(subject.like, str) and is_bare:
         return replace(subject, like=op_name(model))
@@ -65,36 +73,37 @@ def _settle(subject: Subject) -> Subject:
 
 
 def _read_spec(spec: PathLike | Mapping[str, Any]) -> Json:
-    if isinstance(spec, Mapping):
-        return {"format": 1, **copy.deepcopy(dict(spec))}
     try:
-        content = json.loads(ops.read_json(str(spec)) or "{}")
+        content = (
+            {"format": 1, **spec}
+            if isinstance(spec, Mapping)
+            else json.loads(ops.read_json(str(spec)) or "0")
+        )
     except RuntimeError as error:
         raise InputError(str(error)) from None
-    if not isinstance(content, dict):
-        raise InputError(f"{spec}: expected an object")
-    return {key.lower(): value for key, value in content.items()}
+    plain = {key.lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
+    if not isinstance(plain.get("args"), Mapping):
+        raise InputError(
+            f'{"spec" if isinstance(spec, Mapping) else spec}: expected an object with an object "args"'
+        )
+    return plain
 
 
-def _roles(spec: Json) -> dict[str, str]:
-    described = {name: value for name, value in spec.get("args", {}).items() if isinstance(value, Mapping)}
-    return {
-        name: re.sub(r"\W", "_", str(value.get("role", "input")).lower()) for name, value in described.items()
+def _written(subject: Subject, spec: Json | None) -> list[str]:
+    if op_name(subject.kernel) is not None:
+        return [each.name for each in _schema_of(subject.name, "kernel").arguments if each.is_write]
+    described = {
+        name: value for name, value in (spec or {}).get("args", {}).items() if isinstance(value, Mapping)
     }
-
-
-def _adapt_reference(
-    reference: Callable[..., Any], names: list[str], buffers: list[str]
-) -> Callable[[Json], Any]:
-    """The reference as a function of the op's arguments, of which it may take only some."""
-    own = _signature.declared(reference)
-    required = [each.name for each in own or [] if each.default is EMPTY]
-    if own is not None and set(required) <= set(names) and all(each.by_name for each in own):
-        taken = [each.name for each in own if each.name in names]
-        return lambda values: reference(**{name: values[name] for name in taken if name in values})
-    if own is None or len(own) < len(names):
-        names = [name for name in names if name not in buffers][: None if own is None else len(own)]
-    return lambda values: reference(*(values[name] for name in names if name in values))
+    roles = {
+        name: {key.lower(): each for key, each in value.items()}.get("role", "input")
+        for name, value in described.items()
+    }
+    return list(
+        dict.fromkeys(
+            [*subject.mutates, *(name for name, role in roles.items() if str(role).lower() != "input")]
+        )
+    )
 
 
 class _Definitions:
@@ -122,7 +131,7 @@ class _Definitions:
 
     def close(self) -> None:
         self._library._destroy()
-        _host.open_layouts.clear()
+        _host.plain_functions.clear()
 
 
 def _as_tensors(result: Any) -> list[torch.Tensor | None]:
@@ -152,59 +161,104 @@ def _define_kernel(
         f"({', '.join(['Tensor'] * returns)})" if written else "Tensor?[]",
         body,
     )
-    if not subject.strides:
-        _host.open_layouts.add(subject.name)
+    if not subject.strict:
+        _host.plain_functions.add(subject.name)
 
 
-def _parameters_and_spec(subject: Subject) -> tuple[list[Parameter], Json | None]:
-    """The spec is None if it is still to be guessed, or there is none."""
+def _parameters(subject: Subject, spec: Json | None) -> tuple[list[Parameter], Json | None]:
+    """Those that the kernel is given, and the example's values by their names."""
     is_op = op_name(subject.kernel) is not None
     own = (
         _signature.of_schema(_schema_of(subject.name, "kernel"))
         if is_op
         else _signature.declared(subject.kernel)
     )
-    if subject.spec is not None:
-        if subject.example is not None:
-            raise InputError("give spec= or example=, not both")
-        spec = _read_spec(subject.spec)
-        return own if own and is_op else _signature.from_spec(own, spec.get("args", {})), spec
-    if subject.example is not None:
-        example = (subject.example,) if isinstance(subject.example, torch.Tensor) else subject.example
-        bound = _signature.from_example(own, example)
-        return own if own and is_op else list(bound), _derive.from_example(
-            {each.name: value for each, value in bound.items()}
+    example = None
+    if spec is not None:
+        given = _signature.from_spec(own, spec)
+    elif subject.example is not None:
+        if not isinstance(subject.example, torch.Tensor | tuple | list | Mapping):
+            raise InputError(
+                f"example: expected a tuple or a dict of arguments, got {type(subject.example).__name__}"
+            )
+        bound = _signature.from_example(
+            own, (subject.example,) if torch.is_tensor(subject.example) else subject.example
         )
-    if own and is_op:
-        return own, None
-    if subject.like is not None:
-        return _signature.like(own, _signature.of_schema(_schema_of(subject.like, "like"))), None
-    model = _signature.declared(subject.reference) if own is None and callable(subject.reference) else None
-    return _derive.typed_by_name(own or [replace(each, by_name=False) for each in model or []]), None
+        given, example = list(bound), {each.name: value for each, value in bound.items()}
+    elif subject.like is not None:
+        given = _signature.like(own, _signature.of_schema(_schema_of(subject.like, "like")))
+    else:
+        model = (
+            _signature.declared(subject.reference) if own is None and callable(subject.reference) else None
+        )
+        given = _derive.typed_by_name(own or [replace(each, by_name=False) for each in model or []])
+    names = [each.name for each in given]
+    if left := [each.name for each in own or [] if each.default is not EMPTY and each.name not in names]:
+        subject.notes.append(f"Never passed, so left at their defaults: {', '.join(left)}")
+    if unknown := set(subject.mutates) - set(names):
+        raise InputError(f"mutates: there is no parameter '{unknown.pop()}', only {', '.join(names)}")
+    return own if own and is_op else given, example
+
+
+def _derived_spec(
+    subject: Subject,
+    parameters: list[Parameter],
+    example: Json | None,
+    adapted: Adapted | None,
+    written: list[str],
+) -> Json:
+    probe = adapted.for_probing() if adapted else None
+    is_guess = example is None
+    example = example or _derive.guess(parameters, probe)
+    spec = _derive.from_example(example, probe, _derive.GUESSED_SIZES if is_guess else None)
+    for name in adapted.buffers if adapted else []:
+        spec["args"][name] = {key: value for key, value in spec["args"][name].items() if key != "values"} | {
+            "role": "output"
+        }
+    if adapted and written and op_name(subject.kernel) is None:
+        spec["returns"] = [{}] * adapted.own_results(example)
+    weights = list(subject.kernel.parameters()) if isinstance(subject.kernel, torch.nn.Module) else []
+    spec["dtypes"] = [*([weights[0].dtype] if weights else spec["dtypes"]), *subject.dtypes]
+    shapes = (
+        f"{name}[{', '.join(map(str, each['sizes']))}]"
+        for name, each in spec["args"].items()
+        if isinstance(each, dict)
+    )
+    source = "guessed, for want of an example=" if is_guess else "from the example"
+    subject.notes.append(f"Shapes {source}: {', '.join(shapes)}")
+    return spec
 
 
 def _define(subject: Subject, into: _Definitions) -> Json | None:
     """Gives the spec, if the op is held to one."""
-    parameters, spec = _parameters_and_spec(subject)
+    if subject.spec is not None and subject.example is not None:
+        raise InputError("give spec= or example=, not both")
+    spec = None if subject.spec is None else _read_spec(subject.spec)
+    parameters, example = _parameters(subject, spec)
     names = [each.name for each in parameters]
-    if unknown := set(subject.mutates) - set(names):
-        raise InputError(f"mutates: there is no parameter '{unknown.pop()}', only {', '.join(names)}")
-    roles = _roles(spec or {})
+    written = [name for name in names if name in _written(subject, spec)]
+    if subject.reference is not None:
+        # A string is an op's name, or lines as in a spec.
+        reference = subject.reference if isinstance(subject.reference, str) else op_name(subject.reference)
+        adapted = None
+        if reference is None:
+            function = adapted = Adapted(subject.reference, parameters, written)
+            reference = "python::_reference"
+            into.add(
+                reference,
+                parameters,
+                [],
+                "Tensor?[]",
+                lambda *values: _as_tensors(function(dict(zip(names, values)))),
+            )
+        spec = {
+            "format": 1,
+            **(spec or _derived_spec(subject, parameters, example, adapted, written)),
+            "reference": reference,
+        }
     if op_name(subject.kernel) is None:
-        written = [name for name in names if name in subject.mutates or roles.get(name, "input") != "input"]
-        _define_kernel(subject, parameters, written, len((spec or {}).get("returns", [])), into)
-    if subject.reference is None:
-        return spec
-    name = op_name(subject.reference)
-    adapted = None
-    if name is None:
-        buffers = [each for each, role in roles.items() if role in ("output", "scratch")]
-        function = adapted = _adapt_reference(subject.reference, names, buffers)
-        name = "python::reference"
-        into.add(
-            name, parameters, [], "Tensor?[]", lambda *values: _as_tensors(function(dict(zip(names, values))))
-        )
-    return {"format": 1, **(spec or _derive.guess(parameters, adapted)), "reference": name}
+        _define_kernel(subject, parameters, written, len(many((spec or {}).get("returns"))), into)
+    return spec
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ import pytest
 
 from ._check import check, default_backends
 from ._library import flags, run
-from ._options import many
+from ._options import many, words_of
 from ._report import Report
 from ._subject import Subject, described
 
@@ -83,9 +83,10 @@ def suite(kernel: Callable[..., Any] | str, reference: Any = None, **options: An
         options.get("spec"),
         options.get("example"),
         many(options.get("mutates")),
+        dtypes=many(options.get("dtypes")),
     )
     backends = many(options.pop("backend", ())) or default_backends(subject)
-    extra = list(options.pop("args", ()))
+    extra = words_of(options.pop("args", ()))
     loading = [word for word in extra if word.startswith(("--load=", "--import="))]
     with described(subject) as standard:
         selection = [f"--op={subject.name}", *flags("dtype", many(options.pop("dtypes", ())))]

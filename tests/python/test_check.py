@@ -121,9 +121,12 @@ def test_a_function_may_give_only_the_first_results_of_its_model():
     )
 
 
-def test_a_plain_function_is_held_to_strides_only_on_request():
+def test_a_plain_function_is_held_to_more_than_values_only_on_request():
+    passes(lambda x: x.contiguous(), lambda x: x + 0)
+    passes(lambda a, b: torch.mm(a, b.to(a.dtype)), like=torch.mm, dtypes="float32")
+    assert faults(lambda a, b: torch.mm(a, b.to(a.dtype)), like=torch.mm, strict=True) == {"error"}
     passes(lambda x: x.contiguous().tanh(), like=torch.tanh, dtypes="float32")
-    assert "stride" in faults(lambda x: x.contiguous().tanh(), like=torch.tanh, strides=True)
+    assert "stride" in faults(lambda x: x.contiguous().tanh(), like=torch.tanh, strict=True)
 
 
 def test_an_example_keeps_indices_valid_and_integers_fixed():
@@ -162,11 +165,113 @@ def test_a_refusal_is_a_failure_until_it_is_named():
     assert check(kernel, like=torch.tanh, refuses="needs contiguous").summary["skip"] > 0
 
 
-def test_a_reference_that_always_raises_is_no_pass():
-    with pytest.raises(
-        CheckFailed, match="(?s)the reference raises: .*ZeroDivisionError.*nothing was checked"
-    ):
-        check(lambda x: x * 2, reference=lambda x: 1 / 0, example=torch.ones(3, 4))
+def test_a_reference_that_takes_few_samples_or_does_nothing_is_refused():
+    with pytest.raises(InputError, match=r"usual sizes \(x \[37\]\), the reference raises"):
+        check(lambda x: x, lambda x: x.view(2, -1).flatten(), spec={"args": {"x": ["n"]}})
+    with pytest.raises(InputError, match="returns nothing and changes no argument"):
+        check(lambda x: None, lambda x: None, mutates="x")
+
+
+def swiglu(x):
+    gate, up = x.chunk(2, -1)
+    return F.silu(gate) * up
+
+
+def rotate(x, cos, sin):
+    first, second = x.chunk(2, -1)
+    return torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
+
+
+def test_the_reference_shows_which_sizes_are_even_tied_or_fixed():
+    def even_only(x):
+        assert x.shape[-1] % 2 == 0
+        return swiglu(x)
+
+    passes(even_only, swiglu, dtypes="float32")
+    assert faults(lambda x: swiglu(x).nan_to_num(), swiglu) == {"nonfinite"}
+    result = check(
+        rotate,
+        rotate,
+        example=(torch.ones(2, 3, 5, 16), torch.ones(5, 8), torch.ones(5, 8)),
+        dtypes="float32",
+    )
+    assert result.summary["skip"] == 0 and "x[s0, s1, s2, 2 * s4]" in str(result)
+    norm = torch.nn.LayerNorm(768)
+    passes(norm, norm, example=torch.ones(4, 768))
+    assert "element" in faults(
+        lambda x: (x - x.mean(-1, keepdim=True)) / (one_pass_variance(x)[:, None] + 1e-5).sqrt(),
+        norm,
+        example=torch.ones(4, 768),
+    )
+
+
+def test_the_reference_gets_an_argument_that_it_names_otherwise():
+    def reference(x, weight, epsilon=1e-6):
+        return rms_norm(x, weight, epsilon)
+
+    example = (torch.ones(4, 9), torch.ones(9), 1e-2)
+    passes(rms_norm, reference, example=example)
+    assert "element" in faults(lambda x, weight, eps: rms_norm(x, weight), reference, example=example)
+    assert "left at their defaults: eps" in str(check(rms_norm, reference, dtypes="float32"))
+
+
+def test_an_output_that_comes_first_is_not_the_references_input():
+    passes(lambda out, x: out.copy_(F.silu(x)), F.silu, mutates="out", example=(torch.ones(3, 9),) * 2)
+    assert faults(lambda out, x: out.copy_(F.silu(out)), lambda t: t * t.sigmoid(), mutates="out")
+
+
+def test_a_function_may_both_write_and_return():
+    passes(lambda x, total: (x * 2, total.add_(x)), lambda x, total: (x * 2, total + x), mutates="total")
+    assert "element" in faults(
+        lambda x, total: (x * 2, total.sub_(x)), lambda x, total: (x * 2, total + x), mutates="total"
+    )
+
+
+def test_a_sort_may_order_equal_elements_in_any_way():
+    def top(x, shift=0):
+        values, places = x.flip(-1).softmax(-1).sort(stable=True, descending=True)
+        return values[:, :2], (x.shape[-1] - 1 - places[:, :2] + shift)
+
+    spec = {"sizes": {"n": {"min": 2, "max": 300}}, "args": {"x": {"sizes": ["m", "n"], "finite": True}}}
+    passes(top, lambda x: x.softmax(-1).topk(2), spec=spec, dtypes="float32")
+    assert faults(lambda x: top(x, 1), lambda x: x.softmax(-1).topk(2), spec=spec, samples="layout/*") == {
+        "element"
+    }
+
+
+def test_a_dtype_that_is_asked_for_is_sampled():
+    passes(lambda x: x * 2, "x + x", dtypes=["float64", torch.int32])
+
+
+def test_the_captured_calls_of_its_model_go_to_the_kernel_and_no_others():
+    with capture("calls.jsonl"):
+        F.gelu(torch.randn(5, 8) @ torch.randn(8, 9))
+    assert check(lambda x: F.gelu(x), like="aten::gelu", cases="calls.jsonl").summary["pass"] == 1
+    assert "element" in faults(lambda x: x * 0, like="aten::gelu", cases="calls.jsonl", dtypes=())
+    with pytest.raises(InputError, match="no case of python::function"):
+        check(lambda x: x * 0, lambda x: x + 1, cases="calls.jsonl")
+
+
+def test_capture_finds_the_ops_that_are_meant_or_says_why_not():
+    with capture(ops=["aten::add", F.gelu]) as calls:
+        F.gelu(torch.ones(2) + 1).exp()
+    assert [case["op"] for case in calls] == ["aten::add.Tensor", "aten::gelu"]
+    for op, message in [("aten::geul", "no op aten::geul"), (F.linear, "only calls other ops")]:
+        with pytest.raises(InputError, match=message), capture(ops=op):
+            pass
+
+
+def test_assert_close_does_not_loosen_with_the_size_of_a_pointwise_result():
+    x = torch.randn(1 << 20, generator=torch.Generator().manual_seed(0))
+    assert_close({"y": F.gelu(x), "unused": None}, {"unused": None, "y": F.gelu(x.double())})
+    assert_close(F.gelu(x), F.gelu, x)
+    for actual, *expected in [
+        (x.half().float(), x.double()),
+        (x.exp() * 1.00001, torch.exp, x),
+        (torch.ones(1), torch.log, torch.zeros(1)),
+    ]:
+        with pytest.raises(CheckFailed):
+            assert_close(actual, *expected)
 
 
 def test_a_failure_replays_from_its_file():
@@ -200,6 +305,9 @@ def test_it_forks_after_a_parallel_op_and_keeps_workers_at_one_thread():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"spec": {"args": ["x"]}}, 'an object "args"'),
+        ({"reference": torch.ones(2)}, "expected a callable"),
+        ({"reference": torch.mul, "example": 3}, "example: expected a tuple"),
         ({}, "say what the function should equal"),
         ({"like": "aten::sofmax"}, "no op aten::sofmax"),
         ({"like": "aten::tanh", "dtypes": "flaot32"}, "did you mean 'float32'"),
@@ -254,7 +362,7 @@ def test_capture_keeps_real_values_and_the_backward_pass():
     ops = [case["op"] for case in calls]
     assert "aten::native_layer_norm_backward" in ops and ops.count("check::tanh") == 2
     assert sum(calls.left_out.values()) == 1
-    assert "element" in faults(tanh, like="aten::tanh", cases=calls)
+    assert "element" in faults(tanh, like="aten::tanh", cases=calls, dtypes=())
     calls.save("addmm/cases.jsonl", "aten::addmm")
     assert len(list(Path("addmm").glob("*.safetensors"))) == 1
     assert report(0, "replay", "addmm/cases.jsonl")["summary"]["pass"] == 1

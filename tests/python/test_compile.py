@@ -33,8 +33,9 @@ def found(result):
 
 def test_a_sound_module_passes_and_is_left_as_it_was():
     torch.manual_seed(0)
-    module = nn.Sequential(nn.Linear(20, 20, bias=False), nn.BatchNorm1d(20))
-    result = bisect(module, torch.randn(16, 20))
+    module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4))
+    # The gradient of the first bias is zero but for rounding.
+    result = bisect(module, torch.randn(4, 3, 8, 8))
     assert result.passed and result.stage is None and not result.culprits
     assert module[0].weight.grad is None and module[1].num_batches_tracked == 0
 

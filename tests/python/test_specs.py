@@ -208,6 +208,19 @@ def test_the_reference_may_be_an_op_and_the_layout_rule_holds(reference):
     assert "element" in failed_checks(check(lambda x, dim: x.softmax(-1), spec=spec, raises=False).failures)
 
 
+def test_a_plain_functions_types_follow_from_the_spec():
+    spec = {
+        "args": {"x": ["n", 8], "w": [8], "act": {"among": ["tanh", "none"]}, "scale": "n ** -0.5"},
+        "reference": "gelu(x, approximate=act) * w * scale",
+    }
+    assert check(
+        lambda x, w, act, scale: torch.nn.functional.gelu(x, approximate=act) * w * scale,
+        spec=spec,
+        samples="argument/*",
+        dtypes="float32",
+    )
+
+
 def test_layouts_can_be_limited():
     def kernel(x):
         assert x.stride(-1) == 1
@@ -228,7 +241,8 @@ def test_layouts_can_be_limited():
         ({"args": {"input": ["n"]}}, "needs the argument 'residual'"),
         ({"args": {"weight": {"sizes": ["n"], "role": "output"}}}, "does not say that it writes 'weight'"),
         ({"args": {"eps": [1, 2]}}, "args.eps: expected float"),
-        ({"reference": "input = rsqrd(input)"}, "reference: undefined value rsqrd"),
+        ({"reference": "input = input + 1"}, "never gives 'residual' a value"),
+        ({"reference": "input = rsqrd(residual)"}, "reference: undefined value rsqrd"),
         ({"reference": "aten::rms_nrom"}, "reference: unknown op"),
         ({"op": "examples::fused_add_rms_nrom"}, "op: unknown op"),
         ({"format": 2}, "format 2 is newer"),

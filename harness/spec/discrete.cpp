@@ -1,4 +1,4 @@
-#include "harness/spec/quantised.h"
+#include "harness/spec/discrete.h"
 
 #include <algorithm>
 #include <cmath>
@@ -55,6 +55,24 @@ void quantise(Output& output, DType dtype) {
     }
   }
   value = cast(value, dtype);
+}
+
+void excuse_ties(const Formula& reference, const Accuracy& accuracy, const Args& args,
+                 const std::vector<Array>& got, Outputs& want) {
+  const auto differs = [](const Array& mine, const Output& theirs) {
+    return !theirs.absent && mine.whole != theirs.value.whole;
+  };
+  const double step = std::ranges::equal(got, want, std::not_fn(differs)) ? 0 : step_for(args, accuracy);
+  for (int draw = 0; draw < 2 * Sensitivity::draws && step > 0; ++draw) {
+    const Outputs moved =
+        evaluate_draw(reference, args, {.number = draw / 2, .step = draw % 2 == 0 ? step : -step});
+    for (std::size_t output = 0; output < want.size() && moved.size() == want.size(); ++output) {
+      const std::vector<int64_t>& own = want[output].value.whole;
+      for (std::size_t i = 0; i < own.size() && moved[output].value.whole.size() == own.size(); ++i) {
+        if (moved[output].value.whole[i] != own[i]) want[output].allow(static_cast<int64_t>(i), Leeway::any);
+      }
+    }
+  }
 }
 
 Choice rounding_boundaries(Formula reference, const Accuracy& accuracy,

@@ -1,5 +1,4 @@
-// Results in float8 or a small integer type. They must be the reference, correctly rounded, but where that
-// lies within rounding noise of a boundary, either neighbour is right.
+// Results that rounding noise can move by a whole step: quantised values, and the indices of a sort.
 #pragma once
 
 #include <functional>
@@ -17,5 +16,9 @@ void quantise(Output& output, DType dtype);
 /// Takes the kernel's element wherever the reference gives it too, for inputs that differ by rounding noise.
 Choice rounding_boundaries(Formula reference, const Accuracy& accuracy,
                            std::function<bool(const Output&, std::size_t index)> applies);
+
+/// Leaves open each integer that the reference gives otherwise for inputs that differ by rounding noise.
+void excuse_ties(const Formula& reference, const Accuracy& accuracy, const Args& args,
+                 const std::vector<Array>& got, Outputs& want);
 
 }  // namespace crossref
