@@ -251,7 +251,7 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
   // Fake tensors know more of ATen's ops than the dispatcher does.
   if (op.meta != MetaKernel::none || (op.is_aten && has_python())) {
     if (!spoiled_) on_phase_(Phase::meta);
-    meta = run_on_meta(op, inputs, trial.device);
+    meta = run_on_meta(op, inputs, trial.device, first.outputs);
     if (!spoiled_) on_phase_(Phase::reference);
   }
   check_layout(trial, meta, findings);

@@ -149,7 +149,8 @@ std::string message_of(const std::exception& error) {
   return message.erase(message.find_last_not_of(" \n") + 1);
 }
 
-Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::string& device) {
+Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::string& device,
+                      const std::vector<Seen>& real) {
   const Placement placement(inputs, c10::kMeta, first_poison);
   if (!has_python()) return run_directly(op, placement);
   // Python's meta kernels take milliseconds, and samples that differ only in their values follow one another.
@@ -162,6 +163,11 @@ Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::strin
               .offset = tensor.offset,
               .view_of = tensor.view_of};
   });
+  torch::jit::Stack sizes;
+  for (const Seen& output : real) {
+    sizes.emplace_back(output.value.sizes);
+    bare.sample += bracketed(output.value.sizes);
+  }
   // A user's op may be given another meta kernel between two jobs of one process.
   if (recent.size() > 1000 || !op.is_aten) recent.clear();
   const auto [known, is_new] = recent.try_emplace(write_case(bare));
@@ -169,7 +175,8 @@ Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::strin
   if (!is_new) return execution;
   attempt(execution, [&] {
     const c10::IValue args = python_arguments(op.schema, placement.stack(op.schema));
-    execution.outputs = placement.read_outputs(call_python("run_on_fake", {op.schema.name, device, args}));
+    execution.outputs = placement.read_outputs(
+        call_python("run_on_fake", {op.schema.name, device, args, python_list(sizes)}));
   });
   return execution;
 }

@@ -73,8 +73,10 @@ class Executor {
 /// Without a backtrace, and cut to a length that a report can hold. For a Python kernel, it is Python's.
 std::string message_of(const std::exception& error);
 
-/// The op on meta tensors. Under Python they are fake tensors of that device, as torch.compile has them.
-Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::string& device);
+/// The op on meta tensors. Under Python they are fake tensors of that device, as torch.compile has them, and
+/// `real` supplies the sizes that the data decides.
+Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::string& device,
+                      const std::vector<Seen>& real = {});
 
 /// The op on dense CPU tensors of the same values, in float64 or complex128 where they are not whole.
 Execution run_in_float64(const Operator& op, const Args& args);

@@ -95,14 +95,12 @@ class Checks(pytest.Collector):
             )
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report(
-    collector: pytest.Collector,
-) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-    report = yield
+# Each pytest of the environment loads this, so it has the form that old ones take too.
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, Any, None]:
+    report = (yield).get_result()
     if isinstance(collector, pytest.Session):
         lines = collector.config.getoption("crossref") or collector.config.getini("crossref")
         for index, line in enumerate(lines):
             name = "crossref" if index == 0 else f"crossref-{index + 1}"
             report.result.append(Checks.from_parent(collector, name=name, nodeid=name, line=line))
-    return report

@@ -155,6 +155,20 @@ def test_a_custom_op_is_held_to_its_fake_kernel():
     assert "meta" in check(softmax, like="aten::_softmax", dtypes="float32").results[0]["passed"]
 
 
+def test_a_fake_kernel_with_a_size_that_the_data_decides_is_checked():
+    @torch.library.custom_op("check::nonzero", mutates_args=())
+    def nonzero(x: torch.Tensor) -> torch.Tensor:
+        return x.nonzero().contiguous()
+
+    def fake(x, dtype=torch.int64):
+        return x.new_empty((torch.library.get_ctx().new_dynamic_size(), x.dim()), dtype=dtype)
+
+    nonzero.register_fake(fake)
+    assert all("meta" in each["passed"] for each in check(nonzero, like="nonzero", dtypes="float32").results)
+    nonzero.register_fake(lambda x: fake(x, torch.int32))
+    assert faults(nonzero, like="nonzero") == {"meta"}
+
+
 def test_a_refusal_is_a_failure_until_it_is_named():
     def kernel(x):
         if not x.is_contiguous():
