@@ -19,7 +19,7 @@ namespace {
 /// Runs `call`, and records how it ended if it throws.
 template <class Call>
 void attempt(Execution& execution, Call call) {
-  const auto raised = [&](std::string message, bool unsupported) {
+  const auto raised = [&](const std::string& message, bool unsupported) {
     unsupported = unsupported || message.find("\" not implemented for '") != std::string::npos;
     execution.raised = {.message = message.empty() ? "(no message)" : message, .unsupported = unsupported};
   };

@@ -96,7 +96,7 @@ class Reader {
     double real = 0;
     int64_t whole = 0;
     const char* end = std::from_chars(rest_.data(), rest_.data() + rest_.size(), real).ptr;
-    const auto [whole_end, error] = std::from_chars(rest_.data(), end, whole);
+    const auto [whole_end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), whole);
     if (end == rest_.data()) fail("a number");
     rest_.remove_prefix(end - rest_.data());
     return Expr::constant(whole_end == end && error == std::errc() ? Number(whole) : Number(real));

@@ -57,6 +57,7 @@ std::string details(const Culprit& culprit) {
 std::string stage_line(const ModelReport& model) {
   if (model.stage.empty()) return "";
   std::vector<std::string> needs;
+  needs.reserve(model.only_with.size());
   for (const std::string& need : model.only_with)
     needs.emplace_back(need == "backward" ? "in the backward pass" : "with dynamic shapes");
   return text("\nSTAGE  {}{}{}\n", model.stage, needs.empty() ? "" : ", only ", join(needs, " and "));

@@ -122,6 +122,7 @@ Trace find_stage(Study& study, Settings& settings, ModelReport& report) {
 
 void find_stage_of_culprits(Study& study, Settings& settings, ModelReport& report) {
   std::vector<bool> chosen;
+  chosen.reserve(study.graphs.candidate.nodes.size());
   for (const Node& node : study.graphs.candidate.nodes)
     chosen.push_back(std::ranges::count(report.culprits, node.name, &Culprit::node) > 0);
   const Settings before = settings;

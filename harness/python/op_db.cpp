@@ -15,6 +15,7 @@ std::vector<Case> op_db_cases(const std::vector<std::string>& entries, const Job
   // The samples run their ops, for the values that one call hands to the next.
   Child child([&](const Channel& parent) {
     std::vector<std::string> dtypes;
+    dtypes.reserve(job.dtypes.size());
     for (const DType dtype : job.dtypes) dtypes.emplace_back(name(dtype));
     call_python("prepare_server");
     parent.send(message::finished,

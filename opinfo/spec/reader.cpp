@@ -160,6 +160,7 @@ class Reader {
 
   void read_arguments(const Field& field) {
     std::vector<std::string> names;
+    names.reserve(schema_.parameters.size());
     for (const Parameter& parameter : schema_.parameters) names.push_back(parameter.name);
     const std::vector<std::pair<std::string, Field>> given = field.entries();
     for (const auto& [name, value] : given) {
