@@ -50,7 +50,7 @@ struct CaseRunner::Expectation {
     try {
       if (const std::string target = overlapping_target(subject, inputs.specs); !target.empty())
         throw Undefined(text("'{}' overlaps another argument", target));
-      if (subject.reference == ReferenceKind::eigen) require_covered_dtypes(args);
+      if (subject.reference == ReferenceKind::eigen) require_covered_dtypes(subject.info, args);
       return {.subject = &subject, .kind = Kind::values, .outputs = subject.info.reference(args)};
     } catch (const Invalid& error) {
       return {.subject = &subject, .kind = Kind::invalid, .why = error.what()};
@@ -70,9 +70,10 @@ struct CaseRunner::Expectation {
     std::erase_if(outputs, [&](const Output& output) { return output.writes.empty() && ++seen > count; });
   }
 
-  static void require_covered_dtypes(const Args& args) {
-    args.for_each_tensor([](const std::string&, const Array& input) {
-      if (is_complex(input.dtype) || input.dtype == DType::uint64)
+  static void require_covered_dtypes(const OpInfo& info, const Args& args) {
+    args.for_each_tensor([&](const std::string&, const Array& input) {
+      if ((is_complex(input.dtype) && std::ranges::none_of(info.dtypes, is_complex)) ||
+          input.dtype == DType::uint64)
         throw Uncovered(text("the reference takes no {}", name(input.dtype)));
     });
   }
@@ -183,10 +184,13 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
     }
   }
 
+  const bool is_random = static_cast<bool>(subject.info.random.misfit);
   on_phase_(Phase::kernel);
+  if (is_random) executor_.seed(call.seed);
   const Execution first = executor_.run(op, inputs, watched, first_poison, call.repeat);
   const bool returned = !first.raised && first.declined.empty();
   on_phase_(Phase::kernel);
+  if (is_random) executor_.seed(call.seed);
   const Execution second =
       returned ? executor_.run(op, inputs, watched, second_poison, call.repeat) : Execution();
   Findings& findings = result.findings;
@@ -242,6 +246,11 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
                            : expected.why;
   }
   if (expected.kind == Kind::undefined) return;
+  if (is_random && trial.want != nullptr) {
+    on_phase_(Phase::kernel);
+    check_randomness(trial, executor_, result);
+    on_phase_(Phase::reference);
+  }
   check_effects(trial, findings);
   if (call.repeat) {
     findings.passes.reset(static_cast<std::size_t>(Check::determinism));
@@ -255,7 +264,7 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
     if (!spoiled_) on_phase_(Phase::reference);
   }
   check_layout(trial, meta, findings);
-  if (!result.unchecked.empty() || !findings.failures.empty() || call.repeat) return;
+  if (!result.unchecked.empty() || !findings.failures.empty() || call.repeat || is_random) return;
   on_phase_(Phase::kernel);
   const auto modes = executor_.run_in_other_modes(op, inputs, watched);
   on_phase_(Phase::reference);

@@ -41,6 +41,9 @@ void check_values(const Trial& trial, Result& result);
 void check_other_modes(const Trial& trial, const std::vector<std::pair<std::string, Execution>>& modes,
                        Findings& findings);
 
+/// `random`, for an op whose two runs had the same seed. It runs the kernel twice more.
+void check_randomness(const Trial& trial, Executor& executor, Result& result);
+
 /// `mutation`, `alias`, `determinism`, and unwritten outputs for `memory`.
 void check_effects(const Trial& trial, Findings& findings);
 

@@ -1,5 +1,6 @@
 #include "harness/execution.h"
 
+#include <ATen/Context.h>
 #include <c10/core/DefaultDtype.h>
 #include <c10/util/ScopeExit.h>
 
@@ -74,6 +75,12 @@ std::string Executor::device() const {
   return c10::DeviceTypeName(state_->backend.device().type(), /*lower_case=*/true);
 }
 bool Executor::healthy() const { return state_->backend.healthy(); }
+
+void Executor::seed(uint64_t seed) const {
+  at::Generator generator = at::globalContext().defaultGenerator(state_->backend.device());
+  const std::scoped_lock lock(generator.mutex());
+  generator.set_current_seed(seed);
+}
 
 Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched,
                         std::byte poison, const std::optional<Repeat>& repeat) {
@@ -186,6 +193,7 @@ Execution run_in_float64(const Operator& op, const Args& args) {
   inputs.values.for_each_tensor([](const std::string&, Array& array) {
     array.dtype = widest(array.dtype);
     array.strides = contiguous_strides(array.sizes);
+    array.offset = 0;
   });
   std::vector<std::string> written;
   for (const Parameter& parameter : op.schema.parameters) {

@@ -55,6 +55,9 @@ class Executor {
   [[nodiscard]] std::string device() const;
   [[nodiscard]] bool healthy() const;
 
+  /// Seeds the device's default generator.
+  void seed(uint64_t seed) const;
+
   /// `watched` names the arguments to read back even if they did not change. A repeated call gives its
   /// farthest block with the first poison, and its first block with the second.
   Execution run(const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched,

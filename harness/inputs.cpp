@@ -89,6 +89,7 @@ void share_storage(const std::vector<View>& views) {
   for (const auto& [spec, values] : views) {
     *values = strided_copy(storage, spec->sizes, values->strides, spec->offset);
     values->strides = spec->actual_strides();
+    values->offset = spec->offset;
   }
 }
 
@@ -101,6 +102,7 @@ Inputs make_inputs(Arguments bound, uint64_t seed) {
         {name, map_tensors<Array>(name, value, [&](const std::string& tensor_name, const TensorSpec& tensor) {
            Array array = own_values(tensor_name, tensor, seed);
            array.strides = tensor.actual_strides();
+           array.offset = tensor.offset;
            return array;
          })});
   }

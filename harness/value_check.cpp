@@ -88,7 +88,8 @@ class ValueCheck {
       const bool widened = !is_whole(input.dtype) && facts(input.dtype).precision < 53;
       same_as_kernel = same_as_kernel && !widened && input.strides == contiguous_strides(input.sizes);
     });
-    if (!defines_any) return "no output has a value to compare";
+    if (!defines_any && !info_.leaves_unset && !info_.random.misfit)
+      return "no output has a value to compare";
     return same_as_kernel ? "the only reference is this very kernel, in the same dtype and layout" : "";
   }
 

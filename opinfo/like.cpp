@@ -358,7 +358,22 @@ Likeness::Likeness(const Schema& op, const OpInfo& model, const Schema& model_sc
   info_ = {.name = op.name,
            .dtypes = form.dtypes,
            .accuracy = form.accuracy,
-           .nondeterministic = form.nondeterministic};
+           .nondeterministic = form.nondeterministic,
+           .derivative = form.derivative,
+           .leaves_unset = form.leaves_unset};
+  for (std::string& name : info_.derivative.fixed) name = match->mine.contains(name) ? match->mine[name] : "";
+  if (form.random.misfit) {
+    info_.random.misfit = [match](const Args& args, const std::vector<Array>& got) {
+      const Args theirs = match->to_theirs(args);
+      // An op that gives only some of its model's results cannot be judged by a rule that reads them all.
+      if (got.size() != match->model.reference(theirs).size())
+        throw Uncovered("it lacks a result of its model");
+      return match->model.random.misfit(theirs, got);
+    };
+    info_.random.varies = [match](const Args& args) {
+      return match->model.random.varies && match->model.random.varies(match->to_theirs(args));
+    };
+  }
   info_.reference = [match](const Args& args) {
     return match->my_outputs(match->model.reference(match->to_theirs(args)));
   };

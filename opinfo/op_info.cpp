@@ -71,6 +71,11 @@ std::vector<DType> real_types() {
   return types;
 }
 
+std::vector<DType> with_complex(std::vector<DType> types) {
+  types.insert(types.end(), {DType::complex64, DType::complex128});
+  return types;
+}
+
 bool register_ops(std::vector<OpInfo> records) {
   for (OpInfo& record : records) {
     if (!record.in_place.empty()) add(in_place_form(record));

@@ -50,6 +50,25 @@ struct Implied {
   std::function<Value(const Arguments& others)> value;
 };
 
+/// The op's part in the `gradient` check.
+struct Derivative {
+  std::vector<std::string> fixed;  ///< Floating arguments that get no gradient.
+  /// If not empty, why its backward pass is not the derivative of its formula. It is then compared with
+  /// float64 alone.
+  std::string by_convention;
+  std::string unchecked;  ///< If not empty, why its backward pass cannot be judged.
+};
+
+/// For an op that draws random numbers. Its formula gives each output's sizes and dtype, and leaves what is
+/// drawn open.
+struct Randomness {
+  /// Why `got` is no draw from the op's distribution, or nothing. `got` has the formula's sizes and dtypes. A
+  /// sound kernel must pass with all but one seed in 10^9.
+  std::function<std::string(const Args& args, const std::vector<Array>& got)> misfit;
+  /// Whether two draws are as sure to differ.
+  std::function<bool(const Args&)> varies;
+};
+
 struct OpInfo {
   std::string name;
   std::vector<DType> dtypes;
@@ -66,6 +85,9 @@ struct OpInfo {
   std::vector<Implied> implied;
   /// What None or an empty list stands for, for a user's op whose schema takes neither.
   std::vector<Implied> spelt_out;
+  Derivative derivative;
+  Randomness random;
+  bool leaves_unset = false;  ///< It promises sizes, a dtype and strides, but no values.
 };
 
 std::vector<DType> floating_types();
@@ -73,6 +95,9 @@ std::vector<DType> floating_types();
 std::vector<DType> numeric_types();
 /// Those, and bool.
 std::vector<DType> real_types();
+/// These types, complex64 and complex128. Only the formula of an op that has them is given complex inputs.
+std::vector<DType> with_complex(std::vector<DType> types);
+inline std::vector<DType> all_types() { return with_complex(real_types()); }
 
 /// Adds records, and those of their in-place and `out=` forms. Call it from a static initializer, in
 /// libcrossref or in a plug-in. A record replaces an earlier one of its name. Returns true.

@@ -96,6 +96,7 @@ void Sampler::layouts(const std::string& tag, const Arguments& args) {
     for (const std::string& name : names) add_with({name}, 1);
     add_with(names, 2);
   }
+  cross({}, {}, [&](Random&) { return args; });
 }
 
 void Sampler::values(const std::string& tag, const Arguments& args, const std::vector<std::string>& names,
@@ -111,6 +112,7 @@ void Sampler::values(const std::string& tag, const Arguments& args, const std::v
       add_with(names, "");
     }
   }
+  cross(names, kinds, [&](Random&) { return args; });
 }
 
 void Sampler::mixes(int count, const std::vector<std::string>& names,
@@ -121,17 +123,37 @@ void Sampler::mixes(int count, const std::vector<std::string>& names,
     Arguments args = draw(random);
     const Values kind = random.pick(moderate_values());
     const bool refilled = random.coin() && refill(args, names, kind);
-    std::vector<std::string> changes;
-    args.for_each_tensor([&](const std::string& name, TensorSpec& tensor) {
-      // Many arrangements fit only some shapes, so a tensor has two draws.
-      const std::size_t before = changes.size();
-      for (int tries = 0; tries < 2 && changes.size() == before; ++tries) {
-        arrange(name, tensor, random.pick(all_arrangements()), changes);
-      }
-    });
-    add(text("mix/{}/{}/{}", number, refilled ? name(kind) : "ordinary",
-             changes.empty() ? "contiguous" : join(changes, ",")),
-        std::move(args));
+    const std::string layouts = scatter(args, random);
+    add(text("mix/{}/{}/{}", number, refilled ? name(kind) : "ordinary", layouts), std::move(args));
+  }
+  for (int done = 0; done < count; ++done) cross(names, moderate_values(), draw);
+}
+
+std::string Sampler::scatter(Arguments& args, Random& random) const {
+  std::vector<std::string> changes;
+  args.for_each_tensor([&](const std::string& name, TensorSpec& tensor) {
+    // Many arrangements fit only some shapes, so a tensor has two draws.
+    const std::size_t before = changes.size();
+    for (int tries = 0; tries < 2 && changes.size() == before; ++tries) {
+      arrange(name, tensor, random.pick(all_arrangements()), changes);
+    }
+  });
+  return changes.empty() ? "contiguous" : join(changes, ",");
+}
+
+void Sampler::cross(const std::vector<std::string>& names, const std::vector<Values>& kinds,
+                    const std::function<Arguments(Random&)>& draw) {
+  for (int done = 0; done < request_.crossings; ++done) {
+    const int number = crossed_++;
+    Random random(request_.seed, text("crossed/{}/{}", number, name(dtype())));
+    Arguments args = draw(random);
+    std::string_view values = "ordinary";
+    if (!names.empty() && !kinds.empty()) {
+      const Values kind = random.pick(kinds);
+      if (refill(args, is_marking(kind) ? std::vector{random.pick(names)} : names, kind)) values = name(kind);
+    }
+    const std::string layouts = scatter(args, random);
+    add(text("crossed/{}/{}/{}", number, values, layouts), std::move(args));
   }
 }
 

@@ -39,6 +39,9 @@ struct SampleRequest {
   bool large = false;  ///< Also the samples of more than 2^31 elements.
   Predict predict;
   std::string device = "cpu";  ///< Or "cuda": a few of ATen's backward ops take other dtypes there.
+  /// How many more calls to draw for each that a generator states, with its axes crossed. Their names start
+  /// with "crossed/".
+  int crossings = 0;
 };
 
 struct Sample {
@@ -61,6 +64,7 @@ class Sampler {
 
   [[nodiscard]] DType dtype() const { return request_.dtype; }
   [[nodiscard]] bool floating() const { return is_floating(dtype()); }
+  [[nodiscard]] bool complex() const { return is_complex(dtype()); }
   [[nodiscard]] bool since(int sample_set) const { return request_.sample_set >= sample_set; }
   [[nodiscard]] const SampleRequest& request() const { return request_; }
 
@@ -100,6 +104,12 @@ class Sampler {
   /// Lays one tensor out that way if the op can take it, and adds "name:arrangement" to `changes`.
   void arrange(const std::string& name, TensorSpec& tensor, Arrangement arrangement,
                std::vector<std::string>& changes) const;
+  /// Gives each tensor a random arrangement, and returns them as a part of a name.
+  std::string scatter(Arguments& args, Random& random) const;
+  /// Adds `request().crossings` calls that `draw` makes, with random layouts and any of these kinds of
+  /// values.
+  void cross(const std::vector<std::string>& names, const std::vector<Values>& kinds,
+             const std::function<Arguments(Random&)>& draw);
 
   SampleRequest request_;
   std::string op_;
@@ -107,6 +117,7 @@ class Sampler {
   std::function<bool(const std::string&, const TensorSpec&)> allows_;
   std::vector<Sample> samples_;
   int mixes_ = 0;
+  int crossed_ = 0;
 };
 
 using Generator = std::function<void(Sampler&)>;

@@ -24,6 +24,7 @@ struct Array {
   Shape strides;               ///< How an input lies in the kernel's memory. Only layout rules read it.
   std::vector<double> real;    ///< For floating types. A complex element is a real and an imaginary part.
   std::vector<int64_t> whole;  ///< For bool and integer types.
+  int64_t offset = 0;          ///< How many elements into its storage an input starts.
 
   /// Throws TooLarge.
   static Array zeros(DType dtype, Shape sizes);

@@ -28,12 +28,13 @@ enum class Check {
   timeout,
   gradient,
   gpu,
+  random,
 };
 
-inline constexpr std::array<std::string_view, 17> check_names = {
+inline constexpr std::array<std::string_view, 18> check_names = {
     "shape",   "dtype",     "stride",   "memory_format", "meta",   "rmse",
     "element", "nonfinite", "mutation", "alias",         "memory", "determinism",
-    "error",   "crash",     "timeout",  "gradient",      "gpu"};
+    "error",   "crash",     "timeout",  "gradient",      "gpu",    "random"};
 
 constexpr std::string_view name(Check check) { return check_names[static_cast<std::size_t>(check)]; }
 

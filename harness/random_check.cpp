@@ -1,0 +1,57 @@
+#include <algorithm>
+
+#include "harness/checks.h"
+#include "harness/guarded_memory.h"
+
+namespace crossref {
+namespace {
+
+/// Empty unless the outputs have the sizes and dtypes that the formula gives.
+std::vector<Array> drawn(const Execution& execution, const Outputs& want) {
+  const std::vector<const Seen*> seen = pair_outputs(execution, want);
+  std::vector<Array> got;
+  for (std::size_t i = 0; i < want.size(); ++i) {
+    const Array& wanted = want[i].value;
+    if (seen[i] == nullptr || seen[i]->value.sizes != wanted.sizes || seen[i]->value.dtype != wanted.dtype)
+      return {};
+    got.push_back(seen[i]->value);
+  }
+  return got;
+}
+
+bool same(const std::vector<Array>& first, const std::vector<Array>& second) {
+  return std::ranges::equal(
+      first, second, [](const Array& a, const Array& b) { return a.real == b.real && a.whole == b.whole; });
+}
+
+}  // namespace
+
+void check_randomness(const Trial& trial, Executor& executor, Result& result) {
+  const Randomness& random = trial.subject.info.random;
+  const Args& args = trial.inputs.values;
+  Findings& findings = result.findings;
+  const std::vector<Array> got = drawn(trial.first, *trial.want);
+  if (got.empty())
+    return findings.skip(Check::random, "the outputs have other sizes or dtypes than they should");
+  try {
+    if (const std::string misfit = random.misfit(args, got); !misfit.empty())
+      return findings.fail(Check::random, misfit);
+  } catch (const Uncovered& error) {
+    result.unchecked = error.what();
+    return findings.skip(Check::random, error.what());
+  }
+  if (random.varies && random.varies(args)) {
+    const auto repeats = [&] {
+      return same(got, drawn(executor.run(*trial.subject.op, trial.inputs, {}, first_poison, std::nullopt),
+                             *trial.want));
+    };
+    if (repeats())
+      return findings.fail(Check::random,
+                           "the next call draws the same numbers: the generator does not advance");
+    executor.seed(trial.call.seed + 1);
+    if (repeats()) return findings.fail(Check::random, "another seed gives the same numbers");
+  }
+  findings.pass(Check::random);
+}
+
+}  // namespace crossref
