@@ -16,7 +16,6 @@ Outputs embedding(const Args& args);
 Outputs nonzero(const Args& args);
 Outputs permute(const Args& args);
 Outputs view(const Args& args);
-Outputs replication_pad2d(const Args& args);
 
 /// How index() lays out its result: the dimensions of `self` that are not indexed, with the indices' sizes
 /// among them.

@@ -77,13 +77,6 @@ TEST(View, MergesOnlyWhatOneStrideStepsThrough) {
   EXPECT_EQ(reference::view_strides({2, 3}, {0, 0}, {6}), Shape{0});
 }
 
-TEST(ReplicationPad, RepeatsEdgesAndCrops) {
-  const Array y =
-      reference::replication_pad2d({{"self", counting({1, 2, 3})}, {"padding", Shape{-1, 1, 1, 0}}})[0].value;
-  EXPECT_THAT(y.sizes, ElementsAre(1, 3, 3));
-  EXPECT_THAT(y.whole, ElementsAre(1, 2, 2, 1, 2, 2, 4, 5, 5));
-}
-
 TEST(Embedding, CopiesRowsAndTakesNoIndexFromTheEnd) {
   const Args args = {{"weight", reals({3, 2}, {1, 2, 3, 4, 5, 6})}, {"indices", wholes({2, 1}, {2, 0})}};
   EXPECT_THAT(reference::embedding(args)[0].value.real, ElementsAre(5, 6, 1, 2));
