@@ -60,6 +60,25 @@ Shape random_sizes(Random& random) {
   return sizes;
 }
 
+/// Finite values only: sound kernels differ on which part of a result an infinity or a NaN reaches.
+void complex_range(Sampler& s) {
+  const DTypeFacts& type = facts(s.dtype());
+  constexpr int64_t length = 259;
+  const auto add = [&](const char* name, const Fill& fill) {
+    add_dense_and_strided(s, name, {{"self", s.tensor({length}, fill)}});
+  };
+  const int top = max_exponent(s.dtype());
+  add("range/binades", fill::exponents(type.min_exponent, top - 2));
+  // The squares of the parts overflow or vanish, though the modulus does neither.
+  add("range/squares_overflow", fill::exponents(top / 2 + 1, top / 2 + 4));
+  add("range/squares_vanish", fill::exponents(type.min_exponent * 3 / 4, type.min_exponent * 3 / 4 + 3));
+  add("range/near_zero", fill::exponents(-type.precision - 4, -1));
+  add("range/saturation", fill::uniform(-40, 40));
+  const Fill wide = fill::exponents(-12, 12);
+  add("range/real_axis", wide.patched({.start = 1, .count = length, .step = 2, .value = 0.0}));
+  add("range/imaginary_axis", wide.patched({.start = 0, .count = length, .step = 2, .value = 0.0}));
+}
+
 void unary_samples(Sampler& s, bool thorough) {
   sizes_and_layouts(s, {"self"}, thorough);
   s.values("131", {{"self", s.tensor({131})}}, {"self"});
@@ -68,6 +87,7 @@ void unary_samples(Sampler& s, bool thorough) {
       add_dense_and_strided(s, name, {{"self", s.tensor({range_length}, fill)}});
     }
   }
+  if (s.complex()) complex_range(s);
   s.mixes(thorough ? 6 : 2, {"self"},
           [&](Random& random) { return Arguments{{"self", s.tensor(random_sizes(random))}}; });
 }
@@ -199,7 +219,7 @@ void make_safe_divisor(TensorSpec& divisor) {
 
 Generator in_each_variant(PointwiseOptions options, std::function<void(Sampler&, bool thorough)> shared) {
   return [options = std::move(options), shared = std::move(shared)](Sampler& s) {
-    bool thorough = s.floating() || !options.converts_integers;
+    bool thorough = s.floating() || (!s.complex() && !options.converts_integers);
     for (const Variant& variant : options.variants) {
       const std::size_t first = s.samples().size();
       shared(s, std::exchange(thorough, false));

@@ -16,7 +16,8 @@ struct Variant {
 };
 
 struct PointwiseOptions {
-  /// The first gets every sample. The others get every kind of values, but fewer sizes and layouts.
+  /// The first gets every sample. The others get every kind of values, but fewer sizes and layouts, as
+  /// complex dtypes do.
   std::vector<Variant> variants = {{}};
   /// The op's own samples, made for each variant.
   Generator own;
@@ -27,6 +28,7 @@ struct PointwiseOptions {
 };
 
 /// For an op on `self`: sizes, layouts, every kind of values, the whole range of the dtype, and seeded mixes.
+/// Complex values are finite, but some lie on the axes, where branch cuts are.
 Generator unary(PointwiseOptions options = {});
 
 /// The same for `self` and `other`, with broadcasting, type promotion and views of one storage.
