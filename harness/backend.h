@@ -61,6 +61,9 @@ class Backend {
   /// has kernels for, and is used only when it is asked for.
   [[nodiscard]] virtual bool compiles() const { return false; }
 
+  /// Whether autograd can follow its programs, and then runs this backend's kernels.
+  [[nodiscard]] virtual bool differentiates() const { return false; }
+
   /// Where inputs are placed.
   [[nodiscard]] virtual c10::Device device() const { return c10::kCPU; }
 

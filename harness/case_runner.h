@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <memory>
 #include "harness/activity.h"
 #include "harness/execution.h"
 #include "reports/pattern.h"
@@ -14,6 +15,8 @@ namespace crossref {
 
 /// A result that only names the case.
 Result empty_result(const Case& call, const std::string& backend);
+
+class GradientCheck;
 
 class CaseRunner {
  public:
@@ -41,6 +44,7 @@ class CaseRunner {
                     Result& result) const;
 
   Executor executor_;
+  std::shared_ptr<GradientCheck> gradient_;
   std::string backend_name_;
   std::vector<Regex> refuses_;
   std::function<void(Phase)> on_phase_;

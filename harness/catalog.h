@@ -15,10 +15,18 @@ enum class MetaKernel : uint8_t {
   own,
 };
 
+enum class Autograd : uint8_t {
+  none,
+  composite,  ///< Autograd sees the ops that it calls, if it calls any.
+  own,
+};
+
 struct Operator {
   Schema schema;
   MetaKernel meta = MetaKernel::none;
+  Autograd autograd = Autograd::none;
   bool is_aten = false;
+  bool is_core = false;
   bool is_python = false;  ///< It was defined from Python.
   bool is_plain = false;   ///< It stands for a plain Python function, which promises only its values.
   bool pointwise = false;

@@ -22,6 +22,8 @@ struct Job {
   uint64_t seed = 0;
   int sample_set = latest_sample_set;
   bool large = false;
+  int crossings = 0;        ///< As in SampleRequest.
+  double fuzz_seconds = 0;  ///< If set, it runs crossed samples alone, with seed after seed, for this long.
   std::vector<Case> cases;
 
   std::vector<std::string> backends;  ///< Empty selects every one that is available.
@@ -63,6 +65,7 @@ struct OpListing {
   std::string reference;
   std::vector<std::string> dtypes;
   std::vector<std::string> backends;  ///< Those that it goes with, absent ones included.
+  bool core = false;
 };
 
 struct BackendListing {
@@ -74,6 +77,7 @@ struct BackendListing {
 struct Listing {
   std::vector<OpListing> ops;
   std::vector<BackendListing> backends;
+  std::map<std::string, std::string> left_out;  ///< The core ops that have no record, and why.
 };
 
 /// What the job would run, without running it. Throws InputError.

@@ -16,6 +16,7 @@ struct Unit {
   std::string op;
   std::string dtype;               ///< Empty for the job's cases, and for an op that has no samples.
   std::vector<std::size_t> cases;  ///< Indices into the job's.
+  uint64_t round = 0;              ///< When fuzzing, how often it has been run.
 };
 
 struct PlannedOp {
@@ -26,6 +27,7 @@ struct PlannedOp {
   std::string reference;
   std::vector<std::string> dtypes;
   std::vector<std::string> dtypes_left_out;
+  bool core = false;
 };
 
 struct Plan {
@@ -37,6 +39,14 @@ struct Plan {
   std::vector<Unit> units;
   /// Those of the job's op names and globs that match nothing here, each with its error message.
   std::map<std::string, std::string> unknown;
+  std::map<std::string, std::string> left_out;  ///< As in Listing.
+
+  /// When fuzzing, the numbers go on past the last unit, round after round.
+  [[nodiscard]] Unit unit(std::size_t number) const {
+    Unit found = units[number % units.size()];
+    found.round = number / units.size();
+    return found;
+  }
 };
 
 /// Assigns each of the job's specs to its ops. `loaded` is as below. Throws InputError.

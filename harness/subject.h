@@ -8,6 +8,10 @@
 #include "opinfo/like.h"
 #include "opinfo/op_info.h"
 
+namespace c10 {
+struct IValue;
+}
+
 namespace crossref {
 
 enum class ReferenceKind : uint8_t { none, eigen, aten_float64, spec };
@@ -22,6 +26,8 @@ struct Subject {
   std::optional<Likeness> likeness;  ///< Set under --like.
   /// Nobody has said how long its reductions are, so the ratio of input to output elements counts too.
   bool guesses_terms = false;
+  /// A spec's reference, on tensors that autograd follows. It replaces the arguments with the results.
+  std::function<void(const Args& args, std::vector<c10::IValue>& stack)> composition;
 };
 
 /// Whether this call does: dropout and attention do only if they are asked to drop something.

@@ -422,6 +422,8 @@ Arguments Likeness::call(const Arguments& theirs) const {
   return match_->to_mine(theirs);
 }
 
+Args Likeness::model_args(const Args& mine) const { return match_->to_theirs(mine); }
+
 std::size_t Likeness::extra_results() const {
   const std::size_t theirs = match_->model_schema.returns.size();
   return std::max(match_->op.returns.size(), theirs) - theirs;

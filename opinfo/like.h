@@ -34,6 +34,9 @@ class Likeness {
   /// A call of the model as one of the op. Throws InputError if the op cannot express it, or returns nothing.
   [[nodiscard]] Arguments call(const Arguments& theirs) const;
 
+  /// A call of the op as one of the model. Throws Uncovered.
+  [[nodiscard]] Args model_args(const Args& mine) const;
+
   /// How many results the op gives beyond the model's. Nothing checks their values.
   [[nodiscard]] std::size_t extra_results() const;
 

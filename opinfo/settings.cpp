@@ -14,6 +14,7 @@ const Settings& default_settings() {
                                     {"reduced_precision_reductions", "false"},
                                     {"cudnn_benchmark", "false"},
                                     {"use_onednn", "true"},
+                                    {"gradients", "true"},
                                     {"compile_stage", "inductor"},
                                     {"dynamic_shapes", "false"}};
   return defaults;

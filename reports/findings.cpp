@@ -14,14 +14,18 @@ void Findings::pass(Check check) {
 }
 
 void Findings::fail(Check check, std::string message, std::optional<double> error) {
+  fail({.check = check, .message = std::move(message), .error = error});
+}
+
+void Findings::fail(Failure failure) {
+  const Check check = failure.check;
   passes.reset(static_cast<std::size_t>(check));
   std::erase_if(skips, [&](const SkippedCheck& skip) { return skip.check == check; });
   // A case's second run finds what its first did.
-  const auto same = [&](const Failure& failure) {
-    return failure.check == check && failure.message == message;
+  const auto same = [&](const Failure& other) {
+    return other.check == check && other.message == failure.message;
   };
-  if (std::ranges::none_of(failures, same))
-    failures.push_back({.check = check, .message = std::move(message), .error = error});
+  if (std::ranges::none_of(failures, same)) failures.push_back(std::move(failure));
 }
 
 void Findings::skip(Check check, std::string reason) {
@@ -30,7 +34,7 @@ void Findings::skip(Check check, std::string reason) {
 }
 
 void Findings::merge(const Findings& other) {
-  for (const Failure& failure : other.failures) fail(failure.check, failure.message, failure.error);
+  for (const Failure& failure : other.failures) fail(failure);
   for (std::size_t check = 0; check < check_names.size(); ++check) {
     if (other.passes[check]) pass(static_cast<Check>(check));
   }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <bitset>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -38,11 +39,21 @@ inline constexpr std::array<std::string_view, 18> check_names = {
 
 constexpr std::string_view name(Check check) { return check_names[static_cast<std::size_t>(check)]; }
 
+/// The one thing in a failure that a script can check without crossref.
+struct Witness {
+  int64_t output = 0;          ///< Among the op's results, with lists flattened.
+  std::string argument;        ///< If set, it is about this argument or its gradient, and no result.
+  std::vector<int64_t> index;  ///< Of the worst element. A complex one's last says which part.
+  std::string want;            ///< A number with all its digits, a list of sizes or strides, or a dtype.
+  double tolerance = 0;
+};
+
 struct Failure {
   Check check{};
   std::string message;          ///< The first line stands alone; more lines give the worst elements.
   std::optional<double> error;  ///< In noise units, for `rmse` and `element`.
   std::string excuse;           ///< The reason of the table entry that expects it, if any does.
+  std::optional<Witness> witness;
 };
 
 struct SkippedCheck {
@@ -59,6 +70,7 @@ struct Findings {
 
   void pass(Check check);
   void fail(Check check, std::string message, std::optional<double> error = std::nullopt);
+  void fail(Failure failure);
   void skip(Check check, std::string reason);
   void merge(const Findings& other);
 

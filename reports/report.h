@@ -53,6 +53,8 @@ struct OpRun {
   std::string spec;     ///< The file that describes it, if one does.
   /// apply_tables() sets it: an entry's check failed on no case, but too few have run to call that a success.
   bool undecided = false;
+  /// By status, the cases that are counted but have no row, as most of a fuzzing run's.
+  std::array<int64_t, status_names.size()> unlisted{};
 };
 
 using Env = std::map<std::string, std::string>;

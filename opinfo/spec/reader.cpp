@@ -28,7 +28,7 @@ void with_members(const std::string& path, const std::function<void(const Member
     if (++count > 1) field.fail("a file holds one spec");
     field.require_format(spec_format);
     use(field.members({"format", "op", "dtypes", "sizes", "constraints", "args", "returns", "layout",
-                       "reference", "reduces", "rounds_intermediate", "nondeterministic"}));
+                       "reference", "reduces", "rounds_intermediate", "nondeterministic", "gradient"}));
   });
   if (count == 0) throw InputError(text("{}: the file holds no spec", path));
 }
@@ -106,6 +106,7 @@ class Reader {
     if (const auto reduces = members.find("reduces")) spec_.reduces = expr(*reduces);
     if (const auto why = members.find("rounds_intermediate")) spec_.rounds_intermediate = why->word();
     if (const auto why = members.find("nondeterministic")) spec_.nondeterministic = why->word();
+    spec_.gradient = !members.find("gradient") || flag(members, "gradient");
     check_names();
     usual_sizes(spec_);
     return std::move(spec_);

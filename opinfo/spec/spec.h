@@ -86,6 +86,7 @@ struct Spec {
   std::optional<Expr> reduces;
   std::string rounds_intermediate;
   std::string nondeterministic;
+  bool gradient = true;
 
   /// Null unless the spec describes a tensor of this name.
   [[nodiscard]] const SpecTensor* tensor(std::string_view name) const;
