@@ -20,6 +20,8 @@ std::string_view during(Phase phase) {
       return "in the kernel";
     case Phase::meta:
       return "in the meta kernel";
+    case Phase::backward:
+      return "in the backward pass";
     case Phase::reference:
       return "after the kernel returned, in the reference or a check. Either the kernel corrupted memory, or "
              "the reference has a fault";
@@ -48,7 +50,7 @@ std::optional<Death> Activity::overdue(double timeout) const {
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - since.load()).count();
   // The timeout is for kernels. The reference may be far slower, and a short timeout must not stop it.
-  const bool in_kernel = now == Phase::kernel || now == Phase::meta;
+  const bool in_kernel = now == Phase::kernel || now == Phase::meta || now == Phase::backward;
   const double limit = in_kernel ? timeout : std::max(120.0, 10 * timeout);
   if (now == Phase::idle || seconds <= limit) return std::nullopt;
   if (in_kernel)

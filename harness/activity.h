@@ -13,7 +13,7 @@
 namespace crossref {
 
 /// It lets a crash or a hang be laid at the right door.
-enum class Phase : uint8_t { idle, samples, inputs, validation, kernel, reference, meta };
+enum class Phase : uint8_t { idle, samples, inputs, validation, kernel, reference, meta, backward };
 
 /// How a worker ended before its time.
 struct Death {
