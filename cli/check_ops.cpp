@@ -1,4 +1,4 @@
-// The commands `run` and `replay`.
+// The commands `run`, `replay` and `fuzz`.
 #include <unistd.h>
 
 #include <chrono>
@@ -13,7 +13,8 @@ namespace {
 /// One line on a terminal, which is redrawn and then wiped. A log gets nothing.
 class ProgressLine {
  public:
-  explicit ProgressLine(const Caller& caller) : on_(!caller.program.empty() && is_terminal(STDERR_FILENO)) {}
+  ProgressLine(const Caller& caller, double seconds)
+      : on_(!caller.program.empty() && is_terminal(STDERR_FILENO)), seconds_(seconds) {}
   ~ProgressLine() {
     if (drawn_) std::cerr << "\r\x1b[K" << std::flush;
   }
@@ -22,13 +23,18 @@ class ProgressLine {
     const auto now = std::chrono::steady_clock::now();
     if (!on_ || (drawn_ && now - *drawn_ < std::chrono::milliseconds(100))) return;
     drawn_ = now;
-    std::cerr << text("\r{:3}%  {} cases  {:.8}  {:.48}\x1b[K", 100 * progress.done / progress.total,
-                      progress.cases, progress.backend, progress.op)
+    const double share = seconds_.count() > 0
+                             ? std::min((now - start_) / seconds_, 1.0)
+                             : static_cast<double>(progress.done) / static_cast<double>(progress.total);
+    std::cerr << text("\r{:3}%  {} cases  {:.8}  {:.48}\x1b[K", static_cast<int>(100 * share), progress.cases,
+                      progress.backend, progress.op)
               << std::flush;
   }
 
  private:
   bool on_;
+  std::chrono::duration<double> seconds_;  ///< Zero unless time ends the run.
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::optional<std::chrono::steady_clock::time_point> drawn_;
 };
 
@@ -37,7 +43,7 @@ class ProgressLine {
 int check_ops(const Options& options) {
   const Job job = to_job(options);
   JobResult outcome = [&] {
-    ProgressLine line(options.caller);
+    ProgressLine line(options.caller, job.fuzz_seconds);
     return run_job(job, [&](const Progress& progress) { line.show(progress); });
   }();
   if (job.in_process)

@@ -16,8 +16,10 @@ int run_command(const std::vector<std::string>& words, const Caller& caller);
 /// Reads and checks all that the options name.
 Job to_job(const Options& options);
 
-/// `run` and `replay`.
+/// `run`, `replay` and `fuzz`.
 int check_ops(const Options& options);
+int shrink_cases(const Options& options);
+int mutate_ops(const Options& options);
 /// `model` and `bisect`.
 int check_model(const Options& options);
 int list_ops(const Options& options);

@@ -24,17 +24,23 @@ int list_ops(const Options& options) {
   std::size_t width = 0;
   for (const OpListing& op : listing.ops) width = std::max(width, op.op.size());
   for (const OpListing& op : listing.ops) {
-    ops.push_back(
-        {{"op", op.op}, {"reference", op.reference}, {"dtypes", op.dtypes}, {"backends", op.backends}});
+    ops.push_back({{"op", op.op},
+                   {"reference", op.reference},
+                   {"dtypes", op.dtypes},
+                   {"backends", op.backends},
+                   {"core", op.core}});
     if (options.json.empty())
       *options.caller.out << text("{:{}}  {:5}  {:25}  {}\n", op.op, width, op.reference,
                                   join(op.backends, ","), join(op.dtypes, ","));
+  }
+  for (const auto& [op, reason] : listing.left_out) {
+    if (options.json.empty()) *options.caller.out << text("{:{}}  left out: {}\n", op, width, reason);
   }
   Json absent = Json::array();
   for (const BackendListing& backend : listing.backends) {
     if (!backend.absent.empty()) absent.push_back(backend.name);
   }
-  write_json(options, {{"ops", ops}, {"absent", absent}});
+  write_json(options, {{"ops", ops}, {"absent", absent}, {"left_out", listing.left_out}});
   return 0;
 }
 

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include <map>
 #include "harness/environment.h"
 #include "opinfo/input_error.h"
 #include "opinfo/sampler.h"
@@ -58,22 +59,43 @@ void add_settings(CLI::App& command, Options& options) {
            "Change a setting that affects results; `crossref env` shows them");
 }
 
-void add_running(CLI::App& command, Options& options) {
+void add_calling(CLI::App& command, Options& options) {
   add_loading(command, options);
   add_settings(command, options);
   add_many(command, "--refuses", options.refuses, "REGEX", "Count an error whose message matches as a skip");
-  add_many(command, "--expect", options.tables, "FILE", "Add an expected-failure table to the shipped ones");
-  command.add_flag("--no-expect", options.no_expect, "Apply no table at all");
-  command.add_flag("--skip-absent", options.skip_absent,
-                   "Exit with 77, not 2, if a backend that is asked for is absent");
-  command.add_option("-j,--jobs", options.workers, "Workers (default: one for each processor)")
-      ->type_name("N")
-      ->check(CLI::Range(1, 256));
   command.add_option("--timeout", options.timeout, "The time for one call of a kernel (default: 30)")
       ->type_name("SECONDS");
   command.add_option("--memory-limit", options.memory_limit_mib, "The size of one tensor (default: 4096)")
       ->type_name("MIB")
       ->check(CLI::Range(1, 1 << 24));
+}
+
+void add_workers(CLI::App& command, Options& options) {
+  command.add_option("-j,--jobs", options.workers, "Workers (default: one for each processor)")
+      ->type_name("N")
+      ->check(CLI::Range(1, 256));
+}
+
+void add_sampling(CLI::App& command, Options& options) {
+  add_selection(command, options);
+  command.add_option("--seed", options.seed, "The seed of values and mixes (default: 0)")->type_name("N");
+  add_like(command, options);
+}
+
+void add_time(CLI::App& command, Options& options, const std::string& help) {
+  const std::map<std::string, double> units = {{"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
+  command.add_option("--time,--seconds", options.seconds, help + ", such as 90, 10m or 2h (default: 60)")
+      ->transform(CLI::AsNumberWithUnit(units).description(""))
+      ->type_name("SECONDS");
+}
+
+void add_running(CLI::App& command, Options& options) {
+  add_calling(command, options);
+  add_many(command, "--expect", options.tables, "FILE", "Add an expected-failure table to the shipped ones");
+  command.add_flag("--no-expect", options.no_expect, "Apply no table at all");
+  command.add_flag("--skip-absent", options.skip_absent,
+                   "Exit with 77, not 2, if a backend that is asked for is absent");
+  add_workers(command, options);
   command.add_option("--junit", options.junit, "Write a JUnit XML report")->type_name("FILE");
   command.add_option("--failures", options.failures, "Where failing cases are saved (default: failures)")
       ->type_name("DIR");
@@ -131,16 +153,15 @@ std::optional<int> parse_options(std::vector<std::string> words, Options& option
   app.require_subcommand(0, 1);
 
   CLI::App& run = *app.add_subcommand("run", "Check ops on the registry's samples");
-  add_selection(run, options);
+  add_sampling(run, options);
   add_many(run, "--sample", options.samples, "GLOB", "The samples, such as 'layout/*' (default: all)");
-  run.add_option("--seed", options.seed, "The seed of values and mixes (default: 0)")->type_name("N");
+  run.add_flag("--thorough", options.thorough, "Add samples that cross the axes, and more gradients");
   run.add_option("--sample-set", options.sample_set, "Leave out samples that later releases added")
       ->type_name("N")
       ->check(CLI::Range(1, latest_sample_set));
   run.add_flag("--large", options.large,
                "Add samples of more than 2^31 elements, which need up to 16 GiB a worker");
   add_many(run, "--op-db", options.op_db, "GLOB", "Take the samples from these entries of PyTorch's op_db");
-  add_like(run, options);
   add_in_process(run, options);
   add_running(run, options);
 
@@ -151,6 +172,37 @@ std::optional<int> parse_options(std::vector<std::string> words, Options& option
   add_like(replay, options);
   add_in_process(replay, options);
   add_running(replay, options);
+
+  CLI::App& fuzz = *app.add_subcommand("fuzz", "Check ops on samples that are drawn anew, for a given time");
+  add_sampling(fuzz, options);
+  add_time(fuzz, options, "How long");
+  add_running(fuzz, options);
+
+  CLI::App& shrink =
+      *app.add_subcommand("shrink", "Reduce a failing case, and write a script that shows its fault");
+  shrink.add_option("files", options.files, "A case, or one case a line")->type_name("FILE")->required();
+  shrink
+      .add_option("--check", options.check, "The check that must go on failing (default: the most telling)")
+      ->type_name("NAME");
+  shrink
+      .add_option("-o,--output,--out", options.output, "Write the small case here (default: into --failures)")
+      ->type_name("FILE");
+  shrink.add_option("--script", options.script, "Write the Python script here (default: beside the case)")
+      ->type_name("FILE");
+  shrink.add_option("--failures", options.failures, "Where small cases are saved (default: failures)")
+      ->type_name("DIR");
+  shrink.add_flag("--no-expect", options.no_expect, "Taken for the sake of pasted flags: no table applies");
+  add_time(shrink, options, "The most for one case");
+  add_like(shrink, options);
+  add_calling(shrink, options);
+
+  CLI::App& mutate =
+      *app.add_subcommand("mutate", "Plant generic faults in ops, and report those that their samples miss");
+  add_sampling(mutate, options);
+  add_many(mutate, "--sample", options.samples, "GLOB", "Judge only these samples (default: all)");
+  add_calling(mutate, options);
+  add_workers(mutate, options);
+  mutate.add_flag("-v,--verbose", options.verbose, "Print every mutant, and the sample that catches it");
 
   add_model(*app.add_subcommand("model", "Compare a model's error against float64 with that of eager ATen"),
             options);

@@ -9,7 +9,7 @@
 
 namespace crossref::cli {
 
-enum class Command : uint8_t { run, replay, model, bisect, list, env };
+enum class Command : uint8_t { run, replay, fuzz, shrink, mutate, model, bisect, list, env };
 
 struct Caller {
   /// Quoted, for the commands that failures print. Empty for Python's functions, which draw no progress line.
@@ -44,6 +44,11 @@ struct Options {
   std::string seed = "0";
   int sample_set = 0;  ///< 0 is the latest.
   bool large = false;
+  bool thorough = false;
+  double seconds = 60;  ///< For `fuzz`, and the most for shrinking one case.
+  std::string check;
+  std::string output;
+  std::string script;
   std::vector<std::string> loads;
   std::vector<std::string> includes;
   std::vector<std::string> defines;

@@ -17,7 +17,8 @@ constexpr int skipped_status = 77;
 
 std::string why_nothing(const Options& options, const Report& report) {
   if (report.model) return "no output of the model can be judged";
-  if (!report.results.empty()) return "every case was skipped";
+  if (count(report).total() > 0) return "every case was skipped";
+  if (!report.ops.empty() && options.command == Command::fuzz) return "the ops have no samples to draw from";
   if (!report.ops.empty())
     return options.samples.empty() ? "the op can express none of the samples" : "no sample matches --sample";
   if (!options.like.empty() && options.ops.empty()) {

@@ -52,6 +52,8 @@ int run_command(const std::vector<std::string>& words, const Caller& caller) {
     // A failure's command must load what this run has, also if the program that it names is the plain one.
     options.python = options.python || !options.op_db.empty();
     if (options.command == Command::model || options.command == Command::bisect) return check_model(options);
+    if (options.command == Command::shrink) return shrink_cases(options);
+    if (options.command == Command::mutate) return mutate_ops(options);
     if (options.command == Command::list) return list_ops(options);
     return options.command == Command::env ? show_env(options) : check_ops(options);
   } catch (const InputError& error) {

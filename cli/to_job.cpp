@@ -91,6 +91,10 @@ Job to_job(const Options& options) {
           .workers = options.workers > 0 ? options.workers : processors(),
           .in_process = options.in_process};
   if (options.sample_set > 0) job.sample_set = options.sample_set;
+  if (!(options.seconds > 0 && options.seconds < 1e9))
+    throw InputError(text("--time: expected seconds above 0 and below 10^9, got {}", options.seconds));
+  if (options.command == Command::fuzz) job.fuzz_seconds = options.seconds;
+  if (options.command == Command::fuzz || options.thorough) job.crossings = 4;
   if (options.timeout && !(*options.timeout > 0))
     throw InputError(text("--timeout: expected seconds above 0, got {}", *options.timeout));
   for (const std::string& backend : options.backends) job.backends.push_back(lowercase(backend));

@@ -165,7 +165,8 @@ class Comparer {
                  : text("{} ({:.3g} noise units, limit {})", values, error_in_units(i), element_limit);
     };
     rank(wrong, error_in_units);
-    report(Check::element, wrong, "wrong", describe, worst);
+    report(Check::element, wrong, "wrong", describe, worst,
+           wrong.empty() ? 0 : element_limit * (units[wrong[0]] + median));
     report(Check::nonfinite, nonfinite, "wrong as to NaN or infinity", describe);
     if (!has_rmse) return std::move(result_);
     const double overall = errors.root() / all_units.root();
@@ -183,7 +184,15 @@ class Comparer {
       rank(all, error_in_units);
       message += worst_lines(all, describe);
     }
-    result_.findings.fail(Check::rmse, message, overall);
+    const auto own_units = [&](int64_t i) {
+      return units[i] == 0 ? 0 : std::abs(got_.real[i] - want[i]) / units[i];
+    };
+    int64_t farthest = 0;
+    for (int64_t i = 0; i < count; ++i) farthest = own_units(i) > own_units(farthest) ? i : farthest;
+    result_.findings.fail({.check = Check::rmse,
+                           .message = message,
+                           .error = overall,
+                           .witness = witness(farthest, rmse_limit * units[farthest])});
     return std::move(result_);
   }
 
@@ -239,12 +248,23 @@ class Comparer {
     return lines;
   }
 
+  [[nodiscard]] Witness witness(int64_t i, double tolerance) const {
+    const Array& want = want_.value;
+    return {.index = coordinates(sizes(), i),
+            .want = is_whole(dtype_)
+                        ? std::to_string(want.whole[i])
+                        : text("{}", tolerance > 0 ? want.real[i] : round_to(dtype_, want.real[i])),
+            .tolerance = tolerance};
+  }
+
   void report(Check check, const std::vector<int64_t>& wrong, std::string_view how, const Describe& describe,
-              std::optional<double> error = std::nullopt) {
+              std::optional<double> error = std::nullopt, double tolerance = 0) {
     if (wrong.empty()) return result_.findings.pass(check);
-    result_.findings.fail(
-        check, text("{}{}{}", label_, describe_places(sizes(), wrong, how), worst_lines(wrong, describe)),
-        error);
+    result_.findings.fail({.check = check,
+                           .message = text("{}{}{}", label_, describe_places(sizes(), wrong, how),
+                                           worst_lines(wrong, describe)),
+                           .error = error,
+                           .witness = witness(wrong[0], tolerance)});
   }
 
   const Array& got_;

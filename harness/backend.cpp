@@ -17,6 +17,8 @@ class CpuBackend : public Backend {
     return op.hasKernelForDispatchKey(c10::DispatchKey::CPU) || has_composite_kernel(op);
   }
 
+  [[nodiscard]] bool differentiates() const override { return true; }
+
   [[nodiscard]] Program prepare(const Graph& graph) override {
     return interpret(graph, [](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings&) {
       op.callBoxed(stack);

@@ -5,11 +5,13 @@
 
 #include "harness/checks.h"
 #include "harness/environment.h"
+#include "harness/gradient/check.h"
 #include "harness/guarded_memory.h"
 #include "harness/python/interpreter.h"
 #include "harness/spec/spec_subject.h"
 #include "opinfo/case_file.h"
 #include "opinfo/input_error.h"
+#include "opinfo/settings.h"
 
 namespace crossref {
 
@@ -90,6 +92,7 @@ Result empty_result(const Case& call, const std::string& backend) {
 CaseRunner::CaseRunner(Backend& backend, std::string backend_name, std::vector<Regex> refuses,
                        std::function<void(Phase)> on_phase)
     : executor_(backend),
+      gradient_(std::make_shared<GradientCheck>(backend, on_phase)),
       backend_name_(std::move(backend_name)),
       refuses_(std::move(refuses)),
       on_phase_(std::move(on_phase)) {}
@@ -212,7 +215,6 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
   }
   findings.pass(Check::crash);
   findings.pass(Check::timeout);
-  if (!call.grads.empty()) findings.skip(Check::gradient, "gradients are not checked");
 
   // After a stray write, any crash is the kernel's doing.
   if (!spoiled_) on_phase_(Phase::reference);
@@ -264,6 +266,20 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
     if (!spoiled_) on_phase_(Phase::reference);
   }
   check_layout(trial, meta, findings);
+  if (!call.grads.empty() && setting(call.settings, "gradients") == "true") {
+    // Wrong strides leave the backward pass worth checking.
+    const auto is_layout = [](const Failure& failure) {
+      return failure.check == Check::stride || failure.check == Check::memory_format ||
+             failure.check == Check::meta;
+    };
+    if (result.unchecked.empty() && std::ranges::all_of(findings.failures, is_layout) && !call.repeat &&
+        !is_random) {
+      gradient_->check(trial, findings);
+      spoiled_ = findings.failed(Check::memory) || (findings.failed(Check::gradient) && !executor_.healthy());
+    } else {
+      findings.skip(Check::gradient, "the forward pass is wrong or unchecked");
+    }
+  }
   if (!result.unchecked.empty() || !findings.failures.empty() || call.repeat || is_random) return;
   on_phase_(Phase::kernel);
   const auto modes = executor_.run_in_other_modes(op, inputs, watched);

@@ -105,6 +105,7 @@ Operator describe(const std::string& name, const c10::OperatorHandle& handle) {
   Operator op{
       .schema = {.name = name},
       .is_aten = name.starts_with("aten::"),
+      .is_core = handle.hasTag(at::Tag::core),
       .pointwise = handle.hasTag(at::Tag::pointwise),
       .random = handle.hasTag(at::Tag::nondeterministic_seeded),
       .loose_schema = handle.hasTag(at::Tag::maybe_aliasing_or_mutating) ||
@@ -124,6 +125,13 @@ Operator describe(const std::string& name, const c10::OperatorHandle& handle) {
   }
   op.schema.returns_list =
       schema.returns().size() == 1 && schema.returns()[0].type()->kind() == c10::TypeKind::ListType;
+  const auto has_kernel = [&](c10::DispatchKey key) { return handle.hasKernelForDispatchKey(key); };
+  if (has_kernel(c10::DispatchKey::Autograd) || has_kernel(c10::DispatchKey::AutogradCPU) ||
+      has_kernel(c10::DispatchKey::AutogradCUDA)) {
+    op.autograd = Autograd::own;
+  } else if (has_kernel(c10::DispatchKey::CompositeImplicitAutograd)) {
+    op.autograd = Autograd::composite;
+  }
   bool has_meta = handle.hasKernelForDispatchKey(c10::DispatchKey::Meta);
   if (has_python() && !op.is_aten) {
     const torch::jit::Stack traits = call_python("traits", {name, handle.debug()});
@@ -131,6 +139,8 @@ Operator describe(const std::string& name, const c10::OperatorHandle& handle) {
     op.is_plain = traits.at(1).toBool();
     // torch.library.custom_op registers a meta kernel that only raises, until it is given one.
     has_meta = has_meta && !traits.at(2).toBool();
+    // Likewise for autograd.
+    if (traits.at(3).toBool()) op.autograd = Autograd::none;
   }
   if (has_meta) {
     op.meta = MetaKernel::own;

@@ -99,6 +99,8 @@ class DeviceBackend : public Backend {
            ((has_sources_ || known.is_aten || known.is_python) && has_composite_kernel(op));
   }
 
+  [[nodiscard]] bool differentiates() const override { return true; }
+
   /// ROCm builds of LibTorch call their device "cuda" too.
   [[nodiscard]] c10::Device device() const override { return {c10::kCUDA, 0}; }
 

@@ -10,6 +10,7 @@
 #include "harness/server.h"
 #include "harness/worker.h"
 #include "opinfo/input_error.h"
+#include "reports/causes.h"
 #include "reports/render.h"
 
 namespace crossref {
@@ -49,9 +50,9 @@ class Server {
         text("{}: cannot load the library: the process that loaded it {}", loading, process_->wait()));
   }
 
-  void run(const Send& take) {
+  void run(double fuzz_seconds, const Send& take) {
     if (!process_) return run_here(assign(job_, backend, here_), take);
-    process_->channel().send(message::task);
+    process_->channel().send(message::task, text("{}", fuzz_seconds));
     while (const std::optional<Channel::Message> received = process_->channel().receive()) {
       rethrow(*received);
       if (received->kind == message::finished) return;
@@ -153,28 +154,33 @@ void check_entries(const Job& job, const Servers& servers, const Env& env) {
   }
 }
 
-void collect(const Job& job, Server& server, Report& report, Progress& progress,
+void collect(const Job& job, Server& server, Report& report, Causes& causes, Progress& progress,
              const std::function<void(const Progress&)>& on_progress) {
   const Plan& plan = server.plan;
-  std::vector<std::vector<Result>> by_unit(plan.units.size());
+  std::map<std::size_t, std::vector<Result>> by_unit;
   std::map<std::string, int64_t> dropped;
   std::size_t unit = 0;
-  server.run([&](char kind, std::string_view body) {
+  // Backends share the time by their numbers of units.
+  const double share = static_cast<double>(plan.units.size()) / static_cast<double>(progress.total);
+  server.run(job.fuzz_seconds * share, [&](char kind, std::string_view body) {
     if (kind == message::unit) {
       unit = std::stoull(std::string(body));
     } else if (kind == message::result) {
       by_unit[unit].push_back(parse_result(body));
       ++progress.cases;
     } else {
-      dropped[plan.units[unit].op] += std::stoll(std::string(body));
+      dropped[plan.unit(unit).op] += std::stoll(std::string(body));
       ++progress.done;
+      if (job.fuzz_seconds > 0 && by_unit.contains(unit))
+        causes.add(std::move(by_unit.extract(unit).mapped()), report);
     }
-    progress.op = plan.units[unit].op;
+    progress.op = plan.units[unit % plan.units.size()].op;
     progress.backend = server.backend;
     if (on_progress) on_progress(progress);
   });
-  for (std::vector<Result>& results : by_unit) std::ranges::move(results, std::back_inserter(report.results));
-  const bool all_samples = job.cases.empty() && job.samples.empty() && job.sample_set == latest_sample_set;
+  for (auto& [number, results] : by_unit) std::ranges::move(results, std::back_inserter(report.results));
+  const bool all_samples = job.cases.empty() && job.samples.empty() && job.sample_set == latest_sample_set &&
+                           job.fuzz_seconds == 0;
   for (const PlannedOp& op : plan.ops) {
     report.ops.push_back({.op = op.op,
                           .backend = server.backend,
@@ -204,7 +210,10 @@ void add_unscheduled_cases(const Job& job, const std::string& backend, Report& r
 /// An op that the selected dtypes or samples leave without a case is not among them.
 std::vector<std::string> unchecked_ops(const Job& job, const Report& report) {
   std::map<std::string_view, Status> worst;
-  for (const Result& result : report.results) worst[result.op] = std::max(worst[result.op], result.status);
+  for (const OpSummary& summary : summarize(report)) {
+    if (summary.counts.total() > 0)
+      worst[summary.run->op] = std::max(worst[summary.run->op], summary.counts.worst());
+  }
   const bool filtered = !job.dtypes.empty() || !job.samples.empty();
   std::vector<std::string> ops;
   for (const std::string& pattern : job.ops) {
@@ -250,12 +259,14 @@ JobResult run_job(const Job& job, const std::function<void(const Progress&)>& on
   check_sources_are_built(job, servers);
   check_op_names(job, servers);
   check_entries(job, servers, report.env);
+  Causes causes(job.entries);
   for (Server& server : servers) {
-    if (!server.plan.units.empty()) collect(job, server, report, progress, on_progress);
+    if (!server.plan.units.empty()) collect(job, server, report, causes, progress, on_progress);
   }
   if (!report.backends.empty()) add_unscheduled_cases(job, report.backends.begin()->first, report);
   std::ranges::stable_sort(report.ops, {}, &OpRun::op);
   apply_tables(job.entries, report);
+  causes.finish(report);
   outcome.unchecked = unchecked_ops(job, report);
   return outcome;
 }
@@ -268,8 +279,10 @@ Listing list_job(const Job& job) {
   for (const Server& server : servers) {
     listing.backends.push_back(
         {.name = server.backend, .absent = server.plan.absent, .env = server.plan.env});
+    listing.left_out.insert(server.plan.left_out.begin(), server.plan.left_out.end());
     for (const PlannedOp& op : server.plan.ops) {
-      ops.try_emplace(op.op, OpListing{.op = op.op, .reference = op.reference, .dtypes = op.dtypes})
+      ops.try_emplace(op.op,
+                      OpListing{.op = op.op, .reference = op.reference, .dtypes = op.dtypes, .core = op.core})
           .first->second.backends.push_back(server.backend);
     }
   }

@@ -58,8 +58,9 @@ Layout rule_for(const Trial& trial, const std::optional<Execution>& meta, std::s
   return trial.subject.info.layout({trial.inputs.values, i, sizes, trial.device});
 }
 
-void check_rule(const Trial& trial, const Array& got, const Layout& rule, const std::string& label,
+void check_rule(const Trial& trial, std::size_t output, const Layout& rule, const std::string& label,
                 Findings& findings) {
+  const Array& got = trial.first.outputs[output].value;
   if (rule.strides.empty()) {
     findings.skip(Check::stride, rule.open);
     findings.skip(Check::memory_format, rule.open);
@@ -81,7 +82,10 @@ void check_rule(const Trial& trial, const Array& got, const Layout& rule, const 
       message +=
           "\nif the op is meant to have another layout than its model, give it a meta kernel that says so";
     }
-    findings.fail(other_format ? Check::memory_format : Check::stride, message);
+    findings.fail(
+        {.check = other_format ? Check::memory_format : Check::stride,
+         .message = message,
+         .witness = Witness{.output = static_cast<int64_t>(output), .want = bracketed(rule.strides[0])}});
   }
   findings.pass(Check::stride);
   findings.pass(Check::memory_format);
@@ -155,7 +159,7 @@ void check_layout(const Trial& trial, const std::optional<Execution>& meta, Find
     if (i < trial.call.promises.size())
       check_promise(outputs[i].value, trial.call.promises[i], label, findings);
     const Layout rule = rule_for(trial, meta, i);
-    check_rule(trial, outputs[i].value, rule, label, findings);
+    check_rule(trial, i, rule, label, findings);
     if (has_meta && !meta->outputs[i].defined) {
       findings.fail(Check::meta, label + "the meta kernel gives no tensor");
     } else if (has_meta) {

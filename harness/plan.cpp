@@ -4,10 +4,13 @@
 #include <set>
 
 #include "harness/backend.h"
+#include "harness/fuzz.h"
+#include "harness/gradient/check.h"
 #include "harness/inputs.h"
 #include "harness/subject.h"
 #include "harness/torch_types.h"
 #include "opinfo/input_error.h"
+#include "opinfo/left_out.h"
 #include "opinfo/spec/spec.h"
 
 namespace crossref {
@@ -77,6 +80,7 @@ void plan_samples(const Job& job, const std::string& op, Plan& plan) {
   const Subject& subject = find_subject(op, held.like, held.spec);
   PlannedOp planned{
       .op = op, .like = held.like, .spec = held.spec, .reference = std::string(name(subject.reference))};
+  planned.core = subject.op->is_core;
   if (subject.likeness) planned.pairing = subject.likeness->describe();
   for (const DType dtype : subject.info.dtypes) {
     const bool wanted = job.dtypes.empty() || std::ranges::count(job.dtypes, dtype) > 0;
@@ -132,6 +136,15 @@ bool lend(const Job& job, const std::string& op, Case& call) {
   return true;
 }
 
+/// Those that the job's globs select.
+void list_left_out(const Job& job, Plan& plan) {
+  if (job.only_loaded || !job.like.empty() || !job.specs.empty()) return;
+  for (const std::string& op : operator_names()) {
+    if (!op.starts_with("aten::") || has_record(op) || !operator_handle(op).hasTag(at::Tag::core)) continue;
+    if (job.ops.empty() || selects_op(job, op)) plan.left_out[op] = why_left_out(op);
+  }
+}
+
 /// An entry for a library that is not loaded is no error, so that one table can serve several.
 void check_entries(const Job& job, Plan& plan) {
   for (const Entry& entry : job.entries) {
@@ -177,6 +190,13 @@ void plan_ops(const Job& job, const Backend& backend, const std::vector<std::str
     for (const std::string& op : select_ops(job, loaded, plan)) {
       if (backend.has_kernel(operator_handle(op))) plan_samples(job, op, plan);
     }
+    list_left_out(job, plan);
+    // A short time then still reaches every family of ops.
+    if (job.fuzz_seconds > 0) {
+      std::erase_if(plan.units, [](const Unit& unit) { return unit.dtype.empty(); });
+      std::ranges::sort(plan.units, {},
+                        [&](const Unit& unit) { return hash_name(job.seed, unit.op + unit.dtype); });
+    }
   } else {
     plan_cases(job, backend, plan);
   }
@@ -208,7 +228,7 @@ bool selects_sample(const Job& job, std::string_view sample) {
          });
 }
 
-std::vector<Case> unit_cases(const Job& job, const Unit& unit, const std::string& device, int64_t& dropped) {
+std::vector<Case> unit_cases(const Job& job, const Unit& unit, const Backend& backend, int64_t& dropped) {
   std::vector<Case> cases;
   cases.reserve(unit.cases.size());
   for (const std::size_t index : unit.cases) {
@@ -219,18 +239,22 @@ std::vector<Case> unit_cases(const Job& job, const Unit& unit, const std::string
   }
   if (!unit.dtype.empty()) {
     const Subject& subject = find_subject(unit.op, has_spec(unit.op) ? "" : job.like);
-    const SampleRequest request{.dtype = parse_dtype(unit.dtype).value(),
-                                .seed = job.seed,
-                                .sample_set = job.sample_set,
-                                .large = job.large,
-                                .predict = predict,
-                                .device = device};
+    const SampleRequest request{
+        .dtype = parse_dtype(unit.dtype).value(),
+        .seed = unit.round == 0 ? job.seed : hash_name(job.seed, std::to_string(unit.round)) >> 32,
+        .sample_set = job.sample_set,
+        .large = job.large,
+        .predict = predict,
+        .device = c10::DeviceTypeName(backend.device().type(), /*lower_case=*/true),
+        .crossings = job.crossings};
     cases = subject.likeness && !has_spec(unit.op) ? subject.likeness->cases(request, dropped)
                                                    : make_cases(subject.info, request);
     std::erase_if(cases, [&](const Case& call) {
       return !selects_sample(job, call.sample) ||
              (subject.op->is_plain && call.sample.starts_with("invalid/"));
     });
+    if (job.fuzz_seconds > 0) keep_crossed(subject, cases);
+    add_gradients(subject, backend, job.crossings > 0, cases);
   }
   for (Case& call : cases) {
     hold_to_job(job, call);

@@ -65,7 +65,7 @@ bool is_lent(const Job& job, const Case& call);
 bool selects_sample(const Job& job, std::string_view sample);
 
 /// The unit's cases, with the job's settings. It adds the samples that --like dropped to `dropped`.
-std::vector<Case> unit_cases(const Job& job, const Unit& unit, const std::string& device, int64_t& dropped);
+std::vector<Case> unit_cases(const Job& job, const Unit& unit, const Backend& backend, int64_t& dropped);
 
 std::string write_plan(const Plan& plan);
 Plan parse_plan(std::string_view line);

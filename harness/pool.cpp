@@ -74,11 +74,12 @@ struct Slot {
 class Pool {
  public:
   Pool(const Assignment& assignment, const Channel& parent)
-      : assignment_(assignment), units_(assignment.plan.units), parent_(parent) {}
+      : assignment_(assignment), plan_(assignment.plan), parent_(parent) {}
 
   void run() {
-    while (std::ssize(slots_) < assignment_.job.workers && next_unit_ < units_.size())
+    while (std::ssize(slots_) < assignment_.job.workers && has_next_unit())
       take_next_unit(slots_.emplace_back());
+    slots_.remove_if([](const Slot& slot) { return slot.retired; });
     while (!slots_.empty()) {
       std::vector<pollfd> watched;
       for (Slot& slot : slots_) {
@@ -98,12 +99,22 @@ class Pool {
   }
 
  private:
+  [[nodiscard]] const std::string& op_of(std::size_t unit) const {
+    return plan_.units[unit % plan_.units.size()].op;
+  }
+
+  [[nodiscard]] bool has_next_unit() const {
+    const std::chrono::duration<double> limit(assignment_.job.fuzz_seconds);
+    if (limit.count() == 0) return next_unit_ < plan_.units.size();
+    return next_unit_ == 0 || std::chrono::steady_clock::now() - start_ < limit;
+  }
+
   void take_next_unit(Slot& slot) {
-    slot.retired = next_unit_ == units_.size();
+    slot.retired = !has_next_unit();
     if (slot.retired) return;
     // What a user's kernel has done to the process must not be laid at another op's door.
-    const std::string& last_op = units_[slot.task.unit].op;
-    if (last_op != units_[next_unit_].op && !last_op.starts_with("aten::")) slot.worker.reset();
+    const std::string& last_op = op_of(slot.task.unit);
+    if (last_op != op_of(next_unit_) && !last_op.starts_with("aten::")) slot.worker.reset();
     slot.task = {.unit = next_unit_++};
     send_task(slot);
   }
@@ -118,7 +129,7 @@ class Pool {
         work(assignment_, channel, *slot.activity);
       });
     }
-    const std::string& op = units_[slot.task.unit].op;
+    const std::string& op = op_of(slot.task.unit);
     const bool may_hang = std::ranges::any_of(assignment_.job.entries, [&](const Entry& entry) {
       return entry.op == op && entry.backend == assignment_.backend_name && entry.check == Check::timeout;
     });
@@ -156,7 +167,7 @@ class Pool {
     // The worker may have sent its result and begun the next case since the poll.
     pollfd news{.fd = slot.worker->channel().descriptor(), .events = POLLIN};
     if (!death || poll(&news, 1, 0) != 0) return;
-    if (death->check) ++hangs_[units_[slot.task.unit].op];
+    if (death->check) ++hangs_[op_of(slot.task.unit)];
     bury(slot, *std::move(death));
   }
 
@@ -169,7 +180,7 @@ class Pool {
     } else if (++retries_[slot.task.unit] > 1) {
       // No case was under way, and a fresh worker did no better.
       throw std::runtime_error(
-          text("making the samples of {} failed twice: {}", units_[slot.task.unit].op, death.message));
+          text("making the samples of {} failed twice: {}", op_of(slot.task.unit), death.message));
     }
     replace(slot);
   }
@@ -192,7 +203,8 @@ class Pool {
   }
 
   const Assignment& assignment_;
-  const std::vector<Unit>& units_;
+  const Plan& plan_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   const Channel& parent_;
   std::list<Slot> slots_;
   std::size_t next_unit_ = 0;

@@ -92,8 +92,11 @@ Assignment assign(const Job& job, const std::string& backend_name, const Started
 void serve(const Job& job, const std::string& backend_name, Channel& parent) {
   const StartedBackend started = plan_backend(job, backend_name, parent.sender());
   parent.send(message::plan, write_plan(started.plan));
-  if (!parent.receive()) return;
-  run_pool(assign(job, backend_name, started), parent);
+  const std::optional<Channel::Message> task = parent.receive();
+  if (!task) return;
+  Job share = job;
+  share.fuzz_seconds = std::stod(task->body);
+  run_pool(assign(share, backend_name, started), parent);
   parent.send(message::finished);
 }
 

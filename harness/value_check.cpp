@@ -116,6 +116,12 @@ class ValueCheck {
   }
 
  private:
+  [[nodiscard]] Witness about(std::size_t i, Witness witness) const {
+    witness.output = static_cast<int64_t>(i);
+    witness.argument = (*trial_.want)[i].writes;
+    return witness;
+  }
+
   bool is_comparable(std::size_t i, Findings& findings) const {
     const Output& want = (*trial_.want)[i];
     const std::string label = output_label(*trial_.want, i);
@@ -123,7 +129,9 @@ class ValueCheck {
     if (got_[i] == nullptr || !got_[i]->defined || got_[i]->value.sizes != want.value.sizes) {
       const std::string got =
           got_[i] != nullptr && got_[i]->defined ? "sizes " + bracketed(got_[i]->value.sizes) : "no tensor";
-      findings.fail(Check::shape, text("{}got {}, want {}", label, got, bracketed(want.value.sizes)));
+      findings.fail({.check = Check::shape,
+                     .message = text("{}got {}, want {}", label, got, bracketed(want.value.sizes)),
+                     .witness = about(i, {.want = bracketed(want.value.sizes)})});
       return false;
     }
     findings.pass(Check::shape);
@@ -132,7 +140,9 @@ class ValueCheck {
     if (is_fallback_ && same_category && !is_whole(got)) {
       findings.skip(Check::dtype, "the op has no dtype rule in the registry");
     } else if (got != want.value.dtype && got != want.other_dtype) {
-      findings.fail(Check::dtype, text("{}got {}, want {}", label, name(got), name(want.value.dtype)));
+      findings.fail({.check = Check::dtype,
+                     .message = text("{}got {}, want {}", label, name(got), name(want.value.dtype)),
+                     .witness = about(i, {.want = std::string(name(want.value.dtype))})});
     } else {
       findings.pass(Check::dtype);
     }
@@ -210,7 +220,8 @@ class ValueCheck {
         coarser->value.dtype = got.dtype;
       }
       const Noise noise = noise_of(i);
-      const Comparison comparison = compare(got, coarser ? *coarser : want[i], noise, output_label(want, i));
+      Comparison comparison = compare(got, coarser ? *coarser : want[i], noise, output_label(want, i));
+      for (Failure& failure : comparison.findings.failures) failure.witness = about(i, *failure.witness);
       verdict.findings.merge(comparison.findings);
       verdict.beyond_noise =
           verdict.beyond_noise || (comparison.worst && !comparison.findings.failures.empty());

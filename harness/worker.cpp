@@ -54,9 +54,9 @@ Result no_samples(const Assignment& assignment, const std::string& op) {
 
 /// False if it stops early, because a kernel has spoiled the process. The task then says how far it got.
 bool run_task(const Assignment& assignment, CaseRunner& runner, Task& task, const Send& send) {
-  const Unit& unit = assignment.plan.units[task.unit];
+  const Unit unit = assignment.plan.unit(task.unit);
   int64_t dropped = 0;
-  const std::vector<Case> cases = unit_cases(assignment.job, unit, runner.device(), dropped);
+  const std::vector<Case> cases = unit_cases(assignment.job, unit, assignment.backend, dropped);
   if (unit.dtype.empty() && unit.cases.empty())
     send(message::result, write_result(no_samples(assignment, unit.op)));
   for (std::size_t index = task.next; index < cases.size(); ++index) {

@@ -7,6 +7,7 @@
 #include "opinfo/json_input.h"
 #include "opinfo/safetensors.h"
 #include "opinfo/settings.h"
+#include "opinfo/strides.h"
 #include "reference/text.h"
 
 namespace crossref {
@@ -247,7 +248,9 @@ Case read_case(const Field& field, const fs::path& folder) {
                   value.place());
     }
   }
-  if (const auto grads = members.find("grads")) {
+  if (const auto grads = members.find("grads"); grads && grads->json().is_string()) {
+    call.grads = {grad_layouts()[grads->one_of("layout", grad_layouts())]};
+  } else if (grads) {
     for (const Field& grad : grads->items())
       call.grads.push_back(grad.json().is_null() ? Value() : read_tensor(grad, folder));
   }
@@ -266,6 +269,16 @@ std::optional<double> parse_nonfinite(std::string_view word) {
   if (plain == "nan") return NAN;
   if (plain == "inf" || plain == "infinity") return sign * HUGE_VAL;
   return std::nullopt;
+}
+
+const std::vector<std::string>& grad_layouts() {
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> all = {"contiguous"};
+    for (const Arrangement arrangement : all_arrangements()) all.emplace_back(name(arrangement));
+    all.emplace_back(every_layout);
+    return all;
+  }();
+  return names;
 }
 
 std::vector<Case> parse_cases(std::string content, const std::string& name) {

@@ -95,6 +95,13 @@ Json to_json(const Arguments& args) {
 
 }  // namespace
 
+int64_t input_elements(const Case& call) {
+  int64_t count = 0;
+  call.args.for_each_tensor(
+      [&](const std::string&, const TensorSpec& tensor) { count += numel(tensor.sizes); });
+  return count;
+}
+
 std::string write_case(const Case& call) {
   Json json = {{"format", case_format}, {"op", call.op}};
   if (!call.like.empty()) json["like"] = call.like;
@@ -106,7 +113,8 @@ std::string write_case(const Case& call) {
     json["outcome"] = outcome_names[static_cast<std::size_t>(call.outcome)];
   if (!call.settings.empty()) json["settings"] = call.settings;
   json["args"] = to_json(call.args);
-  if (!call.grads.empty()) json["grads"] = to_json(Value(call.grads));
+  if (!call.grads.empty())
+    json["grads"] = to_json(call.grads[0].as<std::string>() != nullptr ? call.grads[0] : Value(call.grads));
   if (call.repeat) json["repeat"] = {{"args", call.repeat->args}, {"times", call.repeat->times}};
   for (const Promise& promise : call.promises) {
     Json& entry = json["promises"].emplace_back(Json::object());

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "opinfo/case_file.h"
 #include "opinfo/forms.h"
 
 namespace crossref {
@@ -17,13 +18,6 @@ std::map<std::string, OpInfo, std::less<>>& registry() {
 void add(OpInfo record) {
   const std::string name = record.name;
   registry().insert_or_assign(name, std::move(record));
-}
-
-int64_t input_elements(const Case& call) {
-  int64_t count = 0;
-  call.args.for_each_tensor(
-      [&](const std::string&, const TensorSpec& tensor) { count += numel(tensor.sizes); });
-  return count;
 }
 
 /// Copies of the plain samples and of the largest, on three threads, so that work is split unevenly. Kernels
@@ -41,7 +35,7 @@ void add_threaded(std::vector<Case>& cases) {
     if (i >= largest && !(name.starts_with("layout/") && name.ends_with("/contiguous"))) continue;
     threaded.push_back(*valid[i]);
     threaded.back().sample += "/threads=3";
-    threaded.back().settings["threads"] = "3";
+    threaded.back().settings["threads"] = std::string("3");
   }
   cases.insert(cases.end(), threaded.begin(), threaded.end());
 }

@@ -54,6 +54,13 @@ std::string write_result(const Result& result) {
     Json entry = {{"check", name(failure.check)}, {"message", failure.message}};
     if (failure.error) entry["error"] = finite(*failure.error);
     if (!failure.excuse.empty()) entry["expected"] = failure.excuse;
+    if (const std::optional<Witness>& witness = failure.witness) {
+      entry["witness"] = {{"output", witness->output},
+                          {"argument", witness->argument},
+                          {"index", witness->index},
+                          {"want", witness->want},
+                          {"tolerance", finite(witness->tolerance)}};
+    }
     json["failures"].push_back(std::move(entry));
   }
   Json& passed = json["passed"];
@@ -103,6 +110,13 @@ Result parse_result(std::string_view row) {
                                         .message = failure.at("message"),
                                         .error = number(failure, "error"),
                                         .excuse = failure.value("expected", "")});
+    if (const auto witness = failure.find("witness"); witness != failure.end()) {
+      result.findings.failures.back().witness = {.output = witness->at("output"),
+                                                 .argument = witness->at("argument"),
+                                                 .index = witness->at("index"),
+                                                 .want = witness->at("want"),
+                                                 .tolerance = witness->at("tolerance")};
+    }
   }
   for (const Json& check : json.at("passed")) result.findings.pass(from_name<Check>(check_names, check));
   if (json.contains("skipped")) {

@@ -36,7 +36,7 @@ std::vector<OpSummary> summarize(const Report& report) {
   std::map<std::pair<std::string_view, std::string_view>, std::size_t> positions;
   for (const OpRun& run : report.ops) {
     positions[{run.op, run.backend}] = summaries.size();
-    summaries.push_back({.run = &run});
+    summaries.push_back({.run = &run, .counts = {run.unlisted}});
   }
   for (const Result& result : report.results) {
     OpSummary& summary = summaries[positions.at({result.op, result.backend})];
@@ -49,6 +49,8 @@ std::vector<OpSummary> summarize(const Report& report) {
 Counts count(const Report& report) {
   Counts counts;
   for (const Result& result : report.results) counts.add(result.status);
+  for (const OpRun& run : report.ops)
+    std::ranges::transform(counts.by_status, run.unlisted, counts.by_status.begin(), std::plus());
   return counts;
 }
 

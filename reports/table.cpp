@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "opinfo/case_file.h"
 #include "reference/text.h"
 
 namespace crossref {
@@ -11,10 +12,14 @@ std::string reason_with_link(const Entry& entry) {
   return entry.link.empty() ? entry.reason : text("{} ({})", entry.reason, entry.link);
 }
 
-bool excuses(const Entry& entry, const Failure& failure) {
+/// No entry can foresee the names or the errors of these.
+bool is_crossed(std::string_view sample) { return sample.starts_with(crossed_prefix); }
+
+bool excuses(const Entry& entry, const Result& result, const Failure& failure) {
   if (failure.check != entry.check) return false;
   if (entry.message && !entry.message->found_in(failure.message)) return false;
-  return !entry.max_error || (failure.error && *failure.error <= *entry.max_error);
+  return !entry.max_error || is_crossed(result.sample) ||
+         (failure.error && *failure.error <= *entry.max_error);
 }
 
 /// Whether every case that the entry selects was tried.
@@ -34,9 +39,9 @@ void apply_entry(const Entry& entry, OpRun& run, const std::vector<Result*>& res
                        [&](const Result* r) { return entry.selects(r->dtype, r->sample); });
   bool failed = false;
   for (Result* result : selected) {
-    failed = failed || result->findings.failed(entry.check);
+    failed = failed || (result->findings.failed(entry.check) && !is_crossed(result->sample));
     for (Failure& failure : result->findings.failures) {
-      if (excuses(entry, failure)) {
+      if (excuses(entry, *result, failure)) {
         failure.excuse = reason_with_link(entry);
       } else if (failure.check == entry.check && entry.max_error && failure.error > entry.max_error) {
         result->note =
@@ -46,6 +51,7 @@ void apply_entry(const Entry& entry, OpRun& run, const std::vector<Result*>& res
     }
   }
   if (failed || entry.flaky || entry.skip) return;
+  std::erase_if(selected, [](const Result* result) { return is_crossed(result->sample); });
   if (!all_ran(entry, run, selected, seed)) {
     const auto passed = [&](const Result* result) { return result->findings.passed(entry.check); };
     run.undecided = run.undecided || std::ranges::any_of(selected, passed);
@@ -107,7 +113,7 @@ bool Entry::applies(const Env& fields) const {
 
 bool Entry::selects(std::string_view dtype, std::string_view sample) const {
   return (dtypes.empty() || std::ranges::count(dtypes, dtype) > 0) &&
-         (samples.empty() ||
+         (samples.empty() || is_crossed(sample) ||
           std::ranges::any_of(samples, [&](const std::string& glob) { return glob_matches(glob, sample); }));
 }
 

@@ -140,6 +140,7 @@ std::string why_skipped(const OpSummary& summary) {
   if (2 * summary.counts[Status::skip] <= summary.counts.total()) return "";
   std::map<std::string_view, int64_t> counts;
   for (const Result* result : summary.results) counts[result->note] += result->status == Status::skip ? 1 : 0;
+  if (counts.empty()) return "";
   return first_line(
       std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first);
 }

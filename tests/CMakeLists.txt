@@ -8,11 +8,14 @@ target_compile_options(crossref-unit-tests PRIVATE -O0)
 gtest_discover_tests(crossref-unit-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS unit)
 
 # One test for each op and backend.
-set(python "")
+crossref_add_tests()
+# Python takes seconds to start, so its meta kernels get one test for all ops.
 if(CROSSREF_PYTHON)
-  set(python PYTHON)
+  add_test(NAME python_meta_kernels COMMAND crossref-cli run --python --backend cpu --set gradients=false
+                                            --dtype float32,bfloat16,int64,complex64)
+  cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+  set_tests_properties(python_meta_kernels PROPERTIES LABELS "op;cpu;aten" PROCESSORS ${cores})
 endif()
-crossref_add_tests(${python})
 
 foreach(folder harness cli sim kernels model python zoo)
   add_subdirectory(${folder})

@@ -103,6 +103,15 @@ class Reference {
     return outputs;
   }
 
+  /// As Subject::composition.
+  void compose(const Args& args, Stack& values) const {
+    if (op_ != nullptr) {
+      values = call_op(values, /*widens=*/true);
+    } else {
+      compose_in_float64([&] { values = script_(std::move(values), sizes_of_call(spec_, args)); });
+    }
+  }
+
  private:
   /// Arguments match by name, and the rest in order. A reference that takes fewer needs no buffers.
   void pair_with_op() {
@@ -336,6 +345,7 @@ Subject spec_subject(const Operator& op, const std::string& path) {
   } else {
     const auto reference = std::make_shared<const Reference>(*spec, op.schema);
     info.reference = [reference](const Args& args) { return (*reference)(args); };
+    subject.composition = [reference](const Args& args, Stack& values) { reference->compose(args, values); };
     subject.guesses_terms = !spec->reduces;
     info.accuracy = {.reduces =
                          [reference](const Args& args) {
@@ -356,6 +366,7 @@ Subject spec_subject(const Operator& op, const std::string& path) {
   info.samples = [spec](Sampler& s) { spec_samples(*spec, s); };
   info.layout = layout_of(*spec);
   if (!spec->nondeterministic.empty()) info.nondeterministic = spec->nondeterministic;
+  if (!spec->gradient) info.derivative.unchecked = "the spec says not to check it";
   return subject;
 }
 

@@ -62,7 +62,10 @@ class SpecSampler {
     vary_rank();
     vary_values();
     vary_arguments();
-    s_.mixes(12, mixable(), [&](Random& random) { return call(random_draft(random)); });
+    // The draws after the mixes are the crossed ones, which may take their time.
+    constexpr int mixes = 12;
+    int draws = 0;
+    s_.mixes(mixes, mixable(), [&](Random& random) { return call(random_draft(random, ++draws > mixes)); });
   }
 
  private:
@@ -263,12 +266,13 @@ class SpecSampler {
     }
   }
 
-  [[nodiscard]] Draft random_draft(Random& random) const {
+  [[nodiscard]] Draft random_draft(Random& random, bool goes_far) const {
     Draft draft = usual_;
     for (int tries = 0; tries < 8 && draft.sizes == usual_.sizes; ++tries) {
       Sizes pinned;
       for (const SpecSize& size : spec_.sizes) {
-        const int64_t wanted = random.between(1, is_innermost(spec_, size.name) ? 150 : 20);
+        const int64_t usual = is_innermost(spec_, size.name) ? 150 : 20;
+        const int64_t wanted = random.between(1, goes_far ? usual * random.pick({1, 1, 2, 4, 16}) : usual);
         const int64_t value = size.among.empty() ? allowed_near(size, wanted).at(0) : random.pick(size.among);
         if (random.between(0, 3) > 0) pinned[size.name] = value;
       }

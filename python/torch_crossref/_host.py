@@ -66,7 +66,7 @@ def _import_path(path: Path) -> None:
 
 
 def traits(op: str, registration: str) -> list[Any]:
-    """Whether it is defined from Python, is a plain function, and has a meta kernel that only raises."""
+    """Whether it is defined from Python, is a plain function, and whether its meta and backward only raise."""
     custom = OPDEFS.get(op)
     lacks_fake = (
         custom is not None and custom._abstract_fn is None and bool(custom._opoverload._schema.returns)
@@ -75,6 +75,7 @@ def traits(op: str, registration: str) -> list[Any]:
         custom is not None or ".py:" in registration or "/dev/null" in registration,
         op in plain_functions,
         lacks_fake,
+        custom is not None and custom._backward_fn is None,
     ]
 
 

@@ -1,5 +1,5 @@
 # Tests of the program as users run it. They need only Python's standard library.
-foreach(plugin planted stand_ins aborts_on_load)
+foreach(plugin planted gradients stand_ins aborts_on_load)
   crossref_test_plugin(${plugin} plugins/${plugin}.cpp)
 endforeach()
 

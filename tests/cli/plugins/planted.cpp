@@ -105,6 +105,16 @@ void norm_into(const Tensor& y, const Tensor& x, double eps) {
   y.copy_(at::rms_norm(x.to(at::kDouble), x.size(-1), {}, eps));
 }
 
+/// Each needs two things at once, which no sample of one axis has.
+Tensor relu_with_rare_faults(const Tensor& x) {
+  TORCH_CHECK(x.dim() < 2 || x.size(-1) % 64 != 37 || x.is_contiguous(), "no tile for width ", x.size(-1));
+  Tensor y = x.relu();
+  if (x.dim() == 4 && x.size(-1) > 64 && !x.is_contiguous() && x.stride(1) == 1) y.select(-1, -1).add_(1);
+  return y;
+}
+
+Tensor scaled(const Tensor& x, double factor) { return x.mul(factor).contiguous(); }
+
 Tensor hang(const Tensor& x) { return relu_that(x.new_ones({1}, at::kFloat), "hangs"); }
 
 }  // namespace
@@ -123,6 +133,8 @@ TORCH_LIBRARY(planted, m) {
   m.def("relu_that(Tensor x, str fault=\"none\") -> Tensor");
   m.def("hang(Tensor x) -> Tensor");
   m.def("gpu_only(Tensor x) -> Tensor");
+  m.def("rare_faults(Tensor x) -> Tensor", &relu_with_rare_faults);
+  m.def("scaled(Tensor x, float factor=1.0) -> Tensor", &scaled);
   m.def("refuses_all(Tensor x, int dim) -> Tensor", &refuses_all);
   m.def("softmax_and_more(Tensor x) -> (Tensor, Tensor)", &softmax_and_more);
   m.def("norm_into(Tensor(a!) y, Tensor x, float eps) -> ()", &norm_into);

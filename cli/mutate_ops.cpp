@@ -1,0 +1,80 @@
+// The command `mutate`.
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "harness/mutate/mutate_job.h"
+#include "opinfo/input_error.h"
+#include "opinfo/json_input.h"
+#include "reference/text.h"
+#include "reports/render.h"
+#include "reports/terminal_text.h"
+
+namespace crossref::cli {
+namespace {
+
+using Tally = std::array<int64_t, fate_names.size()>;
+
+std::size_t index_of(Fate fate) { return static_cast<std::size_t>(fate); }
+
+void write_terminal(const std::vector<MutantResult>& results, const Tally& total, bool verbose,
+                    std::ostream& out) {
+  constexpr std::array<std::string_view, 3> words = {"caught", "MISSED", "left out"};
+  std::map<std::string, Tally> by_op;
+  std::size_t width = 2;
+  for (const MutantResult& result : results) {
+    ++by_op[result.op][index_of(result.fate)];
+    width = std::max(width, result.op.size());
+    if (verbose || result.fate == Fate::missed)
+      out << printable(text("{}  {}  {}  {}\n  {}\n", words[index_of(result.fate)], result.op, result.dtype,
+                            result.mutant, result.detail));
+  }
+  const auto row = [&](auto op, auto... counts) {
+    out << text("{:{}}  {:>6}  {:>6}  {:>8}\n", op, width, counts...);
+  };
+  if (verbose || total[1] > 0) out << '\n';
+  row("op", "caught", "missed", "left out");
+  for (const auto& [op, tally] : by_op) row(op, tally[0], tally[1], tally[2]);
+  const auto [caught, missed, left_out] = total;
+  // Rounded down, so that a miss never reads as 100%.
+  const int64_t per_mille = 1000 * caught / std::max<int64_t>(caught + missed, 1);
+  out << text("\nThe samples catch {} of {} mutants ({}.{}%). {} more cannot change the result.\n", caught,
+              caught + missed, per_mille / 10, per_mille % 10, left_out);
+}
+
+Json report_json(const std::vector<MutantResult>& results, const Tally& total) {
+  Json json = {{"format", report_format}, {"summary", Json::object()}, {"mutants", Json::array()}};
+  for (std::size_t fate = 0; fate < total.size(); ++fate)
+    json["summary"][std::string(fate_names[fate])] = total[fate];
+  for (const MutantResult& result : results) {
+    json["mutants"].push_back({{"op", result.op},
+                               {"dtype", result.dtype},
+                               {"mutant", result.mutant},
+                               {"status", fate_names[index_of(result.fate)]},
+                               {"detail", result.detail}});
+  }
+  return json;
+}
+
+}  // namespace
+
+int mutate_ops(const Options& options) {
+  Job job = to_job(options);
+  if (job.backends.empty()) job.backends = {"cpu"};
+  if (job.backends.size() > 1) throw InputError("--backend: mutants run on one backend");
+  const std::vector<MutantResult> results = mutate_job(job);
+  Tally total{};
+  for (const MutantResult& result : results) ++total[index_of(result.fate)];
+  if (total[index_of(Fate::caught)] + total[index_of(Fate::missed)] == 0) {
+    throw InputError(text("nothing was checked: {} (see `crossref run`)",
+                          results.empty()
+                              ? "none of the selected ops has samples and a kernel for " + job.backends[0]
+                              : "the kernel passes no sample as it is"));
+  }
+  write_terminal(results, total, options.verbose,
+                 options.json == "-" ? *options.caller.err : *options.caller.out);
+  write_output(options, options.json,
+               [&](std::ostream& out) { out << dump(report_json(results, total)) << '\n'; });
+  return total[index_of(Fate::missed)] > 0 ? 1 : 0;
+}
+
+}  // namespace crossref::cli

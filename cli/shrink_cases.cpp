@@ -1,0 +1,87 @@
+// The command `shrink`.
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "harness/shrink/shrink_job.h"
+#include "opinfo/input_error.h"
+#include "opinfo/json_input.h"
+#include "reference/text.h"
+#include "reports/render.h"
+#include "reports/shell.h"
+#include "reports/terminal_text.h"
+
+namespace crossref::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<Check> parse_check(const std::string& word) {
+  if (word.empty()) return std::nullopt;
+  const auto* found = std::ranges::find(check_names, lowercase(word));
+  if (found == check_names.end())
+    throw InputError("--check: " + unknown_name("check", word, {check_names.begin(), check_names.end()}));
+  return static_cast<Check>(found - check_names.begin());
+}
+
+/// Writes the case and the script, and says what was found.
+Json deliver(const Options& options, Shrunk& shrunk, std::ostream& out) {
+  Result& result = shrunk.result;
+  const fs::path file =
+      options.output.empty()
+          ? fs::path(options.failures) / file_name(result.op + ".small", ".json", result.case_json)
+          : fs::path(options.output);
+  const fs::path script =
+      options.script.empty() ? fs::path(file).replace_extension(".py") : fs::path(options.script);
+  write_file(file, [&](std::ostream& stream) { stream << result.case_json << '\n'; });
+  if (!shrunk.script.empty()) write_file(script, [&](std::ostream& stream) { stream << shrunk.script; });
+  const ReplayCommand replay = replay_command(options);
+  result.replay = text("{} replay {}{} --backend {}{}", replay.program, shell_word(file.string()),
+                       replay.flags, shell_word(result.backend), options.no_expect ? "" : " --no-expect");
+  out << printable(text(
+      "{}  {}  {}  fails {}, with {} input elements in place of {}, after {} runs{}\n  {}\n{}{}\n  script: "
+      "{}\n\n",
+      result.op, result.backend, result.dtype, shrunk.check, shrunk.elements_after, shrunk.elements_before,
+      shrunk.runs, shrunk.out_of_time ? "; more --time may make it smaller" : "",
+      indented(shrunk.call + "\n" + describe_conditions(shrunk.conditions), "  "),
+      describe_failures(result).substr(0, describe_failures(result).size() - 1), "",
+      shrunk.script.empty() ? "none, since " + shrunk.no_script : "python " + shell_word(script.string())));
+  Json row = Json::parse(write_result(result));
+  row.update({{"origin", shrunk.origin},
+              {"check", shrunk.check},
+              {"conditions", shrunk.conditions},
+              {"file", file.string()},
+              {"script", shrunk.script.empty() ? Json() : Json(script.string())},
+              {"elements_before", shrunk.elements_before},
+              {"elements_after", shrunk.elements_after},
+              {"runs", shrunk.runs}});
+  return row;
+}
+
+}  // namespace
+
+int shrink_cases(const Options& options) {
+  Job job = to_job(options);
+  if (job.backends.empty()) job.backends = {"cpu"};
+  if (job.backends.size() > 1) throw InputError("--backend: a case is shrunk on one backend");
+  if (job.cases.size() > 1 && !(options.output + options.script).empty())
+    throw InputError(text("--output and --script are for one case, and there are {}", job.cases.size()));
+  for (const std::string& path : {options.output, options.script}) {
+    if (!path.empty()) require_writable(path);
+  }
+  Json rows = Json::array();
+  for (Shrunk& shrunk : shrink_job(job, parse_check(options.check), options.seconds)) {
+    if (shrunk.unchanged.empty()) {
+      rows.push_back(
+          deliver(options, shrunk, options.json == "-" ? *options.caller.err : *options.caller.out));
+    } else {
+      *options.caller.err << printable(
+          text("crossref: {}: there is nothing to shrink: {}\n", shrunk.origin, shrunk.unchanged));
+    }
+  }
+  write_output(options, options.json, [&](std::ostream& out) {
+    out << dump({{"format", report_format}, {"results", rows}}) << '\n';
+  });
+  return rows.empty() ? 2 : 0;
+}
+
+}  // namespace crossref::cli

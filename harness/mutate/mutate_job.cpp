@@ -1,0 +1,204 @@
+#include "harness/mutate/mutate_job.h"
+
+#include <algorithm>
+#include <list>
+#include <sstream>
+
+#include "harness/mutate/mutating_backend.h"
+#include "harness/mutate/probes.h"
+#include "harness/remote.h"
+#include "harness/server.h"
+#include "opinfo/case_file.h"
+#include "opinfo/input_error.h"
+#include "opinfo/json_input.h"
+#include "reports/causes.h"
+
+namespace crossref {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MutantResult, op, dtype, mutant, fate, detail)
+
+namespace {
+
+using Effect = MutatingBackend::Effect;
+constexpr int no_mutant = -1;
+
+/// An op in one dtype: its cases and its mutants.
+struct Trials {
+  Trials(const Job& job, const Unit& unit, const Backend& backend) {
+    Job all = job;
+    all.samples.clear();
+    int64_t dropped = 0;
+    cases = unit_cases(all, unit, backend, dropped);
+    std::erase_if(cases, [](const Case& call) { return call.outcome != Outcome::value || call.repeat; });
+    if (cases.empty()) return;
+    for (Case& call : cases) call.grads.clear();
+    subject = &find_subject(cases[0].op, cases[0].like, cases[0].spec);
+    // The small ones are quick, and catch most.
+    std::ranges::stable_partition(cases, [](const Case& call) { return input_elements(call) <= 1 << 12; });
+    std::vector<Case> beyond = probes_beyond(*subject, cases);
+    const auto others = std::ranges::stable_partition(
+        cases, [&](const Case& call) { return selects_sample(job, call.sample); });
+    samples = others.begin() - cases.begin();
+    for (Case& call : others) call.sample = "the sample is " + call.sample;
+    std::ranges::move(beyond, std::back_inserter(cases));
+    const Schema& schema = subject->op->schema;
+    const auto writes_besides = [&](const Parameter& parameter) {
+      return (parameter.written || std::ranges::count(subject->info.writes, parameter.name) > 0) &&
+             std::ranges::count(schema.returns, parameter.name) == 0;
+    };
+    mutants = mutants_of(*subject, parse_dtype(unit.dtype).value(),
+                         static_cast<int>(std::ssize(schema.returns) +
+                                          std::ranges::count_if(schema.parameters, writes_besides)));
+  }
+
+  const Subject* subject = nullptr;
+  std::vector<Case> cases;  ///< The samples that are judged, and then the calls that show what they miss.
+  std::size_t samples = 0;
+  std::vector<Mutant> mutants;
+};
+
+/// What one case says of one mutant.
+struct Sighting {
+  std::string failed;  ///< The check, if any.
+  bool checked = false;
+  Effect effect = Effect::none;
+};
+
+/// Runs the trials of one op and dtype in a worker, which is forked with them.
+class Hunt {
+ public:
+  Hunt(const Job& job, const Trials& trials, Backend& backend)
+      : trials_(trials),
+        backend_(backend, *trials.subject),
+        inputs_(trials.cases.size()),
+        sound_(trials.cases.size()),
+        remote_([this, &job](const std::string& question,
+                             Activity& activity) { return answer(job, question, activity); },
+                job.timeout) {}
+
+  MutantResult judge(int mutant) {
+    std::string slips;
+    bool changes = false;
+    for (std::size_t i = 0; i < trials_.cases.size(); ++i) {
+      if (!is_sound(i)) continue;
+      const Sighting seen = see(mutant, i);
+      const std::string& sample = trials_.cases[i].sample;
+      if (!seen.failed.empty() && i < trials_.samples)
+        return {.fate = Fate::caught, .detail = text("{} fails {}", sample, seen.failed)};
+      if (!seen.failed.empty()) return {.fate = Fate::missed, .detail = "it would show where " + sample};
+      changes = changes || seen.effect != Effect::none;
+      if (seen.checked && seen.effect == Effect::gross && slips.empty() && i < trials_.samples)
+        slips = sample;
+    }
+    if (!slips.empty() && !trials_.mutants[mutant].may_be_right)
+      return {.fate = Fate::missed,
+              .detail = text("it changes the result of {}, and every check lets that through", slips)};
+    return {.detail =
+                changes ? "it changes only what is rounding noise, or left open" : "it changes no result"};
+  }
+
+ private:
+  /// A case that the kernel fails anyway, or that checks nothing, catches no mutant.
+  bool is_sound(std::size_t index) {
+    if (!sound_[index]) {
+      const Sighting seen = see(no_mutant, index);
+      sound_[index] = seen.checked && seen.failed.empty();
+    }
+    return *sound_[index];
+  }
+
+  Sighting see(int mutant, std::size_t index) {
+    const Remote::Reply reply = remote_.ask(text("{} {}", mutant, index));
+    if (reply.death) return {.failed = reply.death->check ? std::string(name(*reply.death->check)) : ""};
+    Sighting seen;
+    bool spoiled = false;
+    int effect = 0;
+    std::istringstream(reply.answer) >> spoiled >> seen.checked >> effect >> seen.failed;
+    seen.effect = static_cast<Effect>(effect);
+    if (spoiled) remote_.replace_worker();
+    return seen;
+  }
+
+  std::string answer(const Job& job, const std::string& question, Activity& activity) {
+    int mutant = 0;
+    std::size_t index = 0;
+    std::istringstream(question) >> mutant >> index;
+    if (!runner_)
+      runner_.emplace(backend_, job.backends[0], job.refuses,
+                      [&activity](Phase phase) { activity.enter(phase); });
+    const Case& call = trials_.cases[index];
+    if (!inputs_[index])
+      inputs_[index] =
+          make_inputs(bind_arguments(trials_.subject->op->schema, call.args, call.sample), call.seed);
+    backend_.plant(mutant == no_mutant ? nullptr : &trials_.mutants[mutant]);
+    const Result result = runner_->run(call, *inputs_[index]);
+    return text("{:d} {:d} {} {}", runner_->spoiled(), result.unchecked.empty(),
+                static_cast<int>(backend_.effect()),
+                result.findings.failures.empty() ? "" : name(main_failure(result).check));
+  }
+
+  const Trials& trials_;
+  MutatingBackend backend_;
+  std::optional<CaseRunner> runner_;
+  std::vector<std::optional<Inputs>> inputs_;
+  std::vector<std::optional<bool>> sound_;
+  Remote remote_;
+};
+
+std::vector<Unit> chosen_units(const Job& job, const Plan& plan) {
+  std::vector<Unit> units;
+  for (const Unit& unit : plan.units) {
+    const bool is_usual = unit.dtype == "float32" || unit.dtype == "bfloat16" || unit.dtype == "int64";
+    const bool is_first = units.empty() || units.back().op != unit.op;
+    if (!unit.dtype.empty() && (is_usual || is_first || !job.dtypes.empty())) units.push_back(unit);
+  }
+  return units;
+}
+
+std::string serialized(const std::vector<MutantResult>& results) {
+  return nlohmann::json(results).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::vector<MutantResult> mutate_here(const Job& job, const Send& tell) {
+  const StartedBackend started = plan_backend(job, job.backends[0], tell);
+  if (!started.plan.absent.empty())
+    throw InputError(text("--backend {}: it is absent: {}", job.backends[0], started.plan.absent));
+  for (const auto& [name, message] : started.plan.unknown) {
+    if (std::ranges::count(job.ops, name) > 0) throw InputError("--op: " + message);
+    if (std::ranges::count(job.specs, name) > 0) throw InputError(text("{}: {}", name, message));
+  }
+  const std::vector<Unit> units = chosen_units(job, started.plan);
+  std::list<Errand> errands;
+  for (std::size_t first = 0; first < std::min<std::size_t>(job.workers, units.size()); ++first) {
+    errands.emplace_back([&](const Send&) {
+      std::vector<MutantResult> results;
+      for (std::size_t i = first; i < units.size(); i += job.workers) {
+        const Trials trials(job, units[i], *started.backend);
+        if (trials.subject == nullptr) continue;
+        Hunt hunt(job, trials, *started.backend);
+        for (int mutant = 0; mutant < std::ssize(trials.mutants); ++mutant) {
+          const MutantResult found = hunt.judge(mutant);
+          results.push_back(
+              {units[i].op, units[i].dtype, trials.mutants[mutant].name, found.fate, found.detail});
+        }
+      }
+      return serialized(results);
+    });
+  }
+  std::vector<MutantResult> all;
+  for (Errand& errand : errands)
+    std::ranges::move(nlohmann::json::parse(errand.finish()).get<std::vector<MutantResult>>(),
+                      std::back_inserter(all));
+  std::ranges::stable_sort(all, {},
+                           [](const MutantResult& result) { return std::tie(result.op, result.dtype); });
+  return all;
+}
+
+}  // namespace
+
+std::vector<MutantResult> mutate_job(const Job& job) {
+  Errand errand([&](const Send& tell) { return serialized(mutate_here(job, tell)); });
+  return nlohmann::json::parse(errand.finish()).get<std::vector<MutantResult>>();
+}
+
+}  // namespace crossref

@@ -1,0 +1,28 @@
+// `crossref mutate`: plants generic faults in ops, and finds which their samples miss.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "harness/job.h"
+
+namespace crossref {
+
+enum class Fate : uint8_t { caught, missed, left_out };
+inline constexpr std::array<std::string_view, 3> fate_names = {"caught", "missed", "left_out"};
+
+struct MutantResult {
+  std::string op;
+  std::string dtype;
+  std::string mutant;
+  Fate fate = Fate::left_out;
+  std::string
+      detail;  ///< The sample and check that catch it, the call that shows a miss, or why it is left out.
+};
+
+/// On the job's one backend. Without dtypes, it takes float32, bfloat16 and int64, or else an op's first.
+/// Throws InputError.
+std::vector<MutantResult> mutate_job(const Job& job);
+
+}  // namespace crossref

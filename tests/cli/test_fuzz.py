@@ -1,0 +1,50 @@
+"""`crossref fuzz`."""
+
+import subprocess
+
+from support import ProgramTest, checks, plugin
+
+
+class Fuzz(ProgramTest):
+    def fuzz(self, status, op, *words):
+        planted = ("--load", plugin("planted"), "--op", f"planted::{op}", "--like", "aten::relu")
+        return self.report(status, "fuzz", *planted, "--backend", "cpu", "--dtype", "float32", *words)
+
+    def test_many_failures_of_one_cause_are_one_saved_case(self):
+        report = self.fuzz(1, "lying_meta", "--time", "0.2")
+        self.assertGreater(report["summary"]["fail"], 20)
+        self.assertGreater(report["summary"]["pass"], 20)
+        self.assertLessEqual(len(report["results"]), 2)
+        for result in report["results"]:
+            self.assertRegex(result["message"], r"the smallest of \d+ cases that fail in this way")
+            again = subprocess.run(result["replay"], shell=True, cwd=self.folder, capture_output=True, check=False)
+            self.assertEqual(again.returncode, 1)
+
+    def test_the_seed_decides_the_cases(self):
+        # So short a time leaves room for the first round alone.
+        def first_round(seed):
+            report = self.fuzz(1, "lying_meta", "--time", "1e-9", "--seed", seed)
+            return report["summary"], [result["case"] for result in report["results"]]
+
+        self.assertEqual(first_round("5"), first_round("5"))
+        self.assertNotEqual(first_round("5"), first_round("6"))
+
+    def test_a_table_entry_covers_its_fault_on_any_drawn_sample(self):
+        found = set().union(*map(checks, self.fuzz(1, "lying_meta", "--time", "1e-9")["results"]))
+        entries = [
+            {"op": "planted::lying_meta", "check": check, "sample": "layout/*", "reason": "known"}
+            for check in found | {"element"}
+        ]
+        summary = self.fuzz(0, "lying_meta", "--time", "1e-9", "--expect", self.table("cpu", *entries))["summary"]
+        self.assertGreater(summary["xfail"], 0)
+        self.assertEqual(summary["xpass"], 0)
+
+    def test_a_sound_op_passes(self):
+        report = self.fuzz(0, "honest_meta", "--time", "0.5s")
+        self.assertEqual(report["results"], [])
+        self.assertGreater(report["ops"][0]["summary"]["pass"], 20)
+
+    def test_a_time_that_is_none_is_refused(self):
+        for time in ("0", "soon"):
+            self.call(2, "fuzz", "--time", time)
+            self.assertIn("--time", self.err)
