@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "harness/checks.h"
 #include "harness/guarded_memory.h"
@@ -20,8 +21,10 @@ std::vector<Array> drawn(const Execution& execution, const Outputs& want) {
 }
 
 bool same(const std::vector<Array>& first, const std::vector<Array>& second) {
-  return std::ranges::equal(
-      first, second, [](const Array& a, const Array& b) { return a.real == b.real && a.whole == b.whole; });
+  const auto identical = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  return std::ranges::equal(first, second, [&](const Array& a, const Array& b) {
+    return std::ranges::equal(a.real, b.real, identical) && a.whole == b.whole;
+  });
 }
 
 }  // namespace
@@ -40,6 +43,11 @@ void check_randomness(const Trial& trial, Executor& executor, Result& result) {
     result.unchecked = error.what();
     return findings.skip(Check::random, error.what());
   }
+  // The determinism check passes over the elements that a formula leaves open.
+  const bool ran_twice = !trial.second.raised && trial.second.declined.empty();
+  if (ran_twice && trial.subject.info.nondeterministic.empty() &&
+      !same(got, drawn(trial.second, *trial.want)))
+    return findings.fail(Check::random, "the same seed gives other numbers, or some are never written");
   if (random.varies && random.varies(args)) {
     const auto repeats = [&] {
       return same(got, drawn(executor.run(*trial.subject.op, trial.inputs, {}, first_poison, std::nullopt),

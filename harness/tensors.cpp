@@ -160,7 +160,8 @@ void Placement::read_output(const c10::IValue& value, std::vector<Seen>& outputs
     if (outputs.empty() && !device_.is_meta() && tensor.device().type() != device_.type())
       throw Declined(text("the op ran on {}, not on the backend", tensor.device().str()));
     Seen seen{.value = {.dtype = *dtype, .sizes = tensor.sizes().vec()}};
-    if (!device_.is_meta()) {
+    // A resize that raises may leave the negative sizes that it was asked for.
+    if (!device_.is_meta() && std::ranges::all_of(seen.value.sizes, [](int64_t size) { return size >= 0; })) {
       const at::Tensor host = tensor.is_cpu() && !tensor.is_conj() && !tensor.is_neg()
                                   ? tensor
                                   : tensor.resolve_conj().resolve_neg().cpu();

@@ -1,28 +1,13 @@
-// Activations and other pointwise functions of one tensor.
+// Rounding, signs and tests of single elements.
 #include "reference/unary.h"
 
+#include <algorithm>
 #include <cmath>
 
-#include "opinfo/op_info.h"
-#include "opinfo/pointwise.h"
+#include "opinfo/unary_records.h"
 
 namespace crossref {
 namespace {
-
-void gelu_arguments(Sampler& s) {
-  s.add("approximate=none", {{"self", s.tensor({131})}, {"approximate", "none"}});
-}
-
-void unknown_approximation(Sampler& s) {
-  s.add("approximate=erf", {{"self", s.tensor({5})}, {"approximate", "erf"}});
-}
-
-void near_minus_one(Sampler& s) {
-  if (!s.floating()) return;
-  const double spacing = std::ldexp(1.0, -facts(s.dtype()).precision);
-  add_dense_and_strided(s, "near_minus_one",
-                        {{"self", s.tensor({131}, fill::ramp(-1 - 4 * spacing, spacing))}});
-}
 
 void near_ties(Sampler& s) {
   if (!s.floating()) return;
@@ -36,93 +21,189 @@ void near_ties(Sampler& s) {
   add_dense_and_strided(s, "last_ties", {{"self", s.tensor({131}, fill::ramp(0.5 / spacing - 60, 0.5))}});
 }
 
-/// For sigmoid(x) and x * sigmoid(x).
-Choice vanishing_sigmoid() {
-  return {.reason = "a sigmoid below the accumulator's normal range may be flushed, or lose its digits",
+/// Next to an integer, and where a kernel that rounds by way of int32 or int64 overflows.
+const Generator near_integers = all_of({near_ties, near_points({-0x1p31, -1, 1, 0x1p31, 0x1p63})});
+
+/// Every pair of special values as the two parts of a complex number.
+void special_parts(Sampler& s) {
+  if (!s.complex()) return;
+  const std::vector<double> values = {NAN, HUGE_VAL, -HUGE_VAL, 0.0, -1.5};
+  std::vector<Number> parts;
+  for (const double real : values) {
+    for (const double imaginary : values) parts.insert(parts.end(), {real, imaginary});
+  }
+  add_dense_and_strided(s, "special_values/all", {{"self", s.tensor({131}, fill::values(parts))}});
+}
+
+/// Ordinary values for an op that only tells these from all others.
+const Fill specials = fill::choice({NAN, HUGE_VAL, -HUGE_VAL, 0.0, -0.0, 0.25, -1.5, 3.0});
+
+Arguments replacements(const Sampler& /*s*/, Random& random) {
+  Arguments args;
+  for (const char* name : {"nan", "posinf", "neginf"}) {
+    if (random.coin()) args.set(name, 0.25 * random.between(-99, 99));
+  }
+  return args;
+}
+
+void nan_to_num_arguments(Sampler& s) {
+  const auto call = [&](const Shape& sizes) {
+    return Arguments{{"self", is_whole(s.dtype()) ? s.tensor(sizes) : s.tensor(sizes, specials)}};
+  };
+  // Each replacement is itself a value that another argument replaces.
+  add_dense_and_strided(
+      s, "nonfinite_replacements",
+      call({131}).with({{"nan", HUGE_VAL}, {"posinf", -HUGE_VAL}, {"neginf", double{NAN}}}));
+  s.mixes(6, {}, [&](Random& random) {
+    const Shape sizes = {random.between(1, 5), random.between(1, 70)};
+    return call(sizes).with(replacements(s, random));
+  });
+}
+
+Choice inexact_scaling() {
+  return {.reason = "PyTorch documents that the scaled value is rounded, which may take it across a tie",
           .settle = [](const Args& args, const std::vector<Array>& got, Outputs& want) {
-            Array& y = want[0].value;
-            const double edge = facts(promote(y.dtype, DType::float32)).min_exponent * std::log(2.0);
-            for (int64_t i = 0; i < std::ssize(y.real); ++i) {
-              const double ratio = got[0].real[i] / y.real[i];
-              if (args.tensor("self").at(i) < edge && ratio >= 0 && ratio <= 2) y.real[i] = got[0].real[i];
+            const Array& x = args.tensor("self");
+            const double scale = std::pow(10.0, args.number("decimals"));
+            const double noise = std::ldexp(2.0, -facts(x.dtype).precision);
+            for (std::size_t i = 0; i < x.real.size(); ++i) {
+              const double scaled = x.real[i] * scale;
+              const double theirs = std::round(got[0].real[i] * scale);
+              if (round_to(x.dtype, scaled) != scaled &&
+                  std::abs(theirs - scaled) <= 0.5 + noise * std::abs(scaled) && std::isfinite(scaled))
+                want[0].value.real[i] = theirs / scale;
             }
           }};
 }
 
-const LayoutRule like_self = layout::like_operands({"self"});
+OpInfo rounding(const std::string& name, const Formula& formula) {
+  return {
+      .name = name,
+      .dtypes = numeric_types(),
+      .samples = brief_unary({.own = near_integers, .converts_integers = true}, fill::normal(0, 9)),
+      .invalid = all_of({wrong_dtype(DType::boolean, {"self"}), wrong_dtype(DType::complex64, {"self"})}),
+      .reference = formula,
+      .accuracy = {.exact = always, .choice = flushed_input(formula)},
+  };
+}
 
-const bool registered = register_ops({
+OpInfo predicate(const std::string& name, const Formula& formula, std::vector<DType> dtypes) {
+  return {
+      .name = name,
+      .dtypes = std::move(dtypes),
+      .samples = brief_unary({.own = special_parts, .converts_integers = true}, specials),
+      .reference = formula,
+  };
+}
+
+bool is_real(const Args& args) { return !is_complex(args.tensor("self").dtype); }
+
+const bool with_both_forms = register_unary(
+    UnaryForms::out_and_in_place,
     {
-        .name = "aten::relu",
-        .dtypes = numeric_types(),
-        .samples = unary(),
-        .invalid = wrong_dtype(DType::boolean, {"self"}),
-        .reference = reference::relu,
-        .layout = like_self,
-        .accuracy = {.exact = always},
-        .in_place = "aten::relu_",
-    },
+        rounding("aten::ceil", reference::ceil),
+        rounding("aten::floor", reference::floor),
+        rounding("aten::trunc", reference::trunc),
+        {
+            .name = "aten::round",
+            .dtypes = numeric_types(),
+            .samples = unary({.own = near_integers}),
+            .invalid = wrong_dtype(DType::boolean, {"self"}),
+            .reference = reference::round,
+            .accuracy = {.exact = always},
+        },
+        {
+            .name = "aten::round.decimals",
+            .dtypes = floating_types(),
+            .samples = all_of(
+                {brief_unary({.variants = {{"", {{"decimals", 1}}}, {"decimals=-1", {{"decimals", -1}}}}},
+                             fill::normal(0, 9)),
+                 scalar_mixes([](const Sampler&, Random& random) {
+                   return Arguments{{"decimals", random.between(-2, 4)}};
+                 })}),
+            .invalid = wrong_dtype(DType::complex64, {"self"}, {{"decimals", 1}}),
+            .reference = reference::round_decimals,
+            .accuracy = {.choice = inexact_scaling()},
+        },
+        {
+            .name = "aten::frac",
+            .dtypes = floating_types(),
+            .samples = brief_unary({.own = near_integers}, fill::normal(0, 3)),
+            .invalid = wrong_dtype(DType::int64, {"self"}),
+            .reference = reference::frac,
+            .accuracy = {.exact = always},
+        },
+        {
+            .name = "aten::neg",
+            .dtypes = with_complex(numeric_types()),
+            .samples = brief_unary({.own = special_parts}),
+            .invalid = wrong_dtype(DType::boolean, {"self"}),
+            .reference = reference::neg,
+            .accuracy = {.exact = always},
+        },
+        {
+            .name = "aten::sign",
+            .dtypes = real_types(),
+            .samples = brief_unary(),
+            .invalid = wrong_dtype(DType::complex64, {"self"}),
+            .reference = reference::sign,
+            .accuracy = {.exact = always, .choice = flushed_input(reference::sign)},
+        },
+        {
+            .name = "aten::sgn",
+            .dtypes = all_types(),
+            .samples = brief_unary({.converts_integers = true}),
+            .reference = reference::sgn,
+            .accuracy = {.exact = is_real, .choice = flushed_input(reference::sgn)},
+        },
+        {
+            .name = "aten::bitwise_not",
+            .dtypes = {DType::int64, DType::int32, DType::int16, DType::int8, DType::uint8, DType::boolean},
+            .samples = brief_unary(),
+            .invalid =
+                [](Sampler& s) {
+                  if (s.dtype() == DType::int64) s.add("float32_input", {{"self", TensorSpec{.sizes = {5}}}});
+                },
+            .reference = reference::bitwise_not,
+        },
+        {
+            .name = "aten::nan_to_num",
+            .dtypes = all_types(),
+            .samples = all_of({brief_unary({.own = special_parts, .converts_integers = true}, specials),
+                               nan_to_num_arguments}),
+            .reference = reference::nan_to_num,
+            .accuracy = {.exact = always},
+        },
+    });
+
+const bool with_real_results = register_unary(
+    UnaryForms::out_and_real_in_place,
     {
-        .name = "aten::gelu",
-        .dtypes = floating_types(),
-        .samples = all_of(
-            {unary({.variants = {{}, {"approximate=tanh", {{"approximate", "tanh"}}}}}), gelu_arguments}),
-        .invalid = all_of({wrong_dtype(DType::int64, {"self"}), unknown_approximation}),
-        .reference = reference::gelu,
-        .layout = like_self,
-    },
-    {
-        .name = "aten::silu",
-        .dtypes = floating_types(),
-        .samples = unary(),
-        .invalid = wrong_dtype(DType::int64, {"self"}),
-        .reference = reference::silu,
-        .layout = like_self,
-        .accuracy = {.choice = vanishing_sigmoid()},
-    },
-    {
-        .name = "aten::sigmoid",
-        .dtypes = real_types(),
-        .samples = unary({.converts_integers = true}),
-        .reference = reference::sigmoid,
-        .layout = like_self,
-        .accuracy = {.choice = vanishing_sigmoid()},
-        .in_place = "aten::sigmoid_",
-    },
-    {
-        .name = "aten::tanh",
-        .dtypes = real_types(),
-        .samples = unary({.converts_integers = true}),
-        .reference = reference::tanh,
-        .layout = like_self,
-        .in_place = "aten::tanh_",
-    },
-    {
-        .name = "aten::exp",
-        .dtypes = real_types(),
-        .samples = unary({.converts_integers = true}),
-        .reference = reference::exp,
-        .layout = like_self,
-        .in_place = "aten::exp_",
-    },
-    {
-        .name = "aten::log1p",
-        .dtypes = real_types(),
-        .samples = unary({.own = near_minus_one, .converts_integers = true}),
-        .reference = reference::log1p,
-        .layout = like_self,
-        .in_place = "aten::log1p_",
-    },
-    {
-        .name = "aten::round",
-        .dtypes = numeric_types(),
-        .samples = unary({.own = near_ties}),
-        .invalid = wrong_dtype(DType::boolean, {"self"}),
-        .reference = reference::round,
-        .layout = like_self,
-        .accuracy = {.exact = always},
-    },
-});
+        {
+            .name = "aten::abs",
+            .dtypes = with_complex(numeric_types()),
+            .samples = brief_unary({.own = special_parts}),
+            .invalid = wrong_dtype(DType::boolean, {"self"}),
+            .reference = reference::absolute,
+            .accuracy = {.exact = is_real},
+        },
+        {
+            .name = "aten::logical_not",
+            .dtypes = all_types(),
+            .samples = brief_unary({.own = special_parts, .converts_integers = true}, specials),
+            .reference = reference::logical_not,
+            .accuracy = {.exact = always, .choice = flushed_input(reference::logical_not)},
+        },
+    });
+
+const bool with_out =
+    register_unary(UnaryForms::out, {predicate("aten::signbit", reference::sign_bit, real_types())});
+
+const bool without_forms =
+    register_unary(UnaryForms::none, {
+                                         predicate("aten::isinf", reference::is_inf, all_types()),
+                                         predicate("aten::isnan", reference::is_nan, all_types()),
+                                     });
 
 }  // namespace
 }  // namespace crossref

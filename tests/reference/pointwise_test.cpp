@@ -47,7 +47,7 @@ TEST(Unary, SigmoidKeepsItsDigitsFarBelowZero) {
 }
 
 TEST(Unary, IntegersGiveFloat32) {
-  const Array y = reference::log1p({{"self", wholes({3}, {-2, -1, 0})}})[0].value;
+  const Array y = reference::elementary("log1p")({{"self", wholes({3}, {-2, -1, 0})}})[0].value;
   EXPECT_EQ(y.dtype, DType::float32);
   EXPECT_THAT(y.real, ElementsAre(IsNan(), -HUGE_VAL, 0));
 }

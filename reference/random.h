@@ -1,0 +1,29 @@
+// Ops that draw random numbers. These formulas validate a call, and give the sizes and dtypes of its results.
+// opinfo/distributions.h judges what is drawn.
+#pragma once
+
+#include "reference/formula.h"
+
+namespace crossref::reference {
+
+/// For rand and randn, and their forms that take `self` in place of `size`.
+Outputs continuous_draws(const Args& args);
+
+Outputs uniform_draws(const Args& args);
+Outputs normal_draws(const Args& args);
+Outputs exponential_draws(const Args& args);
+Outputs randint(const Args& args);
+Outputs randperm(const Args& args);
+Outputs multinomial(const Args& args);
+
+/// The probability of a 1 for each element of `self`: `p`, or without it `self`.
+std::vector<double> bernoulli_chances(const Args& args);
+Outputs bernoulli(const Args& args);
+
+/// The probability that dropout keeps an element.
+double keep_chance(const Args& args);
+
+/// Its first output is the one in which every element that may be kept is.
+Outputs native_dropout(const Args& args);
+
+}  // namespace crossref::reference
