@@ -18,6 +18,27 @@ double round_integer(DType dtype, int64_t value) {
   return round_to(dtype, static_cast<double>(value));
 }
 
+/// A real number gains an imaginary part of 0. A complex one loses its own, unless it becomes a bool.
+Array cast_complex(const Array& array, DType dtype) {
+  if (is_complex(dtype)) {
+    Array result = Array::zeros(dtype, array.sizes);
+    result.strides = array.strides;
+    const int64_t step = is_complex(array.dtype) ? 1 : 2;
+    for (int64_t i = 0; i * step < std::ssize(result.real); ++i) {
+      result.real[i * step] =
+          is_whole(array.dtype) ? round_integer(dtype, array.whole[i]) : round_to(dtype, array.real[i]);
+    }
+    return result;
+  }
+  Array reals = Array::zeros(DType::float64, array.sizes);
+  reals.strides = array.strides;
+  for (std::size_t i = 0; i < reals.real.size(); ++i) {
+    reals.real[i] =
+        dtype == DType::boolean ? std::hypot(array.real[2 * i], array.real[2 * i + 1]) : array.real[2 * i];
+  }
+  return cast(reals, dtype);
+}
+
 }  // namespace
 
 int64_t& memory_limit() {
@@ -42,6 +63,7 @@ Array Array::zeros(DType dtype, Shape sizes) {
 }
 
 Array cast(const Array& array, DType dtype) {
+  if (is_complex(array.dtype) || is_complex(dtype)) return cast_complex(array, dtype);
   Array result = Array::zeros(dtype, array.sizes);
   result.strides = array.strides;
   const bool from_whole = is_whole(array.dtype);

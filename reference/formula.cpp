@@ -44,12 +44,16 @@ Array broadcast_to(const Array& array, const Shape& sizes) {
 DType result_type(const Array& a, const Array& b) {
   // PyTorch promotes few pairs of the rarer types.
   if (a.dtype != b.dtype) {
-    require_common_dtype(a);
-    require_common_dtype(b);
+    if (!is_complex(a.dtype)) require_common_dtype(a);
+    if (!is_complex(b.dtype)) require_common_dtype(b);
   }
   if ((a.rank() == 0) == (b.rank() == 0)) return promote(a.dtype, b.dtype);
   const DType scalar = a.rank() == 0 ? a.dtype : b.dtype;
   const DType tensor = a.rank() == 0 ? b.dtype : a.dtype;
+  if (is_complex(scalar) && is_floating(tensor)) {
+    if (tensor == DType::float16) throw Uncovered("the formula does not cover complex32");
+    return promote(DType::complex64, tensor);
+  }
   return facts(scalar).category > facts(tensor).category ? promote(scalar, tensor) : tensor;
 }
 

@@ -1,58 +1,26 @@
-// Arithmetic on two tensors, and the choice between two.
+// Arithmetic on two tensors, or on a tensor and a number.
 #include "reference/binary.h"
 
 #include <cmath>
 
-#include "opinfo/op_info.h"
-#include "opinfo/pointwise.h"
+#include "opinfo/elementwise.h"
+#include "opinfo/forms.h"
 
 namespace crossref {
 namespace {
-
-/// A result of mixed dtypes may be rounded twice.
-bool one_dtype(const Args& args) { return args.tensor("self").dtype == args.tensor("other").dtype; }
 
 bool has_mode(const Args& args, std::string_view mode) {
   return args.has("rounding_mode") && args.word("rounding_mode") == mode;
 }
 
-/// Takes each element of `also_right` that is nearer to the kernel's than that of `want` is.
-void prefer_nearer(const Array& also_right, const Array& got, Array& want) {
-  for (std::size_t i = 0; i < want.real.size(); ++i) {
-    const auto distance = [&](double exact) {
-      const double value = round_to(want.dtype, exact);
-      if (value == got.real[i] || (std::isnan(value) && std::isnan(got.real[i]))) return 0.0;
-      return std::fmin(std::abs(value - got.real[i]), HUGE_VAL);
-    };
-    if (distance(also_right.real[i]) < distance(want.real[i])) want.real[i] = also_right.real[i];
-  }
-}
-
-/// The call with both operands converted to a type that is wider than its floating result, if that can
-/// matter.
-std::optional<Args> widened(const Args& args, DType result) {
-  const Array& self = args.tensor("self");
-  const Array& other = args.tensor("other");
-  if (!is_floating(result) || (self.dtype == result && other.dtype == result)) return std::nullopt;
-  const DType wider = is_half(result) ? DType::float32 : DType::float64;
-  return args.with({{"self", cast(self, wider)}, {"other", cast(other, wider)}});
-}
-
-Choice operand_precision(const Formula& formula) {
-  return {
-      .reason = "an operand of another dtype may be rounded to the result's first, or kept more precisely",
-      .settle = [formula](const Args& args, const std::vector<Array>& got, Outputs& want) {
-        if (const auto call = widened(args, want[0].value.dtype)) {
-          prefer_nearer(formula(*call)[0].value, got[0], want[0].value);
-        }
-      }};
-}
+bool is_plain_sum(const Args& args) { return one_real_dtype(args) && args.number("alpha") == 1; }
 
 void settle_quotient(const Args& args, const std::vector<Array>& got, Outputs& want) {
   Array& quotient = want[0].value;
-  operand_precision(reference::div).settle(args, got, want);
+  const std::optional<Args> wider = with_wider_operands(args, reference::self_and_other(), quotient.dtype);
+  if (wider) prefer_nearer(reference::div(*wider)[0].value, got[0], quotient);
   if (!is_floating(quotient.dtype) || !has_mode(args, "trunc")) return;
-  for (const Args& call : {args, widened(args, quotient.dtype).value_or(args)}) {
+  for (const Args& call : {args, wider.value_or(args)}) {
     const Array unrounded = reference::div(call.with({{"rounding_mode", none}}))[0].value;
     for (const DType dtype : {quotient.dtype, promote(quotient.dtype, DType::float32)}) {
       Array truncated = cast(unrounded, dtype);
@@ -60,6 +28,15 @@ void settle_quotient(const Args& args, const std::vector<Array>& got, Outputs& w
       prefer_nearer(truncated, got[0], quotient);
     }
   }
+}
+
+Accuracy quotient_accuracy() {
+  // Floor division takes several steps, whose rounding shows in a quotient too large to have a fraction.
+  return {
+      .exact = [](const Args& args) { return one_real_dtype(args) && !has_mode(args, "floor"); },
+      .choice = {"a quotient may be rounded before it is truncated, and an operand of another dtype may or "
+                 "may not be rounded to the result's",
+                 settle_quotient}};
 }
 
 void alphas(Sampler& s) {
@@ -80,7 +57,9 @@ void alphas(Sampler& s) {
   }
   add("-1", -1);
   add("3", 3);
-  if (s.floating()) {
+  if (s.complex()) {
+    add("-2.5", -2.5);
+  } else if (s.floating()) {
     add("0.3", 0.3);
     add("-2.5", -2.5);
     // 0 * inf is NaN, so alpha = 0 is no reason to skip `other`.
@@ -92,10 +71,28 @@ void alphas(Sampler& s) {
   }
 }
 
-void wrong_alphas(Sampler& s) {
-  const Arguments call = {{"self", s.tensor({5})}, {"other", s.tensor({5})}};
-  if (!s.floating()) s.add("floating_alpha", call.with({{"alpha", 0.5}}));
-  if (s.dtype() != DType::boolean) s.add("bool_alpha", call.with({{"alpha", true}}));
+/// Fewer, for the ops that share the kernel of add.Tensor.
+void some_alphas(Sampler& s) {
+  small_samples(alphas, [](const Sample& sample) {
+    return sample.name.starts_with("alpha/3") || sample.name.find('/') == sample.name.rfind('/');
+  })(s);
+}
+
+void alphas_of_a_number(Sampler& s) {
+  const auto add = [&](std::string_view spelling, const Value& alpha) {
+    s.add(text("alpha/{}", spelling), {{"self", s.tensor({131})}, {"other", 7}, {"alpha", alpha}});
+  };
+  add("3", 3);
+  add("0", 0);
+  if (!is_whole(s.dtype())) add("-2.5", -2.5);
+}
+
+Generator wrong_alphas(std::optional<int64_t> number = std::nullopt) {
+  return [=](Sampler& s) {
+    const Arguments call = {{"self", s.tensor({5})}, {"other", number ? Value(*number) : s.tensor({5})}};
+    if (is_whole(s.dtype())) s.add("floating_alpha", call.with({{"alpha", 0.5}}));
+    if (s.dtype() != DType::boolean) s.add("bool_alpha", call.with({{"alpha", true}}));
+  };
 }
 
 void divisions(Sampler& s) {
@@ -115,7 +112,7 @@ void divisions(Sampler& s) {
     add_dense_and_strided(s, "zero_divisor", call(67, fill::normal(), fill::values({0.0, -0.0, 2.0})));
     return;
   }
-  if (s.dtype() == DType::boolean) return;
+  if (s.dtype() == DType::boolean || s.complex()) return;
   const Fill any = fill::integers(type.lowest + 1, type.highest);
   add_dense_and_strided(s, "large_quotient", call(131, any, fill::integers(1, 9)));
   s.add("zero_divisor", call(3, ordinary(s.dtype()), fill::values({2.0, 0.0})), Outcome::as_reference);
@@ -125,153 +122,162 @@ void divisions(Sampler& s) {
         Outcome::as_reference);
 }
 
-Generator div_samples() {
+void divisions_by_a_number(Sampler& s) {
+  if (!s.floating()) return;
+  // The product with the reciprocal falls short of some of these quotients.
+  add_dense_and_strided(s, "multiples",
+                        {{"self", s.tensor({131}, fill::integers(-5, 5, 49))}, {"other", 49}});
+  add_dense_and_strided(s, "near_multiples",
+                        {{"self", s.tensor({131}, fill::ramp(-6.5, 0.1))}, {"other", 0.1}});
+}
+
+std::vector<Variant> rounding_modes(DType dtype) {
   const Variant plain = {"", {{"rounding_mode", none}}};
   const Variant trunc = {"trunc", {{"rounding_mode", "trunc"}}};
   const Variant floor = {"floor", {{"rounding_mode", "floor"}}};
+  if (dtype == DType::boolean || is_complex(dtype)) return {plain};
+  // True division only converts integers, so the fullest set of samples goes to another mode.
+  return is_floating(dtype) ? std::vector{plain, trunc, floor} : std::vector{floor, trunc, plain};
+}
+
+void div_samples(Sampler& s) {
+  binary({.variants = rounding_modes(s.dtype()),
+          .own = all_of({divisions, complex_extremes}),
+          .divides = true})(s);
+}
+
+void div_by_number_samples(Sampler& s) {
+  with_number("self", "other", rounding_modes(s.dtype()), divisions_by_a_number)(s);
+}
+
+Generator unknown_mode(std::optional<int64_t> number = std::nullopt) {
   return [=](Sampler& s) {
-    std::vector<Variant> variants = {plain, trunc, floor};
-    if (s.dtype() == DType::boolean) {
-      variants = {plain};
-    } else if (!s.floating()) {
-      // True division only converts integers, so the fullest set of samples goes to another mode.
-      variants = {floor, trunc, plain};
-    }
-    binary({.variants = variants, .own = divisions, .divides = true})(s);
+    const TensorSpec ones = s.tensor({5}, fill::constant(1.0));
+    s.add("rounding_mode=ceil",
+          {{"self", ones}, {"other", number ? Value(*number) : ones}, {"rounding_mode", "ceil"}});
   };
 }
 
-void unknown_mode(Sampler& s) {
-  const TensorSpec ones = s.tensor({5}, fill::constant(1.0));
-  s.add("rounding_mode=ceil", {{"self", ones}, {"other", ones}, {"rounding_mode", "ceil"}});
-}
+Generator two_bools() { return wrong_dtype(DType::boolean, {"self", "other"}); }
+Generator bool_and_true() { return wrong_dtype(DType::boolean, {"self"}, {{"other", true}}); }
 
-TensorSpec mask(Shape sizes, Fill fill = fill::integers(0, 1)) {
-  return {.dtype = DType::boolean, .sizes = std::move(sizes), .fill = std::move(fill)};
-}
-
-void where_samples(Sampler& s) {
-  binary()(s);
-  for (Sample& sample : s.samples()) {
-    const Shape sizes =
-        reference::broadcast_sizes(sample.args.tensor("self").sizes, sample.args.tensor("other").sizes);
-    sample.args.set("condition", mask(sizes));
-    if (sample.repeat) sample.repeat->args.emplace_back("condition");
-  }
-  const auto call = [&](const TensorSpec& condition, const Shape& self, const Shape& other) {
-    return Arguments{{"condition", condition}, {"self", s.tensor(self)}, {"other", s.tensor(other)}};
-  };
-  const Shape sizes = {2, 3, 1, 20};
-  for (const Arrangement arrangement : all_arrangements()) {
-    if (const auto condition = arranged(mask(sizes), arrangement)) {
-      s.add(text("layout/{}/condition:{}", label(sizes), name(arrangement)), call(*condition, sizes, sizes));
-    }
-  }
-  for (const Shape& fewer : {Shape{}, {67}, {3, 1}, {2, 1, 1}}) {
-    s.add("broadcast/condition:" + label(fewer), call(mask(fewer), {3, 67}, {3, 67}));
-  }
-  s.add("broadcast/scalar,scalar", call(mask({3, 67}), {}, {}));
-  s.add("broadcast/each_its_own", call(mask({4, 1, 1}), {5, 1}, {6}));
-  s.add("all_true", call(mask({67}, fill::constant(1.0)), {67}, {67}));
-  s.add("all_false", call(mask({67}, fill::constant(0.0)), {67}, {67}));
-}
-
-void wrong_conditions(Sampler& s) {
-  const Arguments call = {{"condition", mask({4})}, {"self", s.tensor({5})}, {"other", s.tensor({5})}};
-  s.add("condition_does_not_broadcast", call);
-  wrong_dtype(DType::float32, {"condition"}, call)(s);
-}
-
-/// A kernel may convert an operand as it loads it, or first make a dense copy, as ATen does on the CPU.
-LayoutRule like_converted(const std::vector<std::string>& names) {
-  return [rule = layout::like_operands(names)](const LayoutQuestion& question) {
-    const Args& args = question.args;
-    DType dtype = reference::result_type(args.tensor("self"), args.tensor("other"));
-    const bool true_division = args.find("rounding_mode") != nullptr && !args.has("rounding_mode");
-    if (true_division && is_whole(dtype)) dtype = DType::float32;
-    Args converted;
-    for (const auto& [name, value] : args.items) {
-      const auto* operand = value.as<Array>();
-      if (operand == nullptr) continue;
-      const bool is_copied = name != "condition" && operand->dtype != dtype;
-      const Shape strides =
-          is_copied ? layout::preserve(name)({args, 0, operand->sizes, question.device}).strides[0]
-                    : operand->strides;
-      converted.set(name, Array{.sizes = operand->sizes, .strides = strides});
-    }
-    Layout allowed = rule(question);
-    const Shape copied = rule({converted, 0, question.sizes, question.device}).strides[0];
-    if (!same_strides(question.sizes, copied, allowed.strides[0])) allowed.strides.push_back(copied);
-    return allowed;
-  };
-}
-
-const LayoutRule like_both = like_converted({"self", "other"});
-
-const bool registered = register_ops({
-    {
-        .name = "aten::add.Tensor",
-        .dtypes = real_types(),
-        .samples = binary({.own = alphas}),
-        .invalid = all_of({sizes_do_not_broadcast(), wrong_alphas}),
-        .reference = reference::add,
-        .layout = like_both,
-        .accuracy = {.exact = [](const Args& args) { return one_dtype(args) && args.number("alpha") == 1; },
-                     .choice = operand_precision(reference::add)},
-        .in_place = "aten::add_.Tensor",
-        .out = {"aten::add.out"},
-    },
-    {
-        .name = "aten::mul.Tensor",
-        .dtypes = real_types(),
-        .samples = binary(),
-        .invalid = sizes_do_not_broadcast(),
-        .reference = reference::mul,
-        .layout = like_both,
-        .accuracy = {.exact = one_dtype, .choice = operand_precision(reference::mul)},
-    },
-    {
-        .name = "aten::div.Tensor_mode",
-        .dtypes = real_types(),
-        .samples = div_samples(),
-        .invalid = all_of({sizes_do_not_broadcast({{"rounding_mode", none}}), unknown_mode,
-                           wrong_dtype(DType::boolean, {"self", "other"}, {{"rounding_mode", "floor"}})}),
-        .reference = reference::div,
-        .layout = like_both,
-        // Floor division takes several steps, whose rounding shows in a quotient too large to have a
-        // fraction.
-        .accuracy = {.exact = [](const Args& args) { return one_dtype(args) && !has_mode(args, "floor"); },
-                     .choice = {"a quotient may be rounded before it is truncated, and an operand of another "
-                                "dtype may or may not be rounded to the result's",
-                                settle_quotient}},
-    },
-    {
-        .name = "aten::remainder.Tensor",
-        .dtypes = numeric_types(),
-        .samples = binary({.own = divisions, .divides = true}),
-        .invalid = all_of({sizes_do_not_broadcast(), wrong_dtype(DType::boolean, {"self", "other"})}),
-        .reference = reference::remainder,
-        .layout = like_both,
-        .accuracy = {.exact = one_dtype, .choice = operand_precision(reference::remainder)},
-    },
-    {
-        .name = "aten::fmod.Tensor",
-        .dtypes = numeric_types(),
-        .samples = binary({.own = divisions, .divides = true}),
-        .invalid = all_of({sizes_do_not_broadcast(), wrong_dtype(DType::boolean, {"self", "other"})}),
-        .reference = reference::fmod,
-        .layout = like_both,
-        .accuracy = {.exact = one_dtype, .choice = operand_precision(reference::fmod)},
-    },
-    {
-        .name = "aten::where.self",
-        .dtypes = real_types(),
-        .samples = where_samples,
-        .invalid = all_of({sizes_do_not_broadcast({{"condition", mask({})}}), wrong_conditions}),
-        .reference = reference::where,
-        .layout = like_converted({"condition", "self", "other"}),
-        .accuracy = {.exact = always},
-    },
+const bool registered = register_elementwise({
+    {{.name = "aten::add.Tensor",
+      .dtypes = all_types(),
+      .samples = binary({.own = alphas}),
+      .invalid = all_of({sizes_do_not_broadcast(), wrong_alphas()}),
+      .reference = reference::add,
+      .accuracy = {.exact = is_plain_sum},
+      .in_place = "aten::add_.Tensor",
+      .out = {"aten::add.out"}},
+     {.forms = FormCoverage::full}},
+    {{.name = "aten::add.Scalar",
+      .dtypes = all_types(),
+      .samples = with_number("self", "other", {{}}, alphas_of_a_number),
+      .invalid = wrong_alphas(2),
+      .reference = reference::add,
+      .in_place = "aten::add_.Scalar"}},
+    {{.name = "aten::sub.Tensor",
+      .dtypes = with_complex(numeric_types()),
+      .samples = elementwise({.own = some_alphas}),
+      .invalid = all_of({sizes_do_not_broadcast(), wrong_alphas(), two_bools()}),
+      .reference = reference::sub,
+      .accuracy = {.exact = is_plain_sum},
+      .in_place = "aten::sub_.Tensor",
+      .out = {"aten::sub.out"}}},
+    {{.name = "aten::sub.Scalar",
+      .dtypes = with_complex(numeric_types()),
+      .samples = with_number("self", "other", {{}}, alphas_of_a_number),
+      .invalid = all_of({wrong_alphas(2), bool_and_true()}),
+      .reference = reference::sub,
+      .in_place = "aten::sub_.Scalar"}},
+    {{.name = "aten::rsub.Scalar",
+      .dtypes = with_complex(numeric_types()),
+      .samples = with_number("self", "other", {{}}, alphas_of_a_number),
+      .invalid = all_of({wrong_alphas(2), bool_and_true()}),
+      .reference = reference::rsub}},
+    {{.name = "aten::mul.Tensor",
+      .dtypes = all_types(),
+      .samples = binary({.own = complex_extremes}),
+      .invalid = sizes_do_not_broadcast(),
+      .reference = reference::mul,
+      .accuracy = {.exact = one_real_dtype},
+      .in_place = "aten::mul_.Tensor",
+      .out = {"aten::mul.out"}}},
+    {{.name = "aten::mul.Scalar",
+      .dtypes = all_types(),
+      .samples = with_number(),
+      .reference = reference::mul,
+      .in_place = "aten::mul_.Scalar"}},
+    {{.name = "aten::div.Tensor",
+      .dtypes = all_types(),
+      .samples = elementwise({.own = complex_extremes}),
+      .invalid = sizes_do_not_broadcast(),
+      .reference = reference::div,
+      .accuracy = {.exact = one_real_dtype},
+      .in_place = "aten::div_.Tensor",
+      .out = {"aten::div.out"}},
+     {.converts_integers = true}},
+    {{.name = "aten::div.Scalar",
+      .dtypes = all_types(),
+      .samples = with_number(),
+      .reference = reference::div,
+      .in_place = "aten::div_.Scalar"},
+     {.converts_integers = true}},
+    {{.name = "aten::div.Tensor_mode",
+      .dtypes = all_types(),
+      .samples = div_samples,
+      .invalid = all_of({sizes_do_not_broadcast({{"rounding_mode", none}}), unknown_mode(),
+                         wrong_dtype(DType::boolean, {"self", "other"}, {{"rounding_mode", "floor"}})}),
+      .reference = reference::div,
+      .accuracy = quotient_accuracy()}},
+    {{.name = "aten::div.Scalar_mode",
+      .dtypes = all_types(),
+      .samples = div_by_number_samples,
+      .invalid = unknown_mode(2),
+      .reference = reference::div,
+      .accuracy = quotient_accuracy()}},
+    {{.name = "aten::floor_divide",
+      .dtypes = numeric_types(),
+      // It has the kernel of div.Tensor_mode, so the sizes and layouts of one dtype are enough.
+      .samples =
+          [](Sampler& s) {
+            small_samples(binary({.own = divisions, .divides = true}), [&](const Sample& sample) {
+              const std::string kind = sample.name.substr(0, sample.name.find('/'));
+              return s.dtype() == DType::float32 ||
+                     (kind != "size" && kind != "layout" && kind != "broadcast");
+            })(s);
+          },
+      .invalid = all_of({sizes_do_not_broadcast(), two_bools()}),
+      .reference = reference::floor_divide}},
+    {{.name = "aten::remainder.Tensor",
+      .dtypes = numeric_types(),
+      .samples = binary({.own = divisions, .divides = true}),
+      .invalid = all_of({sizes_do_not_broadcast(), two_bools()}),
+      .reference = reference::remainder,
+      .accuracy = {.exact = one_real_dtype},
+      .in_place = "aten::remainder_.Tensor",
+      .out = {"aten::remainder.Tensor_out"}}},
+    {{.name = "aten::remainder.Scalar",
+      .dtypes = numeric_types(),
+      .samples = with_number("self", "other", {{}}, divisions_by_a_number),
+      .invalid = bool_and_true(),
+      .reference = reference::remainder,
+      .in_place = "aten::remainder_.Scalar"}},
+    {{.name = "aten::fmod.Tensor",
+      .dtypes = numeric_types(),
+      .samples = binary({.own = divisions, .divides = true}),
+      .invalid = all_of({sizes_do_not_broadcast(), two_bools()}),
+      .reference = reference::fmod,
+      .accuracy = {.exact = one_real_dtype},
+      .in_place = "aten::fmod_.Tensor",
+      .out = {"aten::fmod.Tensor_out"}}},
+    {{.name = "aten::fmod.Scalar",
+      .dtypes = numeric_types(),
+      .samples = with_number("self", "other", {{}}, divisions_by_a_number),
+      .invalid = bool_and_true(),
+      .reference = reference::fmod,
+      .in_place = "aten::fmod_.Scalar"}},
 });
 
 }  // namespace

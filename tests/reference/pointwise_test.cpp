@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "reference/binary.h"
+#include "reference/comparison.h"
 #include "reference/unary.h"
 #include "tests/support/arrays.h"
 

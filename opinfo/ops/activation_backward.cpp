@@ -1,0 +1,158 @@
+// The backward ops of activations, and PReLU, whose slopes are a tensor.
+#include "reference/activation_backward.h"
+
+#include <cmath>
+
+#include "opinfo/elementwise.h"
+
+namespace crossref {
+namespace {
+
+struct Backward {
+  std::string name;
+  Formula reference;
+  std::string input = "self";
+  std::vector<Variant> variants = {{}};
+  std::vector<double> kinks;  ///< Where the slope jumps or vanishes.
+  std::vector<DType> dtypes = floating_types();
+  bool is_smooth = false;  ///< It needs samples over the whole range of its input.
+  bool is_exact = false;
+  bool input_leads = false;  ///< The input's strides have the last word, and not those of `grad_output`.
+  bool has_out = true;
+  Arguments refused;  ///< Changes to the first variant that make it invalid.
+};
+
+void inputs(Sampler& s, const Backward& op) {
+  if (!s.floating()) return;
+  const auto add = [&](const std::string& name, int64_t length, const Fill& gradient, const Fill& input) {
+    add_dense_and_strided(
+        s, name, {{"grad_output", s.tensor({length}, gradient)}, {op.input, s.tensor({length}, input)}});
+  };
+  const DTypeFacts& type = facts(s.dtype());
+  std::vector<Number> near;
+  for (const double kink : op.kinks) {
+    const double step = kink == 0 ? std::ldexp(1.0, type.min_exponent) : std::ldexp(kink, 1 - type.precision);
+    near.insert(near.end(), {kink - step, kink, kink + step});
+  }
+  if (!near.empty()) add("kinks", 131, fill::normal(), fill::values(near));
+  // As under loss scaling, where a partial product may overflow though the result does not.
+  add("large_gradient", 131, fill::uniform(type.max / 16, type.max / 8), fill::normal());
+  for (const auto& [name, fill] : whole_range(s.dtype())) {
+    const bool is_wanted =
+        op.is_smooth ? name != "range/subnormal" && name != "special_values/all" : name == "range/sweep";
+    if (is_wanted) add(name, 2051, fill::normal(), fill);
+  }
+}
+
+ElementwiseOp record(const Backward& op) {
+  const reference::OperandNames tensors = {"grad_output", op.input};
+  const auto refused = [op](Sampler& s) {
+    if (op.refused.items.empty()) return;
+    s.add("arguments", op.variants[0]
+                           .args.with(op.refused)
+                           .with({{"grad_output", s.tensor({5})}, {op.input, s.tensor({5})}}));
+  };
+  return {{.name = text("aten::{}_backward", op.name),
+           .dtypes = op.dtypes,
+           .samples = elementwise({.tensors = tensors,
+                                   .variants = op.variants,
+                                   .own = [op](Sampler& s) { inputs(s, op); },
+                                   .promotes = false,
+                                   .extremes = false}),
+           .invalid = all_of({last_does_not_broadcast(tensors, op.variants[0].args), refused}),
+           .reference = op.reference,
+           .accuracy = {.exact = op.is_exact ? always : nullptr},
+           .out = {op.has_out ? text("aten::{}_backward.grad_input", op.name) : "", {"grad_input"}}},
+          {.operands = op.input_leads ? reference::OperandNames{op.input, "grad_output"} : tensors}};
+}
+
+Arguments elu(double alpha, double scale, double input_scale, bool is_result) {
+  return {{"alpha", alpha}, {"scale", scale}, {"input_scale", input_scale}, {"is_result", is_result}};
+}
+
+const reference::OperandNames self_and_weight = {"self", "weight"};
+const reference::OperandNames prelu_gradient = {"self", "weight", "grad_output"};
+
+/// The result is made like `self`, unless that is broadcast.
+Layout prelu_layout(const LayoutQuestion& question) {
+  const bool grows = question.args.tensor("self").sizes != question.sizes;
+  return (grows ? layout::like_operands(self_and_weight) : layout::preserve("self"))(question);
+}
+
+const bool registered = register_elementwise({
+    record({.name = "sigmoid",
+            .reference = reference::sigmoid_backward,
+            .input = "output",
+            .kinks = {0, 1},
+            .dtypes = with_complex(floating_types())}),
+    record({.name = "tanh",
+            .reference = reference::tanh_backward,
+            .input = "output",
+            .kinks = {-1, 1},
+            .dtypes = with_complex(floating_types())}),
+    record({.name = "gelu",
+            .reference = reference::gelu_backward,
+            .variants = {{}, {"approximate=tanh", {{"approximate", "tanh"}}}},
+            .is_smooth = true,
+            .refused = {{"approximate", "erf"}}}),
+    record({.name = "silu", .reference = reference::silu_backward, .is_smooth = true}),
+    record({.name = "mish", .reference = reference::mish_backward, .is_smooth = true, .has_out = false}),
+    record({.name = "softplus",
+            .reference = reference::softplus_backward,
+            .variants = {{"", {{"beta", 1}, {"threshold", 20}}},
+                         {"beta=2,threshold=1", {{"beta", 2}, {"threshold", 1}}},
+                         {"beta=-0.5,threshold=1000", {{"beta", -0.5}, {"threshold", 1000}}}},
+            .kinks = {0.5, 20},
+            .is_smooth = true}),
+    record({.name = "elu",
+            .reference = reference::elu_backward,
+            .input = "self_or_result",
+            .variants = {{"", elu(1.5, 1.25, 0.5, false)}, {"is_result", elu(1.5, 1.25, 0.5, true)}},
+            .kinks = {0},
+            .is_smooth = true,
+            .refused = elu(-1, 1, 1, true)}),
+    record({.name = "threshold",
+            .reference = reference::threshold_backward,
+            .variants = {{"", {{"threshold", 0}}}, {"threshold=2", {{"threshold", 2}}}},
+            .kinks = {0, 2},
+            .dtypes = numeric_types(),
+            .is_exact = true,
+            .input_leads = true}),
+    record({.name = "leaky_relu",
+            .reference = reference::leaky_relu_backward,
+            .variants = {{"", {{"negative_slope", 0.01}, {"self_is_result", false}}},
+                         {"negative_slope=-2", {{"negative_slope", -2}, {"self_is_result", false}}},
+                         {"self_is_result", {{"negative_slope", 0.25}, {"self_is_result", true}}}},
+            .kinks = {0},
+            .input_leads = true,
+            .refused = {{"negative_slope", -2}, {"self_is_result", true}}}),
+    record({.name = "hardtanh",
+            .reference = reference::hardtanh_backward,
+            .variants = {{"", {{"min_val", -1}, {"max_val", 1}}},
+                         {"-0.3,6", {{"min_val", -0.3}, {"max_val", 6}}}},
+            .kinks = {-1, 1, -0.3, 6},
+            .is_exact = true}),
+    record({.name = "hardsigmoid", .reference = reference::hardsigmoid_backward, .kinks = {-3, 3}}),
+    record({.name = "hardswish",
+            .reference = reference::hardswish_backward,
+            .kinks = {-3, 3, -1.5},
+            .has_out = false}),
+    {{.name = "aten::_prelu_kernel",
+      .dtypes = floating_types(),
+      .samples = elementwise({.tensors = self_and_weight, .promotes = false}),
+      .invalid = last_does_not_broadcast(self_and_weight),
+      .reference = reference::prelu_kernel,
+      .layout = prelu_layout,
+      .accuracy = {.exact = always}},
+     {.operands = self_and_weight}},
+    {{.name = "aten::_prelu_kernel_backward",
+      .dtypes = floating_types(),
+      .samples = elementwise({.tensors = prelu_gradient, .promotes = false}),
+      .invalid = last_does_not_broadcast(prelu_gradient),
+      .reference = reference::prelu_kernel_backward,
+      .accuracy = {.exact = always}},
+     {.operands = prelu_gradient}},
+});
+
+}  // namespace
+}  // namespace crossref

@@ -1,0 +1,37 @@
+// Elementwise ops that round nothing: comparisons, logic, and choices between operands. Unless a comment
+// names others, the operands are `self` and `other`, and either may be a number.
+#pragma once
+
+#include "reference/formula.h"
+
+namespace crossref::reference {
+
+enum class Relation : uint8_t { eq, ne, lt, le, gt, ge };
+/// In the promoted type.
+Formula comparison(Relation relation);
+
+enum class Connective : uint8_t { both, either, one };
+/// Of whether each operand is not zero.
+Formula logical(Connective connective);
+Formula bitwise(Connective connective);
+
+// A negative count, or one past the width, shifts every bit out.
+Outputs shift_left(const Args& args);
+Outputs shift_right(const Args& args);
+
+// NaN if either operand is.
+Outputs maximum(const Args& args);
+Outputs minimum(const Args& args);
+// NaN only if both are.
+Outputs maximum_number(const Args& args);
+Outputs minimum_number(const Args& args);
+
+/// Of `self`, and `min`, `max` or both. Where the bounds cross, `max` wins.
+Outputs clamp(const Args& args);
+
+/// `self` where `condition` holds, and else `other`.
+Outputs where(const Args& args);
+/// `value` where `mask` holds, and else `self`, whose dtype the result has.
+Outputs masked_fill(const Args& args);
+
+}  // namespace crossref::reference
