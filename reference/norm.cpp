@@ -120,6 +120,79 @@ void update_running(Outputs& running, int64_t channel, const Moments& found, int
   if (count == 1) running[1].allow(channel, Leeway::any);
 }
 
+/// What the backward pass of a norm over an input of sizes [N, C, ...] is given.
+struct SavedChannels {
+  Vector weight;
+  Vector mean;  ///< One for each group, as is `rstd`.
+  Vector rstd;
+  int64_t channels_in_group = 1;
+  bool across_batch = false;  ///< Whether the members of the batch share their groups.
+  bool from_input = true;     ///< Whether the statistics are the input's, and so have a part in its gradient.
+  DType parameters = DType::float32;
+};
+
+Outputs channel_gradients(const Args& args, const SavedChannels& saved) {
+  const Array& x = args.tensor("input");
+  const Array& dy = args.tensor("grad_out");
+  const auto& mask = args.list("output_mask");
+  if (dy.sizes != x.sizes || dy.dtype != x.dtype || mask.size() != 3)
+    throw Undefined("the op trusts grad_out to fit the forward call");
+  const int64_t channels = x.sizes[1];
+  const int64_t area = numel(Shape(x.sizes.begin() + 2, x.sizes.end()));
+  const int64_t count = x.numel();
+  const auto channel_of = [&](int64_t i) { return i / area % channels; };
+  const auto group_of = [&](int64_t i) {
+    return saved.across_batch ? channel_of(i) : i / area / saved.channels_in_group;
+  };
+  const auto normal = [&](int64_t i) {
+    return (x.real[i] - saved.mean[group_of(i)]) * saved.rstd[group_of(i)];
+  };
+
+  std::vector<long double> dweight(channels);
+  std::vector<long double> dbias(channels);
+  std::vector<long double> shifts(saved.mean.size());
+  std::vector<long double> slopes(saved.mean.size());
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t channel = channel_of(i);
+    const double moment = dy.real[i] * normal(i);
+    dweight[channel] += moment;
+    dbias[channel] += dy.real[i];
+    shifts[group_of(i)] += dy.real[i] * saved.weight[channel];
+    slopes[group_of(i)] += moment * saved.weight[channel];
+  }
+  Output dx{.value = Array::zeros(x.dtype, x.sizes), .cancels = std::vector<double>(count)};
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t group = group_of(i);
+    dx.value.real[i] = dy.real[i] * saved.weight[channel_of(i)] * saved.rstd[group];
+    if (!saved.from_input) continue;
+    // In a small group the three terms cancel whatever the inputs are.
+    dx.cancels[i] = dx.value.real[i];
+    const auto through =
+        static_cast<double>((shifts[group] + normal(i) * slopes[group]) / (count / std::ssize(shifts)));
+    dx.value.real[i] -= through * saved.rstd[group];
+    // Which infinities meet depends on how a kernel groups the terms.
+    if (std::isinf(shifts[group]) || std::isinf(slopes[group])) dx.allow(i, Leeway::nonfinite);
+  }
+  Outputs all = outputs(std::move(dx), Array::zeros(saved.parameters, {channels}),
+                        Array::zeros(saved.parameters, {channels}));
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    all[1].value.real[channel] = static_cast<double>(dweight[channel]);
+    all[2].value.real[channel] = static_cast<double>(dbias[channel]);
+    // Kernels that take dy * x and dy * mean apart meet inf - inf.
+    if (std::isinf(dweight[channel])) all[1].allow(channel, Leeway::nonfinite);
+  }
+  for (std::size_t i = 0; i < all.size(); ++i) all[i].absent = !std::get<bool>(mask[i].data);
+  return all;
+}
+
+/// The elements of a tensor that the op trusts to be there and to have that many.
+Vector trusted(const Args& args, std::string_view name, int64_t count) {
+  const Array* given = args.optional_tensor(name);
+  if (given == nullptr || given->numel() != count || !is_floating(given->dtype))
+    throw Undefined(text("the op trusts {} to fit the forward call", name));
+  return flat(*given);
+}
+
 }  // namespace
 
 int64_t normalized_count(const Args& args) { return numel(args.integers("normalized_shape")); }
@@ -291,6 +364,62 @@ Outputs native_batch_norm(const Args& args) {
   result.mean.absent = result.rstd.absent = !training;
   Outputs all = result.finish();
   std::ranges::move(running, std::back_inserter(all));
+  return all;
+}
+
+Outputs batch_norm_no_training(const Args& args) {
+  Outputs all = native_batch_norm(args.with({{"training", false}}));
+  all.resize(3);
+  return all;
+}
+
+Outputs native_group_norm_backward(const Args& args) {
+  const Array& x = floating_input(args);
+  const int64_t batch = args.integer("N");
+  const int64_t channels = args.integer("C");
+  const int64_t area = args.integer("HxW");
+  const int64_t groups = args.integer("group");
+  require(batch >= 0 && channels >= 0 && area >= 0 && numel({batch, channels, area}) == x.numel(),
+          "N * C * HxW must be the input's {} elements", x.numel());
+  if (x.rank() < 2 || x.sizes[0] != batch || x.sizes[1] != channels || channels == 0 || area == 0 ||
+      groups <= 0 || channels % groups != 0) {
+    throw Undefined("the op trusts N, C and group to be those of a forward call");
+  }
+  for (const char* name : {"mean", "rstd"}) {
+    require(args.tensor(name).numel() == batch * groups, "{} must have N * group = {} elements, got {}", name,
+            batch * groups, args.tensor(name).numel());
+  }
+  Outputs all =
+      channel_gradients(args, {.weight = parameter(args, "weight", {channels}, 1),
+                               .mean = trusted(args, "mean", batch * groups),
+                               .rstd = trusted(args, "rstd", batch * groups),
+                               .channels_in_group = channels / groups,
+                               .parameters = args.tensor(args.has("weight") ? "weight" : "input").dtype});
+  // ATen shapes a gradient after the weight, and so may need that.
+  all[0].may_raise = is_mixed(args, {"mean", "rstd", "weight"}) ||
+                     (!args.has("weight") && !(all[1].absent && all[2].absent));
+  return all;
+}
+
+Outputs native_batch_norm_backward(const Args& args) {
+  const Array& x = floating_input(args);
+  require(x.rank() >= 2, "input must have a batch and a channel dimension, got {}", bracketed(x.sizes));
+  const int64_t channels = x.sizes[1];
+  const bool train = args.flag("train");
+  if (train && x.numel() == 0) throw Undefined("an empty batch has no statistics");
+  const char* centre = train ? "save_mean" : "running_mean";
+  SavedChannels saved = {.weight = args.has("weight") ? trusted(args, "weight", channels)
+                                                      : parameter(args, "weight", {channels}, 1),
+                         .mean = trusted(args, centre, channels),
+                         .rstd = trusted(args, train ? "save_invstd" : "running_var", channels),
+                         .across_batch = true,
+                         .from_input = train,
+                         .parameters = args.tensor(args.has("weight") ? "weight" : centre).dtype};
+  for (int64_t channel = 0; channel < channels && !train; ++channel)
+    saved.rstd[channel] = 1 / std::sqrt(saved.rstd[channel] + args.number("eps"));
+  Outputs all = channel_gradients(args, saved);
+  all[0].may_raise = is_mixed(args, {"weight", "running_mean", "running_var", "save_mean", "save_invstd"}) ||
+                     (!args.has("weight") && !(all[1].absent && all[2].absent));
   return all;
 }
 

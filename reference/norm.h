@@ -26,8 +26,15 @@ Outputs group_norm(const Args& args);
 /// After the three returns come the new `running_mean` and `running_var`, if the call has them.
 Outputs native_batch_norm(const Args& args);
 
-/// The same, without the two saved statistics.
+/// With `training` false.
+Outputs batch_norm_no_training(const Args& args);
+
+/// As native_batch_norm, without the two saved statistics.
 Outputs batch_norm(const Args& args);
+
+/// The gradients of the input, the weight and the bias, from the statistics as they are given.
+Outputs native_group_norm_backward(const Args& args);
+Outputs native_batch_norm_backward(const Args& args);
 
 /// For Accuracy::reduces: the product of `normalized_shape`.
 int64_t normalized_count(const Args& args);

@@ -2,186 +2,111 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <numbers>
 
 #include "reference/moments.h"
+#include "reference/reduction.h"
 
 namespace crossref::reference {
 namespace {
 
-/// How `dim` and `keepdim` split the dimensions of `self`.
-struct Reduction {
-  Shape order;  ///< The kept dimensions, and then the reduced ones.
-  Shape sizes;  ///< Of the result.
-  int64_t length = 1;
+int64_t parts_of(const Array& x) { return is_complex(x.dtype) ? 2 : 1; }
 
-  explicit Reduction(const Args& args) {
-    const Array& x = args.tensor("self");
-    const Shape dims = args.integers("dim");
-    std::vector<bool> reduced(std::max<int64_t>(x.rank(), 1), dims.empty());
-    for (const int64_t given : dims) {
-      const int64_t dim = wrap_dim(given, x.rank());
-      require(!reduced[dim], "dim must name dimension {} only once", dim);
-      reduced[dim] = true;
-    }
-    Shape last;
-    for (int64_t dim = 0; dim < x.rank(); ++dim) {
-      (reduced[dim] ? last : order).push_back(dim);
-      if (reduced[dim]) length = numel({length, x.sizes[dim]});
-      if (!reduced[dim] || args.flag("keepdim")) sizes.push_back(reduced[dim] ? 1 : x.sizes[dim]);
-    }
-    order.insert(order.end(), last.begin(), last.end());
-  }
-
-  /// The elements that go into result `i`, out of those of an input that was permuted into `order`.
-  template <class T>
-  [[nodiscard]] auto terms(const std::vector<T>& values, int64_t i) const {
-    return Eigen::Map<const Eigen::Array<T, Eigen::Dynamic, 1>>(values.data() + i * length, length);
-  }
-};
-
-const Array& common_self(const Args& args) {
-  require_common_dtype(args.tensor("self"));
-  return args.tensor("self");
-}
-
-/// `self` in the dtype of a sum, to which it is cast before anything is added.
-Array summands(const Args& args) {
-  const Array& x = common_self(args);
-  const DType dtype = dtype_argument(args, "dtype", is_whole(x.dtype) ? DType::int64 : x.dtype);
-  if (dtype == x.dtype) return x;
-  if (is_whole(dtype) && dtype != DType::boolean) {
-    const auto fits = [&](double value) {
-      return std::trunc(value) >= facts(dtype).lowest && std::trunc(value) < facts(dtype).highest + 1.0;
-    };
-    if (!std::ranges::all_of(x.real, fits)) throw Undefined(text("{} cannot hold an element", name(dtype)));
-  }
-  Array converted = cast(x, dtype);
-  require_common_dtype(converted);
-  return converted;
-}
-
-/// Whether a cast hides the terms of a floating sum from perturbation. The formula then gives their size.
-bool hides_terms(const Args& args, const Array& terms) {
-  return is_floating(terms.dtype) && terms.dtype != args.tensor("self").dtype;
-}
-
-int64_t wrapping_add(DType dtype, int64_t a, int64_t b) {
-  return wrap_to(dtype, static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b)));
+/// One part of each term of result `i`, out of an input that was permuted into the reduction's order.
+ConstLine terms_of(const Array& x, const Reduction& reduction, int64_t i, int64_t part) {
+  const int64_t start = reduction.length == 0 ? 0 : i * reduction.length * parts_of(x) + part;
+  return {x.real.data() + start, reduction.length, Eigen::InnerStride<>(parts_of(x))};
 }
 
 Output divided_sum(const Args& args, const Array& self, double divisor) {
   const Reduction reduction(args);
   const Array x = permuted(self, reduction.order);
   Output y{.value = Array::zeros(x.dtype, reduction.sizes)};
-  for (int64_t i = 0; i < std::ssize(y.value.whole); ++i) {
-    for (const int64_t term : reduction.terms(x.whole, i))
-      y.value.whole[i] = wrapping_add(x.dtype, y.value.whole[i], term);
+  for (int64_t i = 0; i < std::ssize(x.whole); ++i) {
+    int64_t& total = y.value.whole[i / reduction.length];
+    total = wrap_to(x.dtype, static_cast<int64_t>(static_cast<uint64_t>(total) + x.whole[i]));
   }
-  const bool hidden = hides_terms(args, x) && reduction.length > 0;
+  if (hides_terms(args, x) && reduction.length > 0) y.cancels.resize(y.value.numel());
+  const int64_t parts = parts_of(x);
   for (int64_t i = 0; i < std::ssize(y.value.real); ++i) {
-    const auto terms = reduction.terms(x.real, i);
+    const ConstLine terms = terms_of(x, reduction, i / parts, i % parts);
     y.value.real[i] = precise_sum(terms) / divisor;
-    if (hidden) y.cancels.push_back(terms.allFinite() ? std::sqrt(terms.square().sum()) / divisor : 0);
+    if (!y.cancels.empty() && terms.allFinite())
+      y.cancels[i / parts] += std::sqrt(terms.square().sum()) / divisor;
   }
   return y;
 }
 
-/// Orders the elements of an array, with NaN above every number and equal to itself.
-struct Order {
-  const Array& x;
-  bool descending = true;
-
-  /// Whether element `a` comes strictly before element `b`.
-  bool operator()(int64_t a, int64_t b) const {
-    if (!descending) std::swap(a, b);
-    if (x.real.empty()) return x.whole[a] > x.whole[b];
-    return x.real[a] > x.real[b] || (std::isnan(x.real[a]) && !std::isnan(x.real[b]));
-  }
-};
-
-void copy_element(const Array& from, int64_t source, Array& to, int64_t target) {
-  if (from.real.empty()) {
-    to.whole[target] = from.whole[source];
-  } else {
-    to.real[target] = from.real[source];
-  }
-}
-
-/// The largest elements, and the first index of each.
-Outputs maxima(const Args& args) {
+/// Gives each result's terms to a `Running` of its own.
+template <class Running>
+Outputs folded(const Args& args, const Array& self, DType dtype) {
   const Reduction reduction(args);
-  require(reduction.length > 0, "the reduced dimensions must not be empty");
-  const Array x = permuted(common_self(args), reduction.order);
-  const Order before{x};
-  Array values = Array::zeros(x.dtype, reduction.sizes);
-  Array indices = Array::zeros(DType::int64, reduction.sizes);
-  for (int64_t i = 0; i < std::ssize(indices.whole); ++i) {
-    const int64_t start = i * reduction.length;
-    int64_t best = start;
-    for (int64_t at = start + 1; at < start + reduction.length; ++at) {
-      if (before(at, best)) best = at;
-    }
-    copy_element(x, best, values, i);
-    indices.whole[i] = best - start;
+  const Array x = permuted(self, reduction.order);
+  Output y{.value = Array::zeros(dtype, reduction.sizes)};
+  for (int64_t i = 0, count = y.value.numel(); i < count; ++i) {
+    Running running;
+    for (int64_t j = 0; j < reduction.length; ++j) running.take(x, i * reduction.length + j);
+    running.store(y, i);
   }
-  return outputs(std::move(values), std::move(indices));
+  return outputs(std::move(y));
 }
 
-/// The lines of topk's input, and those of its outputs.
-struct TopLines {
-  const Array& x;
-  int64_t dim;
-  Lines in;
-  Shape sizes;
-  Lines out;
-  Order before;
-
-  explicit TopLines(const Args& args)
-      : x(common_self(args)),
-        dim(wrap_dim(args.integer("dim"), x.rank())),
-        in(x.sizes, dim),
-        sizes(x.sizes),
-        out(in),
-        before{x, args.flag("largest")} {
-    const int64_t k = args.integer("k");
-    require(k >= 0 && k <= in.length, "k must lie in [0, {}], got {}", in.length, k);
-    if (x.rank() == 0 && k == 0) throw Undefined("a scalar has no dimension that could be empty");
-    if (x.rank() > 0) sizes[dim] = k;
-    out.length = k;
+/// Whether `sought` is the truth of any term, or with `sought` false, whether it is of none.
+Outputs truth(const Args& args, bool sought) {
+  const Reduction reduction(args, Reduction::EmptyList::no_dim);
+  const Array x = permuted(reduced_self(args), reduction.order);
+  Array y = Array::zeros(x.dtype == DType::uint8 ? DType::uint8 : DType::boolean, reduction.sizes);
+  std::ranges::fill(y.whole, sought ? 0 : 1);
+  for (int64_t i = 0, count = x.numel(); i < count; ++i) {
+    if ((wide_at(x, i) != WideComplex()) == sought) y.whole[i / reduction.length] = sought ? 1 : 0;
   }
+  return outputs(std::move(y));
+}
 
-  /// Sets one line of both outputs to the elements at these indices.
-  void select(int64_t line, const Shape& indices, Outputs& results) const {
-    for (int64_t j = 0; j < out.length; ++j) {
-      const int64_t target = out.start(line) + j * out.step;
-      copy_element(x, in.start(line) + indices[j] * in.step, results[0].value, target);
-      results[1].value.whole[target] = indices[j];
-    }
+/// Sets result `i` to the norm of a vector whose elements have these sizes.
+void set_norm(Output& y, int64_t i, const std::vector<double>& sizes, double ord) {
+  double& norm = y.value.real[i];
+  if (ord == 0) {
+    norm = std::ssize(sizes) - std::ranges::count(sizes, 0.0);
+  } else if (std::ranges::any_of(sizes, [](double size) { return std::isnan(size); })) {
+    norm = NAN;
+  } else if (std::isinf(ord)) {
+    norm = ord > 0 ? std::ranges::max(sizes) : std::ranges::min(sizes);
+  } else if (!sizes.empty()) {
+    // The element that counts most is taken out, so that no power overflows here.
+    const double scale = ord > 0 ? std::ranges::max(sizes) : std::ranges::min(sizes);
+    norm = scale;
+    if (scale == 0 || std::isinf(scale)) return;
+    long double total = 0;
+    for (const double size : sizes) total += std::pow(size / scale, ord);
+    norm *= std::pow(static_cast<double>(total), 1 / ord);
+    // PyTorch documents that the sum of the powers may leave the accumulator's range.
+    const DTypeFacts& accumulator = accumulator_facts(y.value.dtype);
+    const double binade = ord * std::log2(norm);
+    if (binade > std::log2(accumulator.max) - 1) y.allow(i, ord > 0 ? Leeway::nonfinite : Leeway::any);
+    if (binade < accumulator.min_exponent + std::log2(sizes.size()) + 1) y.allow(i, Leeway::any);
+    // The root's exponent is rounded, and a root of an order below 1 magnifies the sum's error.
+    if (ord != 1 && ord != 2) y.cancels[i] = norm * (std::abs(std::log(norm)) + 1 / std::abs(ord));
   }
-
-  /// Moves the indices of the k best elements to the front, in order.
-  void rank(int64_t line, Shape& indices) const {
-    const int64_t start = in.start(line);
-    std::ranges::partial_sort(indices, indices.begin() + out.length, [&](int64_t a, int64_t b) {
-      const int64_t left = start + a * in.step;
-      const int64_t right = start + b * in.step;
-      return a < b ? !before(right, left) : before(left, right);
-    });
-  }
-};
+}
 
 }  // namespace
 
 int64_t reduced_count(const Args& args) { return Reduction(args).length; }
 
-Outputs sum(const Args& args) { return outputs(divided_sum(args, summands(args), 1)); }
+Outputs sum(const Args& args) { return outputs(divided_sum(args, accumulated_self(args), 1)); }
+
+Outputs nansum(const Args& args) {
+  Args numbers = args;
+  for (double& value : numbers.tensor("self").real) value = std::isnan(value) ? 0 : value;
+  return sum(numbers);
+}
 
 Outputs mean(const Args& args) {
-  const Array& x = common_self(args);
-  const DType dtype = dtype_argument(args, "dtype", x.dtype);
-  require(is_floating(dtype), "the result must be floating, got {}", name(dtype));
-  const Array terms = summands(args);
+  const Array& x = reduced_self(args);
+  const DType dtype = args.has("dtype") ? parse_dtype(args.word("dtype")).value() : x.dtype;
+  require(!is_whole(dtype), "the result must be floating or complex, got {}", name(dtype));
+  const Array terms = accumulated_self(args);
   for (int64_t i = 0; is_half(dtype) && dtype != x.dtype && i < std::ssize(terms.real); ++i) {
     if (std::abs(terms.real[i] - x.at(i)) > 0)
       throw Uncovered("devices differ in whether they round the input to a half type first");
@@ -189,100 +114,107 @@ Outputs mean(const Args& args) {
   return outputs(divided_sum(args, terms, reduced_count(args)));
 }
 
-Outputs var(const Args& args) {
-  const Array& self = common_self(args);
-  require(is_floating(self.dtype), "self must be floating, got {}", name(self.dtype));
+Outputs prod(const Args& args) {
+  const Array factors = accumulated_self(args);
+  return folded<RunningProduct>(args, factors, factors.dtype);
+}
+
+Outputs var_mean(const Args& args) {
+  const Array& self = reduced_self(args);
+  require(!is_whole(self.dtype), "self must be floating or complex, got {}", name(self.dtype));
   const Reduction reduction(args);
   const Array x = permuted(self, reduction.order);
   const double count = reduction.length;
-  const double freedom = std::max(0.0, count - (args.has("correction") ? args.number("correction") : 1));
-  const double roundoff = x.dtype == DType::float64 ? 0x1p-53 : 0x1p-24;
-  Output y{.value = Array::zeros(x.dtype, reduction.sizes)};
+  const char* spelling = args.has("unbiased") ? "unbiased" : "correction";
+  const double freedom = std::max(0.0, count - (args.has(spelling) ? args.number(spelling) : 1));
+  const double roundoff = std::ldexp(1, -accumulator_facts(x.dtype).precision);
+  Output y{.value = Array::zeros(part_dtype(x.dtype), reduction.sizes)};
+  Output centre{.value = Array::zeros(x.dtype, reduction.sizes)};
+  y.cancels.resize(y.value.real.size());
+  const int64_t parts = parts_of(x);
   for (int64_t i = 0; i < std::ssize(y.value.real); ++i) {
-    const auto terms = reduction.terms(x.real, i);
-    const Moments found = moments(terms);
-    y.value.real[i] = count == 0 ? NAN : found.squares / freedom;
-    if (found.infinite) y.allow(i, Leeway::nonfinite);
-    // Two passes add the square of the mean's rounding error, which in a constant row grows as the count.
-    const bool constant = count > 0 && (terms == terms[0]).all();
-    const double residue = roundoff * (constant ? count : std::sqrt(count)) * found.mean * found.mean;
-    y.cancels.push_back(std::isfinite(residue) ? residue : 0);
-  }
-  return outputs(std::move(y));
-}
-
-Outputs amax(const Args& args) { return outputs(std::move(maxima(args)[0])); }
-
-Outputs argmax(const Args& args) {
-  Output indices = std::move(maxima(args)[1]);
-  indices.may_raise = args.tensor("self").dtype == DType::boolean;
-  return outputs(std::move(indices));
-}
-
-Outputs cumsum(const Args& args) {
-  Output y{.value = summands(args)};
-  Array& x = y.value;
-  y.may_raise = x.dtype == DType::boolean;
-  const Lines lines(x.sizes, wrap_dim(args.integer("dim"), x.rank()));
-  if (hides_terms(args, x)) y.cancels.resize(x.real.size());
-  for (int64_t line = 0; line < lines.count && lines.length > 0; ++line) {
-    int64_t whole = 0;
-    long double real = 0;
     double squares = 0;
-    for (int64_t j = 0, at = lines.start(line); j < lines.length; ++j, at += lines.step) {
-      if (x.real.empty()) {
-        x.whole[at] = whole = wrapping_add(x.dtype, whole, x.whole[at]);
-        continue;
+    for (int64_t part = 0; part < parts; ++part) {
+      const ConstLine terms = terms_of(x, reduction, i, part);
+      const Moments found = moments(terms);
+      squares += found.squares;
+      centre.value.real[i * parts + part] = found.mean;
+      if (found.infinite) {
+        y.allow(i, Leeway::nonfinite);
+        centre.allow(i, Leeway::nonfinite);
       }
-      real += x.real[at];
-      squares += x.real[at] * x.real[at];
-      x.real[at] = static_cast<double>(real);
-      if (!y.cancels.empty() && std::isfinite(squares)) y.cancels[at] = std::sqrt(squares);
+      // Two passes add the square of the mean's rounding error, which in a constant row grows as the count.
+      const bool constant = count > 0 && (terms == terms[0]).all();
+      const double residue = roundoff * (constant ? count : std::sqrt(count)) * found.mean * found.mean;
+      if (std::isfinite(residue)) y.cancels[i] += residue;
     }
+    y.value.real[i] = count == 0 ? NAN : squares / freedom;
+  }
+  return outputs(std::move(y), std::move(centre));
+}
+
+Outputs var(const Args& args) { return outputs(std::move(var_mean(args)[0])); }
+
+Outputs standard_deviation(const Args& args) {
+  Outputs all = var(args);
+  Output& y = all[0];
+  // The root of a variance that is off by its residue, at the rate at which the rule turns that into noise.
+  const double rate = std::ldexp(std::sqrt(reduced_count(args)), -accumulator_facts(y.value.dtype).precision);
+  for (std::size_t i = 0; i < y.cancels.size(); ++i) {
+    const double root = std::sqrt(y.value.real[i]);
+    if (y.cancels[i] > 0) y.cancels[i] /= std::sqrt(y.value.real[i] + rate * y.cancels[i]) + root;
+    y.value.real[i] = root;
+  }
+  return all;
+}
+
+Outputs logsumexp(const Args& args) {
+  const Array& x = reduced_self(args);
+  Outputs all = folded<RunningLogSum>(args, x, is_whole(x.dtype) ? DType::float32 : x.dtype);
+  // PyTorch does not say what an empty list means here, and mostly refuses it.
+  all[0].may_raise = x.rank() > 0 && args.integers("dim").empty();
+  return all;
+}
+
+void settle_branch(const Args& /*args*/, const std::vector<Array>& got, Outputs& want) {
+  Array& y = want[0].value;
+  if (!is_complex(y.dtype)) return;
+  constexpr double turn = 2 * std::numbers::pi;
+  for (std::size_t i = 1; i < y.real.size(); i += 2) {
+    // Far from the principal branch, an angle's own rounding would excuse anything.
+    const double turns = std::round((got[0].real[i] - y.real[i]) / turn);
+    const double reach = want[0].cancels.empty() ? 0 : want[0].cancels[i / 2];
+    if (std::abs(turns) <= 16 + reach) y.real[i] += turn * turns;
+  }
+}
+
+Outputs vector_norm(const Args& args) {
+  const Array& self = reduced_self(args);
+  require(!is_whole(self.dtype), "self must be floating or complex, got {}", name(self.dtype));
+  const DType dtype = args.has("dtype") ? parse_dtype(args.word("dtype")).value() : self.dtype;
+  require(facts(dtype).category == facts(self.dtype).category && promote(self.dtype, dtype) == dtype,
+          "dtype must be {} or a wider type of its kind, got {}", name(self.dtype), name(dtype));
+  const Reduction reduction(args);
+  const double ord = args.number("ord");
+  if (std::isnan(ord)) throw Undefined("ord is NaN");
+  require(reduction.length > 0 || (ord >= 0 && std::isfinite(ord)), "an empty vector has no {}-norm", ord);
+  const Array x = permuted(self, reduction.order);
+  const bool complex = is_complex(dtype);
+  Output y{.value = Array::zeros(part_dtype(dtype), reduction.sizes), .exact = std::isinf(ord) && !complex};
+  y.cancels.resize(y.value.real.size());
+  std::vector<double> sizes(y.cancels.empty() ? 0 : reduction.length);
+  for (int64_t i = 0, at = 0; i < std::ssize(y.value.real); ++i) {
+    for (double& size : sizes) {
+      size = complex ? std::hypot(x.real[2 * at], x.real[2 * at + 1]) : std::abs(x.real[at]);
+      ++at;
+    }
+    set_norm(y, i, sizes, ord);
   }
   return outputs(std::move(y));
 }
 
-Outputs topk(const Args& args) {
-  const TopLines lines(args);
-  Outputs results =
-      outputs(Array::zeros(lines.x.dtype, lines.sizes), Array::zeros(DType::int64, lines.sizes));
-  results[0].may_raise = lines.x.dtype == DType::boolean;
-  Shape indices;
-  for (int64_t line = 0; line < lines.in.count && lines.out.length > 0; ++line) {
-    indices.resize(lines.in.length);
-    std::iota(indices.begin(), indices.end(), 0);
-    lines.rank(line, indices);
-    lines.select(line, indices, results);
-  }
-  return results;
-}
+Outputs any_true(const Args& args) { return truth(args, true); }
 
-void settle_topk(const Args& args, const std::vector<Array>& got, Outputs& want) {
-  if (got.size() < 2 || got[1].whole.size() != want[1].value.whole.size()) return;
-  const TopLines lines(args);
-  Shape chosen(lines.out.length);
-  Shape ranked;
-  for (int64_t line = 0; line < lines.in.count && lines.out.length > 0; ++line) {
-    const auto place = [&](int64_t j) { return lines.out.start(line) + j * lines.out.step; };
-    const auto element = [&](int64_t index) { return lines.in.start(line) + index * lines.in.step; };
-    for (int64_t j = 0; j < lines.out.length; ++j) chosen[j] = got[1].whole[place(j)];
-    ranked = chosen;
-    std::ranges::sort(ranked);
-    if (ranked.front() < 0 || ranked.back() >= lines.in.length ||
-        std::ranges::adjacent_find(ranked) != ranked.end()) {
-      continue;
-    }
-    ranked = chosen;
-    if (!args.flag("sorted")) lines.rank(line, ranked);
-    bool right = true;
-    for (int64_t j = 0; j < lines.out.length; ++j) {
-      const int64_t theirs = element(ranked[j]);
-      const int64_t ours = element(want[1].value.whole[place(j)]);
-      right = right && !lines.before(theirs, ours) && !lines.before(ours, theirs);
-    }
-    if (right) lines.select(line, chosen, want);
-  }
-}
+Outputs all_true(const Args& args) { return truth(args, false); }
 
 }  // namespace crossref::reference

@@ -1,29 +1,32 @@
-// Sums, means, variances and maxima over some dimensions, and running sums along one.
+// Sums, products, variances, norms and truth over some dimensions.
+// A `dim` of None, an empty list, or none in the schema is every dimension.
 #pragma once
 
 #include "reference/formula.h"
 
 namespace crossref::reference {
 
-// A `dim` of None, or an empty list, is every dimension.
 Outputs sum(const Args& args);
+Outputs nansum(const Args& args);
 Outputs mean(const Args& args);
+Outputs prod(const Args& args);
+
+// These take `correction`, or the older `unbiased`.
 Outputs var(const Args& args);
-Outputs amax(const Args& args);
+Outputs var_mean(const Args& args);
+Outputs standard_deviation(const Args& args);
 
-/// The index of the first of the largest elements. NaN is larger than any number.
-Outputs argmax(const Args& args);
+Outputs logsumexp(const Args& args);
+Outputs vector_norm(const Args& args);
 
-Outputs cumsum(const Args& args);
+// For these two, an empty list is no dimension. The result is bool, but uint8 for uint8.
+Outputs any_true(const Args& args);
+Outputs all_true(const Args& args);
 
 /// For Accuracy::reduces: the elements of `self` that go into each result.
 int64_t reduced_count(const Args& args);
 
-/// The sorted values and their indices. Of equal elements, the earlier comes first.
-Outputs topk(const Args& args);
-
-/// For Choice::settle: takes any distinct indices that select the right values, and any order of them unless
-/// `sorted` is set.
-void settle_topk(const Args& args, const std::vector<Array>& got, Outputs& want);
+/// For Choice::settle: takes any branch of a complex logarithm.
+void settle_branch(const Args& args, const std::vector<Array>& got, Outputs& want);
 
 }  // namespace crossref::reference

@@ -12,4 +12,14 @@ Outputs log_softmax(const Args& args);
 Outputs softmax_in_dtype(const Args& args);
 Outputs log_softmax_in_dtype(const Args& args);
 
+/// As softmax_in_dtype, but a line of nothing but -inf gives zeros.
+Outputs safe_softmax(const Args& args);
+
+/// Over the elements whose `mask` is false. The others give zero.
+Outputs softmax_under_mask(const Args& args);
+
+/// The gradient of the input, from the forward op's `output` as it is given.
+Outputs softmax_backward(const Args& args);
+Outputs log_softmax_backward(const Args& args);
+
 }  // namespace crossref::reference

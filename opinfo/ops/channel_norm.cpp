@@ -1,8 +1,11 @@
 // The normalizations with a weight and a bias for each channel.
+#include <algorithm>
+
 #include "opinfo/forms.h"
 #include "opinfo/normalized.h"
 #include "opinfo/op_info.h"
 #include "opinfo/rowwise.h"
+#include "opinfo/thinning.h"
 #include "reference/norm.h"
 
 namespace crossref {
@@ -186,9 +189,149 @@ void short_parameters(Sampler& s) {
     s.add(name + "_too_short", batch_call(s.tensor({3, 4}), false).with({{name, s.tensor({3})}}));
 }
 
-int64_t batch_terms(const Args& args) {
+/// Makes a sample of native_batch_norm one of an overload that lacks these arguments.
+Generator legit(const Generator& base, const std::vector<std::string>& lacking,
+                std::optional<bool> training) {
+  return thinned(small_samples(base, [=](Sample& sample) {
+    const bool takes_running = std::ranges::count(lacking, "running_mean") == 0;
+    if (training && sample.args.flag("training") != *training) return false;
+    if (takes_running && !(sample.args.has("running_mean") && sample.args.has("running_var"))) return false;
+    if (!takes_running && sample.name.find("running") != std::string::npos) return false;
+    sample.args = omitting(sample.args, lacking);
+    return true;
+  }));
+}
+
+void eval_without_statistics(Sampler& s) {
+  s.add("eval_without_running",
+        omitting(batch_call(s.tensor({3, 4}), false), {"running_mean", "running_var"}));
+}
+
+Value::List output_mask(int bits) { return {(bits & 4) != 0, (bits & 2) != 0, (bits & 1) != 0}; }
+
+/// Adds `grad_out` in the input's layout, and the two statistics that a forward call saves.
+Arguments with_gradient(const Arguments& forward, const std::vector<std::string>& statistics,
+                        const Shape& sizes) {
+  TensorSpec gradient = forward.tensor("input");
+  gradient.fill = fill::normal();
+  Arguments args =
+      omitting(forward, {"bias"}).with({{"grad_out", gradient}, {"output_mask", output_mask(7)}});
+  for (const std::string& name : statistics) args.set(name, parameter_for(gradient, sizes));
+  return args;
+}
+
+void gradient_samples(const Channelwise& form) {
+  Sampler& s = form.s;
+  form.all();
+  form.in_each_format(s.tensor({3, 6, 5, 7}), [&](const std::string& tag, const Arguments& args) {
+    s.values(tag + "/grad_out", args, {"grad_out"}, {positive, wide, zeros, large_tail, nan_body, nan_tail});
+    for (int bits = 1; bits < 7; ++bits)
+      s.add(text("output_mask/{:03b}/{}", bits, tag), args.with({{"output_mask", output_mask(bits)}}));
+  });
+  // Other layouts have a kernel of their own.
+  s.values(form.tag({3, 6, 35}) + "/strided/grad_out",
+           form.call(*arranged(s.tensor({3, 6, 35}), Arrangement::sliced)), {"grad_out"},
+           {large_mean, nan_body});
+  // The parameters' gradients are sums over the batch and the area.
+  for (const Shape& sizes : {Shape{2, 2, 40, 60}, {1500, 2, 1, 2}}) {
+    form.in_each_format(s.tensor(sizes), [&](const std::string& tag, const Arguments& args) {
+      s.values(tag + "/grad_out", args, {"grad_out"}, {positive});
+    });
+  }
+}
+
+/// Makes `statistics` those that `op` saves for the input as it now is. False if the sample means nothing
+/// here.
+bool save_statistics(Sample& sample, const std::string& op, const std::vector<std::string>& statistics,
+                     const Arguments& forward, bool on_cpu) {
+  Arguments& args = sample.args;
+  if (sample.name.find("no_bias") != std::string::npos) return false;
+  args = omitting(args, {"bias"});
+  if (!args.has("weight")) args.set("output_mask", output_mask(4));
+  TensorSpec& input = args.tensor("input");
+  // Sound kernels form the cube of rstd, which must stay within float32.
+  if (sample.name.starts_with("huge/") && input.dtype != DType::float16) input.fill = fill::normal(0, 1e9);
+  const bool wide_statistics =
+      is_half(input.dtype) && (!on_cpu || sample.name.starts_with("float32_parameters/"));
+  int64_t output = 0;
+  for (const std::string& name : statistics) {
+    TensorSpec& saved = args.tensor(name);
+    if (is_expanded(saved.sizes, saved.actual_strides())) return false;
+    if (wide_statistics) saved.dtype = DType::float32;
+    ++output;
+    if (numel(saved.sizes) == 0) continue;
+    saved.from = std::make_shared<EarlierCall>(EarlierCall{
+        .op = op,
+        .args = without(forward, {"weight", "bias"}).with({{"input", input}, {"eps", args.number("eps")}}),
+        .output = output});
+  }
+  return true;
+}
+
+Arguments group_backward_call(const TensorSpec& input, int64_t groups) {
+  return with_gradient(group_call(input, groups), {"mean", "rstd"}, {input.sizes[0], groups});
+}
+
+void group_backward_samples(Sampler& s) {
+  const auto stated = [](Sampler& all) {
+    const auto in_groups = [&](int64_t groups, const std::string& suffix) {
+      return Channelwise{all, [=](const TensorSpec& x) { return group_backward_call(x, groups); }, suffix};
+    };
+    gradient_samples(in_groups(2, ""));
+    in_groups(2, "").add("empty", all.tensor({0, 4, 3}));
+    for (const int64_t groups : {1, 3, 32, 96})
+      in_groups(groups, text("/group={}", groups)).add("groups", all.tensor({2, 96, 3, 3}));
+  };
+  adapted(stated, [&](Sample& sample) {
+    const Arguments forward = group_call(sample.args.tensor("input"), sample.args.integer("group"));
+    const bool kept = save_statistics(sample, "aten::native_group_norm", {"mean", "rstd"}, forward,
+                                      s.request().device == "cpu");
+    sample.args = omitting(sample.args, {"eps"});
+    return kept;
+  })(s);
+}
+
+void invalid_group_backward(Sampler& s) {
+  const Arguments valid = omitting(group_backward_call(s.tensor({2, 6, 5}), 2), {"eps"});
+  s.add("sizes_differ", valid.with({{"HxW", 4}}));
+  s.add("mean_too_short", valid.with({{"mean", s.tensor({1, 2})}}));
+  s.add("weight_too_short", valid.with({{"weight", s.tensor({2})}}));
+}
+
+void batch_backward_samples(Sampler& s) {
+  const std::vector<std::string> statistics = {"save_mean", "save_invstd"};
+  const auto stated = [&](Sampler& all) {
+    for (const bool train : {true, false}) {
+      const auto call = [&](const TensorSpec& x) {
+        // In evaluation, the forward op saves empty tensors.
+        return with_gradient(omitting(batch_call(x, train), {"training", "momentum"}), statistics,
+                             {train ? x.sizes[1] : 0})
+            .with({{"train", train}});
+      };
+      gradient_samples({all, call, train ? "/training" : "/eval"});
+      if (train)
+        all.add("no_running/3x4x5/training",
+                without(call(all.tensor({3, 4, 5})), {"running_mean", "running_var"}));
+    }
+  };
+  adapted(stated, [&](Sample& sample) {
+    const Arguments forward = without(batch_call(sample.args.tensor("input"), true), parameters);
+    return save_statistics(sample, "aten::native_batch_norm", statistics, forward,
+                           s.request().device == "cpu");
+  })(s);
+}
+
+int64_t channel_terms(const Args& args) {
   const Array& input = args.tensor("input");
-  return args.flag("training") ? input.numel() / input.sizes[1] : 1;
+  return input.numel() / std::max<int64_t>(input.sizes[1], 1);
+}
+
+int64_t group_backward_terms(const Args& args) {
+  return std::max(channel_terms(args), args.integer("C") / args.integer("group") * args.integer("HxW"));
+}
+
+int64_t batch_terms(const Args& args) {
+  return args.has("training") && args.flag("training") ? channel_terms(args) : 1;
 }
 
 /// The result keeps a channels-last format. On a GPU, `gpu_rule` is right too.
@@ -267,6 +410,56 @@ const bool registered = register_ops({
                     usual_eps,
                     implied_training,
                     {"cudnn_enabled", [](const Arguments&) { return true; }}},
+    },
+    {
+        .name = "aten::_native_batch_norm_legit",
+        .dtypes = floating_types(),
+        .samples = legit(batch_samples, {}, std::nullopt),
+        .invalid = legit(invalid_batches, {}, std::nullopt),
+        .reference = reference::native_batch_norm,
+        .layout = first_in_format(layout::preserve("input")),
+        .accuracy = {.reduces = batch_terms},
+        .writes = {"running_mean", "running_var"},
+        .implied = {usual_momentum, usual_eps},
+    },
+    {
+        .name = "aten::_native_batch_norm_legit.no_stats",
+        .dtypes = floating_types(),
+        .samples = legit(batch_samples, {"running_mean", "running_var"}, true),
+        .invalid = eval_without_statistics,
+        .reference = reference::native_batch_norm,
+        .layout = first_in_format(layout::preserve("input")),
+        .accuracy = {.reduces = batch_terms},
+        .implied = {usual_momentum, usual_eps, implied_training},
+    },
+    {
+        .name = "aten::_native_batch_norm_legit_no_training",
+        .dtypes = floating_types(),
+        .samples = legit(batch_samples, {"training"}, false),
+        .invalid = legit(invalid_batches, {"training"}, std::nullopt),
+        .reference = reference::batch_norm_no_training,
+        .layout = first_in_format(layout::preserve("input")),
+        .accuracy = {.reduces = batch_terms},
+        .implied = {usual_momentum, usual_eps},
+    },
+    {
+        .name = "aten::native_group_norm_backward",
+        .dtypes = floating_types(),
+        .samples = thinned(group_backward_samples, 2),
+        .invalid = invalid_group_backward,
+        .reference = reference::native_group_norm_backward,
+        .layout = first_in_format(layout::contiguous),
+        .accuracy = {.reduces = group_backward_terms},
+        .implied = {implied_size("N", 0, 1), implied_size("C", 1, 2), implied_size("HxW", 2, SIZE_MAX)},
+    },
+    {
+        .name = "aten::native_batch_norm_backward",
+        .dtypes = floating_types(),
+        .samples = thinned(batch_backward_samples),
+        .reference = reference::native_batch_norm_backward,
+        .layout = first_in_format(layout::preserve("input")),
+        .accuracy = {.reduces = channel_terms},
+        .implied = {usual_eps},
     },
 });
 

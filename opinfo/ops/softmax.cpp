@@ -54,6 +54,7 @@ const bool registered = register_ops({
         .reference = reference::log_softmax,
         .layout = layout::contiguous,
         .accuracy = {.reduces = along("self", "dim")},
+        .out = {"aten::_log_softmax.out"},
     },
     {
         .name = "aten::softmax.int",
@@ -70,6 +71,15 @@ const bool registered = register_ops({
         .samples = composite_samples,
         .invalid = dim_out_of_range(composite_call),
         .reference = reference::log_softmax_in_dtype,
+        .layout = layout::contiguous,
+        .accuracy = {.reduces = along("self", "dim")},
+    },
+    {
+        .name = "aten::_safe_softmax",
+        .dtypes = floating_types(),
+        .samples = composite_samples,
+        .invalid = dim_out_of_range(composite_call),
+        .reference = reference::safe_softmax,
         .layout = layout::contiguous,
         .accuracy = {.reduces = along("self", "dim")},
     },

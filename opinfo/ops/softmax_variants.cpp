@@ -1,0 +1,119 @@
+// The backward ops of the softmax family, and the softmax under a mask.
+#include <cmath>
+
+#include "opinfo/forms.h"
+#include "opinfo/rowwise.h"
+#include "opinfo/thinning.h"
+#include "reference/softmax.h"
+
+namespace crossref {
+namespace {
+
+using enum Values;
+
+Arguments backward_call(const TensorSpec& gradient, int64_t dim) {
+  return {{"grad_output", gradient},
+          {"output", TensorSpec{.dtype = gradient.dtype, .sizes = gradient.sizes}},
+          {"dim", dim},
+          {"input_dtype", dtype_value(gradient.dtype)}};
+}
+
+void backward_extras(Sampler& s) {
+  for (const auto& [sizes, dim] : {std::pair{Shape{4, 131}, -1}, {{2, 9, 35}, 1}}) {
+    s.values(label(sizes) + "/scores", backward_call(s.tensor(sizes), dim), {"output"},
+             {wide, constant, large_tail, nan_body, minus_inf});
+  }
+  if (s.dtype() != DType::float32) return;
+  // The backward pass of half_to_float, which the CPU refuses.
+  s.add("half_to_float/4x131", backward_call(s.tensor({4, 131}), -1).with({{"input_dtype", "float16"}}),
+        Outcome::either);
+}
+
+/// `output` is what `forward` gives for the values that the sample put there.
+Generator backward_samples(const std::string& forward) {
+  const auto saved = [=](Sample& sample) {
+    TensorSpec& output = sample.args.tensor("output");
+    if (is_expanded(output.sizes, output.actual_strides())) return false;
+    const TensorSpec scores = {.dtype = output.dtype, .sizes = output.sizes, .fill = output.fill};
+    output.from = std::make_shared<EarlierCall>(EarlierCall{
+        .op = forward,
+        .args = {{"self", scores}, {"dim", sample.args.integer("dim")}, {"half_to_float", false}}});
+    if (sample.repeat) sample.repeat->args.emplace_back("output");
+    return true;
+  };
+  return thinned(adapted(all_of({rowwise(backward_call, {.input = "grad_output"}), backward_extras}), saved),
+                 2);
+}
+
+/// About a quarter of its elements are true.
+TensorSpec mask_of(Shape sizes) {
+  return {.dtype = DType::boolean, .sizes = std::move(sizes), .fill = fill::integers(-2, 1)};
+}
+
+Arguments masked_call(const TensorSpec& input, int64_t dim) {
+  return {{"self", input}, {"mask", mask_of(input.sizes)}, {"dim", dim}, {"mask_type", 2}};
+}
+
+void mask_types(Sampler& s) {
+  const Arguments scores = masked_call(s.tensor({3, 2, 19, 19}), 3);
+  s.layouts("3x2x19x19/mask_type=0", scores.with({{"mask", mask_of({19, 19})}, {"mask_type", 0}}));
+  s.layouts("3x2x19x19/mask_type=1", scores.with({{"mask", mask_of({3, 19})}, {"mask_type", 1}}));
+  s.add("dim/none/3x2x19x19", scores.with({{"dim", none}}));
+  s.add("mask_type/none/3x2x19x19", scores.with({{"mask_type", none}}), Outcome::either);
+  Arguments rows = masked_call(s.tensor({3, 67}), -1);
+  rows.tensor("mask").fill =
+      fill::constant(int64_t{0}).patched({.start = 67, .count = 68, .value = int64_t{1}});
+  s.add("masked_row/3x67", rows);
+  for (const double hidden : {HUGE_VAL, double{NAN}, 6e4}) {
+    rows.tensor("self").fill = fill::normal().patched({.start = 134, .value = hidden});
+    s.add(text("under_mask/{}/3x67", hidden), rows);
+  }
+}
+
+void invalid_masks(Sampler& s) {
+  dim_out_of_range(masked_call)(s);
+  const Arguments valid = masked_call(s.tensor({3, 4}), -1);
+  s.add("mask_not_bool", valid.with({{"mask", s.tensor({3, 4})}}));
+  s.add("mask_too_short", valid.with({{"mask", mask_of({3, 3})}}));
+}
+
+int64_t masked_terms(const Args& args) {
+  const Shape& sizes = args.tensor("self").sizes;
+  if (args.has("dim")) return along("self", "dim")(args);
+  return sizes.empty() ? 1 : sizes.back();
+}
+
+const bool registered = register_with_thin_forms({
+    {
+        .name = "aten::_softmax_backward_data",
+        .dtypes = floating_types(),
+        .samples = backward_samples("aten::_softmax"),
+        .invalid = dim_out_of_range(backward_call),
+        .reference = reference::softmax_backward,
+        .layout = layout::contiguous,
+        .accuracy = {.reduces = along("grad_output", "dim")},
+        .out = {"aten::_softmax_backward_data.out", {"grad_input"}},
+    },
+    {
+        .name = "aten::_log_softmax_backward_data",
+        .dtypes = floating_types(),
+        .samples = backward_samples("aten::_log_softmax"),
+        .invalid = dim_out_of_range(backward_call),
+        .reference = reference::log_softmax_backward,
+        .layout = layout::contiguous,
+        .accuracy = {.reduces = along("grad_output", "dim")},
+        .out = {"aten::_log_softmax_backward_data.out"},
+    },
+    {
+        .name = "aten::_masked_softmax",
+        .dtypes = floating_types(),
+        .samples = thinned(all_of({small_samples(rowwise(masked_call)), mask_types})),
+        .invalid = invalid_masks,
+        .reference = reference::softmax_under_mask,
+        .layout = layout::contiguous,
+        .accuracy = {.reduces = masked_terms},
+    },
+});
+
+}  // namespace
+}  // namespace crossref

@@ -1,0 +1,61 @@
+#include "opinfo/thinning.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "opinfo/forms.h"
+
+namespace crossref {
+namespace {
+
+bool is_drawn(const Sample& sample, DType dtype, uint64_t one_in) {
+  // The rest of a mix's name depends on the seed.
+  const std::string key =
+      sample.name.starts_with("mix/") ? sample.name.substr(0, sample.name.find('/', 4)) : sample.name;
+  return dtype == DType::float32 || hash_name(static_cast<uint64_t>(dtype), key) % one_in == 0;
+}
+
+bool varies_geometry(const Sample& sample) {
+  constexpr std::array kinds = {"layout/",    "size/", "channels/", "long_row/", "large_tail/",
+                                "many_rows/", "dim/",  "dims/",     "keepdim/",  "mix/"};
+  return std::ranges::any_of(kinds, [&](const char* kind) { return sample.name.starts_with(kind); });
+}
+
+}  // namespace
+
+Generator adapted(Generator base, std::function<bool(Sample&)> adapt) {
+  return [base = std::move(base), adapt = std::move(adapt)](Sampler& s) {
+    std::vector<Sample> kept = std::exchange(s.samples(), {});
+    base(s);
+    for (Sample& sample : s.samples()) {
+      if (adapt(sample)) kept.push_back(std::move(sample));
+    }
+    s.samples() = std::move(kept);
+  };
+}
+
+Generator thinned(Generator base, uint64_t one_in) {
+  return [base = std::move(base), one_in](Sampler& s) {
+    adapted(base, [&](Sample& sample) {
+      return sample.shows_layouts || !varies_geometry(sample) || is_drawn(sample, s.dtype(), one_in);
+    })(s);
+  };
+}
+
+bool register_with_thin_forms(const std::vector<OpInfo>& records) {
+  register_ops(records);
+  for (OpInfo op : records) {
+    op.samples = [base = op.samples](Sampler& s) {
+      adapted(base, [&](Sample& sample) {
+        // A half type's result often goes through a buffer, and so to `out` by another path.
+        return (sample.shows_layouts && s.dtype() == DType::bfloat16) || is_drawn(sample, s.dtype(), 16);
+      })(s);
+    };
+    if (!op.in_place.empty()) register_ops({in_place_form(op)});
+    if (!op.out.name.empty()) register_ops({out_form(op)});
+  }
+  return true;
+}
+
+}  // namespace crossref
