@@ -1,47 +1,17 @@
 #include "reference/movement.h"
 
 #include <algorithm>
-#include <cmath>
+
+#include "reference/views.h"
 
 namespace crossref::reference {
 namespace {
-
-/// Both arrays have one dtype.
-void copy_elements(const Array& from, int64_t start, int64_t count, Array& to, int64_t at) {
-  if (is_whole(from.dtype)) {
-    std::copy_n(from.whole.begin() + start, count, to.whole.begin() + at);
-  } else {
-    std::copy_n(from.real.begin() + start, count, to.real.begin() + at);
-  }
-}
 
 void check_copy_options(const Args& args) {
   if (args.has("layout") && args.word("layout") != "strided") throw Uncovered("the result is not strided");
   if (args.has("device") && args.word("device") == "meta") throw Uncovered("the result has no values");
   if (args.has("pin_memory") && args.flag("pin_memory")) throw Uncovered("pinned memory needs a device");
-  const std::string format = args.has("memory_format") ? args.word("memory_format") : "preserve";
-  const int64_t rank = args.tensor("self").rank();
-  require(format != "channels_last" || rank == 4, "channels_last needs 4 dimensions, got {}", rank);
-  require(format != "channels_last_3d" || rank == 5, "channels_last_3d needs 5 dimensions, got {}", rank);
-}
-
-/// C++ leaves a conversion to an integer type undefined outside its range, and float8 casts may saturate.
-bool converts(double value, const DTypeFacts& type) {
-  if (type.category == Category::integer) {
-    return std::trunc(value) >= static_cast<double>(type.lowest) &&
-           std::trunc(value) < static_cast<double>(type.highest) + 1;
-  }
-  return type.category == Category::boolean || type.bytes > 1 || !(std::abs(value) > type.max);
-}
-
-/// The row-major indices of the elements that are not zero. NaN is one of them.
-Shape nonzero_places(const Array& x) {
-  Shape places;
-  const int64_t count = x.numel();
-  for (int64_t i = 0; i < count; ++i) {
-    if (x.at(i) != 0) places.push_back(i);
-  }
-  return places;
+  memory_format(args, args.tensor("self").rank(), "preserve");
 }
 
 void add_mask(const Array& mask, const Shape& sizes, int64_t first_dim, IndexPlan& plan) {
@@ -59,18 +29,18 @@ void add_mask(const Array& mask, const Shape& sizes, int64_t first_dim, IndexPla
   }
 }
 
-/// For each of the broadcast indices' elements, where in `x` the part that it selects starts.
-Shape selected_offsets(const Array& x, const IndexPlan& plan) {
-  const Shape strides = contiguous_strides(x.sizes);
+/// For each of the broadcast indices' elements, where in a tensor of these sizes its part starts.
+Shape selected_offsets(const Shape& sizes, const IndexPlan& plan) {
+  const Shape strides = contiguous_strides(sizes);
   Shape offsets = Array::zeros(DType::int64, plan.index_sizes).whole;
   for (std::size_t k = 0; k < plan.indices.size(); ++k) {
-    const int64_t size = x.sizes[plan.indexed[k]];
+    const int64_t size = sizes[plan.indexed[k]];
     const Array index = broadcast_to(plan.indices[k], plan.index_sizes);
     for (std::size_t i = 0; i < offsets.size(); ++i) {
       const int64_t at = index.whole[i];
       if (at < -size || at >= size) {
         const std::string cause = text("index {} is outside a dimension of size {}", at, size);
-        if (size > 0 && x.numel() == 0) throw Undefined(cause + ", but selects no element");
+        if (size > 0 && numel(sizes) == 0) throw Undefined(cause + ", but selects no element");
         throw Invalid(cause);
       }
       offsets[i] += (at < 0 ? at + size : at) * strides[plan.indexed[k]];
@@ -99,15 +69,17 @@ Shape inferred_sizes(Shape sizes, int64_t count) {
 Outputs to_copy(const Args& args) {
   const Array& x = args.tensor("self");
   check_copy_options(args);
-  const DType dtype = dtype_argument(args, "dtype", x.dtype);
-  if (dtype == x.dtype) return outputs(x);
-  if (dtype == DType::uint64) throw Uncovered("the result is uint64");
-  Output y{.value = cast(x, dtype)};
-  const int64_t count = is_whole(x.dtype) && is_whole(dtype) ? 0 : x.numel();
-  for (int64_t i = 0; i < count; ++i) {
-    if (!converts(x.at(i), facts(dtype))) y.allow(i, Leeway::any);
-  }
-  return outputs(std::move(y));
+  return outputs(conversion(x, args.has("dtype") ? parse_dtype(args.word("dtype")).value() : x.dtype));
+}
+
+Outputs clone(const Args& args) {
+  memory_format(args, args.tensor("self").rank(), "preserve");
+  return outputs(args.tensor("self"));
+}
+
+Outputs copy(const Args& args) {
+  const Array& x = args.tensor("self");
+  return outputs(conversion(broadcast_to(args.tensor("src"), x.sizes), x.dtype));
 }
 
 Outputs cat(const Args& args) {
@@ -136,7 +108,7 @@ Outputs cat(const Args& args) {
   const int64_t rows = y.numel() == 0 ? 0 : numel(Shape(sizes.begin(), sizes.begin() + dim));
   int64_t column = 0;
   for (std::size_t k = 0; rows > 0 && k < parts.size(); ++k) {
-    const Array part = parts[k]->dtype == dtype ? *parts[k] : cast(*parts[k], dtype);
+    const Array part = converted(*parts[k], dtype);
     const int64_t width = part.numel() / rows;
     const int64_t full_width = y.numel() / rows;
     for (int64_t row = 0; row < rows; ++row)
@@ -146,11 +118,35 @@ Outputs cat(const Args& args) {
   return outputs(std::move(y));
 }
 
+Outputs stack(const Args& args) {
+  Args::Value::List tensors = args.list("tensors");
+  require(!tensors.empty(), "tensors must not be empty");
+  const Shape sizes = tensors[0].as<Array>()->sizes;
+  const int64_t dim = wrap_dim(args.integer("dim"), std::ssize(sizes) + 1);
+  for (Args::Value& item : tensors) {
+    Shape& own = item.as<Array>()->sizes;
+    require(own == sizes, "sizes {} and {} must be equal", bracketed(sizes), bracketed(own));
+    own.insert(own.begin() + dim, 1);
+  }
+  return cat({{"tensors", std::move(tensors)}, {"dim", dim}});
+}
+
 Shape IndexPlan::arranged(const Shape& of_self, const Shape& of_indices) const {
   Shape entries;
   for (const int64_t dim : kept) entries.push_back(of_self[dim]);
   entries.insert(entries.begin() + position, of_indices.begin(), of_indices.end());
   return entries;
+}
+
+Shape IndexPlan::places(const Shape& of_self) const {
+  const Shape sizes = arranged(of_self, index_sizes);
+  const Shape selected = selected_offsets(of_self, *this);
+  // An element's place is its selected part's offset plus its own within that part.
+  Shape all = Geometry{sizes, arranged(contiguous_strides(of_self), Shape(index_sizes.size(), 0))}.places();
+  auto next = all.begin();
+  for_each_offset(sizes, arranged(Shape(of_self.size(), 0), contiguous_strides(index_sizes)),
+                  [&](int64_t which) { *next++ += selected[which]; });
+  return all;
 }
 
 IndexPlan plan_index(const Args& args) {
@@ -187,40 +183,7 @@ IndexPlan plan_index(const Args& args) {
 Outputs index(const Args& args) {
   const Array& x = args.tensor("self");
   const IndexPlan plan = plan_index(args);
-  Array y = Array::zeros(x.dtype, plan.arranged(x.sizes, plan.index_sizes));
-  const Shape selected = selected_offsets(x, plan);
-  // An element's source is its selected part's offset plus its own within that part.
-  Shape sources;
-  for_each_offset(y.sizes, plan.arranged(Shape(x.rank(), 0), contiguous_strides(plan.index_sizes)),
-                  [&](int64_t which) { sources.push_back(selected[which]); });
-  int64_t next = 0;
-  for_each_offset(y.sizes, plan.arranged(contiguous_strides(x.sizes), Shape(plan.index_sizes.size(), 0)),
-                  [&](int64_t within) {
-                    copy_elements(x, sources[next] + within, 1, y, next);
-                    ++next;
-                  });
-  return outputs(std::move(y));
-}
-
-Outputs embedding(const Args& args) {
-  const Array& weight = args.tensor("weight");
-  const Array& indices = args.tensor("indices");
-  require_common_dtype(weight);
-  require(weight.rank() == 2, "weight must have 2 dimensions, got {}", weight.rank());
-  require(indices.dtype == DType::int64 || indices.dtype == DType::int32,
-          "indices must be int64 or int32, got {}", name(indices.dtype));
-  const int64_t width = weight.sizes[1];
-  Shape sizes = indices.sizes;
-  sizes.push_back(width);
-  Array y = Array::zeros(weight.dtype, sizes);
-  for (int64_t i = 0; i < std::ssize(indices.whole); ++i) {
-    const int64_t row = indices.whole[i];
-    const bool exists = row >= 0 && row < weight.sizes[0];
-    if (!exists && width == 0) throw Undefined("the index of an empty row need not be checked");
-    require(exists, "an index must lie in [0, {}), got {}", weight.sizes[0], row);
-    copy_elements(weight, row * width, width, y, i * width);
-  }
-  return outputs(std::move(y));
+  return outputs(picked(x, plan.arranged(x.sizes, plan.index_sizes), plan.places(x.sizes)));
 }
 
 Outputs nonzero(const Args& args) {
@@ -234,11 +197,9 @@ Outputs nonzero(const Args& args) {
 
 Outputs permute(const Args& args) {
   const Array& x = args.tensor("self");
-  Shape order = args.integers("dims");
+  const Shape order = args.integers("dims");
   require(std::ssize(order) == x.rank(), "dims must name {} dimensions, got {}", x.rank(), bracketed(order));
-  for (int64_t& dim : order) dim = wrap_dim(dim, x.rank());
-  for (const int64_t dim : order) require(std::ranges::count(order, dim) == 1, "dims names {} twice", dim);
-  return outputs(permuted(x, order));
+  return outputs(permuted(x, distinct_dims(order, x.rank())));
 }
 
 std::optional<Shape> view_strides(const Shape& sizes, const Shape& strides, const Shape& new_sizes) {

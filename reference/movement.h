@@ -9,10 +9,11 @@ namespace crossref::reference {
 
 /// Rounds once, whatever the two dtypes.
 Outputs to_copy(const Args& args);
+Outputs clone(const Args& args);
+Outputs copy(const Args& args);
 Outputs cat(const Args& args);
+Outputs stack(const Args& args);
 Outputs index(const Args& args);
-/// The arguments after `indices` bear only on the gradient.
-Outputs embedding(const Args& args);
 Outputs nonzero(const Args& args);
 Outputs permute(const Args& args);
 Outputs view(const Args& args);
@@ -28,6 +29,8 @@ struct IndexPlan {
 
   /// For each dimension of the result, its entry in `of_self` or in `of_indices`.
   [[nodiscard]] Shape arranged(const Shape& of_self, const Shape& of_indices) const;
+  /// For each element of the result, its row-major index in a `self` of these sizes. Throws as index() does.
+  [[nodiscard]] Shape places(const Shape& of_self) const;
 };
 
 /// Throws as index() does, but reads no integer index.

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/op_info.h"
+#include "opinfo/forms.h"
+#include "opinfo/moving.h"
 #include "opinfo/pointwise.h"
 #include "reference/movement.h"
+#include "reference/places.h"
 
 namespace crossref {
 namespace {
@@ -88,8 +90,22 @@ void conversions(Sampler& s) {
   }
 }
 
+void complex_conversions(Sampler& s) {
+  for (const DType real : real_types()) {
+    // With a part that is 0 beside one that is not, for bool.
+    const TensorSpec self = s.tensor({131}, fill::integers(0, 5, 0.75));
+    add_dense_and_strided(s, text("halves/dtype={}", name(real)),
+                          {{"self", self}, {"dtype", dtype_value(real)}});
+    const TensorSpec from = {
+        .dtype = real, .sizes = {131}, .fill = fill_for(Values::wide, real, 131).value_or(ordinary(real))};
+    add_dense_and_strided(s, text("wide/self:{}", name(real)),
+                          {{"self", from}, {"dtype", dtype_value(s.dtype())}});
+  }
+}
+
 /// A dtype to convert to, in which the usual values of the dtype under test are defined.
 Value another_dtype(const Sampler& s) {
+  if (s.complex()) return dtype_value(s.dtype() == DType::complex64 ? DType::complex128 : DType::complex64);
   return dtype_value(s.dtype() == DType::float32 ? DType::bfloat16 : DType::float32);
 }
 
@@ -121,7 +137,7 @@ void memory_formats(Sampler& s) {
 void copy_samples(Sampler& s) {
   const Variant converted = {"converted", {{"dtype", another_dtype(s)}}};
   unary({.variants = {converted, {}}, .converts_integers = true})(s);
-  conversions(s);
+  (s.complex() ? complex_conversions : conversions)(s);
   storage_conversions(s);
   memory_formats(s);
 }
@@ -142,10 +158,69 @@ Layout copy_layout(const LayoutQuestion& question) {
 void settle_double_rounding(const Args& args, const std::vector<Array>& got, Outputs& want) {
   Array& y = want[0].value;
   if (!is_floating(y.dtype) || facts(y.dtype).bytes >= 4) return;
-  const Array twice = cast(cast(args.tensor("self"), DType::float32), y.dtype);
+  const Array source = reference::broadcast_to(args.tensor(args.has("src") ? "src" : "self"), y.sizes);
+  const Array twice = cast(reference::converted(source, DType::float32), y.dtype);
   for (std::size_t i = 0; i < y.real.size(); ++i) {
     if (got[0].real[i] == twice.real[i]) y.real[i] = twice.real[i];
   }
+}
+
+Accuracy converts() {
+  return {.exact = always,
+          .choice = {"kernels reach the narrow floating types through float32", settle_double_rounding}};
+}
+
+void clone_samples(Sampler& s) {
+  const auto as_it_is = [](Sample& sample) { return !sample.args.has("dtype"); };
+  small_samples(all_of({unary({.converts_integers = true}), memory_formats}), as_it_is)(s);
+  s.add("many_rows/181x183", {{"self", *arranged(s.tensor({181, 183}), Arrangement::transposed)},
+                              {"memory_format", "contiguous"}});
+}
+
+/// The conversions of _to_copy(), each into a tensor of the new dtype.
+void converting_copies(Sampler& s) {
+  small_samples(s.complex() ? complex_conversions : conversions, [](Sample& sample) {
+    const TensorSpec src = sample.args.tensor("self");
+    const DType dtype = parse_dtype(sample.args.word("dtype")).value();
+    sample.args = {{"self", TensorSpec{.dtype = dtype, .sizes = src.sizes}}, {"src", src}};
+    return true;
+  })(s);
+}
+
+void copy_into_samples(Sampler& s) {
+  const auto call = [&](const Shape& sizes, const Shape& from) {
+    return Arguments{{"self", s.tensor(sizes)}, {"src", s.tensor(from)}};
+  };
+  for (const Shape& sizes : {Shape{}, {1}, {17}, {64}, {1025}})
+    s.add("size/" + label(sizes), call(sizes, sizes));
+  for (const Shape& from : {Shape{}, {19}, {4, 1}, {3, 1, 19}})
+    s.add("broadcast/" + label(from), call({3, 4, 19}, from));
+  s.add("empty/3x0", call({3, 0}, {3, 0}));
+  s.add("empty/broadcast", call({0, 3}, {1, 3}));
+  s.add("non_blocking", call({37}, {37}).with({{"non_blocking", true}}));
+  // A large transposed matrix is copied in tiles, but must still be broadcast.
+  const auto transposed = [&](const Shape& sizes) {
+    return *arranged(s.tensor(sizes), Arrangement::transposed);
+  };
+  s.add("tiles/67x131", call({67, 131}, {}).with({{"src", transposed({67, 131})}}));
+  s.add("tiles/broadcast", call({2, 67, 61}, {}).with({{"src", transposed({67, 61})}}));
+  s.layouts("2x3x1x19", call({2, 3, 1, 19}, {2, 3, 1, 19}));
+  Arguments converted = call({5, 35}, {5, 35});
+  converted.tensor("self").dtype = parse_dtype(*another_dtype(s).as<std::string>()).value();
+  s.layouts("5x35/converted", converted);
+  s.values("3x23", call({3, 23}, {3, 23}), {"self", "src"}, moving::copied_values());
+  s.mixes(6, {"src"}, [&](Random& random) {
+    const Shape sizes = moving::random_sizes(random);
+    Shape from = sizes;
+    for (int64_t& size : from) size = random.pick({size, size, int64_t{1}});
+    return call(sizes, from);
+  });
+  converting_copies(s);
+}
+
+void wrong_sources(Sampler& s) {
+  s.add("src_does_not_broadcast", {{"self", s.tensor({3, 4})}, {"src", s.tensor({3})}});
+  s.add("src_is_larger", {{"self", s.tensor({3, 1})}, {"src", s.tensor({3, 4})}});
 }
 
 Arguments cat_call(const std::vector<TensorSpec>& tensors, int64_t dim) {
@@ -228,21 +303,92 @@ Layout cat_layout(const LayoutQuestion& question) {
   return channels_last ? Layout{{channels_last_strides(question.sizes)}} : layout::contiguous(question);
 }
 
+void stack_samples(Sampler& s) {
+  const auto call = [&](const Shape& sizes, int64_t dim, std::size_t count) {
+    return cat_call(std::vector(count, s.tensor(sizes)), dim);
+  };
+  for (const int64_t width : {1, 8, 17, 65, 1025}) {
+    for (const int64_t dim : {0, 1}) s.add(text("size/{}/dim={}", width, dim), call({width}, dim, 3));
+  }
+  for (const int64_t dim : {0, 1, 2, 3, -1, -4}) s.add(text("dim/{}", dim), call({2, 3, 4}, dim, 2));
+  s.add("size/scalar", call({}, 0, 3));
+  s.add("one_tensor", call({3, 5}, 1, 1));
+  s.add("many_tensors/131", call({2, 3}, 1, 131));
+  s.add("empty/3x0", call({3, 0}, 1, 2));
+  s.add("empty/0", call({0}, 0, 2));
+  for (const DType dtype : {DType::float64, DType::bfloat16, DType::int8}) {
+    const TensorSpec other = {.dtype = dtype, .sizes = {3, 5}, .fill = ordinary(dtype)};
+    s.add(text("promotion/{}", name(dtype)), cat_call({s.tensor({3, 5}), other}, 1));
+  }
+  s.layouts("4x19/dim=0", call({4, 19}, 0, 2));
+  s.layouts("2x3x4x5/dim=2", call({2, 3, 4, 5}, 2, 2));
+  s.layouts("2x3x4x5/dim=4", call({2, 3, 4, 5}, 4, 2));
+  s.values("3x7", call({3, 7}, 1, 2), {"tensors"}, moving::copied_values());
+  s.mixes(6, {"tensors"}, [&](Random& random) {
+    const Shape sizes = moving::random_sizes(random);
+    const int64_t dim = moving::random_dim(random, sizes);
+    return call(sizes, dim, random.between(2, 4));
+  });
+}
+
+void wrong_stacks(Sampler& s) {
+  s.add("no_tensors", cat_call({}, 0));
+  s.add("sizes_differ", cat_call({s.tensor({2, 3}), s.tensor({4, 3})}, 0));
+  s.add("empty_vector_beside_others", cat_call({s.tensor({2}), s.tensor({0})}, 0));
+  s.add("dim_too_high", cat_call({s.tensor({2, 3}), s.tensor({2, 3})}, 3));
+}
+
+/// ATen joins the tensors with cat() and takes a view, which is channels-last for some strides.
+Layout stack_layout(const LayoutQuestion& question) {
+  const bool plain = std::ranges::all_of(question.args.list("tensors"), [](const Args::Value& item) {
+    return item.as<Array>()->strides == contiguous_strides(item.as<Array>()->sizes);
+  });
+  if (plain || question.sizes.size() < 4) return layout::contiguous(question);
+  return {.open = "the order depends on whether the new dimension is added before or after joining"};
+}
+
 const bool registered = register_ops({
     {
         .name = "aten::_to_copy",
-        .dtypes = real_types(),
+        .dtypes = all_types(),
         .samples = copy_samples,
         .invalid = wrong_formats,
         .reference = reference::to_copy,
         .layout = copy_layout,
-        .accuracy = {.exact = always,
-                     .choice = {"kernels reach the narrow floating types through float32",
-                                settle_double_rounding}},
+        .accuracy = converts(),
+    },
+    {
+        .name = "aten::clone",
+        .dtypes = all_types(),
+        .samples = moving::thinned(clone_samples),
+        .invalid = moving::in_float32(wrong_formats),
+        .reference = reference::clone,
+        .layout = copy_layout,
+        .accuracy = {.exact = always},
+    },
+    {
+        .name = "aten::copy",
+        .dtypes = all_types(),
+        .samples = moving::thinned(copy_into_samples, 3),
+        .invalid = moving::in_float32(wrong_sources),
+        .reference = reference::copy,
+        .layout = moving::strides_of_self,
+        .accuracy = converts(),
+        .in_place = "aten::copy_",
+    },
+    {
+        .name = "aten::stack",
+        .dtypes = all_types(),
+        .samples = moving::thinned(stack_samples),
+        .invalid = moving::in_float32(wrong_stacks),
+        .reference = reference::stack,
+        .layout = stack_layout,
+        .accuracy = {.exact = always},
+        .out = {"aten::stack.out"},
     },
     {
         .name = "aten::cat",
-        .dtypes = real_types(),
+        .dtypes = all_types(),
         .samples = cat_samples,
         .invalid = wrong_pieces,
         .reference = reference::cat,

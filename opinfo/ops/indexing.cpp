@@ -1,24 +1,20 @@
-// Selecting by index or mask, and finding what is not zero.
+// Selecting and updating by index or mask, and finding what is not zero.
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/op_info.h"
+#include "opinfo/forms.h"
+#include "opinfo/moving.h"
 #include "reference/movement.h"
 
 namespace crossref {
 namespace {
 
+using moving::listed;
+using moving::mask;
+
 /// Indices into a dimension of size `size`, counted from either end.
 TensorSpec indices(Shape sizes, int64_t size, DType dtype = DType::int64) {
   return {.dtype = dtype, .sizes = std::move(sizes), .fill = fill::integers(-size, size - 1)};
-}
-
-TensorSpec listed(const std::vector<Number>& values) {
-  return {.dtype = DType::int64, .sizes = {std::ssize(values)}, .fill = fill::values(values)};
-}
-
-TensorSpec mask(Shape sizes, Fill fill = fill::integers(0, 1)) {
-  return {.dtype = DType::boolean, .sizes = std::move(sizes), .fill = std::move(fill)};
 }
 
 Arguments index_call(const TensorSpec& self, Value::List list) {
@@ -40,7 +36,7 @@ void index_patterns(Sampler& s) {
   add("indices/parted_broadcast", {indices({2, 1, 3}, 4), none, indices({5, 1}, 6)});
   add("indices/scalar", {none, indices({}, 5)});
   add("indices/scalar_and_list", {indices({}, 4), none, indices({3}, 6)});
-  add("indices/ends", {listed({0.0, 3.0, -1.0, -4.0})});
+  add("indices/ends", {listed({0, 3, -1, -4})});
   add("indices/int32", {indices({9}, 4, DType::int32)});
   add("indices/int32_and_int64", {indices({9}, 4, DType::int32), indices({2, 9}, 5)});
   add("empty/index", {none, indices({0}, 5)});
@@ -50,6 +46,17 @@ void index_patterns(Sampler& s) {
   add("mask/then_index", {mask({4, 5}), none, indices({1}, 7)});
   add("mask/all_true", {mask({4, 5}, fill::constant(1.0))});
   add("mask/all_false", {mask({4, 5}, fill::constant(0.0))});
+}
+
+Arguments random_index_call(const Sampler& s, Random& random) {
+  Shape sizes(random.between(1, 4));
+  for (int64_t& size : sizes) size = random.between(1, 7);
+  const Shape index_sizes = {random.between(1, 3), random.between(1, 9)};
+  Value::List list(random.between(1, std::ssize(sizes)));
+  for (std::size_t dim = 0; dim < list.size(); ++dim) {
+    if (dim + 1 == list.size() || random.coin()) list[dim] = indices(index_sizes, sizes[dim]);
+  }
+  return index_call(s.tensor(sizes), list);
 }
 
 void index_samples(Sampler& s) {
@@ -70,18 +77,9 @@ void index_samples(Sampler& s) {
   s.layouts("3x4x5/two", index_call(s.tensor({3, 4, 5}), {indices({2, 6}, 3), none, indices({2, 6}, 5)}));
   s.layouts("5x6x3/mask", index_call(s.tensor({5, 6, 3}), {mask({5, 6})}));
   using enum Values;
-  s.values("4x9", index_call(s.tensor({4, 9}), {listed({3.0, 1.0, 0.0, 1.0})}), {"self"},
+  s.values("4x9", index_call(s.tensor({4, 9}), {listed({3, 1, 0, 1})}), {"self"},
            {wide, tiny, huge, nan_body, minus_inf, integer_extremes});
-  s.mixes(8, {"self"}, [&](Random& random) {
-    Shape sizes(random.between(1, 4));
-    for (int64_t& size : sizes) size = random.between(1, 7);
-    const Shape index_sizes = {random.between(1, 3), random.between(1, 9)};
-    Value::List list(random.between(1, std::ssize(sizes)));
-    for (std::size_t dim = 0; dim < list.size(); ++dim) {
-      if (dim + 1 == list.size() || random.coin()) list[dim] = indices(index_sizes, sizes[dim]);
-    }
-    return index_call(s.tensor(sizes), list);
-  });
+  s.mixes(8, {"self"}, [&](Random& random) { return random_index_call(s, random); });
 }
 
 void wrong_indices(Sampler& s) {
@@ -92,14 +90,14 @@ void wrong_indices(Sampler& s) {
   add("indices_do_not_broadcast", {indices({2}, 4), indices({3}, 5)});
   add("floating_index", {indices({2}, 4, DType::float32)});
   add("mask_does_not_fit", {mask({5})});
-  s.add("index_into_nothing", index_call(s.tensor({0, 5}), {listed({0.0})}));
+  s.add("index_into_nothing", index_call(s.tensor({0, 5}), {listed({0})}));
   // On a GPU these are device-side assertions, and each costs a new worker.
   if (s.dtype() != DType::float32) return;
-  add("index_too_high", {none, listed({0.0, 5.0})});
-  add("index_too_low", {none, listed({0.0, -6.0})});
+  add("index_too_high", {none, listed({0, 5})});
+  add("index_too_low", {none, listed({0, -6})});
   // Taking whole rows is a kernel of its own.
-  add("row_too_high", {listed({0.0, 4.0})});
-  add("row_too_low", {listed({0.0, -5.0})});
+  add("row_too_high", {listed({0, 4})});
+  add("row_too_low", {listed({0, -5})});
 }
 
 /// ATen reshapes the indices and copies int32 ones, and both invent strides that then take part in its sort.
@@ -138,47 +136,59 @@ Layout index_layout(const LayoutQuestion& question) {
   return allowed;
 }
 
-Arguments embedding_call(const Sampler& s, const Shape& table, Shape sizes, DType dtype = DType::int64) {
-  const TensorSpec rows = {
-      .dtype = dtype, .sizes = std::move(sizes), .fill = fill::integers(0, table[0] - 1)};
-  return {{"weight", s.tensor(table)}, {"indices", rows}};
+/// A call of index() as one of index_put(), with a value for each element that it selects.
+Arguments put_call(const Sampler& s, const Arguments& args, bool accumulate) {
+  return args.with({{"values", s.tensor(moving::result_sizes(s, "aten::index.Tensor", args))},
+                    {"accumulate", accumulate}});
 }
 
-void embedding_samples(Sampler& s) {
-  for (const int64_t size : {1, 3, 8, 17, 32, 65, 256, 1025}) {
-    s.add(text("size/row_of_{}", size), embedding_call(s, {5, size}, {2, 3}));
-    s.add(text("size/{}_indices", size), embedding_call(s, {37, 3}, {size}));
-  }
-  for (const Shape& sizes : {Shape{}, {2, 3, 4}})
-    s.add("rank/" + label(sizes), embedding_call(s, {6, 20}, sizes));
-  if (s.dtype() == DType::float32) {
-    s.add("many_rows/indices", embedding_call(s, {9, 2}, {65537}));
-    s.add("many_rows/weight", embedding_call(s, {70001, 2}, {300}));
-  }
-  s.add("empty/indices", embedding_call(s, {6, 20}, {2, 0}));
-  s.add("empty/rows", embedding_call(s, {6, 0}, {4}));
-  s.add("indices/int32", embedding_call(s, {6, 20}, {3, 4}, DType::int32));
-  s.layouts("6x20", embedding_call(s, {6, 20}, {3, 4}));
-  const Arguments each_row = {{"weight", s.tensor({4, 9})}, {"indices", listed({3.0, 1.0, 0.0, 1.0, 2.0})}};
-  // The padding row is read like any other.
-  s.add("padding_idx/4x9", each_row.with({{"padding_idx", 1}}));
-  s.add("gradient_flags/4x9", each_row.with({{"scale_grad_by_freq", true}, {"sparse", true}}));
-  using enum Values;
-  s.values("4x9", each_row, {"weight"}, {wide, tiny, huge, nan_body, minus_inf, integer_extremes});
-  s.mixes(6, {"weight"}, [&](Random& random) {
-    const Shape table = {random.between(1, 20), random.between(1, 70)};
-    return embedding_call(s, table, {random.between(1, 3), random.between(1, 9)});
-  });
+void add_puts(Sampler& s, bool accumulate) {
+  const std::string mode = accumulate ? "/accumulate" : "";
+  const auto call = [&](const Shape& sizes, Value::List list) {
+    return put_call(s, index_call(s.tensor(sizes), std::move(list)), accumulate);
+  };
+  const auto add = [&](const std::string& name, const Arguments& args) { s.add(name + mode, args); };
+  small_samples(index_patterns, [&](Sample& sample) {
+    sample = {.name = sample.name + mode, .args = put_call(s, sample.args, accumulate)};
+    return true;
+  })(s);
+  const TensorSpec rows = listed({3, -1, 0});
+  for (const int64_t width : {1, 8, 17, 65, 1025})
+    add(text("size/row_of_{}", width), call({5, width}, {rows}));
+  for (const Shape& sizes : {Shape{}, {1}, {7}, {3, 1}})
+    add("broadcast/" + label(sizes), call({5, 7}, {rows}).with({{"values", s.tensor(sizes)}}));
+  // One value under one mask is a kernel of its own.
+  add("broadcast/mask", call({5, 7}, {mask({5, 7})}).with({{"values", s.tensor({})}}));
+  add("broadcast/mask_of_columns", call({5, 7, 2}, {none, mask({7})}).with({{"values", s.tensor({1})}}));
+  add("empty/rows", call({3, 0}, {indices({4}, 3)}));
+  if (s.dtype() == DType::float32) add("many_rows/indices", call({4099, 2}, {indices({17001}, 4099)}));
+  const Arguments many = call({2, 9}, {indices({600}, 2)});
+  if (accumulate) add("long/600", many.with({{"values", s.tensor({600, 9}, moving::exact_terms(many))}}));
+  s.layouts("6x19" + mode, call({6, 19}, {accumulate ? indices({9}, 6) : listed({4, 0, -1, 2})}));
+  if (!accumulate)
+    s.layouts("3x4x1x5/two", call({3, 4, 1, 5}, {listed({2, 0, 1}), none, none, listed({1, -1, 3})}));
+  const Arguments small = call({5, 7}, {accumulate ? listed({3, 1, -2, 0}) : rows});
+  s.values("5x7" + mode, small, {"self", "values"},
+           accumulate ? moving::updated_values(small) : moving::copied_values());
+  s.mixes(4, {"self", "values"},
+          [&](Random& random) { return put_call(s, random_index_call(s, random), accumulate); });
 }
 
-void wrong_rows(Sampler& s) {
-  const Arguments args = embedding_call(s, {4, 5}, {3});
-  s.add("weight_rank_too_high", args.with({{"weight", s.tensor({4, 5, 2})}}));
-  s.add("floating_index", embedding_call(s, {4, 5}, {3}, DType::float32));
-  // On a GPU these are device-side assertions, and each costs a new worker.
-  if (s.dtype() != DType::float32) return;
-  s.add("row_too_high", args.with({{"indices", listed({0.0, 4.0})}}));
-  s.add("negative_row", args.with({{"indices", listed({0.0, -1.0})}}));
+void put_samples(Sampler& s) {
+  add_puts(s, /*accumulate=*/false);
+  add_puts(s, /*accumulate=*/true);
+}
+
+void wrong_puts(Sampler& s) {
+  small_samples(wrong_indices, [&](Sample& sample) {
+    sample.args.set("values", s.tensor({}));
+    return true;
+  })(s);
+  const Arguments args = put_call(s, index_call(s.tensor({4, 5}), {listed({0, 2})}), /*accumulate=*/true);
+  s.add("values_do_not_broadcast", args.with({{"values", s.tensor({3, 5})}}));
+  s.add("values_of_another_dtype",
+        args.with({{"values", TensorSpec{.dtype = DType::float64, .sizes = {2, 5}}}}));
+  s.add("row_too_high/accumulate", args.with({{"indices", Value::List{listed({0, 4})}}}));
 }
 
 void nonzero_samples(Sampler& s) {
@@ -207,7 +217,7 @@ void nonzero_samples(Sampler& s) {
   if (s.floating()) {
     add("special_values/all", {3, 23}, fill::values({NAN, 0.0, HUGE_VAL, -0.0, -HUGE_VAL}));
     add("range/near_zero", {3, 23}, fill::values({std::ldexp(1.0, facts(s.dtype()).min_exponent), 0.0}));
-  } else {
+  } else if (!s.complex()) {
     add("high_bit", {3, 23}, fill::values({facts(s.dtype()).highest / 2 + 1, int64_t{0}}));
   }
   s.mixes(5, {}, [&](Random& random) {
@@ -226,25 +236,25 @@ Layout nonzero_layout(const LayoutQuestion& question) {
 const bool registered = register_ops({
     {
         .name = "aten::index.Tensor",
-        .dtypes = real_types(),
+        .dtypes = all_types(),
         .samples = index_samples,
         .invalid = wrong_indices,
         .reference = reference::index,
         .layout = index_layout,
         .accuracy = {.exact = always},
     },
-    {
-        .name = "aten::embedding",
-        .dtypes = real_types(),
-        .samples = embedding_samples,
-        .invalid = wrong_rows,
-        .reference = reference::embedding,
-        .layout = layout::contiguous,
-        .accuracy = {.exact = always},
-    },
+    moving::reducing(reference::updates::index_put,
+                     {
+                         .name = "aten::index_put",
+                         .dtypes = all_types(),
+                         .samples = moving::thinned(put_samples),
+                         .invalid = moving::in_float32(wrong_puts),
+                         .layout = layout::preserve("self"),
+                         .in_place = "aten::index_put_",
+                     }),
     {
         .name = "aten::nonzero",
-        .dtypes = real_types(),
+        .dtypes = all_types(),
         .samples = nonzero_samples,
         .reference = reference::nonzero,
         .layout = nonzero_layout,

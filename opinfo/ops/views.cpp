@@ -106,7 +106,7 @@ Layout view_layout(const LayoutQuestion& question) {
 const bool registered = register_ops({
     {
         .name = "aten::permute",
-        .dtypes = real_types(),
+        .dtypes = all_types(),
         .samples = permute_samples,
         .invalid = wrong_permutations,
         .reference = reference::permute,
@@ -116,7 +116,7 @@ const bool registered = register_ops({
     },
     {
         .name = "aten::view",
-        .dtypes = real_types(),
+        .dtypes = all_types(),
         .samples = view_samples,
         .invalid = wrong_views,
         .reference = reference::view,

@@ -50,8 +50,10 @@ class DamagingBackend : public Backend {
   [[nodiscard]] Program prepare(const Graph& graph) override {
     return interpret(graph, [this](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings&) {
       op.callBoxed(stack);
-      const at::Tensor& output = stack.at(0).toTensor();
-      damaged = false;
+      c10::IValue& first = stack.at(0);
+      damaged = first.isScalar() && damage && damage_number(first);
+      if (first.isScalar()) return;
+      const at::Tensor output = (first.isList() ? first.toListRef()[0] : first).toTensor();
       if (!damage || !output.defined() || output.numel() == 0 || !output.is_non_overlapping_and_dense())
         return;
       auto* bytes = static_cast<std::byte*>(output.data_ptr());
@@ -60,6 +62,17 @@ class DamagingBackend : public Backend {
       damaged = damage(values);
       encode(values, values.strides, bytes);
     });
+  }
+
+ private:
+  bool damage_number(c10::IValue& number) const {
+    Array value = number.isDouble() ? Array{.real = {number.toDouble()}}
+                                    : Array{.dtype = DType::int64, .whole = {number.toScalar().toLong()}};
+    const bool changed = damage(value);
+    number = number.isDouble() ? c10::IValue(value.real[0])
+             : number.isBool() ? c10::IValue(value.whole[0] != 0)
+                               : c10::IValue(value.whole[0]);
+    return changed;
   }
 };
 

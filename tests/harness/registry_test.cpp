@@ -33,12 +33,14 @@ TEST(Registry, SamplesCoverEveryAxisAndSurviveTheirFileFormat) {
       const std::string stored = write_case(call);
       ASSERT_EQ(write_case(parse_cases(stored, "sample").at(0)), stored);
     }
-    // An op that takes one tensor and nothing else but numbers may have no invalid input.
+    // An op that takes one tensor and nothing else but numbers may have no invalid input, and every
+    // layout may be asked about.
     const auto is_no_number = [](const Parameter& parameter) {
       return parameter.kind != Parameter::Kind::scalar;
     };
     EXPECT_TRUE(kinds.contains("invalid") ||
-                std::ranges::count_if(find_operator(op->name)->schema.parameters, is_no_number) == 1)
+                std::ranges::count_if(find_operator(op->name)->schema.parameters, is_no_number) == 1 ||
+                op->name == "aten::sym_is_contiguous")
         << op->name;
     for (const char* kind : {"empty", "layout", "special_values", "mix"})
       EXPECT_TRUE(kinds.contains(kind)) << op->name << " " << kind;

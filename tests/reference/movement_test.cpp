@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "reference/embedding.h"
 #include "tests/support/arrays.h"
 
 namespace crossref {

@@ -1,0 +1,166 @@
+#include "opinfo/moving.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+namespace crossref::moving {
+namespace {
+
+Arguments arguments(const Sampler& s, const Call& call) {
+  return call.rest.with({{"self", s.tensor(call.sizes)}});
+}
+
+bool multiplies(const Arguments& args) {
+  return args.has("reduce") && (args.word("reduce") == "prod" || args.word("reduce") == "multiply");
+}
+
+/// Whether it shows how values are held, or reaches a kernel that only some dtypes have.
+bool depends_on_dtype(const std::string& sample) {
+  return sample.starts_with("special_values/") || sample.starts_with("wide/") ||
+         sample.starts_with("integer_extremes/") || sample.starts_with("value/") ||
+         sample.starts_with("long/") || sample.starts_with("by_rows/");
+}
+
+}  // namespace
+
+const std::vector<Values>& copied_values() {
+  using enum Values;
+  static const std::vector<Values> kinds = {wide, tiny, nan_body, both_infs, integer_extremes};
+  return kinds;
+}
+
+Accuracy exactly() {
+  return {.exact = always, .reduces = [](const Args&) { return int64_t{1}; }};
+}
+
+Generator thinned(Generator all, uint64_t step) {
+  return [all = std::move(all), step](Sampler& s) {
+    if (s.dtype() == DType::float32) return all(s);
+    std::vector<Sample> kept = std::exchange(s.samples(), {});
+    all(s);
+    bool shown = false;
+    for (Sample& sample : s.samples()) {
+      if (sample.shows_layouts) sample.shows_layouts = !std::exchange(shown, true);
+      const bool drawn = hash_name(static_cast<uint64_t>(s.dtype()), sample.name) % step == 0;
+      if (sample.name.ends_with("/contiguous") || drawn || depends_on_dtype(sample.name))
+        kept.push_back(std::move(sample));
+    }
+    s.samples() = std::move(kept);
+  };
+}
+
+Generator in_float32(Generator all) {
+  return [all = std::move(all)](Sampler& s) {
+    if (s.dtype() == DType::float32) all(s);
+  };
+}
+
+Shape random_sizes(Random& random, int64_t least_rank, int64_t largest) {
+  Shape sizes(random.between(least_rank, 4));
+  for (int64_t& size : sizes) size = random.between(1, largest);
+  return sizes;
+}
+
+int64_t random_dim(Random& random, const Shape& sizes) {
+  return random.between(-std::ssize(sizes), std::ssize(sizes) - 1);
+}
+
+Shape shuffled(Random& random, int64_t size, int64_t count) {
+  Shape numbers(size);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  for (int64_t i = 0; i < count; ++i) std::swap(numbers[i], numbers[random.between(i, size - 1)]);
+  numbers.resize(count);
+  return numbers;
+}
+
+TensorSpec below(int64_t size, Shape sizes, DType dtype) {
+  return {
+      .dtype = dtype, .sizes = std::move(sizes), .fill = fill::integers(0, std::max<int64_t>(size - 1, 0))};
+}
+
+TensorSpec listed(const Shape& indices, DType dtype) {
+  if (indices.empty()) return below(1, {0}, dtype);
+  return {.dtype = dtype,
+          .sizes = {std::ssize(indices)},
+          .fill = fill::values(std::vector<Number>(indices.begin(), indices.end()))};
+}
+
+TensorSpec mask(Shape sizes, Fill fill) {
+  return {.dtype = DType::boolean, .sizes = std::move(sizes), .fill = std::move(fill)};
+}
+
+Shape result_sizes(const Sampler& s, const std::string& op, const Arguments& args) {
+  return s.result_of(op, args, 0).sizes;
+}
+
+Generator samples(Calls calls, Complete complete, std::vector<std::string> valued) {
+  return [calls = std::move(calls), complete = std::move(complete), valued = std::move(valued)](Sampler& s) {
+    const auto made = [&](const Call& call) {
+      return complete ? complete(s, arguments(s, call)) : arguments(s, call);
+    };
+    for (const Call& call : calls.plain) s.add(call.name, made(call));
+    for (const Call& call : calls.varied) s.layouts(call.name, made(call));
+    s.values(calls.varied[0].name, made(calls.varied[0]), valued, copied_values());
+    s.mixes(8, valued, [&](Random& random) { return made(calls.draw(random)); });
+  };
+}
+
+Generator refused(std::vector<Call> calls) {
+  return in_float32([calls = std::move(calls)](Sampler& s) {
+    for (const Call& call : calls) s.add(call.name, arguments(s, call));
+  });
+}
+
+Layout strides_of_self(const LayoutQuestion& question) {
+  const Array& self = question.args.tensor("self");
+  return is_expanded(self.sizes, self.strides) ? layout::preserve("self")(question) : Layout{{self.strides}};
+}
+
+OpInfo replacing(reference::ListUpdates list, OpInfo record) {
+  record.reference = [list](const Args& args) { return reference::outputs(reference::applied(list(args))); };
+  record.accuracy = exactly();
+  record.accuracy.choice = {"any one of the values that go to an element may land there",
+                            [list](const Args& args, const std::vector<Array>& got, Outputs& want) {
+                              if (!want[0].leeway.empty())
+                                reference::settle_replacements(list(args), got[0], want[0]);
+                            }};
+  return record;
+}
+
+OpInfo reducing(reference::ListUpdates list, OpInfo record) {
+  record = replacing(list, std::move(record));
+  // The formula marks the results that are exact.
+  record.accuracy.exact = nullptr;
+  record.accuracy.reduces = [list](const Args& args) { return list(args).most_terms(); };
+  record.accuracy.rounds_intermediate = "each update may be stored before the next, as an atomic one is";
+  record.nondeterministic = "the updates of one element may be applied in any order";
+  return record;
+}
+
+std::vector<Mode> reduction_modes(const Sampler& s, const std::vector<std::string>& reductions) {
+  std::vector<Mode> modes;
+  for (const std::string& reduce : reductions) {
+    if (s.complex() && (reduce == "amax" || reduce == "amin")) continue;
+    if (s.dtype() == DType::boolean && reduce == "mean") continue;
+    modes.push_back({reduce, {{"reduce", reduce}}});
+    modes.push_back({reduce + "_without_self", {{"reduce", reduce}, {"include_self", false}}});
+  }
+  return modes;
+}
+
+std::vector<Values> updated_values(const Arguments& args) {
+  using enum Values;
+  if (multiplies(args)) return {ties, nan_body, inf_body, integer_extremes};
+  return {positive, negative, wide, nan_body, minus_inf, integer_extremes};
+}
+
+Fill exact_terms(const Arguments& args) {
+  if (!multiplies(args)) return fill::integers(-2, 2);
+  // Complex factors are 1, i, -1, -i and i again.
+  return is_complex(args.tensor("self").dtype)
+             ? fill::values({1.0, 0.0, 0.0, 1.0, -1.0, 0.0, 0.0, -1.0, 0.0, 1.0})
+             : fill::choice({1.0, 1.0, -1.0});
+}
+
+}  // namespace crossref::moving

@@ -1,0 +1,89 @@
+// What the records of ops that move elements share: views, copies, gathers and scatters.
+#pragma once
+
+#include "opinfo/op_info.h"
+#include "reference/scatter.h"
+
+namespace crossref::moving {
+
+/// The kinds of values that show a copy that goes through another type, or through arithmetic.
+const std::vector<Values>& copied_values();
+
+/// Exact, but not pointwise: the result may not be written over an input.
+Accuracy exactly();
+
+/// An op that only moves elements picks its path by their width at most. So float32 gets every sample of
+/// `all`, and each other dtype the plain calls, the kinds of values, and its own one in `step` of the rest.
+Generator thinned(Generator all, uint64_t step = 4);
+
+/// For invalid calls, which do not depend on the dtype. On a GPU, each bad index costs a new worker.
+Generator in_float32(Generator all);
+
+/// Sizes from 1 to `largest`, in `least_rank` to 4 dimensions.
+Shape random_sizes(Random& random, int64_t least_rank = 1, int64_t largest = 6);
+
+/// Counted from either end.
+int64_t random_dim(Random& random, const Shape& sizes);
+
+/// The first `count` of the numbers below `size`, in a random order.
+Shape shuffled(Random& random, int64_t size, int64_t count);
+
+/// Indices from 0 to `size` - 1, which may repeat.
+TensorSpec below(int64_t size, Shape sizes, DType dtype = DType::int64);
+
+/// A vector of these indices.
+TensorSpec listed(const Shape& indices, DType dtype = DType::int64);
+
+TensorSpec mask(Shape sizes, Fill fill = fill::integers(0, 1));
+
+/// The sizes of an op's first result. The call must be valid.
+Shape result_sizes(const Sampler& s, const std::string& op, const Arguments& args);
+
+/// A call on a tensor `self` of these sizes.
+struct Call {
+  std::string name;
+  Shape sizes;
+  Arguments rest;
+};
+
+/// The samples of an op that takes one tensor.
+struct Calls {
+  std::vector<Call> plain;
+  std::vector<Call> varied;  ///< Each is made in every layout, and the first with each of copied_values().
+  std::function<Call(Random&)> draw;
+};
+
+/// Turns a call into that of a related op, which may take more tensors.
+using Complete = std::function<Arguments(const Sampler&, const Arguments&)>;
+
+/// `valued` names the tensors whose values are varied.
+Generator samples(Calls calls, Complete complete = {}, std::vector<std::string> valued = {"self"});
+
+/// For OpInfo::invalid.
+Generator refused(std::vector<Call> calls);
+
+/// The strides of `self`, gaps and all, unless its elements share memory.
+Layout strides_of_self(const LayoutQuestion& question);
+
+/// The record with the formula of these updates, and with their accuracy if they only replace elements.
+OpInfo replacing(reference::ListUpdates list, OpInfo record);
+
+/// The same for updates that may be reduced.
+OpInfo reducing(reference::ListUpdates list, OpInfo record);
+
+/// One way in which an op updates elements, as the arguments that select it.
+struct Mode {
+  std::string name;
+  Arguments args;
+};
+
+/// Each of these reductions that the dtype has, with and without `include_self`.
+std::vector<Mode> reduction_modes(const Sampler& s, const std::vector<std::string>& reductions);
+
+/// The kinds of values for a call that updates elements. No partial result of them overflows a floating type.
+std::vector<Values> updated_values(const Arguments& args);
+
+/// Many terms of a sum or a product whose partial results are all exact, in any order.
+Fill exact_terms(const Arguments& args);
+
+}  // namespace crossref::moving

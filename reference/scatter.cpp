@@ -1,0 +1,295 @@
+#include "reference/scatter.h"
+
+#include <algorithm>
+#include <cmath>
+#include <complex>
+
+#include "reference/gather.h"
+#include "reference/movement.h"
+#include "reference/views.h"
+
+namespace crossref::reference {
+namespace {
+
+using Complex = std::complex<double>;
+
+Complex element(const Array& x, int64_t i) {
+  return is_complex(x.dtype) ? Complex(x.real[2 * i], x.real[2 * i + 1]) : Complex(x.real[i]);
+}
+
+bool same_element(const Array& a, int64_t i, const Array& b, int64_t j) {
+  if (is_whole(a.dtype)) return a.whole[i] == b.whole[j];
+  const auto same = [](double x, double y) { return x == y || (std::isnan(x) && std::isnan(y)); };
+  return same(element(a, i).real(), element(b, j).real()) && same(element(a, i).imag(), element(b, j).imag());
+}
+
+/// Calls `visit(place, terms)` for each element that gets updates. `terms` has no sizes.
+template <class Visit>
+void for_each_group(const Updates& updates, Visit visit) {
+  std::vector<Shape> groups(updates.base.numel());
+  for (int64_t i = 0; i < std::ssize(updates.places); ++i) groups[updates.places[i]].push_back(i);
+  const int64_t own = updates.includes_base ? 1 : 0;
+  const int64_t parts = is_complex(updates.base.dtype) ? 2 : 1;
+  Array terms = {.dtype = updates.base.dtype};
+  for (int64_t place = 0; place < std::ssize(groups); ++place) {
+    const Shape& group = groups[place];
+    if (group.empty()) continue;
+    if (is_whole(terms.dtype)) {
+      terms.whole.resize(group.size() + own);
+    } else {
+      terms.real.resize((group.size() + own) * parts);
+    }
+    copy_elements(updates.base, place, own, terms, 0);
+    for (int64_t k = 0; k < std::ssize(group); ++k)
+      copy_elements(updates.values, group[k], 1, terms, own + k);
+    visit(place, terms);
+  }
+}
+
+void reduce_whole(const Array& terms, Reduction reduction, int64_t place, Output& y) {
+  int64_t& result = y.value.whole[place];
+  if (reduction == Reduction::amax || reduction == Reduction::amin) {
+    result = reduction == Reduction::amax ? std::ranges::max(terms.whole) : std::ranges::min(terms.whole);
+    return;
+  }
+  int64_t total = reduction == Reduction::prod ? 1 : 0;
+  bool overflows = false;
+  for (const int64_t term : terms.whole) {
+    overflows |= reduction == Reduction::prod ? __builtin_mul_overflow(total, term, &total)
+                                              : __builtin_add_overflow(total, term, &total);
+  }
+  result = wrap_to(terms.dtype, total);
+  if (reduction != Reduction::mean) return;
+  // Kernels may divide the sum before or after it wraps.
+  if (overflows || result != total) y.allow(place, Leeway::any);
+  const int64_t count = std::ssize(terms.whole);
+  result = result / count - (result % count < 0 ? 1 : 0);
+}
+
+double reduce_real(const std::vector<double>& terms, Reduction reduction) {
+  double result = terms[0];
+  for (std::size_t k = 1; k < terms.size(); ++k) {
+    const double term = terms[k];
+    if (reduction == Reduction::prod) {
+      result *= term;
+    } else if (reduction == Reduction::sum || reduction == Reduction::mean) {
+      result += term;
+    } else if (std::isnan(term) || (reduction == Reduction::amax ? term > result : term < result)) {
+      result = term;
+    }
+  }
+  return reduction == Reduction::mean ? result / static_cast<double>(terms.size()) : result;
+}
+
+Complex reduce_complex(const Array& terms, Reduction reduction) {
+  const int64_t count = std::ssize(terms.real) / 2;
+  Complex result = element(terms, 0);
+  for (int64_t k = 1; k < count; ++k)
+    result = reduction == Reduction::prod ? result * element(terms, k) : result + element(terms, k);
+  return reduction == Reduction::mean ? result / static_cast<double>(count) : result;
+}
+
+/// The size of what a kernel rounds if it stores each partial result, added up as independent errors are.
+double partial_results(const Array& terms, Reduction reduction, double result) {
+  const auto count = static_cast<double>(terms.real.size());
+  if (reduction == Reduction::prod) {
+    // A partial product may be subnormal, and later factors then magnify its error.
+    double underflow = std::ldexp(1.0, facts(terms.dtype).min_exponent);
+    for (const double term : terms.real) underflow *= std::max(std::abs(term), 1.0);
+    return std::sqrt(count - 1) * (std::abs(result) + underflow);
+  }
+  const double divisor = reduction == Reduction::mean ? count : 1;
+  double squares = 0;
+  for (const double term : terms.real) squares += term * term;
+  return std::sqrt((count - 1) / 3) * std::max(std::abs(result), std::sqrt(squares) / divisor);
+}
+
+Output replaced(const Updates& updates) {
+  Output y{.value = overwritten(updates.base, updates.places, updates.values), .exact = true};
+  // PyTorch documents that any one of the values may land.
+  for (int64_t i = 0; i < std::ssize(updates.places); ++i) {
+    if (!same_element(updates.values, i, y.value, updates.places[i])) y.allow(updates.places[i], Leeway::any);
+  }
+  return y;
+}
+
+Reduction named_reduction(const Args& args) {
+  const std::string& word = args.word("reduce");
+  const DType dtype = args.tensor("self").dtype;
+  if (args.find("include_self") == nullptr) {
+    require(word == "add" || word == "multiply", "reduce must be add or multiply, got {}", word);
+    return word == "add" ? Reduction::sum : Reduction::prod;
+  }
+  if (word == "max" || word == "min") throw Undefined("max and min are no documented reductions");
+  if (word == "sum") return Reduction::sum;
+  if (word == "prod") return Reduction::prod;
+  if (word == "mean" && dtype == DType::boolean) throw Undefined("bool has no mean");
+  if (word == "mean") return Reduction::mean;
+  require(word == "amax" || word == "amin", "reduce must be sum, prod, mean, amax or amin, got {}", word);
+  require(!is_complex(dtype), "complex numbers have no order");
+  return word == "amax" ? Reduction::amax : Reduction::amin;
+}
+
+Array repeated_value(const Args& args, std::size_t count) {
+  return broadcast_to(single_element(args, "value", args.tensor("self").dtype),
+                      {static_cast<int64_t>(count)});
+}
+
+/// The slices of `source` go to those of `self` that `index` names.
+Updates slice_updates(const Args& args) {
+  const Array& x = args.tensor("self");
+  const Array& source = args.tensor("source");
+  require_same_dtype(args, "self", "source");
+  Slices slices = slices_at(x.sizes, args.integer("dim"), index_vector(args));
+  if ((x.rank() == 0) != (source.rank() == 0)) throw Undefined("only one of self and source has dimensions");
+  require(source.sizes == slices.sizes && source.numel() == std::ssize(slices.places),
+          "source of sizes {} does not fit self's {} and {} indices", bracketed(source.sizes),
+          bracketed(x.sizes), index_vector(args).size());
+  return {x, std::move(slices.places), source};
+}
+
+void require_int64_index(const Args& args) {
+  if (args.tensor("index").dtype == DType::int32) throw Undefined("only int64 indices are documented");
+}
+
+}  // namespace
+
+int64_t Updates::most_terms() const {
+  Shape counts(base.numel());
+  int64_t most = 0;
+  for (const int64_t place : places) most = std::max(most, ++counts[place]);
+  return most + 1;
+}
+
+Output applied(const Updates& updates) {
+  const Reduction reduction = updates.reduction;
+  if (reduction == Reduction::replace) return replaced(updates);
+  const DType dtype = updates.base.dtype;
+  Output y{.value = updates.base, .exact = reduction == Reduction::amax || reduction == Reduction::amin};
+  if (updates.stepwise && is_half(dtype) && !y.exact) y.cancels.resize(y.value.numel());
+  for_each_group(updates, [&](int64_t place, const Array& terms) {
+    if (is_whole(dtype)) {
+      reduce_whole(terms, reduction, place, y);
+    } else if (is_complex(dtype)) {
+      const Complex result = reduce_complex(terms, reduction);
+      y.value.real[2 * place] = result.real();
+      y.value.real[2 * place + 1] = result.imag();
+    } else {
+      y.value.real[place] = reduce_real(terms.real, reduction);
+      if (!y.cancels.empty()) y.cancels[place] = partial_results(terms, reduction, y.value.real[place]);
+    }
+  });
+  return y;
+}
+
+void settle_replacements(const Updates& updates, const Array& got, Output& want) {
+  if (updates.reduction != Reduction::replace) return;
+  want.leeway.clear();
+  for (int64_t i = 0; i < std::ssize(updates.places); ++i) {
+    const int64_t place = updates.places[i];
+    if (same_element(updates.values, i, got, place)) copy_elements(got, place, 1, want.value, place);
+  }
+}
+
+namespace updates {
+
+Updates scatter(const Args& args) {
+  const Array& x = args.tensor("self");
+  const Array& index = args.tensor("index");
+  Updates all = {.base = x,
+                 .places = places_of_elements(args),
+                 .reduction = args.has("reduce") ? named_reduction(args) : Reduction::replace,
+                 .includes_base = !args.has("include_self") || args.flag("include_self")};
+  const Array* src = args.optional_tensor("src");
+  if (src == nullptr) {
+    all.values = repeated_value(args, all.places.size());
+    return all;
+  }
+  require_same_dtype(args, "self", "src");
+  if (index.numel() == 0) return all;
+  const Shape sizes = index.rank() == 0 ? Shape{1} : index.sizes;
+  const Shape room = src->rank() == 0 ? Shape{1} : src->sizes;
+  require(std::ranges::equal(sizes, room, std::less_equal()), "index {} must fit within src {}",
+          bracketed(sizes), bracketed(room));
+  all.values = strided_copy(*src, sizes, contiguous_strides(room));
+  return all;
+}
+
+Updates scatter_add(const Args& args) {
+  Updates all = scatter(args);
+  all.reduction = Reduction::sum;
+  return all;
+}
+
+Updates index_put(const Args& args) {
+  const Array& x = args.tensor("self");
+  const IndexPlan plan = plan_index(args);
+  const Array& values = args.tensor("values");
+  const bool accumulate = args.flag("accumulate");
+  if (values.dtype != x.dtype && values.numel() == 1 && !accumulate)
+    throw Undefined("ATen converts a single value only if the index is one mask");
+  require_same_dtype(args, "self", "values");
+  return {x, plan.places(x.sizes), broadcast_to(values, plan.arranged(x.sizes, plan.index_sizes)),
+          accumulate ? Reduction::sum : Reduction::replace};
+}
+
+Updates index_add(const Args& args) {
+  Updates all = slice_updates(args);
+  all.reduction = Reduction::sum;
+  const DType dtype = all.base.dtype;
+  if (is_whole(dtype) && args.get_if<double>("alpha") != nullptr) throw Undefined("alpha is no integer");
+  const Array alpha = single_element(args, "alpha", is_whole(dtype) ? dtype : DType::float64);
+  for (double& value : all.values.real) value *= alpha.real[0];
+  for (int64_t& value : all.values.whole)
+    value = wrap_to(dtype, static_cast<int64_t>(static_cast<uint64_t>(value) * alpha.whole[0]));
+  return all;
+}
+
+Updates index_reduce(const Args& args) {
+  Updates all = slice_updates(args);
+  all.reduction = named_reduction(args);
+  require(all.reduction != Reduction::sum, "reduce must be prod, mean, amax or amin");
+  all.includes_base = args.flag("include_self");
+  return all;
+}
+
+Updates index_copy(const Args& args) {
+  require_int64_index(args);
+  return slice_updates(args);
+}
+
+Updates index_fill(const Args& args) {
+  require_int64_index(args);
+  const Array& x = args.tensor("self");
+  const int64_t dim = wrap_dim(args.integer("dim"), x.rank());
+  const Shape positions = from_either_end(index_vector(args), x.rank() == 0 ? 1 : x.sizes[dim]);
+  const Shape places = slices_at(x.sizes, dim, positions).places;
+  return {x, places, repeated_value(args, places.size())};
+}
+
+Updates masked_scatter(const Args& args) {
+  const Array& source = args.tensor("source");
+  require_same_dtype(args, "self", "source");
+  auto [x, places] = masked_places(args);
+  require(source.numel() >= std::ssize(places), "source must have {} elements, got {}", places.size(),
+          source.numel());
+  return {std::move(x), std::move(places), source};
+}
+
+Updates unfold_backward(const Args& args) {
+  const Array& grad = args.tensor("grad_in");
+  const Shape sizes = args.integers("input_sizes");
+  require(std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; }),
+          "input_sizes must not be negative, got {}", bracketed(sizes));
+  const Geometry windows =
+      views::windows(Geometry::dense(sizes), args.integer("dim"), args.integer("size"), args.integer("step"));
+  if (grad.sizes != windows.sizes) throw Undefined("grad_in does not have the sizes of unfold's result");
+  return {.base = Array::zeros(grad.dtype, sizes),
+          .places = windows.places(),
+          .values = grad,
+          .reduction = Reduction::sum,
+          .stepwise = false};
+}
+
+}  // namespace updates
+}  // namespace crossref::reference
