@@ -196,11 +196,11 @@ Outputs conv_bias_relu(const Args& args) {
 
 Outputs relu_max_pool2d(const Args& args) {
   leading(args, "self", 3, 4);
-  return reference::max_pool2d(with_rectified_input(args));
+  return reference::max_pool(with_rectified_input(args), 2);
 }
 
 void settle_relu_max_pool2d(const Args& args, const std::vector<Array>& got, Outputs& want) {
-  reference::settle_max_pool2d(with_rectified_input(args), got, want);
+  reference::settle_max_pool(with_rectified_input(args), 2, got, want);
 }
 
 Outputs attention(const Args& args) {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "opinfo/products.h"
+#include "opinfo/windows.h"
 
 namespace crossref {
 namespace {
@@ -132,13 +133,6 @@ void arguments_2d(Sampler& s) {
                      {{{2, 19, 7, 9}, 19, {3}, {}, {1}, {}, 19},
                       {{2, 32, 8, 7}, 32, {5}, {2}, {2}, {}, 32},
                       {input, 12, {3}, {}, {2}, {2}, 4}});
-}
-
-/// The sizes and strides of a 1-d convolution's tensor, as those of the 2-d one that computes it.
-bool suggests_channels_last_1d(const Array& tensor) {
-  const Shape& strides = tensor.strides;
-  return suggests_channels_last({tensor.sizes[0], tensor.sizes[1], 1, tensor.sizes[2]},
-                                {strides[0], strides[1], strides[2] * tensor.sizes[2], strides[2]});
 }
 
 }  // namespace
@@ -272,6 +266,7 @@ Layout convolution_layout(const LayoutQuestion& question) {
   const Shape contiguous = contiguous_strides(question.sizes);
   if (input.rank() == 3) {
     // There is no such format for three dimensions, but the 2-d kernel that does the work may find one.
+    using window::suggests_channels_last_1d;
     if (!suggests_channels_last_1d(input) && !suggests_channels_last_1d(weight)) return {{contiguous}};
     return {{contiguous, channels_last_strides(question.sizes)}};
   }

@@ -1,4 +1,4 @@
-// Samples for 2-d pooling, and for ops that fuse something with it or take its gradient.
+// Samples and rules for pooling in one to three dimensions, and for ops that fuse something with it.
 #pragma once
 
 #include <string>
@@ -17,35 +17,56 @@ struct Pool {
   Shape dilation;
   bool ceil_mode = false;
 
-  /// The arguments of aten::max_pool2d_with_indices.
+  /// These 3-d windows in their last `dims` dimensions.
+  [[nodiscard]] Pool in(int64_t dims) const;
+  /// The arguments of aten::max_pool2d_with_indices and its kin.
   [[nodiscard]] Arguments call(const Sampler& s) const;
   /// "2x3x9x9/k3x3/s2x1/p1x1/ceil"
   [[nodiscard]] std::string tag() const;
 };
 
-/// The call with every tensor channels-last.
-Arguments all_channels_last(Arguments args);
+namespace window {
 
 /// Sizes and arguments, with ordinary values, contiguous and channels-last.
-void max_pool2d_windows(Sampler& s);
+void max_pool_windows(Sampler& s, int64_t dims);
+/// Those that have no dilation, and each kind of divisor.
+void avg_pool_windows(Sampler& s, int64_t dims);
 
-/// Those, and layouts, values and mixes.
-void max_pool2d_samples(Sampler& s);
-
-/// A seeded call, for Sampler::mixes().
-Pool random_pool(Random& random);
+/// The windows, and layouts, values and mixes.
+void max_pool_samples(Sampler& s, int64_t dims);
+void avg_pool_samples(Sampler& s, int64_t dims);
 
 /// For OpInfo::invalid.
-void invalid_max_pool2d(Sampler& s);
+void invalid_max_pool(Sampler& s, int64_t dims);
+void invalid_avg_pool(Sampler& s, int64_t dims);
 
-/// The windows of max pooling that have no dilation, each kind of divisor, and layouts, values and mixes.
-void avg_pool2d_samples(Sampler& s);
-void invalid_avg_pool2d(Sampler& s);
+/// Seeded calls, for Sampler::mixes().
+Arguments random_max_pool(const Sampler& s, Random& random, int64_t dims);
+Arguments random_avg_pool(const Sampler& s, Random& random, int64_t dims);
+
+/// Values of `self` that show a wrong start, a lost NaN or a narrow comparison in a maximum.
+void max_values(Sampler& s, const std::string& tag, const Arguments& args);
 
 /// Values of `self` that show a narrow accumulator or a lost element in an average.
 void mean_values(Sampler& s, const std::string& tag, const Arguments& args);
 
-/// Exact values, and any index that selects its window's maximum.
-Accuracy max_pool2d_accuracy();
+/// The incoming gradient of a call of `op`, its input, and its saved indices.
+Arguments with_indices(const Sampler& s, const std::string& op, const Arguments& forward);
 
+/// Exact values, and any index that selects its window's maximum.
+Accuracy max_pool_accuracy(int64_t dims);
+
+/// For the gradient of a maximum. Where no two windows name one element, the gradients are only copied.
+Accuracy routed(int64_t dims);
+
+/// For a 1-d pool, which a 2-d kernel computes.
+Layout pool1d_layout(const LayoutQuestion& question);
+
+/// A function whose last parameter is the number of dimensions, with that one given.
+template <class Function>
+auto in_dims(Function function, int64_t dims) {
+  return [=](auto& first) { return function(first, dims); };
+}
+
+}  // namespace window
 }  // namespace crossref

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "reference/matmul.h"
 
@@ -56,12 +57,15 @@ Geometry geometry(const Args& args) {
           "input and weight must have one rank of at least 3, got {} and {}", input.rank(), weight.rank());
   if (weight.rank() > 5) throw Undefined("PyTorch has no convolution in more than three dimensions");
   const std::size_t dims = weight.rank() - 2;
+  const auto* named = args.get_if<std::string>("padding");
+  const bool same = named != nullptr && *named == "same";
+  require(named == nullptr || same || *named == "valid", "padding must be 'same' or 'valid'");
   Geometry g{.transposed = args.has("transposed") && args.flag("transposed"),
              .groups = args.has("groups") ? args.integer("groups") : 1,
              .in = Shape(input.sizes.begin() + 2, input.sizes.end()),
              .kernel = Shape(weight.sizes.begin() + 2, weight.sizes.end()),
              .stride = per_dimension(args, "stride", dims, 1),
-             .padding = per_dimension(args, "padding", dims, 0),
+             .padding = named != nullptr ? Shape(dims, 0) : per_dimension(args, "padding", dims, 0),
              .dilation = per_dimension(args, "dilation", dims, 1)};
   const Shape extra = per_dimension(args, "output_padding", dims, 0);
   find_channels(input, weight, g);
@@ -78,6 +82,11 @@ Geometry geometry(const Args& args) {
       g.out.push_back((g.in[d] - 1) * g.stride[d] - 2 * g.padding[d] + reach + extra[d]);
       require(g.out[d] >= 0, "a padding of {} leaves no output", g.padding[d]);
       if (g.out[d] == 0) throw Undefined("PyTorch's backends disagree on an output that padding empties");
+    } else if (same) {
+      require(g.stride[d] == 1, "a padding of 'same' needs a stride of 1, got {}", g.stride[d]);
+      // Of an odd amount, the far side gets more.
+      g.padding[d] = (reach - 1) / 2;
+      g.out.push_back(g.in[d]);
     } else {
       const int64_t padded = g.in[d] + 2 * g.padding[d];
       require(reach <= padded, "the kernel spans {}, but the padded input only {}", reach, padded);
@@ -213,18 +222,115 @@ void convolve(const Array& input, const Array& rows, const Geometry& g, Output& 
   }
 }
 
-Outputs convolution_in(int64_t dims, const Args& args) {
-  const int64_t rank = args.tensor("input").rank();
-  require(rank == dims + 1 || rank == dims + 2, "input must have {} or {} dimensions, got {}", dims + 1,
-          dims + 2, rank);
-  if (rank == dims + 2) return convolution(args);
-  Args batched = args;
-  Shape& in = batched.tensor("input").sizes;
-  in.insert(in.begin(), 1);
-  Outputs results = convolution(batched);
-  Shape& out = results[0].value.sizes;
-  out.erase(out.begin());
-  return results;
+/// The real (0) or imaginary (1) parts.
+Array part_of(const Array& z, int part) {
+  Array parts = Array::zeros(DType::float64, z.sizes);
+  for (int64_t i = 0; i < parts.numel(); ++i) parts.real[i] = z.real[2 * i + part];
+  return parts;
+}
+
+Outputs complex_convolution(const Args& args) {
+  const Array& input = args.tensor("input");
+  args.for_each_tensor([&](const std::string& name, const Array& tensor) {
+    if (tensor.dtype != input.dtype) throw Undefined(text("{} has another dtype than input", name));
+  });
+  const Array* bias = args.optional_tensor("bias");
+  const auto term = [&](int of_input, int of_weight) {
+    Args real = args.with(
+        {{"input", part_of(input, of_input)}, {"weight", part_of(args.tensor("weight"), of_weight)}});
+    if (bias != nullptr) real.set("bias", of_input == 0 ? Args::Value(part_of(*bias, of_weight)) : none);
+    return std::move(convolution(real)[0].value);
+  };
+  const Array rr = term(0, 0);
+  const Array ri = term(0, 1);
+  const Array ir = term(1, 0);
+  const Array ii = term(1, 1);
+  Array y = Array::zeros(input.dtype, rr.sizes);
+  for (int64_t i = 0; i < y.numel(); ++i) {
+    y.real[2 * i] = rr.real[i] - ii.real[i];
+    y.real[2 * i + 1] = ri.real[i] + ir.real[i];
+  }
+  return outputs(std::move(y));
+}
+
+/// What one weight multiplies in one item of the batch. `narrow` is a channel of a plain convolution's
+/// result, and `wide` one of its input. A transposed convolution swaps the two.
+struct Pairing {
+  int64_t weight;
+  int64_t narrow;  ///< The start of that channel, as is the next.
+  int64_t wide;
+  const int64_t* sources;  ///< For each narrow position, the wide one or `outside`.
+};
+
+/// `g` is that of a plain convolution.
+template <class Visit>
+void for_each_pairing(const Geometry& g, int64_t batch, const Visit& visit) {
+  if (batch == 0) return;
+  const Array table = sources(g);
+  const int64_t channels = g.groups * g.out_channels;
+  const int64_t plane = numel(g.in);
+  for (int64_t narrow = 0; narrow < batch * channels; ++narrow) {
+    int64_t weight = narrow % channels * g.in_channels * table.sizes[0];
+    for (int64_t c = 0; c < g.in_channels; ++c) {
+      const int64_t wide = narrow / g.out_channels * g.in_channels + c;
+      for (int64_t tap = 0; tap < table.sizes[0]; ++tap)
+        visit(Pairing{weight++, narrow * table.sizes[1], wide * plane, &table.whole[tap * table.sizes[1]]});
+    }
+  }
+}
+
+Output input_gradient(const Args& args, const Geometry& plain, bool transposed) {
+  const Array& grad = args.tensor("grad_output");
+  const Array& weights = args.tensor("weight");
+  Output dx{.value = Array::zeros(grad.dtype, args.tensor("input").sizes)};
+  const int64_t positions = numel(plain.out);
+  for_each_pairing(plain, grad.sizes[0], [&](const Pairing& p) {
+    const double weight = weights.real[p.weight];
+    for (int64_t at = 0; at < positions; ++at) {
+      if (p.sources[at] == outside) continue;
+      const int64_t narrow = p.narrow + at;
+      const int64_t wide = p.wide + p.sources[at];
+      dx.value.real[transposed ? narrow : wide] += weight * grad.real[transposed ? wide : narrow];
+    }
+    if (std::isfinite(weight)) return;
+    // As in the forward pass, a kernel may multiply the padding and the gaps of the gradient.
+    for (int64_t at = 0; at < numel(transposed ? plain.out : plain.in); ++at)
+      dx.allow((transposed ? p.narrow : p.wide) + at, Leeway::nonfinite);
+  });
+  return dx;
+}
+
+Output weight_gradient(const Array& narrow, const Array& wide, const Shape& sizes, const Geometry& plain) {
+  Output dw{.value = Array::zeros(narrow.dtype, sizes)};
+  const int64_t positions = numel(plain.out);
+  for_each_pairing(plain, narrow.sizes[0], [&](const Pairing& p) {
+    double sum = 0;
+    for (int64_t at = 0; at < positions; ++at) {
+      const double factor = narrow.real[p.narrow + at];
+      if (p.sources[at] != outside) {
+        sum += factor * wide.real[p.wide + p.sources[at]];
+      } else if (!std::isfinite(factor)) {
+        dw.allow(p.weight, Leeway::nonfinite);  // A kernel may multiply the padding.
+      }
+    }
+    dw.value.real[p.weight] += sum;
+  });
+  return dw;
+}
+
+Output bias_gradient(const Array& grad) {
+  Output db{.value = Array::zeros(grad.dtype, {grad.sizes[1]})};
+  Shape strides(grad.rank(), 0);
+  strides[1] = 1;
+  int64_t i = 0;
+  for_each_offset(grad.sizes, strides, [&](int64_t channel) { db.value.real[channel] += grad.real[i++]; });
+  return db;
+}
+
+Shape result_sizes(const Array& input, const Geometry& g) {
+  Shape sizes = {input.sizes[0], g.groups * g.out_channels};
+  sizes.insert(sizes.end(), g.out.begin(), g.out.end());
+  return sizes;
 }
 
 }  // namespace
@@ -234,17 +340,72 @@ Outputs convolution(const Args& args) {
   const Array& weight = args.tensor("weight");
   const Geometry g = geometry(args);
   require_factors(input, weight);
-  Shape sizes = {input.sizes[0], g.groups * g.out_channels};
-  sizes.insert(sizes.end(), g.out.begin(), g.out.end());
-  Output y{.value = Array::zeros(input.dtype, sizes)};
+  if (is_complex(input.dtype)) throw Uncovered("the factors are complex");
+  Output y{.value = Array::zeros(input.dtype, result_sizes(input, g))};
   if (y.value.numel() > 0) convolve(input, weight_rows(weight, g), g, y);
   if (const Array* bias = args.optional_tensor("bias")) add_bias(*bias, y.value);
   return outputs(std::move(y));
 }
 
-Outputs conv1d(const Args& args) { return convolution_in(1, args); }
+Outputs conv(const Args& args, int64_t dims) {
+  const Array& input = args.tensor("input");
+  require(input.rank() == dims + 1 || input.rank() == dims + 2, "input must have {} or {} dimensions, got {}",
+          dims + 1, dims + 2, input.rank());
+  if (input.rank() == dims + 2)
+    return is_complex(input.dtype) ? complex_convolution(args) : convolution(args);
+  Args batched = args;
+  Shape& in = batched.tensor("input").sizes;
+  in.insert(in.begin(), 1);
+  Outputs results = conv(batched, dims);
+  Shape& out = results[0].value.sizes;
+  out.erase(out.begin());
+  return results;
+}
 
-Outputs conv2d(const Args& args) { return convolution_in(2, args); }
+Outputs conv_transpose(const Args& args, int64_t dims) {
+  return conv(args.with({{"transposed", true}}), dims);
+}
+
+Args from_slow_convolution(const Args& args, bool transposed) {
+  const Shape& weight = args.tensor("weight").sizes;
+  const Shape kernel = args.integers("kernel_size");
+  if (weight.size() != kernel.size() + 2 || !std::equal(kernel.begin(), kernel.end(), weight.begin() + 2))
+    throw Undefined("these kernels trust kernel_size to be the weight's");
+  if (std::ranges::any_of(args.integers("padding"), [](int64_t side) { return side < 0; }))
+    throw Undefined("these kernels leave the check of padding to their caller");
+  return args.with({{"input", args.tensor("self")}, {"transposed", transposed}});
+}
+
+Outputs convolution_backward(const Args& args) {
+  const Array& grad = args.tensor("grad_output");
+  const Array& input = args.tensor("input");
+  const Array& weight = args.tensor("weight");
+  Geometry g = geometry(args);
+  require(grad.sizes == result_sizes(input, g), "grad_output must have sizes {}, got {}",
+          bracketed(result_sizes(input, g)), bracketed(grad.sizes));
+  const auto& mask = args.list("output_mask");
+  require(mask.size() == 3, "output_mask must have 3 entries, got {}", mask.size());
+  if (grad.dtype != input.dtype || weight.dtype != input.dtype || !is_floating(input.dtype))
+    throw Undefined("backends differ on tensors that are not all of one floating dtype");
+  const bool transposed = std::exchange(g.transposed, false);
+  if (transposed) {
+    std::swap(g.in, g.out);
+    std::swap(g.in_channels, g.out_channels);
+  }
+  const auto wanted = [&](int i) { return std::get<bool>(mask[i].data); };
+  Outputs results(3, {.absent = true});
+  if (wanted(0)) results[0] = input_gradient(args, g, transposed);
+  if (wanted(1))
+    results[1] = weight_gradient(transposed ? input : grad, transposed ? grad : input, weight.sizes, g);
+  if (wanted(2)) results[2] = bias_gradient(grad);
+  return results;
+}
+
+int64_t convolution_backward_terms(const Args& args) {
+  const Array& grad = args.tensor("grad_output");
+  const int64_t of_input = args.tensor("weight").numel() / args.tensor("input").sizes[1];
+  return std::max(of_input, grad.numel() / grad.sizes[1]);
+}
 
 int64_t convolution_terms(const Args& args) {
   const Shape& weight = args.tensor("weight").sizes;

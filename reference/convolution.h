@@ -9,11 +9,18 @@ namespace crossref::reference {
 /// a fused op, and then have their usual values.
 Outputs convolution(const Args& args);
 
-/// These also take an input without a batch dimension.
-Outputs conv1d(const Args& args);
-Outputs conv2d(const Args& args);
+/// These also take an input without a batch dimension, complex numbers, and a padding of "same" or "valid".
+Outputs conv(const Args& args, int64_t dims);
+Outputs conv_transpose(const Args& args, int64_t dims);
+
+/// The arguments of one of ATen's own kernels, such as aten::slow_conv_dilated2d, as those of the above.
+Args from_slow_convolution(const Args& args, bool transposed);
+
+/// The gradients of the input, the weight and the bias.
+Outputs convolution_backward(const Args& args);
 
 /// The most terms in one result of a valid call.
 int64_t convolution_terms(const Args& args);
+int64_t convolution_backward_terms(const Args& args);
 
 }  // namespace crossref::reference

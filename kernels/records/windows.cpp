@@ -60,8 +60,8 @@ void invalid_fused_pools(Sampler& s) {
     {
         .name = "fused::relu_max_pool2d",
         .dtypes = kernel_types(),
-        .samples = all_of({max_pool2d_samples, every_second_channel}),
-        .invalid = all_of({invalid_max_pool2d, invalid_fused_pools}),
+        .samples = all_of({window::in_dims(window::max_pool_samples, 2), every_second_channel}),
+        .invalid = all_of({window::in_dims(window::invalid_max_pool, 2), invalid_fused_pools}),
         .reference = formula::relu_max_pool2d,
         .layout = layout::memory_format_of({"self"}),
         .accuracy = {.exact = always,
