@@ -80,6 +80,33 @@ std::pair<double, double> normalize(double* scores, int64_t count) {
   return {top, std::log(sum)};
 }
 
+double scale_of(const Args& args) {
+  const auto width = static_cast<double>(std::max<int64_t>(args.tensor("query").sizes.back(), 1));
+  return args.has("scale") ? args.number("scale") : 1 / std::sqrt(width);
+}
+
+/// What the masks add to each of the scores, which have these sizes.
+class Bias {
+ public:
+  Bias(const Args& args, const Shape& sizes)
+      : causal_(is_set(args, "is_causal")), queries_(sizes[sizes.size() - 2]), keys_(sizes.back()) {
+    if (args.has("attn_mask")) mask_ = broadcast_to(args.tensor("attn_mask"), sizes);
+  }
+
+  double operator()(int64_t row, int64_t key) const {
+    if (causal_ && key > row % queries_) return -HUGE_VAL;
+    if (!mask_) return 0.0;
+    if (mask_->dtype == DType::boolean) return mask_->whole[row * keys_ + key] != 0 ? 0.0 : -HUGE_VAL;
+    return mask_->real[row * keys_ + key];
+  }
+
+ private:
+  bool causal_;
+  int64_t queries_;
+  int64_t keys_;
+  std::optional<Array> mask_;
+};
+
 struct Weights {
   Array probabilities;
   std::vector<bool> hidden;  ///< For each probability, whether its score is -inf.
@@ -91,18 +118,8 @@ Weights weigh(const Args& args, const Array& q, const Array& k) {
   Weights w{.probabilities = product(q, transposed(k))};
   const Shape& sizes = w.probabilities.sizes;
   const int64_t keys = sizes.back();
-  const int64_t queries = rows_of(q);
-  const auto width = static_cast<double>(std::max<int64_t>(q.sizes.back(), 1));
-  const double scale = args.has("scale") ? args.number("scale") : 1 / std::sqrt(width);
-  const bool causal = is_set(args, "is_causal");
-  std::optional<Array> mask;
-  if (args.has("attn_mask")) mask = broadcast_to(args.tensor("attn_mask"), sizes);
-  const auto bias = [&](int64_t row, int64_t key) {
-    if (causal && key > row % queries) return -HUGE_VAL;
-    if (!mask) return 0.0;
-    if (mask->dtype == DType::boolean) return mask->whole[row * keys + key] != 0 ? 0.0 : -HUGE_VAL;
-    return mask->real[row * keys + key];
-  };
+  const double scale = scale_of(args);
+  const Bias bias(args, sizes);
 
   w.hidden.resize(w.probabilities.real.size());
   w.logsumexp.value = Array::zeros(promote(q.dtype, DType::float32), Shape(sizes.begin(), sizes.end() - 1));
@@ -166,18 +183,7 @@ Outputs attend(const Args& args, bool grouped) {
   return outputs(std::move(result), std::move(weights.logsumexp));
 }
 
-}  // namespace
-
-Outputs scaled_dot_product_attention(const Args& args) {
-  validate(args);
-  Outputs results = attend(args, is_set(args, "enable_gqa"));
-  results.pop_back();
-  // PyTorch documents both together as an error, but some of its backends apply both.
-  results[0].may_raise = args.has("attn_mask") && is_set(args, "is_causal");
-  return results;
-}
-
-Outputs flash_attention_for_cpu(const Args& args) {
+void validate_flash(const Args& args) {
   const Array& q = args.tensor("query");
   const Array& k = args.tensor("key");
   const Array& v = args.tensor("value");
@@ -191,7 +197,91 @@ Outputs flash_attention_for_cpu(const Args& args) {
   validate(args);
   if (k.sizes[0] != q.sizes[0] || v.sizes[0] != q.sizes[0])
     throw Undefined("the op does not broadcast batches");
+}
+
+/// A weight of attention, before it multiplies anything.
+struct Share {
+  double weight;
+  bool is_zero;
+  double underflow;  ///< An error of the smallest normal number, over the accumulator's roundoff.
+};
+
+/// Adds a share of `factor` times a row of `from` to a row of `sum`. Kernels may skip a key that has no
+/// weight, or multiply by its zero, and differ in which of NaN and the infinities they get.
+void add_row(Output& sum, int64_t to_row, double factor, const Array& from, int64_t from_row,
+             const Share& share) {
+  const int64_t width = from.sizes.back();
+  for (int64_t i = 0; i < width; ++i) {
+    const double whole = factor * from.real[from_row * width + i];
+    const double term = share.weight * whole;
+    if (!std::isfinite(term)) sum.allow(to_row * width + i, Leeway::nonfinite);
+    if (share.is_zero) continue;
+    sum.value.real[to_row * width + i] += term;
+    if (std::isfinite(whole)) sum.cancels[to_row * width + i] += share.underflow * std::abs(whole);
+  }
+}
+
+}  // namespace
+
+Outputs scaled_dot_product_attention(const Args& args) {
+  validate(args);
+  Outputs results = attend(args, is_set(args, "enable_gqa"));
+  results.pop_back();
+  // PyTorch documents both together as an error, but some of its backends apply both.
+  results[0].may_raise = args.has("attn_mask") && is_set(args, "is_causal");
+  return results;
+}
+
+Outputs flash_attention_for_cpu(const Args& args) {
+  validate_flash(args);
   return attend(args, /*grouped=*/true);
+}
+
+Outputs flash_attention_for_cpu_backward(const Args& args) {
+  // The forward op refuses dropout, so nothing says what its gradient would be.
+  if (args.number("dropout_p") != 0) throw Undefined("dropout is not supported");
+  validate_flash(args);
+  const Array& q = args.tensor("query");
+  const Array& k = args.tensor("key");
+  const Array& v = args.tensor("value");
+  const Array& out = args.tensor("out");
+  const Array& incoming = args.tensor("grad_out");
+  const Array& logsumexp = args.tensor("logsumexp");
+  for (const Array* each : {&out, &incoming}) {
+    require(each->sizes == q.sizes && each->dtype == q.dtype,
+            "out and grad_out must have the query's sizes and dtype");
+  }
+  const Shape rows(q.sizes.begin(), q.sizes.end() - 1);
+  require(logsumexp.sizes == rows && logsumexp.dtype == promote(q.dtype, DType::float32),
+          "logsumexp must have the sizes and dtype that the forward op gives it");
+  const Array scores = product(q, transposed(with_heads_of(q, k)));
+  const Array grad_weights = product(incoming, transposed(with_heads_of(q, v)));
+  const Bias bias(args, scores.sizes);
+  const double scale = scale_of(args);
+  const int64_t keys = rows_of(k);
+  const int64_t width = q.sizes.back();
+  Outputs grads =
+      outputs(Array::zeros(q.dtype, q.sizes), Array::zeros(q.dtype, k.sizes), Array::zeros(q.dtype, v.sizes));
+  for (Output& grad : grads) grad.cancels = grad.value.real;
+  const double underflow = q.dtype == DType::float64 ? 0x1p-971 : 0x1p-102;
+  for (int64_t row = 0; row < logsumexp.numel(); ++row) {
+    const int64_t head = row / rows_of(q);
+    const int64_t first_key = head / (q.sizes[1] / k.sizes[1]) * keys;
+    const int64_t first_value = head / (q.sizes[1] / v.sizes[1]) * keys;
+    double mean = 0;
+    for (int64_t i = row * width; i < (row + 1) * width; ++i) mean += incoming.real[i] * out.real[i];
+    for (int64_t key = 0; key < keys; ++key) {
+      const double added = bias(row, key);
+      const double score = scale * scores.real[row * keys + key] + added;
+      const double weight = std::exp(score - logsumexp.real[row]);
+      const double grad_score = scale * (grad_weights.real[row * keys + key] - mean);
+      const Share share = {weight, added == -HUGE_VAL || score == -HUGE_VAL || weight == 0, underflow};
+      add_row(grads[0], row, grad_score, k, first_key + key, share);
+      add_row(grads[1], first_key + key, grad_score, q, row, share);
+      add_row(grads[2], first_value + key, 1, incoming, row, share);
+    }
+  }
+  return grads;
 }
 
 int64_t attention_terms(const Args& args) {

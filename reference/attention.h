@@ -12,6 +12,9 @@ Outputs scaled_dot_product_attention(const Args& args);
 /// The same, and each row's log of the sum of exponentials.
 Outputs flash_attention_for_cpu(const Args& args);
 
+/// The gradients of `query`, `key` and `value`, from the saved `out` and `logsumexp` as they are given.
+Outputs flash_attention_for_cpu_backward(const Args& args);
+
 /// The terms of both sums behind one result of a valid call.
 int64_t attention_terms(const Args& args);
 

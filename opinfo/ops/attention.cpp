@@ -1,10 +1,11 @@
-// Attention. opinfo/attentions.cpp has the samples that both ops share.
+// Attention. opinfo/attentions.cpp has the samples that its ops share.
 #include "reference/attention.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "opinfo/attentions.h"
+#include "opinfo/forms.h"
 
 namespace crossref {
 namespace {
@@ -65,6 +66,93 @@ Value usual_scale(const Arguments& others) {
   return 1 / std::sqrt(static_cast<double>(sizes.empty() ? 1 : std::max<int64_t>(sizes.back(), 1)));
 }
 
+Layout heads_together(const LayoutQuestion& question) { return {{heads_inside_queries(question.sizes)}}; }
+
+constexpr const char* flash = "aten::_scaled_dot_product_flash_attention_for_cpu";
+
+void flash_samples(Sampler& s) {
+  all_of({attention_samples, float_mask_samples, grouped_head_samples({})})(s);
+}
+
+/// The backward op's call for a forward one.
+Arguments backward_call(const Sampler& s, const Arguments& forward) {
+  const Arguments rest = {{"grad_out", s.tensor(forward.tensor("query").sizes)},
+                          {"out", s.result_of(flash, forward, 0)},
+                          {"logsumexp", s.result_of(flash, forward, 1)},
+                          {"dropout_p", 0.0},
+                          {"is_causal", false}};
+  return rest.with(forward);
+}
+
+void backward_samples(Sampler& s) {
+  small_samples(flash_samples, [&](Sample& sample) {
+    // With one key of any weight, the gradients of the scores are all rounding noise.
+    if (sample.name.starts_with("huge_scores/")) return false;
+    sample.args = backward_call(s, sample.args);
+    return true;
+  })(s);
+  // An expanded input has other values than those that the saved results came from.
+  s.restrict_layouts([](const std::string& name, const TensorSpec& tensor) {
+    return name == "grad_out" || !is_expanded(tensor.sizes, tensor.actual_strides());
+  });
+  const Attention sizes = {2, 3, 7, 19, 8};
+  Arguments args = backward_call(s, sizes.call(s));
+  s.layouts(sizes.tag(), args);
+  using enum Values;
+  s.values(sizes.tag() + "/grad_out", args, {"grad_out"},
+           {positive, tiny, wide, zeros, large_tail, nan_body, nan_tail, inf_body});
+  for (const char* name : {"grad_out", "out", "logsumexp"})
+    args.tensor(name).strides = heads_inside_queries(args.tensor(name).sizes);
+  s.add(text("layout/{}/split_heads", sizes.tag()), args);
+  // The gradients of keys and values are sums over blocks of queries, and those of queries over blocks of
+  // keys.
+  for (const Attention& tall : {Attention{1, 1, 6007, 3, 4}, {1, 1, 3, 20011, 2}}) {
+    Arguments sums = backward_call(s, tall.call(s));
+    sums.tensor("grad_out").fill = fill::uniform(0.5, 1);
+    s.add("long_sum/" + tall.tag(), sums);
+  }
+  // A key that only pads a block has a score of 0, whose exponential overflows against such a logsumexp.
+  const Attention padded = {1, 2, 5, 67, 16};
+  s.add("low_logsumexp/" + padded.tag(),
+        backward_call(s, padded.call(s).with({{"attn_mask", s.tensor({5, 67}, fill::normal(-100, 1))}})));
+  s.mixes(8, {"grad_out"}, [&](Random& random) {
+    const int64_t shared = random.between(1, 2);
+    const Attention drawn = {random.between(1, 2), shared * random.between(1, 3), random.between(1, 40),
+                             random.between(2, 40), random.between(1, 20)};
+    const TensorSpec fewer = s.tensor({drawn.batch, shared, drawn.keys, drawn.width});
+    Arguments forward = drawn.call(s).with({{"key", fewer}, {"value", fewer}, {"is_causal", random.coin()}});
+    if (random.coin()) forward.set("scale", random.between(1, 12) / 16.0);
+    if (random.coin()) forward.set("attn_mask", s.tensor({drawn.queries, drawn.keys}));
+    return backward_call(s, forward);
+  });
+}
+
+void invalid_backward(Sampler& s) {
+  const Arguments args = backward_call(s, Attention{2, 2, 5, 7, 16}.call(s));
+  const auto resized = [&](const char* name, const Shape& sizes) {
+    return args.with({{name, TensorSpec{.dtype = args.tensor(name).dtype, .sizes = sizes}}});
+  };
+  // Each is too large, so that a kernel that does not check stays inside it.
+  s.add("gradient_too_long", resized("grad_out", {2, 2, 6, 16}));
+  s.add("out_too_long", resized("out", {2, 2, 6, 16}));
+  s.add("logsumexp_too_long", resized("logsumexp", {2, 2, 6}));
+  s.add("lengths_differ", resized("value", {2, 2, 9, 16}));
+  s.add("mask_does_not_broadcast", args.with({{"attn_mask", s.tensor({5, 8})}}));
+  Arguments mixed = args;
+  mixed.tensor("grad_out").dtype = s.dtype() == DType::float64 ? DType::float32 : DType::float64;
+  s.add("dtypes_differ", mixed);
+}
+
+Accuracy backward_accuracy() {
+  Accuracy accuracy = attention_accuracy();
+  accuracy.reduces = [](const Args& args) {
+    const Shape& query = args.tensor("query").sizes;
+    const Shape& key = args.tensor("key").sizes;
+    return std::max(key[2], query[1] / std::max<int64_t>(key[1], 1) * query[2]) + key[3];
+  };
+  return accuracy;
+}
+
 const Arguments grouped = {{"enable_gqa", true}};
 
 const bool registered = register_ops({
@@ -80,15 +168,22 @@ const bool registered = register_ops({
         .spelt_out = {{"scale", usual_scale}},
     },
     {
-        .name = "aten::_scaled_dot_product_flash_attention_for_cpu",
+        .name = flash,
         .dtypes = floating_types(),
-        .samples = all_of({attention_samples, float_mask_samples, grouped_head_samples({})}),
+        .samples = flash_samples,
         .invalid = all_of({invalid_attention, [](Sampler& s) { uneven_groups(s, {}); }}),
         .reference = reference::flash_attention_for_cpu,
-        .layout = layout::each(
-            {layout::preserve("query"),
-             [](const LayoutQuestion& question) { return Layout{{heads_inside_queries(question.sizes)}}; }}),
+        .layout = layout::each({layout::preserve("query"), heads_together}),
         .accuracy = attention_accuracy(),
+    },
+    {
+        .name = "aten::_scaled_dot_product_flash_attention_for_cpu_backward",
+        .dtypes = floating_types(),
+        .samples = backward_samples,
+        .invalid = invalid_backward,
+        .reference = reference::flash_attention_for_cpu_backward,
+        .layout = heads_together,
+        .accuracy = backward_accuracy(),
     },
 });
 

@@ -61,5 +61,21 @@ TEST(Attention, TheScaleAppliesBeforeTheMask) {
   EXPECT_THAT(reference::flash_attention_for_cpu(args)[1].value.real, ElementsAre(8));
 }
 
+TEST(Attention, GradientsOfASharedKeyAddUpOverItsHeads) {
+  // Both weights are 1/2, so each head's scores have the gradients -1/2 and 1/2 times its grad_out.
+  const Args args = {{"grad_out", reals({1, 2, 1, 1}, {1, 3})},
+                     {"query", reals({1, 2, 1, 1}, {0, 0})},
+                     {"key", reals({1, 1, 2, 1}, {1, 5})},
+                     {"value", reals({1, 1, 2, 1}, {2, 4})},
+                     {"out", reals({1, 2, 1, 1}, {3, 3})},
+                     {"logsumexp", reals({1, 2, 1}, {std::log(2), std::log(2)})},
+                     {"dropout_p", 0.0},
+                     {"scale", 0.5}};
+  const Outputs grads = reference::flash_attention_for_cpu_backward(args);
+  EXPECT_THAT(grads[0].value.real, ElementsAre(DoubleEq(1), DoubleEq(3)));
+  EXPECT_THAT(grads[1].value.real, ElementsAre(0, 0));
+  EXPECT_THAT(grads[2].value.real, ElementsAre(DoubleEq(2), DoubleEq(2)));
+}
+
 }  // namespace
 }  // namespace crossref::test

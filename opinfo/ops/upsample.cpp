@@ -1,0 +1,301 @@
+// Upsampling. Each family has a forward op, its `.vec` overload and a backward op, which share their samples.
+#include "reference/upsample.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "opinfo/forms.h"
+#include "opinfo/op_info.h"
+
+namespace crossref {
+namespace {
+
+using reference::Filter;
+using reference::Upsampling;
+
+enum class Form : uint8_t { forward, vec, backward };
+
+/// The sizes of one call. Each list is stated for three axes, and an op with fewer takes its last ones.
+struct Resize {
+  int64_t batch = 1;
+  int64_t channels = 1;
+  Shape from;
+  Shape to;
+  bool align_corners = false;
+  std::vector<double> scales;
+};
+
+const Resize enlarge = {2, 3, {2, 3, 5}, {3, 7, 9}};
+const Resize shrink = {2, 5, {3, 7, 11}, {2, 3, 4}};
+
+/// Makes the samples of one op.
+struct Resizes {
+  Sampler& s;
+  Upsampling op;
+  Form form;
+
+  [[nodiscard]] const char* tensor() const {
+    return form == Form::backward ? "grad_output" : form == Form::vec ? "input" : "self";
+  }
+  [[nodiscard]] Shape spatial(const Shape& sizes) const { return {sizes.end() - op.axes, sizes.end()}; }
+  [[nodiscard]] Shape whole(const Resize& r, const Shape& sizes) const {
+    Shape all = spatial(sizes);
+    all.insert(all.begin(), {r.batch, r.channels});
+    return all;
+  }
+
+  [[nodiscard]] std::string tag(const Resize& r) const {
+    std::vector<std::string> scales;
+    for (std::size_t a = 3 - op.axes; a < r.scales.size(); ++a) scales.push_back(text("{}", r.scales[a]));
+    return text("{}/to{}{}{}{}", label(whole(r, r.from)), label(spatial(r.to)), scales.empty() ? "" : "/by",
+                join(scales, "x"), r.align_corners ? "/aligned" : "");
+  }
+
+  [[nodiscard]] Arguments call(const Resize& r) const {
+    const Fill fill = s.floating() ? fill::normal() : fill::integers(0, 255);
+    Arguments args = {{tensor(), s.tensor(whole(r, form == Form::backward ? r.to : r.from), fill)},
+                      {"output_size", spatial(r.to)}};
+    if (form == Form::backward) args.set("input_size", whole(r, r.from));
+    if (!op.is_nearest()) args.set("align_corners", r.align_corners);
+    if (form == Form::vec) args.set("scale_factors", none);
+    if (r.scales.empty()) return args;
+    const Value::List scales(r.scales.end() - op.axes, r.scales.end());
+    if (form == Form::vec) return args.with({{"output_size", none}, {"scale_factors", scales}});
+    for (int64_t a = 0; a < op.axes; ++a) args.set(op.scale_names()[a], scales[a]);
+    return args;
+  }
+
+  [[nodiscard]] Arguments channels_last(Arguments args) const {
+    TensorSpec& image = args.tensor(tensor());
+    image.strides = channels_last_strides(image.sizes);
+    return args;
+  }
+
+  /// Each memory format has a kernel of its own.
+  void add(std::string_view kind, const Resize& r, const std::optional<Fill>& fill = std::nullopt) const {
+    Arguments args = call(r);
+    if (fill) args.tensor(tensor()).fill = *fill;
+    s.add(text("{}/{}", kind, tag(r)), args);
+    if (op.axes > 1 && r.channels > 1)
+      s.add(text("{}/{}/{}:channels_last", kind, tag(r), tensor()), channels_last(args));
+  }
+
+  /// A call that resizes one axis much, and the others little.
+  [[nodiscard]] static Resize along(int64_t axis, int64_t from, int64_t to, int64_t channels) {
+    Resize r = {1, channels, {1, 1, 1}, {1, 1, 1}};
+    r.from[axis] = from;
+    r.to[axis] = to;
+    return r;
+  }
+
+  void sizes() const {
+    add("empty", {0, 3, {2, 3, 4}, {3, 5, 6}});
+    s.add("empty/channels", call({2, 0, {2, 3, 4}, {3, 5, 6}}), Outcome::either);
+    add("size", {1, 1, {1, 1, 1}, {1, 1, 1}});
+    add("size", {2, 4, {1, 1, 1}, {2, 3, 5}});
+    add("size", {2, 4, {2, 3, 5}, {1, 1, 1}});
+    add("copy", {2, 4, {2, 3, 5}, {2, 3, 5}});
+    add("double", {1, 4, {2, 3, 5}, {4, 6, 10}});
+    add("triple", {1, 2, {1, 2, 5}, {3, 6, 15}});
+    add("halve", {1, 4, {4, 6, 10}, {2, 3, 5}});
+    if (op.axes > 1) {
+      add("one_axis", {1, 3, {2, 4, 7}, {2, 4, 10}});
+      add("one_axis", {1, 3, {2, 7, 9}, {2, 4, 9}});
+      // Loops over a tensor's elements drop an axis of one pixel, and may then take another for it.
+      add("one_column", {2, 3, {2, 5, 4}, {3, 3, 1}});
+      add("one_row", {2, 3, {2, 4, 5}, {3, 1, 3}});
+      add("both_ways", {1, 4, {3, 4, 9}, {2, 7, 5}});
+    }
+    if (form == Form::vec) return;
+    for (const int64_t channels : {8, 17, 33, 67}) add("channels", {1, channels, {2, 2, 3}, {1, 3, 4}});
+    // ATen takes another kernel once the output's height and width add up to more than 128.
+    add("width", {1, 1, {2, 3, 19}, {1, 4, 33}});
+    add("width", {1, 2, {2, 2, 53}, {1, 3, 131}});
+    add("width", {1, 3, {1, 3, 300}, {1, 2, 129}});
+    // A position that is a whole number, which floating point may put on either side.
+    for (int64_t axis = 3 - op.axes; axis < 3 && op.is_nearest(); ++axis) {
+      for (const auto& [from, to] : {std::pair(26, 22), {14, 46}, {2, 82}, {62, 14}, {6, 141}})
+        s.add("boundary/" + tag(along(axis, from, to, 2)), call(along(axis, from, to, 2)));
+    }
+  }
+
+  void large_sizes() const {
+    // A half type cannot hold these coordinates, nor float32 hold them as finely as float64 needs.
+    for (int64_t axis = 3 - op.axes; axis < 3; ++axis)
+      s.add("long_axis/" + tag(along(axis, 2311, 2503, 1)), call(along(axis, 2311, 2503, 1)));
+    add("long_axis", along(2, 601, 257, 4));
+    // Many outputs take from one input, or under a wide filter, one output from many inputs.
+    const int64_t side = op.axes == 1 ? 1100 : op.axes == 2 ? 35 : 11;
+    const Fill positive = s.floating() ? fill::uniform(0.5, 1) : fill::integers(128, 255);
+    if (form == Form::backward) add("long_sum", {1, 2, {1, 1, 2}, {side, side, side}}, positive);
+    if (op.is_antialiased()) add("wide_filter", {1, 2, {1, 35, 300}, {1, 1, 2}}, positive);
+    // Work is split alike in every dtype.
+    if (s.dtype() == DType::float32 || s.dtype() == DType::bfloat16) {
+      const int64_t planes = op.axes == 1 ? 135 : op.axes == 2 ? 27 : 9;
+      add("many_planes", {planes, 5, {2, 3, 23}, {3, 5, 49}});
+    }
+    if (s.dtype() == DType::float32) {
+      // Past a GPU grid's second and third dimensions.
+      s.add("many_channels/65537", call({1, 65537, {1, 1, 1}, {1, 1, 2}}));
+    }
+    if (form == Form::forward) s.past_2_31(call({7, 3, {5, 31, 33}, {2, 13, 17}}), {tensor()});
+  }
+
+  void arguments() const {
+    // As interpolate() passes them: the sizes are rounded down, so the scales are not their ratios.
+    const Resize scaled = {1, 4, {3, 4, 7}, {4, 6, 16}, false, {1.6, 1.7, 2.37}};
+    add("scales", scaled);
+    add("scales", {1, 4, {5, 7, 11}, {2, 4, 4}, false, {0.57, 0.69, 0.43}});
+    add("scales", {1, 2, {2, 2, 3}, {4, 6, 12}, false, {2, 3, 4}});
+    add("scales", {1, 1, {1, 2, 59}, {1, 3, 139}, false, {1.6, 1.7, 2.37}});
+    // The sizes are those of a scale of 1 or 2, for which kernels have shortcuts.
+    add("scales/same_size", {1, 4, {2, 3, 5}, {2, 3, 5}, false, {1.4, 1.3, 1.19}});
+    add("scales/twice_the_size", {1, 4, {2, 2, 3}, {4, 4, 6}, false, {2.4, 2.45, 2.3}});
+    if (op.axes > 1) add("scales/same_width", {1, 4, {2, 3, 5}, {3, 5, 5}, false, {1.6, 1.7, 1.19}});
+    if (form != Form::vec) {
+      const std::string last = op.scale_names().back();
+      s.add("scales/last_only", call(enlarge).with({{last, 1.93}}));
+      s.add("scales/none", call(enlarge).with({{last, none}}));
+      s.add("scales/minus_one", call(enlarge).with({{last, -1.0}}));
+      if (!op.is_antialiased()) s.add("scales/past_the_end", call(enlarge).with({{last, 0.7}}));
+    }
+    if (op.is_nearest()) return;
+    std::vector<Resize> aligned = {
+        enlarge, scaled, {2, 4, {1, 1, 1}, {2, 3, 5}}, {1, 2, {1, 2, 53}, {2, 3, 131}}};
+    if (!op.is_antialiased()) aligned.insert(aligned.end(), {shrink, {2, 4, {2, 3, 5}, {1, 1, 1}}});
+    for (Resize& r : aligned) {
+      r.align_corners = true;
+      add("align_corners", r);
+    }
+  }
+
+  void values() const {
+    using enum Values;
+    s.values(tag(enlarge), call(enlarge), {tensor()},
+             {positive, large_mean, tiny, huge, wide, zeros, constant, large_tail, nan_first, nan_body,
+              inf_tail, both_infs, integer_extremes});
+    const Resize deep = {1, 19, {2, 3, 7}, {2, 2, 4}};
+    s.values(tag(deep) + "/channels_last", channels_last(call(deep)), {tensor()},
+             {large_tail, nan_tail, minus_inf, integer_extremes});
+    // Neighbours whose sum or difference overflows, though no mean of them does.
+    const bool must_fit = op.is_nearest() || (op.is_linear() && s.dtype() == DType::float16);
+    if (s.floating() && must_fit && form != Form::backward) {
+      const double large = 0.75 * facts(s.dtype()).max;
+      add("extremes", enlarge, fill::choice({large, -large}));
+    }
+  }
+
+  [[nodiscard]] Arguments draw(Random& random) const {
+    Resize r = {random.between(1, 2), random.between(1, 9)};
+    for (const int64_t most : {3, 6, 12}) {
+      r.from.push_back(random.between(1, most));
+      r.to.push_back(random.between(1, most));
+    }
+    r.align_corners = random.coin() && !op.is_antialiased();
+    // A table cannot tell a mix's sizes from its name, so single columns are left to their own samples.
+    if (op.is_antialiased()) r.to.back() += 1;
+    return call(r);
+  }
+
+  void samples() const {
+    sizes();
+    if (form != Form::vec) large_sizes();
+    arguments();
+    s.layouts(tag(shrink), call(shrink));
+    // With one channel or one image, strides fit several memory formats at once.
+    const Resize single = {1, op.axes == 2 && form == Form::forward ? 3 : 1, {2, 2, 5}, {3, 3, 127}};
+    if (form != Form::vec && op.axes == 2) s.layouts(tag(single), call(single));
+    if (form == Form::vec) {
+      s.values(tag(enlarge), call(enlarge), {tensor()},
+               {Values::large_tail, Values::nan_body, Values::inf_tail});
+    } else {
+      values();
+    }
+    s.mixes(6, {tensor()}, [&](Random& random) { return draw(random); });
+  }
+
+  void invalid() const {
+    const Arguments args = call(enlarge);
+    Shape longer = args.tensor(tensor()).sizes;
+    longer.push_back(2);
+    s.add("rank_too_high", args.with({{tensor(), s.tensor(longer)}}));
+    s.add("too_many_sizes", args.with({{"output_size", Shape(op.axes + 1, 3)}}));
+    s.add("empty_input", call({2, 3, {2, 3, 0}, {3, 7, 9}}));
+    s.add("empty_output", call({2, 3, {2, 3, 5}, {3, 7, 0}}));
+    s.add("negative_size", args.with({{"output_size", spatial({3, 7, -1})}}));
+    if (form == Form::backward) {
+      s.add("gradient_too_short", args.with({{"output_size", spatial({3, 7, 10})}}));
+      s.add("batches_differ", args.with({{"input_size", whole({3, 3}, enlarge.from)}}));
+    }
+    if (form != Form::vec) return;
+    const auto scaled = [&](int64_t count, double scale) {
+      return args.with({{"output_size", none}, {"scale_factors", Value::List(count, scale)}});
+    };
+    s.add("size_and_scales", args.with({{"scale_factors", Value::List(op.axes, 2.0)}}));
+    s.add("no_size_or_scales", args.with({{"output_size", none}}));
+    s.add("too_many_scales", scaled(op.axes + 1, 2));
+    s.add("scale_too_small", scaled(op.axes, 0.1));
+    s.add("negative_scale", scaled(op.axes, -2));
+    s.add("vast_scale", scaled(op.axes, 1e30));
+  }
+};
+
+struct Family {
+  std::string name;
+  Upsampling op;
+  bool gradient_keeps_format = false;  ///< Else the backward op's result is contiguous.
+};
+
+OpInfo record(const Family& family, Form form) {
+  const Upsampling op = family.op;
+  const bool backward = form == Form::backward;
+  OpInfo info = {
+      .name = text("aten::{}{}{}", family.name, backward ? "_backward" : "", form == Form::vec ? ".vec" : ""),
+      .dtypes = op.is_antialiased() ? std::vector{DType::float32, DType::float64} : floating_types(),
+      .samples = [=](Sampler& s) { Resizes{s, op, form}.samples(); },
+      .invalid = [=](Sampler& s) { Resizes{s, op, form}.invalid(); },
+      .reference = op,
+      .layout = layout::memory_format_of({"self", "input", "grad_output"}),
+      .accuracy = {.reduces = [=](const Args& args) { return op.terms(args); },
+                   .choice = {op.is_nearest() ? "rounding decides which pixel is nearest to a boundary"
+                                              : "an axis that keeps its size may be copied, and uint8 may be "
+                                                "rounded after each axis",
+                              [=](const Args& args, const std::vector<Array>& got, Outputs& want) {
+                                op.settle(args, got, want);
+                              }}},
+  };
+  if (!backward && (op.is_nearest() || op.axes == 2)) info.dtypes.push_back(DType::uint8);
+  if (!backward && op.is_nearest()) info.accuracy.exact = always;
+  if (backward && !family.gradient_keeps_format) info.layout = layout::contiguous;
+  if (backward && !op.is_nearest()) info.nondeterministic = "GPU kernels add the gradients atomically";
+  if (form == Form::forward) info.out = {info.name + ".out"};
+  if (backward) info.out = {info.name + ".grad_input", {"grad_input"}};
+  return info;
+}
+
+std::vector<OpInfo> records(const std::vector<Family>& families) {
+  std::vector<OpInfo> all;
+  for (const Family& family : families) {
+    for (const Form form : {Form::forward, Form::vec, Form::backward}) all.push_back(record(family, form));
+  }
+  return all;
+}
+
+const bool registered = register_ops(records({
+    {"upsample_nearest1d", {Filter::nearest, 1}},
+    {"upsample_nearest2d", {Filter::nearest, 2}, true},
+    {"upsample_nearest3d", {Filter::nearest, 3}},
+    {"_upsample_nearest_exact1d", {Filter::nearest_exact, 1}},
+    {"_upsample_nearest_exact2d", {Filter::nearest_exact, 2}, true},
+    {"_upsample_nearest_exact3d", {Filter::nearest_exact, 3}},
+    {"upsample_linear1d", {Filter::linear, 1}},
+    {"upsample_bilinear2d", {Filter::linear, 2}, true},
+    {"upsample_trilinear3d", {Filter::linear, 3}, true},
+    {"upsample_bicubic2d", {Filter::cubic, 2}},
+    {"_upsample_bilinear2d_aa", {Filter::linear_aa, 2}, true},
+    {"_upsample_bicubic2d_aa", {Filter::cubic_aa, 2}},
+    {"_upsample_lanczos2d_aa", {Filter::lanczos_aa, 2}},
+}));
+
+}  // namespace
+}  // namespace crossref
