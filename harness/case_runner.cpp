@@ -73,7 +73,9 @@ struct CaseRunner::Expectation {
   }
 
   static void require_covered_dtypes(const OpInfo& info, const Args& args) {
-    args.for_each_tensor([&](const std::string&, const Array& input) {
+    args.for_each_tensor([&](const std::string& argument, const Array& input) {
+      // No formula reads its values, and an op on real numbers may have a complex result.
+      if (argument == "out") return;
       if ((is_complex(input.dtype) && std::ranges::none_of(info.dtypes, is_complex)) ||
           input.dtype == DType::uint64)
         throw Uncovered(text("the reference takes no {}", name(input.dtype)));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <numeric>
 
 #include "reference/eigen.h"
@@ -15,6 +16,11 @@ using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>
 /// Unsigned arithmetic wraps where signed arithmetic would overflow.
 const uint64_t* bits(const Array& array) { return reinterpret_cast<const uint64_t*>(array.whole.data()); }
 uint64_t* bits(Array& array) { return reinterpret_cast<uint64_t*>(array.whole.data()); }
+
+using Complex = std::complex<double>;
+
+const Complex* numbers(const Array& array) { return reinterpret_cast<const Complex*>(array.real.data()); }
+Complex* numbers(Array& array) { return reinterpret_cast<Complex*>(array.real.data()); }
 
 /// The sizes of [m, k] times [k, n].
 struct Sides {
@@ -32,12 +38,42 @@ void multiply(const Array& a, int64_t left, const Array& b, int64_t right, const
     M::Map(bits(c) + at * m * n, m, n) =
         M::Map(bits(a) + left * m * k, m, k).lazyProduct(M::Map(bits(b) + right * k * n, k, n));
     for (int64_t i = at * m * n; i < (at + 1) * m * n; ++i) c.whole[i] = wrap_to(c.dtype, c.whole[i]);
+  } else if (is_complex(a.dtype)) {
+    for (int64_t row = 0; row < m; ++row) {
+      for (int64_t term = 0; term < k; ++term) {
+        const Complex factor = numbers(a)[(left * m + row) * k + term];
+        for (int64_t column = 0; column < n; ++column)
+          numbers(c)[(at * m + row) * n + column] += factor * numbers(b)[(right * k + term) * n + column];
+      }
+    }
   } else {
     using M = Matrix<double>;
     M::Map(&c.real[at * m * n], m, n).noalias() =
         M::Map(&a.real[left * m * k], m, k) * M::Map(&b.real[right * k * n], k, n);
   }
 }
+
+void require_one_dtype(const Array& a, const Array& b) {
+  if (a.dtype != b.dtype && (a.numel() == 0 || b.numel() == 0))
+    throw Undefined("an empty factor's dtype need not be checked");
+  require(a.dtype == b.dtype, "both factors must have one dtype, got {} and {}", name(a.dtype),
+          name(b.dtype));
+  if (a.dtype == DType::boolean) throw Undefined("PyTorch defines no sums of products of bools");
+}
+
+/// Kernels differ on which part of a complex result such a value reaches, and as what.
+void allow_for_complex_infinities(Output& y) {
+  for (int64_t i = 0; is_complex(y.value.dtype) && i < y.value.numel(); ++i) {
+    if (!std::isfinite(y.value.real[2 * i] + y.value.real[2 * i + 1])) y.allow(i, Leeway::any);
+  }
+}
+
+Outputs finished(Output y) {
+  allow_for_complex_infinities(y);
+  return outputs(std::move(y));
+}
+
+Outputs finished(Array y) { return finished(Output{.value = std::move(y)}); }
 
 /// The sizes before a factor's matrix.
 Shape batch_of(const Array& factor) {
@@ -46,9 +82,9 @@ Shape batch_of(const Array& factor) {
 
 /// Which of a factor's matrices each member of the broadcast batch takes.
 Shape matrices_of(const Array& factor, const Shape& batch) {
-  Array numbers = Array::zeros(DType::int64, batch_of(factor));
-  std::iota(numbers.whole.begin(), numbers.whole.end(), 0);
-  return broadcast_to(numbers, batch).whole;
+  Array order = Array::zeros(DType::int64, batch_of(factor));
+  std::iota(order.whole.begin(), order.whole.end(), 0);
+  return broadcast_to(order, batch).whole;
 }
 
 Array broadcast_product(const Array& a, const Array& b) {
@@ -60,7 +96,7 @@ Array broadcast_product(const Array& a, const Array& b) {
   require(sides.k == b.sizes[std::max<int64_t>(b.rank() - 2, 0)], "sizes {} and {} cannot be multiplied",
           bracketed(a.sizes), bracketed(b.sizes));
   const Shape batch = broadcast_sizes(batch_of(a), batch_of(b));
-  require_factors(a, b);
+  require_one_dtype(a, b);
   Shape sizes = batch;
   if (a.rank() > 1) sizes.push_back(sides.m);
   if (b.rank() > 1) sizes.push_back(sides.n);
@@ -75,7 +111,7 @@ Array broadcast_product(const Array& a, const Array& b) {
 /// Reads a floating weight in place, since that of a language model's head takes hundreds of megabytes.
 Array times_transpose(const Array& x, const Array& weight) {
   if (weight.rank() == 1) return broadcast_product(x, weight);
-  if (is_whole(x.dtype)) return broadcast_product(x, permuted(weight, {1, 0}));
+  if (!is_floating(x.dtype)) return broadcast_product(x, permuted(weight, {1, 0}));
   const int64_t n = weight.sizes[0];
   const int64_t k = weight.sizes[1];
   Shape sizes = x.sizes;
@@ -94,13 +130,38 @@ Array checked_product(const Array& a, const Array& b, int64_t rank) {
           a.rank(), b.rank());
   require(a.sizes[rank - 1] == b.sizes[rank - 2] && (rank == 2 || a.sizes[0] == b.sizes[0]),
           "sizes {} and {} cannot be multiplied", bracketed(a.sizes), bracketed(b.sizes));
-  require_factors(a, b);
+  require_one_dtype(a, b);
   return product(a, b);
+}
+
+Array vector_product(const Array& a, int64_t rank, const Array& b) {
+  require(a.rank() == rank && b.rank() == 1, "the factors must have {} and 1 dimensions, got {} and {}", rank,
+          a.rank(), b.rank());
+  return broadcast_product(a, b);
+}
+
+Array reshaped(Array array, Shape sizes) {
+  array.sizes = std::move(sizes);
+  return array;
+}
+
+/// As a wider type holds it. Floating values are not rounded, which would undo the steps that measure
+/// sensitivity.
+Array widened(Array array, DType dtype) {
+  if (is_whole(array.dtype) && !is_complex(dtype)) return cast(array, dtype);
+  if (is_complex(dtype) && !is_complex(array.dtype)) {
+    Array result = Array::zeros(dtype, array.sizes);
+    for (int64_t i = 0; i < array.numel(); ++i) result.real[2 * i] = array.at(i);
+    return result;
+  }
+  array.dtype = dtype;
+  return array;
 }
 
 uint64_t whole_factor(const Args& args, std::string_view factor, DType dtype) {
   if (args.get_if<double>(factor) != nullptr) throw Undefined(text("{} is not an integer", factor));
   const int64_t value = args.integer(factor);
+  if (dtype == DType::boolean) return value != 0 ? 1 : 0;
   if (wrap_to(dtype, value) != value) throw Undefined(text("{} does not fit {}", factor, name(dtype)));
   return value;
 }
@@ -110,6 +171,32 @@ double real_factor(const Args& args, std::string_view factor, DType dtype) {
   if (!(std::abs(value) <= facts(dtype).max))
     throw Undefined(text("{} does not fit {}", factor, name(dtype)));
   return value;
+}
+
+/// `alpha` times `term`, plus `beta` times `added`.
+Outputs scaled_sum(const Args& args, Array term, const Array& added) {
+  Output y{.value = std::move(term)};
+  const DType dtype = y.value.dtype;
+  const Array self = broadcast_to(added, y.value.sizes);
+  require(self.dtype == dtype, "self must be {} like the factors, got {}", name(dtype), name(self.dtype));
+  if (is_whole(dtype)) {
+    const uint64_t alpha = whole_factor(args, "alpha", dtype);
+    const uint64_t beta = whole_factor(args, "beta", dtype);
+    for (int64_t i = 0; i < std::ssize(self.whole); ++i) {
+      y.value.whole[i] =
+          wrap_to(dtype, static_cast<int64_t>(alpha * bits(y.value)[i] + beta * bits(self)[i]));
+    }
+    return outputs(std::move(y));
+  }
+  const double alpha = real_factor(args, "alpha", dtype);
+  const double beta = real_factor(args, "beta", dtype);
+  for (int64_t i = 0; i < std::ssize(self.real); ++i) {
+    double& value = y.value.real[i];
+    // PyTorch promises to ignore `self` if beta is 0. If alpha is, BLAS skips the product, and others don't.
+    if (alpha == 0 && !std::isfinite(value)) y.allow(is_complex(dtype) ? i / 2 : i, Leeway::nonfinite);
+    value = (alpha == 0 ? 0 : alpha * value) + (beta == 0 ? 0 : beta * self.real[i]);
+  }
+  return finished(std::move(y));
 }
 
 }  // namespace
@@ -127,47 +214,144 @@ Array product(const Array& a, const Array& b) {
 }
 
 void require_factors(const Array& a, const Array& b) {
-  if (a.dtype != b.dtype && (a.numel() == 0 || b.numel() == 0))
-    throw Undefined("an empty factor's dtype need not be checked");
-  require(a.dtype == b.dtype, "both factors must have one dtype, got {} and {}", name(a.dtype),
-          name(b.dtype));
+  require_one_dtype(a, b);
   if (is_complex(a.dtype)) throw Uncovered("the factors are complex");
-  if (a.dtype == DType::boolean) throw Undefined("PyTorch defines no sums of products of bools");
 }
 
-Outputs mm(const Args& args) { return outputs(checked_product(args.tensor("self"), args.tensor("mat2"), 2)); }
+Outputs mm(const Args& args) {
+  return finished(checked_product(args.tensor("self"), args.tensor("mat2"), 2));
+}
 
 Outputs bmm(const Args& args) {
-  return outputs(checked_product(args.tensor("self"), args.tensor("mat2"), 3));
+  return finished(checked_product(args.tensor("self"), args.tensor("mat2"), 3));
+}
+
+Outputs mv(const Args& args) { return finished(vector_product(args.tensor("self"), 2, args.tensor("vec"))); }
+
+Outputs dot(const Args& args) {
+  return finished(vector_product(args.tensor("self"), 1, args.tensor("tensor")));
+}
+
+Outputs vdot(const Args& args) {
+  Array x = args.tensor("self");
+  for (int64_t i = 0; is_complex(x.dtype) && i < x.numel(); ++i) numbers(x)[i] = std::conj(numbers(x)[i]);
+  return finished(vector_product(x, 1, args.tensor("other")));
 }
 
 Outputs addmm(const Args& args) {
-  Output y{.value = checked_product(args.tensor("mat1"), args.tensor("mat2"), 2)};
-  const DType dtype = y.value.dtype;
-  const Array self = broadcast_to(args.tensor("self"), y.value.sizes);
-  require(self.dtype == dtype, "self must be {} like the factors, got {}", name(dtype), name(self.dtype));
-  if (is_whole(dtype)) {
-    const uint64_t alpha = whole_factor(args, "alpha", dtype);
-    const uint64_t beta = whole_factor(args, "beta", dtype);
-    for (int64_t i = 0; i < std::ssize(self.whole); ++i) {
-      y.value.whole[i] =
-          wrap_to(dtype, static_cast<int64_t>(alpha * bits(y.value)[i] + beta * bits(self)[i]));
-    }
-    return outputs(std::move(y));
+  return scaled_sum(args, checked_product(args.tensor("mat1"), args.tensor("mat2"), 2), args.tensor("self"));
+}
+
+Outputs baddbmm(const Args& args) {
+  return scaled_sum(args, checked_product(args.tensor("batch1"), args.tensor("batch2"), 3),
+                    args.tensor("self"));
+}
+
+Outputs addmv(const Args& args) {
+  return scaled_sum(args, vector_product(args.tensor("mat"), 2, args.tensor("vec")), args.tensor("self"));
+}
+
+Outputs addbmm(const Args& args) {
+  const Array each = checked_product(args.tensor("batch1"), args.tensor("batch2"), 3);
+  Array sum = Array::zeros(each.dtype, {each.sizes[1], each.sizes[2]});
+  for (std::size_t i = 0; i < each.real.size(); ++i) sum.real[i % sum.real.size()] += each.real[i];
+  for (std::size_t i = 0; i < each.whole.size(); ++i) bits(sum)[i % sum.whole.size()] += bits(each)[i];
+  return scaled_sum(args, std::move(sum), args.tensor("self"));
+}
+
+Outputs addr(const Args& args) {
+  const Array& self = args.tensor("self");
+  const Array& column = args.tensor("vec1");
+  const Array& row = args.tensor("vec2");
+  require(column.rank() == 1 && row.rank() == 1, "both factors must be vectors, got {} and {} dimensions",
+          column.rank(), row.rank());
+  const DType factors = promote(column.dtype, row.dtype);
+  if (self.rank() == 0 && self.dtype != factors)
+    throw Undefined("self may be promoted before it is broadcast, or after");
+  const DType dtype = promote(self.dtype, factors);
+  return scaled_sum(args,
+                    product(reshaped(widened(column, dtype), {column.numel(), 1}),
+                            reshaped(widened(row, dtype), {1, row.numel()})),
+                    widened(self, dtype));
+}
+
+Outputs int_mm(const Args& args) {
+  const Array& a = args.tensor("self");
+  const Array& b = args.tensor("mat2");
+  require((a.dtype == DType::int8 || a.dtype == DType::uint8) && b.dtype == DType::int8,
+          "self must be int8 or uint8, and mat2 int8, got {} and {}", name(a.dtype), name(b.dtype));
+  return outputs(checked_product(cast(a, DType::int32), cast(b, DType::int32), 2));
+}
+
+Outputs weight_int8pack_mm(const Args& args) {
+  const Array& x = args.tensor("self");
+  const Array& weight = args.tensor("mat2");
+  const Array& scales = args.tensor("scales");
+  require(is_floating(x.dtype) && weight.dtype == DType::int8,
+          "self must be floating, and mat2 int8, got {} and {}", name(x.dtype), name(weight.dtype));
+  require(x.rank() == 2 && weight.rank() == 2 && x.sizes[1] == weight.sizes[1],
+          "both factors must be matrices with rows of one length, got {} and {}", bracketed(x.sizes),
+          bracketed(weight.sizes));
+  require(scales.sizes == Shape{weight.sizes[0]}, "scales must have sizes [{}], got {}", weight.sizes[0],
+          bracketed(scales.sizes));
+  if (scales.dtype != x.dtype) throw Undefined("scales has another dtype than self");
+  Output y{.value = times_transpose(x, cast(weight, DType::float64))};
+  for (int64_t i = 0; i < y.value.numel(); ++i) {
+    const double scale = scales.real[i % scales.numel()];
+    y.value.real[i] *= scale;
+    // The weights may be scaled first, which makes infinities of both signs meet.
+    if (std::isinf(scale)) y.allow(i, Leeway::nonfinite);
   }
-  const double alpha = real_factor(args, "alpha", dtype);
-  const double beta = real_factor(args, "beta", dtype);
-  for (int64_t i = 0; i < std::ssize(self.real); ++i) {
-    double& value = y.value.real[i];
-    // PyTorch promises to ignore `self` if beta is 0. If alpha is, BLAS skips the product, and others don't.
-    if (alpha == 0 && !std::isfinite(value)) y.allow(i, Leeway::nonfinite);
-    value = (alpha == 0 ? 0 : alpha * value) + (beta == 0 ? 0 : beta * self.real[i]);
+  return outputs(std::move(y));
+}
+
+Outputs linalg_cross(const Args& args) {
+  const Array& x = args.tensor("self");
+  const Array& other = args.tensor("other");
+  require(x.rank() == other.rank() && x.rank() > 0, "both factors must have one rank above 0, got {} and {}",
+          x.rank(), other.rank());
+  const int64_t dim = wrap_dim(args.integer("dim"), x.rank());
+  require(x.sizes[dim] == 3 && other.sizes[dim] == 3, "dim must have size 3, got {} and {}", x.sizes[dim],
+          other.sizes[dim]);
+  const Shape sizes = broadcast_sizes(x.sizes, other.sizes);
+  if (numel(sizes) == 0 && x.dtype != other.dtype)
+    throw Undefined("an empty result's dtypes need not be checked");
+  require_one_dtype(x, other);
+  const Array a = broadcast_to(x, sizes);
+  const Array b = broadcast_to(other, sizes);
+  Array y = Array::zeros(x.dtype, sizes);
+  const int64_t step = contiguous_strides(sizes)[dim];
+  for (int64_t i = 0; i < y.numel(); ++i) {
+    const int64_t axis = i / step % 3;
+    const int64_t j = i + ((axis + 1) % 3 - axis) * step;
+    const int64_t k = i + ((axis + 2) % 3 - axis) * step;
+    if (is_whole(y.dtype)) {
+      y.whole[i] = wrap_to(y.dtype, static_cast<int64_t>(bits(a)[j] * bits(b)[k] - bits(a)[k] * bits(b)[j]));
+    } else if (is_complex(y.dtype)) {
+      numbers(y)[i] = numbers(a)[j] * numbers(b)[k] - numbers(a)[k] * numbers(b)[j];
+    } else {
+      y.real[i] = a.real[j] * b.real[k] - a.real[k] * b.real[j];
+    }
+  }
+  return finished(std::move(y));
+}
+
+Outputs trace(const Args& args) {
+  const Array& x = args.tensor("self");
+  require(x.rank() == 2, "self must be a matrix, got {} dimensions", x.rank());
+  Output y{.value = Array::zeros(is_whole(x.dtype) ? DType::int64 : x.dtype, {}),
+           .may_raise = x.dtype == DType::boolean};
+  const int64_t parts = std::ssize(y.value.real);
+  for (int64_t i = 0; i < std::min(x.sizes[0], x.sizes[1]); ++i) {
+    const int64_t at = i * x.sizes[1] + i;
+    if (is_whole(x.dtype)) bits(y.value)[0] += bits(x)[at];
+    for (int64_t part = 0; part < parts; ++part) y.value.real[part] += x.real[at * parts + part];
   }
   return outputs(std::move(y));
 }
 
 Outputs matmul(const Args& args) {
-  return outputs(broadcast_product(args.tensor("self"), args.tensor("other")));
+  return finished(broadcast_product(args.tensor("self"), args.tensor("other")));
 }
 
 Outputs linear(const Args& args) {
@@ -176,10 +360,10 @@ Outputs linear(const Args& args) {
   require(x.rank() > 0 && (weight.rank() == 1 || weight.rank() == 2) && x.sizes.back() == weight.sizes.back(),
           "weight must be a matrix or a vector with rows as long as the input's, got {} and {}",
           bracketed(weight.sizes), bracketed(x.sizes));
-  require_factors(x, weight);
+  require_one_dtype(x, weight);
   Output y{.value = times_transpose(x, weight)};
   const Array* given = args.optional_tensor("bias");
-  if (given == nullptr) return outputs(std::move(y));
+  if (given == nullptr) return finished(std::move(y));
   // ATen picks addmm, or matmul and add, by the input's rank and strides, and they take different biases.
   if (given->dtype != x.dtype) throw Undefined("a bias of another dtype may be converted or refused");
   if (given->rank() > 1 && (x.rank() != 2 || weight.rank() != 2))
@@ -189,7 +373,7 @@ Outputs linear(const Args& args) {
   flat(y.value) += flat(bias);
   for (std::size_t i = 0; i < bias.whole.size(); ++i)
     y.value.whole[i] = wrap_to(x.dtype, static_cast<int64_t>(bits(y.value)[i] + bits(bias)[i]));
-  return outputs(std::move(y));
+  return finished(std::move(y));
 }
 
 }  // namespace crossref::reference

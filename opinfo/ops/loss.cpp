@@ -1,33 +1,29 @@
-// Losses.
-#include "reference/loss.h"
-
+// The negative log likelihood.
 #include <cmath>
 
-#include "opinfo/op_info.h"
+#include "opinfo/backward_calls.h"
+#include "opinfo/contiguous_only.h"
+#include "opinfo/forms.h"
+#include "opinfo/losses.h"
 
 namespace crossref {
 namespace {
 
 using reference::mean_reduction;
 using reference::no_reduction;
-using reference::sum_reduction;
 
 constexpr int64_t usual_ignore_index = -100;
 
-TensorSpec targets(Shape sizes, Fill fill) {
-  return {.dtype = DType::int64, .sizes = std::move(sizes), .fill = std::move(fill)};
-}
-
 Arguments nll_call(const Sampler& s, int64_t rows, int64_t classes) {
   return {{"self", s.tensor({rows, classes}, fill::uniform(-6, 0))},
-          {"target", targets({rows}, fill::integers(0, classes - 1))},
+          {"target", class_labels({rows}, fill::integers(0, classes - 1))},
           {"weight", none},
           {"reduction", mean_reduction},
           {"ignore_index", usual_ignore_index}};
 }
 
 Arguments weighted(const Sampler& s, const Arguments& call) {
-  return call.with({{"weight", s.tensor({call.tensor("self").sizes.back()}, fill::uniform(0.25, 3))}});
+  return call.with({{"weight", s.tensor({call.tensor("self").sizes[1]}, fill::uniform(0.25, 3))}});
 }
 
 /// The samples of one reduction, with weights or without. `suffix` says which.
@@ -43,7 +39,7 @@ void nll_samples_with(Sampler& s, int64_t reduction, bool weights, const std::st
   for (const int64_t rows : {1, 2, 7, 31, 32, 33, 65, 257, 1025}) add("size", call(rows, 5));
   for (const int64_t classes : {1, 33, 300}) add("classes", call(6, classes));
   add("unbatched",
-      call(1, 5).with({{"self", s.tensor({5})}, {"target", targets({}, fill::constant(int64_t{3}))}}));
+      call(1, 5).with({{"self", s.tensor({5})}, {"target", class_labels({}, fill::constant(int64_t{3}))}}));
   // The sum is past float16, but the mean is not.
   add("many_rows", call(8192, 2).with({{"self", s.tensor({8192, 2}, fill::integers(-12, -8))}}));
   add("large_tail",
@@ -51,7 +47,7 @@ void nll_samples_with(Sampler& s, int64_t reduction, bool weights, const std::st
           {{"self", s.tensor({300, 1}, fill::uniform(-1, 0).patched({.start = -1, .value = -90.0}))}}));
 
   const auto with_targets = [&](const std::vector<int64_t>& labels, int64_t ignored) {
-    const TensorSpec target = targets({6}, fill::values({labels.begin(), labels.end()}));
+    const TensorSpec target = class_labels({6}, fill::values({labels.begin(), labels.end()}));
     return call(6, 3).with({{"target", target}, {"ignore_index", ignored}});
   };
   const Arguments some_ignored = with_targets({2, usual_ignore_index, 0}, usual_ignore_index);
@@ -79,15 +75,14 @@ void nll_samples_with(Sampler& s, int64_t reduction, bool weights, const std::st
 }
 
 void nll_samples(Sampler& s) {
-  for (const auto& [tag, reduction] :
-       {std::pair{"none", no_reduction}, {"mean", mean_reduction}, {"sum", sum_reduction}}) {
+  for (const auto& [tag, reduction] : loss_reductions) {
     nll_samples_with(s, reduction, false, tag);
     nll_samples_with(s, reduction, true, text("{}/weighted", tag));
   }
   s.add("many_rows/65537x2/none", nll_call(s, 65537, 2).with({{"reduction", no_reduction}}));
-  s.add(
-      "classes/2x66000/mean",
-      nll_call(s, 2, 66000).with({{"target", targets({2}, fill::values({int64_t{65999}, int64_t{33000}}))}}));
+  s.add("classes/2x66000/mean",
+        nll_call(s, 2, 66000)
+            .with({{"target", class_labels({2}, fill::values({int64_t{65999}, int64_t{33000}}))}}));
   s.add("zero_weights/7x5/mean", nll_call(s, 7, 5).with({{"weight", s.tensor({5}, fill::constant(0.0))}}));
   Arguments bytes = nll_call(s, 9, 256);
   bytes.tensor("target").dtype = DType::uint8;
@@ -102,29 +97,105 @@ void nll_samples(Sampler& s) {
 
 void invalid_nll(Sampler& s) {
   const Arguments valid = nll_call(s, 3, 4);
-  s.add("target_too_high", valid.with({{"target", targets({3}, fill::constant(int64_t{4}))}}));
-  s.add("target_negative", valid.with({{"target", targets({3}, fill::constant(int64_t{-1}))}}));
-  s.add("target_too_short", valid.with({{"target", targets({2}, fill::constant(int64_t{0}))}}));
+  s.add("target_too_high", valid.with({{"target", class_labels({3}, fill::constant(int64_t{4}))}}));
+  s.add("target_negative", valid.with({{"target", class_labels({3}, fill::constant(int64_t{-1}))}}));
+  s.add("target_too_short", valid.with({{"target", class_labels({2}, fill::constant(int64_t{0}))}}));
   s.add("weight_too_short", valid.with({{"weight", s.tensor({3})}}));
   s.add("three_dims", valid.with({{"self", s.tensor({3, 4, 2})}}));
 }
 
+Arguments image_call(const Sampler& s, const Shape& sizes, int64_t reduction) {
+  return nll_call(s, 1, 1).with(
+      {{"self", s.tensor(sizes, fill::uniform(-6, 0))},
+       {"target", class_labels({sizes[0], sizes[2], sizes[3]}, fill::integers(0, sizes[1] - 1))},
+       {"reduction", reduction}});
+}
+
+/// Makes each row an image of one pixel.
+bool as_pixels(Sample& sample) {
+  if (!sample.name.starts_with("ignore/") && !sample.name.starts_with("special_values/") &&
+      !sample.name.starts_with("zero_weights/"))
+    return false;
+  for (const char* name : {"self", "target"}) {
+    Shape& sizes = sample.args.tensor(name).sizes;
+    sizes.insert(sizes.end(), {1, 1});
+  }
+  return true;
+}
+
+void image_samples(Sampler& s) {
+  small_samples(nll_samples, as_pixels)(s);
+  for (const auto& [tag, reduction] : loss_reductions) {
+    for (const Shape& sizes : {Shape{1, 1, 1, 1}, {2, 33, 1, 3}, {3, 4, 17, 2}})
+      s.add(text("size/{}/{}", label(sizes), tag), image_call(s, sizes, reduction));
+    for (const Shape& sizes : {Shape{0, 3, 2, 2}, {2, 3, 0, 2}})
+      s.add(text("empty/{}/{}", label(sizes), tag), image_call(s, sizes, reduction));
+    Arguments args = weighted(s, image_call(s, {2, 5, 3, 4}, reduction)).with({{"ignore_index", 1}});
+    s.layouts(text("2x5x3x4/{}/weighted", tag), args);
+    // The sum is past float16, but the mean is not.
+    args = image_call(s, {2, 2, 64, 64}, reduction);
+    args.tensor("self").fill = fill::integers(-12, -8);
+    s.add(text("many_pixels/2x2x64x64/{}", tag), args);
+  }
+  s.mixes(8, {}, [&](Random& random) {
+    const Shape sizes = {random.between(1, 3), random.between(2, 9), random.between(1, 4),
+                         random.between(1, 5)};
+    const Arguments call = image_call(s, sizes, random.between(0, 2));
+    return random.coin() ? weighted(s, call) : call;
+  });
+}
+
+void invalid_images(Sampler& s) {
+  const Arguments valid = image_call(s, {2, 4, 3, 3}, mean_reduction);
+  for (const int64_t label : {-1, 4})
+    s.add(text("target={}", label), valid.with({{"target", class_labels({2, 3, 3}, fill::constant(label))}}));
+  s.add("target_too_narrow", valid.with({{"target", class_labels({2, 3, 2}, fill::constant(int64_t{0}))}}));
+  s.add("weight_too_short", valid.with({{"weight", s.tensor({3})}}));
+  s.add("three_dims", valid.with({{"self", s.tensor({2, 4, 3})}}));
+}
+
+int64_t terms(const Args& args) {
+  return args.integer("reduction") == no_reduction ? 1 : args.tensor("target").numel();
+}
+
+const std::vector<Implied> usual = {{"reduction", [](const Arguments&) { return mean_reduction; }},
+                                    {"ignore_index", [](const Arguments&) { return usual_ignore_index; }}};
+
+OpInfo forward(const std::string& name, Generator samples, Generator invalid, Formula formula) {
+  return {
+      .name = name + "_forward",
+      .dtypes = floating_types(),
+      .samples = std::move(samples),
+      .invalid = std::move(invalid),
+      .reference = std::move(formula),
+      .layout = layout::contiguous,
+      .accuracy = {.reduces = terms},
+      .implied = usual,
+      .derivative = {.fixed = {"weight"}},
+  };
+}
+
+OpInfo backward(const std::string& name, Generator samples, Generator invalid, Formula formula) {
+  return {
+      .name = name + "_backward",
+      .dtypes = floating_types(),
+      .samples = backward_calls({.op = name + "_forward",
+                                 .samples = std::move(samples),
+                                 .saved = "total_weight",
+                                 .saved_output = 1}),
+      .invalid = with_scalars(std::move(invalid), {"grad_output", "total_weight"}),
+      .reference = may_refuse_strided(std::move(formula), {"grad_input"}),
+      .layout = layout::contiguous,
+      .out = {name + "_backward.grad_input", {"grad_input"}},
+      .implied = usual,
+  };
+}
+
 const bool registered = register_ops({
-    {
-        .name = "aten::nll_loss_forward",
-        .dtypes = floating_types(),
-        .samples = nll_samples,
-        .invalid = invalid_nll,
-        .reference = reference::nll_loss_forward,
-        .layout = layout::contiguous,
-        .accuracy = {.reduces =
-                         [](const Args& args) {
-                           return args.integer("reduction") == no_reduction ? 1
-                                                                            : args.tensor("target").numel();
-                         }},
-        .implied = {{"reduction", [](const Arguments&) { return mean_reduction; }},
-                    {"ignore_index", [](const Arguments&) { return usual_ignore_index; }}},
-    },
+    forward("aten::nll_loss", nll_samples, invalid_nll, reference::nll_loss_forward),
+    backward("aten::nll_loss", nll_samples, invalid_nll, reference::nll_loss_backward),
+    forward("aten::nll_loss2d", image_samples, invalid_images, reference::nll_loss2d_forward),
+    backward("aten::nll_loss2d", image_samples, invalid_images, reference::nll_loss2d_backward),
 });
 
 }  // namespace

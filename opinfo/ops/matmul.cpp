@@ -144,33 +144,27 @@ void batches(Sampler& s) {
   s.add("many_batches/65537x1x2x1", bmm.call(s, {65537, 1, 2, 1}));
 }
 
+/// With a `self` that can take the result.
+Arguments full_addmm(const Sampler& s, const Shape& mkn) {
+  return addmm.call(s, mkn).with({{"self", s.tensor({mkn[0], mkn[2]})}});
+}
+
+const ProductPlan accumulating = {.factors = addmm.factors,
+                                  .call = full_addmm,
+                                  .empty = {{0, 2, 5}, {6, 0, 4}},
+                                  .long_sums = {{6, 600, 3}},
+                                  .layouts = {{17, 19, 18}},
+                                  .values = {{7, 10, 18}},
+                                  .least = {2, 1, 4},
+                                  .most = {40, 90, 40}};
+
 void added_terms(Sampler& s) {
-  const auto scalar = [&](double real, int whole) { return s.floating() ? Value(real) : Value(whole); };
   for (const Shape& mkn : {Shape{6, 5, 6}, {33, 40, 24}}) {
-    const std::string tag = label(mkn);
-    const Shape full = {mkn[0], mkn[2]};
-    const Arguments by_row = addmm.call(s, mkn);
-    const Arguments args = by_row.with({{"self", s.tensor(full)}});
-    for (const Shape& self : {Shape{}, {1}, {1, 1}, {1, mkn[2]}, {mkn[0], 1}, full})
-      s.add(text("broadcast/{}/{}", tag, label(self)), args.with({{"self", s.tensor(self)}}));
+    const Arguments args = full_addmm(s, mkn);
+    added_term(s, label(mkn), args);
     for (const Arrangement arrangement : all_arrangements()) {
-      if (const auto self = arranged(s.tensor(full), arrangement))
-        s.add(text("layout/{}/matrix/self:{}", tag, name(arrangement)), args.with({{"self", *self}}));
-    }
-    const Arguments both = {{"beta", scalar(-0.5, 2)}, {"alpha", scalar(1.75, 3)}};
-    s.add("scalars/" + tag + "/defaults", args.with({{"beta", 1}, {"alpha", 1}}));
-    s.add("scalars/" + tag + "/beta", args.with({{"beta", scalar(0.3, 3)}}));
-    s.add("scalars/" + tag + "/alpha", args.with({{"alpha", scalar(-0.3, 2)}}));
-    s.add("scalars/" + tag + "/integers", args.with({{"beta", 3}, {"alpha", 2}}));
-    s.add("scalars/" + tag + "/both", args.with(both));
-    s.add("scalars/" + tag + "/both_with_row", by_row.with(both));
-    s.add("scalars/" + tag + "/alpha=0", args.with({{"beta", 2}, {"alpha", 0}}));
-    s.add("scalars/" + tag + "/beta=0", args.with({{"beta", 0}, {"alpha", 2}}));
-    if (!s.floating()) continue;
-    for (const Shape& self : {full, Shape{mkn[2]}}) {
-      const TensorSpec ignored = s.tensor(self, fill::values({double{NAN}, 1.0, HUGE_VAL, -HUGE_VAL, 2.0}));
-      s.add(text("special_values/beta=0/{}/{}", tag, label(self)),
-            args.with({{"self", ignored}, {"beta", 0}}));
+      if (const auto self = arranged(args.tensor("self"), arrangement))
+        s.add(text("layout/{}/matrix/self:{}", label(mkn), name(arrangement)), args.with({{"self", *self}}));
     }
   }
   // The product alone is past float16's largest number, and alpha brings it back.
@@ -284,7 +278,7 @@ Accuracy linear_accuracy() {
 const bool registered = register_ops({
     {
         .name = "aten::mm",
-        .dtypes = numeric_types(),
+        .dtypes = with_complex(numeric_types()),
         .samples = products(mm),
         .invalid = mismatched(mm),
         .reference = reference::mm,
@@ -294,25 +288,28 @@ const bool registered = register_ops({
     },
     {
         .name = "aten::addmm",
-        .dtypes = numeric_types(),
-        .samples = all_of({products(addmm), added_terms}),
+        .dtypes = with_complex(numeric_types()),
+        .samples = all_of({products(addmm), added_terms, planned(accumulating)}),
         .invalid = mismatched(addmm),
         .reference = reference::addmm,
         .layout = layout::contiguous,
         .accuracy = inner_size_of(addmm),
+        .in_place = "aten::addmm_",
+        .out = {"aten::addmm.out"},
     },
     {
         .name = "aten::bmm",
-        .dtypes = numeric_types(),
+        .dtypes = with_complex(numeric_types()),
         .samples = all_of({products(bmm), batches}),
         .invalid = mismatched(bmm),
         .reference = reference::bmm,
         .layout = layout::contiguous,
         .accuracy = inner_size_of(bmm),
+        .out = {"aten::bmm.out"},
     },
     {
         .name = "aten::matmul",
-        .dtypes = numeric_types(),
+        .dtypes = with_complex(numeric_types()),
         .samples = all_of({small_samples(products(matmul)), ranks}),
         .invalid = invalid_matmul,
         .reference = reference::matmul,
@@ -321,7 +318,7 @@ const bool registered = register_ops({
     },
     {
         .name = "aten::linear",
-        .dtypes = numeric_types(),
+        .dtypes = with_complex(numeric_types()),
         .samples = all_of({small_samples(products(linear)), layers}),
         .invalid = invalid_linear,
         .reference = reference::linear,

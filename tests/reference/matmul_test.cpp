@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "reference/convolution.h"
+#include "reference/fourier.h"
 #include "tests/support/arrays.h"
 
 namespace crossref::test {
@@ -35,6 +36,42 @@ TEST(Matmul, AddmmIgnoresSelfOnlyIfBetaIsZero) {
   EXPECT_THAT(reference::addmm(args)[0].value.real, ElementsAre(3, 4));
   EXPECT_THAT(reference::addmm(args.with({{"beta", 2}}))[0].value.real, ElementsAre(IsNan(), 24));
   EXPECT_THROW(reference::addmm(args.with({{"self", reals({3}, {1, 2, 3})}})), Invalid);
+}
+
+TEST(Matmul, OnlyVdotConjugates) {
+  const Array z = reals({1}, {1, 2}, DType::complex64);
+  EXPECT_THAT(reference::dot({{"self", z}, {"tensor", z}})[0].value.real, ElementsAre(-3, 4));
+  EXPECT_THAT(reference::vdot({{"self", z}, {"other", z}})[0].value.real, ElementsAre(5, 0));
+}
+
+TEST(Matmul, AddbmmSumsItsBatch) {
+  const Args args = {{"self", reals({}, {1})},
+                     {"batch1", reals({2, 1, 1}, {2, 3})},
+                     {"batch2", reals({2, 1, 1}, {10, 100})},
+                     {"beta", 5},
+                     {"alpha", 2}};
+  EXPECT_THAT(reference::addbmm(args)[0].value.real, ElementsAre(645));
+  EXPECT_THAT(reference::baddbmm(args)[0].value.real, ElementsAre(45, 605));
+}
+
+TEST(Matmul, CrossIsRightHanded) {
+  const Args args = {{"self", wholes({3}, {1, 2, 3})}, {"other", wholes({3}, {4, 5, 6})}, {"dim", -1}};
+  EXPECT_THAT(reference::linalg_cross(args)[0].value.whole, ElementsAre(-3, 6, -3));
+}
+
+TEST(Fourier, AHalfSpectrumGivesBackItsSignal) {
+  const auto near = [](const std::vector<double>& values) {
+    return testing::Pointwise(testing::DoubleNear(1e-12), values);
+  };
+  const Args args = {{"self", reals({4}, {1, 2, 3, 4})},
+                     {"dim", Shape{0}},
+                     {"normalization", 0},
+                     {"onesided", true},
+                     {"last_dim_size", 4}};
+  const Array half = reference::fft_r2c(args)[0].value;
+  EXPECT_THAT(half.real, near({10, 0, -2, 2, -2, 0}));
+  EXPECT_THAT(reference::fft_c2r(args.with({{"self", half}, {"normalization", 2}}))[0].value.real,
+              near({1, 2, 3, 4}));
 }
 
 TEST(Matmul, BatchesBroadcastAndVectorsLoseTheirDimension) {
