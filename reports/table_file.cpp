@@ -21,17 +21,15 @@ std::vector<Field> at_least_one(const Field& field) {
   return items;
 }
 
-Entry read_entry(const Field& field, const std::string& backend) {
+/// One for each op that it names, so that each is judged on its own.
+void read_entries(const Field& field, const std::string& backend, std::vector<Entry>& entries) {
   const Members members = field.members(
       {"op", "check", "reason", "link", "dtype", "sample", "env", "message", "max_error", "flaky", "skip"});
   Entry entry{.backend = backend,
-              .op = canonical_op(filled_word(members.at("op"))),
               .check = static_cast<Check>(
                   members.at("check").one_of("check", {check_names.begin(), check_names.end()})),
               .reason = filled_word(members.at("reason")),
               .place = field.place()};
-  if (entry.op.find_first_of("*?") != std::string::npos)
-    members.at("op").fail("an entry is for one op, so this cannot be a glob");
   if (const auto link = members.find("link")) entry.link = link->word();
   if (const auto dtypes = members.find("dtype")) {
     for (const Field& dtype : at_least_one(*dtypes)) entry.dtypes.emplace_back(name(dtype.dtype()));
@@ -59,7 +57,14 @@ Entry read_entry(const Field& field, const std::string& backend) {
   }
   if (const auto flaky = members.find("flaky")) entry.flaky = flaky->flag();
   if (const auto skip = members.find("skip")) entry.skip = skip->flag();
-  return entry;
+  const std::vector<Field> ops = members.at("op").one_or_many();
+  if (ops.empty()) members.at("op").fail("the list is empty");
+  for (const Field& op : ops) {
+    entry.op = canonical_op(filled_word(op));
+    if (entry.op.find_first_of("*?") != std::string::npos)
+      op.fail("an entry names each of its ops, so this cannot be a glob");
+    entries.push_back(entry);
+  }
 }
 
 }  // namespace
@@ -70,7 +75,7 @@ std::vector<Entry> parse_table(std::string content, const std::string& name) {
     table.require_format(table_format);
     const Members members = table.members({"format", "backend", "expect"});
     const std::string backend = lowercase(filled_word(members.at("backend")));
-    for (const Field& entry : members.at("expect").items()) entries.push_back(read_entry(entry, backend));
+    for (const Field& entry : members.at("expect").items()) read_entries(entry, backend, entries);
   });
   return entries;
 }

@@ -49,6 +49,22 @@ std::vector<Status> statuses(const std::vector<Entry>& entries, Report report = 
 
 Status first(const std::string& limit) { return statuses(table(R"("check": "element", )" + limit))[0]; }
 
+TEST(Table, JudgesEachOpOfAListOnItsOwn) {
+  const auto listing = [](const std::string& ops) {
+    return parse_table(
+        text(
+            R"({{"format": 1, "backend": "cpu", "expect": [{{"op": {}, "check": "element", "reason": "why"}}]}})",
+            ops),
+        "t.json");
+  };
+  Report two_ops = run();
+  two_ops.ops.push_back({.op = "aten::silu", .backend = "cpu", .all_samples = true});
+  two_ops.results[2].op = "aten::silu";
+  EXPECT_THAT(statuses(listing(R"(["gelu", "silu"])"), two_ops), ElementsAre(xfail, pass, xpass));
+  EXPECT_THROW(listing("[]"), InputError);
+  EXPECT_THROW(listing(R"(["gelu", "si*"])"), InputError);
+}
+
 TEST(Table, ExcusesOneCheckOnOneBackend) {
   EXPECT_THAT(statuses(table(R"("check": "element")")), ElementsAre(xfail, pass, pass));
   EXPECT_THAT(statuses(table(R"("check": "nonfinite")")), ElementsAre(fail, pass, pass));
