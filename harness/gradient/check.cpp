@@ -75,9 +75,9 @@ class GradientCheck::Run {
     }
     GradientVerdict verdict = judge_gradients(trial_, leaves_, twin, values, *got, *want_);
     const bool by_convention = !trial_.subject.info.derivative.by_convention.empty();
-    // Another op's derivative is in doubt only when it accuses this one.
-    const bool needs_slopes =
-        !by_convention && (twin.is_the_op() ? takes_slopes : verdict.failure.has_value());
+    // The derivative of a registry op is in doubt only when it accuses this one. A spec may name any op.
+    const bool needs_slopes = !by_convention && ((takes_slopes && !trial_.subject.likeness) ||
+                                                 (verdict.failure && !twin.is_the_op()));
     const Slopes slopes = needs_slopes
                               ? compare_slopes(trial_.subject, args_, values, leaves_, twin, DType::float64)
                               : Slopes();
