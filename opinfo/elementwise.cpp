@@ -170,11 +170,24 @@ void numbers(Sampler& s, const std::string& tensor, const std::string& number) {
 
 bool is_for_forms(const Sample& sample, DType dtype) {
   const auto starts = [&](std::string_view start) { return sample.name.starts_with(start); };
-  if (sample.name == "size/129" || sample.name == "special_values/all" || starts("number/0.1")) return true;
+  if (starts("size/129") || sample.name == "special_values/all" || starts("number/0.1")) return true;
   if (dtype != DType::float32 && dtype != DType::int32) return sample.name == "layout/5x40/self:sliced";
   return starts("layout/5x40/") || starts("empty/") || starts("mix/0") || starts("broadcast/") ||
          starts("promotion/") || starts("shared_storage/") || starts("size/scalar") || starts("size/7") ||
          starts("alpha/3");
+}
+
+/// `out` is each operand but `self` in turn, which a kernel of several passes overwrites too soon.
+void outs_that_are_operands(Sampler& s, const std::string& out) {
+  const auto found = std::ranges::find(s.samples(), "size/129", &Sample::name);
+  if (found == s.samples().end()) return;
+  const Arguments call = found->args;
+  call.for_each_tensor([&](const std::string& name, const TensorSpec& operand) {
+    TensorSpec view = call.tensor(out);
+    if (name == "self" || name == out || operand.dtype != view.dtype) return;
+    view.view_of = name;
+    s.add(text("shared_storage/{}:is_{}", out, name), call.with({{out, view}}));
+  });
 }
 
 Choice operand_precision(const Formula& formula, const OperandNames& names) {
@@ -334,10 +347,20 @@ bool register_elementwise(std::vector<ElementwiseOp> records) {
     register_ops({op});
     if (traits.forms == FormCoverage::full) continue;
     op.samples = [all = op.samples](Sampler& s) {
-      small_samples(all, [&](const Sample& sample) { return is_for_forms(sample, s.dtype()); })(s);
+      bool has_layouts = false;
+      small_samples(all, [&](Sample& sample) {
+        if (!is_for_forms(sample, s.dtype())) return false;
+        // One variant is enough to show the layouts of `out`.
+        if (sample.shows_layouts) sample.shows_layouts = !std::exchange(has_layouts, true);
+        return true;
+      })(s);
     };
     if (!op.in_place.empty()) register_ops({in_place_form(op)});
-    if (!op.out.name.empty()) register_ops({out_form(op)});
+    if (op.out.name.empty()) continue;
+    OpInfo form = out_form(op);
+    form.samples =
+        all_of({form.samples, [out = op.out.args[0]](Sampler& s) { outs_that_are_operands(s, out); }});
+    register_ops({form});
   }
   return true;
 }

@@ -14,10 +14,11 @@ struct Slope {
   double cancels = 0;
 };
 
-BroadcastOperands with_gradient(const Args& args, const char* input = "self") {
-  BroadcastOperands x = read_operands(args, {"grad_output", input});
+BroadcastOperands with_gradient(const Args& args, const char* input = "self",
+                                const char* gradient = "grad_output") {
+  BroadcastOperands x = read_operands(args, {gradient, input});
   // Autograd never makes such a call.
-  x.may_raise = args.tensor("grad_output").sizes != args.tensor(input).sizes;
+  x.may_raise = args.tensor(gradient).sizes != args.tensor(input).sizes;
   return x;
 }
 
@@ -65,6 +66,12 @@ Slope approximate_gelu_slope(double x) {
   const double du = 2 * scale * (1 + 3 * 0.044715 * x * x);
   // Kernels compute 1 + tanh and 1 - tanh^2, in which terms cancel until tanh has saturated.
   return {sigmoid_of(u) * (1 + x * sigmoid_of(-u) * du), 1 + (std::abs(u) < 40 ? std::abs(x) * du / 4 : 0)};
+}
+
+Outputs shrink_backward(const Args& args, const char* gradient) {
+  const double reach = args.number("lambd");
+  return piecewise(with_gradient(args, "self", gradient),
+                   {.real = [=](Reals v) { return std::abs(v[1]) <= reach ? 0 : v[0]; }});
 }
 
 void require_one_dtype(const Args& args, const OperandNames& names) {
@@ -178,6 +185,26 @@ Outputs hardswish_backward(const Args& args) {
   return piecewise(with_gradient(args), {.real = [](Reals v) {
                      return v[1] <= -3 ? 0 : v[1] < 3 ? v[0] * (v[1] / 3 + 0.5) : v[0];
                    }});
+}
+
+Outputs hardshrink_backward(const Args& args) { return shrink_backward(args, "grad_out"); }
+Outputs softshrink_backward(const Args& args) { return shrink_backward(args, "grad_output"); }
+
+Outputs logit_backward(const Args& args) {
+  const bool clamps = args.has("eps") && args.number("eps") >= 0;
+  const double eps = clamps ? args.number("eps") : 0;
+  const BroadcastOperands x = with_gradient(args);
+  Outputs y = piecewise(x, {.real = [=](Reals v) -> double {
+                          if (v[1] < eps || v[1] > 1 - eps) return clamps ? 0 : NAN;
+                          return v[0] / std::abs(v[1] * (1 - v[1]));
+                        }});
+  // The slope jumps at each bound, which a kernel may round to the input's type.
+  allow_where(y[0], x, Leeway::any, [&](Reals v) {
+    return std::ranges::any_of(std::array{eps, 1 - eps}, [&](double bound) {
+      return v[1] != bound && v[1] == round_to(x.dtype, bound);
+    });
+  });
+  return y;
 }
 
 Outputs prelu_kernel(const Args& args) {

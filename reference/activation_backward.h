@@ -21,6 +21,10 @@ Outputs leaky_relu_backward(const Args& args);
 Outputs hardtanh_backward(const Args& args);
 Outputs hardsigmoid_backward(const Args& args);
 Outputs hardswish_backward(const Args& args);
+/// Its gradient is called `grad_out`.
+Outputs hardshrink_backward(const Args& args);
+Outputs softshrink_backward(const Args& args);
+Outputs logit_backward(const Args& args);
 
 /// A leaky ReLU whose slopes are `weight`, which is broadcast.
 Outputs prelu_kernel(const Args& args);

@@ -11,6 +11,7 @@ namespace {
 struct Backward {
   std::string name;
   Formula reference;
+  std::string gradient = "grad_output";
   std::string input = "self";
   std::vector<Variant> variants = {{}};
   std::vector<double> kinks;  ///< Where the slope jumps or vanishes.
@@ -26,7 +27,7 @@ void inputs(Sampler& s, const Backward& op) {
   if (!s.floating()) return;
   const auto add = [&](const std::string& name, int64_t length, const Fill& gradient, const Fill& input) {
     add_dense_and_strided(
-        s, name, {{"grad_output", s.tensor({length}, gradient)}, {op.input, s.tensor({length}, input)}});
+        s, name, {{op.gradient, s.tensor({length}, gradient)}, {op.input, s.tensor({length}, input)}});
   };
   const DTypeFacts& type = facts(s.dtype());
   std::vector<Number> near;
@@ -45,12 +46,12 @@ void inputs(Sampler& s, const Backward& op) {
 }
 
 ElementwiseOp record(const Backward& op) {
-  const reference::OperandNames tensors = {"grad_output", op.input};
+  const reference::OperandNames tensors = {op.gradient, op.input};
   const auto refused = [op](Sampler& s) {
     if (op.refused.items.empty()) return;
-    s.add("arguments", op.variants[0]
-                           .args.with(op.refused)
-                           .with({{"grad_output", s.tensor({5})}, {op.input, s.tensor({5})}}));
+    s.add(
+        "arguments",
+        op.variants[0].args.with(op.refused).with({{op.gradient, s.tensor({5})}, {op.input, s.tensor({5})}}));
   };
   return {{.name = text("aten::{}_backward", op.name),
            .dtypes = op.dtypes,
@@ -63,7 +64,7 @@ ElementwiseOp record(const Backward& op) {
            .reference = op.reference,
            .accuracy = {.exact = op.is_exact ? always : nullptr},
            .out = {op.has_out ? text("aten::{}_backward.grad_input", op.name) : "", {"grad_input"}}},
-          {.operands = op.input_leads ? reference::OperandNames{op.input, "grad_output"} : tensors}};
+          {.operands = op.input_leads ? reference::OperandNames{op.input, op.gradient} : tensors}};
 }
 
 Arguments elu(double alpha, double scale, double input_scale, bool is_result) {
@@ -137,6 +138,21 @@ const bool registered = register_elementwise({
             .reference = reference::hardswish_backward,
             .kinks = {-3, 3, -1.5},
             .has_out = false}),
+    record({.name = "hardshrink",
+            .reference = reference::hardshrink_backward,
+            .gradient = "grad_out",
+            .variants = {{"", {{"lambd", 0.5}}}, {"lambd=0.3", {{"lambd", 0.3}}}},
+            .kinks = {-0.5, 0.5, -0.3, 0.3},
+            .is_exact = true}),
+    record({.name = "softshrink",
+            .reference = reference::softshrink_backward,
+            .variants = {{"", {{"lambd", 0.5}}}, {"lambd=0.3", {{"lambd", 0.3}}}},
+            .kinks = {-0.5, 0.5, -0.3, 0.3},
+            .is_exact = true}),
+    record({.name = "logit",
+            .reference = reference::logit_backward,
+            .variants = {{"", {{"eps", 0.125}}}, {"eps=none", {{"eps", none}}}},
+            .kinks = {0, 0.125, 0.875, 1}}),
     {{.name = "aten::_prelu_kernel",
       .dtypes = floating_types(),
       .samples = elementwise({.tensors = self_and_weight, .promotes = false}),

@@ -34,6 +34,17 @@ TEST(Operands, ANumberCountsOnlyByItsCategory) {
   EXPECT_EQ(promoted_type(three, {"self", "other", "max"}), DType::float16);
 }
 
+TEST(ActivationBackward, ShrinkingIsFlatUpToItsBounds) {
+  const Args args = {{"grad_output", row({2, 2, 2})}, {"self", row({-0.5, 0.5, 0.75})}, {"lambd", 0.5}};
+  EXPECT_THAT(reference::softshrink_backward(args)[0].value.real, ElementsAre(0, 0, 2));
+}
+
+TEST(ActivationBackward, LogitIsFlatWhereItClampsAndElseUndefinedOutside) {
+  const Args args = {{"grad_output", row({1, 1, 1})}, {"self", row({-1, -0.0, 0.5})}, {"eps", none}};
+  EXPECT_THAT(reference::logit_backward(args)[0].value.real, ElementsAre(IsNan(), HUGE_VAL, 4));
+  EXPECT_THAT(reference::logit_backward(args.with({{"eps", 0.25}}))[0].value.real, ElementsAre(0, 0, 4));
+}
+
 TEST(Arithmetic, AlphaScalesWhatIsSubtracted) {
   const Args args = two(wholes({1}, {2}, DType::uint8), 5).with({{"alpha", 3}});
   EXPECT_THAT(reference::sub(args)[0].value.whole, ElementsAre(243));
