@@ -22,6 +22,20 @@ bool varies_geometry(const Sample& sample) {
   return std::ranges::any_of(kinds, [&](const char* kind) { return sample.name.starts_with(kind); });
 }
 
+/// In place, the argument `dtype` can only be that of `self`.
+OpInfo in_own_dtype(OpInfo form) {
+  form.samples = adapted(form.samples, [](Sample& sample) {
+    return !sample.args.has("dtype") || sample.args.word("dtype") == name(sample.args.tensor("self").dtype);
+  });
+  form.reference = [formula = form.reference](const Args& args) {
+    const DType own = args.tensor("self").dtype;
+    if (reference::dtype_argument(args, "dtype", own) != own)
+      throw Undefined("self has another dtype than the one asked for");
+    return formula(args);
+  };
+  return form;
+}
+
 }  // namespace
 
 Generator adapted(Generator base, std::function<bool(Sample&)> adapt) {
@@ -52,7 +66,7 @@ bool register_with_thin_forms(const std::vector<OpInfo>& records) {
         return (sample.shows_layouts && s.dtype() == DType::bfloat16) || is_drawn(sample, s.dtype(), 16);
       })(s);
     };
-    if (!op.in_place.empty()) register_ops({in_place_form(op)});
+    if (!op.in_place.empty()) register_ops({in_own_dtype(in_place_form(op))});
     if (!op.out.name.empty()) register_ops({out_form(op)});
   }
   return true;

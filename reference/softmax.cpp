@@ -157,6 +157,29 @@ Outputs softmax_backward(const Args& args) {
   });
 }
 
+Outputs masked_softmax_backward(const Args& args) {
+  Args open = args;
+  Array& g = open.tensor("grad_output");
+  Array& output = open.tensor("output");
+  const Array& mask = args.tensor("mask");
+  require(mask.dtype == DType::boolean, "mask must be bool, got {}", name(mask.dtype));
+  require(mask.sizes == g.sizes && output.sizes == g.sizes, "mask and output must have the sizes {}",
+          bracketed(g.sizes));
+  if (!is_floating(g.dtype) || g.dtype != output.dtype)
+    throw Undefined("the op trusts grad_output and output to be of one floating type");
+  for (std::size_t i = 0; i < mask.whole.size(); ++i) {
+    if (mask.whole[i] != 0) g.real[i] = output.real[i] = 0;
+  }
+  Outputs all = softmax_backward(open.with({{"dim", args.has("dim") ? args.integer("dim") : -1}}));
+  for (int64_t i = 0; i < std::ssize(mask.whole); ++i) {
+    if (mask.whole[i] == 0) continue;
+    // A kernel may get its zero by multiplying with the output.
+    if (std::isnan(all[0].value.real[i])) all[0].allow(i, Leeway::nonfinite);
+    all[0].value.real[i] = 0;
+  }
+  return all;
+}
+
 Outputs log_softmax_backward(const Args& args) {
   return backward_along_lines(args, [](Line result, const ConstLine& g, const ConstLine& output) {
     const double total = precise_sum(g);

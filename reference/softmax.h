@@ -21,5 +21,6 @@ Outputs softmax_under_mask(const Args& args);
 /// The gradient of the input, from the forward op's `output` as it is given.
 Outputs softmax_backward(const Args& args);
 Outputs log_softmax_backward(const Args& args);
+Outputs masked_softmax_backward(const Args& args);
 
 }  // namespace crossref::reference

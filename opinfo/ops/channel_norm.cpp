@@ -189,6 +189,14 @@ void short_parameters(Sampler& s) {
     s.add(name + "_too_short", batch_call(s.tensor({3, 4}), false).with({{name, s.tensor({3})}}));
 }
 
+/// Without them, it may raise or return anything, but must not write past the running statistics.
+void short_statistics(Sampler& s) {
+  if (s.dtype() != DType::float32) return;
+  const Arguments valid = batch_call(s.tensor({3, 4}), true);
+  s.add("running_too_short/3x4/training",
+        valid.with({{"running_mean", s.tensor({2})}, {"running_var", s.tensor({2})}}), Outcome::either);
+}
+
 /// Makes a sample of native_batch_norm one of an overload that lacks these arguments.
 Generator legit(const Generator& base, const std::vector<std::string>& lacking,
                 std::optional<bool> training) {
@@ -376,7 +384,7 @@ const bool registered = register_ops({
     {
         .name = "aten::native_batch_norm",
         .dtypes = floating_types(),
-        .samples = batch_samples,
+        .samples = all_of({batch_samples, short_statistics}),
         .invalid = invalid_batches,
         .reference = reference::native_batch_norm,
         .layout = first_in_format(layout::preserve("input")),
@@ -462,6 +470,19 @@ const bool registered = register_ops({
         .implied = {usual_eps},
     },
 });
+
+/// Devices differ in what they save in evaluation and for a half type, so no `out=` fits them all there.
+OpInfo batch_norm_into() {
+  OpInfo op = *find_op("aten::native_batch_norm");
+  op.dtypes = {DType::float32, DType::float64};
+  op.samples = adapted(batch_samples,
+                       [](Sample& sample) { return sample.shows_layouts && sample.args.flag("training"); });
+  op.invalid = {};
+  op.out = {"aten::native_batch_norm.out", {"out", "save_mean", "save_invstd"}};
+  return out_form(op);
+}
+
+const bool form_registered = register_ops({batch_norm_into()});
 
 }  // namespace
 }  // namespace crossref

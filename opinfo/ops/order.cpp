@@ -209,6 +209,7 @@ const bool registered = register_with_thin_forms({
         .reference = reference::amax,
         .layout = layout::contiguous,
         .accuracy = selects,
+        .out = {"aten::max.unary_out"},
     },
     {
         .name = "aten::min",
@@ -218,6 +219,7 @@ const bool registered = register_with_thin_forms({
         .reference = reference::amin,
         .layout = layout::contiguous,
         .accuracy = selects,
+        .out = {"aten::min.unary_out"},
     },
     {
         .name = "aten::aminmax",
@@ -287,6 +289,7 @@ const bool registered = register_with_thin_forms({
         .reference = reference::cummin,
         .layout = layout::contiguous,
         .accuracy = selects_so_far,
+        .out = {"aten::cummin.out", {"values", "indices"}},
     },
     {
         .name = "aten::kthvalue",
@@ -349,6 +352,7 @@ const bool registered = register_with_thin_forms({
         .reference = reference::sort_along,
         .layout = layout::preserve("self"),
         .accuracy = orders,
+        .out = {"aten::sort.values_stable", {"values", "indices"}},
     },
 });
 

@@ -198,6 +198,7 @@ const bool registered = register_with_thin_forms({
         .reference = reference::var,
         .layout = layout::contiguous,
         .accuracy = summed,
+        .out = {"aten::var.out"},
     },
     {
         .name = "aten::std.correction",

@@ -44,6 +44,17 @@ Arguments weight_call(const TensorSpec& v, int64_t dim) {
   return {{"v", v}, {"g", TensorSpec{.dtype = v.dtype, .sizes = sizes}}, {"dim", dim}};
 }
 
+/// Kernels take `g` as a flat list, with one element for each slice.
+void other_gains(Sampler& s) {
+  s.add("vector/19", weight_call(s.tensor({19}), 0));
+  for (const int64_t dim : {0, 2}) {
+    const Arguments call = weight_call(s.tensor({4, 3, 5}), dim);
+    s.add(text("flat_g/4x3x5/dim={}", dim), call.with({{"g", s.tensor({dim == 0 ? 4 : 5})}}));
+  }
+  if (s.dtype() != DType::float32) return;
+  s.add("g_too_short/4x5", weight_call(s.tensor({4, 5}), 0).with({{"g", s.tensor({2, 1})}}), Outcome::either);
+}
+
 void inner_dim(Sampler& s) { s.add("inner_dim", weight_call(s.tensor({3, 4, 5}), 1)); }
 
 Arguments weight_backward_call(const TensorSpec& v, int64_t dim) {
@@ -112,7 +123,7 @@ const bool registered = register_with_thin_forms({
     {
         .name = "aten::_weight_norm_interface",
         .dtypes = floating_types(),
-        .samples = thinned(slices(weight_call, "v"), 2),
+        .samples = thinned(all_of({slices(weight_call, "v"), other_gains}), 2),
         .invalid = inner_dim,
         .reference = reference::weight_norm,
         .layout = layout::each(

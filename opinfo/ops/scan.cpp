@@ -19,6 +19,7 @@ const bool registered = register_with_thin_forms({
         .reference = reference::cumsum,
         .layout = layout::contiguous,
         .accuracy = {.reduces = along("self", "dim")},
+        .in_place = "aten::cumsum_",
         .out = {"aten::cumsum.out"},
     },
     {
@@ -31,6 +32,7 @@ const bool registered = register_with_thin_forms({
         .reference = reference::cumprod,
         .layout = layout::contiguous,
         .accuracy = {.reduces = along("self", "dim")},
+        .in_place = "aten::cumprod_",
         .out = {"aten::cumprod.out"},
     },
     {

@@ -45,6 +45,11 @@ Generator backward_samples(const std::string& forward) {
                  2);
 }
 
+void invalid_backward(Sampler& s) {
+  dim_out_of_range(backward_call)(s);
+  s.add("output_too_short", backward_call(s.tensor({3, 4}), -1).with({{"output", s.tensor({3, 3})}}));
+}
+
 /// About a quarter of its elements are true.
 TensorSpec mask_of(Shape sizes) {
   return {.dtype = DType::boolean, .sizes = std::move(sizes), .fill = fill::integers(-2, 1)};
@@ -77,10 +82,36 @@ void invalid_masks(Sampler& s) {
   s.add("mask_too_short", valid.with({{"mask", mask_of({3, 3})}}));
 }
 
-int64_t masked_terms(const Args& args) {
-  const Shape& sizes = args.tensor("self").sizes;
-  if (args.has("dim")) return along("self", "dim")(args);
-  return sizes.empty() ? 1 : sizes.back();
+Arguments masked_backward_call(const TensorSpec& gradient, int64_t dim) {
+  return omitting(backward_call(gradient, dim), {"input_dtype"}).with({{"mask", mask_of(gradient.sizes)}});
+}
+
+void masked_backward_samples(Sampler& s) {
+  const auto saved = [](Sample& sample) {
+    TensorSpec& output = sample.args.tensor("output");
+    if (is_expanded(output.sizes, output.actual_strides())) return false;
+    const TensorSpec scores = {.dtype = output.dtype, .sizes = output.sizes, .fill = output.fill};
+    const Arguments forward = masked_call(scores, sample.args.integer("dim"));
+    output.from = std::make_shared<EarlierCall>(EarlierCall{
+        .op = "aten::_masked_softmax", .args = forward.with({{"mask", sample.args.tensor("mask")}})});
+    return true;
+  };
+  thinned(small_samples(rowwise(masked_backward_call, {.input = "grad_output"}), saved), 5)(s);
+}
+
+void invalid_masked_backward(Sampler& s) {
+  dim_out_of_range(masked_backward_call)(s);
+  const Arguments valid = masked_backward_call(s.tensor({3, 4}), -1);
+  s.add("mask_too_short", valid.with({{"mask", mask_of({3, 3})}}));
+  s.add("output_too_short", valid.with({{"output", s.tensor({3, 3})}}));
+}
+
+std::function<int64_t(const Args&)> masked_terms(const std::string& input) {
+  return [=](const Args& args) {
+    const Shape& sizes = args.tensor(input).sizes;
+    if (args.has("dim")) return along(input, "dim")(args);
+    return sizes.empty() ? 1 : sizes.back();
+  };
 }
 
 const bool registered = register_with_thin_forms({
@@ -88,7 +119,7 @@ const bool registered = register_with_thin_forms({
         .name = "aten::_softmax_backward_data",
         .dtypes = floating_types(),
         .samples = backward_samples("aten::_softmax"),
-        .invalid = dim_out_of_range(backward_call),
+        .invalid = invalid_backward,
         .reference = reference::softmax_backward,
         .layout = layout::contiguous,
         .accuracy = {.reduces = along("grad_output", "dim")},
@@ -98,7 +129,7 @@ const bool registered = register_with_thin_forms({
         .name = "aten::_log_softmax_backward_data",
         .dtypes = floating_types(),
         .samples = backward_samples("aten::_log_softmax"),
-        .invalid = dim_out_of_range(backward_call),
+        .invalid = invalid_backward,
         .reference = reference::log_softmax_backward,
         .layout = layout::contiguous,
         .accuracy = {.reduces = along("grad_output", "dim")},
@@ -111,7 +142,16 @@ const bool registered = register_with_thin_forms({
         .invalid = invalid_masks,
         .reference = reference::softmax_under_mask,
         .layout = layout::contiguous,
-        .accuracy = {.reduces = masked_terms},
+        .accuracy = {.reduces = masked_terms("self")},
+    },
+    {
+        .name = "aten::_masked_softmax_backward",
+        .dtypes = floating_types(),
+        .samples = masked_backward_samples,
+        .invalid = invalid_masked_backward,
+        .reference = reference::masked_softmax_backward,
+        .layout = layout::contiguous,
+        .accuracy = {.reduces = masked_terms("grad_output")},
     },
 });
 

@@ -161,6 +161,13 @@ TEST(Softmax, MaskedVariantsGiveZeros) {
   EXPECT_EQ(softmax_under_mask(args)[0].value.real, (Reals{0.5, 0, 0.5}));
 }
 
+TEST(Softmax, BackwardLeavesOutWhatIsMasked) {
+  const Args args = {{"grad_output", reals({3}, {4, NAN, 8})},
+                     {"output", reals({3}, {0.25, 0, 0.75})},
+                     {"mask", wholes({3}, {0, 1, 0}, DType::boolean)}};
+  EXPECT_EQ(masked_softmax_backward(args)[0].value.real, (Reals{-0.75, 0, 0.75}));
+}
+
 TEST(Rescale, WorksOnEachSliceAlongDim) {
   const Array v = reals({2, 2}, {3, 4, 0, 2});
   const Array g = reals({2, 1}, {10, 1});
