@@ -117,6 +117,10 @@ Value last_size(const Arguments& others) {
   return sizes.empty() ? sizes : Shape{sizes.back()};
 }
 
+Value accumulator_epsilon(const Arguments& others) {
+  return others.tensor("input").dtype == DType::float64 ? 0x1p-52 : 0x1p-23;
+}
+
 const Implied implied_shape = {"normalized_shape", last_size};
 
 const bool registered = register_ops({
@@ -136,6 +140,7 @@ const bool registered = register_ops({
             },
         .accuracy = {.reduces = reference::normalized_count},
         .implied = {implied_shape},
+        .spelt_out = {{"eps", accumulator_epsilon}},
     },
     {
         .name = "aten::layer_norm",

@@ -333,6 +333,8 @@ const bool registered = register_with_thin_forms({
                      .choice = {"topk promises no order among equal elements, and none at all unless sorted",
                                 reference::settle_topk}},
         .out = {"aten::topk.values", {"values", "indices"}},
+        .derivative = {.by_convention =
+                           "unless sorted, the gradient follows an order that the kernel chooses"},
     },
     {
         .name = "aten::sort",
