@@ -22,12 +22,36 @@ bool is_moderate(const Args& args) {
   return moderate;
 }
 
+/// Whether the kernel has read the call in another way than the formula, as it may where rounding picks a
+/// pixel. Its derivative is then that of another function.
+bool has_chosen_otherwise(const Trial& trial) {
+  const auto& settle = trial.subject.info.accuracy.choice.settle;
+  if (!settle || trial.want == nullptr) return false;
+  Outputs settled = *trial.want;
+  const std::vector<const Seen*> seen = pair_outputs(trial.first, settled);
+  std::vector<Array> got;
+  for (std::size_t i = 0; i < settled.size(); ++i) {
+    const Array& own = settled[i].value;
+    const bool fits =
+        seen[i] != nullptr && seen[i]->value.dtype == own.dtype && seen[i]->value.sizes == own.sizes;
+    got.push_back(fits ? seen[i]->value : own);
+  }
+  settle(trial.inputs.values, got, settled);
+  const auto is_near = [](double one, double other) {
+    return !(std::abs(one - other) > 0x1p-20 * std::abs(other));
+  };
+  return !std::ranges::equal(settled, *trial.want, [&](const Output& one, const Output& other) {
+    return std::ranges::equal(one.value.real, other.value.real, is_near);
+  });
+}
+
 /// Whether autograd says that there is no formula, which is no wrong one.
 bool lacks_formula(const Raised& raised) {
   const auto says = [&](const char* words) { return raised.message.find(words) != std::string::npos; };
   return raised.unsupported || says("not differentiable") || says("not implemented") ||
          says("NotImplementedError") || says("no autograd formula") || says("automatic differentiation") ||
-         says("must implement either") || says("fork-based multiprocessing");
+         says("must implement either") || says("which is not supported") ||
+         says("fork-based multiprocessing");
 }
 
 void keep_used(const std::vector<bool>& used, Inputs& incoming) {
@@ -231,6 +255,8 @@ void GradientCheck::check(const Trial& trial, Findings& findings) {
                               : !is_moderate(trial.inputs.values)      ? "the inputs are extreme"
                                                                        : subject.info.derivative.unchecked;
   if (!why_not.empty()) return findings.skip(Check::gradient, why_not);
+  if (has_chosen_otherwise(trial))
+    return findings.skip(Check::gradient, "rounding decides what the op selects");
   std::vector<TensorSpec> results;
   for (const Seen& output : trial.first.outputs)
     results.push_back(

@@ -18,6 +18,9 @@ Args generic_point(Args args, const std::vector<std::string>& leaves, bool round
     const Random random(0, "point/" + name);
     const DType part = is_complex(input.dtype) ? DType::float32 : input.dtype;
     for (std::size_t i = 0; i < input.real.size(); ++i) {
+      // The axes hold the branch cuts of complex functions.
+      if (is_complex(input.dtype) && input.real[i] == 0)
+        input.real[i] = std::copysign(0x1p-11 * input.real[i ^ 1], input.real[i]);
       input.real[i] *= 1 - 0x1p-11 * (1 + random.uniform(i));
       if (rounds) input.real[i] = round_to(part, input.real[i]);
     }

@@ -31,12 +31,36 @@ std::string their_name(const Likeness& likeness, const std::string& leaf) {
   throw Uncovered(text("its model has no '{}'", leaf));
 }
 
-/// What the registry knows to cancel within an op.
+/// A None may stand for a number that depends on the dtype, as an `eps` does.
+void spell_out_numbers(const Schema& schema, Args& args) {
+  const OpInfo* record = find_op(schema.name);
+  if (record == nullptr) return;
+  for (const Implied& rule : record->spelt_out) {
+    const Parameter* parameter = schema.find(rule.name);
+    if (parameter == nullptr || parameter->kind != Parameter::Kind::real || parameter->list ||
+        !args.find(rule.name)->is_none())
+      continue;
+    Arguments specs;
+    for (const auto& [name, value] : args.items) {
+      specs.set(name, map_tensors<TensorSpec>(name, value, [](const std::string&, const Array& array) {
+                  return TensorSpec{.dtype = array.dtype, .sizes = array.sizes};
+                }));
+    }
+    if (const Value value = rule.value(specs); value.as<double>() != nullptr)
+      args.set(rule.name, *value.as<double>());
+  }
+}
+
+/// What the registry knows to cancel within an op, or to be flushed in single precision.
 Outputs cancelling_terms(const Schema& schema, const Stack& args) {
   const OpInfo* record = find_op(schema.name);
   if (record == nullptr || !record->reference || record->accuracy.exact || record->is_view) return {};
   try {
-    return record->reference(describe_call(schema, args).values);
+    Args narrow = describe_call(schema, args).values;
+    narrow.for_each_tensor([](const std::string&, Array& array) {
+      if (!is_whole(array.dtype)) array.dtype = is_complex(array.dtype) ? DType::complex64 : DType::float32;
+    });
+    return record->reference(narrow);
   } catch (const std::runtime_error&) {
     return {};
   }
@@ -75,6 +99,7 @@ const Array& tensor_named(const Args& args, const std::string& name) {
 }
 
 Args widened(const Schema& schema, Args args) {
+  spell_out_numbers(schema, args);
   args.for_each_tensor([](const std::string&, Array& array) { array.dtype = widest(array.dtype); });
   for (const Parameter& parameter : schema.parameters) {
     const auto* word = args.get_if<std::string>(parameter.name);
@@ -122,7 +147,7 @@ std::optional<Gradients> Twin::operator()(const Args& args, const Incoming& inco
     Gradients gradients{.used = pass.used};
     for (std::size_t i = 0; i < leaves_.size(); ++i) {
       const Array& leaf = tensor_named(args, leaves_[i]);
-      gradients.values.push_back(pass.gradients[i].defined()
+      gradients.values.push_back(pass.gradients[i].defined() && !pass.gradients[i]._is_zerotensor()
                                      ? as_array(pass.gradients[i].resolve_conj().resolve_neg())
                                      : Array::zeros(leaf.dtype, leaf.sizes));
       gradients.values.back().dtype = leaf.dtype;

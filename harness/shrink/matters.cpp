@@ -151,15 +151,20 @@ class Study {
 
   void values() {
     call_.args.for_each_tensor([&](const std::string& name, const TensorSpec& tensor) {
-      const auto ordinary_passes = [&](uint64_t seed) {
-        return passes([&](Case& call) {
-          set_values(spec_named(call.args, name),
-                     generate(ordinary(tensor.dtype), tensor.dtype, tensor.sizes, seed, name));
-        });
-      };
-      // Few elements may pass by chance.
-      if (!tensor.from && tensor.view_of.empty() && tensor.fill.kind != Fill::Kind::unset &&
-          std::ranges::all_of(std::array{1, 2, 3}, ordinary_passes))
+      if (tensor.from || !tensor.view_of.empty() || tensor.fill.kind == Fill::Kind::unset) return;
+      // Few elements may pass by chance, and ordinary ones may hit the fault or be invalid, as a divisor of 0
+      // is.
+      int passed = 0;
+      int failed = 0;
+      for (uint64_t seed = 1; seed <= 8 && failed < 2; ++seed) {
+        Case changed = call_;
+        set_values(spec_named(changed.args, name),
+                   generate(ordinary(tensor.dtype), tensor.dtype, tensor.sizes, seed, name));
+        const Oracle::Answer answer = oracle_.ask(changed);
+        passed += answer == Oracle::Answer::passes ? 1 : 0;
+        failed += answer == Oracle::Answer::fails ? 1 : 0;
+      }
+      if (passed >= 4 && failed < 2)
         found_.push_back(text("`{}` {}", name, describe_values(tensor_named(values_, name))));
     });
   }

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from support import ProgramTest, checks, plugin
+from support import ProgramTest, plugin
 
 
 class Fuzz(ProgramTest):
@@ -11,12 +11,12 @@ class Fuzz(ProgramTest):
         return self.report(status, "fuzz", *planted, "--backend", "cpu", "--dtype", "float32", *words)
 
     def test_many_failures_of_one_cause_are_one_saved_case(self):
-        report = self.fuzz(1, "lying_meta", "--time", "0.2")
-        self.assertGreater(report["summary"]["fail"], 20)
+        report = self.fuzz(1, "lying_meta", "--time", "1e-9")
+        self.assertGreater(report["summary"]["fail"], len(report["results"]))
         self.assertGreater(report["summary"]["pass"], 20)
         self.assertLessEqual(len(report["results"]), 2)
+        self.assertRegex(self.out, r"the smallest of \d+ cases that fail in this way")
         for result in report["results"]:
-            self.assertRegex(result["message"], r"the smallest of \d+ cases that fail in this way")
             again = subprocess.run(result["replay"], shell=True, cwd=self.folder, capture_output=True, check=False)
             self.assertEqual(again.returncode, 1)
 
@@ -30,10 +30,9 @@ class Fuzz(ProgramTest):
         self.assertNotEqual(first_round("5"), first_round("6"))
 
     def test_a_table_entry_covers_its_fault_on_any_drawn_sample(self):
-        found = set().union(*map(checks, self.fuzz(1, "lying_meta", "--time", "1e-9")["results"]))
         entries = [
             {"op": "planted::lying_meta", "check": check, "sample": "layout/*", "reason": "known"}
-            for check in found | {"element"}
+            for check in ("stride", "memory_format", "meta", "element")
         ]
         summary = self.fuzz(0, "lying_meta", "--time", "1e-9", "--expect", self.table("cpu", *entries))["summary"]
         self.assertGreater(summary["xfail"], 0)

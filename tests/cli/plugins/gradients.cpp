@@ -1,4 +1,5 @@
 // A user's library whose forward passes are all right. Most of its backward passes are not.
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/_softmax.h>
 #include <ATen/ops/silu.h>
 #include <torch/csrc/autograd/custom_function.h>
