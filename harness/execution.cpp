@@ -114,6 +114,7 @@ Execution Executor::State::run(const Operator& op, const Program& program, const
   const c10::Device device = backend.device();
   const Placement placement(inputs, device, poison);
   torch::jit::Stack stack = placement.stack(op.schema);
+  if (poison == second_poison) use_faint_guards();
   Execution execution;
   attempt(execution, [&] {
     {

@@ -38,11 +38,13 @@ class GuardedAllocator final : public c10::Allocator {
     TORCH_CHECK_WITH(OutOfMemoryError,
                      size <= limit && posix_memalign(&block, alignment, size + 2 * guard_bytes) == 0,
                      "cannot allocate ", size, " bytes: the limit is ", limit);
-    const std::byte poison = poison_;
-    std::memset(block, static_cast<int>(poison), size + 2 * guard_bytes);
+    const std::byte guard = guard_;
     std::byte* data = static_cast<std::byte*>(block) + guard_bytes;
+    std::memset(block, static_cast<int>(guard), guard_bytes);
+    std::memset(data, static_cast<int>(poison_.load()), size);
+    std::memset(data + size, static_cast<int>(guard), guard_bytes);
     const std::lock_guard lock(mutex_);
-    live_[data] = {size, poison};
+    live_[data] = {size, guard};
     // oneDNN needs the context to be the data.
     return {data, data, &release, c10::kCPU};
   }
@@ -53,7 +55,8 @@ class GuardedAllocator final : public c10::Allocator {
   }
 
   void turn(bool on) { is_on_ = on; }
-  void set_poison(std::byte poison) { poison_ = poison; }
+  void set_poison(std::byte poison) { guard_ = poison_ = poison; }
+  void set_guard(std::byte guard) { guard_ = guard; }
   void set_limit(std::size_t bytes) { limit_ = bytes; }
 
   std::vector<Allocation> live() {
@@ -103,6 +106,7 @@ class GuardedAllocator final : public c10::Allocator {
   std::unordered_map<std::byte*, Block> live_;
   std::vector<Damage> damage_;
   std::atomic<std::byte> poison_ = first_poison;
+  std::atomic<std::byte> guard_ = first_poison;
   std::atomic<std::size_t> limit_ = 0;
   std::size_t machine_bytes_ = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 };
@@ -115,6 +119,7 @@ void install_guarded_allocator() {
 }
 void retire_guarded_allocator() { GuardedAllocator::instance().turn(false); }
 void set_poison(std::byte poison) { GuardedAllocator::instance().set_poison(poison); }
+void use_faint_guards() { GuardedAllocator::instance().set_guard(std::byte{0x01}); }
 void limit_allocations(std::size_t bytes) { GuardedAllocator::instance().set_limit(bytes); }
 std::vector<Allocation> live_allocations() { return GuardedAllocator::instance().live(); }
 std::vector<Damage> take_damage() { return GuardedAllocator::instance().take_damage(); }

@@ -27,6 +27,10 @@ void retire_guarded_allocator();
 
 void set_poison(std::byte poison);
 
+/// Until the poison is set again, new guard zones hold a tiny number. Either poison would absorb a stray
+/// `+=`.
+void use_faint_guards();
+
 /// It refuses larger allocations, as LibTorch does when memory runs out. 0 leaves only the machine's limit.
 void limit_allocations(std::size_t bytes);
 

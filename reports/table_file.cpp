@@ -52,8 +52,8 @@ void read_entries(const Field& field, const std::string& backend, std::vector<En
   if (const auto cap = members.find("max_error")) {
     entry.max_error = cap->number();
     if (*entry.max_error <= 0) cap->fail("the cap must be above 0");
-    if (entry.check != Check::rmse && entry.check != Check::element)
-      cap->fail("only rmse and element measure an error");
+    if (entry.check != Check::rmse && entry.check != Check::element && entry.check != Check::gradient)
+      cap->fail("only rmse, element and gradient measure an error");
   }
   if (const auto flaky = members.find("flaky")) entry.flaky = flaky->flag();
   if (const auto skip = members.find("skip")) entry.skip = skip->flag();

@@ -25,6 +25,7 @@ class Checks(ProgramTest):
             (relu_that("writes_input"), {"mutation"}, "it wrote 'x'"),
             (relu_that("returns_input"), {"alias"}, "shares the memory of 'x'"),
             (relu_that("writes_past_output"), {"memory"}, "4 bytes past the end of output 0"),
+            (relu_that("adds_past_output"), {"memory"}, "4 bytes past the end of output 0"),
             (relu_that("writes_before_input"), {"memory"}, "4 bytes before the start of 'x'"),
             (relu_that("writes_between", strides=[16, 2]), {"memory"}, "between the elements of 'x'"),
             (relu_that("overruns_scratch"), {"memory"}, "a buffer of 128 bytes"),

@@ -125,7 +125,7 @@ TEST(Table, RefusesEntriesThatCannotMeanWhatTheySay) {
   refuses(R"("check": "rsme")", "t.json: expect[0].check: unknown check 'rsme'; did you mean 'rmse'?");
   refuses(R"("sample": "x")", "\"check\" is missing");
   refuses(R"("check": "rmse", "dtype": [])", "the list is empty");
-  refuses(R"("check": "crash", "max_error": 3)", "only rmse and element");
+  refuses(R"("check": "crash", "max_error": 3)", "only rmse, element and gradient");
   refuses(R"("check": "rmse", "message": "(")", "no regular expression");
   refuses(R"("check": "rmse", "env": {"torch": ">=two"})", "expected a bound");
 }

@@ -71,6 +71,7 @@ Tensor relu_that(const Tensor& x, std::string_view fault) {
   if (fault == "makes_nan") first[3] = NAN;
   if (fault == "writes_input") x.data_ptr<float>()[1] += 1;
   if (fault == "writes_past_output") first[y.numel()] = 0;
+  if (fault == "adds_past_output") first[y.numel()] += 1;
   if (fault == "writes_before_input") x.data_ptr<float>()[-1] = 0;
   if (fault == "writes_between") x.data_ptr<float>()[1] = 0;
   if (fault == "overruns_scratch") x.clone().data_ptr<float>()[x.numel()] = 0;
