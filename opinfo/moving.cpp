@@ -163,4 +163,6 @@ Fill exact_terms(const Arguments& args) {
              : fill::choice({1.0, 1.0, -1.0});
 }
 
+Fill one_term() { return fill::constant(int64_t{0}).patched({.start = 0, .value = int64_t{100}}); }
+
 }  // namespace crossref::moving

@@ -86,4 +86,8 @@ std::vector<Values> updated_values(const Arguments& args);
 /// Many terms of a sum or a product whose partial results are all exact, in any order.
 Fill exact_terms(const Arguments& args);
 
+/// For a mean whose sum is exact, so that only the count of its terms can be wrong.
+inline constexpr int64_t counted_terms = 3000;
+Fill one_term();
+
 }  // namespace crossref::moving

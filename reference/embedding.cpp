@@ -190,6 +190,12 @@ Outputs embedding_bag(const Args& args) {
   return outputs(std::move(y), std::move(owners), std::move(sizes), std::move(chosen));
 }
 
+Outputs embedding_bag_forward_only(const Args& args) {
+  Outputs results = embedding_bag(args);
+  for (std::size_t i = 1; i < results.size(); ++i) results[i].absent = true;
+  return results;
+}
+
 Outputs embedding_bag_dense_backward(const Args& args) {
   const Array& grad = matrix_argument(args, "grad");
   require(is_floating(grad.dtype), "grad must be floating, got {}", name(grad.dtype));
@@ -215,6 +221,33 @@ Outputs embedding_bag_dense_backward(const Args& args) {
       scales[i] /= static_cast<double>(size);
     }
     add_row(grad, bag, scales[i], y, row);
+  }
+  return outputs(std::move(y));
+}
+
+Outputs embedding_bag_per_sample_weights_backward(const Args& args) {
+  const Array& grad = matrix_argument(args, "grad");
+  const Array& weight = matrix_argument(args, "weight");
+  const Array& indices = index_argument(args, "indices");
+  require(is_floating(grad.dtype), "grad must be floating, got {}", name(grad.dtype));
+  require_same_dtype(args, "grad", "weight");
+  require(bag_mode(args) == bag_sum, "only a sum takes per_sample_weights");
+  require(indices.rank() == 1, "indices must be a vector, got sizes {}", bracketed(indices.sizes));
+  const int64_t width = weight.sizes[1];
+  require(grad.sizes[1] == width, "grad must have {} columns, got {}", width, grad.sizes[1]);
+  const Shape& starts = index_argument(args, "offsets").whole;
+  const Shape& owners = args.tensor("offset2bag").whole;
+  if (!std::ranges::is_sorted(starts)) throw Undefined("the offsets decrease");
+  if (!owners.empty() && owners.size() != indices.whole.size())
+    throw Undefined("indices and offset2bag are not vectors of one length");
+  Output y{.value = Array::zeros(grad.dtype, indices.sizes)};
+  for (int64_t i = 0; i < indices.numel(); ++i) {
+    const int64_t row = trusted(indices.whole[i], weight.sizes[0]);
+    // The forward op of a sum may leave offset2bag empty.
+    const int64_t bag = trusted(
+        owners.empty() ? std::ranges::upper_bound(starts, i) - starts.begin() - 1 : owners[i], grad.sizes[0]);
+    for (int64_t k = 0; k < width && row != args.integer("padding_idx"); ++k)
+      y.value.real[i] += grad.real[bag * width + k] * weight.real[row * width + k];
   }
   return outputs(std::move(y));
 }

@@ -1,6 +1,7 @@
 #include "reference/gather.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace crossref::reference {
@@ -8,10 +9,18 @@ namespace {
 
 Shape at_least_1d(const Shape& sizes) { return sizes.empty() ? Shape{1} : sizes; }
 
+/// The order of sort(), in which NaN comes last.
+template <class T>
+bool comes_before(T a, T b) {
+  return a < b || (std::isnan(b) && !std::isnan(a));
+}
+
 /// Counts the elements of `row` that come before `value`. Both are of one kind.
 template <class T>
 int64_t insertion_point(const T* row, int64_t length, T value, bool right) {
-  return std::count_if(row, row + length, [&](T each) { return right ? !(each > value) : !(each >= value); });
+  return std::count_if(row, row + length, [&](T each) {
+    return right ? !comes_before(value, each) : comes_before(each, value);
+  });
 }
 
 /// The sequence, with each row in the order that `sorter` gives.
@@ -141,7 +150,8 @@ Outputs searchsorted(const Args& args) {
   const bool whole = is_whole(common);
   for (int64_t i = 0; i < sequence.numel(); ++i) {
     const int64_t before = i % length == 0 ? i : i - 1;
-    if (!(whole ? sequence.whole[before] <= sequence.whole[i] : sequence.real[before] <= sequence.real[i]))
+    if (whole ? sequence.whole[i] < sequence.whole[before]
+              : comes_before(sequence.real[i], sequence.real[before]))
       throw Undefined("the sequence is not sorted");
   }
   Array y = Array::zeros(args.flag("out_int32") ? DType::int32 : DType::int64, x.sizes);

@@ -101,7 +101,9 @@ double partial_results(const Array& terms, Reduction reduction, double result) {
   const double divisor = reduction == Reduction::mean ? count : 1;
   double squares = 0;
   for (const double term : terms.real) squares += term * term;
-  return std::sqrt((count - 1) / 3) * std::max(std::abs(result), std::sqrt(squares) / divisor);
+  // Adding a zero rounds nothing.
+  const double steps = std::max(count - static_cast<double>(std::ranges::count(terms.real, 0.0)) - 1, 0.0);
+  return std::sqrt(steps / 3) * std::max(std::abs(result), std::sqrt(squares) / divisor);
 }
 
 Output replaced(const Updates& updates) {

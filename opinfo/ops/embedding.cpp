@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "opinfo/contiguous_only.h"
 #include "opinfo/moving.h"
 
 namespace crossref {
@@ -102,6 +103,9 @@ void wrong_gradients(Sampler& s) {
   s.add("too_few_rows", args.with({{"grad_output", s.tensor({2, 5})}}));
   s.add("floating_index", args.with({{"indices", below(4, {3}, DType::float32)}}));
   s.add("negative_num_weights", args.with({{"num_weights", -1}}));
+  s.add("row_too_high/scaled",
+        args.with({{"indices", listed({0, int64_t{1} << 40, 1})}, {"scale_grad_by_freq", true}}),
+        Outcome::either);
 }
 
 /// The most often that one row is named.
@@ -224,6 +228,8 @@ void wrong_bags(Sampler& s) {
     const Arguments args = bag_call(s, mode, {4, 5}, {2, 1});
     s.add(text("row_too_high/{}", mode), args.with({{"indices", listed({0, 4, 1})}}));
     s.add(text("negative_row/{}", mode), args.with({{"indices", listed({0, -2, 1})}}));
+    s.add(text("indices_without_bags/{}", mode), args.with({{"offsets", listed({})}}), Outcome::either);
+    s.add(text("offsets_decrease/{}", mode), args.with({{"indices", listed({})}, {"offsets", listed({0, 2, 0})}}), Outcome::either);
   }
   const Arguments args = bag_call(s, "weighted", {4, 5}, {2, 1});
   s.add("first_offset_not_zero", args.with({{"offsets", listed({1, 2})}}));
@@ -237,6 +243,44 @@ void wrong_bag_gradients(Sampler& s) {
   const Arguments args = bag_backward_call(s, bag_call(s, "sum", {4, 5}, {2, 1}));
   s.add("negative_num_weights", args.with({{"num_weights", -1}}));
   s.add("floating_index", args.with({{"indices", below(4, {3}, DType::float32)}}));
+}
+
+void sample_weight_samples(Sampler& s) {
+  const auto call = [&](const Shape& table, const Shape& lengths, DType dtype = DType::int64) {
+    const Arguments forward = bag_call(s, "sum", table, lengths, dtype);
+    Shape owners;
+    for (int64_t bag = 0; bag < std::ssize(lengths); ++bag) owners.insert(owners.end(), lengths[bag], bag);
+    return forward.with(
+        {{"grad", s.tensor({std::ssize(lengths), table[1]})}, {"offset2bag", listed(owners, dtype)}});
+  };
+  const Shape lengths = {3, 1, 0, 4};
+  for (const int64_t width : {1, 8, 17, 65, 1025})
+    s.add(text("size/row_of_{}", width), call({11, width}, lengths));
+  s.add("indices/int32", call({11, 20}, lengths, DType::int32));
+  s.add("empty/offset2bag", call({11, 20}, lengths).with({{"offset2bag", listed({})}}));
+  s.add("empty/every_bag", call({11, 20}, {0, 0}));
+  s.add("empty/rows", call({11, 0}, lengths));
+  s.add("many_rows/bags", call({101, 5}, Shape(110, 2)));
+  s.values("long/2000", call({2, 2000}, {1, 2}), {"grad", "weight"}, {Values::positive});
+  const Arguments known = call({5, 19}, lengths).with({{"indices", listed({3, 1, 0, 1, 4, 1, 2, 3})}});
+  s.add("padding_idx/1", known.with({{"padding_idx", 1}}));
+  s.restrict_layouts(
+      [](const std::string& name, const TensorSpec&) { return name == "grad" || name == "weight"; });
+  s.layouts("5x19", known);
+  using enum Values;
+  s.values("5x19", known, {"grad", "weight"}, {wide, ties, large_tail, nan_body, inf_tail});
+  s.mixes(4, {"grad", "weight"}, [&](Random& random) {
+    const Shape table = {random.between(5, 20), random.between(1, 70)};
+    const Arguments args = call(table, moving::random_sizes(random, 2, 4));
+    return args.with({{"padding_idx", random.between(-1, 1)}});
+  });
+}
+
+void wrong_sample_weights(Sampler& s) {
+  const Arguments args = bag_call(s, "sum", {4, 5}, {2, 1})
+                             .with({{"grad", s.tensor({2, 5})}, {"offset2bag", listed({0, 0, 1})}});
+  s.add("weighted_mean", args.with({{"mode", int64_t{reference::bag_mean}}}));
+  s.add("widths_differ", args.with({{"grad", s.tensor({2, 4})}}));
 }
 
 int64_t longest_bag(const Args& args) {
@@ -259,6 +303,9 @@ void settle_maxima(const Args& args, const std::vector<Array>& got, Outputs& wan
   }
 }
 
+const Derivative skips_and_scales = {
+    .by_convention = "padding_idx holds a row fixed, and scale_grad_by_freq scales the others"};
+
 const bool registered = register_ops({
     {
         .name = "aten::embedding",
@@ -268,6 +315,7 @@ const bool registered = register_ops({
         .reference = reference::embedding,
         .layout = layout::contiguous,
         .accuracy = {.exact = always},
+        .derivative = skips_and_scales,
     },
     {
         .name = "aten::embedding_dense_backward",
@@ -286,6 +334,26 @@ const bool registered = register_ops({
         .reference = reference::embedding_bag,
         .layout = layout::contiguous,
         .accuracy = {.reduces = longest_bag, .choice = {"any of equal maxima may be named", settle_maxima}},
+        .derivative = skips_and_scales,
+    },
+    {
+        .name = "aten::_embedding_bag_forward_only",
+        .dtypes = floating_types(),
+        .samples = moving::thinned(bag_samples(/*backward=*/false), 8),
+        .invalid = moving::in_float32(wrong_bags),
+        .reference = reference::embedding_bag_forward_only,
+        .layout = layout::contiguous,
+        .accuracy = {.reduces = longest_bag},
+        .derivative = {.unchecked = "it is for inference, and has no backward pass"},
+    },
+    {
+        .name = "aten::_embedding_bag_per_sample_weights_backward",
+        .dtypes = floating_types(),
+        .samples = sample_weight_samples,
+        .invalid = moving::in_float32(wrong_sample_weights),
+        .reference = may_refuse_strided(reference::embedding_bag_per_sample_weights_backward, {"indices", "offsets", "offset2bag"}),
+        .layout = layout::contiguous,
+        .accuracy = {.reduces = [](const Args& args) { return args.tensor("weight").sizes[1]; }},
     },
     {
         .name = "aten::_embedding_bag_dense_backward",

@@ -96,6 +96,10 @@ Generator slice_samples(Family family) {
                {Values::ties, Values::nan_body});
       const Arguments many = call(s, family, {2, 9}, 0, 600).with(mode.args);
       s.add("long/600" + mode.name, many.with({{"source", s.tensor({600, 9}, moving::exact_terms(many))}}));
+      if (mode.name != "/mean_without_self") continue;
+      const Arguments counted = call(s, family, {1}, 0, moving::counted_terms).with(mode.args);
+      s.add("long/count" + mode.name,
+            counted.with({{"source", s.tensor({moving::counted_terms}, moving::one_term())}}));
     }
     family.own(s);
     s.mixes(8, valued, [&](Random& random) {

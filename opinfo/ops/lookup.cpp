@@ -153,9 +153,13 @@ void search_samples(Sampler& s) {
       add(text("{}/17", name(kind)),
           sequence(s, {17}, *values, false).with({{"self", s.tensor({17}, *values)}}));
   }
-  if (s.floating())
+  if (s.floating()) {
     add("special_values/sought",
         call({9}, {}).with({{"self", s.tensor({3}, fill::values({NAN, HUGE_VAL, -HUGE_VAL}))}}));
+    add("special_values/sorted_last",
+        call({9}, {33}).with(
+            {{"sorted_sequence", s.tensor({6}, fill::values({2.0, 5.0, 9.0, NAN, NAN, NAN}))}}));
+  }
   for (const DType dtype : {DType::float32, DType::int64}) {
     const TensorSpec sought = {.dtype = dtype, .sizes = {33}, .fill = fill::integers(-2, 600, 0.5)};
     if (dtype != s.dtype()) add(text("promotion/{}", name(dtype)), call({9}, {}).with({{"self", sought}}));

@@ -148,6 +148,10 @@ Generator element_samples(Family family) {
         s.values("by_rows" + mode.name, rows.with(mode.args), {"src"}, {Values::nan_body, Values::minus_inf});
       const Arguments many = call(s, family, {2, 9}, 0, {600, 9}).with(mode.args);
       s.add("long/600" + mode.name, many.with({{"src", s.tensor({600, 9}, moving::exact_terms(many))}}));
+      if (mode.name != "/mean_without_self") continue;
+      const Arguments counted = call(s, family, {1}, 0, {moving::counted_terms}).with(mode.args);
+      s.add("long/count" + mode.name,
+            counted.with({{"src", s.tensor({moving::counted_terms}, moving::one_term())}}));
     }
     if (family.source == Source::scalar && family.distinct) scalars(s, call(s, family, {3, 7}, 1, {3, 4}));
     s.mixes(8, valued, [&](Random& random) {

@@ -141,6 +141,7 @@ const bool registered = register_ops({
         .layout = [](const LayoutQuestion& question) { return Layout{{question.args.integers("stride")}}; },
         .accuracy = moving::exactly(),
         .is_view = true,
+        .derivative = {.unchecked = "it depends on where the elements lie, and float64's lie densely"},
     },
     {
         .name = "aten::resize_",
@@ -155,6 +156,7 @@ const bool registered = register_ops({
               return Layout{{reference::resized(question.args).strides}};
             },
         .accuracy = moving::exactly(),
+        .derivative = {.unchecked = "autograd lets no tensor that takes a gradient be resized"},
     },
     number("aten::_local_scalar_dense", reference::local_scalar_dense, item_samples),
     number("aten::sym_is_contiguous", reference::sym_is_contiguous, format_questions),

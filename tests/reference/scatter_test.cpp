@@ -31,6 +31,9 @@ TEST(Searchsorted, PutsEqualValuesOnTheChosenSideAndNanLast) {
                      {"right", false}};
   EXPECT_THAT(reference::searchsorted(args)[0].value.whole, ElementsAre(1, 3));
   EXPECT_THAT(reference::searchsorted(args.with({{"side", "right"}}))[0].value.whole, ElementsAre(3, 3));
+  EXPECT_THAT(
+      reference::searchsorted(args.with({{"sorted_sequence", reals({3}, {1, NAN, NAN})}}))[0].value.whole,
+      ElementsAre(1, 1));
 }
 
 Args two_into_one() {
@@ -86,6 +89,18 @@ TEST(EmbeddingBag, PaddingDoesNotCountInAMean) {
   EXPECT_THAT(y[0].value.real, ElementsAre(3, 0));
   EXPECT_THAT(y[1].value.whole, ElementsAre(0, 0, 0, 1));
   EXPECT_THAT(y[2].value.whole, ElementsAre(2, 0));
+}
+
+TEST(EmbeddingBag, ASampleWeightsGradientIsItsRowTimesItsBagsGradient) {
+  const Args args = {{"grad", reals({3, 2}, {1, 2, 7, 7, 3, 4})},
+                     {"weight", reals({2, 2}, {1, 10, 100, 1000})},
+                     {"indices", wholes({3}, {1, 0, 1})},
+                     {"offsets", wholes({3}, {0, 2, 2})},
+                     {"offset2bag", wholes({0}, {})},
+                     {"mode", 0},
+                     {"padding_idx", 0}};
+  EXPECT_THAT(reference::embedding_bag_per_sample_weights_backward(args)[0].value.real,
+              ElementsAre(2100, 0, 4300));
 }
 
 TEST(EmbeddingBackward, DividesEachRowByItsOwnFrequency) {
