@@ -37,7 +37,8 @@ void embedding_samples(Sampler& s) {
   const Arguments each_row = {{"weight", s.tensor({4, 9})}, {"indices", listed({3, 1, 0, 1, 2})}};
   // The padding row is read like any other.
   s.add("padding_idx/4x9", each_row.with({{"padding_idx", 1}}));
-  s.add("gradient_flags/4x9", each_row.with({{"scale_grad_by_freq", true}, {"sparse", true}}));
+  s.add("gradient_flags/4x9", each_row.with({{"scale_grad_by_freq", true}}));
+  s.add("sparse/4x9", each_row.with({{"sparse", true}}));
   using enum Values;
   s.values("4x9", each_row, {"weight"}, {wide, tiny, huge, nan_body, minus_inf, integer_extremes});
   s.mixes(6, {"weight"}, [&](Random& random) {
@@ -303,6 +304,8 @@ void settle_maxima(const Args& args, const std::vector<Array>& got, Outputs& wan
   }
 }
 
+const Accuracy sums_of_rows = {.reduces = most_uses, .rounds_intermediate = "a GPU stores a row's sum after each batch of indices"};
+
 const Derivative skips_and_scales = {
     .by_convention = "padding_idx holds a row fixed, and scale_grad_by_freq scales the others"};
 
@@ -324,7 +327,7 @@ const bool registered = register_ops({
         .invalid = moving::in_float32(wrong_gradients),
         .reference = reference::embedding_dense_backward,
         .layout = layout::contiguous,
-        .accuracy = {.reduces = most_uses},
+        .accuracy = sums_of_rows,
     },
     {
         .name = "aten::_embedding_bag",
@@ -362,7 +365,7 @@ const bool registered = register_ops({
         .invalid = moving::in_float32(wrong_bag_gradients),
         .reference = reference::embedding_bag_dense_backward,
         .layout = layout::contiguous,
-        .accuracy = {.reduces = most_uses},
+        .accuracy = sums_of_rows,
     },
 });
 
