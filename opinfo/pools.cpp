@@ -144,6 +144,10 @@ void divisors(Sampler& s, int64_t dims) {
       s.add(text("divisor/{}/{}/self:channels_last", kind, pool.tag()), all_channels_last(args));
     }
   }
+  if (dims == 1) return;
+  // Past float16's range, as is the size of a window of 256x256.
+  const Pool tiled = Pool{{1, 35, 2, 2, 4}, twos, twos}.in(dims);
+  add_in_both_formats(s, "divisor/large/" + tiled.tag(), tiled.call(s).with({{"divisor_override", 66000}}));
 }
 
 const Pool padded_pool = {{2, 19, 3, 5, 7}, {3, 3, 3}, twos, ones};

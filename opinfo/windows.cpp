@@ -1,10 +1,61 @@
 #include "opinfo/windows.h"
 
+#include <algorithm>
+#include <array>
 #include <set>
 
 #include "opinfo/forms.h"
 
 namespace crossref::window {
+namespace {
+
+/// Whether it is aimed at a fault that depends on the dtype.
+bool is_aimed(const Sample& sample) {
+  const auto is_kind = [&](std::string_view kind) { return sample.name.starts_with(kind); };
+  constexpr std::array kinds = {"long_sum", "large_", "lowest/", "near_ties/", "divisor/large/", "value/"};
+  return std::ranges::any_of(kinds, is_kind) ||
+         std::ranges::any_of(all_values(), [&](Values values) { return is_kind(name(values)); });
+}
+
+/// What follows a mix's number depends on the seed.
+std::string_view lasting_name(const Sample& sample) {
+  const std::string_view name = sample.name;
+  for (std::size_t end = 0; name.starts_with("mix/") && end + 1 < name.size(); ++end) {
+    if (name[end] >= '0' && name[end] <= '9' && name[end + 1] == '/') return name.substr(0, end + 1);
+  }
+  return name;
+}
+
+/// Keeps the plain samples, and one in `one_in` of the others. Which ones differs with the op's dtype, but
+/// not with the seed. A run that crosses the axes keeps all.
+Generator share_of(Generator base, uint64_t (*one_in)(const Sample&, DType)) {
+  return [base = std::move(base), one_in](Sampler& s) {
+    base(s);
+    if (s.request().crossings > 0) return;
+    std::erase_if(s.samples(), [&](const Sample& sample) {
+      if (sample.shows_layouts || sample.repeat) return false;
+      const uint64_t lots = one_in(sample, s.dtype());
+      return hash_name(static_cast<uint64_t>(s.dtype()) * 8 + lots, lasting_name(sample)) % lots != 0;
+    });
+  };
+}
+
+/// A kernel treats `out=` alike in every dtype, but a half type's result may go through a buffer.
+Generator adapted_for_out(Generator base) {
+  return [base = std::move(base)](Sampler& s) {
+    base(s);
+    const bool is_usual = s.dtype() == DType::float32;
+    std::erase_if(s.samples(), [&](const Sample& sample) {
+      const bool has_other_path = sample.name.starts_with("layout/") || sample.name.starts_with("empty/") ||
+                                  sample.name.starts_with("crossed/");
+      return !sample.shows_layouts && !(is_usual && has_other_path);
+    });
+    if (is_usual || s.dtype() == DType::bfloat16) return;
+    for (Sample& sample : s.samples()) sample.shows_layouts = false;
+  };
+}
+
+}  // namespace
 
 Shape cut(Shape sizes, int64_t dims) {
   if (sizes.size() >= 3) sizes.erase(sizes.end() - 3, sizes.end() - dims);
@@ -70,16 +121,25 @@ void add_smallest(Sampler& s, Arguments args) {
   s.samples().back().shows_layouts = true;
 }
 
-bool register_with_brief_out(std::vector<OpInfo> records) {
+OpInfo lightly(OpInfo op) {
+  op.samples = share_of(op.samples, [](const Sample& sample, DType dtype) -> uint64_t {
+    if (dtype == DType::float32) return sample.name.starts_with("layout/") || is_aimed(sample) ? 1 : 3;
+    if (!is_half(dtype)) return 2;
+    return is_aimed(sample) ? 1 : 6;
+  });
+  return op;
+}
+
+bool register_windows(std::vector<OpInfo> records) {
   std::vector<OpInfo> forms;
   for (OpInfo& op : records) {
+    op.samples = share_of(op.samples, [](const Sample& sample, DType dtype) -> uint64_t {
+      if (dtype == DType::float32 || is_half(dtype)) return 1;
+      return is_aimed(sample) && !is_complex(dtype) ? 1 : 4;
+    });
     if (op.out.name.empty()) continue;
     OpInfo brief = op;
-    brief.samples = [all = op.samples](Sampler& s) {
-      all(s);
-      if (s.dtype() != DType::float32)
-        std::erase_if(s.samples(), [](const Sample& sample) { return !sample.shows_layouts; });
-    };
+    brief.samples = adapted_for_out(op.samples);
     forms.push_back(out_form(brief));
     op.out = {};
   }

@@ -45,8 +45,11 @@ OutForm into_grad_input(const std::string& op);
 /// more than the guard zone.
 void add_smallest(Sampler& s, Arguments args);
 
-/// As register_ops(), for ops whose `out=` form runs the same kernel. That form gets every sample in float32,
-/// and in the other dtypes those that vary the layout of `out=`.
-bool register_with_brief_out(std::vector<OpInfo> records);
+/// The record with a share of its samples, for an op whose kernel another record reaches too.
+OpInfo lightly(OpInfo op);
+
+/// As register_ops(). Kernels walk sizes and strides alike in most dtypes, so only float32 and the half types
+/// get all such samples. An `out=` form runs the op's own kernel, and gets those that vary layouts.
+bool register_windows(std::vector<OpInfo> records);
 
 }  // namespace crossref::window

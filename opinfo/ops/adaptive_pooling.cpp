@@ -178,7 +178,9 @@ void invalid_avg_backward(Sampler& s, int64_t dims) {
   grad.dtype = s.dtype() == DType::float64 ? DType::float32 : DType::float64;
   s.add("dtypes_differ", args.with({{"grad_output", grad}}));
   s.add("rank_too_low", avg_backward(s, Adaptive{{4, 5, 6}, {2, 2, 2}}.in(dims).call(s)));
-  s.add("gradient_has_more_channels", args.with({{"grad_output", s.tensor(cut({2, 4, 2, 3, 4}, dims))}}));
+  // So small that a kernel that takes it overruns no more than the guard zone.
+  s.add("gradient_has_more_channels", {{"grad_output", s.tensor(cut({2, 2, 1, 2, 2}, dims))},
+                                       {"self", s.tensor(cut({2, 1, 2, 2, 3}, dims))}});
 }
 
 LayoutRule adaptive_layout(int64_t dims) {
@@ -253,15 +255,15 @@ OpInfo avg_pool_backward(int64_t dims) {
   };
 }
 
-const bool registered = register_with_brief_out({
-    max_pool(1),
+const bool registered = register_windows({
+    lightly(max_pool(1)),
     max_pool(2),
     max_pool(3),
     max_pool_backward(2),
     max_pool_backward(3),
-    avg_pool(1),
+    lightly(avg_pool(1)),
     avg_pool(2),
-    avg_pool(3),
+    lightly(avg_pool(3)),
     avg_kernel(2),
     avg_kernel(3),
     avg_pool_backward(2),

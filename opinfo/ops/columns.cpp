@@ -103,7 +103,7 @@ std::vector<DType> column_types() {
   return types;
 }
 
-const bool registered = window::register_with_brief_out({
+const bool registered = window::register_windows({
     {
         .name = "aten::im2col",
         .dtypes = column_types(),

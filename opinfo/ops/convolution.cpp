@@ -319,7 +319,7 @@ OpInfo slow_conv2d_backward() {
   };
 }
 
-const bool registered = register_with_brief_out({
+const bool registered = register_windows({
     {
         .name = "aten::convolution",
         .dtypes = numeric_types(),
@@ -341,22 +341,24 @@ const bool registered = register_with_brief_out({
         .nondeterministic = atomic,
         .implied = implied_backward_arguments(),
     },
-    conv({1}),
+    lightly(conv({1})),
     conv({2}),
-    conv({3}),
-    conv({1, true}),
-    conv({2, true}),
-    conv({3, true}),
-    conv_with_named_padding(1),
-    conv_with_named_padding(2),
-    conv_with_named_padding(3),
-    slow_conv("aten::_slow_conv2d_forward", {2}, false, {"aten::_slow_conv2d_forward.output", {"output"}}),
-    slow_conv("aten::slow_conv3d_forward", {3}, false, {"aten::slow_conv3d_forward.output", {"output"}}),
-    slow_conv("aten::slow_conv_dilated2d", {2}, true),
-    slow_conv("aten::slow_conv_dilated3d", {3}, true),
-    slow_conv("aten::slow_conv_transpose2d", {2, true}, true, {"aten::slow_conv_transpose2d.out"}),
-    slow_conv("aten::slow_conv_transpose3d", {3, true}, true, {"aten::slow_conv_transpose3d.out"}),
-    slow_conv2d_backward(),
+    lightly(conv({3})),
+    lightly(conv({1, true})),
+    lightly(conv({2, true})),
+    lightly(conv({3, true})),
+    lightly(conv_with_named_padding(1)),
+    lightly(conv_with_named_padding(2)),
+    lightly(conv_with_named_padding(3)),
+    lightly(slow_conv("aten::_slow_conv2d_forward", {2}, false,
+                      {"aten::_slow_conv2d_forward.output", {"output"}})),
+    lightly(
+        slow_conv("aten::slow_conv3d_forward", {3}, false, {"aten::slow_conv3d_forward.output", {"output"}})),
+    lightly(slow_conv("aten::slow_conv_dilated2d", {2}, true)),
+    lightly(slow_conv("aten::slow_conv_dilated3d", {3}, true)),
+    lightly(slow_conv("aten::slow_conv_transpose2d", {2, true}, true, {"aten::slow_conv_transpose2d.out"})),
+    lightly(slow_conv("aten::slow_conv_transpose3d", {3, true}, true, {"aten::slow_conv_transpose3d.out"})),
+    lightly(slow_conv2d_backward()),
 });
 
 }  // namespace

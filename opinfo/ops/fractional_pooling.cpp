@@ -122,7 +122,7 @@ OpInfo backward_record(int64_t dims) {
 }
 
 const bool registered =
-    register_with_brief_out({pool_record(2), pool_record(3), backward_record(2), backward_record(3)});
+    register_windows({pool_record(2), pool_record(3), backward_record(2), backward_record(3)});
 
 }  // namespace
 }  // namespace crossref

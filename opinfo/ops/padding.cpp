@@ -117,6 +117,9 @@ void invalid_edge_pads(Sampler& s, const EdgePad& pad) {
     sizes = valid.tensor("grad_output").sizes;
     ++sizes[0];
     s.add("gradient_has_more_channels", valid.with({{"grad_output", s.tensor(sizes)}}));
+    Arguments batched = pad.call(s, cut({2, 2, 3, 4, 5}, pad.dims), Shape(6, 1));
+    ++batched.tensor("grad_output").sizes[0];
+    s.add("gradient_has_a_larger_batch", batched);
     return;
   }
   if (pad.mode != PadMode::replicate) s.add("wider_than_input", valid.with({{"padding", too_wide}}));
@@ -249,9 +252,9 @@ Generator circular(void (*generate)(Sampler&, const EdgePad&)) {
   return all_of(each);
 }
 
-const bool edges_registered = register_with_brief_out(edge_records());
+const bool edges_registered = register_windows(edge_records());
 
-const bool registered = register_ops({
+const bool registered = register_windows({
     {
         .name = "aten::constant_pad_nd",
         .dtypes = all_types(),
@@ -261,7 +264,7 @@ const bool registered = register_ops({
         .layout = constant_layout,
         .accuracy = {.exact = always},
     },
-    {
+    lightly({
         .name = "aten::_pad_circular",
         .dtypes = all_types(),
         .samples = circular(edge_samples),
@@ -269,7 +272,7 @@ const bool registered = register_ops({
         .reference = reference::circular_pad,
         .layout = layout::contiguous,
         .accuracy = {.exact = always},
-    },
+    }),
 });
 
 }  // namespace

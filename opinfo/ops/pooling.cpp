@@ -22,8 +22,15 @@ const Pool stacked_pool = {{7, 3, 4, 31, 33}, {4, 4, 4}, {4, 4, 4}};
 /// Every window holds the middle of its channel.
 Pool pyramid(int64_t dims) {
   const int64_t size = dims == 2 ? 25 : 9;
-  return {cut({2, dims == 2 ? 9 : 2, size, size, size}, dims), Shape(dims, size), Shape(dims, 1),
+  return {cut({1, dims == 2 ? 9 : 4, size, size, size}, dims), Shape(dims, size), Shape(dims, 1),
           Shape(dims, size / 2)};
+}
+
+void max_forward_samples(Sampler& s, int64_t dims) {
+  max_pool_samples(s, dims);
+  // The windows step over the whole input, so the backward pass has no element to give their gradients to.
+  const Pool straddling = Pool{{2, 3, 2, 2, 1}, {1, 1, 2}, {1, 1, 1}, {0, 0, 1}, {1, 1, 2}}.in(dims);
+  s.add("layout/only_padding/contiguous", straddling.call(s));
 }
 
 Arguments max_backward(const Sampler& s, int64_t dims, const Arguments& forward) {
@@ -145,7 +152,7 @@ OpInfo max_pool_with_indices(int64_t dims) {
   return {
       .name = name,
       .dtypes = numeric_types(),
-      .samples = in_dims(max_pool_samples, dims),
+      .samples = in_dims(max_forward_samples, dims),
       .invalid = in_dims(invalid_max_pool, dims),
       .reference = in_dims(reference::max_pool, dims),
       .layout = max_layout(dims),
@@ -158,7 +165,7 @@ OpInfo max_pool(int64_t dims) {
   return {
       .name = op_name("aten::max_pool", dims),
       .dtypes = dims == 1 ? floating_types() : numeric_types(),
-      .samples = small_samples(in_dims(max_pool_samples, dims)),
+      .samples = small_samples(in_dims(max_forward_samples, dims)),
       .invalid = in_dims(invalid_max_pool, dims),
       .reference =
           [dims](const Args& args) {
@@ -221,16 +228,16 @@ OpInfo avg_pool_backward(int64_t dims) {
   };
 }
 
-const bool registered = register_with_brief_out({
-    max_pool_with_indices(1),
+const bool registered = register_windows({
+    lightly(max_pool_with_indices(1)),
     max_pool_with_indices(2),
     max_pool_with_indices(3),
     max_pool(1),
     max_pool(2),
-    max_pool(3),
+    lightly(max_pool(3)),
     max_pool_backward(2),
     max_pool_backward(3),
-    avg_pool(1),
+    lightly(avg_pool(1)),
     avg_pool(2),
     avg_pool(3),
     avg_pool_backward(2),

@@ -82,7 +82,7 @@ OpInfo max_unpool(int64_t dims) {
   };
 }
 
-const bool registered = register_with_brief_out({max_unpool(2), max_unpool(3)});
+const bool registered = register_windows({max_unpool(2), max_unpool(3)});
 
 }  // namespace
 }  // namespace crossref
