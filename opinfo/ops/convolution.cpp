@@ -268,7 +268,7 @@ void backward_samples(Sampler& s) {
   }
   product_values(s, image.tag(), backward(s, image.call(s)), {"grad_output", "input", "weight"});
   // The weight's gradient sums over the batch and the positions, and the input's over channels and taps.
-  for (const Convolution& conv : {Convolution{{300, 2, 2, 3}, 3, {2}},
+  for (const Convolution& conv : {Convolution{{1100, 2, 2, 2}, 3, {2}},
                                   {{1, 2, 34, 35}, 3, {2}},
                                   {{1, 2, 3, 4}, 1027, {2}},
                                   {{1, 1, 36, 36}, 2, {19}},
