@@ -37,6 +37,27 @@ bool register_unary(UnaryForms forms, std::vector<OpInfo> records) {
   return register_ops(std::move(records));
 }
 
+bool allow_shared_self(const std::string& name, bool (*applies)(DType)) {
+  OpInfo op = *find_op(name);
+  op.samples = [all = op.samples, applies](Sampler& s) {
+    all(s);
+    for (Sample& sample : s.samples()) {
+      if (!applies(s.dtype()) || sample.name != "invalid/self_shares_memory") continue;
+      sample.name = "self_shares_memory";
+      sample.outcome = Outcome::either;
+    }
+  };
+  op.reference = [formula = op.reference, applies](Args args) {
+    Array& self = args.tensor("self");
+    const bool is_shared = applies(self.dtype) && is_expanded(self.sizes, self.strides);
+    if (is_shared) self.strides = contiguous_strides(self.sizes);
+    Outputs results = formula(args);
+    results[0].may_raise = results[0].may_raise || is_shared;
+    return results;
+  };
+  return register_ops({op});
+}
+
 Generator brief_unary(PointwiseOptions options, std::optional<Fill> domain) {
   return [all = unary(std::move(options)), domain = std::move(domain)](Sampler& s) {
     all(s);

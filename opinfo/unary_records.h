@@ -18,6 +18,10 @@ enum class UnaryForms : uint8_t {
 /// and only the samples that vary sizes and layouts, unless the record names the form itself.
 bool register_unary(UnaryForms forms, std::vector<OpInfo> records);
 
+/// For a registered in-place op that changes nothing the second time, in the dtypes for which `applies`. It
+/// need not refuse a `self` whose elements share memory.
+bool allow_shared_self(const std::string& name, bool (*applies)(DType));
+
 /// unary() without its largest samples, which test the loop that all these ops share. Ordinary floating
 /// values are drawn from `domain`, if it is given.
 Generator brief_unary(PointwiseOptions options = {}, std::optional<Fill> domain = std::nullopt);

@@ -33,6 +33,18 @@ double log_one_plus_exp(double x) { return std::max(x, 0.0) + std::log1p(std::ex
 
 double ramp_gate(double x) { return std::clamp(x + 3, 0.0, 6.0) / 6; }
 
+/// The two halves of `self` along `dim`.
+std::pair<Array, Array> values_and_gates(const Args& args) {
+  const Array& x = floating_self(args);
+  require(x.rank() > 0, "self must have a dimension");
+  const int64_t dim = wrap_dim(args.integer("dim"), x.rank());
+  require(x.sizes[dim] % 2 == 0, "dimension {} must have an even size, got {}", dim, x.sizes[dim]);
+  Shape sizes = x.sizes;
+  sizes[dim] /= 2;
+  const Shape strides = contiguous_strides(x.sizes);
+  return {strided_copy(x, sizes, strides), strided_copy(x, sizes, strides, sizes[dim] * strides[dim])};
+}
+
 }  // namespace
 
 Outputs relu(const Args& args) {
@@ -151,20 +163,40 @@ Outputs softshrink(const Args& args) {
 }
 
 Outputs glu(const Args& args) {
-  const Array& x = floating_self(args);
-  require(x.rank() > 0, "self must have a dimension");
-  const int64_t dim = wrap_dim(args.integer("dim"), x.rank());
-  require(x.sizes[dim] % 2 == 0, "dimension {} must have an even size, got {}", dim, x.sizes[dim]);
-  Shape sizes = x.sizes;
-  sizes[dim] /= 2;
-  const Shape strides = contiguous_strides(x.sizes);
-  Output y{.value = strided_copy(x, sizes, strides)};
-  const Array gate = strided_copy(x, sizes, strides, sizes[dim] * strides[dim]);
+  const auto [x, gate] = values_and_gates(args);
+  Output y{.value = x};
   const DTypeFacts& accumulator = facts(promote(x.dtype, DType::float32));
   for (std::size_t i = 0; i < gate.real.size(); ++i) {
     // A sigmoid below the accumulator's normal range may be flushed before it is multiplied.
     y.cancels.push_back(std::ldexp(y.value.real[i], accumulator.min_exponent + accumulator.precision));
     y.value.real[i] *= logistic(gate.real[i]);
+  }
+  return outputs(std::move(y));
+}
+
+Outputs glu_backward(const Args& args) {
+  const auto [x, gate] = values_and_gates(args);
+  const Array& grad = args.tensor("grad_output");
+  if (grad.sizes != x.sizes || grad.dtype != x.dtype) throw Undefined("grad_output is not like glu's result");
+  const Shape& sizes = args.tensor("self").sizes;
+  const int64_t dim = wrap_dim(args.integer("dim"), x.rank());
+  const int64_t run = numel(Shape(x.sizes.begin() + dim, x.sizes.end()));
+  const DTypeFacts& type = facts(x.dtype);
+  // A sigmoid below the normal range is flushed, or in float16 loses its digits.
+  const double lost = std::ldexp(1.0, type.min_exponent + (x.dtype == DType::float16 ? 1 : type.precision));
+  Output y{.value = Array::zeros(x.dtype, sizes), .cancels = std::vector<double>(numel(sizes))};
+  for (int64_t i = 0; i < x.numel(); ++i) {
+    const int64_t first = i + i / run * run;
+    const int64_t second = first + run;
+    const double open = logistic(gate.real[i]);
+    y.value.real[first] = grad.real[i] * open;
+    y.cancels[first] = grad.real[i] * lost;
+    y.value.real[second] = grad.real[i] * open * logistic(-gate.real[i]) * x.real[i];
+    // Kernels take the sigmoid from 1.
+    y.cancels[second] = grad.real[i] * (open + lost) * x.real[i];
+    // An infinity may meet a factor that has vanished.
+    if (std::isinf(grad.real[i])) y.allow(first, Leeway::nonfinite);
+    if (std::isinf(grad.real[i]) || std::isinf(x.real[i])) y.allow(second, Leeway::nonfinite);
   }
   return outputs(std::move(y));
 }

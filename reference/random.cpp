@@ -141,4 +141,19 @@ Outputs native_dropout(const Args& args) {
   return outputs(std::move(y), std::move(mask));
 }
 
+Outputs native_dropout_backward(const Args& args) {
+  Output y{.value = args.tensor("grad_output")};
+  const Array& mask = args.tensor("mask");
+  if (!is_floating(y.value.dtype) || mask.dtype != DType::boolean || mask.sizes != y.value.sizes)
+    throw Undefined("grad_output and mask are not like native_dropout's results");
+  const double scale = args.number("scale");
+  for (int64_t i = 0; i < mask.numel(); ++i) {
+    double& value = y.value.real[i];
+    // Kernels multiply by the mask.
+    if (mask.whole[i] == 0 && !(std::isfinite(value) && std::isfinite(scale))) y.allow(i, Leeway::nonfinite);
+    value = mask.whole[i] == 0 ? 0 : value * scale;
+  }
+  return outputs(std::move(y));
+}
+
 }  // namespace crossref::reference

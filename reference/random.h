@@ -25,5 +25,6 @@ double keep_chance(const Args& args);
 
 /// Its first output is the one in which every element that may be kept is.
 Outputs native_dropout(const Args& args);
+Outputs native_dropout_backward(const Args& args);
 
 }  // namespace crossref::reference

@@ -50,5 +50,6 @@ Outputs softshrink(const Args& args);
 
 /// The first half of dimension `dim`, times the sigmoid of the second.
 Outputs glu(const Args& args);
+Outputs glu_backward(const Args& args);
 
 }  // namespace crossref::reference

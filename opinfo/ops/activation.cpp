@@ -40,6 +40,12 @@ Arguments elu_arguments(const Sampler& s, Random& random) {
           {"input_scale", moderate(s, random, -1, 2)}};
 }
 
+/// The result's sign is then not the input's, which the backward pass of the in-place form has to heed.
+void negative_scales(Sampler& s) {
+  for (const char* scale : {"scale", "input_scale"})
+    s.layouts(text("{}=-1", scale), {{"self", s.tensor({67})}, {scale, -1}});
+}
+
 Arguments softplus_arguments(const Sampler& s, Random& random) {
   return {{"beta", random.pick({-0.25, 0.25, 0.3}) * random.between(1, 12)},
           {"threshold", moderate(s, random, -1, 6)}};
@@ -118,6 +124,31 @@ void glu_invalid(Sampler& s) {
   s.add("dim_out_of_range", {{"self", s.tensor({4, 6})}, {"dim", 2}});
 }
 
+void glu_backward_samples(Sampler& s) {
+  const auto call = [&](const Shape& result, int64_t dim) {
+    Shape sizes = result;
+    sizes[reference::wrap_dim(dim, std::ssize(sizes))] *= 2;
+    return Arguments{{"grad_output", s.tensor(result)}, {"self", s.tensor(sizes)}, {"dim", dim}};
+  };
+  s.add("empty/0x4", call({0, 2}, 1));
+  s.add("empty/3x0", call({3, 0}, 1));
+  for (const int64_t half : {1, 16, 129, 33001}) s.add(text("size/{}", 2 * half), call({half}, 0));
+  s.layouts("6x74", call({6, 37}, -1));
+  s.layouts("2x38x2x3,dim=1", call({2, 19, 2, 3}, 1));
+  s.values("262", call({131}, 0), {"grad_output", "self"});
+  add_dense_and_strided(s, "range/saturation",
+                        call({515}, 0).with({{"self", s.tensor({1030}, fill::uniform(-120, 120))}}));
+  s.mixes(4, {"grad_output", "self"}, [&](Random& random) {
+    const Shape result = {random.between(1, 5), random.between(1, 5), random.between(1, 40)};
+    return call(result, random.between(-3, 2));
+  });
+}
+
+void glu_backward_invalid(Sampler& s) {
+  s.add("odd_size", {{"grad_output", s.tensor({4, 2})}, {"self", s.tensor({4, 5})}, {"dim", 1}});
+  s.add("dim_out_of_range", {{"grad_output", s.tensor({4, 3})}, {"self", s.tensor({4, 6})}, {"dim", 2}});
+}
+
 /// As a pointwise op on either half of `self`.
 Layout glu_layout(const LayoutQuestion& question) {
   const Args half = {
@@ -180,7 +211,7 @@ const bool with_both_forms = register_unary(
             all_of({brief_unary(),
                     with_each({{"selu", {{"alpha", 1.6732632423543772}, {"scale", 1.0507009873554805}}},
                                {"celu", {{"alpha", 3}, {"input_scale", 1.0 / 3}}}}),
-                    scalar_mixes(elu_arguments)})),
+                    negative_scales, scalar_mixes(elu_arguments)})),
         activation("aten::leaky_relu", reference::leaky_relu,
                    all_of({brief_unary(),
                            // The larger of x and slope * x is right only for slopes up to 1.
@@ -215,6 +246,8 @@ const bool with_both_forms = register_unary(
             .accuracy = {.exact = always},
         },
     });
+
+const bool repeatable = allow_shared_self("aten::threshold_", [](DType) { return true; });
 
 const bool with_out = register_unary(
     UnaryForms::out,
@@ -251,6 +284,16 @@ const bool with_out = register_unary(
             .out = {"aten::glu.out"},
         },
     });
+
+const bool backward = register_ops({{
+    .name = "aten::glu_backward",
+    .dtypes = floating_types(),
+    .samples = glu_backward_samples,
+    .invalid = glu_backward_invalid,
+    .reference = reference::glu_backward,
+    .layout = layout::contiguous,
+    .accuracy = {.rounds_intermediate = "the sigmoid may be stored, as an unfused glu stores it"},
+}});
 
 }  // namespace
 }  // namespace crossref

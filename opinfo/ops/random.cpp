@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "opinfo/distributions.h"
+#include "opinfo/elementwise.h"
 #include "opinfo/factories.h"
 #include "opinfo/forms.h"
 #include "opinfo/pointwise.h"
@@ -215,6 +216,20 @@ void dropout_samples(Sampler& s) {
   s.add("range/near_max", call.with({{"input", s.tensor({131}, fill::uniform(max / 2, max))}}));
 }
 
+Arguments dropout_backward_call(const Sampler& s, const Shape& sizes) {
+  const TensorSpec mask = {.dtype = DType::boolean, .sizes = sizes, .fill = ordinary(DType::boolean)};
+  return {{"grad_output", s.tensor(sizes)}, {"mask", mask}, {"scale", 1 / 0.7}};
+}
+
+void dropout_backward_samples(Sampler& s) {
+  const Arguments call = dropout_backward_call(s, {131});
+  s.values("131", call, {"grad_output"});
+  for (const double scale : {0.0, 1.0, 100.0})
+    add_dense_and_strided(s, text("scale={}", scale), call.with({{"scale", scale}}));
+  const double max = facts(s.dtype()).max;
+  s.add("range/near_max", call.with({{"grad_output", s.tensor({131}, fill::uniform(max / 2, max))}}));
+}
+
 Arguments weighted(const Sampler& s, const Shape& sizes, int64_t count, bool replaces, const Fill& weights) {
   return {{"self", s.tensor(sizes, weights)}, {"num_samples", count}, {"replacement", replaces}};
 }
@@ -398,6 +413,13 @@ const bool registered = register_ops({
         .accuracy = {.choice = distribution::dropped_by_mask()},
         .derivative = depends_on_draw,
         .random = distribution::dropout_mask(),
+    },
+    {
+        .name = "aten::native_dropout_backward",
+        .dtypes = floating_types(),
+        .samples = all_of({result_sizes(dropout_backward_call), dropout_backward_samples}),
+        .reference = reference::native_dropout_backward,
+        .layout = like_converted({"grad_output", "mask"}),
     },
     {
         .name = "aten::multinomial",

@@ -176,6 +176,8 @@ const bool with_both_forms = register_unary(
         },
     });
 
+const bool repeatable = allow_shared_self("aten::nan_to_num_", is_whole);
+
 const bool with_real_results = register_unary(
     UnaryForms::out_and_real_in_place,
     {

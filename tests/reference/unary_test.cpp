@@ -73,6 +73,12 @@ TEST(Activations, MatchValuesWorkedByHand) {
   EXPECT_THAT(real(reference::glu(self({4, 6, 0, HUGE_VAL}, {{"dim", -1}}))), ElementsAre(2, 6));
 }
 
+TEST(Activations, GluBackwardPutsEachHalfOfARowInItsPlace) {
+  const Args args = {
+      {"grad_output", reals({2, 1}, {1, 10})}, {"self", reals({2, 2}, {4, 0, 6, 0})}, {"dim", 1}};
+  EXPECT_THAT(real(reference::glu_backward(args)), ElementsAre(0.5, 1, 5, 15));
+}
+
 TEST(Creation, SequencesKeepEveryDigitOfAnInteger) {
   EXPECT_THAT(whole(reference::arange({{"start", INT64_MAX - 3}, {"end", INT64_MAX}, {"step", 2}})),
               ElementsAre(INT64_MAX - 3, INT64_MAX - 1));
@@ -91,6 +97,12 @@ TEST(RandomOps, RefuseWhatCannotBeDrawn) {
   EXPECT_THROW(reference::randperm({{"n", 258}, {"dtype", "bfloat16"}}), Invalid);
   EXPECT_THROW(reference::multinomial(self({0, 0}, {{"num_samples", 1}, {"replacement", true}})), Invalid);
   EXPECT_THAT(real(reference::native_dropout({{"input", reals({1}, {3})}, {"p", 0.25}})), ElementsAre(4));
+}
+
+TEST(RandomOps, DropoutBackwardScalesWhatWasKept) {
+  const Args args = {
+      {"grad_output", reals({2}, {3, 5})}, {"mask", wholes({2}, {0, 1}, DType::boolean)}, {"scale", 2.0}};
+  EXPECT_THAT(real(reference::native_dropout_backward(args)), ElementsAre(0, 10));
 }
 
 }  // namespace
