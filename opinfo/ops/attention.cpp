@@ -136,7 +136,7 @@ void invalid_backward(Sampler& s) {
   s.add("gradient_too_long", resized("grad_out", {2, 2, 6, 16}));
   s.add("out_too_long", resized("out", {2, 2, 6, 16}));
   s.add("logsumexp_too_long", resized("logsumexp", {2, 2, 6}));
-  s.add("lengths_differ", resized("value", {2, 2, 9, 16}));
+  s.add("lengths_differ", resized("value", {2, 2, 8, 16}));
   s.add("mask_does_not_broadcast", args.with({{"attn_mask", s.tensor({5, 8})}}));
   Arguments mixed = args;
   mixed.tensor("grad_out").dtype = s.dtype() == DType::float64 ? DType::float32 : DType::float64;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "opinfo/op_info.h"
+#include "opinfo/thinning.h"
 
 namespace crossref {
 namespace {
@@ -111,6 +112,15 @@ struct Warps {
     add("long_axis", {1, 1, {1, 2, 2311}, {1, 3, 23}}, method);
     add("long_axis", {1, 1, {1, 2311, 2}, {1, 3, 23}}, method);
     if (s.dtype() == DType::float32) add("many_points", {5, 1, {3, 9, 11}, {1, 41, 43}}, {mode});
+    if (is_half(s.dtype()) && mode != GridMode::cubic) {
+      // The offsets of the last row are past an integer as wide as the dtype. Its coordinates are exact.
+      std::vector<Number> last_row;
+      for (const double x : {-1.0, -0.5, 0.0, 0.5, 1.0}) {
+        last_row.emplace_back(x);
+        last_row.insert(last_row.end(), axes - 1, 1.0);
+      }
+      add("large_image", {1, 1, {1, 257, 257}, {1, 1, 5}}, method, fill::values(last_row));
+    }
     if (!backward) return;
     // Every point adds to the same pixels.
     const Warp crowded = {1, 1, {3, 3, 3}, {1, 33, 35}};
@@ -181,7 +191,7 @@ OpInfo sampler_record(int64_t axes, bool backward) {
   OpInfo info = {
       .name = text("aten::grid_sampler_{}d{}", axes, backward ? "_backward" : ""),
       .dtypes = floating_types(),
-      .samples = [=](Sampler& s) { Warps{s, axes, backward}.samples(); },
+      .samples = thinned([=](Sampler& s) { Warps{s, axes, backward}.samples(); }),
       .invalid = [=](Sampler& s) { Warps{s, axes, backward}.invalid(); },
       .reference = op,
       .layout = layout::contiguous,
@@ -197,7 +207,6 @@ OpInfo sampler_record(int64_t axes, bool backward) {
                               }}},
   };
   if (backward) info.nondeterministic = "GPU kernels add the gradients atomically";
-  if (!backward) info.out = {info.name + ".out"};
   return info;
 }
 
@@ -243,7 +252,7 @@ void invalid_affine(Sampler& s) {
   s.add("square_theta", args.with({{"theta", s.tensor({2, 3, 3})}}));
 }
 
-const bool registered = register_ops({
+const bool registered = register_with_thin_forms({
     sampler_record(2, /*backward=*/false),
     sampler_record(2, /*backward=*/true),
     sampler_record(3, /*backward=*/false),

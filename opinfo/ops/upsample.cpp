@@ -6,6 +6,7 @@
 
 #include "opinfo/forms.h"
 #include "opinfo/op_info.h"
+#include "opinfo/thinning.h"
 
 namespace crossref {
 namespace {
@@ -177,6 +178,9 @@ struct Resizes {
     const Resize deep = {1, 19, {2, 3, 7}, {2, 2, 4}};
     s.values(tag(deep) + "/channels_last", channels_last(call(deep)), {tensor()},
              {large_tail, nan_tail, minus_inf, integer_extremes});
+    // A weight near 0 that is found as 1 less a rounded one has few right digits.
+    if (s.floating() && !op.is_nearest() && form != Form::backward)
+      add("large_head", along(2, 5, 331, 1), fill::normal().patched({.start = 0, .value = 1000.0}));
     // Neighbours whose sum or difference overflows, though no mean of them does.
     const bool must_fit = op.is_nearest() || (op.is_linear() && s.dtype() == DType::float16);
     if (s.floating() && must_fit && form != Form::backward) {
@@ -203,7 +207,9 @@ struct Resizes {
     arguments();
     s.layouts(tag(shrink), call(shrink));
     // With one channel or one image, strides fit several memory formats at once.
-    const Resize single = {1, op.axes == 2 && form == Form::forward ? 3 : 1, {2, 2, 5}, {3, 3, 127}};
+    // Kernels for RGB bytes take `out` for dense, so a short row keeps their overrun inside the guard zone.
+    const Resize single = {
+        1, op.axes == 2 && form == Form::forward ? 3 : 1, {2, 2, 5}, {3, 3, s.floating() ? 127 : 7}};
     if (form != Form::vec && op.axes == 2) s.layouts(tag(single), call(single));
     if (form == Form::vec) {
       s.values(tag(enlarge), call(enlarge), {tensor()},
@@ -252,7 +258,7 @@ OpInfo record(const Family& family, Form form) {
   OpInfo info = {
       .name = text("aten::{}{}{}", family.name, backward ? "_backward" : "", form == Form::vec ? ".vec" : ""),
       .dtypes = op.is_antialiased() ? std::vector{DType::float32, DType::float64} : floating_types(),
-      .samples = [=](Sampler& s) { Resizes{s, op, form}.samples(); },
+      .samples = thinned([=](Sampler& s) { Resizes{s, op, form}.samples(); }),
       .invalid = [=](Sampler& s) { Resizes{s, op, form}.invalid(); },
       .reference = op,
       .layout = layout::memory_format_of({"self", "input", "grad_output"}),
@@ -273,10 +279,24 @@ OpInfo record(const Family& family, Form form) {
   return info;
 }
 
+/// The `out=` form runs its op's kernel, so outside float32 it gets only the layouts of `out` and a few more.
+OpInfo thin_out_form(OpInfo op) {
+  op.samples = [base = op.samples](Sampler& s) {
+    adapted(base, [&](Sample& sample) {
+      return s.dtype() == DType::float32 || sample.shows_layouts ||
+             hash_name(static_cast<uint64_t>(s.dtype()), sample.name) % 16 == 0;
+    })(s);
+  };
+  return out_form(op);
+}
+
 std::vector<OpInfo> records(const std::vector<Family>& families) {
   std::vector<OpInfo> all;
   for (const Family& family : families) {
-    for (const Form form : {Form::forward, Form::vec, Form::backward}) all.push_back(record(family, form));
+    for (const Form form : {Form::forward, Form::vec, Form::backward}) {
+      all.push_back(record(family, form));
+      if (form != Form::vec) all.push_back(thin_out_form(all.back()));
+    }
   }
   return all;
 }
