@@ -50,7 +50,8 @@ std::vector<Sequence> sequences(const Args& args) {
     all[b].states = {blank};
     for (int64_t i = 0; i < lengths[b]; ++i) {
       const int64_t label = targets.whole[next++];
-      if (label < 0 || label >= classes || label == blank) throw Undefined("a target is blank, or no class");
+      require(label >= 0 && label < classes, "a target must lie in [0, {}), got {}", classes, label);
+      if (label == blank) throw Undefined("a target is blank");
       all[b].states.insert(all[b].states.end(), {label, blank});
     }
     for (int64_t t = 0; t < times[b]; ++t) all[b].frames.push_back((t * batch + b) * classes);

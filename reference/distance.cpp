@@ -155,6 +155,9 @@ Outputs cdist_backward(const Args& args) {
   const double p = unchecked_exponent(args);
   const Array& grad = per_distance(args, "grad_output", points.distances, points.x1.dtype);
   const Array& distances = per_distance(args, "cdist", points.distances, points.x1.dtype);
+  // With nothing to compute, ATen does not broadcast the gradient, which autograd takes either way.
+  if (grad.numel() == 0 || points.x1.numel() == 0)
+    return outputs(Array::zeros(points.x1.dtype, args.tensor("x1").sizes));
   Output y{.value = Array::zeros(points.x1.dtype, points.x1.sizes)};
   for (int64_t i = 0; i < std::ssize(grad.real); ++i)
     add_gradient(points.first(i), points.second(i), distances.real[i], grad.real[i], p, y, i / points.rows2);

@@ -1,6 +1,7 @@
 // Batches of matrix products with an added term. A sample's sizes are named BxMxKxN.
 #include "opinfo/op_info.h"
 #include "opinfo/products.h"
+#include "opinfo/thinning.h"
 #include "reference/matmul.h"
 
 namespace crossref {
@@ -46,7 +47,7 @@ int64_t terms_of_one(const Args& args) { return args.tensor("batch1").sizes[2] +
 
 int64_t terms_of_all(const Args& args) { return args.tensor("batch1").sizes[0] * terms_of_one(args); }
 
-const bool registered = register_ops({
+const bool registered = register_with_thin_forms({
     {
         .name = "aten::baddbmm",
         .dtypes = with_complex(numeric_types()),

@@ -82,6 +82,9 @@ void backward_samples(Sampler& s) {
 void invalid_ctc(Sampler& s) {
   const Arguments args = usual_call(s);
   s.add("blank_too_high", args.with({{"blank", 5}}));
+  // Only in the first sequence, where an unchecked label still names an element of the tensor.
+  s.add("label_too_high",
+        args.with({{"targets", class_labels({3, 5}, fill::integers(1, 4).patched({.value = int64_t{5}}))}}));
   s.add("input_too_long", args.with({{"input_lengths", Shape{10, 6, 8}}}));
   s.add("target_too_long", args.with({{"target_lengths", Shape{6, 2, 3}}}));
   s.add("negative_length", args.with({{"target_lengths", Shape{4, -1, 3}}}));

@@ -43,6 +43,14 @@ void saturating(Sampler& s) {
   }
 }
 
+/// The op states that its `out` must have the result's sizes already.
+Outputs int_mm_without_resizing(const Args& args) {
+  Outputs results = reference::int_mm(args);
+  const Array* out = args.optional_tensor("out");
+  results[0].may_raise = out != nullptr && out->sizes != results[0].value.sizes;
+  return results;
+}
+
 Arguments int8pack(const Sampler& s, const Shape& mkn) {
   return {{"self", s.tensor({mkn[0], mkn[1]})},
           {"mat2", bytes(DType::int8, {mkn[2], mkn[1]})},
@@ -81,7 +89,7 @@ const bool registered = register_ops({
         .dtypes = {DType::int8, DType::uint8},
         .samples = all_of({planned(int_mm_plan), saturating}),
         .invalid = mismatches(factors, [](const Sampler& s) { return int_mm(s, {17, 8, 16}); }),
-        .reference = may_refuse_strided(reference::int_mm, {"out"}),
+        .reference = may_refuse_strided(int_mm_without_resizing, {"out"}),
         .layout = layout::contiguous,
         .accuracy = {.reduces = [](const Args& args) { return args.tensor("self").sizes[1]; }},
         .out = {"aten::_int_mm.out"},

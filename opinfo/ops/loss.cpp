@@ -5,6 +5,7 @@
 #include "opinfo/contiguous_only.h"
 #include "opinfo/forms.h"
 #include "opinfo/losses.h"
+#include "opinfo/thinning.h"
 
 namespace crossref {
 namespace {
@@ -95,8 +96,20 @@ void nll_samples(Sampler& s) {
   });
 }
 
+/// Without a reduction, kernels take another loop, which has to check the targets too.
+void unreduced_bad_targets(Sampler& s, const Arguments& valid) {
+  const int64_t classes = valid.tensor("self").sizes[1];
+  // In these places, an unchecked target still names an element of the tensor.
+  for (const Patch& bad : {Patch{.start = 0, .value = classes}, {.start = -1, .value = int64_t{-1}}}) {
+    Arguments args = valid.with({{"reduction", no_reduction}});
+    args.tensor("target").fill = args.tensor("target").fill.patched(bad);
+    s.add(bad.start == 0 ? "unreduced/target_too_high" : "unreduced/target_negative", std::move(args));
+  }
+}
+
 void invalid_nll(Sampler& s) {
   const Arguments valid = nll_call(s, 3, 4);
+  unreduced_bad_targets(s, valid);
   s.add("target_too_high", valid.with({{"target", class_labels({3}, fill::constant(int64_t{4}))}}));
   s.add("target_negative", valid.with({{"target", class_labels({3}, fill::constant(int64_t{-1}))}}));
   s.add("target_too_short", valid.with({{"target", class_labels({2}, fill::constant(int64_t{0}))}}));
@@ -147,6 +160,7 @@ void image_samples(Sampler& s) {
 
 void invalid_images(Sampler& s) {
   const Arguments valid = image_call(s, {2, 4, 3, 3}, mean_reduction);
+  unreduced_bad_targets(s, valid);
   for (const int64_t label : {-1, 4})
     s.add(text("target={}", label), valid.with({{"target", class_labels({2, 3, 3}, fill::constant(label))}}));
   s.add("target_too_narrow", valid.with({{"target", class_labels({2, 3, 2}, fill::constant(int64_t{0}))}}));
@@ -170,6 +184,7 @@ OpInfo forward(const std::string& name, Generator samples, Generator invalid, Fo
       .reference = std::move(formula),
       .layout = layout::contiguous,
       .accuracy = {.reduces = terms},
+      .out = {name + "_forward.output", {"output", "total_weight"}},
       .implied = usual,
       .derivative = {.fixed = {"weight"}},
   };
@@ -191,7 +206,7 @@ OpInfo backward(const std::string& name, Generator samples, Generator invalid, F
   };
 }
 
-const bool registered = register_ops({
+const bool registered = register_with_thin_forms({
     forward("aten::nll_loss", nll_samples, invalid_nll, reference::nll_loss_forward),
     backward("aten::nll_loss", nll_samples, invalid_nll, reference::nll_loss_backward),
     forward("aten::nll_loss2d", image_samples, invalid_images, reference::nll_loss2d_forward),

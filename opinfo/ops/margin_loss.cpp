@@ -127,9 +127,10 @@ const bool registered = register_ops({
         .dtypes = dtypes,
         .samples = multilabel,
         .invalid = invalid_margins(many_targets, false),
-        .reference = reference::multilabel_margin_loss_forward,
+        .reference = may_refuse_strided(reference::multilabel_margin_loss_forward, {"is_target"}),
         .layout = layout::contiguous,
         .accuracy = {.reduces = terms},
+        .out = {"aten::multilabel_margin_loss_forward.output", {"output", "is_target"}},
     },
     {
         .name = "aten::multilabel_margin_loss_backward",

@@ -3,6 +3,7 @@
 
 #include "opinfo/backward_calls.h"
 #include "opinfo/losses.h"
+#include "opinfo/thinning.h"
 
 namespace crossref {
 namespace {
@@ -217,7 +218,7 @@ OpInfo backward(const Loss& loss, Formula formula, LayoutRule rule, const std::s
 
 const LayoutRule by_steps = layout::open("the order of its pointwise steps decides which operand it follows");
 
-const bool registered = register_ops({
+const bool registered = register_with_thin_forms({
     forward(mse, reference::mse_loss, layout::like_operands({"self", "target"}), unlike_targets),
     backward(mse, reference::mse_loss_backward, layout::contiguous),
     forward(smooth_l1, reference::smooth_l1_loss, layout::like_operands({"self", "target"}), unlike_targets),
