@@ -115,6 +115,13 @@ const ProductPlan addr_plan = {
     .most = {20, 90},
 };
 
+/// Its values are ignored, but the result still takes its layout.
+void ignored_self(Sampler& s) {
+  Arguments args = addr(s, {5, 70}).with({{"beta", 0}});
+  args.tensor("self").strides = {1, 5};
+  s.add("scalars/5x70/beta=0/self:transposed", args);
+}
+
 void promotions(Sampler& s) {
   for (const DType other : {DType::boolean, DType::int16, DType::float32}) {
     for (const char* tensor : {"self", "vec2"}) {
@@ -188,7 +195,7 @@ const bool registered = register_ops({
     {
         .name = "aten::addr",
         .dtypes = all_types(),
-        .samples = all_of({planned(addr_plan), promotions}),
+        .samples = all_of({planned(addr_plan), ignored_self, promotions}),
         .invalid = invalid_addr,
         .reference = reference::addr,
         .layout = layout::like_operands({"self"}),
