@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "opinfo/forms.h"
+#include "opinfo/thinning.h"
 
 namespace crossref {
 namespace {
@@ -190,14 +191,16 @@ void outs_that_are_operands(Sampler& s, const std::string& out) {
   });
 }
 
-Choice operand_precision(const Formula& formula, const OperandNames& names) {
-  return {
-      .reason = "an operand of another dtype may be rounded to the result's first, or kept more precisely",
-      .settle = [=](const Args& args, const std::vector<Array>& got, Outputs& want) {
-        if (const auto call = with_wider_operands(args, names, want[0].value.dtype)) {
-          prefer_nearer(formula(*call)[0].value, got[0], want[0].value);
-        }
-      }};
+OpInfo tolerating_expanded_self(OpInfo form) {
+  form.samples =
+      adapted(form.samples, [](Sample& sample) { return sample.name != "invalid/self_shares_memory"; });
+  form.reference = [formula = form.reference](const Args& args) {
+    const Array& self = args.tensor("self");
+    if (self.numel() > 0 && is_expanded(self.sizes, self.strides))
+      throw Undefined("elements of self share memory");
+    return formula(args);
+  };
+  return form;
 }
 
 }  // namespace
@@ -315,6 +318,16 @@ std::optional<Args> with_wider_operands(const Args& args, const OperandNames& na
   return call;
 }
 
+Choice operand_precision(const Formula& formula, const OperandNames& names) {
+  return {
+      .reason = "an operand of another dtype may be rounded to the result's first, or kept more precisely",
+      .settle = [=](const Args& args, const std::vector<Array>& got, Outputs& want) {
+        if (const auto call = with_wider_operands(args, names, want[0].value.dtype)) {
+          prefer_nearer(formula(*call)[0].value, got[0], want[0].value);
+        }
+      }};
+}
+
 LayoutRule like_converted(OperandNames names, bool converts_integers) {
   const LayoutRule rule = layout::like_operands(names);
   std::erase(names, "condition");
@@ -355,7 +368,10 @@ bool register_elementwise(std::vector<ElementwiseOp> records) {
         return true;
       })(s);
     };
-    if (!op.in_place.empty()) register_ops({in_place_form(op)});
+    if (!op.in_place.empty()) {
+      const OpInfo form = in_place_form(op);
+      register_ops({traits.tolerates_expanded_self ? tolerating_expanded_self(form) : form});
+    }
     if (op.out.name.empty()) continue;
     OpInfo form = out_form(op);
     form.samples =

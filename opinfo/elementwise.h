@@ -52,6 +52,9 @@ void prefer_nearer(const Array& also_right, const Array& got, Array& want);
 /// The call with its operands converted to a wider type than the op converts them to, if that can matter.
 std::optional<Args> with_wider_operands(const Args& args, const reference::OperandNames& names, DType result);
 
+/// The result may be that of with_wider_operands().
+Choice operand_precision(const Formula& formula, const reference::OperandNames& names);
+
 /// As layout::like_operands(), but a kernel may convert an operand as it loads it, or first make a dense
 /// copy, as ATen does on the CPU. A `condition` is not converted.
 LayoutRule like_converted(reference::OperandNames names, bool converts_integers = false);
@@ -66,6 +69,7 @@ struct ElementwiseTraits {
   reference::OperandNames operands = reference::self_and_other();
   bool converts_integers = false;  ///< To float32.
   FormCoverage forms = FormCoverage::layouts;
+  bool tolerates_expanded_self = false;  ///< In place, ATen only warns of it, and promises no values.
 };
 
 struct ElementwiseOp {

@@ -198,6 +198,9 @@ Outputs logit_backward(const Args& args) {
                           if (v[1] < eps || v[1] > 1 - eps) return clamps ? 0 : NAN;
                           return v[0] / std::abs(v[1] * (1 - v[1]));
                         }});
+  // The pole at -0 may be taken from either side.
+  allow_where(y[0], x, Leeway::nonfinite,
+              [=](Reals v) { return v[1] == 0 && std::signbit(v[1]) && eps == 0; });
   // The slope jumps at each bound, which a kernel may round to the input's type.
   allow_where(y[0], x, Leeway::any, [&](Reals v) {
     return std::ranges::any_of(std::array{eps, 1 - eps}, [&](double bound) {

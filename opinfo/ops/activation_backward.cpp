@@ -1,6 +1,7 @@
 // The backward ops of activations, and PReLU, whose slopes are a tensor.
 #include "reference/activation_backward.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "opinfo/elementwise.h"
@@ -14,7 +15,7 @@ struct Backward {
   std::string gradient = "grad_output";
   std::string input = "self";
   std::vector<Variant> variants = {{}};
-  std::vector<double> kinks;  ///< Where the slope jumps or vanishes.
+  std::vector<double> kinks;  ///< Where the slope jumps or vanishes, or a term of it overflows.
   std::vector<DType> dtypes = floating_types();
   bool is_smooth = false;  ///< It needs samples over the whole range of its input.
   bool is_exact = false;
@@ -37,12 +38,37 @@ void inputs(Sampler& s, const Backward& op) {
   }
   if (!near.empty()) add("kinks", 131, fill::normal(), fill::values(near));
   // As under loss scaling, where a partial product may overflow though the result does not.
-  add("large_gradient", 131, fill::uniform(type.max / 16, type.max / 8), fill::normal());
+  add("large_gradient", 131, fill::uniform(type.max / 16, type.max / 8), fill::ramp(-4, 1.0 / 16));
+  add("special_values/only_nan", 131, fill::uniform(1, 2), fill::constant(std::nan("")));
   for (const auto& [name, fill] : whole_range(s.dtype())) {
     const bool is_wanted =
         op.is_smooth ? name != "range/subnormal" && name != "special_values/all" : name == "range/sweep";
     if (is_wanted) add(name, 2051, fill::normal(), fill);
   }
+}
+
+/// Withdraws the leeway of NaN inputs if the kernel takes it at only some, as when its loops disagree.
+void hold_nans_to_one_rule(const Array& input, const Array& got, Output& want) {
+  if (!is_floating(got.dtype) || input.sizes != got.sizes || want.leeway.empty()) return;
+  std::vector<std::size_t> open;
+  for (std::size_t i = 0; i < got.real.size(); ++i) {
+    if (std::isnan(input.real[i]) && want.leeway[i] == Leeway::nonfinite &&
+        std::isfinite(round_to(got.dtype, want.value.real[i])))
+      open.push_back(i);
+  }
+  if (std::ranges::none_of(open, [&](std::size_t i) { return std::isfinite(got.real[i]); })) return;
+  for (const std::size_t i : open) want.leeway[i] = Leeway::none;
+}
+
+Choice one_rule_for_nan(const Backward& op) {
+  const Choice precision = operand_precision(op.reference, {op.gradient, op.input});
+  return {.reason = "NaN inputs may all give NaN, and " + precision.reason,
+          .settle = [precision, input = op.input](const Args& args, const std::vector<Array>& got,
+                                                  Outputs& want) {
+            precision.settle(args, got, want);
+            if (is_floating(args.tensor(input).dtype))
+              hold_nans_to_one_rule(args.tensor(input), got[0], want[0]);
+          }};
 }
 
 ElementwiseOp record(const Backward& op) {
@@ -62,7 +88,7 @@ ElementwiseOp record(const Backward& op) {
                                    .extremes = false}),
            .invalid = all_of({last_does_not_broadcast(tensors, op.variants[0].args), refused}),
            .reference = op.reference,
-           .accuracy = {.exact = op.is_exact ? always : nullptr},
+           .accuracy = {.exact = op.is_exact ? always : nullptr, .choice = one_rule_for_nan(op)},
            .out = {op.has_out ? text("aten::{}_backward.grad_input", op.name) : "", {"grad_input"}}},
           {.operands = op.input_leads ? reference::OperandNames{op.input, op.gradient} : tensors}};
 }
@@ -103,7 +129,7 @@ const bool registered = register_elementwise({
             .variants = {{"", {{"beta", 1}, {"threshold", 20}}},
                          {"beta=2,threshold=1", {{"beta", 2}, {"threshold", 1}}},
                          {"beta=-0.5,threshold=1000", {{"beta", -0.5}, {"threshold", 1000}}}},
-            .kinks = {0.5, 20},
+            .kinks = {0.5, 20, -1600},
             .is_smooth = true}),
     record({.name = "elu",
             .reference = reference::elu_backward,

@@ -1,6 +1,7 @@
 // Arithmetic on two tensors, or on a tensor and a number.
 #include "reference/binary.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "opinfo/elementwise.h"
@@ -30,10 +31,23 @@ void settle_quotient(const Args& args, const std::vector<Array>& got, Outputs& w
   }
 }
 
+/// Up to this, the dtype holds every whole number, and the steps of a floor division in float32 lose none.
+double largest_exact_floor(DType dtype) { return std::ldexp(1.0, std::min(facts(dtype).precision, 20)); }
+
+bool has_exact_floors(const Args& args) {
+  if (!one_real_dtype(args)) return false;
+  const reference::BroadcastOperands x = reference::read_operands(args);
+  return std::ranges::none_of(
+      reference::each_real(x, [](reference::Reals v) { return v[1] == 0 ? 0 : std::abs(v[0] / v[1]); }),
+      [largest = largest_exact_floor(x.dtype)](double quotient) { return quotient > largest; });
+}
+
 Accuracy quotient_accuracy() {
-  // Floor division takes several steps, whose rounding shows in a quotient too large to have a fraction.
   return {
-      .exact = [](const Args& args) { return one_real_dtype(args) && !has_mode(args, "floor"); },
+      .exact =
+          [](const Args& args) {
+            return has_mode(args, "floor") ? has_exact_floors(args) : one_real_dtype(args);
+          },
       .choice = {"a quotient may be rounded before it is truncated, and an operand of another dtype may or "
                  "may not be rounded to the result's",
                  settle_quotient}};
@@ -107,6 +121,9 @@ void divisions(Sampler& s) {
     add_dense_and_strided(
         s, "large_quotient",
         call(131, fill::exponents(6, std::min(type.precision + 2, 40)), fill::uniform(1, 3)));
+    const double largest = largest_exact_floor(s.dtype());
+    add_dense_and_strided(s, "whole_quotient_just_fits",
+                          call(131, fill::uniform(1.5 * largest, 2.9 * largest), fill::values({3.0, -3.0})));
     add_dense_and_strided(s, "quotient_overflows",
                           call(65, fill::constant(type.max / 2), fill::constant(0.25)));
     add_dense_and_strided(s, "zero_divisor", call(67, fill::normal(), fill::values({0.0, -0.0, 2.0})));
@@ -251,7 +268,8 @@ const bool registered = register_elementwise({
             })(s);
           },
       .invalid = all_of({sizes_do_not_broadcast(), two_bools()}),
-      .reference = reference::floor_divide}},
+      .reference = reference::floor_divide,
+      .accuracy = {.exact = has_exact_floors}}},
     {{.name = "aten::remainder.Tensor",
       .dtypes = numeric_types(),
       .samples = binary({.own = divisions, .divides = true}),

@@ -107,7 +107,7 @@ const bool registered = register_elementwise({
       .layout = layout::contiguous,
       .accuracy = {.exact = always},
       .in_place = "aten::masked_fill_.Scalar"},
-     {.operands = {"self"}}},
+     {.operands = {"self"}, .tolerates_expanded_self = true}},
     {{.name = "aten::masked_fill.Tensor",
       .dtypes = all_types(),
       .samples = masked_fill_samples(as_tensor),
@@ -116,7 +116,7 @@ const bool registered = register_elementwise({
       .layout = layout::contiguous,
       .accuracy = {.exact = always},
       .in_place = "aten::masked_fill_.Tensor"},
-     {.operands = {"self"}}},
+     {.operands = {"self"}, .tolerates_expanded_self = true}},
 });
 
 }  // namespace
