@@ -1,6 +1,7 @@
 #include "opinfo/moving.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -19,7 +20,7 @@ bool multiplies(const Arguments& args) {
 bool depends_on_dtype(const std::string& sample) {
   return sample.starts_with("special_values/") || sample.starts_with("wide/") ||
          sample.starts_with("integer_extremes/") || sample.starts_with("value/") ||
-         sample.starts_with("long/") || sample.starts_with("by_rows/");
+         sample.starts_with("long/") || sample.starts_with("by_rows/") || sample.starts_with("one_column/");
 }
 
 }  // namespace
@@ -94,6 +95,12 @@ Shape result_sizes(const Sampler& s, const std::string& op, const Arguments& arg
   return s.result_of(op, args, 0).sizes;
 }
 
+void add_nonfinite(Sampler& s, Arguments args, const std::vector<std::string>& names) {
+  if (!s.floating()) return;
+  for (const std::string& name : names) args.tensor(name).fill = fill::values({NAN, HUGE_VAL, -HUGE_VAL});
+  s.add("special_values/all", std::move(args));
+}
+
 Generator samples(Calls calls, Complete complete, std::vector<std::string> valued) {
   return [calls = std::move(calls), complete = std::move(complete), valued = std::move(valued)](Sampler& s) {
     const auto made = [&](const Call& call) {
@@ -102,6 +109,7 @@ Generator samples(Calls calls, Complete complete, std::vector<std::string> value
     for (const Call& call : calls.plain) s.add(call.name, made(call));
     for (const Call& call : calls.varied) s.layouts(call.name, made(call));
     s.values(calls.varied[0].name, made(calls.varied[0]), valued, copied_values());
+    add_nonfinite(s, made(calls.varied[0]), valued);
     s.mixes(8, valued, [&](Random& random) { return made(calls.draw(random)); });
   };
 }

@@ -39,6 +39,10 @@ TensorSpec mask(Shape sizes, Fill fill = fill::integers(0, 1));
 /// The sizes of an op's first result. The call must be valid.
 Shape result_sizes(const Sampler& s, const std::string& op, const Arguments& args);
 
+/// The call with nothing but NaN and infinities in the named tensors, so that some reach the result whatever
+/// is picked.
+void add_nonfinite(Sampler& s, Arguments args, const std::vector<std::string>& names);
+
 /// A call on a tensor `self` of these sizes.
 struct Call {
   std::string name;

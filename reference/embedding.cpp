@@ -190,12 +190,6 @@ Outputs embedding_bag(const Args& args) {
   return outputs(std::move(y), std::move(owners), std::move(sizes), std::move(chosen));
 }
 
-Outputs embedding_bag_forward_only(const Args& args) {
-  Outputs results = embedding_bag(args);
-  for (std::size_t i = 1; i < results.size(); ++i) results[i].absent = true;
-  return results;
-}
-
 Outputs embedding_bag_dense_backward(const Args& args) {
   const Array& grad = matrix_argument(args, "grad");
   require(is_floating(grad.dtype), "grad must be floating, got {}", name(grad.dtype));

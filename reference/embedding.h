@@ -15,8 +15,6 @@ Outputs embedding_dense_backward(const Args& args);
 /// The bags, each index's bag, each bag's size, and the row of each maximum. The last three are there for
 /// every mode, but absent where kernels may leave them unset. Of equal maxima it names the first.
 Outputs embedding_bag(const Args& args);
-/// The same bags. Its other results are absent.
-Outputs embedding_bag_forward_only(const Args& args);
 Outputs embedding_bag_dense_backward(const Args& args);
 Outputs embedding_bag_per_sample_weights_backward(const Args& args);
 

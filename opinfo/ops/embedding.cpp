@@ -230,7 +230,8 @@ void wrong_bags(Sampler& s) {
     s.add(text("row_too_high/{}", mode), args.with({{"indices", listed({0, 4, 1})}}));
     s.add(text("negative_row/{}", mode), args.with({{"indices", listed({0, -2, 1})}}));
     s.add(text("indices_without_bags/{}", mode), args.with({{"offsets", listed({})}}), Outcome::either);
-    s.add(text("offsets_decrease/{}", mode), args.with({{"indices", listed({})}, {"offsets", listed({0, 2, 0})}}), Outcome::either);
+    s.add(text("offsets_decrease/{}", mode),
+          args.with({{"indices", listed({})}, {"offsets", listed({0, 2, 0})}}), Outcome::either);
   }
   const Arguments args = bag_call(s, "weighted", {4, 5}, {2, 1});
   s.add("first_offset_not_zero", args.with({{"offsets", listed({1, 2})}}));
@@ -261,15 +262,17 @@ void sample_weight_samples(Sampler& s) {
   s.add("empty/offset2bag", call({11, 20}, lengths).with({{"offset2bag", listed({})}}));
   s.add("empty/every_bag", call({11, 20}, {0, 0}));
   s.add("empty/rows", call({11, 0}, lengths));
-  s.add("many_rows/bags", call({101, 5}, Shape(110, 2)));
+  s.add("many_rows/bags", call({101, 5}, Shape(150, 2)));
   s.values("long/2000", call({2, 2000}, {1, 2}), {"grad", "weight"}, {Values::positive});
   const Arguments known = call({5, 19}, lengths).with({{"indices", listed({3, 1, 0, 1, 4, 1, 2, 3})}});
   s.add("padding_idx/1", known.with({{"padding_idx", 1}}));
-  s.restrict_layouts(
-      [](const std::string& name, const TensorSpec&) { return name == "grad" || name == "weight"; });
+  s.restrict_layouts([](const std::string& name, const TensorSpec& t) {
+    return !name.starts_with("offset") || !is_expanded(t.sizes, *t.strides);
+  });
   s.layouts("5x19", known);
   using enum Values;
-  s.values("5x19", known, {"grad", "weight"}, {wide, ties, large_tail, nan_body, inf_tail});
+  s.values("5x19", known, {"grad", "weight"},
+           {wide, ties, large_tail, nan_body, inf_body, minus_inf, inf_tail});
   s.mixes(4, {"grad", "weight"}, [&](Random& random) {
     const Shape table = {random.between(5, 20), random.between(1, 70)};
     const Arguments args = call(table, moving::random_sizes(random, 2, 4));
@@ -304,7 +307,10 @@ void settle_maxima(const Args& args, const std::vector<Array>& got, Outputs& wan
   }
 }
 
-const Accuracy sums_of_rows = {.reduces = most_uses, .rounds_intermediate = "a GPU stores a row's sum after each batch of indices"};
+const Accuracy bags = {.reduces = longest_bag, .choice = {"any of equal maxima may be named", settle_maxima}};
+
+const Accuracy sums_of_rows = {.reduces = most_uses,
+                               .rounds_intermediate = "a GPU stores a row's sum after each batch of indices"};
 
 const Derivative skips_and_scales = {
     .by_convention = "padding_idx holds a row fixed, and scale_grad_by_freq scales the others"};
@@ -336,7 +342,7 @@ const bool registered = register_ops({
         .invalid = moving::in_float32(wrong_bags),
         .reference = reference::embedding_bag,
         .layout = layout::contiguous,
-        .accuracy = {.reduces = longest_bag, .choice = {"any of equal maxima may be named", settle_maxima}},
+        .accuracy = bags,
         .derivative = skips_and_scales,
     },
     {
@@ -344,9 +350,9 @@ const bool registered = register_ops({
         .dtypes = floating_types(),
         .samples = moving::thinned(bag_samples(/*backward=*/false), 8),
         .invalid = moving::in_float32(wrong_bags),
-        .reference = reference::embedding_bag_forward_only,
+        .reference = reference::embedding_bag,
         .layout = layout::contiguous,
-        .accuracy = {.reduces = longest_bag},
+        .accuracy = bags,
         .derivative = {.unchecked = "it is for inference, and has no backward pass"},
     },
     {
@@ -354,7 +360,8 @@ const bool registered = register_ops({
         .dtypes = floating_types(),
         .samples = sample_weight_samples,
         .invalid = moving::in_float32(wrong_sample_weights),
-        .reference = may_refuse_strided(reference::embedding_bag_per_sample_weights_backward, {"indices", "offsets", "offset2bag"}),
+        .reference = may_refuse_strided(reference::embedding_bag_per_sample_weights_backward,
+                                        {"indices", "offsets", "offset2bag"}),
         .layout = layout::contiguous,
         .accuracy = {.reduces = [](const Args& args) { return args.tensor("weight").sizes[1]; }},
     },

@@ -91,6 +91,8 @@ Generator slice_samples(Family family) {
                : family.reduces         ? moving::updated_values(args)
                                         : moving::copied_values());
       if (!family.reduces) continue;
+      // A slice of one element reaches the kernels for a scalar operand.
+      s.add("one_column/3x1" + mode.name, call(s, family, {3, 1}, 0, 5).with(mode.args));
       // Vectors have a kernel of their own.
       s.values("5" + mode.name, call(s, family, {5}, 0, 9).with(mode.args), {"source"},
                {Values::ties, Values::nan_body});
@@ -166,6 +168,12 @@ OpInfo index_reduce() {
   return moving::reducing(updates::index_reduce, std::move(op));
 }
 
+OpInfo index_copy() {
+  OpInfo op = record("aten::index_copy", {.takes_int32 = false}, "aten::index_copy_", "aten::index_copy.out");
+  op.nondeterministic = "threads race to write a slice that is named twice";
+  return moving::replacing(updates::index_copy, std::move(op));
+}
+
 /// `value_of` makes the argument `value` from a number.
 OpInfo index_fill(const std::string& overload, Value (*value_of)(const Sampler&, Number)) {
   const auto modes = [value_of](const Sampler& s) {
@@ -207,8 +215,7 @@ const bool registered = register_ops({
     moving::reducing(updates::index_add, record("aten::index_add", {.reduces = true, .modes = alphas},
                                                 "aten::index_add_", "aten::index_add.out")),
     index_reduce(),
-    moving::replacing(updates::index_copy, record("aten::index_copy", {.takes_int32 = false},
-                                                  "aten::index_copy_", "aten::index_copy.out")),
+    index_copy(),
     index_fill("int_Scalar", as_scalar),
     index_fill("int_Tensor", as_tensor),
 });

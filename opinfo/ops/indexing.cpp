@@ -161,7 +161,11 @@ void add_puts(Sampler& s, bool accumulate) {
   add("broadcast/mask", call({5, 7}, {mask({5, 7})}).with({{"values", s.tensor({})}}));
   add("broadcast/mask_of_columns", call({5, 7, 2}, {none, mask({7})}).with({{"values", s.tensor({1})}}));
   add("empty/rows", call({3, 0}, {indices({4}, 3)}));
-  if (s.dtype() == DType::float32) add("many_rows/indices", call({4099, 2}, {indices({17001}, 4099)}));
+  if (s.dtype() == DType::float32) {
+    const TensorSpec each_once = {.dtype = DType::int64, .sizes = {17001}, .fill = fill::ramp(-1, -1)};
+    add("many_rows/indices",
+        accumulate ? call({4099, 2}, {indices({17001}, 4099)}) : call({17003, 2}, {each_once}));
+  }
   const Arguments many = call({2, 9}, {indices({600}, 2)});
   if (accumulate) add("long/600", many.with({{"values", s.tensor({600, 9}, moving::exact_terms(many))}}));
   s.layouts("6x19" + mode, call({6, 19}, {accumulate ? indices({9}, 6) : listed({4, 0, -1, 2})}));

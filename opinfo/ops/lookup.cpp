@@ -53,6 +53,7 @@ Generator masked_samples(bool with_source) {
         with_source ? std::vector<std::string>{"self", "source"} : std::vector<std::string>{"self"};
     s.values("3x8", call({3, 8}, mask({3, 8}, fill::values({0.0, 1.0, 1.0}))), valued,
              moving::copied_values());
+    moving::add_nonfinite(s, same({3, 8}), valued);
     s.mixes(6, valued, [&](Random& random) { return same(moving::random_sizes(random)); });
   });
 }

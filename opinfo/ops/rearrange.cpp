@@ -1,8 +1,6 @@
 // Copies that put a tensor's elements in another order.
 #include "reference/rearrange.h"
 
-#include <cmath>
-
 #include "opinfo/moving.h"
 
 namespace crossref {
@@ -114,12 +112,6 @@ Calls triangle_calls() {
   return calls;
 }
 
-/// The elements that become 0 must do so whatever they were, which a product with a mask does not achieve.
-void nonfinite_triangles(Sampler& s) {
-  if (!s.floating()) return;
-  s.add("special_values/all", {{"self", s.tensor({4, 7}, fill::values({NAN, HUGE_VAL, -HUGE_VAL}))}});
-}
-
 /// `sizes_for` gives the sizes of `self` from those of the images with the fewer channels and pixels.
 Calls pixel_calls(const std::string& factor_name, Shape (*sizes_for)(Shape, int64_t)) {
   const auto call = [=](std::string name, const Shape& sizes, int64_t factor) {
@@ -189,7 +181,7 @@ OpInfo rearranging(std::string name, Formula formula, LayoutRule rule, Calls cal
 OpInfo triangle(const std::string& name, Formula formula) {
   return {.name = name,
           .dtypes = all_types(),
-          .samples = moving::thinned(all_of({moving::samples(triangle_calls()), nonfinite_triangles}), 8),
+          .samples = moving::thinned(moving::samples(triangle_calls()), 8),
           .invalid = refused({{"vector", {4}}, {"scalar", {}}}),
           .reference = std::move(formula),
           .layout = layout::contiguous,

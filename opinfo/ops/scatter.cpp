@@ -208,6 +208,12 @@ OpInfo gather() {
   return op;
 }
 
+OpInfo scatter() {
+  OpInfo op = record("aten::scatter.src", {.distinct = true}, "aten::scatter_.src", "aten::scatter.src_out");
+  op.nondeterministic = "threads race to write an element that is named twice";
+  return moving::replacing(updates::scatter, std::move(op));
+}
+
 std::vector<Mode> reductions(const Sampler& s) {
   return moving::reduction_modes(s, {"sum", "prod", "amax", "amin", "mean"});
 }
@@ -218,8 +224,7 @@ std::vector<Mode> add_or_multiply(const Sampler& /*s*/) {
 
 const bool registered = register_ops({
     gather(),
-    moving::replacing(updates::scatter, record("aten::scatter.src", {.distinct = true}, "aten::scatter_.src",
-                                               "aten::scatter.src_out")),
+    scatter(),
     moving::replacing(updates::scatter,
                       record("aten::scatter.value", {.source = Source::scalar, .distinct = true},
                              "aten::scatter_.value", "aten::scatter.value_out")),

@@ -16,7 +16,7 @@ namespace views = reference::views;
 constexpr uint64_t view_step = 16;
 
 Calls alias_calls() {
-  return {.plain = {{"size/scalar", {}}, {"empty/3x0", {3, 0}}},
+  return {.plain = {{"size/scalar", {}}, {"size/1025", {1025}}, {"empty/3x0", {3, 0}}},
           .varied = {{"2x3x1x5", {2, 3, 1, 5}}},
           .draw = [](Random& random) { return Call{.sizes = random_sizes(random)}; }};
 }
@@ -28,6 +28,7 @@ Arguments diagonal(int64_t offset, int64_t dim1, int64_t dim2) {
 Calls diagonal_calls() {
   Calls calls = {
       .plain = {{"defaults", {4, 4, 2}},
+                {"size/2x2x515", {2, 2, 515}},
                 {"dims/swapped", {4, 6}, diagonal(1, 1, 0)},
                 {"dims/negative", {3, 4, 5}, diagonal(-1, -1, -3)},
                 {"empty/0x3", {0, 3}},
@@ -54,6 +55,7 @@ Calls expand_calls() {
   return {.plain = {{"size/scalar", {}, to({2, 3})},
                     {"size/scalar_to_scalar", {}, to({})},
                     {"size/same", {3, 4}, to({3, 4})},
+                    {"size/1025", {1025}, to({1, 1025})},
                     {"size/kept", {3, 1, 4}, to({-1, -1, -1})},
                     {"implicit", {3, 1}, {{"size", Shape{3, 4}}, {"implicit", true}}},
                     {"empty/from_one", {3, 1}, to({3, 0})},
@@ -140,6 +142,7 @@ Arguments in(const Value& dim) { return {{"dim", dim}}; }
 Calls squeeze_calls() {
   return {.plain = {{"size/scalar", {}, in(0)},
                     {"size/to_scalar", {1}, in(-1)},
+                    {"size/1x1025", {1, 1025}, in(0)},
                     {"dim/not_one", {1, 3, 1}, in(1)},
                     {"dim/first", {1, 3, 1}, in(0)},
                     {"dim/negative", {1, 3, 1}, in(-1)},
@@ -155,6 +158,7 @@ Calls squeeze_calls() {
 Calls squeeze_dims_calls() {
   return {.plain = {{"size/scalar", {}, in(Shape{0})},
                     {"size/to_scalar", {1, 1}, in(Shape{1, 0})},
+                    {"size/1x1025", {1, 1025}, in(Shape{0})},
                     {"dim/none", {1, 3, 1}, in(Shape{})},
                     {"dim/not_one", {1, 3, 1}, in(Shape{1, 2})},
                     {"dim/negative", {1, 3, 1, 1}, in(Shape{-1, -4})},
@@ -167,12 +171,13 @@ Calls squeeze_dims_calls() {
 }
 
 Calls unsqueeze_calls() {
-  Calls calls = {.plain = {{"size/scalar", {}, in(-1)}, {"empty/3x0", {3, 0}, in(1)}},
-                 .varied = {{"2x3x1x5", {2, 3, 1, 5}, in(1)}},
-                 .draw = [](Random& random) {
-                   const Shape sizes = random_sizes(random);
-                   return Call{"", sizes, in(random_dim(random, sizes))};
-                 }};
+  Calls calls = {
+      .plain = {{"size/scalar", {}, in(-1)}, {"size/1025", {1025}, in(0)}, {"empty/3x0", {3, 0}, in(1)}},
+      .varied = {{"2x3x1x5", {2, 3, 1, 5}, in(1)}},
+      .draw = [](Random& random) {
+        const Shape sizes = random_sizes(random);
+        return Call{"", sizes, in(random_dim(random, sizes))};
+      }};
   for (const int64_t dim : {-3, -2, -1, 0, 2}) calls.plain.push_back({text("dim/{}", dim), {3, 4}, in(dim)});
   return calls;
 }
@@ -181,6 +186,7 @@ Arguments swapping(int64_t dim0, int64_t dim1) { return {{"dim0", dim0}, {"dim1"
 
 Calls transpose_calls() {
   return {.plain = {{"size/scalar", {}, swapping(0, -1)},
+                    {"size/33x35", {33, 35}, swapping(0, 1)},
                     {"dims/same", {3, 4}, swapping(1, -1)},
                     {"dims/equal_sizes", {3, 3, 3}, swapping(-1, 0)},
                     {"empty/3x0", {3, 0}, swapping(0, 1)}},
@@ -247,6 +253,7 @@ Arguments pieces(const Shape& lengths, int64_t dim) { return {{"split_sizes", le
 Calls split_calls() {
   return {.plain = {{"dim/default", {5, 5}, {{"split_sizes", Shape{2, 3}}}},
                     {"dim/negative", {3, 7, 2}, pieces({1, 4, 2}, -2)},
+                    {"size/1025", {1025}, pieces({515, 510}, 0)},
                     {"one_piece", {3, 4}, pieces({4}, 1)},
                     {"many_pieces", {40, 2}, pieces(Shape(40, 1), 0)},
                     {"empty/pieces", {3, 4}, pieces({0, 3, 0, 1, 0}, 1)},

@@ -29,6 +29,7 @@ void as_strided_samples(Sampler& s) {
       [](const std::string&, const TensorSpec& t) { return !is_expanded(t.sizes, *t.strides); });
   moving::samples({.plain = {{"layout/4x6/contiguous", {4, 6}, strided({4, 5}, {1, 4})},
                              {"size/scalar", {4, 6}, strided({}, {}, 7)},
+                             {"size/1025", {1025}, strided({32, 32}, {1, 32})},
                              {"size/from_scalar", {}, strided({2, 3}, {0, 0})},
                              {"stride/overlapping", {4, 6}, strided({5, 4}, {2, 1})},
                              {"stride/zero", {4, 6}, strided({3, 4}, {0, 5}, 2)},
@@ -51,6 +52,7 @@ Arguments to(const Shape& size, const Value& format = none) {
 Calls resize_calls() {
   return {.plain = {{"size/same_count", {4, 6}, to({3, 8})},
                     {"size/larger", {4, 6}, to({9, 11})},
+                    {"size/1025", {1025}, to({33, 33})},
                     {"size/to_scalar", {4, 6}, to({})},
                     {"size/from_scalar", {}, to({2, 3})},
                     {"memory_format/contiguous", {4, 6}, to({2, 3, 4}, "contiguous")},
