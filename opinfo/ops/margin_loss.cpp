@@ -95,6 +95,11 @@ int64_t terms(const Args& args) {
   return args.integer("reduction") == reference::no_reduction ? classes(args) : args.tensor("self").numel();
 }
 
+/// Each of a row's labels, which may repeat, meets each other class.
+Accuracy for_each_label(int64_t (*count)(const Args&)) {
+  return {.reduces = [count](const Args& args) { return count(args) * classes(args); }};
+}
+
 const std::vector<DType> dtypes = {DType::float32, DType::float64};
 const Generator multi_margin =
     all_of({margin_samples(one_target), margin_samples(one_weighted_target, "/weighted"), single_options});
@@ -129,7 +134,7 @@ const bool registered = register_ops({
         .invalid = invalid_margins(many_targets, false),
         .reference = may_refuse_strided(reference::multilabel_margin_loss_forward, {"is_target"}),
         .layout = layout::contiguous,
-        .accuracy = {.reduces = terms},
+        .accuracy = for_each_label(terms),
         .out = {"aten::multilabel_margin_loss_forward.output", {"output", "is_target"}},
     },
     {
@@ -142,7 +147,7 @@ const bool registered = register_ops({
         .invalid = invalid_margins(many_targets, true),
         .reference = may_refuse_strided(reference::multilabel_margin_loss_backward, {"grad_input"}),
         .layout = layout::contiguous,
-        .accuracy = {.reduces = classes},
+        .accuracy = for_each_label(classes),
         .out = {"aten::multilabel_margin_loss_backward.grad_input", {"grad_input"}},
     },
 });
