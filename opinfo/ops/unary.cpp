@@ -38,6 +38,11 @@ void special_parts(Sampler& s) {
 /// Ordinary values for an op that only tells these from all others.
 const Fill specials = fill::choice({NAN, HUGE_VAL, -HUGE_VAL, 0.0, -0.0, 0.25, -1.5, 3.0});
 
+/// The plain samples of `specials` are too extreme for the gradient check.
+void finite_layouts(Sampler& s) {
+  if (s.floating()) s.layouts("finite", {{"self", s.tensor({67}, fill::integers(-2, 2))}});
+}
+
 Arguments replacements(const Sampler& /*s*/, Random& random) {
   Arguments args;
   for (const char* name : {"nan", "posinf", "neginf"}) {
@@ -170,7 +175,7 @@ const bool with_both_forms = register_unary(
             .name = "aten::nan_to_num",
             .dtypes = all_types(),
             .samples = all_of({brief_unary({.own = special_parts, .converts_integers = true}, specials),
-                               nan_to_num_arguments}),
+                               nan_to_num_arguments, finite_layouts}),
             .reference = reference::nan_to_num,
             .accuracy = {.exact = always},
         },
@@ -192,7 +197,8 @@ const bool with_real_results = register_unary(
         {
             .name = "aten::logical_not",
             .dtypes = all_types(),
-            .samples = brief_unary({.own = special_parts, .converts_integers = true}, specials),
+            .samples = all_of(
+                {brief_unary({.own = special_parts, .converts_integers = true}, specials), finite_layouts}),
             .reference = reference::logical_not,
             .accuracy = {.exact = always, .choice = flushed_input(reference::logical_not)},
         },
