@@ -6,6 +6,7 @@
 #include "harness/gradient/check.h"
 #include "opinfo/case_file.h"
 #include "opinfo/input_error.h"
+#include "opinfo/strides.h"
 
 namespace crossref {
 namespace {
@@ -54,6 +55,9 @@ void add_gradients(const Subject& subject, const Backend& backend, bool thorough
     if (call.outcome != Outcome::value || call.repeat || std::ranges::any_of(extreme_values, is_named) ||
         input_elements(call) > (op.is_aten ? 1 << 14 : 1 << 18) || leaves_of(subject, call.args).empty())
       continue;
+    // Autograd needs a copy of what the op writes, which cannot share its elements.
+    const auto* target = is_in_place ? call.args.get_if<TensorSpec>(op.schema.returns[0]) : nullptr;
+    if (target != nullptr && !subject.info.is_view && is_expanded(target->sizes, target->actual_strides())) continue;
     const uint64_t lot = hash_name(call.seed, call.sample + std::string(name(call.dtype.value())));
     const bool is_plain = call.sample.starts_with("layout/") && call.sample.ends_with("/contiguous");
     // ATen's formulas are the same in every dtype and form, and its backward kernels have their own records.

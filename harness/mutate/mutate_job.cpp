@@ -119,6 +119,17 @@ class Hunt {
     return seen;
   }
 
+  /// Whether it changes a result that the op does not define, such as a buffer for its backward op.
+  [[nodiscard]] bool is_private(const Mutant& mutant, const Inputs& inputs) const {
+    if (mutant.result < 0 || backend_.effect() != Effect::gross) return false;
+    try {
+      const Outputs want = trials_.subject->info.reference(inputs.values);
+      return mutant.result < std::ssize(want) && want[mutant.result].absent;
+    } catch (const std::runtime_error&) {
+      return false;
+    }
+  }
+
   std::string answer(const Job& job, const std::string& question, Activity& activity) {
     int mutant = 0;
     std::size_t index = 0;
@@ -132,8 +143,10 @@ class Hunt {
           make_inputs(bind_arguments(trials_.subject->op->schema, call.args, call.sample), call.seed);
     backend_.plant(mutant == no_mutant ? nullptr : &trials_.mutants[mutant]);
     const Result result = runner_->run(call, *inputs_[index]);
+    const bool slips = mutant != no_mutant && result.unchecked.empty() && result.findings.failures.empty();
+    const Effect effect = slips && is_private(trials_.mutants[mutant], *inputs_[index]) ? Effect::slight : backend_.effect();
     return text("{:d} {:d} {} {}", runner_->spoiled(), result.unchecked.empty(),
-                static_cast<int>(backend_.effect()),
+                static_cast<int>(effect),
                 result.findings.failures.empty() ? "" : name(main_failure(result).check));
   }
 
