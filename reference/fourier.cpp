@@ -97,38 +97,50 @@ int64_t take_last(Shape& dims) {
   return last;
 }
 
+/// Raises each of `sizes` to the RMS of the values that differ from its own only along `dims`.
+void raise_to_rms(const Grid& grid, const Shape& dims, std::vector<double>& sizes) {
+  Shape groups = grid.sizes;
+  double count = 1;
+  for (const int64_t dim : dims) count *= std::exchange(groups[dim], 1);
+  Shape to_group = contiguous_strides(groups);
+  for (const int64_t dim : dims) to_group[dim] = 0;
+  std::vector<double> energy(numel(groups));
+  int64_t i = 0;
+  for_each_offset(grid.sizes, to_group, [&](int64_t group) { energy[group] += std::norm(grid.values[i++]); });
+  i = 0;
+  for_each_offset(grid.sizes, to_group, [&](int64_t group) {
+    sizes[i] = std::max(sizes[i], std::sqrt(energy[group] / count));
+    ++i;
+  });
+}
+
 /// `signal` has the sizes of the transform, of which `grid` may be a half.
-Outputs normalized(const Args& args, const Grid& grid, const Shape& signal, DType dtype) {
+Outputs normalized(const Args& args, Grid grid, const Shape& signal, DType dtype) {
   const int64_t mode = args.integer("normalization");
   if (mode < 0 || mode > 2) throw Undefined("there is no such normalization");
+  const Shape dims = args.integers("dim");
   double points = 1;
-  double kept = 1;
-  Shape batch = grid.sizes;
-  for (const int64_t dim : args.integers("dim")) {
-    points *= signal[dim];
-    kept *= std::exchange(batch[dim], 1);
-  }
+  for (const int64_t dim : dims) points *= signal[dim];
   const double divisor = std::pow(points, mode / 2.0);
-  Shape to_batch = contiguous_strides(batch);
-  for (const int64_t dim : args.integers("dim")) to_batch[dim] = 0;
-
-  Output y{.value = Array::zeros(dtype, grid.sizes)};
-  std::vector<double> energy(numel(batch));
-  int64_t i = 0;
-  for_each_offset(grid.sizes, to_batch, [&](int64_t member) {
-    const Complex value = grid.values[i] / divisor;
+  Output y{.value = Array::zeros(dtype, grid.sizes), .cancels = std::vector<double>(grid.values.size())};
+  for (std::size_t i = 0; i < grid.values.size(); ++i) {
+    const Complex value = grid.values[i] /= divisor;
     if (is_complex(dtype)) {
       y.value.real[2 * i] = value.real();
       y.value.real[2 * i + 1] = value.imag();
     } else {
       y.value.real[i] = value.real();
     }
-    energy[member] += std::norm(value);
-    ++i;
-  });
-  // Every result is made of all inputs, so its error goes with the size of its whole transform.
-  for_each_offset(grid.sizes, to_batch,
-                  [&](int64_t member) { y.cancels.push_back(std::sqrt(energy[member] / kept)); });
+  }
+  // Every result is made of all inputs, so its error goes with the size of its whole transform. Kernels take
+  // one dimension at a time, in any order, so a line or a plane that holds a peak has larger errors still.
+  raise_to_rms(grid, dims, y.cancels);
+  for (const int64_t dim : dims) {
+    Shape others = dims;
+    std::erase(others, dim);
+    if (!others.empty()) raise_to_rms(grid, {dim}, y.cancels);
+    if (others.size() > 1) raise_to_rms(grid, others, y.cancels);
+  }
   return outputs(std::move(y));
 }
 
@@ -146,7 +158,7 @@ Outputs fft_c2c(const Args& args) {
   if (dims.empty()) return outputs(x);
   Grid grid(x);
   grid.transform_along(dims, args.flag("forward") ? -1 : 1);
-  return normalized(args, grid, x.sizes, x.dtype);
+  return normalized(args, std::move(grid), x.sizes, x.dtype);
 }
 
 Outputs fft_r2c(const Args& args) {
@@ -159,7 +171,8 @@ Outputs fft_r2c(const Args& args) {
   Grid grid(x);
   grid.transform_along(last, -1, n, args.flag("onesided") ? n / 2 + 1 : n);
   grid.transform_along(dims, -1);
-  return normalized(args, grid, x.sizes, x.dtype == DType::float32 ? DType::complex64 : DType::complex128);
+  return normalized(args, std::move(grid), x.sizes,
+                    x.dtype == DType::float32 ? DType::complex64 : DType::complex128);
 }
 
 Outputs fft_c2r(const Args& args) {
@@ -179,7 +192,9 @@ Outputs fft_c2r(const Args& args) {
   Grid grid(x);
   grid.transform_along(dims, 1);
   grid.transform_along(last, 1, n, n);
-  return normalized(args, grid, grid.sizes, x.dtype == DType::complex64 ? DType::float32 : DType::float64);
+  const Shape signal = grid.sizes;
+  return normalized(args, std::move(grid), signal,
+                    x.dtype == DType::complex64 ? DType::float32 : DType::float64);
 }
 
 }  // namespace crossref::reference

@@ -203,11 +203,20 @@ OpInfo forward(const Loss& loss, Formula formula, LayoutRule rule, const Generat
   };
 }
 
+/// Mixed precision scales the loss, to keep the gradients of a mean in float16's range. A kernel loses that
+/// if it rounds between the scale and the division.
+Generator scaled_loss(const Loss& loss) {
+  return [&loss](Sampler& s) {
+    const TensorSpec scale = s.tensor({}, fill::constant(16384.0));
+    s.add("loss_scale/20000/mean", loss.call(s, {20000}, mean_reduction).with({{"grad_output", scale}}));
+  };
+}
+
 OpInfo backward(const Loss& loss, Formula formula, LayoutRule rule, const std::string& out = "grad_input") {
   return {
       .name = loss.name + "_backward",
       .dtypes = floating_types(),
-      .samples = backward_calls({.op = loss.name, .samples = samples_of(loss)}),
+      .samples = all_of({backward_calls({.op = loss.name, .samples = samples_of(loss)}), scaled_loss(loss)}),
       .invalid = with_scalars(sizes_differ(loss), {"grad_output"}),
       .reference = std::move(formula),
       .layout = std::move(rule),
