@@ -31,6 +31,9 @@ void inputs(Sampler& s, const Backward& op) {
         s, name, {{op.gradient, s.tensor({length}, gradient)}, {op.input, s.tensor({length}, input)}});
   };
   const DTypeFacts& type = facts(s.dtype());
+  TensorSpec expanded = s.tensor({67});
+  expanded.strides = Shape{0};
+  s.add("broadcast/expanded_row", {{op.gradient, expanded}, {op.input, s.tensor({3, 67})}});
   std::vector<Number> near;
   for (const double kink : op.kinks) {
     const double step = kink == 0 ? std::ldexp(1.0, type.min_exponent) : std::ldexp(kink, 1 - type.precision);

@@ -84,6 +84,14 @@ void weights(Sampler& s) {
   }
 }
 
+/// A step from the far end loses a small weight, so each element must choose its end for itself.
+void mixed_weights(Sampler& s) {
+  add_dense_and_strided(s, "weight/small_and_large",
+                        {{"self", s.tensor({259}, fill::normal(0, 0x1p-10))},
+                         {"end", s.tensor({259})},
+                         {"weight", s.tensor({259}, fill::choice({0x1p-12, -0x1p-12, 1.0}))}});
+}
+
 const reference::OperandNames base_and_exponent = {"self", "exponent"};
 const reference::OperandNames self_and_term = {"self", "tensor1", "tensor2"};
 const reference::OperandNames ends_and_weight = {"self", "end", "weight"};
@@ -184,7 +192,8 @@ const bool registered = register_elementwise({
      {.operands = ends_and_weight}},
     {{.name = "aten::lerp.Tensor",
       .dtypes = with_complex(floating_types()),
-      .samples = elementwise({.tensors = ends_and_weight, .promotes = false, .extremes = false}),
+      .samples = elementwise(
+          {.tensors = ends_and_weight, .own = mixed_weights, .promotes = false, .extremes = false}),
       .invalid = last_does_not_broadcast(ends_and_weight),
       .reference = reference::lerp,
       .in_place = "aten::lerp_.Tensor",
