@@ -195,18 +195,19 @@ OpInfo sampler_record(int64_t axes, bool backward) {
       .invalid = [=](Sampler& s) { Warps{s, axes, backward}.invalid(); },
       .reference = op,
       .layout = layout::contiguous,
-      .accuracy = {.exact =
-                       [=](const Args& args) {
-                         return !backward &&
-                                args.integer("interpolation_mode") == static_cast<int>(GridMode::nearest);
-                       },
-                   .reduces = [=](const Args& args) { return op.terms(args); },
+      .accuracy = {.reduces = [=](const Args& args) { return op.terms(args); },
                    .choice = {"rounding decides on which side of a pixel's edge or centre a point lies",
                               [=](const Args& args, const std::vector<Array>& got, Outputs& want) {
                                 op.settle(args, got, want);
                               }}},
   };
-  if (backward) info.nondeterministic = "GPU kernels add the gradients atomically";
+  if (backward) {
+    info.nondeterministic = "GPU kernels add the gradients atomically";
+  } else {
+    info.accuracy.exact = [](const Args& args) {
+      return args.integer("interpolation_mode") == static_cast<int>(GridMode::nearest);
+    };
+  }
   return info;
 }
 

@@ -104,10 +104,14 @@ struct Resizes {
       add("one_axis", {1, 3, {2, 7, 9}, {2, 4, 9}});
       // Loops over a tensor's elements drop an axis of one pixel, and may then take another for it.
       add("one_column", {2, 3, {2, 5, 4}, {3, 3, 1}});
+      if (!s.floating()) add("one_column", {2, 5, {2, 5, 4}, {3, 3, 1}});
       add("one_row", {2, 3, {2, 4, 5}, {3, 1, 3}});
       add("both_ways", {1, 4, {3, 4, 9}, {2, 7, 5}});
     }
-    if (form == Form::vec) return;
+    if (form == Form::vec) {
+      const Resize many = {3, 45, {1, 1, 23}, {1, 1, 49}};
+      return s.add("many_planes/" + tag(many), call(many));
+    }
     for (const int64_t channels : {8, 17, 33, 67}) add("channels", {1, channels, {2, 2, 3}, {1, 3, 4}});
     // ATen takes another kernel once the output's height and width add up to more than 128.
     add("width", {1, 1, {2, 3, 19}, {1, 4, 33}});
@@ -197,7 +201,7 @@ struct Resizes {
     }
     r.align_corners = random.coin() && !op.is_antialiased();
     // A table cannot tell a mix's sizes from its name, so single columns are left to their own samples.
-    if (op.is_antialiased()) r.to.back() += 1;
+    if (op.is_antialiased() || (!s.floating() && !op.is_nearest())) r.to.back() += 1;
     return call(r);
   }
 
