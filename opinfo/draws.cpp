@@ -82,7 +82,8 @@ std::string repeated(const std::vector<Draw>& draws, int64_t length) {
   // Some runs, counted from the end, are each compared with all earlier ones.
   constexpr int64_t most_runs = 256;
   const int64_t step = std::max(length, count / most_runs);
-  const double limit = std::exp(-surprise_limit) / count / (count / step + 1);
+  const int64_t runs = count / step + 1;
+  const double limit = std::exp(-surprise_limit) / count / runs;
   std::unordered_map<uint64_t, int64_t> unlikely;
   for (int64_t start = count - length; start > 0; start -= step) {
     double mass = 1;
