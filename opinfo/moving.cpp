@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 #include <utility>
 
 namespace crossref::moving {
@@ -23,6 +24,30 @@ bool depends_on_dtype(const std::string& sample) {
          sample.starts_with("long/") || sample.starts_with("by_rows/") || sample.starts_with("one_column/");
 }
 
+bool is_long(const Sample& sample) {
+  bool found = false;
+  sample.args.for_each_tensor(
+      [&](const std::string&, const TensorSpec& t) { found = found || numel(t.sizes) >= 1024; });
+  return found && sample.name.starts_with("size/");
+}
+
+/// The names of the first long sample, and of the first call with all its tensors sliced, and offset.
+std::set<std::string> essentials(const std::vector<Sample>& samples) {
+  std::set<std::string> names;
+  if (const auto first = std::ranges::find_if(samples, is_long); first != samples.end())
+    names.insert(first->name);
+  const auto plain = std::ranges::find_if(samples, &Sample::shows_layouts);
+  if (plain == samples.end()) return names;
+  const std::string call = plain->name.substr(0, plain->name.rfind('/') + 1);
+  for (const char* arrangement : {":sliced", ":offset"}) {
+    const auto last = std::find_if(samples.rbegin(), samples.rend(), [&](const Sample& sample) {
+      return sample.name.substr(0, sample.name.rfind('/') + 1) == call && sample.name.ends_with(arrangement);
+    });
+    if (last != samples.rend()) names.insert(last->name);
+  }
+  return names;
+}
+
 }  // namespace
 
 const std::vector<Values>& copied_values() {
@@ -40,11 +65,13 @@ Generator thinned(Generator all, uint64_t step) {
     if (s.dtype() == DType::float32) return all(s);
     std::vector<Sample> kept = std::exchange(s.samples(), {});
     all(s);
+    const std::set<std::string> needed = essentials(s.samples());
     bool shown = false;
     for (Sample& sample : s.samples()) {
       if (sample.shows_layouts) sample.shows_layouts = !std::exchange(shown, true);
       const bool drawn = hash_name(static_cast<uint64_t>(s.dtype()), sample.name) % step == 0;
-      if (sample.name.ends_with("/contiguous") || drawn || depends_on_dtype(sample.name))
+      if (sample.name.ends_with("/contiguous") || drawn || needed.contains(sample.name) ||
+          depends_on_dtype(sample.name))
         kept.push_back(std::move(sample));
     }
     s.samples() = std::move(kept);
@@ -109,7 +136,7 @@ Generator samples(Calls calls, Complete complete, std::vector<std::string> value
     for (const Call& call : calls.plain) s.add(call.name, made(call));
     for (const Call& call : calls.varied) s.layouts(call.name, made(call));
     s.values(calls.varied[0].name, made(calls.varied[0]), valued, copied_values());
-    add_nonfinite(s, made(calls.varied[0]), valued);
+    add_nonfinite(s, made(calls.varied.back()), valued);
     s.mixes(8, valued, [&](Random& random) { return made(calls.draw(random)); });
   };
 }

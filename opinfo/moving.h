@@ -13,7 +13,8 @@ const std::vector<Values>& copied_values();
 Accuracy exactly();
 
 /// An op that only moves elements picks its path by their width at most. So float32 gets every sample of
-/// `all`, and each other dtype the plain calls, the kinds of values, and its own one in `step` of the rest.
+/// `all`, and each other dtype the plain calls, the kinds of values, a long, a sliced and an offset call, and
+/// its own one in `step` of the rest.
 Generator thinned(Generator all, uint64_t step = 4);
 
 /// For invalid calls, which do not depend on the dtype. On a GPU, each bad index costs a new worker.

@@ -348,7 +348,7 @@ const bool registered = register_ops({
     {
         .name = "aten::_embedding_bag_forward_only",
         .dtypes = floating_types(),
-        .samples = moving::thinned(bag_samples(/*backward=*/false), 8),
+        .samples = bag_samples(/*backward=*/false),
         .invalid = moving::in_float32(wrong_bags),
         .reference = reference::embedding_bag,
         .layout = layout::contiguous,

@@ -105,7 +105,7 @@ Arguments range(int64_t dim, const Value& start, const Value& end, int64_t step 
 Calls slice_calls() {
   const Shape sizes = {3, 10, 2};
   return {.plain = {{"defaults", sizes},
-                    {"size/2x1025", {2, 1025}, range(1, 1, -1)},
+                    {"size/2x1025", {2, 1025}, range(1, 2, 1025)},
                     {"range/no_start", sizes, range(1, none, 4)},
                     {"range/no_end", sizes, range(1, 4, none)},
                     {"range/whole_with_step", sizes, range(1, none, none, 2)},
@@ -204,7 +204,7 @@ Arguments windows(int64_t dim, int64_t size, int64_t step) {
 
 Calls unfold_calls() {
   return {.plain = {{"size/scalar", {}, windows(0, 1, 1)},
-                    {"size/1025", {1025}, windows(0, 33, 7)},
+                    {"size/1025", {1025}, windows(0, 33, 31)},
                     {"size/3x11x67", {3, 11, 67}, windows(1, 4, 1)},
                     {"window/whole", {3, 7}, windows(-1, 7, 2)},
                     {"window/one", {7, 3}, windows(0, 1, 1)},
