@@ -49,7 +49,8 @@ Generator backward_calls(Forward forward) {
       const std::size_t start = sample.name.find('/') + 1;
       const std::string tag = sample.name.substr(start, sample.name.rfind('/') - start);
       s.layouts(tag, sample.args);
-      s.values(tag + "/grad_output", sample.args, {"grad_output"}, {Values::large_tail, Values::nan_tail});
+      s.values(tag + "/grad_output", sample.args, {"grad_output"},
+               {Values::large_tail, Values::nan_tail, Values::inf_body});
     }
     s.restrict_layouts({});
   };

@@ -73,6 +73,7 @@ void backward_samples(Sampler& s) {
                                              {"log_alpha", s.result_of("aten::_ctc_loss", sample.args, 1)}});
     if (sample.name == "layout/9x3x5/contiguous") {
       s.layouts("9x3x5", args);
+      s.values("9x3x5/grad", args, {"grad"}, {Values::nan_tail});
     } else {
       s.add(sample.name, args);
     }

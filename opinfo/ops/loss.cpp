@@ -69,6 +69,8 @@ void nll_samples_with(Sampler& s, int64_t reduction, bool weights, const std::st
     add(text("special_values/{}_on_target", kind),
         with_values({-1.0, -2.0, value, -1.0, -1.0, -1.0, -4.0, -5.0, -6.0}));
   }
+  if (weights)
+    s.values("weight/6x3/" + suffix, some_ignored, {"weight"}, {Values::nan_tail, Values::inf_tail});
   s.layouts("7x5/" + suffix, call(7, 5));
   // Of one sign, as log probabilities are: sound kernels may round each term before they add it.
   s.values("7x5/" + suffix, call(7, 5), {"self"}, {Values::positive, Values::large_negative, Values::zeros});
@@ -139,7 +141,7 @@ bool as_pixels(Sample& sample) {
 void image_samples(Sampler& s) {
   small_samples(nll_samples, as_pixels)(s);
   for (const auto& [tag, reduction] : loss_reductions) {
-    for (const Shape& sizes : {Shape{1, 1, 1, 1}, {2, 33, 1, 3}, {3, 4, 17, 2}})
+    for (const Shape& sizes : {Shape{1, 1, 1, 1}, {2, 33, 1, 3}, {3, 4, 17, 2}, {2, 3, 2, 7}, {1, 3, 2, 37}})
       s.add(text("size/{}/{}", label(sizes), tag), image_call(s, sizes, reduction));
     for (const Shape& sizes : {Shape{0, 3, 2, 2}, {2, 3, 0, 2}})
       s.add(text("empty/{}/{}", label(sizes), tag), image_call(s, sizes, reduction));

@@ -38,13 +38,15 @@ Generator margin_samples(MarginCall call, const std::string& suffix = "") {
     using enum Values;
     for (const auto& [name, reduction] : loss_reductions) {
       const std::string tag = name + suffix;
-      for (const Shape& sizes : {Shape{}, {9}, {1, 9}, {4, 1}, {5, 2}, {3, 33}, {2, 257}, {1025, 5}})
+      for (const Shape& sizes :
+           {Shape{}, {9}, {1, 9}, {4, 1}, {5, 2}, {3, 33}, {2, 257}, {259, 6}, {1025, 5}})
         s.add(text("size/{}/{}", label(sizes), tag), call(s, sizes, reduction));
       s.add("empty/0x5/" + tag, call(s, {0, 5}, reduction));
       if (reduction == reference::sum_reduction) continue;
       s.layouts("6x9/" + tag, call(s, {6, 9}, reduction));
-      s.values("6x9/" + tag, call(s, {6, 9}, reduction), {"self"},
-               {large_mean, wide, ties, zeros, large_tail, nan_first, nan_tail, inf_body, minus_inf});
+      s.values(
+          "6x9/" + tag, call(s, {6, 9}, reduction), {"self"},
+          {large_mean, wide, ties, zeros, large_tail, nan_first, nan_tail, inf_body, inf_tail, minus_inf});
     }
     s.mixes(6, {"self"}, [&](Random& random) {
       const Shape sizes = {random.between(1, 12), random.between(2, 40)};
