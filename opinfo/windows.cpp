@@ -26,17 +26,32 @@ std::string_view lasting_name(const Sample& sample) {
   return name;
 }
 
-/// Keeps the plain samples, and one in `one_in` of the others. Which ones differs with the op's dtype, but
-/// not with the seed. A run that crosses the axes keeps all.
+/// Whether it gives all its tensors an offset, or all of them gaps.
+bool moves_every_tensor(const Sample& sample) {
+  int64_t tensors = 0;
+  sample.args.for_each_tensor([&](const std::string&, const TensorSpec&) { ++tensors; });
+  const std::string& name = sample.name;
+  return name.starts_with("layout/") && (name.ends_with(":offset") || name.ends_with(":sliced")) &&
+         std::ranges::count(name, ':') == tensors;
+}
+
+/// Keeps one in `one_in` of the samples, and enough others that each argument matters. Which ones differs with
+/// the dtype, but not with the seed. A run that crosses the axes keeps all.
 Generator share_of(Generator base, uint64_t (*one_in)(const Sample&, DType)) {
   return [base = std::move(base), one_in](Sampler& s) {
     base(s);
     if (s.request().crossings > 0) return;
-    std::erase_if(s.samples(), [&](const Sample& sample) {
-      if (sample.shows_layouts || sample.repeat) return false;
+    std::set<std::string> kinds;
+    std::vector<Sample> kept;
+    for (Sample& sample : s.samples()) {
+      const std::size_t end = sample.name.find('/', sample.name.starts_with("divisor/") ? sizeof("divisor") : 0);
+      const bool is_first = kinds.insert(sample.name.substr(0, end)).second;
       const uint64_t lots = one_in(sample, s.dtype());
-      return hash_name(static_cast<uint64_t>(s.dtype()) * 8 + lots, lasting_name(sample)) % lots != 0;
-    });
+      if (is_first || sample.shows_layouts || sample.repeat || moves_every_tensor(sample) ||
+          hash_name(static_cast<uint64_t>(s.dtype()) * 8 + lots, lasting_name(sample)) % lots == 0)
+        kept.push_back(std::move(sample));
+    }
+    s.samples() = std::move(kept);
   };
 }
 

@@ -71,6 +71,13 @@ struct Kind {
     };
   }
 
+  /// NaN and infinity in each tensor. The channels are even, so that no kernel pads them to pairs.
+  [[nodiscard]] Generator nonfinite() const {
+    return [*this](Sampler& s) {
+      s.values(single().tag(), spelt(single().call(s)), {"input", "weight", "bias"}, {Values::nan_body, Values::inf_body});
+    };
+  }
+
   [[nodiscard]] Generator invalid() const {
     return [*this](Sampler& s) {
       Convolution conv = single();
@@ -120,7 +127,7 @@ OpInfo conv(const Kind& kind) {
       .name = kind.transposed ? op_name("aten::conv_transpose", kind.dims, kind.dims > 1 ? ".input" : "")
                               : op_name("aten::conv", kind.dims),
       .dtypes = with_complex(kind.transposed ? floating_and_int64() : numeric_types()),
-      .samples = all_of({kind.samples(), kind.short_forms()}),
+      .samples = all_of({kind.samples(), kind.short_forms(), kind.nonfinite()}),
       .invalid = kind.dims == 2 && !kind.transposed ? kind.among(invalid_convolutions) : kind.invalid(),
       .reference = formula,
       .layout = layout_in_any_batch,
@@ -149,8 +156,8 @@ OpInfo conv_with_named_padding(int64_t dims) {
     s.add("padding/valid/stride", call(s, {input, 6, {3}, {2}}, "valid"));
     s.add("defaults", omitting(call(s, lopsided, ""), {"bias", "stride", "padding", "dilation", "groups"}));
     s.layouts(lopsided.tag(), call(s, lopsided, "same"));
-    s.values(lopsided.tag(), call(s, lopsided, "same"), {"input", "weight"},
-             {Values::ties, Values::nan_body});
+    s.values(lopsided.tag(), call(s, lopsided, "same"), {"input", "weight", "bias"},
+             {Values::ties, Values::nan_body, Values::inf_body});
   };
   op.invalid = [=](Sampler& s) {
     s.add("unknown_padding", call(s, lopsided, "full"));
@@ -206,7 +213,7 @@ OpInfo slow_conv(const std::string& name, const Kind& kind, bool dilates, OutFor
       .name = name,
       .dtypes = dilates ? floating_and_int64() : numeric_types(),
       .samples = slow_calls(
-          all_of({kind.samples(), dilates ? all_of({kind.short_forms(), smallest}) : smallest}), dilates),
+          all_of({kind.samples(), kind.nonfinite(), dilates ? all_of({kind.short_forms(), smallest}) : smallest}), dilates),
       .invalid = slow_calls(kind.invalid(), dilates),
       .reference =
           [=](const Args& args) {
@@ -272,7 +279,7 @@ void backward_samples(Sampler& s) {
                                   {{1, 2, 34, 35}, 3, {2}},
                                   {{1, 2, 3, 4}, 1027, {2}},
                                   {{1, 1, 36, 36}, 2, {19}},
-                                  {{300, 2, 3, 3}, 3, {2}, {}, {}, {2}},
+                                  {{1100, 2, 3, 3}, 3, {2}, {}, {}, {2}},
                                   {{300, 2, 2, 2, 3}, 3, {2}},
                                   {{300, 2, 2, 2}, 3, {2}, {}, {}, {}, 1, true}}) {
     s.values("long_sum/" + conv.tag(), backward(s, conv.call(s)), {"grad_output", "input", "weight"},
