@@ -103,7 +103,9 @@ Outputs renorm(const Args& args) {
     // `eps` makes a jump at the limit, and rounding decides on which side a norm falls.
     if (std::abs(norm - limit) < 64 * roundoff * limit) y.cancels[i] += size * eps / norm / roundoff;
     // A norm that leaves the accumulator's range gives a factor of 0 or 1.
-    if (!norms.leeway.empty() && norms.leeway[slice] != Leeway::none && norm > limit) y.allow(i, Leeway::any);
+    const Leeway range = norms.leeway.empty() ? Leeway::none : norms.leeway[slice];
+    if (range == Leeway::nonfinite ? std::isfinite(limit) : range == Leeway::any && norm > limit)
+      y.allow(i, Leeway::any);
   }
   return outputs(std::move(y));
 }

@@ -46,6 +46,9 @@ Arguments weight_call(const TensorSpec& v, int64_t dim) {
 
 /// Kernels take `g` as a flat list, with one element for each slice.
 void other_gains(Sampler& s) {
+  for (const int64_t dim : {0, 1})
+    s.values(text("19x35/dim={}/g", dim), weight_call(s.tensor({19, 35}), dim), {"g"},
+             {zeros, nan_body, inf_body});
   s.add("vector/19", weight_call(s.tensor({19}), 0));
   for (const int64_t dim : {0, 2}) {
     const Arguments call = weight_call(s.tensor({4, 3, 5}), dim);
@@ -75,14 +78,19 @@ bool save_norms(Sample& sample) {
   v.fill_name = "v";
   sample.args.tensor("saved_norms").from = std::make_shared<EarlierCall>(EarlierCall{
       .op = "aten::_weight_norm_interface", .args = weight_call(v, sample.args.integer("dim")), .output = 1});
-  if (sample.name.find("saved_") != std::string::npos) sample.outcome = Outcome::either;
+  for (const char* name : {"saved_v", "saved_g", "saved_norms"}) {
+    const TensorSpec& saved = sample.args.tensor(name);
+    if (saved.actual_strides() != contiguous_strides(saved.sizes)) sample.outcome = Outcome::either;
+  }
   return sample.name.find("saved_norms:expanded") == std::string::npos;
 }
 
 void weight_gradients(Sampler& s) {
   for (const int64_t dim : {0, 1}) {
-    s.values(text("19x35/dim={}/grad_w", dim), weight_backward_call(s.tensor({19, 35}), dim), {"grad_w"},
-             {positive, wide, zeros, large_tail, nan_body});
+    const Arguments call = weight_backward_call(s.tensor({19, 35}), dim);
+    s.values(text("19x35/dim={}/grad_w", dim), call, {"grad_w"},
+             {positive, wide, zeros, large_tail, nan_body, inf_body});
+    s.values(text("19x35/dim={}/saved_g", dim), call, {"saved_g"}, {zeros, nan_body});
   }
 }
 

@@ -86,6 +86,15 @@ Arguments masked_backward_call(const TensorSpec& gradient, int64_t dim) {
   return omitting(backward_call(gradient, dim), {"input_dtype"}).with({{"mask", mask_of(gradient.sizes)}});
 }
 
+/// The output is zero under the mask, so only a gradient that is not finite shows whether the mask is read.
+void nan_under_mask(Sampler& s) {
+  const Patch last_column = {.start = 66, .count = 3, .step = 67, .value = NAN};
+  Arguments args = masked_backward_call(s.tensor({3, 67}, fill::normal().patched(last_column)), -1);
+  Fill& mask = args.tensor("mask").fill;
+  mask = mask.patched({.start = 66, .count = 3, .step = 67, .value = int64_t{1}});
+  s.add("special_values/nan_under_mask/3x67", args);
+}
+
 void masked_backward_samples(Sampler& s) {
   const auto saved = [](Sample& sample) {
     TensorSpec& output = sample.args.tensor("output");
@@ -96,7 +105,8 @@ void masked_backward_samples(Sampler& s) {
         .op = "aten::_masked_softmax", .args = forward.with({{"mask", sample.args.tensor("mask")}})});
     return true;
   };
-  thinned(small_samples(rowwise(masked_backward_call, {.input = "grad_output"}), saved), 5)(s);
+  const Generator rows = rowwise(masked_backward_call, {.input = "grad_output"});
+  thinned(small_samples(all_of({rows, nan_under_mask}), saved), 5)(s);
 }
 
 void invalid_masked_backward(Sampler& s) {

@@ -184,6 +184,13 @@ TEST(Rescale, WorksOnEachSliceAlongDim) {
   EXPECT_EQ(limited[3], 2);
 }
 
+TEST(Rescale, LeavesOpenASliceWhosePowersOverflowBelowTheLimit) {
+  Array x = reals({2, 1}, {4, 1});
+  x.dtype = DType::float32;
+  const Output y = renorm({{"self", x}, {"p", 100}, {"dim", 0}, {"maxnorm", 5}})[0];
+  EXPECT_EQ(y.leeway, (std::vector{Leeway::any, Leeway::none}));
+}
+
 TEST(ChannelNormBackward, TakesOutTheMeanAndTheSlopeOnlyInTraining) {
   const Array zero = reals({1}, {0});
   const Array one = reals({1}, {1});
