@@ -93,6 +93,7 @@ struct Standardized {
     y.value.real[i] = (x - mean.value.real[group]) * scale + bias;
     // Kernels may scale x and the mean before they subtract one from the other.
     y.cancels[i] = std::isfinite(x * scale) ? std::abs(x * scale) : 0;
+    if (std::isinf(weight)) y.allow(i, Leeway::nonfinite);
   }
 
   Outputs finish() { return outputs(std::move(y), std::move(mean), std::move(rstd)); }
@@ -111,8 +112,10 @@ Outputs running_statistics(const Args& args) {
 
 void update_running(Outputs& running, int64_t channel, const Moments& found, int64_t count, double momentum) {
   const auto blend = [&](Output& average, double latest) {
-    average.value.real[channel] = (1 - momentum) * average.value.real[channel] + momentum * latest;
-    if (found.infinite) average.allow(channel, Leeway::nonfinite);
+    double& value = average.value.real[channel];
+    // Kernels that add momentum * (latest - value) meet inf - inf.
+    if (found.infinite || std::isinf(value)) average.allow(channel, Leeway::nonfinite);
+    value = (1 - momentum) * value + momentum * latest;
   };
   blend(running[0], found.mean);
   blend(running[1], found.squares / (count - 1));
@@ -152,6 +155,7 @@ Outputs channel_gradients(const Args& args, const SavedChannels& saved) {
   std::vector<long double> dbias(channels);
   std::vector<long double> shifts(saved.mean.size());
   std::vector<long double> slopes(saved.mean.size());
+  std::vector<bool> infinite(saved.mean.size());
   for (int64_t i = 0; i < count; ++i) {
     const int64_t channel = channel_of(i);
     const double moment = dy.real[i] * normal(i);
@@ -159,6 +163,7 @@ Outputs channel_gradients(const Args& args, const SavedChannels& saved) {
     dbias[channel] += dy.real[i];
     shifts[group_of(i)] += dy.real[i] * saved.weight[channel];
     slopes[group_of(i)] += moment * saved.weight[channel];
+    if (std::isinf(dy.real[i] * saved.weight[channel])) infinite[group_of(i)] = true;
   }
   Output dx{.value = Array::zeros(x.dtype, x.sizes), .cancels = std::vector<double>(count)};
   for (int64_t i = 0; i < count; ++i) {
@@ -171,7 +176,7 @@ Outputs channel_gradients(const Args& args, const SavedChannels& saved) {
         static_cast<double>((shifts[group] + normal(i) * slopes[group]) / (count / std::ssize(shifts)));
     dx.value.real[i] -= through * saved.rstd[group];
     // Which infinities meet depends on how a kernel groups the terms.
-    if (std::isinf(shifts[group]) || std::isinf(slopes[group])) dx.allow(i, Leeway::nonfinite);
+    if (infinite[group] || std::isinf(slopes[group])) dx.allow(i, Leeway::nonfinite);
   }
   Outputs all = outputs(std::move(dx), Array::zeros(saved.parameters, {channels}),
                         Array::zeros(saved.parameters, {channels}));

@@ -70,6 +70,14 @@ struct Channelwise {
     eps_samples(s, tag({3, 4, 5}), call(s.tensor({3, 4, 5})), "input");
   }
 
+  void nonfinite_parameters() const {
+    in_each_format(s.tensor({3, 18, 2, 3}), [&](const std::string& tag, const Arguments& args) {
+      for (const std::string& name : parameters) {
+        if (args.has(name)) s.values(text("{}/{}", tag, name), args, {name}, {nan_body, inf_body});
+      }
+    });
+  }
+
   void optional_parameters() const {
     in_each_format(s.tensor({3, 6, 5, 7}), [&](const std::string& name, const Arguments& args) {
       s.add("no_weight/" + name, without(args, {"weight"}));
@@ -83,6 +91,7 @@ struct Channelwise {
   void all() const {
     sizes();
     values();
+    nonfinite_parameters();
     optional_parameters();
     for (const Shape& sizes : {Shape{3, 6, 4, 5}, {5, 4, 1}}) s.layouts(tag(sizes), call(s.tensor(sizes)));
     s.layouts(tag({3, 4, 2, 5}) + "/channels_last",
@@ -232,7 +241,8 @@ void gradient_samples(const Channelwise& form) {
   Sampler& s = form.s;
   form.all();
   form.in_each_format(s.tensor({3, 6, 5, 7}), [&](const std::string& tag, const Arguments& args) {
-    s.values(tag + "/grad_out", args, {"grad_out"}, {positive, wide, zeros, large_tail, nan_body, nan_tail});
+    s.values(tag + "/grad_out", args, {"grad_out"},
+             {positive, wide, zeros, large_tail, nan_body, nan_tail, inf_body});
     for (int bits = 1; bits < 7; ++bits)
       s.add(text("output_mask/{:03b}/{}", bits, tag), args.with({{"output_mask", output_mask(bits)}}));
   });
