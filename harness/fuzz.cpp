@@ -1,5 +1,8 @@
 #include "harness/fuzz.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "harness/shrink/resize.h"
 #include "opinfo/case_file.h"
 
@@ -20,8 +23,11 @@ void draw_a_size(const Subject& subject, Case& call) {
   if (shares_memory ||
       elements * size * (group.dims.size() > 2 ? size : group.size) > (1 << 15) * group.size * group.size)
     return;
-  if (std::optional<Case> changed = resized(subject, bound, {}, group, size, Keep::fill))
-    call = *std::move(changed);
+  // A size may stand twice in a tensor, and among the arguments that give the result's sizes.
+  const int64_t usual_limit = std::exchange(memory_limit(), int64_t{8} << 18);
+  std::optional<Case> changed = resized(subject, bound, {}, group, size, Keep::fill);
+  memory_limit() = usual_limit;
+  if (changed && input_elements(*changed) <= std::max<int64_t>(1 << 16, elements)) call = *std::move(changed);
 }
 
 }  // namespace

@@ -16,8 +16,9 @@ namespace {
 bool is_moderate(const Args& args) {
   bool moderate = true;
   args.for_each_tensor([&](const std::string&, const Array& input) {
-    moderate = moderate && std::ranges::all_of(
-                               input.real, [](double x) { return std::abs(x) <= 0x1p20 || x == -HUGE_VAL; });
+    moderate = moderate && std::ranges::all_of(input.real, [](double x) {
+                 return (std::abs(x) <= 0x1p20 && std::abs(x) >= 0x1p-200) || x == 0 || x == -HUGE_VAL;
+               });
   });
   return moderate;
 }

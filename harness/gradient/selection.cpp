@@ -12,8 +12,8 @@ namespace crossref {
 namespace {
 
 /// At these, sound formulas overflow in ways that no rule can tell from faults.
-constexpr std::array<std::string_view, 5> extreme_values = {"special_values", "huge", "wide", "tiny",
-                                                            "extreme"};
+constexpr std::array<std::string_view, 6> extreme_values = {"special_values", "binades", "huge",
+                                                            "wide",           "tiny",    "extreme"};
 
 /// Sums of the incoming gradients do not vanish, so an accumulator that is too narrow shows.
 const Fill incoming_values = fill::normal(0.5, 1);
@@ -57,7 +57,8 @@ void add_gradients(const Subject& subject, const Backend& backend, bool thorough
       continue;
     // Autograd needs a copy of what the op writes, which cannot share its elements.
     const auto* target = is_in_place ? call.args.get_if<TensorSpec>(op.schema.returns[0]) : nullptr;
-    if (target != nullptr && !subject.info.is_view && is_expanded(target->sizes, target->actual_strides())) continue;
+    if (target != nullptr && !subject.info.is_view && is_expanded(target->sizes, target->actual_strides()))
+      continue;
     const uint64_t lot = hash_name(call.seed, call.sample + std::string(name(call.dtype.value())));
     const bool is_plain = call.sample.starts_with("layout/") && call.sample.ends_with("/contiguous");
     // ATen's formulas are the same in every dtype and form, and its backward kernels have their own records.
