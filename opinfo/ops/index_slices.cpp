@@ -91,7 +91,7 @@ Generator slice_samples(Family family) {
                : family.reduces         ? moving::updated_values(args)
                                         : moving::copied_values());
       // Each reduction has a backward formula of its own, and a plain call checks it in every dtype and form.
-      if (args.has("include_self")) s.add("layout/4x7" + mode.name + "/contiguous", args);
+      if (modes.size() > 2) s.add("layout/4x7" + mode.name + "/contiguous", args);
       if (!family.reduces) continue;
       // A slice of one element reaches the kernels for a scalar operand.
       s.add("one_column/3x1" + mode.name, call(s, family, {3, 1}, 0, 5).with(mode.args));

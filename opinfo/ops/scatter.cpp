@@ -143,7 +143,7 @@ Generator element_samples(Family family) {
                : reduces ? moving::updated_values(args)
                          : moving::copied_values());
       // Each reduction has a backward formula of its own, and a plain call checks it in every dtype and form.
-      if (brief) s.add("layout/3x7" + mode.name + "/contiguous", args);
+      if (modes.size() > 2) s.add("layout/3x7" + mode.name + "/contiguous", args);
       s.add("by_rows/6x35" + mode.name, rows.with(mode.args));
       if (!reduces || family.source != Source::tensor) continue;
       if (s.floating())
