@@ -171,18 +171,42 @@ void numbers(Sampler& s, const std::string& tensor, const std::string& number) {
 
 bool is_for_forms(const Sample& sample, DType dtype) {
   const auto starts = [&](std::string_view start) { return sample.name.starts_with(start); };
-  if (starts("size/129") || sample.name == "special_values/all" || starts("number/0.1")) return true;
+  const auto everywhere = {"crossed/",           "size/129",   "ties/",      "kinks",
+                           "special_values/all", "number/0.1", "number/nan", "number/-inf"};
+  if (std::ranges::any_of(everywhere, starts)) return true;
   if (dtype != DType::float32 && dtype != DType::int32) return sample.name == "layout/5x40/self:sliced";
   return starts("layout/5x40/") || starts("empty/") || starts("mix/0") || starts("broadcast/") ||
          starts("promotion/") || starts("shared_storage/") || starts("size/scalar") || starts("size/7") ||
          starts("alpha/3");
 }
 
+/// The arguments of the first sample whose name starts so, or none.
+Arguments first_call(Sampler& s, std::string_view start) {
+  const auto found =
+      std::ranges::find_if(s.samples(), [&](const Sample& sample) { return sample.name.starts_with(start); });
+  return found == s.samples().end() ? Arguments() : found->args;
+}
+
+/// These stand in for the many sizes and layouts that a form lacks in most dtypes. A test for equality needs
+/// the ties.
+void all_sliced_and_offset(Sampler& s) {
+  for (const auto& [source, suffix] : {std::pair{"size/129", ""}, {"ties/", "/ties"}}) {
+    Arguments call = first_call(s, source);
+    if (call.items.empty()) continue;
+    int64_t offset = 0;
+    call.for_each_tensor([&](const std::string&, TensorSpec& tensor) {
+      if (tensor.sizes.empty()) return;
+      tensor.sizes = {7, 41};
+      tensor.offset = ++offset;
+      tensor.strides = Shape{82 + offset, 2};
+    });
+    s.add(text("layout/7x41/sliced,offset{}", suffix), std::move(call));
+  }
+}
+
 /// `out` is each operand but `self` in turn, which a kernel of several passes overwrites too soon.
 void outs_that_are_operands(Sampler& s, const std::string& out) {
-  const auto found = std::ranges::find(s.samples(), "size/129", &Sample::name);
-  if (found == s.samples().end()) return;
-  const Arguments call = found->args;
+  const Arguments call = first_call(s, "size/129");
   call.for_each_tensor([&](const std::string& name, const TensorSpec& operand) {
     TensorSpec view = call.tensor(out);
     if (name == "self" || name == out || operand.dtype != view.dtype) return;
@@ -369,13 +393,14 @@ bool register_elementwise(std::vector<ElementwiseOp> records) {
       })(s);
     };
     if (!op.in_place.empty()) {
-      const OpInfo form = in_place_form(op);
+      OpInfo form = in_place_form(op);
+      form.samples = all_of({form.samples, all_sliced_and_offset});
       register_ops({traits.tolerates_expanded_self ? tolerating_expanded_self(form) : form});
     }
     if (op.out.name.empty()) continue;
     OpInfo form = out_form(op);
-    form.samples =
-        all_of({form.samples, [out = op.out.args[0]](Sampler& s) { outs_that_are_operands(s, out); }});
+    form.samples = all_of({form.samples, all_sliced_and_offset,
+                           [out = op.out.args[0]](Sampler& s) { outs_that_are_operands(s, out); }});
     register_ops({form});
   }
   return true;

@@ -42,6 +42,8 @@ void shift_counts(Sampler& s) {
 }
 
 void add_comparisons(std::vector<ElementwiseOp>& records) {
+  // Ordinary values lie on both sides of it.
+  const Generator with_one = with_number("self", "other", {{"", {{"other", 1}}}});
   for (const auto& [name, relation] : {std::pair{"eq", Relation::eq},
                                        {"ne", Relation::ne},
                                        {"lt", Relation::lt},
@@ -52,7 +54,7 @@ void add_comparisons(std::vector<ElementwiseOp>& records) {
       const bool tensors = overload == "Tensor";
       records.push_back({{.name = text("aten::{}.{}", name, overload),
                           .dtypes = relation <= Relation::ne ? all_types() : real_types(),
-                          .samples = tensors ? elementwise({.own = neighbours}) : with_number(),
+                          .samples = tensors ? elementwise({.own = neighbours}) : with_one,
                           .invalid = tensors ? sizes_do_not_broadcast() : Generator(),
                           .reference = reference::comparison(relation),
                           .accuracy = {.exact = always},
