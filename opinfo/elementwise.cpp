@@ -171,8 +171,9 @@ void numbers(Sampler& s, const std::string& tensor, const std::string& number) {
 
 bool is_for_forms(const Sample& sample, DType dtype) {
   const auto starts = [&](std::string_view start) { return sample.name.starts_with(start); };
-  const auto everywhere = {"crossed/",           "size/129",   "ties/",      "kinks",
-                           "special_values/all", "number/0.1", "number/nan", "number/-inf"};
+  const auto everywhere = {"crossed/",   "size/129",           "ties/",
+                           "kinks",      "special_values/all", "number/0.1",
+                           "number/nan", "number/-inf",        "weight/small_and_large"};
   if (std::ranges::any_of(everywhere, starts)) return true;
   if (dtype != DType::float32 && dtype != DType::int32) return sample.name == "layout/5x40/self:sliced";
   return starts("layout/5x40/") || starts("empty/") || starts("mix/0") || starts("broadcast/") ||
