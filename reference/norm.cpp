@@ -172,8 +172,8 @@ Outputs channel_gradients(const Args& args, const SavedChannels& saved) {
     if (!saved.from_input) continue;
     // In a small group the three terms cancel whatever the inputs are.
     dx.cancels[i] = dx.value.real[i];
-    const auto through =
-        static_cast<double>((shifts[group] + normal(i) * slopes[group]) / (count / std::ssize(shifts)));
+    const int64_t members = count / std::ssize(shifts);
+    const auto through = static_cast<double>((shifts[group] + normal(i) * slopes[group]) / members);
     dx.value.real[i] -= through * saved.rstd[group];
     // Which infinities meet depends on how a kernel groups the terms.
     if (infinite[group] || std::isinf(slopes[group])) dx.allow(i, Leeway::nonfinite);
