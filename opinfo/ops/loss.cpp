@@ -69,8 +69,11 @@ void nll_samples_with(Sampler& s, int64_t reduction, bool weights, const std::st
     add(text("special_values/{}_on_target", kind),
         with_values({-1.0, -2.0, value, -1.0, -1.0, -1.0, -4.0, -5.0, -6.0}));
   }
-  if (weights)
-    s.values("weight/6x3/" + suffix, some_ignored, {"weight"}, {Values::nan_tail, Values::inf_tail});
+  if (weights) {
+    // With losses below 1, a weight that is merely huge gives no infinity.
+    const Arguments small = some_ignored.with({{"self", s.tensor({6, 3}, fill::uniform(-0.4, -0.1))}});
+    s.values("weight/6x3/" + suffix, small, {"weight"}, {Values::nan_tail, Values::inf_tail});
+  }
   s.layouts("7x5/" + suffix, call(7, 5));
   // Of one sign, as log probabilities are: sound kernels may round each term before they add it.
   s.values("7x5/" + suffix, call(7, 5), {"self"}, {Values::positive, Values::large_negative, Values::zeros});

@@ -76,7 +76,7 @@ void weights(Sampler& s, const std::string& tag, const Arguments& args,
     all.set(name, s.tensor({3, 25}, values));
   }
   if (args.integer("reduction") == no_reduction) s.layouts(tag + "/weighted", all);
-  s.values(tag + "/weighted", all, names, {zeros, nan_tail, inf_body});
+  s.values(tag + "/weighted", all, names, {zeros, nan_tail, inf_body, minus_inf});
   const Arguments column = args.with({{"self", s.tensor({9, 1}, args.tensor("self").fill)},
                                       {"target", s.tensor({9, 1}, args.tensor("target").fill)}});
   s.add(text("broadcast/{}/column", tag), column.with({{names[0], s.tensor({9, 1}, values)}}));

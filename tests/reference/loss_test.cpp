@@ -100,6 +100,7 @@ TEST(Loss, CtcSumsThePathsThatSpellTheTarget) {
       {{"grad", reals({1}, {6})}, {"neg_log_likelihood", results[0].value}, {"log_alpha", results[1].value}});
   EXPECT_THAT(first(reference::ctc_loss_backward, backward),
               ElementsAre(near(1), near(-1), near(1), near(-1)));
+  EXPECT_THROW(reference::ctc_loss(args.with({{"targets", wholes({1}, {2})}})), Invalid);
 }
 
 TEST(Distance, EachPairOfRowsHasANorm) {
