@@ -217,6 +217,7 @@ void transposed_convolution_samples(Sampler& s) {
   add(s, "size",
       {transposed({line, 6, {3}}), transposed({image, 4, {3, 2}}), transposed({volume, 6, {2}}),
        transposed({{2, 7, 1, 1}, 5, {4}}), transposed({{1, 33, 9, 17}, 18, {4}, {2}, {1}})});
+  add(s, "kernel", {transposed({line, 6, {7}, {2}})});
   // A stride past the kernel leaves results that have nothing but the bias.
   add(s, "stride",
       {transposed({line, 6, {2}, {5}}), transposed({image, 6, {2}, {2}}),
