@@ -150,6 +150,13 @@ struct Warps {
       s.layouts(tag(small, {mode}), args);
       s.values(tag(small, {mode}), args, data(),
                {positive, large_mean, tiny, wide, large_tail, nan_first, nan_body, inf_tail, both_infs});
+      // The points may all miss a single NaN.
+      for (const std::string& name : data()) {
+        Arguments spotted = args;
+        spotted.tensor(name).fill =
+            fill::normal().patched({.start = 1, .count = 60, .step = 5, .value = double{NAN}});
+        s.add(text("special_values/many_nans/{}/{}", tag(small, {mode}), name), spotted);
+      }
     }
     if (!backward) s.past_2_31(call({7, 3, {5, 32, 32}, {1, 3, 5}}), {"input", "grid"});
     s.mixes(16, data(), [&](Random& random) {
@@ -188,10 +195,11 @@ struct Warps {
 
 OpInfo sampler_record(int64_t axes, bool backward) {
   const reference::GridSampling op = {axes};
+  const Generator all = [=](Sampler& s) { Warps{s, axes, backward}.samples(); };
   OpInfo info = {
       .name = text("aten::grid_sampler_{}d{}", axes, backward ? "_backward" : ""),
       .dtypes = floating_types(),
-      .samples = thinned([=](Sampler& s) { Warps{s, axes, backward}.samples(); }),
+      .samples = [=](Sampler& s) { thinned(all, s.dtype() == DType::bfloat16 ? 1 : 3)(s); },
       .invalid = [=](Sampler& s) { Warps{s, axes, backward}.invalid(); },
       .reference = op,
       .layout = layout::contiguous,
@@ -253,7 +261,7 @@ void invalid_affine(Sampler& s) {
   s.add("square_theta", args.with({{"theta", s.tensor({2, 3, 3})}}));
 }
 
-const bool registered = register_with_thin_forms({
+const bool registered = register_ops({
     sampler_record(2, /*backward=*/false),
     sampler_record(2, /*backward=*/true),
     sampler_record(3, /*backward=*/false),

@@ -259,10 +259,11 @@ struct Family {
 OpInfo record(const Family& family, Form form) {
   const Upsampling op = family.op;
   const bool backward = form == Form::backward;
+  const Generator all = [=](Sampler& s) { Resizes{s, op, form}.samples(); };
   OpInfo info = {
       .name = text("aten::{}{}{}", family.name, backward ? "_backward" : "", form == Form::vec ? ".vec" : ""),
       .dtypes = op.is_antialiased() ? std::vector{DType::float32, DType::float64} : floating_types(),
-      .samples = thinned([=](Sampler& s) { Resizes{s, op, form}.samples(); }),
+      .samples = [=](Sampler& s) { thinned(all, s.dtype() == DType::bfloat16 ? 1 : 3)(s); },
       .invalid = [=](Sampler& s) { Resizes{s, op, form}.invalid(); },
       .reference = op,
       .layout = layout::memory_format_of({"self", "input", "grad_output"}),
@@ -283,11 +284,12 @@ OpInfo record(const Family& family, Form form) {
   return info;
 }
 
-/// The `out=` form runs its op's kernel, so outside float32 it gets only the layouts of `out` and a few more.
+/// The `out=` form runs its op's kernel, so outside float32 and bfloat16 it gets only the layouts of `out`
+/// and a few more.
 OpInfo thin_out_form(OpInfo op) {
   op.samples = [base = op.samples](Sampler& s) {
     adapted(base, [&](Sample& sample) {
-      return s.dtype() == DType::float32 || sample.shows_layouts ||
+      return s.dtype() == DType::float32 || s.dtype() == DType::bfloat16 || sample.shows_layouts ||
              hash_name(static_cast<uint64_t>(s.dtype()), sample.name) % 16 == 0;
     })(s);
   };
