@@ -77,6 +77,10 @@ void block_samples(Sampler& s, Call call) {
 
 void fold_samples(Sampler& s) {
   block_samples(s, fold);
+  // Without padding, no marked element is dropped.
+  const Blocks unpadded = {{2, 3, 4, 6}, {2, 2}, {1, 2}};
+  s.values(unpadded.tag(), fold(s, unpadded), {"self"},
+           {Values::nan_body, Values::inf_body, Values::minus_inf});
   const Blocks deep = {{1, 2, 4, 4}, {22, 22}, {1, 1}, {21, 21}};
   if (!s.floating()) return;
   Arguments args = fold(s, deep);
