@@ -22,8 +22,9 @@ std::string element(const Array& values, std::size_t i) {
   for (int digits = 1; digits <= 9 && facts(values.dtype).precision <= 24 && std::isfinite(value); ++digits) {
     const double brief = std::stod(text("{:.{}g}", value, digits));
     // PyTorch rounds a Python number to a half type by way of float32.
-    if (round_to(is_complex(values.dtype) ? DType::float32 : values.dtype, round_to(DType::float32, brief)) ==
-        value)
+    if (std::abs(brief) <= facts(values.dtype).max &&
+        round_to(is_complex(values.dtype) ? DType::float32 : values.dtype, round_to(DType::float32, brief)) ==
+            value)
       return python_number(brief);
   }
   return python_number(value);

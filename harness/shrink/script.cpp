@@ -28,6 +28,13 @@ def strided(values, strides, offset=0):
 
 )";
 
+constexpr std::string_view checked_heap = R"(
+# The C library then aborts when it frees a block that was overrun.
+if "MALLOC_CHECK_" not in os.environ:
+    python = __import__("sys").executable
+    os.execve(python, [python, __file__], {**os.environ, "MALLOC_CHECK_": "3", "LD_PRELOAD": "libc_malloc_debug.so.0"})
+)";
+
 class Script {
  public:
   explicit Script(const Evidence& evidence)
@@ -59,6 +66,14 @@ class Script {
  private:
   /// Room around each argument, in elements, where a stray write shows.
   [[nodiscard]] int64_t margin() const { return fault_.check == Check::memory ? 64 : 0; }
+
+  [[nodiscard]] bool says(std::string_view words) const {
+    return fault_.message.find(words) != std::string::npos;
+  }
+
+  [[nodiscard]] bool overruns_own_buffer() const {
+    return fault_.check == Check::memory && (says(" of output ") || says(" of a buffer "));
+  }
 
   /// The elements of storage that its views need beyond its own.
   [[nodiscard]] int64_t reach_of(const std::string& owner) const {
@@ -116,6 +131,7 @@ class Script {
         variables += text("os.environ[\"{}\"] = {}\n", variable, dump(value));
     }
     lines += "from math import inf, nan\n\n";
+    if (overruns_own_buffer() && !on_gpu_) variables += checked_heap;
     if (!variables.empty()) lines += "import os\n\n" + variables + "\n";
     lines += "import torch\n\n";
     const auto absolute = [](const std::string& path) {
@@ -263,19 +279,28 @@ class Script {
     std::vector<std::string> metas;
     for (const std::string& name : variables_) metas.push_back(text("mode.from_tensor({})", name));
     std::string lines = text(
-        "mode = torch._subclasses.FakeTensorMode(allow_fallback_kernels=False)\nmeta = [{}]\nwith mode, "
-        "torch._dispatch.python.enable_python_dispatcher():\n    meta = call(*meta)\n",
+        "mode = torch._subclasses.FakeTensorMode(allow_fallback_kernels=False)\ninputs = [{}]\nwith mode, "
+        "torch._dispatch.python.enable_python_dispatcher():\n    meta = call(*inputs)\n",
         join(metas, ", "));
     if (!has_python()) {
       lines =
           "# Python hides LibTorch's own meta kernels behind others.\n"
           "torch._meta_registrations._meta_lib_dont_use_me_use_register_meta._destroy()\n";
       lines += text(
-          "meta = call(*[torch.empty_strided(t.shape, t.stride(), dtype=t.dtype, device=\"meta\") for t in "
-          "[{}]])\n",
+          "inputs = [torch.empty_strided(t.shape, t.stride(), dtype=t.dtype, device=\"meta\") for t in "
+          "[{}]]\nmeta = call(*inputs)\n",
           join(variables_, ", "));
     }
-    return lines + text("result = {}\n", the_call()) + R"(for got, want in zip(meta, result):
+    lines += text("result = {}\n", the_call());
+    if (says("storages differ")) {
+      return lines +
+             text(
+                 R"(got, want = ([[torch._C._is_alias_of(t, x) for x in given] for t in results] for results, given in [(meta, inputs), (result, [{}])])
+assert got == want, f"which results share memory with which inputs: on meta tensors {{got}}, and really {{want}}"
+)",
+                 join(variables_, ", "));
+    }
+    return lines + R"(for got, want in zip(meta, result):
     if want is not None:
         got, want = ((t.dtype, t.shape, [s for s, n in zip(t.stride(), t.shape) if n > 1]) for t in (got, want))
         assert got == want, f"on meta tensors the dtype, sizes and strides are {got}, and really {want}"
@@ -284,7 +309,8 @@ class Script {
 
   [[nodiscard]] std::string show_memory() const {
     std::string lines = text(
-        "torch.use_deterministic_algorithms(True, warn_only=True)  # Fresh tensors then hold NaN.\nresult = "
+        "torch.use_deterministic_algorithms(True, warn_only=True)  # Fresh tensors then hold NaN or the "
+        "largest integer.\nresult = "
         "{}\n",
         the_call());
     for (const std::string& name : buffered_) {
@@ -295,9 +321,12 @@ class Script {
           "assert {0}_buffer[margins].eq(torch.tensor(85).to({0}.dtype)).all(), \"it wrote outside {0}\"\n",
           name);
     }
-    return lines +
-           "assert not any(t is not None and t.isnan().any() for t in result), \"a part of the result is "
-           "never written\"\n";
+    if (!says("never written")) return lines;
+    return lines + R"(for t in result:
+    if t is not None and t.dtype != torch.bool:
+        fresh = t.isnan() if t.is_floating_point() or t.is_complex() else t == torch.iinfo(t.dtype).max
+        assert not (fresh | (t == 85)).any(), "a part of the result is never written"
+)";
   }
 
   std::string show_fault() {
