@@ -24,7 +24,7 @@ const std::vector<std::string>& grad_layouts();
 inline constexpr const char* every_layout = "every_layout";
 
 /// One case, a list of them, or one a line. Side files are relative to `name`'s folder. Throws InputError.
-std::vector<Case> parse_cases(std::string content, const std::string& name);
+std::vector<Case> parse_cases(std::string_view content, const std::string& name);
 std::vector<Case> read_cases(const std::filesystem::path& path);
 
 /// Of all its tensors together.

@@ -281,16 +281,16 @@ const std::vector<std::string>& grad_layouts() {
   return names;
 }
 
-std::vector<Case> parse_cases(std::string content, const std::string& name) {
+std::vector<Case> parse_cases(std::string_view content, const std::string& name) {
   const fs::path folder = fs::path(name).parent_path();
   std::vector<Case> cases;
-  for_each_document(std::move(content), name, [&](const Field& document) {
+  for_each_document(content, name, [&](const Field& document) {
     for (const Field& field : document.one_or_many()) cases.push_back(read_case(field, folder));
   });
   if (cases.empty()) throw InputError(text("{}: the file holds no case", name));
   return cases;
 }
 
-std::vector<Case> read_cases(const fs::path& path) { return parse_cases(read_file(path), path); }
+std::vector<Case> read_cases(const fs::path& path) { return parse_cases(FileBytes(path).view(), path); }
 
 }  // namespace crossref

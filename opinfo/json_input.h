@@ -5,7 +5,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -14,17 +13,25 @@
 #include <vector>
 
 #include "reference/dtype.h"
+#include "opinfo/file_bytes.h"
 
 namespace crossref {
 
 using Json = nlohmann::ordered_json;
 
-inline constexpr std::size_t max_file_bytes = std::size_t{256} << 20;
+/// Of one top-level value, which takes some twenty times that once it is parsed.
+inline constexpr std::size_t max_value_bytes = std::size_t{32} << 20;
 inline constexpr std::size_t max_nesting = 32;
 inline constexpr std::size_t max_keys = 256;
 
 /// Compact. Bytes that are not UTF-8, as a kernel's message may hold, become U+FFFD.
 std::string dump(const Json& json);
+
+/// The library's message without its code, and cut short.
+std::string json_cause(const Json::exception& error);
+
+/// What PowerShell's `>` writes, as plain JSON text. Nothing if the bytes are not UTF-16.
+std::optional<std::string> from_utf16(std::string_view bytes);
 
 class Field;
 
@@ -85,10 +92,7 @@ class Field {
 
 /// Calls `use` with each top-level value of the text in turn. Its origin is `name`, and its line if there are
 /// several. Throws InputError.
-void for_each_document(std::string content, const std::string& name,
+void for_each_document(std::string_view content, const std::string& name,
                        const std::function<void(const Field&)>& use);
-
-/// Throws InputError if the file cannot be read or is past `max_file_bytes`.
-std::string read_file(const std::filesystem::path& path);
 
 }  // namespace crossref

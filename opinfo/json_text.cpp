@@ -1,9 +1,6 @@
 // From a file's bytes to JSON values: encodings, comments, limits, and the places of syntax errors.
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 #include <set>
 
 #include "opinfo/input_error.h"
@@ -12,18 +9,6 @@
 
 namespace crossref {
 namespace {
-
-/// What PowerShell's `>` writes. Other than ASCII can only stand in strings and comments, so an escape
-/// serves.
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  std::string plain;
-  for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) {
-    const unsigned unit = static_cast<unsigned char>(bytes[at + (big_endian ? 0 : 1)]) * 256U +
-                          static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
-    plain += unit < 128 ? std::string(1, static_cast<char>(unit)) : text("\\u{:04x}", unit);
-  }
-  return plain;
-}
 
 /// One top-level value, as strict JSON.
 struct Piece {
@@ -52,6 +37,7 @@ class Splitter {
     char last = 0;
     do {
       if (at_ == content_.size()) cut_off(piece);
+      if (piece.json.size() > max_value_bytes) too_long(piece);
       if (skip_blank(piece)) continue;
       const char letter = content_[at_];
       if (letter == '{' || letter == '[') {
@@ -88,11 +74,16 @@ class Splitter {
         piece.line));
   }
 
+  [[noreturn]] void too_long(const Piece& piece) const {
+    fail(text("the value that starts on line {} is larger than {} MiB, which is the limit", piece.line,
+              max_value_bytes >> 20));
+  }
+
   void blank_until(std::size_t end, Piece& piece) {
     for (; at_ < end; ++at_) {
       const bool ends_line =
           content_[at_] == '\n' || (content_[at_] == '\r' && !content_.substr(at_).starts_with("\r\n"));
-      piece.json += ends_line ? '\n' : ' ';
+      if (piece.json.size() <= max_value_bytes) piece.json += ends_line ? '\n' : ' ';
       if (ends_line) {
         ++line_;
         line_start_ = at_ + 1;
@@ -122,6 +113,7 @@ class Splitter {
   void copy_string(Piece& piece) {
     const std::size_t start = at_++;
     while (at_ < content_.size() && content_[at_] != '"') {
+      if (at_ - start > max_value_bytes) too_long(piece);
       if (content_[at_] == '\n') fail("a string is not closed at the end of its line");
       at_ = std::min(at_ + (content_[at_] == '\\' ? 2 : 1), content_.size());
     }
@@ -192,18 +184,34 @@ Json parse(const Piece& piece, const std::string& name) {
              last_break == std::string_view::npos ? piece.column + before.size() : before.size() - last_break,
              what.substr(what.find(": ") + 2, 200)));
   } catch (const Json::exception& error) {
-    const std::string_view what = error.what();
-    throw InputError(text("{}: in the value that starts on line {}: {}", name, piece.line,
-                          what.substr(what.find("] ") + 2, 200)));
+    throw InputError(text("{}: in the value that starts on line {}: {}", name, piece.line, json_cause(error)));
   }
 }
 
 }  // namespace
 
-void for_each_document(std::string content, const std::string& name,
+std::string json_cause(const Json::exception& error) {
+  const std::string_view what = error.what();
+  return std::string(what.substr(what.find("] ") + 2, 200));
+}
+
+std::optional<std::string> from_utf16(std::string_view bytes) {
+  const bool big_endian = bytes.starts_with("\xfe\xff");
+  if (!big_endian && !bytes.starts_with("\xff\xfe")) return std::nullopt;
+  std::string plain;
+  for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) {
+    const unsigned unit = static_cast<unsigned char>(bytes[at + (big_endian ? 0 : 1)]) * 256U +
+                          static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
+    // Other than ASCII can only stand in strings and comments, so an escape serves.
+    plain += unit < 128 ? std::string(1, static_cast<char>(unit)) : text("\\u{:04x}", unit);
+  }
+  return plain;
+}
+
+void for_each_document(std::string_view content, const std::string& name,
                        const std::function<void(const Field&)>& use) {
-  if (content.starts_with("\xff\xfe") || content.starts_with("\xfe\xff"))
-    content = from_utf16(content, content[0] == '\xfe');
+  const std::optional<std::string> converted = from_utf16(content);
+  if (converted) content = *converted;
   Splitter splitter(content, name);
   if (splitter.at_end()) throw InputError(text("{}: the file is empty", name));
   for (bool first = true, last = false; !last; first = false) {
@@ -213,28 +221,6 @@ void for_each_document(std::string content, const std::string& name,
     const std::string origin = first && last ? name : text("{}:{}", name, piece.line);
     use(Field(json, origin));
   }
-}
-
-std::string read_file(const std::filesystem::path& path) {
-  const auto too_large = [&] {
-    return InputError(
-        text("{}: the file is larger than {} MiB, which is the limit", path.string(), max_file_bytes >> 20));
-  };
-  std::error_code unknown;
-  if (std::filesystem::is_directory(path, unknown))
-    throw InputError(text("{}: this is a folder, not a file", path.string()));
-  if (const auto size = std::filesystem::file_size(path, unknown); !unknown && size > max_file_bytes)
-    throw too_large();
-  std::ifstream file(path, std::ios::binary);
-  std::string content;
-  std::array<char, 1 << 16> block{};
-  while (file.read(block.data(), block.size()) || file.gcount() > 0) {
-    content.append(block.data(), file.gcount());
-    if (content.size() > max_file_bytes) throw too_large();
-  }
-  if (!file.eof())
-    throw InputError(text("{}: cannot read the file: {}", path.string(), std::strerror(errno)));
-  return content;
 }
 
 }  // namespace crossref

@@ -37,6 +37,14 @@ std::string symptom(const Failure& failure) {
   return words;
 }
 
+std::string cause_key(const Result& result) {
+  Failure failure = main_failure(result);
+  // Which of these a wrong value fails depends on its size.
+  if (failure.check == Check::rmse) failure.check = Check::element;
+  if (failure.check == Check::memory_format) failure.check = Check::stride;
+  return join({kernel_of(result.op), result.backend, symptom(failure), failure.excuse}, "\n");
+}
+
 void Causes::add(std::vector<Result> results, const Report& context) {
   Report batch{.env = context.env, .backends = context.backends, .results = std::move(results)};
   add_op_runs(batch);
@@ -44,12 +52,7 @@ void Causes::add(std::vector<Result> results, const Report& context) {
   for (Result& result : batch.results) {
     counts_[{result.op, result.backend}].add(result.status);
     if (result.findings.failures.empty()) continue;
-    Failure failure = main_failure(result);
-    // Which of these a wrong value fails depends on its size.
-    if (failure.check == Check::rmse) failure.check = Check::element;
-    if (failure.check == Check::memory_format) failure.check = Check::stride;
-    Cause& cause =
-        causes_[join({kernel_of(result.op), result.backend, symptom(failure), failure.excuse}, "\n")];
+    Cause& cause = causes_[cause_key(result)];
     cause.ops.insert(result.op);
     cause.dtypes.insert(result.dtype);
     const int64_t elements = result.case_json.empty()

@@ -17,6 +17,9 @@ const Failure& main_failure(const Result& result);
 /// A failure's check, and what its message says apart from numbers, where that tells causes apart.
 std::string symptom(const Failure& failure);
 
+/// Equal for failed cases of one kernel and backend that fail in the same way.
+std::string cause_key(const Result& result);
+
 class Causes {
  public:
   explicit Causes(const std::vector<Entry>& entries) : entries_(entries) {}

@@ -1,5 +1,6 @@
 #include "reports/files.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -23,6 +24,44 @@ namespace fs = std::filesystem;
 [[noreturn]] void cannot_write(const fs::path& path, std::string_view cause) {
   throw InputError(text("{}: cannot write the file: {}", path.string(), cause));
 }
+
+void write_to(const fs::path& path, const std::function<void(std::ostream&)>& write, const fs::path& name) {
+  std::ofstream out(path, std::ios::binary);
+  if (out) write(out);
+  out.close();
+  if (!out) cannot_write(name, std::strerror(errno));
+}
+
+/// A file that takes the place of another once it is whole. Until then it has no name, where the file system
+/// allows that, so that a killed process leaves nothing behind.
+class Draft {
+ public:
+  explicit Draft(const fs::path& target)
+      : target_(target),
+        name_(text("{}.{}.part", target.string(), getpid())),
+        unnamed_(open(target.has_parent_path() ? target.parent_path().c_str() : ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666)) {}
+  ~Draft() {
+    if (unnamed_ >= 0) close(unnamed_);
+    unlink(name_.c_str());
+  }
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+
+  [[nodiscard]] std::string path() const { return unnamed_ < 0 ? name_ : text("/proc/self/fd/{}", unnamed_); }
+
+  [[nodiscard]] bool publish() const {
+    if (unnamed_ >= 0) {
+      unlink(name_.c_str());
+      if (linkat(AT_FDCWD, path().c_str(), AT_FDCWD, name_.c_str(), AT_SYMLINK_FOLLOW) != 0) return false;
+    }
+    return std::rename(name_.c_str(), target_.c_str()) == 0;
+  }
+
+ private:
+  fs::path target_;
+  std::string name_;
+  int unnamed_;
+};
 
 }  // namespace
 
@@ -52,20 +91,29 @@ void require_writable(const fs::path& path) {
     cannot_write(path, std::strerror(errno));
 }
 
-void write_file(const fs::path& path, const std::function<void(std::ostream&)>& write) {
-  require_writable(path);
+void write_file(const fs::path& given, const std::function<void(std::ostream&)>& write) {
+  require_writable(given);
   std::error_code error;
-  // A device, a pipe or a link, such as /dev/stdout, is written through and not replaced.
+  // A device, a pipe or /dev/stdout is written through and not replaced.
+  const bool is_system = given.string().starts_with("/dev/") || given.string().starts_with("/proc/");
+  const fs::path target = fs::is_symlink(given, error) && !is_system ? fs::canonical(given, error) : given;
+  const fs::path& path = target.empty() ? given : target;
   const fs::file_status status = fs::symlink_status(path, error);
-  const bool replace = !fs::exists(status) || fs::is_regular_file(status);
-  const fs::path draft = replace ? fs::path(text("{}.{}.part", path.string(), getpid())) : path;
-  std::ofstream out(draft, std::ios::binary);
-  if (out) write(out);
-  out.close();
-  if (out && (!replace || std::rename(draft.c_str(), path.c_str()) == 0)) return;
-  const std::string cause = std::strerror(errno);
-  if (replace) fs::remove(draft, error);
-  cannot_write(path, cause);
+  if (fs::exists(status) && !fs::is_regular_file(status)) return write_to(path, write, given);
+
+  const Draft draft(path);
+  write_to(draft.path(), write, given);
+  if (fs::exists(status)) fs::permissions(draft.path(), status.permissions(), error);
+  if (!draft.publish()) cannot_write(given, std::strerror(errno));
+}
+
+fs::path cache_folder() {
+  const auto variable = [](const char* name) {
+    return fs::path(std::getenv(name) != nullptr ? std::getenv(name) : "");
+  };
+  if (const fs::path own = variable("CROSSREF_CACHE"); !own.empty()) return fs::absolute(own);
+  const fs::path common = variable("XDG_CACHE_HOME");
+  return fs::absolute((common.empty() ? variable("HOME") / ".cache" : common) / "crossref");
 }
 
 std::string save_failures(Report& report, const fs::path& folder, const ReplayCommand& command) {
@@ -86,9 +134,11 @@ std::string save_failures(Report& report, const fs::path& folder, const ReplayCo
       if (found != report.model->culprits.end()) culprit = &*found;
     }
     if ((result.status != Status::fail && culprit == nullptr) || result.case_json.empty()) continue;
-    result.replay = replay(save(folder, result.op, ".json", result.case_json + "\n"), {result.backend});
+    std::string cases = result.case_json + "\n";
+    for (const std::string& later : result.sequel) cases += later + "\n";
+    result.replay = replay(save(folder, result.op, result.sequel.empty() ? ".json" : ".jsonl", cases), {result.backend});
     if (culprit != nullptr) culprit->replay = result.replay;
-    if (saved.insert(result.case_json).second) all += result.case_json + "\n";
+    if (saved.insert(result.case_json).second) all += cases;
     backends.insert(result.backend);
   }
   return saved.size() > 1 ? replay(save(folder, "all", ".jsonl", all), backends) : "";

@@ -31,6 +31,9 @@ struct ReplayCommand {
   std::string flags;
 };
 
+/// $CROSSREF_CACHE, or else crossref's folder in the user's cache.
+std::filesystem::path cache_folder();
+
 /// Writes each failing case into `folder`, and sets its result's `replay`. If there are several, it writes
 /// them all to one more file, and returns the command for that.
 std::string save_failures(Report& report, const std::filesystem::path& folder, const ReplayCommand& command);

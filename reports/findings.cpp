@@ -39,6 +39,7 @@ void Findings::merge(const Findings& other) {
     if (other.passes[check]) pass(static_cast<Check>(check));
   }
   for (const SkippedCheck& skipped : other.skips) skip(skipped.check, skipped.reason);
+  if (layouts.empty()) layouts = other.layouts;
 }
 
 }  // namespace crossref

@@ -48,12 +48,38 @@ struct Witness {
   double tolerance = 0;
 };
 
+/// Where an output's wrong elements lie, and how large all its errors are.
+struct ErrorMap {
+  static constexpr int64_t most_rows = 16;
+  static constexpr int64_t most_columns = 64;
+  /// Bin 0 has the errors up to 2^-3 noise units, and each later one reaches twice as far. The last but one
+  /// is open, and the last has the elements that are wrong without a measure, such as a NaN.
+  static constexpr int bins = 20;
+  static constexpr int first_exponent = -3;
+
+  std::vector<int64_t> sizes;
+  /// The last dimension runs along a row, and the others down. A cell is '0' if all its elements are right,
+  /// and else the share of wrong ones, from '1' to '9'.
+  std::vector<std::string> rows;
+  std::vector<int64_t> histogram;
+};
+
 struct Failure {
   Check check{};
   std::string message;          ///< The first line stands alone; more lines give the worst elements.
   std::optional<double> error;  ///< In noise units, for `rmse` and `element`.
   std::string excuse;           ///< The reason of the table entry that expects it, if any does.
   std::optional<Witness> witness;
+  std::optional<ErrorMap> map;
+};
+
+/// One account of how an output lies in memory. A field that its source leaves open is empty.
+struct StatedLayout {
+  std::string source;  ///< "kernel", "meta" or "reference".
+  int64_t output = 0;
+  std::string dtype;
+  std::string sizes;
+  std::string strides;
 };
 
 struct SkippedCheck {
@@ -67,6 +93,7 @@ struct Findings {
   std::bitset<check_names.size()> passes;
   std::vector<Failure> failures;
   std::vector<SkippedCheck> skips;
+  std::vector<StatedLayout> layouts;  ///< Of the output at fault, if a check failed.
 
   void pass(Check check);
   void fail(Check check, std::string message, std::optional<double> error = std::nullopt);

@@ -2,6 +2,7 @@
 
 #include "opinfo/json_input.h"
 #include "reports/render.h"
+#include "opinfo/input_error.h"
 
 namespace crossref {
 
@@ -21,7 +22,28 @@ void limit_infinities(nlohmann::json& json) {
   for (nlohmann::json& item : json) limit_infinities(item);
 }
 
+void restore_numbers(nlohmann::json& json) {
+  if (json.is_null()) json = NAN;
+  if (json == std::numeric_limits<double>::max()) json = HUGE_VAL;
+  if (!json.is_structured()) return;
+  for (nlohmann::json& item : json) restore_numbers(item);
+}
+
 }  // namespace
+
+ModelReport parse_model_members(const std::string& object) {
+  try {
+    const auto top = nlohmann::json::parse(object, nullptr, true, /*ignore_comments=*/true);
+    nlohmann::json json = top.at("model");
+    for (const char* key : {"runs", "culprits"}) json[key] = top.at(key);
+    const nlohmann::json promise = json.at("broken_promise");
+    json["broken_promise"] = promise.is_null() ? nlohmann::json::array() : nlohmann::json::array({promise});
+    restore_numbers(json);
+    return json.get<ModelReport>();
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError(json_cause(error));
+  }
+}
 
 std::string pack(const ModelReport& report) {
   std::string packed;

@@ -59,6 +59,12 @@ struct ModelReport {
   int runs = 0;
 };
 
+/// Of a recording, one step stands for all: the first in which a culprit fails.
+inline int shown_step(const ModelReport& model) {
+  if (!model.culprits.empty() && !model.culprits[0].steps.empty()) return model.culprits[0].steps[0];
+  return model.nodes.empty() ? 0 : model.nodes[0].step;
+}
+
 /// The name that stands for the op in the results on a whole model.
 inline constexpr const char* whole_model = "model";
 

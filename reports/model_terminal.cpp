@@ -11,10 +11,8 @@ constexpr std::size_t culprits_in_full = 3;
 
 std::string figure(double number) { return std::isnan(number) ? "-" : text("{:.3g}", number); }
 
-/// Of a recording, one step stands for all.
 std::string node_table(const ModelReport& model, bool verbose) {
-  int step = model.nodes.empty() ? 0 : model.nodes[0].step;
-  if (!model.culprits.empty() && !model.culprits[0].steps.empty()) step = model.culprits[0].steps[0];
+  const int step = shown_step(model);
   std::size_t node_width = 4;
   std::size_t op_width = 2;
   for (const NodeError& node : model.nodes) {

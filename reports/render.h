@@ -20,16 +20,31 @@ void write_terminal(const Report& report, const TerminalStyle& style, std::ostre
 void write_model_terminal(const Report& report, const TerminalStyle& style, std::ostream& out);
 void write_json(const Report& report, std::ostream& out);
 void write_junit(const Report& report, std::ostream& out);
+/// One page that needs no other file.
+void write_html(const Report& report, const std::string& replay_all, std::ostream& out);
+/// Short enough for a comment on a pull request.
+void write_markdown(const Report& report, std::ostream& out);
+
+/// "12 cases: 10 pass, 2 fail, ..."
+std::string describe_counts(const Counts& counts);
+/// That the report is partial or a shard. Empty if it is whole.
+std::string describe_extent(const Report& report);
 
 /// The JSON report's members on a model, each after a comma.
 std::string model_members(const ModelReport& report);
+/// From an object with those members. Throws InputError, which does not name the file.
+ModelReport parse_model_members(const std::string& object);
 
-/// One row of the JSON report's `results`, on one line. Workers send their results in this form too.
+/// One row of the JSON report's `results`, on one line.
 std::string write_result(const Result& result);
+/// Throws InputError, which names the key but not the file.
 Result parse_result(std::string_view row);
 
 /// If most of an op's cases are skipped, their commonest reason, on one line.
 std::string why_skipped(const OpSummary& summary);
+
+/// A regular expression for a message's first line in which any number matches, so that it covers all sizes.
+std::string message_pattern(const std::string& message);
 
 /// A failed case's checks, their worst elements, and its replay command, each line indented by two spaces.
 std::string describe_failures(const Result& result);

@@ -35,6 +35,10 @@ struct Result {
   double seconds = 0;
   std::string case_json;  ///< The case, if a check failed.
   std::string replay;     ///< The command that runs it again.
+  bool flaky = false;     ///< It failed, and then passed.
+  /// If the failure is damage to the process, the cases that must run after this one to show it.
+  std::vector<std::string> sequel;
+  int64_t place = 0;  ///< In a shard, a number that sorts it among the whole run's results.
 
   // apply_tables() sets these, and each failure's excuse.
   Status status = Status::skip;
@@ -59,6 +63,27 @@ struct OpRun {
 
 using Env = std::map<std::string, std::string>;
 
+struct Shard {
+  int index = 1;  ///< From 1.
+  int count = 1;
+};
+
+struct TableText {
+  std::string name;
+  std::string json;
+};
+
+/// What was asked of a run, so that its report can be merged and judged again without the same flags.
+struct Request {
+  Env selection;                          ///< Each flag that decides the cases, with digests of its files.
+  std::vector<std::string> replay_flags;  ///< The words that a saved case needs, unquoted.
+  std::vector<TableText> tables;
+  bool shipped_tables = true;
+  bool all_samples = false;
+  std::vector<std::string> named_ops;  ///< Those given in full. It is an error to check nothing of one.
+  bool filtered = false;               ///< The dtypes or samples may leave a named op without a case.
+};
+
 struct Report {
   Env env;                              ///< Versions, instruction sets and settings.
   std::map<std::string, Env> backends;  ///< The fields of each backend that ran.
@@ -66,6 +91,9 @@ struct Report {
   std::vector<OpRun> ops;
   std::vector<Result> results;
   std::optional<ModelReport> model;
+  Request request;
+  std::optional<Shard> shard;
+  std::string partial;  ///< Why the run ended before its last case. Empty if it did not.
 };
 
 /// Lists each op and backend that the results name, as partly run.
@@ -100,7 +128,11 @@ Counts count(const Report& report);
 /// Whether any output of its model was checked.
 bool model_was_judged(const Report& report);
 
-/// 0 if all is as expected, 1 for a failure or an unexpected success, and 2 if nothing was checked.
+/// The ops that were named in full, and of which no case was checked. A shard cannot tell.
+std::vector<std::string> unchecked_ops(const Report& report);
+
+/// 0 if all is as expected, 1 for a failure or an unexpected success, and 2 if nothing was checked or the
+/// report is partial. An empty shard is 0.
 int exit_status(const Report& report);
 
 }  // namespace crossref

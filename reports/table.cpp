@@ -15,13 +15,6 @@ std::string reason_with_link(const Entry& entry) {
 /// No entry can foresee the names or the errors of these.
 bool is_crossed(std::string_view sample) { return sample.starts_with(crossed_prefix); }
 
-bool excuses(const Entry& entry, const Result& result, const Failure& failure) {
-  if (failure.check != entry.check) return false;
-  if (entry.message && !entry.message->found_in(failure.message)) return false;
-  return !entry.max_error || is_crossed(result.sample) ||
-         (failure.error && *failure.error <= *entry.max_error);
-}
-
 /// Whether every case that the entry selects was tried.
 bool all_ran(const Entry& entry, const OpRun& run, const std::vector<Result*>& selected, uint64_t seed) {
   // A shipped entry describes the default cases. Under another seed its fault may just not show.
@@ -33,7 +26,8 @@ bool all_ran(const Entry& entry, const OpRun& run, const std::vector<Result*>& s
          std::ranges::all_of(selected, &Result::ran);
 }
 
-void apply_entry(const Entry& entry, OpRun& run, const std::vector<Result*>& results, uint64_t seed) {
+/// True if the entry is stale.
+bool apply_entry(const Entry& entry, OpRun& run, const std::vector<Result*>& results, uint64_t seed) {
   std::vector<Result*> selected;
   std::ranges::copy_if(results, std::back_inserter(selected),
                        [&](const Result* r) { return entry.selects(r->dtype, r->sample); });
@@ -41,7 +35,7 @@ void apply_entry(const Entry& entry, OpRun& run, const std::vector<Result*>& res
   for (Result* result : selected) {
     failed = failed || (result->findings.failed(entry.check) && !is_crossed(result->sample));
     for (Failure& failure : result->findings.failures) {
-      if (excuses(entry, *result, failure)) {
+      if (entry.excuses(*result, failure)) {
         failure.excuse = reason_with_link(entry);
       } else if (failure.check == entry.check && entry.max_error && failure.error > entry.max_error) {
         result->note =
@@ -50,15 +44,17 @@ void apply_entry(const Entry& entry, OpRun& run, const std::vector<Result*>& res
       }
     }
   }
-  if (failed || entry.flaky || entry.skip) return;
+  if (failed || entry.flaky || entry.skip) return false;
   std::erase_if(selected, [](const Result* result) { return is_crossed(result->sample); });
   if (!all_ran(entry, run, selected, seed)) {
     const auto passed = [&](const Result* result) { return result->findings.passed(entry.check); };
     run.undecided = run.undecided || std::ranges::any_of(selected, passed);
-    return;
+    return false;
   }
+  bool is_stale = false;
   for (Result* result : selected) {
     if (!result->findings.passed(entry.check)) continue;
+    is_stale = true;
     result->status = Status::xpass;
     const std::string note = text(
         "unexpected success: {} expects the {} check of {} to fail on {}, because \"{}\", but it "
@@ -67,6 +63,7 @@ void apply_entry(const Entry& entry, OpRun& run, const std::vector<Result*>& res
         entry.place, name(entry.check), entry.op, entry.backend, reason_with_link(entry));
     result->note += result->note.empty() ? note : "\n" + note;
   }
+  return is_stale;
 }
 
 void set_status(Result& result) {
@@ -117,7 +114,14 @@ bool Entry::selects(std::string_view dtype, std::string_view sample) const {
           std::ranges::any_of(samples, [&](const std::string& glob) { return glob_matches(glob, sample); }));
 }
 
-void apply_tables(const std::vector<Entry>& entries, Report& report) {
+bool Entry::excuses(const Result& result, const Failure& failure) const {
+  if (failure.check != check || !selects(result.dtype, result.sample)) return false;
+  if (message && !message->found_in(failure.message)) return false;
+  return !max_error || is_crossed(result.sample) || (failure.error && *failure.error <= *max_error);
+}
+
+std::vector<const Entry*> apply_tables(const std::vector<Entry>& entries, Report& report) {
+  std::vector<const Entry*> stale;
   std::map<std::pair<std::string_view, std::string_view>, std::vector<Result*>> by_op;
   for (Result& result : report.results) {
     result.status = Status::skip;
@@ -130,13 +134,13 @@ void apply_tables(const std::vector<Entry>& entries, Report& report) {
     Env fields = report.backends[run.backend];
     fields.insert(report.env.begin(), report.env.end());
     for (const Entry& entry : entries) {
-      if (entry.op == run.op && entry.backend == run.backend && entry.applies(fields)) {
-        apply_entry(entry, run, by_op[{run.op, run.backend}], report.seed);
-      }
+      if (entry.op == run.op && entry.backend == run.backend && entry.applies(fields) &&
+        apply_entry(entry, run, by_op[{run.op, run.backend}], report.seed)) stale.push_back(&entry);
     }
   }
   for (Result& result : report.results) set_status(result);
   for (const auto& [op, results] : by_op) discount_bare_errors(results);
+  return stale;
 }
 
 }  // namespace crossref

@@ -29,20 +29,27 @@ struct Entry {
   bool skip = false;
   bool shipped = false;
   std::string place;  ///< "cuda.json: expect[3]"
+  std::size_t position = 0;  ///< Among the entries of its file. Those that list several ops share it.
 
   [[nodiscard]] bool applies(const Env& fields) const;
   [[nodiscard]] bool selects(std::string_view dtype, std::string_view sample) const;
+  /// Of a result of its op and backend.
+  [[nodiscard]] bool excuses(const Result& result, const Failure& failure) const;
 };
 
 /// Throws InputError.
-std::vector<Entry> parse_table(std::string content, const std::string& name);
-std::vector<Entry> read_table(const std::filesystem::path& path);
+std::vector<Entry> parse_table(std::string_view content, const std::string& name);
+/// As strict JSON, without its comments.
+TableText read_table(const std::filesystem::path& path);
+
+/// The shipped entries if the request takes them, and those of its own tables.
+std::vector<Entry> entries_of(const Request& request);
 
 /// The entries of ci/expectations, which are built in.
 std::vector<Entry> shipped_entries();
 
 /// Sets each result's status, note and excuses. It is a pure function of the results, so it can be done
-/// again.
-void apply_tables(const std::vector<Entry>& entries, Report& report);
+/// again. It gives the entries whose check failed on none of their cases.
+std::vector<const Entry*> apply_tables(const std::vector<Entry>& entries, Report& report);
 
 }  // namespace crossref

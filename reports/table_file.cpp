@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <iterator>
+
 #include "opinfo/case.h"
 #include "opinfo/input_error.h"
 #include "opinfo/json_input.h"
@@ -22,14 +25,14 @@ std::vector<Field> at_least_one(const Field& field) {
 }
 
 /// One for each op that it names, so that each is judged on its own.
-void read_entries(const Field& field, const std::string& backend, std::vector<Entry>& entries) {
+void read_entries(const Field& field, const std::string& backend, std::size_t position, std::vector<Entry>& entries) {
   const Members members = field.members(
       {"op", "check", "reason", "link", "dtype", "sample", "env", "message", "max_error", "flaky", "skip"});
   Entry entry{.backend = backend,
               .check = static_cast<Check>(
                   members.at("check").one_of("check", {check_names.begin(), check_names.end()})),
               .reason = filled_word(members.at("reason")),
-              .place = field.place()};
+              .place = field.place(), .position = position};
   if (const auto link = members.find("link")) entry.link = link->word();
   if (const auto dtypes = members.find("dtype")) {
     for (const Field& dtype : at_least_one(*dtypes)) entry.dtypes.emplace_back(name(dtype.dtype()));
@@ -69,19 +72,36 @@ void read_entries(const Field& field, const std::string& backend, std::vector<En
 
 }  // namespace
 
-std::vector<Entry> parse_table(std::string content, const std::string& name) {
+std::vector<Entry> parse_table(std::string_view content, const std::string& name) {
   std::vector<Entry> entries;
-  for_each_document(std::move(content), name, [&](const Field& table) {
+  std::size_t position = 0;
+  for_each_document(content, name, [&](const Field& table) {
     table.require_format(table_format);
     const Members members = table.members({"format", "backend", "expect"});
     const std::string backend = lowercase(filled_word(members.at("backend")));
-    for (const Field& entry : members.at("expect").items()) read_entries(entry, backend, entries);
+    for (const Field& entry : members.at("expect").items()) read_entries(entry, backend, position++, entries);
   });
   return entries;
 }
 
-std::vector<Entry> read_table(const std::filesystem::path& path) {
-  return parse_table(read_file(path), path);
+TableText read_table(const std::filesystem::path& path) {
+  const FileBytes file(path);
+  parse_table(file.view(), path);
+  TableText table{.name = path};
+  for_each_document(file.view(), path, [&](const Field& document) {
+    // Each of several tables stays on its line, which the places of its entries name.
+    const std::size_t line = document.origin() == table.name ? 1 : std::stoull(document.origin().substr(table.name.size() + 1));
+    table.json.append(line - 1 - std::ranges::count(table.json, '\n'), '\n');
+    table.json += dump(document.json());
+  });
+  return table;
+}
+
+std::vector<Entry> entries_of(const Request& request) {
+  std::vector<Entry> entries = request.shipped_tables ? shipped_entries() : std::vector<Entry>();
+  for (const TableText& table : request.tables)
+    std::ranges::move(parse_table(table.json, table.name), std::back_inserter(entries));
+  return entries;
 }
 
 std::vector<Entry> shipped_entries() {

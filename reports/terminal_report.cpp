@@ -13,21 +13,6 @@ namespace {
 constexpr int shown_for_each_check = 3;
 constexpr std::size_t shown_reasons = 8;
 
-/// A pattern for a message's first line in which any number matches, so that one flag covers all sizes.
-std::string refusal_pattern(const std::string& message) {
-  std::size_t length = std::min({message.find('\n'), message.size(), std::size_t{200}});
-  while (length > 0 && length < message.size() && (message[length] & 0xc0) == 0x80) --length;
-  std::string pattern;
-  for (const char letter : message.substr(0, length)) {
-    if (std::isdigit(static_cast<unsigned char>(letter)) == 0) {
-      pattern += std::iscntrl(static_cast<unsigned char>(letter)) != 0 ? "." : Regex::escape({&letter, 1});
-    } else if (!pattern.ends_with("\\d+")) {
-      pattern += "\\d+";
-    }
-  }
-  return pattern;
-}
-
 class Terminal {
  public:
   Terminal(const TerminalStyle& style, std::ostream& out) : style_(style), out_(out) {}
@@ -41,7 +26,7 @@ class Terminal {
       if (result->status == Status::xfail && style_.verbose) print(*result);
       if (result->status != Status::fail) continue;
       if (!result->refusal.empty() && result->findings.failures.size() == 1) {
-        refusals[refusal_pattern(result->refusal)].push_back(result);
+        refusals[message_pattern(result->refusal)].push_back(result);
       } else if (++by_checks[failed_checks(*result)] <= shown_for_each_check || style_.verbose) {
         print(*result);
       }
@@ -49,8 +34,8 @@ class Terminal {
     const OpRun& run = *summary.run;
     for (const auto& [checks, cases] : by_checks) {
       if (cases <= shown_for_each_check || style_.verbose) continue;
-      out_ << text("... and {} more of {} on {} fail {}; --verbose prints them\n\n",
-                   cases - shown_for_each_check, run.op, run.backend, checks);
+      out_ << printable(text("... and {} more of {} on {} fail {}; --verbose prints them\n\n",
+                   cases - shown_for_each_check, run.op, run.backend, checks));
     }
     for (const auto& [pattern, results] : refusals) {
       for (std::size_t i = 0; i + 1 < results.size() && style_.verbose; ++i) print(*results[i + 1]);
@@ -60,7 +45,7 @@ class Terminal {
                  shell_word(pattern)));
     }
     for (const auto& [note, cases] : unexpected_successes) {
-      out_ << text("{}  {}  {}  {} case{}\n  {}\n\n", painted(Status::xpass, 0), run.op, run.backend, cases,
+      out_ << text("{}  {}  {}  {} case{}\n  {}\n\n", painted(Status::xpass, 0), printable(run.op), printable(run.backend), cases,
                    cases == 1 ? "" : "s", printable(indented(note, "  ")));
     }
   }
@@ -86,9 +71,9 @@ class Terminal {
       if (run.dropped > 0)
         reference += text(" ({} samples dropped: they need an argument that the op lacks)", run.dropped);
       if (const std::string why = why_skipped(summary); !why.empty())
-        reference += "; skipped: " + printable(why);
-      row(run.op, run.backend, painted(counts.worst(), 6), counts[Status::pass], counts[Status::fail],
-          counts[Status::xfail], counts[Status::xpass], counts[Status::skip], reference);
+        reference += "; skipped: " + why;
+      row(printable(run.op), printable(run.backend), painted(counts.worst(), 6), counts[Status::pass], counts[Status::fail],
+          counts[Status::xfail], counts[Status::xpass], counts[Status::skip], printable(reference));
     }
   }
 
@@ -136,6 +121,33 @@ class Terminal {
 
 }  // namespace
 
+std::string message_pattern(const std::string& message) {
+  std::size_t length = std::min({message.find('\n'), message.size(), std::size_t{200}});
+  while (length > 0 && length < message.size() && (message[length] & 0xc0) == 0x80) --length;
+  std::string pattern;
+  for (const char letter : message.substr(0, length)) {
+    if (std::isdigit(static_cast<unsigned char>(letter)) == 0) {
+      pattern += std::iscntrl(static_cast<unsigned char>(letter)) != 0 ? "." : Regex::escape({&letter, 1});
+    } else if (!pattern.ends_with("\\d+")) {
+      pattern += "\\d+";
+    }
+  }
+  return pattern;
+}
+
+std::string describe_counts(const Counts& counts) {
+  return text("{} case{}: {} pass, {} fail, {} xfail (expected failures), {} xpass (unexpected successes), {} skip",
+              counts.total(), counts.total() == 1 ? "" : "s", counts[Status::pass], counts[Status::fail],
+              counts[Status::xfail], counts[Status::xpass], counts[Status::skip]);
+}
+
+std::string describe_extent(const Report& report) {
+  if (!report.partial.empty()) return text("This report is partial: {}.", report.partial);
+  if (!report.shard) return "";
+  return text("This is shard {} of {}. Unexpected successes show only after `crossref report merge`.",
+              report.shard->index, report.shard->count);
+}
+
 std::string why_skipped(const OpSummary& summary) {
   if (2 * summary.counts[Status::skip] <= summary.counts.total()) return "";
   std::map<std::string_view, int64_t> counts;
@@ -151,6 +163,7 @@ std::string describe_failures(const Result& result) {
     lines += text("  {}: {}\n", name(failure.check), indented(failure.message, "    "));
     if (!failure.excuse.empty()) lines += text("    expected: {}\n", failure.excuse);
   }
+  if (result.flaky) lines += "  flaky: the failure did not repeat\n";
   if (!result.note.empty()) lines += text("  note: {}\n", indented(result.note, "    "));
   if (!result.replay.empty()) lines += text("  replay: {}\n", result.replay);
   return lines;
@@ -175,12 +188,8 @@ void write_terminal(const Report& report, const TerminalStyle& style, std::ostre
   terminal.reasons("Skipped cases", skipped_cases);
   terminal.reasons("Checks that could not run on the other cases", skipped_checks);
 
-  const Counts counts = count(report);
-  out << text(
-      "\n{} case{}: {} pass, {} fail, {} xfail (expected failures), {} xpass (unexpected successes), {} "
-      "skip\n",
-      counts.total(), counts.total() == 1 ? "" : "s", counts[Status::pass], counts[Status::fail],
-      counts[Status::xfail], counts[Status::xpass], counts[Status::skip]);
+  out << '\n' << describe_counts(count(report)) << '\n';
+  if (const std::string extent = describe_extent(report); !extent.empty()) out << printable(extent) << '\n';
   if (!style.replay_all.empty()) out << text("To run every failure again: {}\n", printable(style.replay_all));
 }
 

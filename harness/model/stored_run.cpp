@@ -124,7 +124,7 @@ void write_run(const std::string& path, const Graph& graph, const Env& env, cons
 
 StoredRun read_run(const std::string& path, const Graph& graph) {
   std::optional<StoredRun> run;
-  for_each_document(read_file(path), path, [&](const Field& field) {
+  for_each_document(FileBytes(path).view(), path, [&](const Field& field) {
     if (run) field.fail("a file holds one run");
     run = read_run(field, graph);
   });

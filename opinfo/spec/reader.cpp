@@ -24,7 +24,7 @@ const std::vector<std::string> role_names = {"input", "output", "in_out", "partl
 /// Calls `use` with the members of the file's one spec.
 void with_members(const std::string& path, const std::function<void(const Members&)>& use) {
   int count = 0;
-  for_each_document(read_file(path), path, [&](const Field& field) {
+  for_each_document(FileBytes(path).view(), path, [&](const Field& field) {
     if (++count > 1) field.fail("a file holds one spec");
     field.require_format(spec_format);
     use(field.members({"format", "op", "dtypes", "sizes", "constraints", "args", "returns", "layout",

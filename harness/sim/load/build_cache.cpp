@@ -13,6 +13,7 @@
 
 #include "opinfo/input_error.h"
 #include "reference/text.h"
+#include "reports/files.h"
 
 namespace crossref::sim {
 namespace {
@@ -28,15 +29,7 @@ bool is_usable(const fs::path& folder) {
 }
 
 fs::path cache_root() {
-  const auto variable = [](const char* name) {
-    return fs::path(std::getenv(name) != nullptr ? std::getenv(name) : "");
-  };
-  fs::path root = variable("CROSSREF_CACHE");
-  if (root.empty()) {
-    const fs::path common = variable("XDG_CACHE_HOME");
-    root = (common.empty() ? variable("HOME") / ".cache" : common) / "crossref";
-  }
-  root = fs::absolute(root) / "builds";
+  fs::path root = cache_folder() / "builds";
   if (!is_usable(root)) {
     throw InputError(text("cannot write to {}: set CROSSREF_CACHE to a folder for builds", root.string()));
   }

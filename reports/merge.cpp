@@ -1,0 +1,117 @@
+#include "reports/merge.h"
+
+#include <algorithm>
+#include <iterator>
+#include <set>
+
+#include "opinfo/input_error.h"
+#include "reference/text.h"
+#include "reports/table.h"
+
+namespace crossref {
+namespace {
+
+/// Machines of one pool differ in these. That is no other run, unless a table tells them apart.
+std::set<std::string> fields_that_may_differ(const Request& request) {
+  std::set<std::string> fields = {"cpu", "cpu_vendor", "gpu"};
+  for (const Entry& entry : entries_of(request)) {
+    for (const auto& limit : entry.env) fields.erase(limit.first);
+  }
+  return fields;
+}
+
+Env identity(const Report& report, const std::set<std::string>& free) {
+  Env fields = all_fields(report);
+  std::erase_if(fields, [&](const auto& field) { return free.contains(field.first.substr(field.first.rfind('.') + 1)); });
+  for (const auto& [flag, value] : report.request.selection) fields["--" + flag] = value;
+  fields["the seed"] = std::to_string(report.seed);
+  fields["the number of shards"] = std::to_string(report.shard.value().count);
+  fields["--no-expect"] = report.request.shipped_tables ? "off" : "on";
+  for (const TableText& table : report.request.tables)
+    fields["--expect"] += text("{} ({:016x}) ", table.name, std::hash<std::string>()(table.json));
+  std::string ops;
+  for (const OpRun& run : report.ops) ops += run.op + " " + run.backend + "\n";
+  fields["the list of ops"] = text("{} ({:016x})", report.ops.size(), std::hash<std::string>()(ops));
+  return fields;
+}
+
+void require_one_run(const std::vector<NamedReport>& shards) {
+  std::map<int, const std::string*> names;
+  for (const auto& [name, report] : shards) {
+    if (!report.shard) throw InputError(text("{}: it is no shard: that run had no --shard", name));
+    if (!report.partial.empty())
+      throw InputError(text("{}: the shard is partial: {}. Finish it with --resume", name, report.partial));
+  }
+  const std::set<std::string> free = fields_that_may_differ(shards[0].report.request);
+  const Env first = identity(shards[0].report, free);
+  const int count = shards[0].report.shard.value().count;
+  for (const auto& [name, report] : shards) {
+    if (const std::vector<std::string> found = differences(first, identity(report, free)); !found.empty())
+      throw InputError(text("{} and {} are shards of different runs: {}", shards[0].name, name, join(found, "; ")));
+    const int index = report.shard.value().index;
+    if (const auto [earlier, is_new] = names.emplace(index, &name); !is_new)
+      throw InputError(text("{}: shard {}/{} is repeated: {} is that shard too", name, index, count, *earlier->second));
+  }
+  constexpr std::size_t most_named = 20;
+  std::vector<std::string> missing;
+  for (int64_t index = 1; index <= count && missing.size() < most_named; ++index) {
+    if (!names.contains(static_cast<int>(index))) missing.push_back(text("{}/{}", index, count));
+  }
+  if (!missing.empty()) {
+    throw InputError(text("missing shard{}: {}{}", missing.size() == 1 ? "" : "s", join(missing, ", "),
+                          missing.size() + names.size() < count ? ", and more" : ""));
+  }
+}
+
+void add_machines(Env& fields, const Env& more) {
+  for (const auto& [key, value] : more) {
+    if (fields[key].find(value) == std::string::npos) fields[key] += " + " + value;
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> differences(const Env& one, const Env& other) {
+  Env all = one;
+  all.insert(other.begin(), other.end());
+  std::vector<std::string> found;
+  for (const auto& field : all) {
+    const auto value = [&](const Env& env) { return env.contains(field.first) ? "'" + env.at(field.first) + "'" : "not set"; };
+    if (value(one) != value(other))
+      found.push_back(text("{} is {} in the one and {} in the other", field.first, value(one), value(other)));
+  }
+  return found;
+}
+
+Env all_fields(const Report& report) {
+  Env fields = report.env;
+  for (const auto& [backend, own] : report.backends) {
+    fields["backend " + backend] = "present";
+    for (const auto& [key, value] : own) fields[text("{}.{}", backend, key)] = value;
+  }
+  return fields;
+}
+
+Report merge_shards(std::vector<NamedReport> shards) {
+  require_one_run(shards);
+  std::ranges::sort(shards, {}, [](const NamedReport& shard) { return shard.report.shard.value().index; });
+  Report whole = std::move(shards[0].report);
+  for (auto shard = shards.begin() + 1; shard != shards.end(); ++shard) {
+    add_machines(whole.env, shard->report.env);
+    for (const auto& [backend, fields] : shard->report.backends) add_machines(whole.backends[backend], fields);
+    std::ranges::move(shard->report.results, std::back_inserter(whole.results));
+    shard->report = {};
+  }
+  whole.shard.reset();
+  std::ranges::stable_sort(whole.results, {}, &Result::place);
+  const auto twice = std::ranges::adjacent_find(whole.results, {}, &Result::place);
+  if (twice != whole.results.end()) {
+    throw InputError(text("the shards overlap, at {} {} {}: they do not come from one build of crossref", twice->op,
+                          twice->dtype, twice->sample));
+  }
+  for (Result& result : whole.results) result.place = 0;
+  for (OpRun& run : whole.ops) run.all_samples = whole.request.all_samples;
+  return whole;
+}
+
+}  // namespace crossref
