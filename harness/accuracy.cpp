@@ -1,4 +1,5 @@
 #include "harness/accuracy.h"
+#include "harness/error_map.h"
 
 #include <algorithm>
 #include <cmath>
@@ -62,6 +63,7 @@ class Comparer {
     }
     report(Check::element, wrong, "wrong",
            [&](int64_t i) { return text("got {}, want {}", got_.whole[i], want_.value.whole[i]); });
+    draw_exact(wrong);
     return std::move(result_);
   }
 
@@ -93,6 +95,9 @@ class Comparer {
     };
     report(Check::element, wrong, "not the exact result", describe, wrong.empty() ? 0 : units(wrong[0]));
     report(Check::nonfinite, nonfinite, "wrong as to NaN or infinity", describe);
+    wrong.insert(wrong.end(), nonfinite.begin(), nonfinite.end());
+    std::ranges::sort(wrong);
+    draw_exact(wrong);
     return std::move(result_);
   }
 
@@ -168,11 +173,24 @@ class Comparer {
     report(Check::element, wrong, "wrong", describe, worst,
            wrong.empty() ? 0 : element_limit * (units[wrong[0]] + median));
     report(Check::nonfinite, nonfinite, "wrong as to NaN or infinity", describe);
-    if (!has_rmse) return std::move(result_);
+    const auto finished = [&] {
+      wrong.insert(wrong.end(), nonfinite.begin(), nonfinite.end());
+      // If only the RMSE fails, the elements that are past its limit show where.
+      const bool is_spread = wrong.empty() && result_.findings.failed(Check::rmse);
+      for (int64_t i = 0; is_spread && i < count; ++i) {
+        if (units[i] != 0 && std::abs(got_.real[i] - want[i]) > rmse_limit * units[i]) wrong.push_back(i);
+      }
+      draw(wrong, [&](int64_t i) -> std::optional<double> {
+        if (units[i] != 0) return error_in_units(i);
+        return std::ranges::binary_search(nonfinite, i) ? std::optional<double>(NAN) : std::nullopt;
+      });
+      return std::move(result_);
+    };
+    if (!has_rmse) return finished();
     const double overall = errors.root() / all_units.root();
     if (overall <= rmse_limit) {
       result_.findings.pass(Check::rmse);
-      return std::move(result_);
+      return finished();
     }
     std::string message = text("{}the RMSE is {:.3g} ({:.3g} noise units, limit {})", label_, errors.root(),
                                overall, rmse_limit);
@@ -193,7 +211,7 @@ class Comparer {
                            .message = message,
                            .error = overall,
                            .witness = witness(farthest, rmse_limit * units[farthest])});
-    return std::move(result_);
+    return finished();
   }
 
  private:
@@ -255,6 +273,15 @@ class Comparer {
                         ? std::to_string(want.whole[i])
                         : text("{}", tolerance > 0 ? want.real[i] : round_to(dtype_, want.real[i])),
             .tolerance = tolerance};
+  }
+
+  void draw(const std::vector<int64_t>& wrong, const std::function<std::optional<double>(int64_t)>& error) {
+    if (!wrong.empty()) result_.findings.failures.back().map = map_errors(sizes(), wrong, error);
+  }
+
+  /// `wrong` is sorted.
+  void draw_exact(const std::vector<int64_t>& wrong) {
+    draw(wrong, [&](int64_t i) { return std::optional<double>(std::ranges::binary_search(wrong, i) ? NAN : 0); });
   }
 
   void report(Check check, const std::vector<int64_t>& wrong, std::string_view how, const Describe& describe,

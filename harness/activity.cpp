@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -10,6 +11,7 @@
 
 #include "harness/environment.h"
 #include "reference/text.h"
+#include "harness/memory_use.h"
 
 namespace crossref {
 namespace {
@@ -52,7 +54,12 @@ std::optional<Death> Activity::overdue(double timeout) const {
   // The timeout is for kernels. The reference may be far slower, and a short timeout must not stop it.
   const bool in_kernel = now == Phase::kernel || now == Phase::meta || now == Phase::backward;
   const double limit = in_kernel ? timeout : std::max(120.0, 10 * timeout);
-  if (now == Phase::idle || seconds <= limit) return std::nullopt;
+  if (now == Phase::idle) return std::nullopt;
+  if (const int64_t taken = resident_bytes(process) - bytes_at_start; is_too_much(taken)) {
+    if (in_kernel) return Death{Check::crash, text("the worker used up its memory {}", during(now))};
+    return Death{.message = "the inputs and the reference used up the worker's memory"};
+  }
+  if (seconds <= limit) return std::nullopt;
   if (in_kernel)
     return Death{Check::timeout, text("no result after {:g} s (--timeout) {}", limit, during(now))};
   return Death{.message = text("the inputs and the reference took more than {:g} s", limit)};
@@ -64,7 +71,10 @@ std::shared_ptr<Activity> shared_activity() {
   return {new (memory) Activity, [](Activity* activity) { munmap(activity, sizeof(Activity)); }};
 }
 
-void prepare_worker() {
+void prepare_worker(Activity& activity) {
+  activity.bytes_at_start = resident_bytes(getpid());
+  activity.process = getpid();
+  volunteer_to_be_killed();
   // After a fork, LLVM's OpenMP has forgotten how many threads it should use.
   pin_settings();
   // A caller's handlers would turn one signal into another, or print a traceback for each crash.

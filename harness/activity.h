@@ -25,19 +25,21 @@ struct Activity {
   std::atomic<Phase> phase = Phase::idle;
   std::atomic<std::chrono::steady_clock::time_point> since;
   std::atomic<uint64_t> position = 0;  ///< A number for its case or node.
+  std::atomic<int> process = 0;
+  std::atomic<int64_t> bytes_at_start = 0;
 
   void enter(Phase next);
 
   /// `end` is as Child::wait() gives it.
   [[nodiscard]] Death crash(const std::string& end) const;
 
-  /// Nothing while the worker is within its time. `timeout` is that of one call of a kernel.
+  /// Nothing while the worker is within its time and its memory. `timeout` is that of one call of a kernel.
   [[nodiscard]] std::optional<Death> overdue(double timeout) const;
 };
 
 std::shared_ptr<Activity> shared_activity();
 
 /// Sets the limits and the memory policy of a process that runs kernels.
-void prepare_worker();
+void prepare_worker(Activity& activity);
 
 }  // namespace crossref

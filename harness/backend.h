@@ -40,6 +40,7 @@ struct LaunchMode {
 struct Probe {
   std::string absent;                      ///< Why the backend cannot run here; empty if it can.
   std::map<std::string, std::string> env;  ///< Fields for the report, which table entries may test.
+  int devices = 1;
 };
 
 class Backend {
@@ -74,6 +75,15 @@ class Backend {
 
   /// False once a kernel has broken the device's context. The worker is then replaced.
   [[nodiscard]] virtual bool healthy() { return true; }
+
+  /// Which of the probe's devices this worker is to use. It touches none.
+  void choose_device(int index) { device_index_ = static_cast<c10::DeviceIndex>(index); }
+
+ protected:
+  [[nodiscard]] c10::DeviceIndex device_index() const { return device_index_; }
+
+ private:
+  c10::DeviceIndex device_index_ = 0;
 };
 
 /// A Program that calls `call` for each node in turn, with the node's arguments on the stack.

@@ -1,6 +1,7 @@
 #include "harness/child.h"
 
 #include <dlfcn.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -24,6 +25,12 @@ namespace {
 
 constexpr std::size_t header_bytes = 1 + sizeof(uint64_t);
 
+void add_frame(std::string& frames, char kind, std::string_view body) {
+  const uint64_t size = body.size();
+  frames.reserve(frames.size() + header_bytes + size);
+  frames.append(1, kind).append(reinterpret_cast<const char*>(&size), sizeof size).append(body);
+}
+
 [[noreturn]] void run_child(const std::function<void(Channel&)>& main, int descriptor, pid_t parent) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
@@ -45,11 +52,25 @@ constexpr std::size_t header_bytes = 1 + sizeof(uint64_t);
 Channel::~Channel() { close(descriptor_); }
 
 void Channel::send(char kind, std::string_view body) const {
-  std::string frame(header_bytes, kind);
-  const uint64_t size = body.size();
-  std::memcpy(&frame[1], &size, sizeof size);
-  frame += body;
-  for (std::string_view rest = frame; !rest.empty();) {
+  std::string frame;
+  add_frame(frame, kind, body);
+  send_frames(frame);
+}
+
+void Channel::queue(char kind, std::string_view body) { add_frame(queued_, kind, body); }
+
+void Channel::flush() {
+  send_frames(queued_);
+  queued_.clear();
+}
+
+bool Channel::has_news(int milliseconds) const {
+  pollfd news{.fd = descriptor_, .events = POLLIN};
+  return poll(&news, 1, milliseconds) > 0;
+}
+
+void Channel::send_frames(std::string_view frames) const {
+  for (std::string_view rest = frames; !rest.empty();) {
     const ssize_t sent = ::send(descriptor_, rest.data(), rest.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno != EINTR) return;
     if (sent > 0) rest.remove_prefix(sent);

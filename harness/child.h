@@ -31,6 +31,13 @@ class Channel {
   /// If the other end is gone, the message is lost, and the next read says so.
   void send(char kind, std::string_view body = "") const;
 
+  /// Holds a message back, so that many wake the other end once.
+  void queue(char kind, std::string_view body);
+  void flush();
+
+  /// Whether a read would not wait, now or within this time.
+  [[nodiscard]] bool has_news(int milliseconds = 0) const;
+
   [[nodiscard]] Send sender() const {
     return [this](char kind, std::string_view body) { send(kind, body); };
   }
@@ -45,7 +52,10 @@ class Channel {
   std::optional<Message> receive();
 
  private:
+  void send_frames(std::string_view frames) const;
+
   int descriptor_;
+  std::string queued_;
   std::string buffer_;
   std::size_t taken_ = 0;
 };

@@ -60,7 +60,7 @@ class DeviceBackend : public Backend {
     const bool amd = vendor_ == Vendor::amd;
     if (!is_built()) return {.absent = text("this LibTorch was built without {}", amd ? "ROCm" : "CUDA")};
     if (!hooks().hasCUDA()) return {.absent = "LibTorch finds no GPU"};
-    Probe probe;
+    Probe probe{.devices = c10::impl::VirtualGuardImpl(c10::kCUDA).deviceCount()};
     const auto runtime = hooks().versionCUDART();
     if (amd) {
       // ROCm builds answer with HIP's version, as major * 10^7 + minor * 10^5 + patch, or as major * 100 +
@@ -102,12 +102,14 @@ class DeviceBackend : public Backend {
   [[nodiscard]] bool differentiates() const override { return true; }
 
   /// ROCm builds of LibTorch call their device "cuda" too.
-  [[nodiscard]] c10::Device device() const override { return {c10::kCUDA, 0}; }
+  [[nodiscard]] c10::Device device() const override { return {c10::kCUDA, device_index()}; }
 
   [[nodiscard]] Program prepare(const Graph& graph) override {
+    // A user's kernel may well launch on the current device, wherever its tensors lie.
+    if (device_index() != 0) c10::impl::VirtualGuardImpl(c10::kCUDA).setDevice(device());
     return interpret(
         graph,
-        [](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings&) {
+        [this](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings&) {
           op.callBoxed(stack);
           synchronize();
         },
@@ -137,7 +139,7 @@ class DeviceBackend : public Backend {
 
  private:
   static const at::CUDAHooksInterface& hooks() { return at::detail::getCUDAHooks(); }
-  static void synchronize() { c10::impl::VirtualGuardImpl(c10::kCUDA).synchronizeDevice(0); }
+  void synchronize() const { c10::impl::VirtualGuardImpl(c10::kCUDA).synchronizeDevice(device_index()); }
 
   [[nodiscard]] bool is_built() const {
     return hooks().isBuilt() && hooks().hasROCM() == (vendor_ == Vendor::amd);

@@ -1,6 +1,7 @@
 #include "harness/job.h"
 
 #include <algorithm>
+#include <cstring>
 #include <list>
 #include <set>
 
@@ -10,8 +11,11 @@
 #include "harness/server.h"
 #include "harness/worker.h"
 #include "opinfo/input_error.h"
-#include "reports/causes.h"
-#include "reports/render.h"
+#include "harness/collector.h"
+#include "harness/interrupts.h"
+#include "reports/journal.h"
+#include "harness/installation.h"
+#include "reports/merge.h"
 
 namespace crossref {
 namespace {
@@ -50,13 +54,24 @@ class Server {
         text("{}: cannot load the library: the process that loaded it {}", loading, process_->wait()));
   }
 
-  void run(double fuzz_seconds, const Send& take) {
-    if (!process_) return run_here(assign(job_, backend, here_), take);
-    process_->channel().send(message::task, text("{}", fuzz_seconds));
-    while (const std::optional<Channel::Message> received = process_->channel().receive()) {
-      rethrow(*received);
-      if (received->kind == message::finished) return;
-      take(received->kind, received->body);
+  /// `at_rest` is called when all that has arrived is taken, and ten times a second. It may throw to stop.
+  void run(double fuzz_seconds, std::vector<std::size_t> units, const Send& take, const std::function<void()>& at_rest) {
+    if (!process_) {
+      return run_here(assign(job_, backend, here_, std::move(units)), [&](char kind, std::string_view body) {
+        take(kind, body);
+        at_rest();
+      });
+    }
+    Channel& channel = process_->channel();
+    channel.send(message::task, write_order(fuzz_seconds, units));
+    constexpr int patience_ms = 100;
+    while (!channel.has_news(patience_ms) || channel.read_more()) {
+      while (const std::optional<Channel::Message> received = channel.take()) {
+        rethrow(*received);
+        if (received->kind == message::finished) return;
+        take(received->kind, received->body);
+      }
+      at_rest();
     }
     throw lost();
   }
@@ -154,43 +169,66 @@ void check_entries(const Job& job, const Servers& servers, const Env& env) {
   }
 }
 
-void collect(const Job& job, Server& server, Report& report, Causes& causes, Progress& progress,
-             const std::function<void(const Progress&)>& on_progress) {
-  const Plan& plan = server.plan;
-  std::map<std::size_t, std::vector<Result>> by_unit;
-  std::map<std::string, int64_t> dropped;
-  std::size_t unit = 0;
-  // Backends share the time by their numbers of units.
-  const double share = static_cast<double>(plan.units.size()) / static_cast<double>(progress.total);
-  server.run(job.fuzz_seconds * share, [&](char kind, std::string_view body) {
-    if (kind == message::unit) {
-      unit = std::stoull(std::string(body));
-    } else if (kind == message::result) {
-      by_unit[unit].push_back(parse_result(body));
-      ++progress.cases;
-    } else {
-      dropped[plan.unit(unit).op] += std::stoll(std::string(body));
-      ++progress.done;
-      if (job.fuzz_seconds > 0 && by_unit.contains(unit))
-        causes.add(std::move(by_unit.extract(unit).mapped()), report);
-    }
-    progress.op = plan.units[unit % plan.units.size()].op;
-    progress.backend = server.backend;
-    if (on_progress) on_progress(progress);
-  });
-  for (auto& [number, results] : by_unit) std::ranges::move(results, std::back_inserter(report.results));
-  const bool all_samples = job.cases.empty() && job.samples.empty() && job.sample_set == latest_sample_set &&
-                           job.fuzz_seconds == 0;
-  for (const PlannedOp& op : plan.ops) {
-    report.ops.push_back({.op = op.op,
-                          .backend = server.backend,
-                          .like = op.like,
-                          .pairing = op.pairing,
-                          .all_samples = all_samples,
-                          .dtypes_left_out = op.dtypes_left_out,
-                          .dropped = dropped[op.op],
-                          .spec = op.spec});
+/// All that a journal's results depend on.
+Env identity_of(const Job& job, const Report& report, const Servers& servers) {
+  Env identity = run_identity(report, job.entries);
+  identity["the build of crossref"] = build_stamp();
+  if (job.shard) identity["the shard"] = std::to_string(job.shard->index);
+  // The other entries only judge, so a table may be mended before a run goes on.
+  identity.erase("--expect");
+  identity.erase("--no-expect");
+  for (const Entry& entry : job.entries) {
+    if (entry.skip) identity["the entries that skip"] += text("{} {} {};", entry.op, join(entry.dtypes, ","), join(entry.samples, ","));
   }
+  for (const Server& server : servers)
+    identity["the plan of " + server.backend] = text("{:016x}", std::hash<std::string>()(write_plan(server.plan)));
+  return identity;
+}
+
+/// Runs what the journal does not have yet. A run that ends early leaves its reason in the report.
+void collect(const Job& job, Servers& servers, Collector& collector, JobResult& outcome,
+             const std::function<void(const Progress&)>& on_progress) {
+  Progress progress;
+  for (const Server& server : servers) progress.total += server.plan.units.size();
+  Journal journal;
+  if (!job.journal.empty()) {
+    const Send earlier = [&](char kind, std::string_view body) { collector.take(kind, body); };
+    journal.open(job.journal, identity_of(job, outcome.report, servers), job.resume ? earlier : nullptr);
+    if (journal.is_open()) outcome.journal = job.journal;
+    if (job.resume) outcome.notes.push_back(text("{} of {} units of work came from the journal", collector.units_done(), progress.total));
+  }
+  const Send take = [&](char kind, std::string_view body) {
+    collector.take(kind, body);
+    journal.add(kind, body);
+  };
+  std::optional<Interrupts> interrupts;
+  if (job.catches_signals) interrupts.emplace();
+  try {
+    std::size_t position = 0;
+    for (Server& server : servers) {
+      const Plan& plan = server.plan;
+      take(Collector::backend, std::to_string(position++));
+      if (plan.units.empty()) continue;
+      // Backends share the time by their numbers of units.
+      const double share = static_cast<double>(plan.units.size()) / static_cast<double>(progress.total);
+      server.run(job.fuzz_seconds * share, collector.units_left(plan), take, [&] {
+        journal.flush();
+        if (Interrupts::caught() != 0) throw std::runtime_error("stopped");
+        progress = {collector.units_done(), progress.total, collector.cases(), plan.units[collector.unit() % plan.units.size()].op, server.backend};
+        if (on_progress) on_progress(progress);
+      });
+    }
+  } catch (const InputError&) {
+    throw;
+  } catch (const std::runtime_error& error) {
+    if (!job.catches_signals) throw;
+    outcome.signal = Interrupts::caught();
+    const std::string cause = outcome.signal == 0 ? error.what() : text("SIG{} stopped the run", sigabbrev_np(outcome.signal));
+    outcome.report.partial = text("{} after {} of {} units of work", cause, collector.units_done(), progress.total);
+    for (const Server& server : servers) server.dismiss();
+  }
+  journal.flush();
+  if (!journal.trouble().empty()) outcome.notes.push_back(journal.trouble());
 }
 
 /// A case in a file is never passed over in silence.
@@ -201,27 +239,23 @@ void add_unscheduled_cases(const Job& job, const std::string& backend, Report& r
   for (const Case& call : job.cases) {
     if (scheduled.contains(call.op) || is_lent(job, call)) continue;
     if (listed.insert(call.op).second) report.ops.push_back({.op = call.op, .backend = backend});
+    if (job.shard && job.shard->index != 1) continue;
     Result& result = report.results.emplace_back(empty_result(call, backend));
+    // After those of every backend.
+    if (job.shard) result.place = (int64_t{127} << 46) + 2 * (&call - job.cases.data());
     result.ran = false;
     result.unchecked = text("none of the backends has a kernel for {}", call.op);
   }
 }
 
-/// An op that the selected dtypes or samples leave without a case is not among them.
-std::vector<std::string> unchecked_ops(const Job& job, const Report& report) {
-  std::map<std::string_view, Status> worst;
-  for (const OpSummary& summary : summarize(report)) {
-    if (summary.counts.total() > 0)
-      worst[summary.run->op] = std::max(worst[summary.run->op], summary.counts.worst());
-  }
-  const bool filtered = !job.dtypes.empty() || !job.samples.empty();
-  std::vector<std::string> ops;
+Request request_of(const Job& job) {
+  Request request = job.request;
+  request.all_samples = job.cases.empty() && job.samples.empty() && job.sample_set == latest_sample_set && job.fuzz_seconds == 0;
+  request.filtered = !job.dtypes.empty() || !job.samples.empty() || !job.only.empty();
   for (const std::string& pattern : job.ops) {
-    const std::string op = canonical_op(pattern);
-    const auto found = worst.find(op);
-    if (!is_glob(op) && (found == worst.end() ? !filtered : found->second == Status::skip)) ops.push_back(op);
+    if (!is_glob(pattern)) request.named_ops.push_back(canonical_op(pattern));
   }
-  return ops;
+  return request;
 }
 
 /// Source that no backend builds would be passed over in silence.
@@ -248,26 +282,21 @@ void record_backend(const Job& job, const std::string& backend, const Plan& plan
 
 JobResult run_job(const Job& job, const std::function<void(const Progress&)>& on_progress) {
   Servers servers = start_servers(job);
-  JobResult outcome{.report = {.env = describe_environment(job.settings), .seed = job.seed}};
+  JobResult outcome{.report = {.env = describe_environment(job.settings), .seed = job.seed, .request = request_of(job), .shard = job.shard}};
   Report& report = outcome.report;
-  Progress progress;
   for (Server& server : servers) {
-    progress.total += server.plan.units.size();
     if (server.plan.units.empty()) server.dismiss();
     record_backend(job, server.backend, server.plan, outcome);
   }
   check_sources_are_built(job, servers);
   check_op_names(job, servers);
   check_entries(job, servers, report.env);
-  Causes causes(job.entries);
-  for (Server& server : servers) {
-    if (!server.plan.units.empty()) collect(job, server, report, causes, progress, on_progress);
-  }
+  Collector collector(job, report);
+  collect(job, servers, collector, outcome, on_progress);
+  std::size_t position = 0;
+  for (const Server& server : servers) collector.add_to_report(position++, server.backend, server.plan);
   if (!report.backends.empty()) add_unscheduled_cases(job, report.backends.begin()->first, report);
-  std::ranges::stable_sort(report.ops, {}, &OpRun::op);
-  apply_tables(job.entries, report);
-  causes.finish(report);
-  outcome.unchecked = unchecked_ops(job, report);
+  collector.finish();
   return outcome;
 }
 

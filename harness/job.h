@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 #include <vector>
+#include <set>
 
 #include "harness/sources.h"
 #include "opinfo/sampler.h"
@@ -41,6 +42,13 @@ struct Job {
   /// For a caller that has initialised a GPU, which a fork could not use. It has one backend, and a crash or
   /// a hang is the caller's.
   bool in_process = false;
+
+  std::optional<Shard> shard;
+  std::set<std::string> only;  ///< If it has any, the keys of the cases to run.
+  Request request;             ///< For the report. The run adds what it knows itself.
+  std::string journal;         ///< Empty keeps none.
+  bool resume = false;
+  bool catches_signals = false;  ///< Ctrl-C and SIGTERM end the run with a partial report.
 };
 
 struct Progress {
@@ -54,7 +62,9 @@ struct Progress {
 struct JobResult {
   Report report;                              ///< With the tables applied.
   std::map<std::string, std::string> absent;  ///< The backends that were asked for and are absent, and why.
-  std::vector<std::string> unchecked;  ///< The ops that were named in full, and of which no case was checked.
+  std::vector<std::string> notes;             ///< For the user, apart from the report.
+  std::string journal;                        ///< The file that it kept, if it kept one.
+  int signal = 0;                             ///< The one that ended the run early.
 };
 
 /// Throws InputError. Whatever can be found before the first case is found then.

@@ -147,11 +147,31 @@ bool meta_returned(const Trial& trial, const std::optional<Execution>& meta, Fin
   return false;
 }
 
+void state_layouts(const Trial& trial, const std::optional<Execution>& meta, std::size_t i, Findings& findings) {
+  const auto state = [&](const char* source, const Array* value) -> StatedLayout& {
+    StatedLayout& layout = findings.layouts.emplace_back(StatedLayout{.source = source, .output = static_cast<int64_t>(i)});
+    if (value == nullptr) return layout;
+    layout.dtype = name(value->dtype);
+    layout.sizes = bracketed(value->sizes);
+    if (value->strides.size() == value->sizes.size()) layout.strides = describe(value->sizes, value->strides);
+    return layout;
+  };
+  const Seen* promised = meta_output(trial, meta, i);
+  state("kernel", &trial.first.outputs[i].value);
+  state("meta", promised != nullptr ? &promised->value : nullptr);
+  const Layout rule = rule_for(trial, meta, i);
+  state("reference", trial.want != nullptr && i < trial.want->size() ? &(*trial.want)[i].value : nullptr).strides =
+      rule.strides.empty() ? "" : describe(trial.first.outputs[i].value.sizes, rule);
+}
+
 }  // namespace
 
 void check_layout(const Trial& trial, const std::optional<Execution>& meta, Findings& findings) {
   const bool has_meta = meta_returned(trial, meta, findings);
   const std::vector<Seen>& outputs = trial.first.outputs;
+  // The first output whose layout is wrong, or else the one whose values are.
+  std::optional<std::size_t> at_fault;
+  const std::size_t earlier_failures = findings.failures.size();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const bool absent = trial.want != nullptr && i < trial.want->size() && (*trial.want)[i].absent;
     if (absent || !outputs[i].defined) continue;
@@ -165,7 +185,11 @@ void check_layout(const Trial& trial, const std::optional<Execution>& meta, Find
     } else if (has_meta) {
       check_meta(trial, outputs[i], meta->outputs[i], rule, label, findings);
     }
+    if (!at_fault && findings.failures.size() > earlier_failures) at_fault = i;
   }
+  if (findings.failures.empty()) return;
+  const std::size_t shown = at_fault.value_or(findings.failures[0].witness.value_or(Witness()).output);
+  if (shown < outputs.size() && outputs[shown].defined) state_layouts(trial, meta, shown, findings);
 }
 
 }  // namespace crossref

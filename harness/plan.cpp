@@ -17,7 +17,7 @@ namespace crossref {
 namespace {
 
 /// Few enough that workers share a file evenly, and enough that handing them out costs nothing.
-constexpr std::size_t cases_in_a_unit = 64;
+constexpr std::size_t cases_in_a_unit = 128;
 
 bool has_record(const std::string& op) { return find_op(op) != nullptr; }
 
@@ -119,8 +119,11 @@ void plan_cases(const Job& job, const Backend& backend, Plan& plan) {
       if (runs_here[op]) plan.ops.push_back({.op = op, .like = held.like, .spec = held.spec});
     }
     if (!runs_here[op]) continue;
-    if (plan.units.empty() || plan.units.back().op != op || plan.units.back().cases.size() == cases_in_a_unit)
-      plan.units.push_back({.op = op});
+    // A user's op has its units to itself, as it has its workers.
+    const auto joins = [&](const Unit& unit) {
+      return unit.cases.size() < cases_in_a_unit && (unit.op == op || (unit.op.starts_with("aten::") && op.starts_with("aten::") && job.like.empty()));
+    };
+    if (plan.units.empty() || !joins(plan.units.back())) plan.units.push_back({.op = op});
     plan.units.back().cases.push_back(index);
   }
 }
@@ -233,7 +236,7 @@ std::vector<Case> unit_cases(const Job& job, const Unit& unit, const Backend& ba
   cases.reserve(unit.cases.size());
   for (const std::size_t index : unit.cases) {
     Case& call = cases.emplace_back(job.cases[index]);
-    if (call.op == unit.op || lend(job, unit.op, call)) continue;
+    if (!is_lent(job, call) || lend(job, unit.op, call)) continue;
     cases.pop_back();
     ++dropped;
   }

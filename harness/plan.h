@@ -33,6 +33,7 @@ struct PlannedOp {
 struct Plan {
   std::string absent;
   Env env;
+  int devices = 1;
   std::vector<std::string> backends;  ///< All that this server knows, its plug-ins' included.
   std::vector<std::string> default_backends;
   std::vector<PlannedOp> ops;

@@ -1,6 +1,7 @@
 // Hands units to workers, watches them for crashes and hangs, and replaces those that end.
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,31 +11,30 @@
 #include <utility>
 
 #include "harness/worker.h"
-#include "reports/render.h"
+#include "harness/backend.h"
+#include "reports/packed_result.h"
 
 namespace crossref {
 namespace {
 
-constexpr int hangs_before_cut = 2;
-/// For an op that a table expects to hang on some cases.
-constexpr int expected_hangs_before_cut = 20;
-
-/// A worker's standard error. It is passed on, up to a limit, and its end is kept for a crash's message.
-class ErrorOutput {
+/// What a worker prints. It is passed on to standard error, since a report may take standard output, up to a limit, and its end is kept for a crash's message.
+class WorkerOutput {
  public:
-  ErrorOutput() {
+  WorkerOutput() {
     if (pipe2(ends_.data(), O_CLOEXEC) != 0) throw std::system_error(errno, std::generic_category(), "pipe");
     fcntl(ends_[0], F_SETFL, O_NONBLOCK);
   }
-  ~ErrorOutput() {
+  ~WorkerOutput() {
     close(ends_[0]);
     close(ends_[1]);
   }
-  ErrorOutput(const ErrorOutput&) = delete;
-  ErrorOutput& operator=(const ErrorOutput&) = delete;
+  WorkerOutput(const WorkerOutput&) = delete;
+  WorkerOutput& operator=(const WorkerOutput&) = delete;
 
   [[nodiscard]] int descriptor() const { return ends_[0]; }
-  void become_stderr() const { dup2(ends_[1], STDERR_FILENO); }
+  void capture() const {
+ for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(ends_[1], stream);
+ }
 
   void read_more(const Activity& activity) {
     constexpr std::size_t kept = 1000;
@@ -61,11 +61,32 @@ class ErrorOutput {
   std::size_t passed_on_ = 0;
 };
 
+/// Results wait in their socket until a worker rings, or for a moment. To wake the pool for each would take a
+/// core from the workers.
+class Bell {
+ public:
+  Bell() = default;
+  ~Bell() { close(descriptor_); }
+  Bell(const Bell&) = delete;
+  Bell& operator=(const Bell&) = delete;
+
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+  void ring() const { eventfd_write(descriptor_, 1); }
+  void silence() const {
+    eventfd_t rings = 0;
+    eventfd_read(descriptor_, &rings);
+  }
+
+ private:
+  int descriptor_ = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+};
+
 /// A place in the pool. Its worker may be replaced while its task goes on.
 struct Slot {
+  int device = 0;
   Task task;
   std::shared_ptr<Activity> activity = shared_activity();
-  ErrorOutput errors;
+  WorkerOutput output;
   std::optional<Child> worker;
   std::string last_row;  ///< The last result of this worker.
   bool retired = false;
@@ -73,27 +94,33 @@ struct Slot {
 
 class Pool {
  public:
-  Pool(const Assignment& assignment, const Channel& parent)
-      : assignment_(assignment), plan_(assignment.plan), parent_(parent) {}
+  Pool(const Assignment& assignment, double fuzz_seconds, Channel& parent)
+      : assignment_(assignment), plan_(assignment.plan), fuzz_time_(fuzz_seconds), parent_(parent) {}
 
   void run() {
-    while (std::ssize(slots_) < assignment_.job.workers && has_next_unit())
-      take_next_unit(slots_.emplace_back());
+    for (int worker = 0; worker < assignment_.job.workers && has_next_unit(); ++worker) {
+      slots_.emplace_back().device = worker % plan_.devices;
+      take_next_unit(slots_.back());
+    }
     slots_.remove_if([](const Slot& slot) { return slot.retired; });
     while (!slots_.empty()) {
-      std::vector<pollfd> watched;
+      std::vector<pollfd> watched = {{.fd = bell_.descriptor(), .events = POLLIN}};
       for (Slot& slot : slots_) {
-        watched.push_back({.fd = slot.worker->channel().descriptor(), .events = POLLIN});
-        watched.push_back({.fd = slot.errors.descriptor(), .events = POLLIN});
+        watched.push_back({.fd = slot.output.descriptor(), .events = POLLIN});
+        // Only its end is news.
+        watched.push_back({.fd = slot.worker->channel().descriptor(), .events = 0});
       }
       constexpr int patience_ms = 20;
       poll(watched.data(), watched.size(), patience_ms);
-      const pollfd* events = watched.data();
+      bell_.silence();
+      const pollfd* output = &watched[1];
       for (Slot& slot : slots_) {
-        if (events[1].revents != 0) slot.errors.read_more(*slot.activity);
-        events[0].revents != 0 ? listen(slot) : check_deadline(slot);
-        events += 2;
+        if (output->revents != 0) slot.output.read_more(*slot.activity);
+        output += 2;
+        while (!slot.retired && slot.worker->channel().has_news() && listen(slot)) continue;
+        if (!slot.retired) check_limits(slot);
       }
+      parent_.flush();
       slots_.remove_if([](const Slot& slot) { return slot.retired; });
     }
   }
@@ -104,71 +131,89 @@ class Pool {
   }
 
   [[nodiscard]] bool has_next_unit() const {
-    const std::chrono::duration<double> limit(assignment_.job.fuzz_seconds);
-    if (limit.count() == 0) return next_unit_ < plan_.units.size();
-    return next_unit_ == 0 || std::chrono::steady_clock::now() - start_ < limit;
+    if (fuzz_time_.count() == 0) return taken_ < assignment_.units.size();
+    return taken_ == 0 || std::chrono::steady_clock::now() - start_ < fuzz_time_;
   }
 
   void take_next_unit(Slot& slot) {
     slot.retired = !has_next_unit();
-    if (slot.retired) return;
-    // What a user's kernel has done to the process must not be laid at another op's door.
-    const std::string& last_op = op_of(slot.task.unit);
-    if (last_op != op_of(next_unit_) && !last_op.starts_with("aten::")) slot.worker.reset();
-    slot.task = {.unit = next_unit_++};
+    if (slot.retired) return slot.output.read_more(*slot.activity);
+    // What a user's kernel has done to the process can then be traced within its unit.
+    if (!op_of(slot.task.unit).starts_with("aten::")) slot.worker.reset();
+    slot.task = {.unit = fuzz_time_.count() == 0 ? assignment_.units[taken_] : taken_};
+    ++taken_;
     send_task(slot);
+  }
+
+  void be_worker(const Slot& slot, Channel& channel) const {
+    slot.output.capture();
+    close(parent_.descriptor());
+    assignment_.backend.choose_device(slot.device);
+    // A socket holds some 200 messages or 200 KB.
+    constexpr std::size_t most_waiting = 100'000;
+    std::size_t waiting = 0;
+    work(assignment_, channel, *slot.activity, [&](char kind, std::string_view body) {
+      waiting += body.size() + 600;
+      if (waiting > most_waiting) {
+        bell_.ring();
+        waiting = 0;
+      }
+      channel.send(kind, body);
+      if (kind != message::done) return;
+      bell_.ring();
+      waiting = 0;
+    });
   }
 
   void send_task(Slot& slot) {
     if (!slot.worker) {
       slot.activity->phase = Phase::idle;
       slot.last_row.clear();
-      slot.worker.emplace([&](Channel& channel) {
-        slot.errors.become_stderr();
-        close(parent_.descriptor());
-        work(assignment_, channel, *slot.activity);
-      });
+      slot.worker.emplace([&](Channel& channel) { be_worker(slot, channel); });
     }
-    const std::string& op = op_of(slot.task.unit);
-    const bool may_hang = std::ranges::any_of(assignment_.job.entries, [&](const Entry& entry) {
-      return entry.op == op && entry.backend == assignment_.backend_name && entry.check == Check::timeout;
-    });
-    slot.task.cut_short = hangs_[op] >= (may_hang ? expected_hangs_before_cut : hangs_before_cut);
     slot.worker->channel().send(message::task, write_task(slot.task));
   }
 
   void forward(const Slot& slot, const Channel::Message& received) {
     if (std::exchange(announced_, slot.task.unit) != slot.task.unit)
-      parent_.send(message::unit, std::to_string(slot.task.unit));
-    parent_.send(received.kind, received.body);
+      parent_.queue(message::unit, std::to_string(slot.task.unit));
+    parent_.queue(received.kind, received.body);
   }
 
-  void listen(Slot& slot) {
+  /// False if the worker has ended, or its unit has.
+  bool listen(Slot& slot) {
     const bool alive = slot.worker->channel().read_more();
     while (std::optional<Channel::Message> received = slot.worker->channel().take()) {
       rethrow(*received);
-      if (received->kind == message::spoiled) return replace(slot);
-      forward(slot, *received);
-      if (received->kind == message::done) return take_next_unit(slot);
-      slot.task = {.unit = slot.task.unit, .next = slot.task.next + 1};
+      if (received->kind == message::task || received->kind == message::spoiled) {
+        slot.task = parse_task(received->body);
+      } else {
+        forward(slot, *received);
+      }
+      if (received->kind == message::spoiled || received->kind == message::done) {
+        received->kind == message::done ? take_next_unit(slot) : replace(slot);
+        return false;
+      }
+      if (received->kind != message::result) continue;
+      ++slot.task.next;
+      slot.task.death = {};
+      slot.task.suspect.clear();
       slot.last_row = std::move(received->body);
     }
-    if (alive) return;
+    if (alive) return true;
     const std::string end = slot.worker->wait();
-    slot.errors.read_more(*slot.activity);
-    const std::string last_words = slot.errors.take_tail();
+    slot.output.read_more(*slot.activity);
+    const std::string last_words = slot.output.take_tail();
     Death death = slot.activity->crash(end);
     if (!last_words.empty()) death.message += "\n" + last_words;
     bury(slot, std::move(death));
+    return false;
   }
 
-  void check_deadline(Slot& slot) {
+  void check_limits(Slot& slot) {
     std::optional<Death> death = slot.activity->overdue(assignment_.job.timeout);
-    // The worker may have sent its result and begun the next case since the poll.
-    pollfd news{.fd = slot.worker->channel().descriptor(), .events = POLLIN};
-    if (!death || poll(&news, 1, 0) != 0) return;
-    if (death->check) ++hangs_[op_of(slot.task.unit)];
-    bury(slot, *std::move(death));
+    // The worker may have sent its result and begun the next case since it was last heard.
+    if (death && !slot.worker->channel().has_news()) bury(slot, *std::move(death));
   }
 
   /// The next worker reports the death, since only workers make cases.
@@ -187,14 +232,14 @@ class Pool {
 
   /// A death between two cases has a row of its own, since the last case has been reported.
   void blame_earlier_cases(const Slot& slot, const std::string& death) {
-    const Result last = parse_result(slot.last_row);
+    const Result last = unpack_result(slot.last_row);
     Result result{.op = last.op,
                   .backend = last.backend,
                   .dtype = last.dtype,
                   .sample = last.sample + "/afterwards",
                   .unchecked = "it is no case"};
     result.findings.fail(Check::crash, death);
-    forward(slot, {.kind = message::result, .body = write_result(result)});
+    forward(slot, {.kind = message::blame, .body = pack(result)});
   }
 
   void replace(Slot& slot) {
@@ -205,16 +250,17 @@ class Pool {
   const Assignment& assignment_;
   const Plan& plan_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  const Channel& parent_;
+  std::chrono::duration<double> fuzz_time_;
+  Channel& parent_;
+  Bell bell_;
   std::list<Slot> slots_;
-  std::size_t next_unit_ = 0;
+  std::size_t taken_ = 0;
   std::size_t announced_ = SIZE_MAX;
-  std::map<std::string, int> hangs_;
   std::map<std::size_t, int> retries_;
 };
 
 }  // namespace
 
-void run_pool(const Assignment& assignment, const Channel& parent) { Pool(assignment, parent).run(); }
+void run_pool(const Assignment& assignment, double fuzz_seconds, Channel& parent) { Pool(assignment, fuzz_seconds, parent).run(); }
 
 }  // namespace crossref

@@ -65,7 +65,8 @@ bool has_empty_tensor(const torch::jit::Stack& stack) {
 
 void synchronize() {
   try {
-    c10::impl::VirtualGuardImpl(c10::kPrivateUse1).synchronizeDevice(0);
+    const c10::impl::VirtualGuardImpl guard(c10::kPrivateUse1);
+    guard.synchronizeDevice(std::max<c10::DeviceIndex>(guard.getDevice().index(), 0));
   } catch (const c10::Error& error) {
     // A device that works synchronously need not offer this.
     if (error.msg().find("doesn't support synchronizing") == std::string::npos) throw;
@@ -115,9 +116,8 @@ class PrivateBackend : public Backend {
   [[nodiscard]] Probe probe() const override {
     if (!c10::impl::hasDeviceGuardImpl(c10::kPrivateUse1))
       return {.absent = "the device has registered no guard"};
-    return {.absent = c10::impl::VirtualGuardImpl(c10::kPrivateUse1).deviceCount() > 0
-                          ? ""
-                          : "its library finds no device"};
+    const c10::DeviceIndex count = c10::impl::VirtualGuardImpl(c10::kPrivateUse1).deviceCount();
+    return {.absent = count > 0 ? "" : "its library finds no device", .devices = count};
   }
 
   /// Every ATen op is scheduled, so that the report lists those that the device lacks.
@@ -126,8 +126,11 @@ class PrivateBackend : public Backend {
     return op.hasKernelForDispatchKey(key) || (name.starts_with("aten::") && !name.ends_with("_for_cpu"));
   }
 
-  [[nodiscard]] c10::Device device() const override { return {c10::kPrivateUse1, 0}; }
-  [[nodiscard]] Program prepare(const Graph& graph) override { return interpret(graph, call, device()); }
+  [[nodiscard]] c10::Device device() const override { return {c10::kPrivateUse1, device_index()}; }
+  [[nodiscard]] Program prepare(const Graph& graph) override {
+    if (device_index() != 0) c10::impl::VirtualGuardImpl(c10::kPrivateUse1).setDevice(device());
+    return interpret(graph, call, device());
+  }
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "harness/remote.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include "harness/worker.h"
@@ -15,7 +14,7 @@ Remote::Reply Remote::ask(const std::string& question) {
     worker_.emplace([&](Channel& channel) {
       const int nowhere = open("/dev/null", O_WRONLY);
       for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nowhere, stream);
-      prepare_worker();
+      prepare_worker(*activity_);
       while (const std::optional<Channel::Message> asked = channel.receive()) {
         activity_->enter(Phase::inputs);
         const std::string answer = answer_(asked->body, *activity_);
@@ -29,8 +28,7 @@ Remote::Reply Remote::ask(const std::string& question) {
   channel.send(message::task, question);
   Reply reply;
   while (!reply.death) {
-    pollfd news{.fd = channel.descriptor(), .events = POLLIN};
-    if (poll(&news, 1, patience_ms) == 0) {
+    if (!channel.has_news(patience_ms)) {
       reply.death = activity_->overdue(timeout_);
     } else if (!channel.read_more()) {
       reply.death = activity_->crash(worker_->wait());

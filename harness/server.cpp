@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <sstream>
 
 #include "harness/backend.h"
 #include "harness/environment.h"
@@ -19,7 +20,7 @@ namespace {
 Plan probe(const Backend& backend, bool in_process) {
   const auto here = [&] {
     Probe found = backend.probe();
-    return Plan{.absent = std::move(found.absent), .env = std::move(found.env)};
+    return Plan{.absent = std::move(found.absent), .env = std::move(found.env), .devices = std::max(found.devices, 1)};
   };
   if (in_process || !backend.probe_touches_device()) return here();
   Child prober([&](Channel& server) { server.send(message::plan, write_plan(here())); });
@@ -77,26 +78,31 @@ StartedBackend plan_backend(const Job& job, const std::string& backend_name, con
   return started;
 }
 
-Assignment assign(const Job& job, const std::string& backend_name, const StartedBackend& started) {
-  Assignment assignment{
-      .job = job, .plan = started.plan, .backend = *started.backend, .backend_name = backend_name};
+Assignment assign(const Job& job, const std::string& backend_name, const StartedBackend& started, std::vector<std::size_t> units) {
+  Assignment assignment{.job = job, .plan = started.plan, .backend = *started.backend, .backend_name = backend_name, .units = std::move(units)};
+  Env fields = started.plan.env;
+  fields.merge(describe_environment(job.settings));
   for (const Entry& entry : job.entries) {
-    if (!entry.skip || entry.backend != backend_name) continue;
-    Env fields = started.plan.env;
-    fields.merge(describe_environment(job.settings));
-    if (entry.applies(fields)) assignment.skips.push_back(&entry);
+    if (entry.backend == backend_name && entry.applies(fields)) assignment.entries.emplace(entry.op, &entry);
   }
   return assignment;
+}
+
+std::string write_order(double fuzz_seconds, const std::vector<std::size_t>& units) {
+  std::string order = text("{}", fuzz_seconds);
+  for (const std::size_t unit : units) order += text(" {}", unit);
+  return order;
 }
 
 void serve(const Job& job, const std::string& backend_name, Channel& parent) {
   const StartedBackend started = plan_backend(job, backend_name, parent.sender());
   parent.send(message::plan, write_plan(started.plan));
-  const std::optional<Channel::Message> task = parent.receive();
-  if (!task) return;
-  Job share = job;
-  share.fuzz_seconds = std::stod(task->body);
-  run_pool(assign(share, backend_name, started), parent);
+  const std::optional<Channel::Message> order = parent.receive();
+  if (!order) return;
+  std::istringstream fields(order->body);
+  double fuzz_seconds = 0;
+  fields >> fuzz_seconds;
+  run_pool(assign(job, backend_name, started, {std::istream_iterator<std::size_t>(fields), {}}), fuzz_seconds, parent);
   parent.send(message::finished);
 }
 

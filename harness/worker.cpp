@@ -1,47 +1,22 @@
 #include "harness/worker.h"
 
+#include <algorithm>
+#include <bit>
 #include <cstdio>
 #include <sstream>
 
+#include "harness/backend.h"
+#include "harness/second_look.h"
+#include "harness/share.h"
 #include "opinfo/case_file.h"
-#include "reports/render.h"
+#include "reports/packed_result.h"
 
 namespace crossref {
 namespace {
 
-Task parse_task(const std::string& body) {
-  std::istringstream fields(body);
-  Task task;
-  int check = 0;
-  fields >> task.unit >> task.next >> task.cut_short >> check;
-  if (check >= 0) task.death.check = static_cast<Check>(check);
-  task.death.message = body.substr(body.find('\n') + 1);
-  return task;
-}
-
-/// The result of a case that is not to be run, or not again. Nothing if it is.
-std::optional<Result> without_running(const Assignment& assignment, const Task& task, std::size_t index,
-                                      const Case& call) {
-  Result result = empty_result(call, assignment.backend_name);
-  if (index == task.next && !task.death.message.empty()) {
-    result.unchecked = first_line(task.death.message);
-    if (task.death.check) {
-      result.findings.fail(*task.death.check, task.death.message);
-      result.case_json = write_case(call);
-    }
-    return result;
-  }
-  result.ran = false;
-  if (task.cut_short) {
-    result.unchecked = assignment.job.in_process ? "not run: an earlier case has damaged this process"
-                                                 : text("not run: {} hung again and again", call.op);
-  }
-  for (const Entry* entry : assignment.skips) {
-    if (entry->op == call.op && entry->selects(result.dtype, result.sample))
-      result.unchecked = text("not run, by {}: {}", entry->place, entry->reason);
-  }
-  return result.unchecked.empty() ? std::nullopt : std::optional(result);
-}
+constexpr int hangs_before_cut = 2;
+/// For an op that a table expects to hang on some cases.
+constexpr int expected_hangs_before_cut = 20;
 
 Result no_samples(const Assignment& assignment, const std::string& op) {
   Result result = empty_result({.op = op, .sample = "none"}, assignment.backend_name);
@@ -52,58 +27,188 @@ Result no_samples(const Assignment& assignment, const std::string& op) {
   return result;
 }
 
-/// False if it stops early, because a kernel has spoiled the process. The task then says how far it got.
-bool run_task(const Assignment& assignment, CaseRunner& runner, Task& task, const Send& send) {
-  const Unit unit = assignment.plan.unit(task.unit);
-  int64_t dropped = 0;
-  const std::vector<Case> cases = unit_cases(assignment.job, unit, assignment.backend, dropped);
-  if (unit.dtype.empty() && unit.cases.empty())
-    send(message::result, write_result(no_samples(assignment, unit.op)));
-  for (std::size_t index = task.next; index < cases.size(); ++index) {
-    const std::optional<Result> result = without_running(assignment, task, index, cases[index]);
-    send(message::result, write_result(result ? *result : runner.run(cases[index])));
-    if (result || !runner.spoiled()) continue;
-    task.next = index + 1;
-    return false;
+/// One process's part of a task.
+class Stint {
+ public:
+  Stint(const Assignment& assignment, CaseRunner& runner, Task& task, const Send& send)
+      : assignment_(assignment), runner_(runner), task_(task), send_(send), share_(share_of(assignment, task.unit)) {}
+
+  /// False if it stops early, because the rest needs a fresh process. The task then says how far it got.
+  bool run(bool is_damaged) {
+    if (share_.has_no_samples) send_result(no_samples(assignment_, assignment_.plan.unit(task_.unit).op), 0);
+    if (!task_.death.message.empty() || !task_.suspect.empty()) settle_inheritance();
+    if (task_.next > 0) {
+      task_.since = task_.next;
+      send_(message::task, write_task(task_));
+    }
+    while (task_.next < share_.cases.size()) {
+      if (std::optional<Result> result = without_running(is_damaged)) {
+        finish(*std::move(result));
+      } else if (!run_next()) {
+        return false;
+      }
+    }
+    send_(message::done, std::to_string(share_.dropped));
+    return true;
   }
-  send(message::done, std::to_string(dropped));
-  return true;
-}
+
+ private:
+  [[nodiscard]] const Case& call() const { return share_.cases[task_.next]; }
+
+  void send_result(Result result, std::size_t position) {
+    result.place = static_cast<int64_t>(position);
+    send_(message::result, pack(result));
+  }
+
+  void finish(Result result) {
+    send_result(std::move(result), share_.positions[task_.next]);
+    ++task_.next;
+  }
+
+  [[nodiscard]] std::optional<Result> without_running(bool is_damaged) const {
+    if (!is_damaged && task_.hangs == 0 && !assignment_.entries.contains(call().op)) return std::nullopt;
+    Result result = empty_result(call(), assignment_.backend_name);
+    result.ran = false;
+    const auto [first, last] = assignment_.entries.equal_range(call().op);
+    const bool may_hang = std::any_of(first, last, [](const auto& entry) { return entry.second->check == Check::timeout; });
+    if (is_damaged) result.unchecked = "not run: an earlier case has damaged this process";
+    if (call().op == task_.hung_op && task_.hangs >= (may_hang ? expected_hangs_before_cut : hangs_before_cut))
+      result.unchecked = text("not run: {} hung again and again", call().op);
+    if (const Entry* entry = assignment_.skipping(result)) result.unchecked = text("not run, by {}: {}", entry->place, entry->reason);
+    return result.unchecked.empty() ? std::nullopt : std::optional(result);
+  }
+
+  /// A kernel that is wrong throughout would cost two forks a case, so trust grows while failures repeat.
+  [[nodiscard]] bool wants_fresh_process() const {
+    const Backend& backend = assignment_.backend;
+    const bool starts_quickly = !backend.compiles() && !backend.probe_touches_device();
+    return task_.failures == 0 || task_.doubts > 0 || (starts_quickly && (task_.failures < 4 || std::has_single_bit(task_.failures)));
+  }
+
+  bool run_next() {
+    Result result = runner_.run(call());
+    if (!assignment_.is_unexpected(result)) {
+      finish(std::move(result));
+      return !runner_.spoiled();
+    }
+    const bool can_fork = !assignment_.job.in_process;
+    const bool is_doubtful = (can_fork && wants_fresh_process()) || (!runner_.spoiled() && !assignment_.is_unexpected(runner_.run(call())));
+    if (is_doubtful && can_fork) {
+      task_.suspect = pack(result);
+      return false;
+    }
+    result.flaky = is_doubtful;
+    ++task_.failures;
+    finish(std::move(result));
+    send_(message::task, write_task(task_));
+    return !runner_.spoiled();
+  }
+
+  [[nodiscard]] Result result_of_death() const {
+    Result result = empty_result(call(), assignment_.backend_name);
+    result.unchecked = first_line(task_.death.message);
+    if (task_.death.check) {
+      result.findings.fail(*task_.death.check, task_.death.message);
+      result.case_json = write_case(call());
+    }
+    return result;
+  }
+
+  /// The case on which the last worker ended. This process has run no kernel yet, so it can fork.
+  void settle_inheritance() {
+    Result result = task_.suspect.empty() ? result_of_death() : unpack_result(task_.suspect);
+    if (assignment_.is_unexpected(result)) {
+      // A second look at a hang costs the whole timeout.
+      const bool is_dear = result.findings.failed(Check::timeout) && task_.hangs > 0;
+      if (!task_.suspect.empty() || (wants_fresh_process() && !is_dear)) {
+        send_(message::task, write_task(task_));
+        if (const std::optional<Result> blame = take_second_look(assignment_, share_.cases, task_, result))
+          send_(message::blame, pack(*blame));
+      }
+      ++task_.failures;
+    }
+    if (result.findings.failed(Check::timeout)) {
+      task_.hangs = task_.hung_op == result.op ? task_.hangs + 1 : 1;
+      task_.hung_op = result.op;
+    }
+    task_.death = {};
+    task_.suspect.clear();
+    finish(std::move(result));
+  }
+
+  const Assignment& assignment_;
+  CaseRunner& runner_;
+  Task& task_;
+  const Send& send_;
+  Share share_;
+};
 
 }  // namespace
 
-std::string write_task(const Task& task) {
-  return text("{} {} {:d} {}\n{}", task.unit, task.next, task.cut_short,
-              task.death.check ? static_cast<int>(*task.death.check) : -1, task.death.message);
+bool Assignment::is_unexpected(const Result& result) const {
+  return std::ranges::any_of(result.findings.failures, [&](const Failure& failure) {
+    const auto [first, last] = entries.equal_range(result.op);
+    return std::none_of(first, last, [&](const auto& entry) { return entry.second->excuses(result, failure); });
+  });
 }
 
-void work(const Assignment& assignment, Channel& channel, Activity& activity) {
-  prepare_worker();
+const Entry* Assignment::skipping(const Result& named) const {
+  for (auto [entry, last] = entries.equal_range(named.op); entry != last; ++entry) {
+    if (entry->second->skip && entry->second->selects(named.dtype, named.sample)) return entry->second;
+  }
+  return nullptr;
+}
+
+std::string write_task(const Task& task) {
+  return text("{} {} {} {} {} {:d} {} {} {} {}\n{}{}{}", task.unit, task.next, task.since, task.failures, task.doubts, task.damages,
+              task.hangs, task.death.check ? static_cast<int>(*task.death.check) : -1, task.hung_op.size(),
+              task.death.message.size(), task.hung_op, task.death.message, task.suspect);
+}
+
+Task parse_task(const std::string& body) {
+  const std::size_t words = body.find('\n') + 1;
+  std::istringstream fields(body.substr(0, words));
+  Task task;
+  int check = 0;
+  std::size_t op_size = 0;
+  std::size_t message_size = 0;
+  fields >> task.unit >> task.next >> task.since >> task.failures >> task.doubts >> task.damages >> task.hangs >> check >> op_size >> message_size;
+  if (check >= 0) task.death.check = static_cast<Check>(check);
+  task.hung_op = body.substr(words, op_size);
+  task.death.message = body.substr(words + op_size, message_size);
+  task.suspect = body.substr(words + op_size + message_size);
+  return task;
+}
+
+void work(const Assignment& assignment, Channel& channel, Activity& activity, const Send& send) {
+  prepare_worker(activity);
   const auto enter = [&](Phase phase) {
     activity.enter(phase);
     if (phase == Phase::inputs) ++activity.position;
+  };
+  const Send report = [&](char kind, std::string_view body) {
+    // What a kernel printed would be lost when the worker is killed.
+    std::fflush(stdout);
+    enter(Phase::idle);
+    send(kind, body);
   };
   CaseRunner runner(assignment.backend, assignment.backend_name, assignment.job.refuses, enter);
   while (const std::optional<Channel::Message> request = channel.receive()) {
     Task task = parse_task(request->body);
     enter(Phase::samples);
-    const bool is_done = run_task(assignment, runner, task, [&](char kind, std::string_view body) {
-      // What a kernel printed would be lost when the worker is killed.
-      std::fflush(stdout);
-      enter(Phase::idle);
-      channel.send(kind, body);
-    });
-    if (!is_done) return channel.send(message::spoiled);
+    if (!Stint(assignment, runner, task, report).run(false)) return report(message::spoiled, write_task(task));
   }
 }
 
 void run_here(const Assignment& assignment, const Send& send) {
   CaseRunner runner(assignment.backend, assignment.backend_name, assignment.job.refuses);
-  bool is_spoiled = false;
-  for (std::size_t unit = 0; unit < assignment.plan.units.size(); ++unit) {
+  const Send results = [&](char kind, std::string_view body) {
+    if (kind != message::task) send(kind, body);
+  };
+  bool is_damaged = false;
+  for (const std::size_t unit : assignment.units) {
     send(message::unit, std::to_string(unit));
-    for (Task task{.unit = unit, .cut_short = is_spoiled}; !run_task(assignment, runner, task, send);)
-      task.cut_short = is_spoiled = true;
+    for (Task task{.unit = unit}; !Stint(assignment, runner, task, results).run(is_damaged);) is_damaged = true;
   }
 }
 

@@ -16,8 +16,6 @@ constexpr std::array<std::string_view, change_names.size()> headings = {
     "Broke", "Now fail, and a table expects it", "No longer checked", "Errors that grew, and still pass",
     "Fixed", "Only in the first", "Only in the second"};
 
-std::string key_of(const Result& result) { return join({result.op, result.backend, result.dtype, result.sample}, "\n"); }
-
 /// Another order of summation moves an error by less. The noise unit widens once a case needs its
 /// sensitivity, so the plain RMSE counts too.
 bool has_grown(const Result& before, const Result& after) {
@@ -92,9 +90,9 @@ Diff diff_reports(const Report& before, const Report& after) {
   if (!before.partial.empty()) diff.context.push_back("the first is partial: " + before.partial);
   if (!after.partial.empty()) diff.context.push_back("the second is partial: " + after.partial);
   std::unordered_map<std::string, const Result*> earlier;
-  for (const Result& result : before.results) earlier.emplace(key_of(result), &result);
+  for (const Result& result : before.results) earlier.emplace(case_key(result), &result);
   for (const Result& result : after.results) {
-    const auto found = earlier.extract(key_of(result));
+    const auto found = earlier.extract(case_key(result));
     if (!found) {
       diff.cases.push_back({.change = result.status == Status::fail ? Change::broke : Change::added, .after = &result});
       continue;
@@ -104,7 +102,7 @@ Diff diff_reports(const Report& before, const Report& after) {
       diff.cases.push_back({.change = *change, .before = found.mapped(), .after = &result});
   }
   for (const Result& result : before.results) {
-    if (!earlier.empty() && earlier.contains(key_of(result))) diff.cases.push_back({.change = Change::gone, .before = &result});
+    if (!earlier.empty() && earlier.contains(case_key(result))) diff.cases.push_back({.change = Change::gone, .before = &result});
   }
   return diff;
 }

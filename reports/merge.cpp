@@ -6,29 +6,12 @@
 
 #include "opinfo/input_error.h"
 #include "reference/text.h"
-#include "reports/table.h"
 
 namespace crossref {
 namespace {
 
-/// Machines of one pool differ in these. That is no other run, unless a table tells them apart.
-std::set<std::string> fields_that_may_differ(const Request& request) {
-  std::set<std::string> fields = {"cpu", "cpu_vendor", "gpu"};
-  for (const Entry& entry : entries_of(request)) {
-    for (const auto& limit : entry.env) fields.erase(limit.first);
-  }
-  return fields;
-}
-
-Env identity(const Report& report, const std::set<std::string>& free) {
-  Env fields = all_fields(report);
-  std::erase_if(fields, [&](const auto& field) { return free.contains(field.first.substr(field.first.rfind('.') + 1)); });
-  for (const auto& [flag, value] : report.request.selection) fields["--" + flag] = value;
-  fields["the seed"] = std::to_string(report.seed);
-  fields["the number of shards"] = std::to_string(report.shard.value().count);
-  fields["--no-expect"] = report.request.shipped_tables ? "off" : "on";
-  for (const TableText& table : report.request.tables)
-    fields["--expect"] += text("{} ({:016x}) ", table.name, std::hash<std::string>()(table.json));
+Env identity(const Report& report, const std::vector<Entry>& entries) {
+  Env fields = run_identity(report, entries);
   std::string ops;
   for (const OpRun& run : report.ops) ops += run.op + " " + run.backend + "\n";
   fields["the list of ops"] = text("{} ({:016x})", report.ops.size(), std::hash<std::string>()(ops));
@@ -42,11 +25,11 @@ void require_one_run(const std::vector<NamedReport>& shards) {
     if (!report.partial.empty())
       throw InputError(text("{}: the shard is partial: {}. Finish it with --resume", name, report.partial));
   }
-  const std::set<std::string> free = fields_that_may_differ(shards[0].report.request);
-  const Env first = identity(shards[0].report, free);
+  const std::vector<Entry> entries = entries_of(shards[0].report.request);
+  const Env first = identity(shards[0].report, entries);
   const int count = shards[0].report.shard.value().count;
   for (const auto& [name, report] : shards) {
-    if (const std::vector<std::string> found = differences(first, identity(report, free)); !found.empty())
+    if (const std::vector<std::string> found = differences(first, identity(report, entries)); !found.empty())
       throw InputError(text("{} and {} are shards of different runs: {}", shards[0].name, name, join(found, "; ")));
     const int index = report.shard.value().index;
     if (const auto [earlier, is_new] = names.emplace(index, &name); !is_new)
@@ -92,6 +75,22 @@ Env all_fields(const Report& report) {
   return fields;
 }
 
+Env run_identity(const Report& report, const std::vector<Entry>& entries) {
+  std::set<std::string> names = {"cpu", "cpu_vendor", "gpu"};
+  for (const Entry& entry : entries) {
+    for (const auto& limit : entry.env) names.erase(limit.first);
+  }
+  Env fields = all_fields(report);
+  std::erase_if(fields, [&](const auto& field) { return names.contains(field.first.substr(field.first.rfind('.') + 1)); });
+  for (const auto& [flag, value] : report.request.selection) fields["--" + flag] = value;
+  fields["--seed"] = std::to_string(report.seed);
+  if (report.shard) fields["the number of shards"] = std::to_string(report.shard->count);
+  if (!report.request.shipped_tables) fields["--no-expect"] = "on";
+  for (const TableText& table : report.request.tables)
+    fields["--expect"] += text("({:016x})", std::hash<std::string>()(table.json));
+  return fields;
+}
+
 Report merge_shards(std::vector<NamedReport> shards) {
   require_one_run(shards);
   std::ranges::sort(shards, {}, [](const NamedReport& shard) { return shard.report.shard.value().index; });
@@ -104,7 +103,10 @@ Report merge_shards(std::vector<NamedReport> shards) {
   }
   whole.shard.reset();
   std::ranges::stable_sort(whole.results, {}, &Result::place);
-  const auto twice = std::ranges::adjacent_find(whole.results, {}, &Result::place);
+  const auto twice = std::ranges::adjacent_find(whole.results, [](const Result& one, const Result& next) {
+    // Rows that are no case have odd places, and may share one.
+    return one.place == next.place && one.place % 2 == 0;
+  });
   if (twice != whole.results.end()) {
     throw InputError(text("the shards overlap, at {} {} {}: they do not come from one build of crossref", twice->op,
                           twice->dtype, twice->sample));

@@ -8,6 +8,8 @@
 
 namespace crossref {
 
+std::string case_key(const Result& result) { return join({result.op, result.backend, result.dtype, result.sample}, "\n"); }
+
 void add_op_runs(Report& report) {
   std::set<std::pair<std::string_view, std::string_view>> runs;
   for (const Result& result : report.results) runs.emplace(result.op, result.backend);

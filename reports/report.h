@@ -45,6 +45,9 @@ struct Result {
   std::string note;  ///< For an xpass, the entry to delete. For a skip, its reason.
 };
 
+/// What tells a case from all others of a run.
+std::string case_key(const Result& result);
+
 /// One op on one backend, and how much of it was run.
 struct OpRun {
   std::string op;

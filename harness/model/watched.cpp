@@ -10,7 +10,7 @@ namespace crossref {
 
 Watched::Watched(const std::function<void(Activity&, const Send&)>& work)
     : worker_([&](const Channel& channel) {
-        prepare_worker();
+        prepare_worker(*activity_);
         activity_->enter(Phase::inputs);
         work(*activity_, [&](std::string_view body) {
           // The watcher may be busy with another worker, and the wait for it is no hang.

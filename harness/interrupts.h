@@ -1,0 +1,24 @@
+// Ctrl-C, and a scheduler's request to stop, as something that a run can ask about.
+#pragma once
+
+#include <csignal>
+#include <map>
+
+namespace crossref {
+
+/// It catches the first SIGINT, SIGTERM and SIGHUP for as long as it lives. A second one kills.
+class Interrupts {
+ public:
+  Interrupts();
+  ~Interrupts();
+  Interrupts(const Interrupts&) = delete;
+  Interrupts& operator=(const Interrupts&) = delete;
+
+  /// Zero if none has come.
+  static int caught();
+
+ private:
+  std::map<int, struct sigaction> before_;
+};
+
+}  // namespace crossref
