@@ -72,7 +72,7 @@ int check_model(const Options& options) {
   const ModelJob job = to_model_job(options);
   JobResult outcome = run_model_job(job);
   if (!outcome.report.model) return report_outcome(options, outcome);
-  const ReplayCommand command = replay_command(options);
+  const ReplayCommand command = replay_command(options, job.job.request);
   for (Culprit& culprit : outcome.report.model->culprits) {
     if (!culprit.replay.empty())
       culprit.replay = text("{} model {}{} --backend {}", command.program, culprit.replay, command.flags,

@@ -6,6 +6,8 @@
 
 #include "cli/commands.h"
 #include "reference/text.h"
+#include "cli/run_state.h"
+#include "opinfo/input_error.h"
 
 namespace crossref::cli {
 namespace {
@@ -41,15 +43,37 @@ class ProgressLine {
 }  // namespace
 
 int check_ops(const Options& options) {
-  const Job job = to_job(options);
+  Job job = to_job(options);
+  job.journal = journal_path(options, job);
+  job.catches_signals = !options.caller.program.empty();
   JobResult outcome = [&] {
     ProgressLine line(options.caller, job.fuzz_seconds);
     return run_job(job, [&](const Progress& progress) { line.show(progress); });
   }();
   if (job.in_process)
-    *options.caller.out
+    *(takes_stdout(options) ? options.caller.err : options.caller.out)
         << "The kernels ran in this process, so a crash or a hang would not have been caught.\n\n";
-  return report_outcome(options, outcome);
+  for (const std::string& note : outcome.notes) *options.caller.err << "crossref: " << note << '\n';
+  if (!options.caller.program.empty()) remember_failures(outcome.report);
+  const auto advise = [&] {
+    if (!outcome.journal.empty()) *options.caller.err << "crossref: to go on, give the same command with --resume\n";
+  };
+  int status = 0;
+  try {
+    status = report_outcome(options, outcome);
+  } catch (const InputError& error) {
+    *options.caller.err << "crossref: " << error.what() << '\n';
+    advise();
+    return 2;
+  }
+  std::error_code ignored;
+  if (!outcome.report.partial.empty()) {
+    advise();
+  } else if (!outcome.journal.empty()) {
+    std::filesystem::remove(outcome.journal, ignored);
+  }
+  constexpr int by_signal = 128;
+  return outcome.signal != 0 ? by_signal + outcome.signal : status;
 }
 
 }  // namespace crossref::cli

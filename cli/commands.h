@@ -24,14 +24,26 @@ int mutate_ops(const Options& options);
 int check_model(const Options& options);
 int list_ops(const Options& options);
 int show_env(const Options& options);
+int expect_failures(const Options& options);
+int merge_reports(const Options& options);
+int compare_reports(const Options& options);
+int show_report(const Options& options);
+
+/// Those of --expect and --no-expect.
+void take_tables(const Options& options, Request& request);
+
+/// So that no run is lost to a bad path.
+void require_outputs_writable(const Options& options);
 
 /// Saves the failing cases, writes each report that the options ask for, and gives the exit status.
 int report_outcome(const Options& options, JobResult& outcome);
 
-/// With the flags that a saved case does not hold itself.
-ReplayCommand replay_command(const Options& options);
+ReplayCommand replay_command(const Options& options, const Request& request);
 
 bool is_terminal(int descriptor);
+
+/// Whether a report goes to standard output, so that all else must keep out.
+bool takes_stdout(const Options& options);
 
 /// Writes to a file, or to standard output for "-". An empty path writes nothing.
 void write_output(const Options& options, const std::string& path,

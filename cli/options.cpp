@@ -2,8 +2,8 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-
 #include <map>
+
 #include "harness/environment.h"
 #include "opinfo/input_error.h"
 #include "opinfo/sampler.h"
@@ -15,6 +15,11 @@ namespace {
 CLI::Option* add_many(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
                       const std::string& type, const std::string& help) {
   return command.add_option(flag, values, help)->type_name(type)->allow_extra_args(false);
+}
+
+void add_json(CLI::App& command, Options& options) {
+  command.add_option("--json", options.json, "Write the outcome as JSON; - is standard output")
+      ->type_name("FILE");
 }
 
 void add_loading(CLI::App& command, Options& options) {
@@ -31,8 +36,7 @@ void add_loading(CLI::App& command, Options& options) {
            "but the "
            "compilers)")
       ->delimiter(',');
-  command.add_option("--json", options.json, "Write the outcome as JSON; - is standard output")
-      ->type_name("FILE");
+  add_json(command, options);
 }
 
 void add_selection(CLI::App& command, Options& options) {
@@ -89,17 +93,57 @@ void add_time(CLI::App& command, Options& options, const std::string& help) {
       ->type_name("SECONDS");
 }
 
-void add_running(CLI::App& command, Options& options) {
-  add_calling(command, options);
+void add_reporting(CLI::App& command, Options& options) {
   add_many(command, "--expect", options.tables, "FILE", "Add an expected-failure table to the shipped ones");
   command.add_flag("--no-expect", options.no_expect, "Apply no table at all");
-  command.add_flag("--skip-absent", options.skip_absent,
-                   "Exit with 77, not 2, if a backend that is asked for is absent");
-  add_workers(command, options);
   command.add_option("--junit", options.junit, "Write a JUnit XML report")->type_name("FILE");
+  command.add_option("--html", options.html, "Write a report for a browser, in one file")->type_name("FILE");
+  command.add_option("--markdown,--md", options.markdown, "Write a summary for a pull request")->type_name("FILE");
   command.add_option("--failures", options.failures, "Where failing cases are saved (default: failures)")
       ->type_name("DIR");
   command.add_flag("-v,--verbose", options.verbose, "Print every failure, expected ones too");
+}
+
+void add_running(CLI::App& command, Options& options) {
+  add_calling(command, options);
+  command.add_flag("--skip-absent", options.skip_absent,
+                   "Exit with 77, not 2, if a backend that is asked for is absent");
+  add_workers(command, options);
+  add_reporting(command, options);
+}
+
+void add_parts(CLI::App& command, Options& options) {
+  command.add_option("--shard", options.shard, "Run one of N parts of equal cost, counted from 1")->type_name("I/N");
+  command.add_flag("--resume", options.resume, "Go on from the journal of a run that did not end, if there is one");
+  command.add_option("--journal", options.journal, "Where results are kept as they come (default: beside --json, or in the cache)")->type_name("FILE");
+}
+
+void add_expect(CLI::App& command, Options& options) {
+  ExpectOptions& expect = options.expect;
+  command.add_option("report", options.files, "A JSON report")->type_name("REPORT")->required()->expected(1);
+  command.add_option("--table,--expect", expect.table, "The table to edit or make (default: print a new one)")->type_name("FILE");
+  command.add_option("--reason", expect.reason, "The cause of the failures, for the new entries")->type_name("TEXT");
+  command.add_option("--link", expect.link, "The bug report, for the new entries")->type_name("URL");
+  add_many(command, "--env", expect.env, "FIELD", "Limit the new entries to this field's value in the report")->delimiter(',');
+  add_many(command, "--op", options.ops, "GLOB", "Only these ops (default: all)");
+  add_many(command, "--backend", options.backends, "NAME", "Only these backends (default: all)")->delimiter(',');
+  command.add_flag("--prune", expect.prune, "Without --reason, only take out stale entries");
+  command.add_flag("--dry-run", expect.dry_run, "Print the table, and leave its file as it is");
+}
+
+void add_report_commands(CLI::App& report, Options& options) {
+  report.require_subcommand(0, 1);
+  const auto add = [&](const std::string& name, const std::string& help, int files) -> CLI::App& {
+    CLI::App& command = *report.add_subcommand(name, help);
+    CLI::Option* reports = command.add_option("reports", options.files, "From --json")->type_name("FILE")->required();
+    if (files > 0) reports->expected(files);
+    add_json(command, options);
+    return command;
+  };
+  add_reporting(add("merge", "Make the report of a whole run from those of its shards", 0), options);
+  add("diff", "List what broke, what was fixed, and errors that grew, from the first report to the second", 2)
+      .add_flag("-v,--verbose", options.verbose, "Print every case");
+  add_reporting(add("show", "Print a report, or write it in another format", 1), options);
 }
 
 void add_model(CLI::App& command, Options& options) {
@@ -128,14 +172,12 @@ void add_model(CLI::App& command, Options& options) {
 
 /// CLI11 names an unexpected word, but suggests none.
 std::string describe_unexpected(const CLI::App& app, const std::string& word) {
+  if (!app.get_subcommands().empty()) return describe_unexpected(*app.get_subcommands()[0], word);
   std::vector<std::string> known;
-  if (app.get_subcommands().empty()) {
-    for (const CLI::App* command : app.get_subcommands(nullptr)) known.push_back(command->get_name());
-    return unknown_name("command", word, known);
-  }
+  for (const CLI::App* command : app.get_subcommands(nullptr)) known.push_back(command->get_name());
+  if (!known.empty()) return unknown_name("command", word, known);
   if (!word.starts_with('-')) return "unexpected '" + word + "'; a flag takes one value, and can be repeated";
-  for (const CLI::Option* option : app.get_subcommands()[0]->get_options())
-    known.push_back(option->get_name());
+  for (const CLI::Option* option : app.get_options()) known.push_back(option->get_name());
   return unknown_name("flag", word.substr(0, word.find('=')), known);
 }
 
@@ -162,6 +204,9 @@ std::optional<int> parse_options(std::vector<std::string> words, Options& option
   run.add_flag("--large", options.large,
                "Add samples of more than 2^31 elements, which need up to 16 GiB a worker");
   add_many(run, "--op-db", options.op_db, "GLOB", "Take the samples from these entries of PyTorch's op_db");
+  run.add_flag("--last-failed,--lf", options.last_failed, "Only the cases that failed in the last run in this folder");
+  run.add_option("--failed-in", options.failed_in, "Only the cases that failed in this JSON report")->type_name("FILE");
+  add_parts(run, options);
   add_in_process(run, options);
   add_running(run, options);
 
@@ -170,6 +215,7 @@ std::optional<int> parse_options(std::vector<std::string> words, Options& option
   add_many(replay, "--op", options.ops, "GLOB",
            "Only these ops' cases. One op also gets those of the op that it is --like");
   add_like(replay, options);
+  add_parts(replay, options);
   add_in_process(replay, options);
   add_running(replay, options);
 
@@ -217,6 +263,9 @@ std::optional<int> parse_options(std::vector<std::string> words, Options& option
   add_loading(env, options);
   add_settings(env, options);
 
+  add_expect(*app.add_subcommand("expect", "Propose table entries for a report's failures, and take out stale ones"), options);
+  add_report_commands(*app.add_subcommand("report", "Merge, compare or show stored reports"), options);
+
   try {
     std::ranges::reverse(words);
     app.parse(words);
@@ -228,14 +277,17 @@ std::optional<int> parse_options(std::vector<std::string> words, Options& option
         << " (see --help)\n";
     return 2;
   }
-  if (app.get_subcommands().empty()) {
-    err << app.help();
-    return 2;
+  // They were added in the order of Command, and only the last has commands of its own.
+  std::ptrdiff_t position = 0;
+  for (CLI::App* group = &app; !group->get_subcommands(nullptr).empty(); group = group->get_subcommands()[0]) {
+    if (group->get_subcommands().empty()) {
+      err << app.help();
+      return 2;
+    }
+    const std::vector<CLI::App*> commands = group->get_subcommands(nullptr);
+    position += std::ranges::find(commands, group->get_subcommands()[0]) - commands.begin();
   }
-  // They were added in the order of Command.
-  const std::vector<CLI::App*> commands = app.get_subcommands(nullptr);
-  options.command =
-      static_cast<Command>(std::ranges::find(commands, app.get_subcommands()[0]) - commands.begin());
+  options.command = static_cast<Command>(position);
   return std::nullopt;
 }
 

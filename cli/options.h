@@ -9,7 +9,7 @@
 
 namespace crossref::cli {
 
-enum class Command : uint8_t { run, replay, fuzz, shrink, mutate, model, bisect, list, env };
+enum class Command : uint8_t { run, replay, fuzz, shrink, mutate, model, bisect, list, env, expect, merge, diff, show };
 
 struct Caller {
   /// Quoted, for the commands that failures print. Empty for Python's functions, which draw no progress line.
@@ -30,6 +30,15 @@ struct ModelOptions {
   std::string baseline;
   std::string save_run;
   std::string harvest;
+};
+
+struct ExpectOptions {
+  std::string table;
+  std::string reason;
+  std::string link;
+  std::vector<std::string> env;
+  bool prune = false;
+  bool dry_run = false;
 };
 
 struct Options {
@@ -58,6 +67,11 @@ struct Options {
   std::string like;
   std::vector<std::string> specs;
   bool in_process = false;
+  std::string shard;
+  std::string journal;
+  bool resume = false;
+  bool last_failed = false;
+  std::string failed_in;
   std::vector<std::string> tables;
   bool no_expect = false;
   std::vector<std::string> refuses;
@@ -68,9 +82,12 @@ struct Options {
   std::optional<int64_t> memory_limit_mib;
   std::string json;
   std::string junit;
+  std::string html;
+  std::string markdown;
   std::string failures = "failures";
   bool verbose = false;
   ModelOptions model;
+  ExpectOptions expect;
 };
 
 /// The exit status, if there is no command to run: 0 after --help, and 2 after bad usage.

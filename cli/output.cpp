@@ -1,7 +1,9 @@
 // What a command prints, writes and exits with.
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <set>
 
 #include "cli/commands.h"
 #include "opinfo/input_error.h"
@@ -14,6 +16,8 @@ namespace crossref::cli {
 namespace {
 
 constexpr int skipped_status = 77;
+
+std::vector<std::string> report_paths(const Options& options) { return {options.json, options.junit, options.html, options.markdown}; }
 
 std::string why_nothing(const Options& options, const Report& report) {
   if (report.model) return "no output of the model can be judged";
@@ -38,23 +42,23 @@ bool is_terminal(int descriptor) {
   return isatty(descriptor) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
 }
 
-ReplayCommand replay_command(const Options& options) {
+bool takes_stdout(const Options& options) { return std::ranges::count(report_paths(options), "-") > 0; }
+
+void require_outputs_writable(const Options& options) {
+  std::set<std::string> seen;
+  for (const std::string& path : report_paths(options)) {
+    if (path.empty()) continue;
+    if (!seen.insert(path).second && path != "/dev/null") throw InputError(text("{}: two reports would be written there", path));
+    if (path != "-") require_writable(path);
+  }
+}
+
+ReplayCommand replay_command(const Options& options, const Request& request) {
   ReplayCommand command{.program = options.caller.program};
   if (command.program.empty() && options.model.live) command.program = "python -m torch_crossref";
-  const auto add = [&](std::string_view flag, const std::vector<std::string>& values) {
-    for (const std::string& value : values)
-      command.flags += text(" {}{}{}", flag, value.starts_with('-') ? "=" : " ", shell_word(value));
-  };
-  add("--load", options.loads);
-  add("--import", options.imports);
-  if (options.python) command.flags += " --python";
-  add("-I", options.includes);
-  add("-D", options.defines);
-  add("--refuses", options.refuses);
-  if (options.timeout) command.flags += text(" --timeout {}", *options.timeout);
-  if (options.memory_limit_mib) command.flags += text(" --memory-limit {}", *options.memory_limit_mib);
+  for (const std::string& word : request.replay_flags) command.flags += " " + shell_word(word);
   // A shipped entry that was off must not turn the failure into an expected one.
-  if (options.no_expect) command.flags += " --no-expect";
+  if (!request.shipped_tables) command.flags += " --no-expect";
   return command;
 }
 
@@ -69,12 +73,12 @@ void write_output(const Options& options, const std::string& path,
 
 int report_outcome(const Options& options, JobResult& outcome) {
   Report& report = outcome.report;
-  const bool stdout_is_taken = options.json == "-" || options.junit == "-";
+  const bool stdout_is_taken = takes_stdout(options);
   TerminalStyle style{.colour = !options.caller.program.empty() && !stdout_is_taken &&
                                 is_terminal(STDOUT_FILENO) && std::getenv("NO_COLOR") == nullptr,
                       .verbose = options.verbose};
   try {
-    style.replay_all = save_failures(report, options.failures, replay_command(options));
+    style.replay_all = save_failures(report, options.failures, replay_command(options, report.request));
   } catch (const InputError& error) {
     // The report is worth more than the files, and holds the cases too.
     *options.caller.err << "crossref: " << error.what() << "; choose another folder with --failures\n";
@@ -84,15 +88,19 @@ int report_outcome(const Options& options, JobResult& outcome) {
         report, style, stdout_is_taken ? *options.caller.err : *options.caller.out);
   write_output(options, options.json, [&](std::ostream& out) { write_json(report, out); });
   write_output(options, options.junit, [&](std::ostream& out) { write_junit(report, out); });
+  write_output(options, options.html, [&](std::ostream& out) { write_html(report, style.replay_all, out); });
+  write_output(options, options.markdown, [&](std::ostream& out) { write_markdown(report, out); });
 
   const int status = exit_status(report);
   for (const auto& [backend, reason] : outcome.absent)
     *options.caller.err << text("crossref: skipped the backend {}: {}\n", backend, reason);
+  if (!report.partial.empty()) return status;
   if (!outcome.absent.empty() && (status == 0 || report.results.empty())) return skipped_status;
   if (status == 2)
     *options.caller.err << "crossref: nothing was checked: " << why_nothing(options, report) << '\n';
-  if (status != 0 || outcome.unchecked.empty()) return status;
-  *options.caller.err << "crossref: nothing was checked of " << join(outcome.unchecked, ", ") << '\n';
+  const std::vector<std::string> unchecked = unchecked_ops(report);
+  if (status != 0 || unchecked.empty()) return status;
+  *options.caller.err << "crossref: nothing was checked of " << join(unchecked, ", ") << '\n';
   return 2;
 }
 

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <iostream>
@@ -42,6 +43,35 @@ bool needs_python(const Options& options) {
   throw InputError(text("{}: cannot start it: {}", python, std::strerror(errno)));
 }
 
+int run_parsed(const Options& options) {
+  switch (options.command) {
+    case Command::run:
+    case Command::replay:
+    case Command::fuzz:
+      return check_ops(options);
+    case Command::shrink:
+      return shrink_cases(options);
+    case Command::mutate:
+      return mutate_ops(options);
+    case Command::model:
+    case Command::bisect:
+      return check_model(options);
+    case Command::list:
+      return list_ops(options);
+    case Command::env:
+      return show_env(options);
+    case Command::expect:
+      return expect_failures(options);
+    case Command::merge:
+      return merge_reports(options);
+    case Command::diff:
+      return compare_reports(options);
+    case Command::show:
+      break;
+  }
+  return show_report(options);
+}
+
 }  // namespace
 
 int run_command(const std::vector<std::string>& words, const Caller& caller) {
@@ -51,11 +81,7 @@ int run_command(const std::vector<std::string>& words, const Caller& caller) {
     if (!has_python() && needs_python(options)) restart_under_python(words, caller);
     // A failure's command must load what this run has, also if the program that it names is the plain one.
     options.python = options.python || !options.op_db.empty();
-    if (options.command == Command::model || options.command == Command::bisect) return check_model(options);
-    if (options.command == Command::shrink) return shrink_cases(options);
-    if (options.command == Command::mutate) return mutate_ops(options);
-    if (options.command == Command::list) return list_ops(options);
-    return options.command == Command::env ? show_env(options) : check_ops(options);
+    return run_parsed(options);
   } catch (const InputError& error) {
     *caller.err << "crossref: " << error.what() << '\n';
   } catch (const std::exception& error) {
@@ -68,6 +94,8 @@ int run_command(const std::vector<std::string>& words, const Caller& caller) {
 
 /// What the launcher calls.
 extern "C" int crossref_main(int count, char** words) {
+  // A limit on the size of files is then an error, as a full disk is.
+  std::signal(SIGXFSZ, SIG_IGN);
   const int status = crossref::cli::run_command({words + 1, words + count},
                                                 {crossref::shell_word(words[0]), &std::cout, &std::cerr});
   return std::cout.flush() ? status : 2;

@@ -24,7 +24,7 @@ std::optional<Check> parse_check(const std::string& word) {
 }
 
 /// Writes the case and the script, and says what was found.
-Json deliver(const Options& options, Shrunk& shrunk, std::ostream& out) {
+Json deliver(const Options& options, const Request& request, Shrunk& shrunk, std::ostream& out) {
   Result& result = shrunk.result;
   const fs::path file =
       options.output.empty()
@@ -34,7 +34,7 @@ Json deliver(const Options& options, Shrunk& shrunk, std::ostream& out) {
       options.script.empty() ? fs::path(file).replace_extension(".py") : fs::path(options.script);
   write_file(file, [&](std::ostream& stream) { stream << result.case_json << '\n'; });
   if (!shrunk.script.empty()) write_file(script, [&](std::ostream& stream) { stream << shrunk.script; });
-  const ReplayCommand replay = replay_command(options);
+  const ReplayCommand replay = replay_command(options, request);
   result.replay = text("{} replay {}{} --backend {}{}", replay.program, shell_word(file.string()),
                        replay.flags, shell_word(result.backend), options.no_expect ? "" : " --no-expect");
   out << printable(text(
@@ -72,7 +72,7 @@ int shrink_cases(const Options& options) {
   for (Shrunk& shrunk : shrink_job(job, parse_check(options.check), options.seconds)) {
     if (shrunk.unchanged.empty()) {
       rows.push_back(
-          deliver(options, shrunk, options.json == "-" ? *options.caller.err : *options.caller.out));
+          deliver(options, job.request, shrunk, options.json == "-" ? *options.caller.err : *options.caller.out));
     } else {
       *options.caller.err << printable(
           text("crossref: {}: there is nothing to shrink: {}\n", shrunk.origin, shrunk.unchanged));

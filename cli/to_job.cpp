@@ -13,6 +13,8 @@
 #include "opinfo/settings.h"
 #include "reference/text.h"
 #include "reports/files.h"
+#include "cli/run_state.h"
+#include "opinfo/file_bytes.h"
 
 namespace crossref::cli {
 namespace {
@@ -33,6 +35,77 @@ uint64_t parse_seed(const std::string& word) {
   return seed;
 }
 
+Shard parse_shard(const std::string& word) {
+  Shard shard;
+  const char* end = word.data() + word.size();
+  const auto [slash, first] = std::from_chars(word.data(), end, shard.index);
+  const bool has_both = first == std::errc() && slash != end && *slash == '/' &&
+                        std::from_chars(slash + 1, end, shard.count) == std::from_chars_result{end, std::errc()};
+  if (!has_both || shard.index < 1 || shard.index > shard.count)
+    throw InputError(text("--shard: expected I/N with I from 1 to N, such as 2/8, got '{}'", word));
+  return shard;
+}
+
+/// Without its folder, which may be another on each machine.
+std::string digest(const fs::path& file, std::string_view content) {
+  return text("{}({:016x})", file.filename().string(), std::hash<std::string_view>()(content));
+}
+
+Env selection_of(const Options& options, const Job& job) {
+  Env selection;
+  const auto add = [&](const std::string& flag, std::vector<std::string> values) {
+    std::ranges::sort(values);
+    if (std::string joined = join(values, " "); !joined.empty()) selection[flag] = std::move(joined);
+  };
+  const auto add_files = [&](const std::string& flag, std::vector<std::string> files) {
+    for (std::string& file : files) {
+      std::error_code unknown;
+      if (fs::is_regular_file(file, unknown)) file = digest(file, FileBytes(file, SIZE_MAX).view());
+    }
+    add(flag, std::move(files));
+  };
+  std::vector<std::string> dtypes;
+  dtypes.reserve(job.dtypes.size());
+  for (const DType dtype : job.dtypes) dtypes.emplace_back(name(dtype));
+  add("op", job.ops);
+  add("dtype", dtypes);
+  add("sample", job.samples);
+  add("sample-set", {std::to_string(job.sample_set)});
+  add("like", {job.like});
+  add("refuses", options.refuses);
+  add("op-db", options.op_db);
+  add("define", options.defines);
+  add("set", options.settings);
+  // Shards are ordered by their backends' positions.
+  add("backend", {join(job.backends, " ")});
+  add_files("load", options.loads);
+  add_files("import", options.imports);
+  add_files("spec", options.specs);
+  for (const auto& [flag, is_on] : {std::pair{"loaded", job.only_loaded}, {"large", job.large}, {"thorough", options.thorough}, {"fuzz", job.fuzz_seconds > 0}})
+    add(flag, {is_on ? "on" : ""});
+  return selection;
+}
+
+/// The flags that a saved case does not hold itself.
+std::vector<std::string> replay_flags(const Options& options) {
+  std::vector<std::string> words;
+  const auto add = [&](const std::string& flag, const std::vector<std::string>& values) {
+    for (const std::string& value : values) {
+      if (!value.starts_with('-')) words.push_back(flag);
+      words.push_back(value.starts_with('-') ? text("{}={}", flag, value) : value);
+    }
+  };
+  add("--load", options.loads);
+  add("--import", options.imports);
+  if (options.python) words.emplace_back("--python");
+  add("-I", options.includes);
+  add("-D", options.defines);
+  add("--refuses", options.refuses);
+  if (options.timeout) add("--timeout", {text("{}", *options.timeout)});
+  if (options.memory_limit_mib) add("--memory-limit", {std::to_string(*options.memory_limit_mib)});
+  return words;
+}
+
 void add_loads(const Options& options, Job& job) {
   const std::set<std::string> source_types = {".cu", ".hip", ".cpp", ".cc", ".cxx"};
   for (const std::string& path : options.loads) {
@@ -49,8 +122,13 @@ void add_loads(const Options& options, Job& job) {
 
 /// A report needs a name for each case that no other of its op and dtype has.
 void add_cases(const Options& options, Job& job) {
-  for (const std::string& file : options.files)
-    std::ranges::move(read_cases(file == "-" ? "/dev/stdin" : file), std::back_inserter(job.cases));
+  if (options.last_failed || !options.failed_in.empty()) return take_failed_cases(options, job);
+  for (const std::string& given : options.files) {
+    const std::string file = given == "-" ? "/dev/stdin" : given;
+    const FileBytes bytes(file);
+    std::ranges::move(parse_cases(bytes.view(), file), std::back_inserter(job.cases));
+    job.request.selection["cases"] += digest(file, bytes.view());
+  }
   if (!job.cases.empty() && !job.ops.empty()) {
     std::erase_if(job.cases,
                   [&](const Case& call) { return !selects_op(job, call.op) && !is_lent(job, call); });
@@ -69,14 +147,14 @@ void add_cases(const Options& options, Job& job) {
   }
 }
 
-void add_tables(const Options& options, Job& job) {
-  job.entries = shipped_entries();
-  for (const std::string& table : options.tables)
-    std::ranges::move(read_table(table), std::back_inserter(job.entries));
-  if (options.no_expect) job.entries.clear();
-}
-
 }  // namespace
+
+void take_tables(const Options& options, Request& request) {
+  request.shipped_tables = !options.no_expect;
+  request.tables.clear();
+  for (const std::string& table : options.tables) request.tables.push_back(read_table(table));
+  if (options.no_expect) request.tables.clear();
+}
 
 Job to_job(const Options& options) {
   Job job{.ops = options.ops,
@@ -115,11 +193,13 @@ Job to_job(const Options& options) {
     set_setting(job.settings, assignment.substr(0, equals), assignment.substr(equals + 1), "--set");
   }
   add_loads(options, job);
+  if (!options.shard.empty()) job.shard = parse_shard(options.shard);
+  job.resume = options.resume;
+  job.request = {.selection = selection_of(options, job), .replay_flags = replay_flags(options)};
   add_cases(options, job);
-  add_tables(options, job);
-  for (const std::string& path : {options.json, options.junit}) {
-    if (!path.empty() && path != "-") require_writable(path);
-  }
+  take_tables(options, job.request);
+  job.entries = entries_of(job.request);
+  require_outputs_writable(options);
   return job;
 }
 

@@ -44,4 +44,11 @@ const Installation& describe_installation() {
   return installation;
 }
 
+std::string build_stamp() {
+  Dl_info library{};
+  std::error_code unknown;
+  if (dladdr(reinterpret_cast<void*>(&look), &library) == 0) return "";
+  return std::to_string(fs::file_size(library.dli_fname, unknown)) + " bytes";
+}
+
 }  // namespace crossref

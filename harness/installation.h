@@ -16,4 +16,7 @@ struct Installation {
 /// loaded.
 const Installation& describe_installation();
 
+/// Tells this build of libcrossref from others of the same version.
+std::string build_stamp();
+
 }  // namespace crossref

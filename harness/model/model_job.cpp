@@ -214,7 +214,7 @@ void serve_model(ModelJob job, const Channel& parent) {
 JobResult run_model_job(const ModelJob& job) {
   const std::string& backend = job.job.backends.at(0);
   Child server([&](const Channel& parent) { serve_model(job, parent); });
-  JobResult outcome{.report = {.env = describe_environment(job.job.settings)}};
+  JobResult outcome{.report = {.env = describe_environment(job.job.settings), .request = job.job.request}};
   std::string loading;
   while (const std::optional<Channel::Message> received = server.channel().receive()) {
     rethrow(*received);

@@ -1,7 +1,5 @@
 #include "harness/model/watched.h"
 
-#include <poll.h>
-
 #include <cstdio>
 
 #include "harness/worker.h"
@@ -26,8 +24,7 @@ Watched::Ending Watched::finish(double timeout) {
   Ending ending;
   Channel& channel = worker_.channel();
   while (!ending.death) {
-    pollfd news{.fd = channel.descriptor(), .events = POLLIN};
-    if (poll(&news, 1, patience_ms) == 0) {
+    if (!channel.has_news(patience_ms)) {
       ending.death = activity_->overdue(timeout);
     } else if (!channel.read_more()) {
       ending.death = activity_->crash(worker_.wait());

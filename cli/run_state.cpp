@@ -1,0 +1,102 @@
+#include "cli/run_state.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <iterator>
+
+#include "harness/plan.h"
+#include "opinfo/case_file.h"
+#include "opinfo/input_error.h"
+#include "reference/text.h"
+#include "reports/files.h"
+#include "reports/render.h"
+#include "reports/report_reader.h"
+
+namespace crossref::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path state_file(const std::string& key, std::string_view extension) {
+  std::error_code unknown;
+  return cache_folder() / "runs" / file_name("run", extension, fs::current_path(unknown).string() + "\n" + key);
+}
+
+fs::path last_failures() { return state_file("", ".json"); }
+
+void remove_old_files(const fs::path& folder) {
+  constexpr std::chrono::days kept{14};
+  std::error_code ignored;
+  for (const fs::directory_entry& file : fs::directory_iterator(folder, ignored)) {
+    if (file.last_write_time(ignored) < fs::file_time_type::clock::now() - kept) fs::remove(file, ignored);
+  }
+}
+
+bool is_selected(const Job& job, const Result& result) {
+  const auto is_its_dtype = [&](DType dtype) { return name(dtype) == result.dtype; };
+  return (job.ops.empty() || selects_op(job, result.op)) && selects_sample(job, result.sample) &&
+         (job.dtypes.empty() || std::ranges::any_of(job.dtypes, is_its_dtype)) &&
+         (job.backends.empty() || std::ranges::count(job.backends, result.backend) > 0);
+}
+
+}  // namespace
+
+std::string journal_path(const Options& options, const Job& job) {
+  if (!options.journal.empty()) return options.journal;
+  // Python's functions return at once, and a fuzzing run has no end to resume towards.
+  if (options.caller.program.empty() || job.fuzz_seconds > 0) return "";
+  std::error_code unknown;
+  const bool is_file = !options.json.starts_with("/dev/") && !options.json.starts_with("/proc/") && !fs::is_other(options.json, unknown);
+  if (!options.json.empty() && options.json != "-" && is_file) return options.json + ".journal";
+  std::string key = text("{} {} {}", job.seed, options.shard, join(options.settings, " "));
+  for (const auto& [flag, value] : job.request.selection) key += text("\n{} {}", flag, value);
+  const fs::path path = state_file(key, ".journal");
+  fs::create_directories(path.parent_path(), unknown);
+  return options.resume || access(path.parent_path().c_str(), W_OK) == 0 ? path : "";
+}
+
+void remember_failures(const Report& report) {
+  Report failures{.env = report.env, .seed = report.seed};
+  std::ranges::copy_if(report.results, std::back_inserter(failures.results), [](const Result& result) { return result.status == Status::fail; });
+  std::error_code ignored;
+  if (failures.results.empty()) {
+    if (report.partial.empty()) fs::remove(last_failures(), ignored);
+    return;
+  }
+  remove_old_files(last_failures().parent_path());
+  add_op_runs(failures);
+  try {
+    write_file(last_failures(), [&](std::ostream& out) { write_json(failures, out); });
+  } catch (const InputError&) {
+    // No run fails for want of a cache, and an older list must not pass for this one's.
+    fs::remove(last_failures(), ignored);
+  }
+}
+
+void take_failed_cases(const Options& options, Job& job) {
+  const fs::path path = options.failed_in.empty() ? last_failures() : fs::path(options.failed_in);
+  std::error_code unknown;
+  if (options.failed_in.empty() && !fs::exists(path, unknown))
+    throw InputError("--last-failed: the last run in this folder left no failing case, so there is nothing to check");
+  const std::string origin = options.failed_in.empty() ? "the last run" : options.failed_in;
+  std::set<std::string> backends;
+  std::set<std::string> taken;
+  for (const Result& result : read_report(path).results) {
+    if (result.status != Status::fail || result.case_json.empty() || !is_selected(job, result)) continue;
+    backends.insert(result.backend);
+    std::vector<std::string> stored = result.sequel;
+    stored.insert(stored.begin(), result.case_json);
+    for (const std::string& line : stored) {
+      Case call = parse_cases(line, origin).at(0);
+      const std::optional<DType> dtype = tested_dtype(call);
+      job.only.insert(case_key({.op = call.op, .backend = result.backend, .dtype = dtype ? std::string(name(*dtype)) : "none", .sample = call.sample}));
+      if (taken.insert(line).second) job.cases.push_back(std::move(call));
+    }
+  }
+  if (job.cases.empty()) throw InputError(text("{}: no failing case is among those selected, so there is nothing to check", origin));
+  job.backends = {backends.begin(), backends.end()};
+  job.request.selection["failed-in"] = text("{:016x}", std::hash<std::string>()(join({taken.begin(), taken.end()}, "\n")));
+}
+
+}  // namespace crossref::cli

@@ -1,0 +1,18 @@
+// What one run leaves for the next: its journal, and its failures.
+#pragma once
+
+#include "cli/options.h"
+#include "harness/job.h"
+
+namespace crossref::cli {
+
+/// Beside the JSON report, or else in the cache. Empty if the run keeps none.
+std::string journal_path(const Options& options, const Job& job);
+
+/// For --last-failed, in the same working folder.
+void remember_failures(const Report& report);
+
+/// Gives the job the cases that failed last time, or in the report that --failed-in names. Throws InputError.
+void take_failed_cases(const Options& options, Job& job);
+
+}  // namespace crossref::cli
