@@ -52,6 +52,11 @@ function(crossref_part name)
   target_link_libraries(crossref PRIVATE crossref-${name})
 endfunction()
 
+# For files whose loops should take vectors. None of these flags changes a result.
+function(crossref_vectorize)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-trapping-math;-fno-math-errno")
+endfunction()
+
 # Everything that `crossref run` needs.
 add_custom_target(crossref-run)
 

@@ -1,5 +1,6 @@
 #include "harness/accuracy.h"
 #include "harness/error_map.h"
+#include "harness/screen.h"
 
 #include <algorithm>
 #include <cmath>
@@ -104,11 +105,9 @@ class Comparer {
   Comparison noisy() {
     const int64_t count = std::ssize(got_.real);
     const std::vector<double>& want = want_.value.real;
-    const double u_out = unit_roundoff(dtype_);
-    const double u_element = is_half(dtype_) ? u_out / 2 : u_out;
-    const double growth =
-        4 * accumulator_roundoff(dtype_) * std::sqrt(static_cast<double>(std::max<int64_t>(noise_.terms, 1)));
-    const double floor = noise_floor(dtype_);
+    const NoiseScale scale = noise_scale(dtype_, noise_.terms);
+    const double growth = scale.growth;
+    const double floor = scale.floor;
     const double largest = facts(dtype_).max;
 
     std::vector<double> units(count, 0);  // 0 where the element takes no part.
@@ -126,7 +125,7 @@ class Comparer {
       const double size = parts_ == 2 ? std::hypot(want[i], want[i ^ 1]) : std::abs(want[i]);
       const double spread = finite_or_zero(noise_.sensitivity, i) + finite_or_zero(want_.cancels, i / parts_);
       const double inner = growth * size + (growth + noise_.intermediate) * spread + floor;
-      const double unit = u_element * size + inner;
+      const double unit = scale.element * size + inner;
       if (!std::isfinite(got)) {
         // A result within noise of the type's maximum may have overflowed.
         const bool overflow = identical(got, round_to(dtype_, std::copysign(HUGE_VAL, want[i])));
@@ -136,7 +135,7 @@ class Comparer {
       } else {
         units[i] = unit;
         errors.add(got - want[i]);
-        all_units.add(u_out * size + inner);
+        all_units.add(scale.output * size + inner);
         signal.add(want[i]);
       }
     }
@@ -311,7 +310,25 @@ double accumulator_roundoff(DType dtype) {
   return std::min(unit_roundoff(dtype), unit_roundoff(DType::float32));
 }
 
+NoiseScale noise_scale(DType dtype, int64_t terms) {
+  const double output = unit_roundoff(dtype);
+  return {.output = output,
+          .element = is_half(dtype) ? output / 2 : output,
+          .growth = 4 * accumulator_roundoff(dtype) * std::sqrt(static_cast<double>(std::max<int64_t>(terms, 1))),
+          .floor = noise_floor(dtype)};
+}
+
 Comparison compare(const Array& got, const Output& want, const Noise& noise, const std::string& label) {
+  const DType dtype = want.value.dtype;
+  if (is_floating(dtype) && want.leeway.empty() && noise.sensitivity.empty()) {
+    const Screened output{.got = {got.real.data()},
+                          .want = {want.value.real.data()},
+                          .count = std::ssize(got.real),
+                          .dtype = dtype,
+                          .cancels = want.cancels.empty() ? nullptr : want.cancels.data()};
+    std::optional<Comparison> plain = noise.exact || want.exact ? screen_exact(got.real, want.value.real, dtype) : screen(output, noise);
+    if (plain) return *std::move(plain);
+  }
   Comparer comparer(got, want, noise, label);
   comparer.check_kept();
   if (is_whole(want.value.dtype)) return comparer.whole();

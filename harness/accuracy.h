@@ -37,6 +37,16 @@ double unit_roundoff(DType dtype);
 /// That of the type in which kernels accumulate: float32 for every narrower one.
 double accumulator_roundoff(DType dtype);
 
+/// What an element's unit is made of.
+struct NoiseScale {
+  double output = 0;   ///< Times its size: the rounding of the result, for `rmse`.
+  double element = 0;  ///< The same for `element`.
+  double growth = 0;   ///< Times its size and its sensitivity: the rounding of the accumulator.
+  double floor = 0;
+};
+
+NoiseScale noise_scale(DType dtype, int64_t terms);
+
 /// `got` has the sizes and the category of `want`. Each message starts with `label`.
 Comparison compare(const Array& got, const Output& want, const Noise& noise, const std::string& label = "");
 

@@ -11,6 +11,7 @@
 #include "harness/torch_types.h"
 #include "opinfo/input_error.h"
 #include "reports/render.h"
+#include "harness/screen.h"
 
 namespace crossref {
 namespace {
@@ -27,6 +28,21 @@ Outputs as_output_for(const Array& got, Array want) {
   if (is_whole(want.dtype) && is_floating(got.dtype)) want = cast(want, DType::float64);
   if (facts(want.dtype).category == facts(got.dtype).category) want.dtype = got.dtype;
   return reference::outputs(std::move(want));
+}
+
+/// It reads the tensors where they lie.
+bool is_plainly_right(const at::Tensor& got, const at::Tensor& want, int64_t terms) {
+  const auto dense = [](const at::Tensor& tensor) -> std::optional<Dense> {
+    const bool is_dense = tensor.defined() && tensor.is_cpu() && tensor.layout() == c10::kStrided && !tensor.is_nested() &&
+                          !tensor.unsafeGetTensorImpl()->is_python_dispatch() && tensor.has_storage() &&
+                          !tensor.is_neg() && !tensor._is_zerotensor() && tensor.is_non_overlapping_and_dense();
+    const std::optional<DType> dtype = is_dense ? dtype_of(tensor.scalar_type()) : std::nullopt;
+    return dtype ? std::optional(Dense{tensor.const_data_ptr(), *dtype}) : std::nullopt;
+  };
+  const std::optional<Dense> own = dense(got);
+  const std::optional<Dense> other = dense(want);
+  return own && other && terms >= 1 && got.sizes() == want.sizes() && got.strides() == want.strides() &&
+         screen({.got = *own, .want = *other, .count = got.numel(), .dtype = own->stored_as}, {.pointwise = terms == 1, .terms = terms});
 }
 
 Judgement judge(Array got, const Args& args, Formula reference, int64_t terms, bool guesses_terms) {
@@ -75,9 +91,10 @@ Judgement check_call(const OpCall& call, const Standard& standard) {
 }
 
 Judgement check_tensor(const at::Tensor& got, const at::Tensor& want, std::optional<int64_t> terms) {
-  Array values = as_array(got);
   // Nothing shows how the tensor was made. This allows for long sums, and still tells float16 from float32.
   constexpr int64_t usual_terms = 256;
+  if (is_plainly_right(got, want, terms.value_or(usual_terms))) return {.passed = true};
+  Array values = as_array(got);
   Formula constant = [outputs = as_output_for(values, as_array(want))](const Args&) { return outputs; };
   return judge(std::move(values), {}, std::move(constant), terms.value_or(usual_terms), false);
 }

@@ -5,9 +5,16 @@
 #include <utility>
 
 #include "opinfo/random.h"
+#include "reference/rounding.h"
+#include "reference/vectorized.h"
 
 namespace crossref {
 namespace {
+
+template <class Value>
+CROSSREF_VECTORIZED void fill_each(double* values, int64_t count, Value value) {
+  for (int64_t index = 0; index < count; ++index) values[index] = value(index);
+}
 
 /// Stores values into an array, in the array's dtype.
 class Writer {
@@ -38,6 +45,12 @@ class Writer {
   template <class Value>
   void each(Value value) {
     const int64_t count = size();
+    if constexpr (std::is_same_v<decltype(value(0)), double>) {
+      if (!whole_) {
+        fill_each(array_.real.data(), count, value);
+        return round_all(array_.dtype, array_.real);
+      }
+    }
     for (int64_t index = 0; index < count; ++index) put(index, value(index));
   }
 
@@ -55,9 +68,9 @@ void draw(const Fill& fill, const Random& random, Writer& writer) {
   };
   switch (fill.kind) {
     case Fill::Kind::normal:
-      return writer.each([&](int64_t i) { return first + second * random.normal(i); });
+      return writer.each([=](int64_t i) { return first + second * random.normal(i); });
     case Fill::Kind::uniform:
-      return writer.each([&](int64_t i) { return first + (second - first) * random.uniform(i); });
+      return writer.each([=](int64_t i) { return first + (second - first) * random.uniform(i); });
     case Fill::Kind::integers: {
       const double scale = as_double(numbers[2]);
       if (scale == 1) return writer.each(bounded);

@@ -1,8 +1,6 @@
 #include "reference/dtype.h"
 
 #include <array>
-#include <bit>
-#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -55,10 +53,6 @@ constexpr std::array<std::pair<std::string_view, DType>, 20> aliases = {{
     {"cfloat", DType::complex64}, {"cdouble", DType::complex128},
 }};
 
-constexpr double power_of_two(int exponent) {
-  return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52);
-}
-
 }  // namespace
 
 const DTypeFacts& facts(DType dtype) { return table[static_cast<std::size_t>(dtype)]; }
@@ -80,24 +74,6 @@ std::optional<DType> parse_dtype(std::string_view spelling) {
     if (alias == plain) return dtype;
   }
   return std::nullopt;
-}
-
-double round_to(DType dtype, double value) {
-  const DTypeFacts& type = facts(dtype);
-  if (type.precision == 53 || std::isnan(value)) return value;
-  double size = std::abs(value);
-  if (size < power_of_two(type.min_exponent)) {
-    // In a sum with this constant, the last place of a double is the type's subnormal spacing.
-    const double shift = power_of_two(type.min_exponent - type.precision + 53);
-    size = (size + shift) - shift;
-  } else {
-    const int dropped = 53 - type.precision;
-    auto bits = std::bit_cast<uint64_t>(size);
-    bits += (uint64_t{1} << (dropped - 1)) - 1 + ((bits >> dropped) & 1);
-    size = std::bit_cast<double>(bits >> dropped << dropped);
-  }
-  if (size > type.max) size = type.has_infinity ? HUGE_VAL : NAN;
-  return std::copysign(size, value);
 }
 
 int64_t wrap_to(DType dtype, int64_t value) {

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "reference/eigen.h"
+#include "reference/gemm/gemm.h"
 
 namespace crossref::reference {
 namespace {
@@ -47,9 +48,7 @@ void multiply(const Array& a, int64_t left, const Array& b, int64_t right, const
       }
     }
   } else {
-    using M = Matrix<double>;
-    M::Map(&c.real[at * m * n], m, n).noalias() =
-        M::Map(&a.real[left * m * k], m, k) * M::Map(&b.real[right * k * n], k, n);
+    gemm({&a.real[left * m * k], &b.real[right * k * n], &c.real[at * m * n], m, k, n});
   }
 }
 
@@ -118,10 +117,7 @@ Array times_transpose(const Array& x, const Array& weight) {
   sizes.back() = n;
   Array y = Array::zeros(x.dtype, sizes);
   if (y.numel() == 0 || k == 0) return y;
-  using M = Matrix<double>;
-  const int64_t m = y.numel() / n;
-  M::Map(y.real.data(), m, n).noalias() =
-      M::Map(x.real.data(), m, k) * M::Map(weight.real.data(), n, k).transpose();
+  gemm({x.real.data(), weight.real.data(), y.real.data(), y.numel() / n, k, n, /*b_is_transposed=*/true});
   return y;
 }
 
