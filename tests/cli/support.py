@@ -5,6 +5,7 @@ import os
 import subprocess
 import tempfile
 import unittest
+import unittest.mock
 from pathlib import Path
 
 PROGRAM = os.environ["CROSSREF"]
@@ -22,6 +23,16 @@ def case(op, args, **fields):
     return {"format": 1, "op": op, "args": args, **fields}
 
 
+def unruly(habit, size=7, **fields):
+    """A case of the op that misbehaves on seven elements."""
+    args = {"x": tensor([size]), "habit": habit}
+    return case("unruly::relu", args, **{"like": "aten::relu", "sample": f"{habit}/{size}", **fields})
+
+
+def timeless(report):
+    return {**report, "results": [{**result, "seconds": 0} for result in report["results"]]}
+
+
 def checks(result):
     return {failure["check"] for failure in result["failures"]}
 
@@ -31,6 +42,15 @@ class ProgramTest(unittest.TestCase):
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
+        cache = unittest.mock.patch.dict(os.environ, CROSSREF_CACHE=str(self.folder / "cache"))
+        cache.start()
+        self.addCleanup(cache.stop)
+
+    def read(self, name):
+        return json.loads((self.folder / name).read_text())
+
+    def write_cases(self, cases):
+        return self.write("cases.jsonl", "\n".join(map(json.dumps, cases)))
 
     def write(self, name, content):
         (self.folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
@@ -49,7 +69,7 @@ class ProgramTest(unittest.TestCase):
 
     def report(self, status, *words):
         self.call(status, *words, "--json", "report.json")
-        return json.loads((self.folder / "report.json").read_text())
+        return self.read("report.json")
 
     def run_planted(self, status, op, like, *words):
         words = ("--load", plugin("planted"), "--op", f"planted::{op}", "--like", like, *words)
@@ -57,7 +77,7 @@ class ProgramTest(unittest.TestCase):
 
     def replay(self, status, cases, *words):
         """The results of these cases on the CPU, with no tables."""
-        name = self.write("cases.jsonl", "\n".join(map(json.dumps, cases)))
+        name = self.write_cases(cases)
         return self.report(status, "replay", name, "--backend", "cpu", "--no-expect", *words)["results"]
 
     def failed(self, report):

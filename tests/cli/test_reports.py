@@ -1,13 +1,15 @@
 """The reports, `list` and `env`, as scripts read them."""
 
+import json
 import os
 import pty
+import re
 import subprocess
 from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
-from support import PROGRAM, ProgramTest, plugin
+from support import PROGRAM, ProgramTest, plugin, unruly
 
 
 class Reports(ProgramTest):
@@ -24,6 +26,28 @@ class Reports(ProgramTest):
         messages = [failure.get("message") for failure in suites.findall("*/testcase/failure")]
         self.assertEqual(len(messages), summary["fail"])
         self.assertTrue(any("only <float32> & nothing else" in message for message in messages))
+
+    def test_a_stored_report_reads_back_whole(self):
+        report = self.run_planted(1, "lying_meta", "relu")
+        printed = self.out
+        self.assertEqual(self.report(1, "report", "show", "report.json"), report)
+        self.assertEqual(self.out, printed)
+        (self.folder / "pretty.json").write_text(json.dumps(report, indent=2), encoding="utf-16")
+        self.assertEqual(self.report(1, "report", "show", "pretty.json"), report)
+
+    def test_users_words_stay_text_in_every_format(self):
+        cases = self.write_cases([unruly("raises_markup", sample="a|b `c` <i>\n# d")])
+        self.report(1, "replay", cases, "--load", plugin("unruly"), "--junit", "r.xml", "--markdown", "r.md")
+        self.assertNotIn("\x1b", self.out)
+        self.assertIn("<script>", ElementTree.parse(self.folder / "r.xml").find("*/*/failure").text)
+        markdown = (self.folder / "r.md").read_text()
+        self.assertIn("## crossref: 1 cause of failure", markdown)
+        (row,) = [line for line in markdown.splitlines() if line.startswith("| `unruly")]
+        self.assertEqual(row.count("|"), 7)
+        outside_code = re.sub(r"(?s)(`+)(?!`).*?(?<!`)\1(?!`)", "", markdown)
+        for markup in ("<script>", "@all", "[a](b)", "<i>", "# d"):
+            self.assertIn(markup, markdown)
+            self.assertNotIn(markup, outside_code)
 
     def test_results_do_not_depend_on_the_number_of_workers(self):
         def results(workers):

@@ -8,12 +8,13 @@ function(crossref_test_plugin name source)
   target_compile_options(${name} PRIVATE -O0)
 endfunction()
 
-# A test LABEL/NAME for each test_*.py of the calling folder, disabled without a Python. Further arguments are properties.
+# A test LABEL/NAME for each test_*.py of tests/LABEL, disabled without a Python. Further arguments are properties.
 function(crossref_python_tests label python)
-  file(GLOB modules CONFIGURE_DEPENDS test_*.py)
+  set(folder "${PROJECT_SOURCE_DIR}/tests/${label}")
+  file(GLOB modules CONFIGURE_DEPENDS "${folder}/test_*.py")
   foreach(module IN LISTS modules)
     cmake_path(GET module STEM name)
-    add_test(NAME ${label}/${name} COMMAND "${python}" -B -m unittest -v ${name} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+    add_test(NAME ${label}/${name} COMMAND "${python}" -B -m unittest -v ${name} WORKING_DIRECTORY "${folder}")
     set_tests_properties(${label}/${name} PROPERTIES LABELS ${label} ${ARGN}
       ENVIRONMENT "CROSSREF=$<TARGET_FILE:crossref-cli>;CROSSREF_PLUGINS=${CMAKE_CURRENT_BINARY_DIR};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli")
     if(NOT python)

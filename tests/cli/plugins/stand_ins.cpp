@@ -61,7 +61,19 @@ class BreaksContext : public crossref::Backend {
   }
 };
 
+/// It declines each case, and says which device its worker was given.
+class ThreeDevices : public crossref::Backend {
+ public:
+  [[nodiscard]] crossref::Probe probe() const override { return {.devices = 3}; }
+  [[nodiscard]] bool has_kernel(const c10::OperatorHandle& /*op*/) const override { return true; }
+
+  [[nodiscard]] crossref::Program prepare(const crossref::Graph& /*graph*/) override {
+    throw crossref::Declined("it ran on device " + std::to_string(device_index()));
+  }
+};
+
 const bool registered =
+    crossref::register_backend("three_devices", [] { return std::make_unique<ThreeDevices>(); }) &&
     crossref::register_backend("breaks", [] { return std::make_unique<BreaksContext>(); }) &&
     crossref::register_backend("escapes", [] { return std::make_unique<EscapesCapture>(); }) &&
     crossref::register_backend("cuda", [] { return std::make_unique<StandIn>(true); }) &&
