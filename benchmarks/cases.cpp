@@ -1,28 +1,58 @@
-// Small cases a second on one worker, with every check on, forks and result messages included.
-#include <benchmark/benchmark.h>
+// Whole runs through the command line, with every check on. Only the loading of LibTorch is left out.
+#include <unistd.h>
 
-#include "harness/job.h"
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "benchmarks/beside.h"
+#include "cli/commands.h"
+#include "harness/installation.h"
+#include "opinfo/case_file.h"
+#include "reference/text.h"
+#include "reports/shell.h"
 
 namespace crossref {
 namespace {
 
-void run_cases(benchmark::State& state, const char* op, const Arguments& args) {
-  Job job{.backends = {"cpu"}};
-  for (uint64_t seed = 0; seed < 10000; ++seed) job.cases.push_back({.op = op, .seed = seed, .args = args});
-  while (state.KeepRunningBatch(std::ssize(job.cases))) {
-    if (count(run_job(job).report)[Status::pass] != std::ssize(job.cases))
-      state.SkipWithError("a case did not pass");
-  }
-  state.SetItemsProcessed(state.iterations());
+double run(benchmark::State& state, const std::vector<std::string>& words) {
+  std::ostringstream printed;
+  return seconds_of([&] {
+    if (cli::run_command(words, {"crossref", &printed, &printed}) != 0) state.SkipWithError(printed.str());
+  });
+}
+
+double python_loop(benchmark::State& state, const std::string& file) {
+  const std::string command = text("{} {} {}", shell_word(describe_installation().python), shell_word(CROSSREF_PYTHON_LOOP), shell_word(file));
+  FILE* output = popen(command.c_str(), "r");
+  double seconds = 0;
+  const bool has_answer = output != nullptr && std::fscanf(output, "%lf", &seconds) == 1;
+  if (output == nullptr || pclose(output) != 0 || !has_answer) state.SkipWithError("the Python loop failed");
+  return seconds;
+}
+
+void small_cases(benchmark::State& state, const char* op, const Arguments& args) {
+  constexpr int count = 10000;
+  const std::string file = std::filesystem::temp_directory_path() / text("crossref-{}.jsonl", getpid());
+  std::ofstream lines(file);
+  for (uint64_t seed = 0; seed < count; ++seed) lines << write_case({.op = op, .seed = seed, .args = args}) << '\n';
+  lines.close();
+  beside(state, count, [&] { return run(state, {"replay", file, "--backend", "cpu", "-j", "1"}); }, [&] { return python_loop(state, file); });
+  std::filesystem::remove(file);
 }
 
 const TensorSpec small{.sizes = {5, 5}};
 
-BENCHMARK_CAPTURE(run_cases, softmax, "aten::_softmax",
-                  Arguments({{"self", small}, {"dim", -1}, {"half_to_float", false}}))
-    ->UseRealTime();
-BENCHMARK_CAPTURE(run_cases, add, "aten::add.Tensor", Arguments({{"self", small}, {"other", small}}))
-    ->UseRealTime();
+BENCHMARK_CAPTURE(small_cases, softmax, "aten::_softmax", Arguments({{"self", small}, {"dim", -1}, {"half_to_float", false}}))->Iterations(3);
+BENCHMARK_CAPTURE(small_cases, add, "aten::add.Tensor", Arguments({{"self", small}, {"other", small}}))->Iterations(3);
+
+void two_workers(benchmark::State& state) {
+  const auto with = [&](const char* workers) { return run(state, {"run", "--backend", "cpu", "--op", "aten::s*", "-j", workers}); };
+  beside(state, 1, [&] { return with("2"); }, [&] { return with("1"); });
+}
+
+BENCHMARK(two_workers)->Iterations(1);
 
 }  // namespace
 }  // namespace crossref
