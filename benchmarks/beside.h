@@ -17,7 +17,8 @@ inline double seconds_of(const std::function<void()>& work) {
 }
 
 /// Each function does `items` of work and gives its seconds. The counters are of each one's best time.
-inline void beside(benchmark::State& state, double items, const std::function<double()>& own, const std::function<double()>& peer) {
+inline void beside(benchmark::State& state, double items, const std::function<double()>& own,
+                   const std::function<double()>& peer) {
   double own_best = HUGE_VAL;
   double peer_best = HUGE_VAL;
   while (state.KeepRunning()) {

@@ -24,7 +24,8 @@ double run(benchmark::State& state, const std::vector<std::string>& words) {
 }
 
 double python_loop(benchmark::State& state, const std::string& file) {
-  const std::string command = text("{} {} {}", shell_word(describe_installation().python), shell_word(CROSSREF_PYTHON_LOOP), shell_word(file));
+  const std::string command = text("{} {} {}", shell_word(describe_installation().python),
+                                   shell_word(CROSSREF_PYTHON_LOOP), shell_word(file));
   FILE* output = popen(command.c_str(), "r");
   double seconds = 0;
   const bool has_answer = output != nullptr && std::fscanf(output, "%lf", &seconds) == 1;
@@ -36,19 +37,27 @@ void small_cases(benchmark::State& state, const char* op, const Arguments& args)
   constexpr int count = 10000;
   const std::string file = std::filesystem::temp_directory_path() / text("crossref-{}.jsonl", getpid());
   std::ofstream lines(file);
-  for (uint64_t seed = 0; seed < count; ++seed) lines << write_case({.op = op, .seed = seed, .args = args}) << '\n';
+  for (uint64_t seed = 0; seed < count; ++seed)
+    lines << write_case({.op = op, .seed = seed, .args = args}) << '\n';
   lines.close();
-  beside(state, count, [&] { return run(state, {"replay", file, "--backend", "cpu", "-j", "1"}); }, [&] { return python_loop(state, file); });
+  beside(
+      state, count, [&] { return run(state, {"replay", file, "--backend", "cpu", "-j", "1"}); },
+      [&] { return python_loop(state, file); });
   std::filesystem::remove(file);
 }
 
 const TensorSpec small{.sizes = {5, 5}};
 
-BENCHMARK_CAPTURE(small_cases, softmax, "aten::_softmax", Arguments({{"self", small}, {"dim", -1}, {"half_to_float", false}}))->Iterations(3);
-BENCHMARK_CAPTURE(small_cases, add, "aten::add.Tensor", Arguments({{"self", small}, {"other", small}}))->Iterations(3);
+BENCHMARK_CAPTURE(small_cases, softmax, "aten::_softmax",
+                  Arguments({{"self", small}, {"dim", -1}, {"half_to_float", false}}))
+    ->Iterations(3);
+BENCHMARK_CAPTURE(small_cases, add, "aten::add.Tensor", Arguments({{"self", small}, {"other", small}}))
+    ->Iterations(3);
 
 void two_workers(benchmark::State& state) {
-  const auto with = [&](const char* workers) { return run(state, {"run", "--backend", "cpu", "--op", "aten::s*", "-j", workers}); };
+  const auto with = [&](const char* workers) {
+    return run(state, {"run", "--backend", "cpu", "--op", "aten::s*", "-j", workers});
+  };
   beside(state, 1, [&] { return with("2"); }, [&] { return with("1"); });
 }
 

@@ -25,7 +25,9 @@ void compare_tensors(benchmark::State& state, at::ScalarType got_type, at::Scala
   at::set_num_threads(1);
   const at::Tensor want = at::randn({1 << 24}, want_type);
   const at::Tensor got = want.to(got_type, /*non_blocking=*/false, /*copy=*/true);
-  const auto words = [](const at::Tensor& tensor) { return static_cast<const uint64_t*>(tensor.const_data_ptr()); };
+  const auto words = [](const at::Tensor& tensor) {
+    return static_cast<const uint64_t*>(tensor.const_data_ptr());
+  };
   const std::size_t ratio = want.nbytes() / got.nbytes();
   const auto judge = [&] {
     if (!check_tensor(got, want).passed) state.SkipWithError("a correctly rounded result fails");
@@ -36,7 +38,9 @@ void compare_tensors(benchmark::State& state, at::ScalarType got_type, at::Scala
                              : ratio == 2 ? read_both<2>(words(got), words(want), count)
                                           : read_both<4>(words(got), words(want), count));
   };
-  beside(state, static_cast<double>(got.nbytes() + want.nbytes()), [&] { return seconds_of(judge); }, [&] { return seconds_of(read); });
+  beside(
+      state, static_cast<double>(got.nbytes() + want.nbytes()), [&] { return seconds_of(judge); },
+      [&] { return seconds_of(read); });
 }
 
 BENCHMARK_CAPTURE(compare_tensors, float32_float64, at::kFloat, at::kDouble)->Iterations(20);

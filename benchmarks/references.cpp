@@ -12,10 +12,14 @@
 namespace crossref {
 namespace {
 
-void reference_beside(benchmark::State& state, const char* op, const Arguments& args, double flops, const std::function<at::Tensor()>& aten) {
+void reference_beside(benchmark::State& state, const char* op, const Arguments& args, double flops,
+                      const std::function<at::Tensor()>& aten) {
   at::set_num_threads(1);
   const Args values = make_inputs(bind_arguments(find_operator(op)->schema, args, op), 0).values;
-  beside(state, flops, [&] { return seconds_of([&] { benchmark::DoNotOptimize(find_op(op)->reference(values)); }); }, [&] { return seconds_of(aten); });
+  beside(
+      state, flops,
+      [&] { return seconds_of([&] { benchmark::DoNotOptimize(find_op(op)->reference(values)); }); },
+      [&] { return seconds_of(aten); });
 }
 
 void matrix_product(benchmark::State& state) {
@@ -23,7 +27,8 @@ void matrix_product(benchmark::State& state) {
   const TensorSpec square{.sizes = {n, n}};
   const at::Tensor a = at::randn(square.sizes, at::kDouble);
   const at::Tensor b = at::randn(square.sizes, at::kDouble);
-  reference_beside(state, "aten::mm", {{"self", square}, {"mat2", square}}, 2 * std::pow(n, 3), [&] { return at::mm(a, b); });
+  reference_beside(state, "aten::mm", {{"self", square}, {"mat2", square}}, 2 * std::pow(n, 3),
+                   [&] { return at::mm(a, b); });
 }
 
 BENCHMARK(matrix_product)->Arg(128)->Arg(1024)->Iterations(10);
@@ -38,9 +43,17 @@ void convolution(benchmark::State& state) {
   const Shape ones = {1, 1};
   const Shape zeros = {0, 0};
   reference_beside(state, "aten::convolution",
-                   {{"input", input}, {"weight", weight}, {"bias", none}, {"stride", ones}, {"padding", ones}, {"dilation", ones},
-                    {"transposed", false}, {"output_padding", zeros}, {"groups", 1}},
-                   2.0 * static_cast<double>(x.numel() * channels * 9), [&] { return at::convolution(x, w, {}, ones, ones, ones, false, zeros, 1); });
+                   {{"input", input},
+                    {"weight", weight},
+                    {"bias", none},
+                    {"stride", ones},
+                    {"padding", ones},
+                    {"dilation", ones},
+                    {"transposed", false},
+                    {"output_padding", zeros},
+                    {"groups", 1}},
+                   2.0 * static_cast<double>(x.numel() * channels * 9),
+                   [&] { return at::convolution(x, w, {}, ones, ones, ones, false, zeros, 1); });
 }
 
 BENCHMARK(convolution)->Args({64, 56})->Args({256, 14})->Args({8, 32})->Iterations(10);

@@ -5,9 +5,9 @@
 #include <iostream>
 
 #include "cli/commands.h"
-#include "reference/text.h"
 #include "cli/run_state.h"
 #include "opinfo/input_error.h"
+#include "reference/text.h"
 
 namespace crossref::cli {
 namespace {
@@ -56,7 +56,8 @@ int check_ops(const Options& options) {
   for (const std::string& note : outcome.notes) *options.caller.err << "crossref: " << note << '\n';
   if (!options.caller.program.empty()) remember_failures(outcome.report);
   const auto advise = [&] {
-    if (!outcome.journal.empty()) *options.caller.err << "crossref: to go on, give the same command with --resume\n";
+    if (!outcome.journal.empty())
+      *options.caller.err << "crossref: to go on, give the same command with --resume\n";
   };
   int status = 0;
   try {

@@ -21,7 +21,8 @@ namespace fs = std::filesystem;
 std::vector<Entry> other_entries(Request request, const fs::path& table) {
   std::error_code unknown;
   std::erase_if(request.tables, [&](const TableText& other) {
-    return fs::path(other.name).lexically_normal() == table.lexically_normal() || fs::equivalent(other.name, table, unknown);
+    return fs::path(other.name).lexically_normal() == table.lexically_normal() ||
+           fs::equivalent(other.name, table, unknown);
   });
   std::vector<Entry> entries = entries_of(request);
   // In crossref's own checkout, the file may be one of those that are built in.
@@ -58,13 +59,17 @@ int expect_failures(const Options& options) {
 
   const bool has_reason = given.reason.find_first_not_of(" \t\r\n") != std::string::npos;
   std::vector<Proposal> added;
-  if (has_reason || !given.prune) added = propose_entries(report, options.ops, {given.reason, given.link, given.env});
+  if (has_reason || !given.prune)
+    added = propose_entries(report, options.ops, {given.reason, given.link, given.env});
   if (!added.empty() && !has_reason) {
-    throw InputError(text("{}: it takes {} to expect its failures. Say why they happen with --reason, or give --prune to only take out stale entries",
-                          options.files[0], counted(std::ssize(added), "entry", "entries")));
+    throw InputError(
+        text("{}: it takes {} to expect its failures. Say why they happen with --reason, or give --prune to "
+             "only take out stale entries",
+             options.files[0], counted(std::ssize(added), "entry", "entries")));
   }
   const std::string after = edit_table(before, given.table, stale, added);
-  if (!after.empty()) parse_table(after, given.table.empty() ? "the new table" : given.table + ", as it would be");
+  if (!after.empty())
+    parse_table(after, given.table.empty() ? "the new table" : given.table + ", as it would be");
   const bool prints = given.table.empty() || given.dry_run;
   if (prints) {
     *options.caller.out << after;
@@ -72,9 +77,12 @@ int expect_failures(const Options& options) {
     write_file(given.table, [&](std::ostream& out) { out << after; });
   }
   std::string lines;
-  for (const Entry* entry : stale) lines += text("- {}  {}  {}  ({})\n", entry->op, entry->backend, name(entry->check), entry->place);
-  for (const Proposal& entry : added) lines += text("+ {}  {}  {}\n", entry.op, entry.backend, name(entry.check));
-  lines += text("{} {}, {} stale\n", counted(std::ssize(added), "entry", "entries"), prints ? "proposed" : "added", stale.size());
+  for (const Entry* entry : stale)
+    lines += text("- {}  {}  {}  ({})\n", entry->op, entry->backend, name(entry->check), entry->place);
+  for (const Proposal& entry : added)
+    lines += text("+ {}  {}  {}\n", entry.op, entry.backend, name(entry.check));
+  lines += text("{} {}, {} stale\n", counted(std::ssize(added), "entry", "entries"),
+                prints ? "proposed" : "added", stale.size());
   *(prints ? options.caller.err : options.caller.out) << printable(lines);
   return 0;
 }

@@ -98,7 +98,8 @@ void add_reporting(CLI::App& command, Options& options) {
   command.add_flag("--no-expect", options.no_expect, "Apply no table at all");
   command.add_option("--junit", options.junit, "Write a JUnit XML report")->type_name("FILE");
   command.add_option("--html", options.html, "Write a report for a browser, in one file")->type_name("FILE");
-  command.add_option("--markdown,--md", options.markdown, "Write a summary for a pull request")->type_name("FILE");
+  command.add_option("--markdown,--md", options.markdown, "Write a summary for a pull request")
+      ->type_name("FILE");
   command.add_option("--failures", options.failures, "Where failing cases are saved (default: failures)")
       ->type_name("DIR");
   command.add_flag("-v,--verbose", options.verbose, "Print every failure, expected ones too");
@@ -113,20 +114,30 @@ void add_running(CLI::App& command, Options& options) {
 }
 
 void add_parts(CLI::App& command, Options& options) {
-  command.add_option("--shard", options.shard, "Run one of N parts of equal cost, counted from 1")->type_name("I/N");
-  command.add_flag("--resume", options.resume, "Go on from the journal of a run that did not end, if there is one");
-  command.add_option("--journal", options.journal, "Where results are kept as they come (default: beside --json, or in the cache)")->type_name("FILE");
+  command.add_option("--shard", options.shard, "Run one of N parts of equal cost, counted from 1")
+      ->type_name("I/N");
+  command.add_flag("--resume", options.resume,
+                   "Go on from the journal of a run that did not end, if there is one");
+  command
+      .add_option("--journal", options.journal,
+                  "Where results are kept as they come (default: beside --json, or in the cache)")
+      ->type_name("FILE");
 }
 
 void add_expect(CLI::App& command, Options& options) {
   ExpectOptions& expect = options.expect;
   command.add_option("report", options.files, "A JSON report")->type_name("REPORT")->required()->expected(1);
-  command.add_option("--table,--expect", expect.table, "The table to edit or make (default: print a new one)")->type_name("FILE");
-  command.add_option("--reason", expect.reason, "The cause of the failures, for the new entries")->type_name("TEXT");
+  command
+      .add_option("--table,--expect", expect.table, "The table to edit or make (default: print a new one)")
+      ->type_name("FILE");
+  command.add_option("--reason", expect.reason, "The cause of the failures, for the new entries")
+      ->type_name("TEXT");
   command.add_option("--link", expect.link, "The bug report, for the new entries")->type_name("URL");
-  add_many(command, "--env", expect.env, "FIELD", "Limit the new entries to this field's value in the report")->delimiter(',');
+  add_many(command, "--env", expect.env, "FIELD", "Limit the new entries to this field's value in the report")
+      ->delimiter(',');
   add_many(command, "--op", options.ops, "GLOB", "Only these ops (default: all)");
-  add_many(command, "--backend", options.backends, "NAME", "Only these backends (default: all)")->delimiter(',');
+  add_many(command, "--backend", options.backends, "NAME", "Only these backends (default: all)")
+      ->delimiter(',');
   command.add_flag("--prune", expect.prune, "Without --reason, only take out stale entries");
   command.add_flag("--dry-run", expect.dry_run, "Print the table, and leave its file as it is");
 }
@@ -135,7 +146,8 @@ void add_report_commands(CLI::App& report, Options& options) {
   report.require_subcommand(0, 1);
   const auto add = [&](const std::string& name, const std::string& help, int files) -> CLI::App& {
     CLI::App& command = *report.add_subcommand(name, help);
-    CLI::Option* reports = command.add_option("reports", options.files, "From --json")->type_name("FILE")->required();
+    CLI::Option* reports =
+        command.add_option("reports", options.files, "From --json")->type_name("FILE")->required();
     if (files > 0) reports->expected(files);
     add_json(command, options);
     return command;
@@ -204,8 +216,10 @@ std::optional<int> parse_options(std::vector<std::string> words, Options& option
   run.add_flag("--large", options.large,
                "Add samples of more than 2^31 elements, which need up to 16 GiB a worker");
   add_many(run, "--op-db", options.op_db, "GLOB", "Take the samples from these entries of PyTorch's op_db");
-  run.add_flag("--last-failed,--lf", options.last_failed, "Only the cases that failed in the last run in this folder");
-  run.add_option("--failed-in", options.failed_in, "Only the cases that failed in this JSON report")->type_name("FILE");
+  run.add_flag("--last-failed,--lf", options.last_failed,
+               "Only the cases that failed in the last run in this folder");
+  run.add_option("--failed-in", options.failed_in, "Only the cases that failed in this JSON report")
+      ->type_name("FILE");
   add_parts(run, options);
   add_in_process(run, options);
   add_running(run, options);
@@ -263,7 +277,9 @@ std::optional<int> parse_options(std::vector<std::string> words, Options& option
   add_loading(env, options);
   add_settings(env, options);
 
-  add_expect(*app.add_subcommand("expect", "Propose table entries for a report's failures, and take out stale ones"), options);
+  add_expect(
+      *app.add_subcommand("expect", "Propose table entries for a report's failures, and take out stale ones"),
+      options);
   add_report_commands(*app.add_subcommand("report", "Merge, compare or show stored reports"), options);
 
   try {
@@ -279,7 +295,8 @@ std::optional<int> parse_options(std::vector<std::string> words, Options& option
   }
   // They were added in the order of Command, and only the last has commands of its own.
   std::ptrdiff_t position = 0;
-  for (CLI::App* group = &app; !group->get_subcommands(nullptr).empty(); group = group->get_subcommands()[0]) {
+  for (CLI::App* group = &app; !group->get_subcommands(nullptr).empty();
+       group = group->get_subcommands()[0]) {
     if (group->get_subcommands().empty()) {
       err << app.help();
       return 2;

@@ -9,7 +9,21 @@
 
 namespace crossref::cli {
 
-enum class Command : uint8_t { run, replay, fuzz, shrink, mutate, model, bisect, list, env, expect, merge, diff, show };
+enum class Command : uint8_t {
+  run,
+  replay,
+  fuzz,
+  shrink,
+  mutate,
+  model,
+  bisect,
+  list,
+  env,
+  expect,
+  merge,
+  diff,
+  show
+};
 
 struct Caller {
   /// Quoted, for the commands that failures print. Empty for Python's functions, which draw no progress line.

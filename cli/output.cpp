@@ -17,7 +17,9 @@ namespace {
 
 constexpr int skipped_status = 77;
 
-std::vector<std::string> report_paths(const Options& options) { return {options.json, options.junit, options.html, options.markdown}; }
+std::vector<std::string> report_paths(const Options& options) {
+  return {options.json, options.junit, options.html, options.markdown};
+}
 
 std::string why_nothing(const Options& options, const Report& report) {
   if (report.model) return "no output of the model can be judged";
@@ -48,7 +50,8 @@ void require_outputs_writable(const Options& options) {
   std::set<std::string> seen;
   for (const std::string& path : report_paths(options)) {
     if (path.empty()) continue;
-    if (!seen.insert(path).second && path != "/dev/null") throw InputError(text("{}: two reports would be written there", path));
+    if (!seen.insert(path).second && path != "/dev/null")
+      throw InputError(text("{}: two reports would be written there", path));
     if (path != "-") require_writable(path);
   }
 }

@@ -20,7 +20,8 @@ namespace fs = std::filesystem;
 
 fs::path state_file(const std::string& key, std::string_view extension) {
   std::error_code unknown;
-  return cache_folder() / "runs" / file_name("run", extension, fs::current_path(unknown).string() + "\n" + key);
+  return cache_folder() / "runs" /
+         file_name("run", extension, fs::current_path(unknown).string() + "\n" + key);
 }
 
 fs::path last_failures() { return state_file("", ".json"); }
@@ -47,7 +48,8 @@ std::string journal_path(const Options& options, const Job& job) {
   // Python's functions return at once, and a fuzzing run has no end to resume towards.
   if (options.caller.program.empty() || job.fuzz_seconds > 0) return "";
   std::error_code unknown;
-  const bool is_file = !options.json.starts_with("/dev/") && !options.json.starts_with("/proc/") && !fs::is_other(options.json, unknown);
+  const bool is_file = !options.json.starts_with("/dev/") && !options.json.starts_with("/proc/") &&
+                       !fs::is_other(options.json, unknown);
   if (!options.json.empty() && options.json != "-" && is_file) return options.json + ".journal";
   std::string key = text("{} {} {}", job.seed, options.shard, join(options.settings, " "));
   for (const auto& [flag, value] : job.request.selection) key += text("\n{} {}", flag, value);
@@ -58,7 +60,8 @@ std::string journal_path(const Options& options, const Job& job) {
 
 void remember_failures(const Report& report) {
   Report failures{.env = report.env, .seed = report.seed};
-  std::ranges::copy_if(report.results, std::back_inserter(failures.results), [](const Result& result) { return result.status == Status::fail; });
+  std::ranges::copy_if(report.results, std::back_inserter(failures.results),
+                       [](const Result& result) { return result.status == Status::fail; });
   std::error_code ignored;
   if (failures.results.empty()) {
     if (report.partial.empty()) fs::remove(last_failures(), ignored);
@@ -78,7 +81,8 @@ void take_failed_cases(const Options& options, Job& job) {
   const fs::path path = options.failed_in.empty() ? last_failures() : fs::path(options.failed_in);
   std::error_code unknown;
   if (options.failed_in.empty() && !fs::exists(path, unknown))
-    throw InputError("--last-failed: the last run in this folder left no failing case, so there is nothing to check");
+    throw InputError(
+        "--last-failed: the last run in this folder left no failing case, so there is nothing to check");
   const std::string origin = options.failed_in.empty() ? "the last run" : options.failed_in;
   std::set<std::string> backends;
   std::set<std::string> taken;
@@ -90,13 +94,19 @@ void take_failed_cases(const Options& options, Job& job) {
     for (const std::string& line : stored) {
       Case call = parse_cases(line, origin).at(0);
       const std::optional<DType> dtype = tested_dtype(call);
-      job.only.insert(case_key({.op = call.op, .backend = result.backend, .dtype = dtype ? std::string(name(*dtype)) : "none", .sample = call.sample}));
+      job.only.insert(case_key({.op = call.op,
+                                .backend = result.backend,
+                                .dtype = dtype ? std::string(name(*dtype)) : "none",
+                                .sample = call.sample}));
       if (taken.insert(line).second) job.cases.push_back(std::move(call));
     }
   }
-  if (job.cases.empty()) throw InputError(text("{}: no failing case is among those selected, so there is nothing to check", origin));
+  if (job.cases.empty())
+    throw InputError(
+        text("{}: no failing case is among those selected, so there is nothing to check", origin));
   job.backends = {backends.begin(), backends.end()};
-  job.request.selection["failed-in"] = text("{:016x}", std::hash<std::string>()(join({taken.begin(), taken.end()}, "\n")));
+  job.request.selection["failed-in"] =
+      text("{:016x}", std::hash<std::string>()(join({taken.begin(), taken.end()}, "\n")));
 }
 
 }  // namespace crossref::cli

@@ -71,8 +71,8 @@ int shrink_cases(const Options& options) {
   Json rows = Json::array();
   for (Shrunk& shrunk : shrink_job(job, parse_check(options.check), options.seconds)) {
     if (shrunk.unchanged.empty()) {
-      rows.push_back(
-          deliver(options, job.request, shrunk, options.json == "-" ? *options.caller.err : *options.caller.out));
+      rows.push_back(deliver(options, job.request, shrunk,
+                             options.json == "-" ? *options.caller.err : *options.caller.out));
     } else {
       *options.caller.err << printable(
           text("crossref: {}: there is nothing to shrink: {}\n", shrunk.origin, shrunk.unchanged));

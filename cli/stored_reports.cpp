@@ -47,7 +47,8 @@ int compare_reports(const Options& options) {
   write_output(options, options.json, [&](std::ostream& out) { write_diff_json(diff, out); });
   if (std::ranges::count(diff.cases, Change::broke, &ChangedCase::change) > 0) return 1;
   if (diff.in_both == 0) throw InputError("the reports have no case in common, so nothing was compared");
-  if (!after.partial.empty()) throw InputError(text("{}: it is partial, so more may have broken", options.files[1]));
+  if (!after.partial.empty())
+    throw InputError(text("{}: it is partial, so more may have broken", options.files[1]));
   return 0;
 }
 

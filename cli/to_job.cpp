@@ -6,15 +6,15 @@
 #include <set>
 
 #include "cli/commands.h"
+#include "cli/run_state.h"
 #include "harness/plan.h"
 #include "harness/python/op_db.h"
 #include "opinfo/case_file.h"
+#include "opinfo/file_bytes.h"
 #include "opinfo/input_error.h"
 #include "opinfo/settings.h"
 #include "reference/text.h"
 #include "reports/files.h"
-#include "cli/run_state.h"
-#include "opinfo/file_bytes.h"
 
 namespace crossref::cli {
 namespace {
@@ -39,8 +39,9 @@ Shard parse_shard(const std::string& word) {
   Shard shard;
   const char* end = word.data() + word.size();
   const auto [slash, first] = std::from_chars(word.data(), end, shard.index);
-  const bool has_both = first == std::errc() && slash != end && *slash == '/' &&
-                        std::from_chars(slash + 1, end, shard.count) == std::from_chars_result{end, std::errc()};
+  const bool has_both =
+      first == std::errc() && slash != end && *slash == '/' &&
+      std::from_chars(slash + 1, end, shard.count) == std::from_chars_result{end, std::errc()};
   if (!has_both || shard.index < 1 || shard.index > shard.count)
     throw InputError(text("--shard: expected I/N with I from 1 to N, such as 2/8, got '{}'", word));
   return shard;
@@ -81,7 +82,10 @@ Env selection_of(const Options& options, const Job& job) {
   add_files("load", options.loads);
   add_files("import", options.imports);
   add_files("spec", options.specs);
-  for (const auto& [flag, is_on] : {std::pair{"loaded", job.only_loaded}, {"large", job.large}, {"thorough", options.thorough}, {"fuzz", job.fuzz_seconds > 0}})
+  for (const auto& [flag, is_on] : {std::pair{"loaded", job.only_loaded},
+                                    {"large", job.large},
+                                    {"thorough", options.thorough},
+                                    {"fuzz", job.fuzz_seconds > 0}})
     add(flag, {is_on ? "on" : ""});
   return selection;
 }

@@ -280,7 +280,8 @@ class Comparer {
 
   /// `wrong` is sorted.
   void draw_exact(const std::vector<int64_t>& wrong) {
-    draw(wrong, [&](int64_t i) { return std::optional<double>(std::ranges::binary_search(wrong, i) ? NAN : 0); });
+    draw(wrong,
+         [&](int64_t i) { return std::optional<double>(std::ranges::binary_search(wrong, i) ? NAN : 0); });
   }
 
   void report(Check check, const std::vector<int64_t>& wrong, std::string_view how, const Describe& describe,
@@ -312,10 +313,11 @@ double accumulator_roundoff(DType dtype) {
 
 NoiseScale noise_scale(DType dtype, int64_t terms) {
   const double output = unit_roundoff(dtype);
-  return {.output = output,
-          .element = is_half(dtype) ? output / 2 : output,
-          .growth = 4 * accumulator_roundoff(dtype) * std::sqrt(static_cast<double>(std::max<int64_t>(terms, 1))),
-          .floor = noise_floor(dtype)};
+  return {
+      .output = output,
+      .element = is_half(dtype) ? output / 2 : output,
+      .growth = 4 * accumulator_roundoff(dtype) * std::sqrt(static_cast<double>(std::max<int64_t>(terms, 1))),
+      .floor = noise_floor(dtype)};
 }
 
 Comparison compare(const Array& got, const Output& want, const Noise& noise, const std::string& label) {
@@ -326,7 +328,8 @@ Comparison compare(const Array& got, const Output& want, const Noise& noise, con
                           .count = std::ssize(got.real),
                           .dtype = dtype,
                           .cancels = want.cancels.empty() ? nullptr : want.cancels.data()};
-    std::optional<Comparison> plain = noise.exact || want.exact ? screen_exact(got.real, want.value.real, dtype) : screen(output, noise);
+    std::optional<Comparison> plain =
+        noise.exact || want.exact ? screen_exact(got.real, want.value.real, dtype) : screen(output, noise);
     if (plain) return *std::move(plain);
   }
   Comparer comparer(got, want, noise, label);

@@ -10,8 +10,8 @@
 #include <system_error>
 
 #include "harness/environment.h"
-#include "reference/text.h"
 #include "harness/memory_use.h"
+#include "reference/text.h"
 
 namespace crossref {
 namespace {

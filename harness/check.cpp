@@ -7,11 +7,11 @@
 #include "harness/job.h"
 #include "harness/model/live.h"
 #include "harness/model/node_case.h"
+#include "harness/screen.h"
 #include "harness/spec/composition.h"
 #include "harness/torch_types.h"
 #include "opinfo/input_error.h"
 #include "reports/render.h"
-#include "harness/screen.h"
 
 namespace crossref {
 namespace {
@@ -33,16 +33,18 @@ Outputs as_output_for(const Array& got, Array want) {
 /// It reads the tensors where they lie.
 bool is_plainly_right(const at::Tensor& got, const at::Tensor& want, int64_t terms) {
   const auto dense = [](const at::Tensor& tensor) -> std::optional<Dense> {
-    const bool is_dense = tensor.defined() && tensor.is_cpu() && tensor.layout() == c10::kStrided && !tensor.is_nested() &&
-                          !tensor.unsafeGetTensorImpl()->is_python_dispatch() && tensor.has_storage() &&
-                          !tensor.is_neg() && !tensor._is_zerotensor() && tensor.is_non_overlapping_and_dense();
+    const bool is_dense = tensor.defined() && tensor.is_cpu() && tensor.layout() == c10::kStrided &&
+                          !tensor.is_nested() && !tensor.unsafeGetTensorImpl()->is_python_dispatch() &&
+                          tensor.has_storage() && !tensor.is_neg() && !tensor._is_zerotensor() &&
+                          tensor.is_non_overlapping_and_dense();
     const std::optional<DType> dtype = is_dense ? dtype_of(tensor.scalar_type()) : std::nullopt;
     return dtype ? std::optional(Dense{tensor.const_data_ptr(), *dtype}) : std::nullopt;
   };
   const std::optional<Dense> own = dense(got);
   const std::optional<Dense> other = dense(want);
   return own && other && terms >= 1 && got.sizes() == want.sizes() && got.strides() == want.strides() &&
-         screen({.got = *own, .want = *other, .count = got.numel(), .dtype = own->stored_as}, {.pointwise = terms == 1, .terms = terms});
+         screen({.got = *own, .want = *other, .count = got.numel(), .dtype = own->stored_as},
+                {.pointwise = terms == 1, .terms = terms});
 }
 
 Judgement judge(Array got, const Args& args, Formula reference, int64_t terms, bool guesses_terms) {

@@ -73,7 +73,8 @@ void Collector::add_to_report(std::size_t position, const std::string& name, con
                            .backend = name,
                            .like = op.like,
                            .pairing = op.pairing,
-                           .all_samples = report_.request.all_samples && report_.partial.empty() && job_.shard.value_or(Shard()).count == 1,
+                           .all_samples = report_.request.all_samples && report_.partial.empty() &&
+                                          job_.shard.value_or(Shard()).count == 1,
                            .dtypes_left_out = op.dtypes_left_out,
                            .dropped = dropped[op.op],
                            .spec = op.spec});

@@ -8,12 +8,14 @@ namespace {
 
 int bin_of(double error) {
   if (std::isnan(error)) return ErrorMap::bins - 1;
-  return static_cast<int>(std::clamp<double>(std::ceil(std::log2(error)) - ErrorMap::first_exponent, 0, ErrorMap::bins - 2));
+  return static_cast<int>(
+      std::clamp<double>(std::ceil(std::log2(error)) - ErrorMap::first_exponent, 0, ErrorMap::bins - 2));
 }
 
 }  // namespace
 
-ErrorMap map_errors(const Shape& sizes, const std::vector<int64_t>& wrong, const std::function<std::optional<double>(int64_t)>& error) {
+ErrorMap map_errors(const Shape& sizes, const std::vector<int64_t>& wrong,
+                    const std::function<std::optional<double>(int64_t)>& error) {
   ErrorMap map{.sizes = sizes, .histogram = std::vector<int64_t>(ErrorMap::bins)};
   const int64_t count = numel(sizes);
   for (int64_t i = 0; i < count; ++i) {
@@ -31,7 +33,8 @@ ErrorMap map_errors(const Shape& sizes, const std::vector<int64_t>& wrong, const
   map.rows.assign(rows, std::string(columns, '0'));
   for (int64_t cell = 0; cell < rows * columns; ++cell) {
     const int64_t elements = span(cell / columns, rows, height) * span(cell % columns, columns, width);
-    map.rows[cell / columns][cell % columns] = static_cast<char>('0' + (9 * hits[cell] + elements - 1) / elements);
+    map.rows[cell / columns][cell % columns] =
+        static_cast<char>('0' + (9 * hits[cell] + elements - 1) / elements);
   }
   return map;
 }

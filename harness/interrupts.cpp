@@ -8,7 +8,7 @@ volatile std::sig_atomic_t latest = 0;
 }  // namespace
 
 Interrupts::Interrupts() {
-  struct sigaction note {};
+  struct sigaction note{};
   note.sa_handler = [](int number) { latest = number; };
   note.sa_flags = SA_RESETHAND | SA_RESTART;
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {

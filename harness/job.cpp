@@ -5,16 +5,16 @@
 #include <list>
 #include <set>
 
+#include "harness/collector.h"
 #include "harness/environment.h"
 #include "harness/guarded_memory.h"
+#include "harness/installation.h"
+#include "harness/interrupts.h"
 #include "harness/plugins.h"
 #include "harness/server.h"
 #include "harness/worker.h"
 #include "opinfo/input_error.h"
-#include "harness/collector.h"
-#include "harness/interrupts.h"
 #include "reports/journal.h"
-#include "harness/installation.h"
 #include "reports/merge.h"
 
 namespace crossref {
@@ -55,7 +55,8 @@ class Server {
   }
 
   /// `at_rest` is called when all that has arrived is taken, and ten times a second. It may throw to stop.
-  void run(double fuzz_seconds, std::vector<std::size_t> units, const Send& take, const std::function<void()>& at_rest) {
+  void run(double fuzz_seconds, std::vector<std::size_t> units, const Send& take,
+           const std::function<void()>& at_rest) {
     if (!process_) {
       return run_here(assign(job_, backend, here_, std::move(units)), [&](char kind, std::string_view body) {
         take(kind, body);
@@ -178,10 +179,13 @@ Env identity_of(const Job& job, const Report& report, const Servers& servers) {
   identity.erase("--expect");
   identity.erase("--no-expect");
   for (const Entry& entry : job.entries) {
-    if (entry.skip) identity["the entries that skip"] += text("{} {} {};", entry.op, join(entry.dtypes, ","), join(entry.samples, ","));
+    if (entry.skip)
+      identity["the entries that skip"] +=
+          text("{} {} {};", entry.op, join(entry.dtypes, ","), join(entry.samples, ","));
   }
   for (const Server& server : servers)
-    identity["the plan of " + server.backend] = text("{:016x}", std::hash<std::string>()(write_plan(server.plan)));
+    identity["the plan of " + server.backend] =
+        text("{:016x}", std::hash<std::string>()(write_plan(server.plan)));
   return identity;
 }
 
@@ -195,7 +199,9 @@ void collect(const Job& job, Servers& servers, Collector& collector, JobResult& 
     const Send earlier = [&](char kind, std::string_view body) { collector.take(kind, body); };
     journal.open(job.journal, identity_of(job, outcome.report, servers), job.resume ? earlier : nullptr);
     if (journal.is_open()) outcome.journal = job.journal;
-    if (job.resume) outcome.notes.push_back(text("{} of {} units of work came from the journal", collector.units_done(), progress.total));
+    if (job.resume)
+      outcome.notes.push_back(
+          text("{} of {} units of work came from the journal", collector.units_done(), progress.total));
   }
   const Send take = [&](char kind, std::string_view body) {
     collector.take(kind, body);
@@ -214,7 +220,8 @@ void collect(const Job& job, Servers& servers, Collector& collector, JobResult& 
       server.run(job.fuzz_seconds * share, collector.units_left(plan), take, [&] {
         journal.flush();
         if (Interrupts::caught() != 0) throw std::runtime_error("stopped");
-        progress = {collector.units_done(), progress.total, collector.cases(), plan.units[collector.unit() % plan.units.size()].op, server.backend};
+        progress = {collector.units_done(), progress.total, collector.cases(),
+                    plan.units[collector.unit() % plan.units.size()].op, server.backend};
         if (on_progress) on_progress(progress);
       });
     }
@@ -223,8 +230,10 @@ void collect(const Job& job, Servers& servers, Collector& collector, JobResult& 
   } catch (const std::runtime_error& error) {
     if (!job.catches_signals) throw;
     outcome.signal = Interrupts::caught();
-    const std::string cause = outcome.signal == 0 ? error.what() : text("SIG{} stopped the run", sigabbrev_np(outcome.signal));
-    outcome.report.partial = text("{} after {} of {} units of work", cause, collector.units_done(), progress.total);
+    const std::string cause =
+        outcome.signal == 0 ? error.what() : text("SIG{} stopped the run", sigabbrev_np(outcome.signal));
+    outcome.report.partial =
+        text("{} after {} of {} units of work", cause, collector.units_done(), progress.total);
     for (const Server& server : servers) server.dismiss();
   }
   journal.flush();
@@ -250,7 +259,8 @@ void add_unscheduled_cases(const Job& job, const std::string& backend, Report& r
 
 Request request_of(const Job& job) {
   Request request = job.request;
-  request.all_samples = job.cases.empty() && job.samples.empty() && job.sample_set == latest_sample_set && job.fuzz_seconds == 0;
+  request.all_samples = job.cases.empty() && job.samples.empty() && job.sample_set == latest_sample_set &&
+                        job.fuzz_seconds == 0;
   request.filtered = !job.dtypes.empty() || !job.samples.empty() || !job.only.empty();
   for (const std::string& pattern : job.ops) {
     if (!is_glob(pattern)) request.named_ops.push_back(canonical_op(pattern));
@@ -282,7 +292,10 @@ void record_backend(const Job& job, const std::string& backend, const Plan& plan
 
 JobResult run_job(const Job& job, const std::function<void(const Progress&)>& on_progress) {
   Servers servers = start_servers(job);
-  JobResult outcome{.report = {.env = describe_environment(job.settings), .seed = job.seed, .request = request_of(job), .shard = job.shard}};
+  JobResult outcome{.report = {.env = describe_environment(job.settings),
+                               .seed = job.seed,
+                               .request = request_of(job),
+                               .shard = job.shard}};
   Report& report = outcome.report;
   for (Server& server : servers) {
     if (server.plan.units.empty()) server.dismiss();

@@ -4,9 +4,9 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
-#include <set>
 
 #include "harness/sources.h"
 #include "opinfo/sampler.h"

@@ -147,9 +147,11 @@ bool meta_returned(const Trial& trial, const std::optional<Execution>& meta, Fin
   return false;
 }
 
-void state_layouts(const Trial& trial, const std::optional<Execution>& meta, std::size_t i, Findings& findings) {
+void state_layouts(const Trial& trial, const std::optional<Execution>& meta, std::size_t i,
+                   Findings& findings) {
   const auto state = [&](const char* source, const Array* value) -> StatedLayout& {
-    StatedLayout& layout = findings.layouts.emplace_back(StatedLayout{.source = source, .output = static_cast<int64_t>(i)});
+    StatedLayout& layout =
+        findings.layouts.emplace_back(StatedLayout{.source = source, .output = static_cast<int64_t>(i)});
     if (value == nullptr) return layout;
     layout.dtype = name(value->dtype);
     layout.sizes = bracketed(value->sizes);
@@ -160,8 +162,8 @@ void state_layouts(const Trial& trial, const std::optional<Execution>& meta, std
   state("kernel", &trial.first.outputs[i].value);
   state("meta", promised != nullptr ? &promised->value : nullptr);
   const Layout rule = rule_for(trial, meta, i);
-  state("reference", trial.want != nullptr && i < trial.want->size() ? &(*trial.want)[i].value : nullptr).strides =
-      rule.strides.empty() ? "" : describe(trial.first.outputs[i].value.sizes, rule);
+  state("reference", trial.want != nullptr && i < trial.want->size() ? &(*trial.want)[i].value : nullptr)
+      .strides = rule.strides.empty() ? "" : describe(trial.first.outputs[i].value.sizes, rule);
 }
 
 }  // namespace

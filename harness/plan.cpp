@@ -121,7 +121,9 @@ void plan_cases(const Job& job, const Backend& backend, Plan& plan) {
     if (!runs_here[op]) continue;
     // A user's op has its units to itself, as it has its workers.
     const auto joins = [&](const Unit& unit) {
-      return unit.cases.size() < cases_in_a_unit && (unit.op == op || (unit.op.starts_with("aten::") && op.starts_with("aten::") && job.like.empty()));
+      return unit.cases.size() < cases_in_a_unit &&
+             (unit.op == op ||
+              (unit.op.starts_with("aten::") && op.starts_with("aten::") && job.like.empty()));
     };
     if (plan.units.empty() || !joins(plan.units.back())) plan.units.push_back({.op = op});
     plan.units.back().cases.push_back(index);

@@ -10,14 +10,15 @@
 #include <system_error>
 #include <utility>
 
-#include "harness/worker.h"
 #include "harness/backend.h"
+#include "harness/worker.h"
 #include "reports/packed_result.h"
 
 namespace crossref {
 namespace {
 
-/// What a worker prints. It is passed on to standard error, since a report may take standard output, up to a limit, and its end is kept for a crash's message.
+/// What a worker prints. It is passed on to standard error, since a report may take standard output, up to a
+/// limit, and its end is kept for a crash's message.
 class WorkerOutput {
  public:
   WorkerOutput() {
@@ -33,8 +34,8 @@ class WorkerOutput {
 
   [[nodiscard]] int descriptor() const { return ends_[0]; }
   void capture() const {
- for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(ends_[1], stream);
- }
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(ends_[1], stream);
+  }
 
   void read_more(const Activity& activity) {
     constexpr std::size_t kept = 1000;
@@ -261,6 +262,8 @@ class Pool {
 
 }  // namespace
 
-void run_pool(const Assignment& assignment, double fuzz_seconds, Channel& parent) { Pool(assignment, fuzz_seconds, parent).run(); }
+void run_pool(const Assignment& assignment, double fuzz_seconds, Channel& parent) {
+  Pool(assignment, fuzz_seconds, parent).run();
+}
 
 }  // namespace crossref

@@ -5,8 +5,8 @@
 #include <bit>
 #include <cmath>
 
-#include "reference/vectorized.h"
 #include "reference/rounding.h"
+#include "reference/vectorized.h"
 
 namespace crossref {
 namespace {
@@ -24,7 +24,8 @@ double widen(Brain value) { return std::bit_cast<float>(static_cast<uint32_t>(va
 double widen(Half value) {
   const uint32_t size = value.bits & 0x7fffU;
   // The exponent's bias is put right by a product, in a type in which no half is subnormal.
-  const double magnitude = size < 0x400 ? static_cast<int32_t>(size) * 0x1p-24 : std::bit_cast<float>(size << 13) * 0x1p112;
+  const double magnitude =
+      size < 0x400 ? static_cast<int32_t>(size) * 0x1p-24 : std::bit_cast<float>(size << 13) * 0x1p112;
   return size >= 0x7c00 ? NAN : (value.bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 
@@ -47,7 +48,8 @@ struct Totals {
 };
 
 template <bool has_cancels, class Got, class Want>
-CROSSREF_VECTORIZED Totals sweep(const Got* got, const Want* want, const double* cancels, int64_t count, Units scale) {
+CROSSREF_VECTORIZED Totals sweep(const Got* got, const Want* want, const double* cancels, int64_t count,
+                                 Units scale) {
   double errors = 0;
   double units = 0;
   double worst = 0;
@@ -67,7 +69,8 @@ CROSSREF_VECTORIZED Totals sweep(const Got* got, const Want* want, const double*
     below += unit < scale.median ? 1.0 : 0.0;
     worst = in_units > worst ? in_units : worst;
     largest = size > largest ? size : largest;
-    if constexpr (has_cancels) clearest = size - element_limit * unit > clearest ? size - element_limit * unit : clearest;
+    if constexpr (has_cancels)
+      clearest = size - element_limit * unit > clearest ? size - element_limit * unit : clearest;
   }
   if (!has_cancels) clearest = largest - element_limit * (scale.of_size * largest + scale.floor);
   return {errors, units, worst, largest, clearest, below};
@@ -81,7 +84,8 @@ double low_median(const Want* want, const double* cancels, int64_t count, const 
   for (int64_t i = 0; i < taken; ++i) {
     // A prime step does not fall into step with the rows.
     const int64_t at = taken == count ? i : i * 2654435761 % count;
-    units[i] = scale.of_size * std::abs(widen(want[at])) + (scale.of_cancels * (cancels != nullptr ? std::abs(cancels[at]) : 0) + scale.floor);
+    units[i] = scale.of_size * std::abs(widen(want[at])) +
+               (scale.of_cancels * (cancels != nullptr ? std::abs(cancels[at]) : 0) + scale.floor);
     if (std::isnan(units[i])) return NAN;
   }
   const int64_t rank = taken == count ? (count - 1) / 2 : taken * 45 / 100;
@@ -98,12 +102,14 @@ std::optional<Comparison> screen_as(const Screened& output, const Noise& noise) 
               .of_cancels = scale.growth + noise.intermediate,
               .floor = scale.floor};
   if (!noise.pointwise) units.median = low_median(want, output.cancels, output.count, units);
-  const Totals totals = sweep<has_cancels>(static_cast<const Got*>(output.got.first), want, output.cancels, output.count, units);
+  const Totals totals = sweep<has_cancels>(static_cast<const Got*>(output.got.first), want, output.cancels,
+                                           output.count, units);
   const auto count = static_cast<double>(output.count);
   const double rmse = std::sqrt(totals.errors / count);
   const double rms_unit = std::sqrt(totals.units / count);
   // Any NaN or infinity fails one of these, and so do numbers whose squares leave the range.
-  const bool is_plain = rms_unit > 1e-140 && rms_unit < 1e140 && rmse < 1e140 && totals.largest <= facts(output.dtype).max;
+  const bool is_plain =
+      rms_unit > 1e-140 && rms_unit < 1e140 && rmse < 1e140 && totals.largest <= facts(output.dtype).max;
   const bool is_right = totals.worst <= element_limit && 2 * totals.below_median < count &&
                         (output.count < least_for_rmse || rmse <= rmse_limit * rms_unit);
   // Half of the units are at least the median, so that is at most their RMS times the root of 2.
@@ -121,11 +127,13 @@ template <class Got>
 std::optional<Comparison> screen_against(const Screened& output, const Noise& noise) {
   if (output.want.stored_as == DType::float64) return screen_as<false, Got, double>(output, noise);
   if (output.want.stored_as == DType::float32) return screen_as<false, Got, float>(output, noise);
-  return output.want.stored_as == output.got.stored_as ? screen_as<false, Got, Got>(output, noise) : std::nullopt;
+  return output.want.stored_as == output.got.stored_as ? screen_as<false, Got, Got>(output, noise)
+                                                       : std::nullopt;
 }
 
 /// NaN unless each of `got` equals `rounded`.
-CROSSREF_VECTORIZED double squared_errors(const double* got, const double* want, const double* rounded, int64_t count) {
+CROSSREF_VECTORIZED double squared_errors(const double* got, const double* want, const double* rounded,
+                                          int64_t count) {
   double squares = 0;
 #pragma omp simd reduction(+ : squares)
   for (int64_t i = 0; i < count; ++i) {
@@ -154,7 +162,8 @@ std::optional<Comparison> screen(const Screened& output, const Noise& noise) {
   }
 }
 
-std::optional<Comparison> screen_exact(std::span<const double> got, std::span<const double> want, DType dtype) {
+std::optional<Comparison> screen_exact(std::span<const double> got, std::span<const double> want,
+                                       DType dtype) {
   std::array<double, 512> rounded;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   double squares = 0;
   for (std::size_t start = 0; start < got.size() && std::isfinite(squares); start += rounded.size()) {

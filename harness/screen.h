@@ -20,10 +20,11 @@ struct Screened {
   const double* cancels = nullptr;  ///< One for each element, if both are stored as float64.
 };
 
-/// `noise` has no sensitivity. In a reduction's large output, the worst error may be overstated by a tenth or so,
-/// since only a lower bound of the median unit is known.
+/// `noise` has no sensitivity. In a reduction's large output, the worst error may be overstated by a tenth or
+/// so, since only a lower bound of the median unit is known.
 std::optional<Comparison> screen(const Screened& output, const Noise& noise);
 
-std::optional<Comparison> screen_exact(std::span<const double> got, std::span<const double> want, DType dtype);
+std::optional<Comparison> screen_exact(std::span<const double> got, std::span<const double> want,
+                                       DType dtype);
 
 }  // namespace crossref

@@ -28,7 +28,8 @@ class Trials {
   [[nodiscard]] std::optional<Result> passes_after(Positions earlier) const {
     Remote remote(
         [&](const std::string&, Activity& activity) {
-          CaseRunner runner(assignment_.backend, assignment_.backend_name, assignment_.job.refuses, [&](Phase phase) { activity.enter(phase); });
+          CaseRunner runner(assignment_.backend, assignment_.backend_name, assignment_.job.refuses,
+                            [&](Phase phase) { activity.enter(phase); });
           for (const std::size_t position : earlier) runner.run(cases_[position]);
           return pack(runner.run(cases_[suspect_]));
         },
@@ -65,17 +66,22 @@ class Trials {
     const Failure& failure = main_failure(victim);
     Result result = empty_result(first, assignment_.backend_name);
     result.case_json = write_case(first);
-    for (const std::size_t position : culprits.subspan(1)) result.sequel.push_back(write_case(cases_[position]));
+    for (const std::size_t position : culprits.subspan(1))
+      result.sequel.push_back(write_case(cases_[position]));
     result.sequel.push_back(write_case(cases_[suspect_]));
-    const std::string effect = text("{} passes alone, and then fails {}: {}", victim.sample, name(failure.check), first_line(failure.message));
+    const std::string effect = text("{} passes alone, and then fails {}: {}", victim.sample,
+                                    name(failure.check), first_line(failure.message));
     if (culprits.size() == 1) {
-      result.findings.fail(Check::memory, "it corrupts memory or keeps state, so that a later case fails\n" + effect);
+      result.findings.fail(Check::memory,
+                           "it corrupts memory or keeps state, so that a later case fails\n" + effect);
       return result;
     }
     result.sample += "/afterwards";
     result.unchecked = "it is no case";
     result.flaky = true;
-    result.findings.fail(Check::memory, text("a run of {} cases corrupts memory or keeps state, so that a later one fails\n{}", culprits.size(), effect));
+    result.findings.fail(
+        Check::memory, text("a run of {} cases corrupts memory or keeps state, so that a later one fails\n{}",
+                            culprits.size(), effect));
     return result;
   }
 
@@ -87,7 +93,8 @@ class Trials {
 
 }  // namespace
 
-std::optional<Result> take_second_look(const Assignment& assignment, const std::vector<Case>& cases, Task& task, Result& result) {
+std::optional<Result> take_second_look(const Assignment& assignment, const std::vector<Case>& cases,
+                                       Task& task, Result& result) {
   const Trials trials(assignment, cases, task.next);
   std::optional<Result> alone = trials.passes_after({});
   if (!alone) return std::nullopt;
@@ -98,7 +105,8 @@ std::optional<Result> take_second_look(const Assignment& assignment, const std::
     for (std::size_t position = task.since; position < task.next; ++position) {
       if (assignment.skipping(empty_result(cases[position], "")) == nullptr) earlier.push_back(position);
     }
-    if (const Positions culprits = trials.culprits(earlier); !culprits.empty()) blame = trials.blame(culprits, result);
+    if (const Positions culprits = trials.culprits(earlier); !culprits.empty())
+      blame = trials.blame(culprits, result);
   }
   task.damages = task.damages || blame;
   if (blame || (!searches && task.damages)) {

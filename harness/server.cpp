@@ -20,7 +20,9 @@ namespace {
 Plan probe(const Backend& backend, bool in_process) {
   const auto here = [&] {
     Probe found = backend.probe();
-    return Plan{.absent = std::move(found.absent), .env = std::move(found.env), .devices = std::max(found.devices, 1)};
+    return Plan{.absent = std::move(found.absent),
+                .env = std::move(found.env),
+                .devices = std::max(found.devices, 1)};
   };
   if (in_process || !backend.probe_touches_device()) return here();
   Child prober([&](Channel& server) { server.send(message::plan, write_plan(here())); });
@@ -78,8 +80,13 @@ StartedBackend plan_backend(const Job& job, const std::string& backend_name, con
   return started;
 }
 
-Assignment assign(const Job& job, const std::string& backend_name, const StartedBackend& started, std::vector<std::size_t> units) {
-  Assignment assignment{.job = job, .plan = started.plan, .backend = *started.backend, .backend_name = backend_name, .units = std::move(units)};
+Assignment assign(const Job& job, const std::string& backend_name, const StartedBackend& started,
+                  std::vector<std::size_t> units) {
+  Assignment assignment{.job = job,
+                        .plan = started.plan,
+                        .backend = *started.backend,
+                        .backend_name = backend_name,
+                        .units = std::move(units)};
   Env fields = started.plan.env;
   fields.merge(describe_environment(job.settings));
   for (const Entry& entry : job.entries) {
@@ -102,7 +109,8 @@ void serve(const Job& job, const std::string& backend_name, Channel& parent) {
   std::istringstream fields(order->body);
   double fuzz_seconds = 0;
   fields >> fuzz_seconds;
-  run_pool(assign(job, backend_name, started, {std::istream_iterator<std::size_t>(fields), {}}), fuzz_seconds, parent);
+  run_pool(assign(job, backend_name, started, {std::istream_iterator<std::size_t>(fields), {}}), fuzz_seconds,
+           parent);
   parent.send(message::finished);
 }
 

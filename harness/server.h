@@ -22,7 +22,8 @@ StartedBackend start_backend(const Job& job, const std::string& backend_name, co
 /// That, with the job's ops planned.
 StartedBackend plan_backend(const Job& job, const std::string& backend_name, const Send& tell);
 
-Assignment assign(const Job& job, const std::string& backend_name, const StartedBackend& started, std::vector<std::size_t> units);
+Assignment assign(const Job& job, const std::string& backend_name, const StartedBackend& started,
+                  std::vector<std::size_t> units);
 
 /// The parent's answer to a plan: the units to run, or how long to fuzz.
 std::string write_order(double fuzz_seconds, const std::vector<std::size_t>& units);

@@ -14,8 +14,8 @@ struct Share {
   bool has_no_samples = false;         ///< The op has none, and it is for this shard to say so.
 };
 
-/// Each unit is dealt out among the shards, so they are balanced without knowing what an op costs on a backend,
-/// and however few ops there are.
+/// Each unit is dealt out among the shards, so they are balanced without knowing what an op costs on a
+/// backend, and however few ops there are.
 Share share_of(const Assignment& assignment, std::size_t unit);
 
 }  // namespace crossref

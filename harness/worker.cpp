@@ -31,7 +31,11 @@ Result no_samples(const Assignment& assignment, const std::string& op) {
 class Stint {
  public:
   Stint(const Assignment& assignment, CaseRunner& runner, Task& task, const Send& send)
-      : assignment_(assignment), runner_(runner), task_(task), send_(send), share_(share_of(assignment, task.unit)) {}
+      : assignment_(assignment),
+        runner_(runner),
+        task_(task),
+        send_(send),
+        share_(share_of(assignment, task.unit)) {}
 
   /// False if it stops early, because the rest needs a fresh process. The task then says how far it got.
   bool run(bool is_damaged) {
@@ -70,11 +74,14 @@ class Stint {
     Result result = empty_result(call(), assignment_.backend_name);
     result.ran = false;
     const auto [first, last] = assignment_.entries.equal_range(call().op);
-    const bool may_hang = std::any_of(first, last, [](const auto& entry) { return entry.second->check == Check::timeout; });
+    const bool may_hang =
+        std::any_of(first, last, [](const auto& entry) { return entry.second->check == Check::timeout; });
     if (is_damaged) result.unchecked = "not run: an earlier case has damaged this process";
-    if (call().op == task_.hung_op && task_.hangs >= (may_hang ? expected_hangs_before_cut : hangs_before_cut))
+    if (call().op == task_.hung_op &&
+        task_.hangs >= (may_hang ? expected_hangs_before_cut : hangs_before_cut))
       result.unchecked = text("not run: {} hung again and again", call().op);
-    if (const Entry* entry = assignment_.skipping(result)) result.unchecked = text("not run, by {}: {}", entry->place, entry->reason);
+    if (const Entry* entry = assignment_.skipping(result))
+      result.unchecked = text("not run, by {}: {}", entry->place, entry->reason);
     return result.unchecked.empty() ? std::nullopt : std::optional(result);
   }
 
@@ -82,7 +89,8 @@ class Stint {
   [[nodiscard]] bool wants_fresh_process() const {
     const Backend& backend = assignment_.backend;
     const bool starts_quickly = !backend.compiles() && !backend.probe_touches_device();
-    return task_.failures == 0 || task_.doubts > 0 || (starts_quickly && (task_.failures < 4 || std::has_single_bit(task_.failures)));
+    return task_.failures == 0 || task_.doubts > 0 ||
+           (starts_quickly && (task_.failures < 4 || std::has_single_bit(task_.failures)));
   }
 
   bool run_next() {
@@ -92,7 +100,8 @@ class Stint {
       return !runner_.spoiled();
     }
     const bool can_fork = !assignment_.job.in_process;
-    const bool is_doubtful = (can_fork && wants_fresh_process()) || (!runner_.spoiled() && !assignment_.is_unexpected(runner_.run(call())));
+    const bool is_doubtful = (can_fork && wants_fresh_process()) ||
+                             (!runner_.spoiled() && !assignment_.is_unexpected(runner_.run(call())));
     if (is_doubtful && can_fork) {
       task_.suspect = pack(result);
       return false;
@@ -148,7 +157,8 @@ class Stint {
 bool Assignment::is_unexpected(const Result& result) const {
   return std::ranges::any_of(result.findings.failures, [&](const Failure& failure) {
     const auto [first, last] = entries.equal_range(result.op);
-    return std::none_of(first, last, [&](const auto& entry) { return entry.second->excuses(result, failure); });
+    return std::none_of(first, last,
+                        [&](const auto& entry) { return entry.second->excuses(result, failure); });
   });
 }
 
@@ -160,8 +170,9 @@ const Entry* Assignment::skipping(const Result& named) const {
 }
 
 std::string write_task(const Task& task) {
-  return text("{} {} {} {} {} {:d} {} {} {} {}\n{}{}{}", task.unit, task.next, task.since, task.failures, task.doubts, task.damages,
-              task.hangs, task.death.check ? static_cast<int>(*task.death.check) : -1, task.hung_op.size(),
+  return text("{} {} {} {} {} {:d} {} {} {} {}\n{}{}{}", task.unit, task.next, task.since, task.failures,
+              task.doubts, task.damages, task.hangs,
+              task.death.check ? static_cast<int>(*task.death.check) : -1, task.hung_op.size(),
               task.death.message.size(), task.hung_op, task.death.message, task.suspect);
 }
 
@@ -172,7 +183,8 @@ Task parse_task(const std::string& body) {
   int check = 0;
   std::size_t op_size = 0;
   std::size_t message_size = 0;
-  fields >> task.unit >> task.next >> task.since >> task.failures >> task.doubts >> task.damages >> task.hangs >> check >> op_size >> message_size;
+  fields >> task.unit >> task.next >> task.since >> task.failures >> task.doubts >> task.damages >>
+      task.hangs >> check >> op_size >> message_size;
   if (check >= 0) task.death.check = static_cast<Check>(check);
   task.hung_op = body.substr(words, op_size);
   task.death.message = body.substr(words + op_size, message_size);
@@ -196,7 +208,8 @@ void work(const Assignment& assignment, Channel& channel, Activity& activity, co
   while (const std::optional<Channel::Message> request = channel.receive()) {
     Task task = parse_task(request->body);
     enter(Phase::samples);
-    if (!Stint(assignment, runner, task, report).run(false)) return report(message::spoiled, write_task(task));
+    if (!Stint(assignment, runner, task, report).run(false))
+      return report(message::spoiled, write_task(task));
   }
 }
 
@@ -208,7 +221,8 @@ void run_here(const Assignment& assignment, const Send& send) {
   bool is_damaged = false;
   for (const std::size_t unit : assignment.units) {
     send(message::unit, std::to_string(unit));
-    for (Task task{.unit = unit}; !Stint(assignment, runner, task, results).run(is_damaged);) is_damaged = true;
+    for (Task task{.unit = unit}; !Stint(assignment, runner, task, results).run(is_damaged);)
+      is_damaged = true;
   }
 }
 

@@ -25,8 +25,8 @@ inline constexpr char finished = 'F';
 /// How far a unit has got. Nothing in it depends on other units, so neither do the results.
 struct Task {
   std::size_t unit = 0;
-  std::size_t next = 0;   ///< The first case that has no result yet.
-  std::size_t since = 0;  ///< The first case that the latest worker ran.
+  std::size_t next = 0;      ///< The first case that has no result yet.
+  std::size_t since = 0;     ///< The first case that the latest worker ran.
   std::size_t failures = 0;  ///< The unexpected ones.
   int doubts = 0;            ///< The failures that did not repeat.
   bool damages = false;      ///< One of those was the doing of an earlier case.
@@ -60,7 +60,8 @@ void work(const Assignment& assignment, Channel& channel, Activity& activity, co
 /// Runs the units in this process, and sends what a pool would.
 void run_here(const Assignment& assignment, const Send& send);
 
-/// Runs the units on forked workers, and sends their results to `parent`. When fuzzing, it goes round the plan for that long.
+/// Runs the units on forked workers, and sends their results to `parent`. When fuzzing, it goes round the
+/// plan for that long.
 void run_pool(const Assignment& assignment, double fuzz_seconds, Channel& parent);
 
 }  // namespace crossref

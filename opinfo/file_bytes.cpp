@@ -23,12 +23,13 @@ FileBytes::FileBytes(const std::filesystem::path& path, std::size_t limit) {
   int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) throw cannot_read();
   const std::unique_ptr<int, void (*)(const int*)> closer(&file, [](const int* open) { close(*open); });
-  struct stat status {};
+  struct stat status{};
   if (fstat(file, &status) != 0) throw cannot_read();
   if (S_ISDIR(status.st_mode)) throw InputError(text("{}: this is a folder, not a file", path.string()));
   const std::size_t size = S_ISREG(status.st_mode) ? status.st_size : 0;
   if (size > limit)
-    throw InputError(text("{}: the file is larger than {} MiB, which is the limit", path.string(), limit >> 20));
+    throw InputError(
+        text("{}: the file is larger than {} MiB, which is the limit", path.string(), limit >> 20));
   void* memory = size > 0 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
   if (memory != MAP_FAILED) {
     mapped_ = {static_cast<const char*>(memory), size};
@@ -41,7 +42,8 @@ FileBytes::FileBytes(const std::filesystem::path& path, std::size_t limit) {
     if (count < 0 && errno != EINTR) throw cannot_read();
     if (count < 0) continue;
     if (copied_.size() + count > most)
-      throw InputError(text("{}: the stream is larger than {} MiB, which is the limit; save it as a file", path.string(), most >> 20));
+      throw InputError(text("{}: the stream is larger than {} MiB, which is the limit; save it as a file",
+                            path.string(), most >> 20));
     copied_.append(block.data(), count);
   }
 }

@@ -9,7 +9,8 @@
 namespace crossref {
 
 void JsonCursor::fail(const std::string& cause) const {
-  throw InputError(text("{}: line {}: {}", name_, std::ranges::count(content_.substr(0, at_), '\n') + 1, cause));
+  throw InputError(
+      text("{}: line {}: {}", name_, std::ranges::count(content_.substr(0, at_), '\n') + 1, cause));
 }
 
 std::size_t JsonCursor::next() {
@@ -39,7 +40,8 @@ void JsonCursor::expect(char letter) {
 }
 
 void JsonCursor::require_short(std::size_t start) const {
-  if (at_ - start > max_value_bytes) fail(text("a value is larger than {} MiB, which is the limit", max_value_bytes >> 20));
+  if (at_ - start > max_value_bytes)
+    fail(text("a value is larger than {} MiB, which is the limit", max_value_bytes >> 20));
 }
 
 void JsonCursor::pass_string(std::size_t start) {
@@ -60,7 +62,8 @@ std::string_view JsonCursor::value() {
     if (letter == '"') {
       pass_string(start);
     } else if (letter == '{' || letter == '[') {
-      if (++depth > max_nesting) fail(text("nested more than {} levels deep, which is the limit", max_nesting));
+      if (++depth > max_nesting)
+        fail(text("nested more than {} levels deep, which is the limit", max_nesting));
       ++at_;
     } else if (letter == '}' || letter == ']' || letter == ',' || letter == ':') {
       if (depth == 0) fail("expected a value");

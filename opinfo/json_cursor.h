@@ -1,5 +1,5 @@
-// Walks JSON text without parsing it, for a file that is too large to parse whole, and for edits that must keep
-// a user's comments. It passes over what json_input.h does.
+// Walks JSON text without parsing it, for a file that is too large to parse whole, and for edits that must
+// keep a user's comments. It passes over what json_input.h does.
 #pragma once
 
 #include <functional>

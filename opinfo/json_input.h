@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "reference/dtype.h"
 #include "opinfo/file_bytes.h"
+#include "reference/dtype.h"
 
 namespace crossref {
 

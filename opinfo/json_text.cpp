@@ -184,7 +184,8 @@ Json parse(const Piece& piece, const std::string& name) {
              last_break == std::string_view::npos ? piece.column + before.size() : before.size() - last_break,
              what.substr(what.find(": ") + 2, 200)));
   } catch (const Json::exception& error) {
-    throw InputError(text("{}: in the value that starts on line {}: {}", name, piece.line, json_cause(error)));
+    throw InputError(
+        text("{}: in the value that starts on line {}: {}", name, piece.line, json_cause(error)));
   }
 }
 

@@ -39,7 +39,8 @@ Words records() {
 
 std::string read_json(const std::string& path) {
   std::string clean;
-  for_each_document(FileBytes(path).view(), path, [&](const Field& document) { clean = dump(document.json()); });
+  for_each_document(FileBytes(path).view(), path,
+                    [&](const Field& document) { clean = dump(document.json()); });
   return clean;
 }
 

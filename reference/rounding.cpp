@@ -28,7 +28,8 @@ class Rounding {
     const double subnormal = (size + shift_) - shift_;
     auto bits = std::bit_cast<uint64_t>(size);
     bits += (uint64_t{1} << (dropped_ - 1)) - 1 + ((bits >> dropped_) & 1);
-    const double rounded = size < least_normal_ ? subnormal : std::bit_cast<double>(bits >> dropped_ << dropped_);
+    const double rounded =
+        size < least_normal_ ? subnormal : std::bit_cast<double>(bits >> dropped_ << dropped_);
     return std::isnan(value) ? value : std::copysign(rounded > max_ ? overflow_ : rounded, value);
   }
 

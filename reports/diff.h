@@ -12,7 +12,8 @@ namespace crossref {
 /// In the order in which they are printed.
 enum class Change : uint8_t { broke, excused, unchecked, grew, fixed, gone, added };
 
-inline constexpr std::array<std::string_view, 7> change_names = {"broke", "excused", "unchecked", "grew", "fixed", "gone", "added"};
+inline constexpr std::array<std::string_view, 7> change_names = {"broke", "excused", "unchecked", "grew",
+                                                                 "fixed", "gone",    "added"};
 
 struct ChangedCase {
   Change change{};

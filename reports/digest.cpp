@@ -21,7 +21,8 @@ double distance_from_telling(const Result* result) {
   if (result->findings.failures.empty()) return 0;
   const std::optional<ErrorMap>& map = main_failure(*result).map;
   double elements = 1;
-  for (const int64_t size : map ? map->sizes : Shape()) elements *= static_cast<double>(std::max<int64_t>(size, 1));
+  for (const int64_t size : map ? map->sizes : Shape())
+    elements *= static_cast<double>(std::max<int64_t>(size, 1));
   return std::max(elements / telling, telling / elements);
 }
 
@@ -56,7 +57,8 @@ std::string counted(int64_t number, std::string_view singular, std::string_view 
   std::string digits = std::to_string(number);
   for (int64_t at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
   if (singular.empty()) return digits;
-  return number == 1 || !plural.empty() ? text("{} {}", digits, number == 1 ? singular : plural) : text("{} {}s", digits, singular);
+  return number == 1 || !plural.empty() ? text("{} {}", digits, number == 1 ? singular : plural)
+                                        : text("{} {}s", digits, singular);
 }
 
 std::string headline(const Report& report, std::size_t causes, std::size_t stale_entries) {
@@ -68,7 +70,8 @@ std::string headline(const Report& report, std::size_t causes, std::size_t stale
     parts.push_back(counted(static_cast<int64_t>(causes), "cause of failure", "causes of failure"));
   }
   if (stale_entries > 0)
-    parts.push_back(counted(static_cast<int64_t>(stale_entries), "unexpected success", "unexpected successes"));
+    parts.push_back(
+        counted(static_cast<int64_t>(stale_entries), "unexpected success", "unexpected successes"));
   if (!parts.empty()) return join(parts, ", ");
   if (exit_status(report) != 0 || report.results.empty()) return "Nothing was checked";
   const int64_t unchecked = std::ssize(unchecked_ops(report));

@@ -18,8 +18,8 @@ struct CaseGroup {
   [[nodiscard]] const Result& example() const { return *cases.front(); }
 };
 
-/// The groups of cases with this status, the largest first. They point into the report. Failures are grouped by
-/// kernel, backend and symptom, unexpected successes by their entry, and skips by their reason.
+/// The groups of cases with this status, the largest first. They point into the report. Failures are grouped
+/// by kernel, backend and symptom, unexpected successes by their entry, and skips by their reason.
 std::vector<CaseGroup> group_cases(const Report& report, Status status);
 
 /// "aten::gelu, aten::gelu_ and 2 more"

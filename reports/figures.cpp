@@ -10,9 +10,11 @@
 namespace crossref {
 namespace {
 
-std::string figure(int width, int height, const std::string& label, const std::string& shapes, const std::string& caption) {
-  return text(R"(<figure><svg viewBox="0 0 {} {}" role="img" aria-label="{}">{}</svg><figcaption>{}</figcaption></figure>)", width,
-              height, xml_text(label), shapes, caption);
+std::string figure(int width, int height, const std::string& label, const std::string& shapes,
+                   const std::string& caption) {
+  return text(
+      R"(<figure><svg viewBox="0 0 {} {}" role="img" aria-label="{}">{}</svg><figcaption>{}</figcaption></figure>)",
+      width, height, xml_text(label), shapes, caption);
 }
 
 std::string label(double x, double y, std::string_view anchor, const std::string& words) {
@@ -58,7 +60,9 @@ std::string map_figure(const ErrorMap& map) {
   const auto columns = static_cast<double>(map.rows[0].size());
   const double wide = std::min(320 / columns, 40.0);
   const double high = std::min({112 / rows, std::max(wide, 16.0), 28.0});
-  std::string shapes = text(R"svg(<g transform="translate(0 4) scale({:.4g} {:.4g})"><rect class="right" width="{}" height="{}"/>)svg", wide, high, columns, rows);
+  std::string shapes = text(
+      R"svg(<g transform="translate(0 4) scale({:.4g} {:.4g})"><rect class="right" width="{}" height="{}"/>)svg",
+      wide, high, columns, rows);
   for (char share = '1'; share <= '9'; ++share) {
     std::string cells;
     for (std::size_t y = 0; y < map.rows.size(); ++y) {
@@ -69,7 +73,8 @@ std::string map_figure(const ErrorMap& map) {
         x += run;
       }
     }
-    if (!cells.empty()) shapes += text(R"(<path class="wrong" opacity="{:.2f}" d="{}"/>)", 0.46 + 0.06 * (share - '0'), cells);
+    if (!cells.empty())
+      shapes += text(R"(<path class="wrong" opacity="{:.2f}" d="{}"/>)", 0.46 + 0.06 * (share - '0'), cells);
   }
   const int64_t width = map.sizes.empty() ? 1 : std::max<int64_t>(map.sizes.back(), 1);
   shapes += "</g>" + label(0, rows * high + 18, "start", "0");
@@ -82,7 +87,8 @@ std::string histogram_figure(const ErrorMap& map) {
   constexpr double step = 16;
   constexpr double ground = 116;
   constexpr int limit_bin = 3 - ErrorMap::first_exponent;
-  const double tallest = std::log1p(static_cast<double>(std::max<int64_t>(std::ranges::max(map.histogram), 1)));
+  const double tallest =
+      std::log1p(static_cast<double>(std::max<int64_t>(std::ranges::max(map.histogram), 1)));
   std::string shapes;
   for (int bin = 0; bin < ErrorMap::bins; ++bin) {
     const int64_t elements = map.histogram[bin];
@@ -92,16 +98,27 @@ std::string histogram_figure(const ErrorMap& map) {
     const std::string range = bin == ErrorMap::bins - 1   ? "without a measure, such as NaN"
                               : bin == ErrorMap::bins - 2 ? text("over {:g} units", reach / 2)
                                                           : text("up to {:g} units", reach);
-    shapes += text(R"(<rect class="{}" x="{}" y="{:.0f}" width="14" height="{:.0f}"><title>{}: {}</title></rect>)",
-                   bin > limit_bin ? "wrong" : "within", bin * step + 1, ground - height, height, range, elements);
+    shapes +=
+        text(R"(<rect class="{}" x="{}" y="{:.0f}" width="14" height="{:.0f}"><title>{}: {}</title></rect>)",
+             bin > limit_bin ? "wrong" : "within", bin * step + 1, ground - height, height, range, elements);
     if (elements == std::ranges::max(map.histogram) && shapes.find("<text") == std::string::npos)
-      shapes += label(bin * step + (bin < 2 ? 1 : bin > 17 ? 15 : 8), 12, bin < 2 ? "start" : bin > 17 ? "end" : "middle", std::to_string(elements));
+      shapes += label(bin * step + (bin < 2    ? 1
+                                    : bin > 17 ? 15
+                                               : 8),
+                      12,
+                      bin < 2    ? "start"
+                      : bin > 17 ? "end"
+                                 : "middle",
+                      std::to_string(elements));
   }
-  shapes += line("axis", 0, ground, 320, ground) + line("limit", (limit_bin + 1) * step, 14, (limit_bin + 1) * step, ground);
+  shapes += line("axis", 0, ground, 320, ground) +
+            line("limit", (limit_bin + 1) * step, 14, (limit_bin + 1) * step, ground);
   for (const int exponent : {-3, 0, 3, 6, 9, 12})
-    shapes += label((exponent - ErrorMap::first_exponent + 1) * step, 130, "middle", exponent < 0 ? "1/8" : std::to_string(1 << exponent));
+    shapes += label((exponent - ErrorMap::first_exponent + 1) * step, 130, "middle",
+                    exponent < 0 ? "1/8" : std::to_string(1 << exponent));
   shapes += label(320, 130, "end", "other");
-  return figure(320, 136, "A histogram of the errors in noise units", shapes, "Elements by error in noise units, on log scales. The limit is 8");
+  return figure(320, 136, "A histogram of the errors in noise units", shapes,
+                "Elements by error in noise units, on log scales. The limit is 8");
 }
 
 std::string depth_figure(const ModelReport& model) {
@@ -112,7 +129,8 @@ std::string depth_figure(const ModelReport& model) {
   };
   std::vector<const NodeError*> nodes;
   for (const NodeError& node : model.nodes) {
-    if (node.step == shown_step(model) && (!std::isnan(node.candidate) || is_culprit(&node))) nodes.push_back(&node);
+    if (node.step == shown_step(model) && (!std::isnan(node.candidate) || is_culprit(&node)))
+      nodes.push_back(&node);
   }
   if (nodes.empty()) return "";
   constexpr double left = 44;
@@ -120,13 +138,18 @@ std::string depth_figure(const ModelReport& model) {
   Decades axis = decades_of(nodes);
   axis.top = 24;
   axis.height = 190;
-  const auto x_of = [&](std::size_t i) { return left + 8 + (right - left - 16) * static_cast<double>(i) / std::max(static_cast<double>(nodes.size()) - 1, 1.0); };
+  const auto x_of = [&](std::size_t i) {
+    return left + 8 +
+           (right - left - 16) * static_cast<double>(i) /
+               std::max(static_cast<double>(nodes.size()) - 1, 1.0);
+  };
   std::string shapes;
   for (int exponent = axis.high; exponent >= axis.low; exponent -= (axis.high - axis.low) / 7 + 1) {
     const double y = axis.top + axis.height * (axis.high - exponent) / (axis.high - axis.low);
     shapes += line("grid", left, y, right, y) + label(left - 4, y + 4, "end", text("1e{}", exponent));
   }
-  for (const auto& [kind, error] : {std::pair{"baseline", &NodeError::baseline}, {"candidate", &NodeError::candidate}}) {
+  for (const auto& [kind, error] :
+       {std::pair{"baseline", &NodeError::baseline}, {"candidate", &NodeError::candidate}}) {
     std::string points;
     for (std::size_t i = 0; i < nodes.size(); ++i) {
       if (!std::isnan(nodes[i]->*error)) points += text("{:.1f},{:.1f} ", x_of(i), axis.at(nodes[i]->*error));
@@ -137,13 +160,19 @@ std::string depth_figure(const ModelReport& model) {
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     if (!is_culprit(nodes[i])) continue;
     const double y = axis.at(nodes[i]->candidate);
-    shapes += text(R"(<circle class="wrong culprit" cx="{:.1f}" cy="{:.1f}" r="5"><title>{}</title></circle>)", x_of(i), y, xml_text(nodes[i]->node));
+    shapes +=
+        text(R"(<circle class="wrong culprit" cx="{:.1f}" cy="{:.1f}" r="5"><title>{}</title></circle>)",
+             x_of(i), y, xml_text(nodes[i]->node));
     if (!std::exchange(is_first, false)) continue;
-    shapes += line("limit", x_of(i), 16, x_of(i), y) + label(x_of(i), 12, 2 * i < nodes.size() ? "start" : "end", "culprit: " + nodes[i]->node);
+    shapes += line("limit", x_of(i), 16, x_of(i), y) +
+              label(x_of(i), 12, 2 * i < nodes.size() ? "start" : "end", "culprit: " + nodes[i]->node);
   }
   shapes += label(left, 232, "start", nodes.front()->node) + label(right, 232, "end", nodes.back()->node);
-  return R"(<div class="depth">)" + figure(640, 238, "Error against depth", shapes,
-                "Each node's RMSE against float64, relative to its result, in the order of the graph. The candidate is solid, and the baseline dashed") + "</div>";
+  return R"(<div class="depth">)" +
+         figure(640, 238, "Error against depth", shapes,
+                "Each node's RMSE against float64, relative to its result, in the order of the graph. The "
+                "candidate is solid, and the baseline dashed") +
+         "</div>";
 }
 
 }  // namespace crossref

@@ -39,7 +39,8 @@ class Draft {
   explicit Draft(const fs::path& target)
       : target_(target),
         name_(text("{}.{}.part", target.string(), getpid())),
-        unnamed_(open(target.has_parent_path() ? target.parent_path().c_str() : ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666)) {}
+        unnamed_(open(target.has_parent_path() ? target.parent_path().c_str() : ".",
+                      O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666)) {}
   ~Draft() {
     if (unnamed_ >= 0) close(unnamed_);
     unlink(name_.c_str());
@@ -136,7 +137,8 @@ std::string save_failures(Report& report, const fs::path& folder, const ReplayCo
     if ((result.status != Status::fail && culprit == nullptr) || result.case_json.empty()) continue;
     std::string cases = result.case_json + "\n";
     for (const std::string& later : result.sequel) cases += later + "\n";
-    result.replay = replay(save(folder, result.op, result.sequel.empty() ? ".json" : ".jsonl", cases), {result.backend});
+    result.replay =
+        replay(save(folder, result.op, result.sequel.empty() ? ".json" : ".jsonl", cases), {result.backend});
     if (culprit != nullptr) culprit->replay = result.replay;
     if (saved.insert(result.case_json).second) all += cases;
     backends.insert(result.backend);

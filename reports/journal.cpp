@@ -24,7 +24,9 @@ struct Header {
   uint32_t checksum = 0;
 };
 
-uint32_t checksum_of(std::string_view record) { return static_cast<uint32_t>(std::hash<std::string_view>()(record)); }
+uint32_t checksum_of(std::string_view record) {
+  return static_cast<uint32_t>(std::hash<std::string_view>()(record));
+}
 
 /// Takes the next record from `rest`. Empty if there is no sound one.
 std::string_view take_record(std::string_view& rest) {
@@ -62,17 +64,21 @@ void Journal::open(const std::filesystem::path& path, const Env& identity, const
 }
 
 std::size_t Journal::replay(const Env& identity, const Take& resume) const {
-  if (!std::filesystem::is_regular_file(path_)) throw InputError(text("{}: a journal must be a plain file", path_.string()));
+  if (!std::filesystem::is_regular_file(path_))
+    throw InputError(text("{}: a journal must be a plain file", path_.string()));
   const FileBytes file(path_, SIZE_MAX);
   std::string_view rest = file.view();
   if (!magic.starts_with(rest.substr(0, magic.size())))
-    throw InputError(text("{}: this file is no journal, and is left as it is. Name another with --journal", path_.string()));
+    throw InputError(text("{}: this file is no journal, and is left as it is. Name another with --journal",
+                          path_.string()));
   rest.remove_prefix(std::min(rest.size(), magic.size()));
   const std::string_view head = take_record(rest);
   if (!resume || head.empty()) return 0;
-  const std::vector<std::string> found = differences(Json::parse(head.substr(1)), Json::parse(dump(identity)));
+  const std::vector<std::string> found =
+      differences(Json::parse(head.substr(1)), Json::parse(dump(identity)));
   if (!found.empty()) {
-    throw InputError(text("{}: the journal is that of another run: {}. Leave out --resume to start afresh", path_.string(), join(found, "; ")));
+    throw InputError(text("{}: the journal is that of another run: {}. Leave out --resume to start afresh",
+                          path_.string(), join(found, "; ")));
   }
   for (std::string_view record; !(record = take_record(rest)).empty();) resume(record[0], record.substr(1));
   return file.view().size() - rest.size();
@@ -96,6 +102,8 @@ void Journal::flush() {
   waiting_.clear();
 }
 
-void Journal::give_up(const std::string& cause) { trouble_ = text("{}: cannot write the journal: {}", path_.string(), cause); }
+void Journal::give_up(const std::string& cause) {
+  trouble_ = text("{}: cannot write the journal: {}", path_.string(), cause);
+}
 
 }  // namespace crossref

@@ -10,8 +10,8 @@
 
 namespace crossref {
 
-/// Each record has a checksum, so one that a kill or a full disk has cut short is dropped. A journal that cannot
-/// be written costs the run nothing but the chance to resume.
+/// Each record has a checksum, so one that a kill or a full disk has cut short is dropped. A journal that
+/// cannot be written costs the run nothing but the chance to resume.
 class Journal {
  public:
   using Take = std::function<void(char kind, std::string_view body)>;
@@ -22,8 +22,8 @@ class Journal {
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
 
-  /// `identity` is all that the results depend on. With `resume`, it gives that the records of an earlier run,
-  /// and adds to them. Throws InputError if the file is no journal, or that of another run.
+  /// `identity` is all that the results depend on. With `resume`, it gives that the records of an earlier
+  /// run, and adds to them. Throws InputError if the file is no journal, or that of another run.
   void open(const std::filesystem::path& path, const Env& identity, const Take& resume);
 
   void add(char kind, std::string_view body);

@@ -36,7 +36,8 @@ Json op_json(const OpSummary& summary) {
 
 Json request_json(const Request& request) {
   Json tables = Json::array();
-  for (const TableText& table : request.tables) tables.push_back({{"name", table.name}, {"json", table.json}});
+  for (const TableText& table : request.tables)
+    tables.push_back({{"name", table.name}, {"json", table.json}});
   return {{"selection", request.selection},
           {"replay_flags", request.replay_flags},
           {"tables", tables},

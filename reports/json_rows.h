@@ -56,7 +56,8 @@ inline const Json& list_member(const Json& object, const char* key) {
 }
 
 template <class Enum, std::size_t size>
-Enum from_name(std::string_view kind, const std::array<std::string_view, size>& names, const std::string& name) {
+Enum from_name(std::string_view kind, const std::array<std::string_view, size>& names,
+               const std::string& name) {
   const auto found = std::ranges::find(names, name);
   if (found == names.end()) throw InputError(unknown_name(kind, name, {names.begin(), names.end()}));
   return static_cast<Enum>(found - names.begin());

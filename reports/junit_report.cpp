@@ -41,9 +41,11 @@ void write_junit(const Report& report, std::ostream& out) {
   out << text("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"crossref\" {}>\n",
               totals(counts));
   if (!report.partial.empty()) {
-    out << text(R"(<testsuite name="crossref" tests="1" failures="1" errors="0" skipped="0">)"
-                R"(<testcase classname="crossref" name="the run is whole"><failure type="partial" message="{}"/>)"
-                "</testcase></testsuite>\n", xml_text(describe_extent(report)));
+    out << text(
+        R"(<testsuite name="crossref" tests="1" failures="1" errors="0" skipped="0">)"
+        R"(<testcase classname="crossref" name="the run is whole"><failure type="partial" message="{}"/>)"
+        "</testcase></testsuite>\n",
+        xml_text(describe_extent(report)));
   }
   for (const OpSummary& summary : summarize(report)) {
     const std::string suite = xml_text(text("{}/{}", summary.run->op, summary.run->backend));

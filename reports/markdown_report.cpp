@@ -18,25 +18,33 @@ std::string cut(const std::string& words, std::size_t most) {
   return words.size() <= most ? words : words.substr(0, most) + "...";
 }
 
-std::string cell(const std::string& words) { return markdown_code(cut(words, longest_cell), /*in_table=*/true); }
+std::string cell(const std::string& words) {
+  return markdown_code(cut(words, longest_cell), /*in_table=*/true);
+}
 
-std::string more_rows(std::size_t all) { return all > most_rows ? text("\nAnd {} more.\n", all - most_rows) : ""; }
+std::string more_rows(std::size_t all) {
+  return all > most_rows ? text("\nAnd {} more.\n", all - most_rows) : "";
+}
 
 std::string failure_table(const std::vector<CaseGroup>& groups) {
   if (groups.empty()) return "";
-  std::string lines = "\n### Failures\n\n| Op | Backend | Check | Cases | Dtypes | For example |\n|---|---|---|--:|---|---|\n";
+  std::string lines =
+      "\n### Failures\n\n| Op | Backend | Check | Cases | Dtypes | For example "
+      "|\n|---|---|---|--:|---|---|\n";
   for (std::size_t i = 0; i < std::min(groups.size(), most_rows); ++i) {
     const CaseGroup& group = groups[i];
     const Failure& failure = main_failure(group.example());
-    lines += text("| {} | {} | {}{} | {} | {} | {} |\n", cell(some_of(group.ops, 2)), cell(group.backend), name(failure.check),
-                  group.example().flaky ? " (flaky)" : "", group.cases.size(), cell(some_of(group.dtypes, 3)),
-                  cell(first_line(failure.message)));
+    lines += text("| {} | {} | {}{} | {} | {} | {} |\n", cell(some_of(group.ops, 2)), cell(group.backend),
+                  name(failure.check), group.example().flaky ? " (flaky)" : "", group.cases.size(),
+                  cell(some_of(group.dtypes, 3)), cell(first_line(failure.message)));
   }
   lines += more_rows(groups.size());
   for (std::size_t i = 0; i < std::min(groups.size(), most_in_full); ++i) {
     const Result& result = groups[i].example();
-    const std::string words = text("{}  {}  {}  {}\n{}", result.op, result.backend, result.dtype, result.sample, describe_failures(result));
-    lines += text("\n<details><summary>A case of row {}</summary>\n\n{}\n</details>\n", i + 1, markdown_block(cut(words, longest_block)));
+    const std::string words = text("{}  {}  {}  {}\n{}", result.op, result.backend, result.dtype,
+                                   result.sample, describe_failures(result));
+    lines += text("\n<details><summary>A case of row {}</summary>\n\n{}\n</details>\n", i + 1,
+                  markdown_block(cut(words, longest_block)));
   }
   return lines;
 }
@@ -46,18 +54,21 @@ std::string success_table(const std::vector<CaseGroup>& groups) {
   std::string lines = "\n### Unexpected successes\n\n| Op | Backend | Cases | Entry |\n|---|---|--:|---|\n";
   for (std::size_t i = 0; i < std::min(groups.size(), most_rows); ++i) {
     const CaseGroup& group = groups[i];
-    lines += text("| {} | {} | {} | {} |\n", cell(some_of(group.ops, 2)), cell(group.backend), group.cases.size(), cell(group.example().note));
+    lines += text("| {} | {} | {} | {} |\n", cell(some_of(group.ops, 2)), cell(group.backend),
+                  group.cases.size(), cell(group.example().note));
   }
   return lines + more_rows(groups.size());
 }
 
 std::string culprit_table(const ModelReport& model) {
-  std::string lines = text("\nThe model {} {} as a whole.\n", cell(model.path), model.passed ? "does not fail" : "fails");
+  std::string lines =
+      text("\nThe model {} {} as a whole.\n", cell(model.path), model.passed ? "does not fail" : "fails");
   if (model.culprits.empty()) return lines;
   lines += "\n### Culprits\n\n| Node | Op | Module | Check |\n|---|---|---|---|\n";
   for (std::size_t i = 0; i < std::min(model.culprits.size(), most_rows); ++i) {
     const Culprit& culprit = model.culprits[i];
-    lines += text("| {} | {} | {} | {} |\n", cell(culprit.node), cell(culprit.op), cell(culprit.module), cell(culprit.check));
+    lines += text("| {} | {} | {} | {} |\n", cell(culprit.node), cell(culprit.op), cell(culprit.module),
+                  cell(culprit.check));
   }
   return lines + more_rows(model.culprits.size());
 }
@@ -67,7 +78,8 @@ std::string culprit_table(const ModelReport& model) {
 void write_markdown(const Report& report, std::ostream& out) {
   const std::vector<CaseGroup> failures = group_cases(report, Status::fail);
   const std::vector<CaseGroup> successes = group_cases(report, Status::xpass);
-  out << text("## crossref: {}\n\n{}\n", headline(report, failures.size(), successes.size()), describe_counts(count(report)));
+  out << text("## crossref: {}\n\n{}\n", headline(report, failures.size(), successes.size()),
+              describe_counts(count(report)));
   if (!report.partial.empty()) {
     out << text("\n**This report is partial:** {}\n", cell(report.partial));
   } else if (report.shard) {

@@ -30,10 +30,12 @@ void require_one_run(const std::vector<NamedReport>& shards) {
   const int count = shards[0].report.shard.value().count;
   for (const auto& [name, report] : shards) {
     if (const std::vector<std::string> found = differences(first, identity(report, entries)); !found.empty())
-      throw InputError(text("{} and {} are shards of different runs: {}", shards[0].name, name, join(found, "; ")));
+      throw InputError(
+          text("{} and {} are shards of different runs: {}", shards[0].name, name, join(found, "; ")));
     const int index = report.shard.value().index;
     if (const auto [earlier, is_new] = names.emplace(index, &name); !is_new)
-      throw InputError(text("{}: shard {}/{} is repeated: {} is that shard too", name, index, count, *earlier->second));
+      throw InputError(
+          text("{}: shard {}/{} is repeated: {} is that shard too", name, index, count, *earlier->second));
   }
   constexpr std::size_t most_named = 20;
   std::vector<std::string> missing;
@@ -59,7 +61,9 @@ std::vector<std::string> differences(const Env& one, const Env& other) {
   all.insert(other.begin(), other.end());
   std::vector<std::string> found;
   for (const auto& field : all) {
-    const auto value = [&](const Env& env) { return env.contains(field.first) ? "'" + env.at(field.first) + "'" : "not set"; };
+    const auto value = [&](const Env& env) {
+      return env.contains(field.first) ? "'" + env.at(field.first) + "'" : "not set";
+    };
     if (value(one) != value(other))
       found.push_back(text("{} is {} in the one and {} in the other", field.first, value(one), value(other)));
   }
@@ -81,7 +85,9 @@ Env run_identity(const Report& report, const std::vector<Entry>& entries) {
     for (const auto& limit : entry.env) names.erase(limit.first);
   }
   Env fields = all_fields(report);
-  std::erase_if(fields, [&](const auto& field) { return names.contains(field.first.substr(field.first.rfind('.') + 1)); });
+  std::erase_if(fields, [&](const auto& field) {
+    return names.contains(field.first.substr(field.first.rfind('.') + 1));
+  });
   for (const auto& [flag, value] : report.request.selection) fields["--" + flag] = value;
   fields["--seed"] = std::to_string(report.seed);
   if (report.shard) fields["the number of shards"] = std::to_string(report.shard->count);
@@ -97,7 +103,8 @@ Report merge_shards(std::vector<NamedReport> shards) {
   Report whole = std::move(shards[0].report);
   for (auto shard = shards.begin() + 1; shard != shards.end(); ++shard) {
     add_machines(whole.env, shard->report.env);
-    for (const auto& [backend, fields] : shard->report.backends) add_machines(whole.backends[backend], fields);
+    for (const auto& [backend, fields] : shard->report.backends)
+      add_machines(whole.backends[backend], fields);
     std::ranges::move(shard->report.results, std::back_inserter(whole.results));
     shard->report = {};
   }
@@ -108,8 +115,8 @@ Report merge_shards(std::vector<NamedReport> shards) {
     return one.place == next.place && one.place % 2 == 0;
   });
   if (twice != whole.results.end()) {
-    throw InputError(text("the shards overlap, at {} {} {}: they do not come from one build of crossref", twice->op,
-                          twice->dtype, twice->sample));
+    throw InputError(text("the shards overlap, at {} {} {}: they do not come from one build of crossref",
+                          twice->op, twice->dtype, twice->sample));
   }
   for (Result& result : whole.results) result.place = 0;
   for (OpRun& run : whole.ops) run.all_samples = whole.request.all_samples;

@@ -1,8 +1,8 @@
 #include <limits>
 
+#include "opinfo/input_error.h"
 #include "opinfo/json_input.h"
 #include "reports/render.h"
-#include "opinfo/input_error.h"
 
 namespace crossref {
 

@@ -35,7 +35,8 @@ std::string literal(std::string name) {
 /// From the widest to the narrowest.
 Names globs_for(const std::string& sample) {
   Names globs;
-  for (std::size_t slash = sample.find('/'); slash != std::string::npos; slash = sample.find('/', slash + 1)) {
+  for (std::size_t slash = sample.find('/'); slash != std::string::npos;
+       slash = sample.find('/', slash + 1)) {
     globs.push_back(literal(sample.substr(0, slash)) + "/*");
     if (globs.size() == 1) globs.push_back("*/" + literal(sample.substr(sample.rfind('/') + 1)));
   }
@@ -46,12 +47,14 @@ Names globs_for(const std::string& sample) {
 Names select_samples(const Group& group, const OpSummary& summary) {
   std::set<std::string_view> sound;
   for (const Result* result : summary.results) {
-    if (std::ranges::count(group.dtypes, result->dtype) > 0 && !group.samples.contains(result->sample)) sound.insert(result->sample);
+    if (std::ranges::count(group.dtypes, result->dtype) > 0 && !group.samples.contains(result->sample))
+      sound.insert(result->sample);
   }
   if (summary.run->all_samples && sound.empty()) return {};
   Names chosen;
   for (const std::string& sample : group.samples) {
-    if (std::ranges::any_of(chosen, [&](const std::string& glob) { return glob_matches(glob, sample); })) continue;
+    if (std::ranges::any_of(chosen, [&](const std::string& glob) { return glob_matches(glob, sample); }))
+      continue;
     const Names globs = summary.run->all_samples ? globs_for(sample) : Names();
     const auto fitting = std::ranges::find_if(globs, [&](const std::string& glob) {
       const auto matches = [&](std::string_view other) { return glob_matches(glob, other); };
@@ -124,13 +127,16 @@ std::map<std::pair<Check, bool>, std::vector<Group>> group_failures(const OpSumm
 
 Names describe(const Group& group, Check check, bool flaky, const OpSummary& summary) {
   std::string first = text(R"("op": {}, "check": "{}")", dump(summary.run->op), name(check));
-  if (std::ranges::all_of(group.dtypes, [](const std::string& dtype) { return parse_dtype(dtype).has_value(); }))
+  if (std::ranges::all_of(group.dtypes,
+                          [](const std::string& dtype) { return parse_dtype(dtype).has_value(); }))
     first += R"(, "dtype": )" + listed(group.dtypes);
-  if (const std::optional<double> cap = cap_for(group.worst); cap && (check == Check::rmse || check == Check::element))
+  if (const std::optional<double> cap = cap_for(group.worst);
+      cap && (check == Check::rmse || check == Check::element))
     first += text(R"(, "max_error": {})", *cap);
   if (flaky) first += R"(, "flaky": true)";
   Names lines = {first};
-  if (const Names samples = select_samples(group, summary); !samples.empty()) lines.push_back(R"("sample": )" + listed(samples));
+  if (const Names samples = select_samples(group, summary); !samples.empty())
+    lines.push_back(R"("sample": )" + listed(samples));
   constexpr std::size_t most_messages = 4;
   if (!group.messages.empty() && group.messages.size() <= most_messages)
     lines.push_back(R"("message": )" + dump(join({group.messages.begin(), group.messages.end()}, "|")));
@@ -151,7 +157,8 @@ std::vector<Proposal> propose_entries(const Report& report, const Names& ops, co
         if (!wording.env.empty()) lines.push_back(env_member(report, run.backend, wording.env));
         lines.push_back(R"("reason": )" + dump(wording.reason));
         if (!wording.link.empty()) lines.push_back(R"("link": )" + dump(wording.link));
-        proposals.push_back({.backend = run.backend, .op = run.op, .check = kind.first, .lines = std::move(lines)});
+        proposals.push_back(
+            {.backend = run.backend, .op = run.op, .check = kind.first, .lines = std::move(lines)});
       }
     }
   }

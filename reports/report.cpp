@@ -8,7 +8,9 @@
 
 namespace crossref {
 
-std::string case_key(const Result& result) { return join({result.op, result.backend, result.dtype, result.sample}, "\n"); }
+std::string case_key(const Result& result) {
+  return join({result.op, result.backend, result.dtype, result.sample}, "\n");
+}
 
 void add_op_runs(Report& report) {
   std::set<std::pair<std::string_view, std::string_view>> runs;

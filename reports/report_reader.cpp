@@ -65,7 +65,8 @@ void parse_head(const Json& head, Report& report) {
   if (!head.contains("shard")) return;
   const auto index = member<int64_t>(head["shard"], "index");
   const auto count = member<int64_t>(head["shard"], "count");
-  if (index < 1 || index > count || count > INT32_MAX) throw InputError(text("shard: there is no shard {} of {}", index, count));
+  if (index < 1 || index > count || count > INT32_MAX)
+    throw InputError(text("shard: there is no shard {} of {}", index, count));
   report.shard = {.index = static_cast<int>(index), .count = static_cast<int>(count)};
 }
 
@@ -77,7 +78,8 @@ void count_unlisted(Report& report, const Counts& summary) {
   }
   for (const Result& result : report.results) {
     const auto run = runs.find({result.op, result.backend});
-    if (run == runs.end()) throw InputError(text("ops: {} on {} has results, but is not listed", result.op, result.backend));
+    if (run == runs.end())
+      throw InputError(text("ops: {} on {} has results, but is not listed", result.op, result.backend));
     int64_t& unlisted = run->second->unlisted[static_cast<std::size_t>(result.status)];
     unlisted = std::max<int64_t>(unlisted - 1, 0);
   }
@@ -86,7 +88,8 @@ void count_unlisted(Report& report, const Counts& summary) {
     for (OpRun& run : report.ops) run.unlisted = {};
   }
   if (count(report).by_status != summary.by_status)
-    throw InputError(text("summary: it counts {}, and the results are {}", describe_counts(summary), describe_counts(count(report))));
+    throw InputError(text("summary: it counts {}, and the results are {}", describe_counts(summary),
+                          describe_counts(count(report))));
 }
 
 }  // namespace
@@ -110,7 +113,8 @@ Report parse_report(std::string_view content, const std::string& name) {
   };
   cursor.members([&](const std::string& key) {
     if (!keys.insert(key).second) cursor.fail(text("the key '{}' stands twice", key));
-    if (keys.size() > max_keys) cursor.fail(text("an object has more than {} keys, which is the limit", max_keys));
+    if (keys.size() > max_keys)
+      cursor.fail(text("an object has more than {} keys, which is the limit", max_keys));
     if (key == "ops") return read_rows(key, report.ops, parse_op);
     if (key == "results") return read_rows(key, report.results, parse_result);
     try {

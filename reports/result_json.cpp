@@ -13,7 +13,9 @@ double finite(double number) { return std::isfinite(number) ? number : std::nume
 
 /// A run has a million rows, and the library takes ten times as long over a plain one.
 void add_quoted(std::string& row, std::string_view words) {
-  const auto is_plain = [](char letter) { return letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\'; };
+  const auto is_plain = [](char letter) {
+    return letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
+  };
   if (std::ranges::all_of(words, is_plain)) {
     row.append(1, '"').append(words).append(1, '"');
   } else {
@@ -109,7 +111,8 @@ Failure parse_failure(const Json& json) {
 
 Findings parse_findings(const Json& row) {
   Findings findings;
-  for (const Json& failure : list_member(row, "failures")) findings.failures.push_back(parse_failure(failure));
+  for (const Json& failure : list_member(row, "failures"))
+    findings.failures.push_back(parse_failure(failure));
   for (const Json& check : list_member(row, "passed"))
     findings.pass(parse_check(check.is_string() ? check.get_ref<const std::string&>() : dump(check)));
   if (const auto skipped = row.find("skipped"); skipped != row.end()) {
@@ -130,7 +133,8 @@ Findings parse_findings(const Json& row) {
 void require_consistent(const Result& result) {
   const std::vector<Failure>& failures = result.findings.failures;
   const bool is_unexpected = std::ranges::count(failures, "", &Failure::excuse) > 0;
-  if (is_unexpected != (result.status == Status::fail) || (result.status == Status::xfail && failures.empty()) ||
+  if (is_unexpected != (result.status == Status::fail) ||
+      (result.status == Status::xfail && failures.empty()) ||
       (result.status < Status::xfail && !failures.empty()))
     throw InputError(text("status: '{}' does not go with its failures", name(result.status)));
 }

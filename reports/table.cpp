@@ -135,7 +135,8 @@ std::vector<const Entry*> apply_tables(const std::vector<Entry>& entries, Report
     fields.insert(report.env.begin(), report.env.end());
     for (const Entry& entry : entries) {
       if (entry.op == run.op && entry.backend == run.backend && entry.applies(fields) &&
-        apply_entry(entry, run, by_op[{run.op, run.backend}], report.seed)) stale.push_back(&entry);
+          apply_entry(entry, run, by_op[{run.op, run.backend}], report.seed))
+        stale.push_back(&entry);
     }
   }
   for (Result& result : report.results) set_status(result);

@@ -28,7 +28,7 @@ struct Entry {
   bool flaky = false;
   bool skip = false;
   bool shipped = false;
-  std::string place;  ///< "cuda.json: expect[3]"
+  std::string place;         ///< "cuda.json: expect[3]"
   std::size_t position = 0;  ///< Among the entries of its file. Those that list several ops share it.
 
   [[nodiscard]] bool applies(const Env& fields) const;

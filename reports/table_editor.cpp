@@ -75,7 +75,8 @@ std::vector<TableSpans> find_tables(std::string_view content, const std::string&
 /// Marks bytes to drop and text to insert, so that every offset stays valid until the end.
 class Edit {
  public:
-  Edit(const std::string& content, const std::string& name) : content_(content), name_(name), dropped_(content.size()) {}
+  Edit(const std::string& content, const std::string& name)
+      : content_(content), name_(name), dropped_(content.size()) {}
 
   /// `is_followed` says that new items will come after those that stay.
   void remove(const List& list, const std::set<std::size_t>& positions, bool is_followed) {
@@ -85,13 +86,16 @@ class Edit {
     }
     if (last_kept == nullptr) return;
     if (is_followed && last_kept->comma == nowhere) insert(last_kept->end, ",");
-    if (!is_followed && last_kept->comma != nowhere && list.items.back().comma == nowhere) dropped_[last_kept->comma] = true;
+    if (!is_followed && last_kept->comma != nowhere && list.items.back().comma == nowhere)
+      dropped_[last_kept->comma] = true;
   }
 
   void insert(std::size_t at, const std::string& words) { inserted_[at] += words; }
 
   /// Where new items go: after the last line with anything on it.
-  [[nodiscard]] std::size_t end_of(const List& list) const { return content_.find_last_not_of(" \t\r\n", list.close - 1) + 1; }
+  [[nodiscard]] std::size_t end_of(const List& list) const {
+    return content_.find_last_not_of(" \t\r\n", list.close - 1) + 1;
+  }
 
   /// A line that the edit leaves blank goes too.
   [[nodiscard]] std::string result() const {
@@ -141,8 +145,8 @@ class Edit {
 };
 
 /// The positions of the table's entries that go whole. It takes stale ops out of the lists of the others.
-std::set<std::size_t> prune(const TableSpans& table, std::size_t first, const std::vector<const Entry*>& stale,
-                            std::string_view content, Edit& edit) {
+std::set<std::size_t> prune(const TableSpans& table, std::size_t first,
+                            const std::vector<const Entry*>& stale, std::string_view content, Edit& edit) {
   std::set<std::size_t> whole;
   for (std::size_t i = 0; i < table.ops.size(); ++i) {
     std::set<std::string> names;
@@ -152,7 +156,8 @@ std::set<std::size_t> prune(const TableSpans& table, std::size_t first, const st
     const std::vector<Item>& ops = table.ops[i].items;
     std::set<std::size_t> positions;
     for (std::size_t op = 0; op < ops.size(); ++op) {
-      if (names.contains(canonical_op(unquoted(content.substr(ops[op].begin, ops[op].end - ops[op].begin))))) positions.insert(op);
+      if (names.contains(canonical_op(unquoted(content.substr(ops[op].begin, ops[op].end - ops[op].begin)))))
+        positions.insert(op);
     }
     if (names.empty()) continue;
     positions.size() == ops.size() ? void(whole.insert(i)) : edit.remove(table.ops[i], positions, false);
@@ -168,7 +173,8 @@ std::string edit_table(std::string content, const std::string& name, const std::
   const std::string newline = content.find("\r\n") == nowhere ? "\n" : "\r\n";
   std::map<std::string, std::vector<std::string>> fresh;
   for (const Proposal& proposal : added)
-    fresh[proposal.backend].push_back(text("{}  {{{}}}", newline, join(proposal.lines, "," + newline + "   ")));
+    fresh[proposal.backend].push_back(
+        text("{}  {{{}}}", newline, join(proposal.lines, "," + newline + "   ")));
   Edit edit(content, name);
   std::size_t first = 0;
   for (const TableSpans& table : find_tables(content, name)) {
@@ -177,12 +183,14 @@ std::string edit_table(std::string content, const std::string& name, const std::
     first += table.ops.size();
     if (own.empty()) continue;
     const std::size_t end = edit.end_of(table.entries);
-    edit.insert(end, join(own.mapped(), ",") + (content.find('\n', end) < table.entries.close ? "" : newline));
+    edit.insert(end,
+                join(own.mapped(), ",") + (content.find('\n', end) < table.entries.close ? "" : newline));
   }
   std::string result = edit.result();
   for (const auto& [backend, entries] : fresh) {
     if (!result.empty() && !result.ends_with('\n')) result += newline;
-    result += text(R"({{"format": {0}, "backend": {1}, "expect": [{2}{3}]}}{3})", table_format, dump(backend), join(entries, ","), newline);
+    result += text(R"({{"format": {0}, "backend": {1}, "expect": [{2}{3}]}}{3})", table_format, dump(backend),
+                   join(entries, ","), newline);
   }
   return result;
 }

@@ -25,14 +25,16 @@ std::vector<Field> at_least_one(const Field& field) {
 }
 
 /// One for each op that it names, so that each is judged on its own.
-void read_entries(const Field& field, const std::string& backend, std::size_t position, std::vector<Entry>& entries) {
+void read_entries(const Field& field, const std::string& backend, std::size_t position,
+                  std::vector<Entry>& entries) {
   const Members members = field.members(
       {"op", "check", "reason", "link", "dtype", "sample", "env", "message", "max_error", "flaky", "skip"});
   Entry entry{.backend = backend,
               .check = static_cast<Check>(
                   members.at("check").one_of("check", {check_names.begin(), check_names.end()})),
               .reason = filled_word(members.at("reason")),
-              .place = field.place(), .position = position};
+              .place = field.place(),
+              .position = position};
   if (const auto link = members.find("link")) entry.link = link->word();
   if (const auto dtypes = members.find("dtype")) {
     for (const Field& dtype : at_least_one(*dtypes)) entry.dtypes.emplace_back(name(dtype.dtype()));
@@ -90,7 +92,8 @@ TableText read_table(const std::filesystem::path& path) {
   TableText table{.name = path};
   for_each_document(file.view(), path, [&](const Field& document) {
     // Each of several tables stays on its line, which the places of its entries name.
-    const std::size_t line = document.origin() == table.name ? 1 : std::stoull(document.origin().substr(table.name.size() + 1));
+    const std::size_t line =
+        document.origin() == table.name ? 1 : std::stoull(document.origin().substr(table.name.size() + 1));
     table.json.append(line - 1 - std::ranges::count(table.json, '\n'), '\n');
     table.json += dump(document.json());
   });

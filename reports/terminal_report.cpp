@@ -35,7 +35,7 @@ class Terminal {
     for (const auto& [checks, cases] : by_checks) {
       if (cases <= shown_for_each_check || style_.verbose) continue;
       out_ << printable(text("... and {} more of {} on {} fail {}; --verbose prints them\n\n",
-                   cases - shown_for_each_check, run.op, run.backend, checks));
+                             cases - shown_for_each_check, run.op, run.backend, checks));
     }
     for (const auto& [pattern, results] : refusals) {
       for (std::size_t i = 0; i + 1 < results.size() && style_.verbose; ++i) print(*results[i + 1]);
@@ -45,8 +45,8 @@ class Terminal {
                  shell_word(pattern)));
     }
     for (const auto& [note, cases] : unexpected_successes) {
-      out_ << text("{}  {}  {}  {} case{}\n  {}\n\n", painted(Status::xpass, 0), printable(run.op), printable(run.backend), cases,
-                   cases == 1 ? "" : "s", printable(indented(note, "  ")));
+      out_ << text("{}  {}  {}  {} case{}\n  {}\n\n", painted(Status::xpass, 0), printable(run.op),
+                   printable(run.backend), cases, cases == 1 ? "" : "s", printable(indented(note, "  ")));
     }
   }
 
@@ -70,10 +70,10 @@ class Terminal {
       if (!run.pairing.empty()) reference += text(" with {}", run.pairing);
       if (run.dropped > 0)
         reference += text(" ({} samples dropped: they need an argument that the op lacks)", run.dropped);
-      if (const std::string why = why_skipped(summary); !why.empty())
-        reference += "; skipped: " + why;
-      row(printable(run.op), printable(run.backend), painted(counts.worst(), 6), counts[Status::pass], counts[Status::fail],
-          counts[Status::xfail], counts[Status::xpass], counts[Status::skip], printable(reference));
+      if (const std::string why = why_skipped(summary); !why.empty()) reference += "; skipped: " + why;
+      row(printable(run.op), printable(run.backend), painted(counts.worst(), 6), counts[Status::pass],
+          counts[Status::fail], counts[Status::xfail], counts[Status::xpass], counts[Status::skip],
+          printable(reference));
     }
   }
 
@@ -136,9 +136,10 @@ std::string message_pattern(const std::string& message) {
 }
 
 std::string describe_counts(const Counts& counts) {
-  return text("{} case{}: {} pass, {} fail, {} xfail (expected failures), {} xpass (unexpected successes), {} skip",
-              counts.total(), counts.total() == 1 ? "" : "s", counts[Status::pass], counts[Status::fail],
-              counts[Status::xfail], counts[Status::xpass], counts[Status::skip]);
+  return text(
+      "{} case{}: {} pass, {} fail, {} xfail (expected failures), {} xpass (unexpected successes), {} skip",
+      counts.total(), counts.total() == 1 ? "" : "s", counts[Status::pass], counts[Status::fail],
+      counts[Status::xfail], counts[Status::xpass], counts[Status::skip]);
 }
 
 std::string describe_extent(const Report& report) {

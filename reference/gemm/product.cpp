@@ -1,5 +1,5 @@
-// Eigen picks its vectors when it is compiled. Each build of this file gives Eigen's namespace another name, so
-// that the linker cannot mix them.
+// Eigen picks its vectors when it is compiled. Each build of this file gives Eigen's namespace another name,
+// so that the linker cannot mix them.
 #include <Eigen/Core>
 
 #include "reference/gemm/gemm.h"

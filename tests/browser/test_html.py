@@ -28,12 +28,19 @@ return Math.min(...[...document.body.querySelectorAll("*")].map((node) => {
 """
 
 
-@unittest.skipUnless(webdriver and shutil.which("chromedriver"), "it needs chromium, chromium-driver and python3-selenium")
+@unittest.skipUnless(
+    webdriver and shutil.which("chromedriver"), "it needs chromium, chromium-driver and python3-selenium"
+)
 class Html(ProgramTest):
     @classmethod
     def setUpClass(cls):
         options = webdriver.ChromeOptions()
-        for flag in ("--headless=new", "--no-sandbox", "--disable-dev-shm-usage", "--disable-background-networking"):
+        for flag in (
+            "--headless=new",
+            "--no-sandbox",
+            "--disable-dev-shm-usage",
+            "--disable-background-networking",
+        ):
             options.add_argument(flag)
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
         cls.browser = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
@@ -67,11 +74,21 @@ class Html(ProgramTest):
         self.open_faults()
         self.assertEqual(self.find("h1")[0].text, "3 causes of failure")
         first = self.find("#action .cause[open]")[0]
-        for words in ("planted::relu_that", "3 cases", "worst [0, 3]", "kernel meta reference", "replay failures/"):
+        for words in (
+            "planted::relu_that",
+            "3 cases",
+            "worst [0, 3]",
+            "kernel meta reference",
+            "replay failures/",
+        ):
             self.assertIn(words, first.text)
         self.assertEqual(len(self.find("#action .cause[open] svg")), 2)
-        self.assertEqual(self.find("#action .cause[open] svg path.wrong")[0].get_attribute("d"), "M3 0h1v1h-1z")
-        self.assertEqual([cell.get_attribute("textContent") for cell in self.find("td.differs")], ["[1, 2]", "[1, 2]"])
+        self.assertEqual(
+            self.find("#action .cause[open] svg path.wrong")[0].get_attribute("d"), "M3 0h1v1h-1z"
+        )
+        self.assertEqual(
+            [cell.get_attribute("textContent") for cell in self.find("td.differs")], ["[1, 2]", "[1, 2]"]
+        )
 
     def test_users_words_stay_text_and_nothing_is_fetched(self):
         self.open_faults()
@@ -79,7 +96,9 @@ class Html(ProgramTest):
         words = self.find("main")[0].get_attribute("textContent")
         for markup in ("</pre><script>alert(1)</script>", "<img src=x", "<b>known</b>"):
             self.assertIn(markup, words)
-        self.assertEqual(self.browser.execute_script("return performance.getEntriesByType('resource').length"), 0)
+        self.assertEqual(
+            self.browser.execute_script("return performance.getEntriesByType('resource').length"), 0
+        )
 
     def test_the_keyboard_searches_filters_and_follows_a_cell(self):
         self.open_faults()
@@ -95,14 +114,19 @@ class Html(ProgramTest):
 
     def test_it_fits_a_phone_and_reads_in_both_schemes(self):
         self.open_faults()
-        self.browser.execute_script("document.querySelectorAll('details').forEach((part) => part.open = true)")
+        self.browser.execute_script(
+            "document.querySelectorAll('details').forEach((part) => part.open = true)"
+        )
         phone = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
         self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
         self.addCleanup(self.browser.execute_cdp_cmd, "Emulation.clearDeviceMetricsOverride", {})
         self.assertLessEqual(self.browser.execute_script("return document.documentElement.scrollWidth"), 360)
         pages = set()
         for scheme in ("dark", "light"):
-            self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
+            self.browser.execute_cdp_cmd(
+                "Emulation.setEmulatedMedia",
+                {"features": [{"name": "prefers-color-scheme", "value": scheme}]},
+            )
             pages.add(self.find("body")[0].value_of_css_property("background-color"))
             self.assertGreaterEqual(self.browser.execute_script(LEAST_CONTRAST), 4.5)
         self.assertEqual(len(pages), 2)

@@ -9,12 +9,18 @@ LOAD = ("--load", plugin("unruly"))
 
 
 def around(*cases):
-    return [unruly("none", size) for size in range(10, 15)] + [*cases] + [unruly("none", size) for size in range(20, 30)]
+    return (
+        [unruly("none", size) for size in range(10, 15)]
+        + [*cases]
+        + [unruly("none", size) for size in range(20, 30)]
+    )
 
 
 class Blame(ProgramTest):
     def assert_replay_fails(self, result):
-        again = subprocess.run(result["replay"], shell=True, cwd=self.folder, capture_output=True, check=False)
+        again = subprocess.run(
+            result["replay"], shell=True, cwd=self.folder, capture_output=True, check=False
+        )
         self.assertEqual(again.returncode, 1)
 
     def test_the_case_that_corrupts_memory_fails_and_no_later_one(self):
@@ -44,7 +50,9 @@ class Blame(ProgramTest):
                 self.assertIn("flaky: the failure did not repeat", self.out)
 
     def test_a_flood_of_output_is_cut_and_stays_out_of_the_report(self):
-        self.call(0, "replay", self.write_cases(around(unruly("floods"))), *LOAD, "--backend", "cpu", "--json", "-")
+        self.call(
+            0, "replay", self.write_cases(around(unruly("floods"))), *LOAD, "--backend", "cpu", "--json", "-"
+        )
         self.assertEqual(json.loads(self.out)["summary"]["pass"], 16)
         self.assertIn("xxxx", self.err)
         self.assertLess(len(self.err), 2 << 20)
@@ -55,7 +63,17 @@ class Blame(ProgramTest):
         self.assertEqual(failed["failures"][0]["message"], "the worker used up its memory in the kernel")
 
     def test_workers_spread_over_the_devices(self):
-        words = ("run", "--load", plugin("stand_ins"), "--backend", "three_devices", "--op", "relu", "--sample", "layout/*/contiguous")
+        words = (
+            "run",
+            "--load",
+            plugin("stand_ins"),
+            "--backend",
+            "three_devices",
+            "--op",
+            "relu",
+            "--sample",
+            "layout/*/contiguous",
+        )
         for workers, devices in [("1", "0"), ("2", "01"), ("5", "012")]:
             reasons = {result["message"] for result in self.report(2, *words, "-j", workers)["results"]}
             self.assertEqual(reasons, {f"it ran on device {device}" for device in devices})

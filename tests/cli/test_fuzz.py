@@ -17,7 +17,9 @@ class Fuzz(ProgramTest):
         self.assertLessEqual(len(report["results"]), 2)
         self.assertRegex(self.out, r"the smallest of \d+ cases that fail in this way")
         for result in report["results"]:
-            again = subprocess.run(result["replay"], shell=True, cwd=self.folder, capture_output=True, check=False)
+            again = subprocess.run(
+                result["replay"], shell=True, cwd=self.folder, capture_output=True, check=False
+            )
             self.assertEqual(again.returncode, 1)
 
     def test_the_seed_decides_the_cases(self):
@@ -34,7 +36,9 @@ class Fuzz(ProgramTest):
             {"op": "planted::lying_meta", "check": check, "sample": "layout/*", "reason": "known"}
             for check in ("stride", "memory_format", "meta", "element")
         ]
-        summary = self.fuzz(0, "lying_meta", "--time", "1e-9", "--expect", self.table("cpu", *entries))["summary"]
+        summary = self.fuzz(0, "lying_meta", "--time", "1e-9", "--expect", self.table("cpu", *entries))[
+            "summary"
+        ]
         self.assertGreater(summary["xfail"], 0)
         self.assertEqual(summary["xpass"], 0)
 

@@ -81,7 +81,9 @@ class Gradients(ProgramTest):
             args = {"x": tensor([3, 4])}
             return case("gradients::silu_wants_a_contiguous_gradient", args, like="aten::silu", grads=[grad])
 
-        dense, transposed = self.replay(1, [call(tensor([3, 4])), call(tensor([3, 4], strides=[1, 3]))], *LOAD)
+        dense, transposed = self.replay(
+            1, [call(tensor([3, 4])), call(tensor([3, 4], strides=[1, 3]))], *LOAD
+        )
         self.assertIn("gradient", dense["passed"])
         self.assertEqual(checks(transposed), {"gradient"})
         self.call(2, "replay", self.write("bad.json", call(tensor([4]))), *LOAD, "--backend", "cpu")

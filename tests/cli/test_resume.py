@@ -32,7 +32,16 @@ class Resume(ProgramTest):
         cases = [unruly("dawdles", 10 + i % 50, sample=f"case/{i}") for i in range(count)]
         for i, habit in enumerate(habits):
             cases[60 + 128 * i] = unruly(habit)
-        self.words = ["replay", self.write_cases(cases), "--load", plugin("unruly"), "--backend", "cpu", "-j", "2"]
+        self.words = [
+            "replay",
+            self.write_cases(cases),
+            "--load",
+            plugin("unruly"),
+            "--backend",
+            "cpu",
+            "-j",
+            "2",
+        ]
         self.words += ["--json", "report.json", "--junit", "report.xml"]
         self.journal = self.folder / "report.json.journal"
 
@@ -84,7 +93,11 @@ class Resume(ProgramTest):
             self.await_journal(run, known + draws.randrange(1, 50_000))
             time.sleep(draws.random() / 200)
             # The program alone, or all of its processes at once.
-            (run.kill if draws.random() < 0.5 or run.poll() is not None else lambda run=run: os.killpg(run.pid, signal.SIGKILL))()
+            (
+                run.kill
+                if draws.random() < 0.5 or run.poll() is not None
+                else lambda run=run: os.killpg(run.pid, signal.SIGKILL)
+            )()
             kills += run.wait() == -signal.SIGKILL
             resumed += run.returncode == 1 and known > 0
             self.assert_no_process_is_left(run)
@@ -101,14 +114,19 @@ class Resume(ProgramTest):
         self.assertRegex(report["partial"], r"^SIGINT stopped the run after \d of 5 units of work")
         self.assertEqual([result["sample"] for result in self.failed(report)], ["is_wrong/7"])
         self.assertIn('type="partial"', (self.folder / "report.xml").read_text())
-        entries = [{"op": "unruly::relu", "check": check, "reason": "known"} for check in ("element", "timeout")]
+        entries = [
+            {"op": "unruly::relu", "check": check, "reason": "known"} for check in ("element", "timeout")
+        ]
         self.call(2, "report", "show", "report.json", "--expect", self.table("cpu", *entries))
         self.assertIn("This report is partial", self.out)
 
     def test_a_stopped_run_goes_on_only_with_the_same_cases(self):
         self.assertEqual(self.stall(lambda run: run.terminate()), 143)
         self.call(2, *self.words, "--timeout", "600", "--resume", "--set", "threads=2")
-        self.assertRegex(self.err, "report.json.journal: the journal is that of another run: .*threads is '1' in the one and '2' in")
+        self.assertRegex(
+            self.err,
+            "report.json.journal: the journal is that of another run: .*threads is '1' in the one and '2' in",
+        )
         self.call(1, *self.words, "--timeout", "1", "--resume")
         self.assertRegex(self.err, "[34] of 5 units of work came from the journal")
         resumed = self.read("report.json")
@@ -120,7 +138,9 @@ class Resume(ProgramTest):
         self.call(1, *self.words)
         good = (self.folder / "report.json").read_bytes()
         for limit in (0, 30, 50_000):
-            run = self.start(preexec_fn=lambda limit=limit: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
+            run = self.start(
+                preexec_fn=lambda limit=limit: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+            )
             self.assertEqual(run.wait(), 2)
             self.assertEqual((self.folder / "report.json").read_bytes(), good)
             self.assertEqual(list(self.folder.glob("*.part")), [])

@@ -2,7 +2,17 @@
 
 from support import ProgramTest, case, plugin, tensor, timeless
 
-RUN = ("run", "--load", plugin("planted"), "--op", "planted::*_meta", "--like", "relu", "--dtype", "float32,int32")
+RUN = (
+    "run",
+    "--load",
+    plugin("planted"),
+    "--op",
+    "planted::*_meta",
+    "--like",
+    "relu",
+    "--dtype",
+    "float32,int32",
+)
 
 
 class Shards(ProgramTest):
@@ -25,10 +35,14 @@ class Shards(ProgramTest):
         self.assertEqual(timeless(self.report(1, "report", "merge", *names)), timeless(whole))
 
     def test_shards_share_the_dear_cases_and_an_empty_one_passes(self):
-        cases = [case("relu", {"self": tensor([50_000 if i % 3 == 0 else 5])}, sample=f"{i}") for i in range(18)]
+        cases = [
+            case("relu", {"self": tensor([50_000 if i % 3 == 0 else 5])}, sample=f"{i}") for i in range(18)
+        ]
         replay = ("replay", self.write_cases(cases), "--backend", "cpu")
         for index in (1, 2, 3):
-            samples = [int(result["sample"]) for result in self.read(self.shard(0, index, 3, *replay))["results"]]
+            samples = [
+                int(result["sample"]) for result in self.read(self.shard(0, index, 3, *replay))["results"]
+            ]
             self.assertEqual(sum(sample % 3 == 0 for sample in samples), 2)
         self.assertEqual(self.read(self.shard(0, 19, 19, *replay))["results"], [])
 
@@ -44,10 +58,20 @@ class Shards(ProgramTest):
         refuses("missing shard: 2/2")
         refuses("1.json: shard 1/2 is repeated", first, self.shard(0, 2, 2, *run))
         second = self.read("2.json")
-        refuses("cut.json: line .*cut off", self.write("cut.json", (self.folder / "2.json").read_text()[:-50]))
-        refuses("less.json: summary: it counts", self.write("less.json", {**second, "results": second["results"][1:]}))
-        refuses("is partial: it was stopped", self.write("partial.json", {**second, "partial": "it was stopped"}))
-        refuses("torch is .* and '2.0.0'", self.write("old.json", {**second, "env": {**second["env"], "torch": "2.0.0"}}))
+        refuses(
+            "cut.json: line .*cut off", self.write("cut.json", (self.folder / "2.json").read_text()[:-50])
+        )
+        refuses(
+            "less.json: summary: it counts",
+            self.write("less.json", {**second, "results": second["results"][1:]}),
+        )
+        refuses(
+            "is partial: it was stopped", self.write("partial.json", {**second, "partial": "it was stopped"})
+        )
+        refuses(
+            "torch is .* and '2.0.0'",
+            self.write("old.json", {**second, "env": {**second["env"], "torch": "2.0.0"}}),
+        )
         refuses("--seed is '0' in the one and '1'", self.shard(0, 2, 2, *run, "--seed", "1"))
         refuses("--sample is not set in the one", self.shard(0, 2, 2, *run, "--sample", "size/*"))
         refuses("the number of shards is '2' in the one and '3'", self.shard(0, 2, 3, *run))

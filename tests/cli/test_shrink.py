@@ -39,8 +39,12 @@ class Shrink(ProgramTest):
 
     def test_optional_arguments_that_do_not_matter_go(self):
         grad = tensor([4, 6, 10], strides=[1, 4, 24])
-        call = case("gradients::silu_wants_a_contiguous_gradient", {"x": tensor([4, 6, 10])}, like="aten::silu")
-        result = self.shrink({**call, "grads": [grad], "settings": {"threads": 2}}, "--load", plugin("gradients"))
+        call = case(
+            "gradients::silu_wants_a_contiguous_gradient", {"x": tensor([4, 6, 10])}, like="aten::silu"
+        )
+        result = self.shrink(
+            {**call, "grads": [grad], "settings": {"threads": 2}}, "--load", plugin("gradients")
+        )
         self.assertEqual(result["elements_after"], 4)
         self.assertNotIn("settings", result["case"])
         self.assertIn("the incoming gradient is transposed", self.out)

@@ -22,14 +22,21 @@ class Expect(ProgramTest):
         self.assertIn("--reason", self.err)
         self.call(0, "expect", "report.json", "--reason", 'it "lies"', "--env", "torch")
         entries = json.loads(self.out)["expect"]
-        self.assertTrue(all(entry["dtype"] == "float32" and entry["env"] == {"torch": before["env"]["torch"]} for entry in entries))
+        self.assertTrue(
+            all(
+                entry["dtype"] == "float32" and entry["env"] == {"torch": before["env"]["torch"]}
+                for entry in entries
+            )
+        )
         self.assertTrue(any("*" in json.dumps(entry["sample"]) for entry in entries))
         after = self.run_planted(0, *LYING, "--expect", self.write("known.json", self.out))
         self.assertEqual(after["summary"]["xfail"], before["summary"]["fail"])
         # As entries that skip, they show all that they select.
         self.table("cpu", *({**entry, "skip": True} for entry in entries))
         skipped = self.run_planted(0, *LYING, "--expect", "cpu.json")["summary"]
-        self.assertEqual((skipped["skip"], skipped["pass"]), (before["summary"]["fail"], before["summary"]["pass"]))
+        self.assertEqual(
+            (skipped["skip"], skipped["pass"]), (before["summary"]["fail"], before["summary"]["pass"])
+        )
 
     def test_an_error_gets_a_cap_and_a_refusal_its_message(self):
         results = self.replay(1, [unruly("is_wrong"), unruly("raises_markup")], "--load", plugin("unruly"))
@@ -45,7 +52,10 @@ class Expect(ProgramTest):
         table.write_bytes(TABLE.encode())
         self.run_planted(1, *LYING, "--expect", "known.json")
         self.call(0, "expect", "report.json", "--table", "known.json", "--prune")
-        pruned = TABLE.replace('{"op": "planted::lying_meta", "check": "alias", /* keep me */ "reason": "a ] b"},', " /* keep me */ ")
+        pruned = TABLE.replace(
+            '{"op": "planted::lying_meta", "check": "alias", /* keep me */ "reason": "a ] b"},',
+            " /* keep me */ ",
+        )
         pruned = pruned.replace('"planted::lying_meta", ', "")
         self.assertEqual(table.read_bytes().decode(), pruned)
         self.call(0, "expect", "report.json", "--table", "known.json", "--reason", "it lies")
@@ -70,14 +80,40 @@ class Diff(ProgramTest):
             args = {"x": tensor([8], fill={"kind": "uniform", "low": 30, "high": 40}), "factor": factor}
             cases.append(case("planted::scaled", args, spec="same.json", sample="drifts"))
             loads = ("--load", plugin("unruly"), "--load", plugin("planted"))
-            self.call(status, "replay", self.write_cases(cases), *loads, "--refuses", "script", "--json", name)
+            self.call(
+                status, "replay", self.write_cases(cases), *loads, "--refuses", "script", "--json", name
+            )
 
-        self.write("same.json", {"format": 1, "args": {"x": ["n"]}, "reduces": 1, "reference": "return x * 1"})
-        store("a.json", 1, {"breaks": "none", "mends": "is_wrong", "stays": "is_wrong", "hides": "none", "goes": "none"}, 1.0)
-        store("b.json", 1, {"breaks": "crashes", "mends": "none", "stays": "is_wrong", "hides": "raises_markup"}, 1 + 1e-6)
+        self.write(
+            "same.json", {"format": 1, "args": {"x": ["n"]}, "reduces": 1, "reference": "return x * 1"}
+        )
+        store(
+            "a.json",
+            1,
+            {"breaks": "none", "mends": "is_wrong", "stays": "is_wrong", "hides": "none", "goes": "none"},
+            1.0,
+        )
+        store(
+            "b.json",
+            1,
+            {"breaks": "crashes", "mends": "none", "stays": "is_wrong", "hides": "raises_markup"},
+            1 + 1e-6,
+        )
         diff = self.report(1, "report", "diff", "a.json", "b.json")
-        found = {kind: [row["sample"] for row in diff[kind]] for kind in ("broke", "fixed", "grew", "unchecked", "gone")}
-        self.assertEqual(found, {"broke": ["breaks"], "fixed": ["mends"], "grew": ["drifts"], "unchecked": ["hides"], "gone": ["goes"]})
+        found = {
+            kind: [row["sample"] for row in diff[kind]]
+            for kind in ("broke", "fixed", "grew", "unchecked", "gone")
+        }
+        self.assertEqual(
+            found,
+            {
+                "broke": ["breaks"],
+                "fixed": ["mends"],
+                "grew": ["drifts"],
+                "unchecked": ["hides"],
+                "gone": ["goes"],
+            },
+        )
         self.assertRegex(self.out, r"Broke\n  unruly::relu  cpu  1 case\n    float32  breaks  crash: ")
         self.call(0, "report", "diff", "b.json", "b.json")
         self.report(0, "run", "--op", "relu", "--dtype", "int32", "--backend", "cpu")

@@ -24,15 +24,19 @@ Drawn draw(uint64_t seed) {
   const DType dtype = random.pick({DType::float16, DType::bfloat16, DType::float32, DType::float64});
   const int64_t count = random.pick({1, 2, 15, 16, 17, 100, 1500});
   const double size = random.pick({1.0, 1.0, 1.0, 1e-7, 1e-40, 1e4, facts(dtype).max / 3});
-  const Fill fill = random.pick({fill::normal(0, size), fill::normal(size, size / 100), fill::exponents(-20, 12)});
-  Drawn drawn{.want = {.value = generate(fill, DType::float64, {count}, seed, "want")},
-              .noise = {.exact = random.between(0, 5) == 0, .pointwise = random.coin(), .terms = random.pick({1, 64})}};
+  const Fill fill =
+      random.pick({fill::normal(0, size), fill::normal(size, size / 100), fill::exponents(-20, 12)});
+  Drawn drawn{
+      .want = {.value = generate(fill, DType::float64, {count}, seed, "want")},
+      .noise = {
+          .exact = random.between(0, 5) == 0, .pointwise = random.coin(), .terms = random.pick({1, 64})}};
   if (random.between(0, 3) == 0) drawn.want.cancels.assign(count, size * random.pick({1.0, 1e3, 1e9}));
   Array moved = drawn.want.value;
   const double error = unit_roundoff(dtype) * random.pick({0.0, 0.0, 1.0, 3.0, 10.0, 20.0, 100.0});
   for (int64_t i = 0; i < count; ++i) moved.real[i] *= 1 + error * random.normal(i);
   const int64_t place = random.between(0, count - 1);
-  const double odd = random.pick({0.0, double{NAN}, HUGE_VAL, 2 * facts(dtype).max, moved.real[place] * (1 + 50 * unit_roundoff(dtype))});
+  const double odd = random.pick({0.0, double{NAN}, HUGE_VAL, 2 * facts(dtype).max,
+                                  moved.real[place] * (1 + 50 * unit_roundoff(dtype))});
   const int64_t where = random.between(0, 9);
   if (where < 2) moved.real[place] = odd;
   if (where == 1 || where == 2) drawn.want.value.real[place] = odd;
@@ -76,9 +80,11 @@ TEST(Screen, ReadsEachTypeAsItIsStored) {
     drawn.noise.exact = false;
     std::vector<double> stored(drawn.got.numel());
     encode(drawn.got, {1}, reinterpret_cast<std::byte*>(stored.data()));
-    const std::optional<Comparison> quick = screen(
-        {.got = {stored.data(), drawn.got.dtype}, .want = {drawn.want.value.real.data()}, .count = drawn.got.numel(), .dtype = drawn.got.dtype},
-        drawn.noise);
+    const std::optional<Comparison> quick = screen({.got = {stored.data(), drawn.got.dtype},
+                                                    .want = {drawn.want.value.real.data()},
+                                                    .count = drawn.got.numel(),
+                                                    .dtype = drawn.got.dtype},
+                                                   drawn.noise);
     if (!quick) continue;
     ++passes;
     const Comparison full = in_full(drawn);

@@ -43,7 +43,9 @@ def free_port():
         return probe.getsockname()[1]
 
 
-@unittest.skipUnless(os.geteuid() == 0 and shutil.which("slurmctld"), "it needs root, slurmctld, slurmd and munge")
+@unittest.skipUnless(
+    os.geteuid() == 0 and shutil.which("slurmctld"), "it needs root, slurmctld, slurmd and munge"
+)
 class Slurm(ProgramTest):
     def start(self, *words):
         with (self.folder / f"{words[0]}.log").open("w") as log:
@@ -54,28 +56,61 @@ class Slurm(ProgramTest):
     def await_true(self, condition):
         deadline = time.monotonic() + 120
         while not condition():
-            self.assertLess(time.monotonic(), deadline, [log.read_text()[-1000:] for log in self.folder.glob("*.log")])
+            self.assertLess(
+                time.monotonic(), deadline, [log.read_text()[-1000:] for log in self.folder.glob("*.log")]
+            )
             time.sleep(0.1)
 
     def setUp(self):
         super().setUp()
         host = socket.gethostname().partition(".")[0]
-        self.write("slurm.conf", CONFIGURATION.format(host=host, ports=[free_port(), free_port()], folder=self.folder))
-        self.environment = {**os.environ, "SLURM_CONF": str(self.folder / "slurm.conf"), "CROSSREF": PROGRAM, "WAIT": "1"}
+        self.write(
+            "slurm.conf",
+            CONFIGURATION.format(host=host, ports=[free_port(), free_port()], folder=self.folder),
+        )
+        self.environment = {
+            **os.environ,
+            "SLURM_CONF": str(self.folder / "slurm.conf"),
+            "CROSSREF": PROGRAM,
+            "WAIT": "1",
+        }
         (self.folder / "munge.key").write_bytes(os.urandom(128))
         files = {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
-        self.start("munged", "-F", "-f", *(f"--{flag}={self.folder}/munge.{end}" for flag, end in files.items()))
+        self.start(
+            "munged", "-F", "-f", *(f"--{flag}={self.folder}/munge.{end}" for flag, end in files.items())
+        )
         self.await_true((self.folder / "munge.socket").exists)
         self.start("slurmctld", "-D")
         self.start("slurmd", "-D", "-N", "node")
         state = ["sinfo", "-h", "-o", "%t"]
-        self.await_true(lambda: subprocess.run(state, env=self.environment, capture_output=True, check=False).stdout == b"idle\n")
+        self.await_true(
+            lambda: (
+                subprocess.run(state, env=self.environment, capture_output=True, check=False).stdout
+                == b"idle\n"
+            )
+        )
 
     def test_the_merged_array_equals_the_whole_run(self):
         stale = {"op": "planted::honest_meta", "check": "element", "reason": "mended"}
-        words = ["--load", plugin("planted"), "--op", "planted::*_meta", "--like", "relu", "--dtype", "float32"]
+        words = [
+            "--load",
+            plugin("planted"),
+            "--op",
+            "planted::*_meta",
+            "--like",
+            "relu",
+            "--dtype",
+            "float32",
+        ]
         words += ["--expect", self.table("cpu", stale), "--refuses", "it's a $word"]
-        done = subprocess.run([RECIPE, "3", "the run", *words], cwd=self.folder, env=self.environment, capture_output=True, check=False, timeout=600)
+        done = subprocess.run(
+            [RECIPE, "3", "the run", *words],
+            cwd=self.folder,
+            env=self.environment,
+            capture_output=True,
+            check=False,
+            timeout=600,
+        )
         self.assertEqual(done.returncode, 1, done.stderr)
         whole = self.report(1, "run", *words, "--failures", self.folder / "the run/failures")
         self.assertGreater(whole["summary"]["xpass"], 0)
