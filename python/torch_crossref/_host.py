@@ -66,7 +66,7 @@ def _import_path(path: Path) -> None:
 
 
 def traits(op: str, registration: str) -> list[Any]:
-    """Whether it is defined from Python, is a plain function, and whether its meta and backward only raise."""
+    """Whether it is defined from Python, is a plain function, and has a meta and a backward that raise."""
     custom = OPDEFS.get(op)
     lacks_fake = (
         custom is not None and custom._abstract_fn is None and bool(custom._opoverload._schema.returns)

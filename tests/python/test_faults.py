@@ -1,0 +1,54 @@
+"""The shrunk cases of LibTorch's faults, and the scripts that show them with PyTorch alone."""
+
+import json
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+import torch
+from programs import CROSSREF, ROOT, call, failed_checks, report
+
+# One import of PyTorch serves all scripts. It prints those that see no fault, or are broken themselves.
+RUN_SCRIPTS = """
+import os, runpy, sys, torch, torch._subclasses.fake_tensor
+for script in sys.argv[1:]:
+    if os.fork() == 0:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        os.dup2(1, 2)
+        try:
+            runpy.run_path(script, run_name="__main__")
+        except (SyntaxError, NameError, AttributeError, TypeError):
+            os._exit(0)
+        except Exception:
+            os._exit(1)
+        os._exit(0)
+    if os.wait()[1] == 0:
+        print("sees no fault:", script, flush=True)
+"""
+AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+
+
+@pytest.mark.skipif(not torch.__version__.startswith("2.14."), reason="the faults are those of 2.14")
+@pytest.mark.parametrize(("name", "flags", "variables"), [("cpu", [], {}), ("python", ["--python"], {}), ("avx2", [], AVX2)])
+def test_each_live_fault_has_a_script_that_fails(name, flags, variables, monkeypatch):
+    for variable, value in variables.items():
+        monkeypatch.setenv(variable, value)
+    path = ROOT / f"tests/faults/{name}.jsonl"
+    lines = path.read_text().splitlines()
+    results = report(1, "replay", path, "--backend", "cpu", "--no-expect", *flags)["results"]
+    live = defaultdict(list)
+    for line, result in zip(lines, results, strict=True):
+        # A case's comment is the check that it fails.
+        if (check := json.loads(line)["comment"]) in failed_checks([result]):
+            live[check].append(line)
+    # Some need an instruction set.
+    assert sum(map(len, live.values())) >= len(lines) - 1 - len(lines) // 10
+    for check, cases in live.items():
+        Path("live.jsonl").write_text("\n".join(cases))
+        call(0, CROSSREF, "shrink", "live.jsonl", "--check", check, "--time", "1e-9", *flags)
+    scripts = sorted(Path("failures").glob("*.py"))
+    assert len(scripts) == sum(map(len, live.values()))
+    blind = [line for line in call(0, sys.executable, "-c", RUN_SCRIPTS, *scripts).splitlines() if "sees no fault" in line]
+    # What lies past a buffer is up to the allocator.
+    assert len(blind) <= (len(live["memory"]) + len(live["crash"])) // 8, blind
