@@ -89,6 +89,11 @@ void long_sums(Sampler& s, const Form& form) {
     args.tensor(right).fill = fill::integers(7, 9, 0.125);
     s.add("cancelling/" + label(all), args);
   }
+  // The gradients sum over the other two sides.
+  for (const Shape& mkn : {Shape{2051, 2, 2}, {2, 2, 2051}}) {
+    const Shape all = form.in_batch(1, mkn);
+    s.values(label(all), form.call(s, all), {left, right}, {Values::positive});
+  }
 }
 
 void layouts_and_values(Sampler& s, const Form& form) {

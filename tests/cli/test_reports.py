@@ -98,6 +98,13 @@ class Reports(ProgramTest):
         self.assertIn("sim64", ops["fused::add_rms_norm"]["backends"])
         self.assertEqual(ops["planted::hang"]["reference"], "none")
 
+    def test_every_core_overload_has_an_independent_reference(self):
+        listing = self.report(0, "list", "--backend", "cpu")
+        self.assertEqual(listing["left_out"], {})
+        core = [op["reference"] for op in listing["ops"] if op["core"]]
+        self.assertGreater(len(core), 180)
+        self.assertEqual(set(core), {"eigen"})
+
     def test_env_says_how_to_build_a_plug_in(self):
         env = self.report(0, "env")
         self.assertTrue(any((Path(folder) / "torch/library.h").exists() for folder in env["torch_include"]))

@@ -17,7 +17,7 @@ std::vector<Case> float_cases(const OpInfo& op, uint64_t seed = 0) {
 }
 
 TEST(Registry, EveryOpIsInTheDispatcherAndHasAWholeRecord) {
-  EXPECT_GE(all_ops().size(), 40);
+  EXPECT_GE(all_ops().size(), 800);
   for (const OpInfo* op : all_ops()) {
     EXPECT_NE(find_operator(op->name), nullptr) << op->name;
     EXPECT_TRUE(op->reference && op->layout && op->samples) << op->name;
