@@ -90,7 +90,7 @@ void more_values(const Form& form) {
   form.add("zero_row", s.tensor({3, 40}, fill::normal().patched({.start = 40, .count = 40, .value = 0.0})));
   form.add("outlier", s.tensor({3, 200}, fill::normal().patched({.start = 277, .value = 3000.0})));
   for (const std::string& name : form.options.parameters) {
-    s.values("4x40/" + name, form.args(s.tensor({4, 40})), {name}, {ties, zeros, wide, nan_body});
+    s.values("4x40/" + name, form.args(s.tensor({4, 40})), {name}, {ties, zeros, wide, nan_body, inf_body});
   }
 }
 

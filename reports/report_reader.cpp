@@ -34,6 +34,18 @@ OpRun parse_op(std::string_view row) {
   return run;
 }
 
+/// Every renderer relies on a status that goes with the failures.
+Result parse_judged(std::string_view row) {
+  Result result = parse_result(row);
+  const std::vector<Failure>& failures = result.findings.failures;
+  const bool is_unexpected = std::ranges::count(failures, "", &Failure::excuse) > 0;
+  if (is_unexpected != (result.status == Status::fail) ||
+      (result.status == Status::xfail && failures.empty()) ||
+      (result.status < Status::xfail && !failures.empty()))
+    throw InputError(text("status: '{}' does not go with its failures", name(result.status)));
+  return result;
+}
+
 Request parse_request(const Json& json) {
   Request request;
   take_member(json, "selection", request.selection);
@@ -116,7 +128,7 @@ Report parse_report(std::string_view content, const std::string& name) {
     if (keys.size() > max_keys)
       cursor.fail(text("an object has more than {} keys, which is the limit", max_keys));
     if (key == "ops") return read_rows(key, report.ops, parse_op);
-    if (key == "results") return read_rows(key, report.results, parse_result);
+    if (key == "results") return read_rows(key, report.results, parse_judged);
     try {
       head[key] = Json::parse(cursor.value(), nullptr, true, /*ignore_comments=*/true);
     } catch (const Json::exception& error) {

@@ -129,16 +129,6 @@ Findings parse_findings(const Json& row) {
   return findings;
 }
 
-/// Every renderer relies on this.
-void require_consistent(const Result& result) {
-  const std::vector<Failure>& failures = result.findings.failures;
-  const bool is_unexpected = std::ranges::count(failures, "", &Failure::excuse) > 0;
-  if (is_unexpected != (result.status == Status::fail) ||
-      (result.status == Status::xfail && failures.empty()) ||
-      (result.status < Status::xfail && !failures.empty()))
-    throw InputError(text("status: '{}' does not go with its failures", name(result.status)));
-}
-
 }  // namespace
 
 std::string write_result(const Result& result) {
@@ -189,7 +179,6 @@ Result parse_result(std::string_view row) {
   take_member(json, "place", result.place);
   take_member(json, "message", result.note);
   for (const Json& later : list_member(json, "sequel")) result.sequel.push_back(dump(later));
-  require_consistent(result);
   return result;
 }
 

@@ -126,7 +126,10 @@ std::string message_pattern(const std::string& message) {
   while (length > 0 && length < message.size() && (message[length] & 0xc0) == 0x80) --length;
   std::string pattern;
   for (const char letter : message.substr(0, length)) {
-    if (std::isdigit(static_cast<unsigned char>(letter)) == 0) {
+    // A report holds U+FFFD for bytes that are not UTF-8.
+    if ((letter & 0x80) != 0) {
+      pattern += pattern.ends_with(".+") ? "" : ".+";
+    } else if (std::isdigit(static_cast<unsigned char>(letter)) == 0) {
       pattern += std::iscntrl(static_cast<unsigned char>(letter)) != 0 ? "." : Regex::escape({&letter, 1});
     } else if (!pattern.ends_with("\\d+")) {
       pattern += "\\d+";

@@ -90,7 +90,7 @@ void long_sums(Sampler& s, const Form& form) {
     s.add("cancelling/" + label(all), args);
   }
   // The gradients sum over the other two sides.
-  for (const Shape& mkn : {Shape{2051, 2, 2}, {2, 2, 2051}}) {
+  for (const Shape& mkn : {Shape{4099, 4, 4}, {4, 4, 4099}}) {
     const Shape all = form.in_batch(1, mkn);
     s.values(label(all), form.call(s, all), {left, right}, {Values::positive});
   }

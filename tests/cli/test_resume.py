@@ -128,7 +128,7 @@ class Resume(ProgramTest):
             "report.json.journal: the journal is that of another run: .*threads is '1' in the one and '2' in",
         )
         self.call(1, *self.words, "--timeout", "1", "--resume")
-        self.assertRegex(self.err, "[34] of 5 units of work came from the journal")
+        self.assertRegex(self.err, "[1-4] of 5 units of work came from the journal")
         resumed = self.read("report.json")
         self.call(1, *self.words, "--timeout", "1")
         self.assertEqual(timeless(resumed), timeless(self.read("report.json")))

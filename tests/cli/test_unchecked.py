@@ -44,26 +44,25 @@ class Unchecked(ProgramTest):
 
     def test_an_op_outside_the_registry_falls_back_to_aten_in_float64(self):
         cases = [
-            case("aten::sinh", {"self": tensor([40], "bfloat16")}),
-            case("aten::cumprod", {"self": tensor([4, 9], strides=[1, 4]), "dim": 1}),
-            case("aten::sinh", {"self": tensor([40], "int32")}),
+            case("aten::sinc", {"self": tensor([40], "bfloat16")}),
+            case("aten::diff", {"self": tensor([4, 9], strides=[1, 4]), "dim": 1}),
             case("aten::sinc", {"self": tensor([4], "int32", values=[0, 1, 2, 7])}),
             case("aten::_unsafe_view", {"self": tensor([2, 3]), "size": [6]}),
-            case("aten::sinh_", {"self": tensor([40], "complex64")}),
+            case("aten::square_", {"self": tensor([40], "complex64")}),
             case("aten::split.Tensor", {"self": tensor([5, 2]), "split_size": 2}),
-            case("aten::add.Tensor", {"self": tensor([5], "complex64"), "other": tensor([5])}),
+            case("aten::rsub.Tensor", {"self": tensor([5], "complex64"), "other": tensor([5])}),
         ]
         for result in self.replay(0, cases):
             self.assertEqual((result["status"], result["reference"]), ("pass", "aten_float64"), result)
 
     def test_cases_that_nothing_can_judge_are_skipped_with_a_reason(self):
         reasons = {
-            "this very kernel": case("aten::sinh", {"self": tensor([4], "float64")}),
-            "random": case("aten::rand_like", {"self": tensor([4])}),
-            "depends on its dtype": case("aten::empty_like", {"self": tensor([4])}),
+            "this very kernel": case("aten::sinc", {"self": tensor([4], "float64")}),
+            "random": case("aten::poisson", {"self": tensor([4], values=[2])}),
+            "depends on its dtype": case("aten::new_empty", {"self": tensor([4]), "size": [2]}),
             "more than one right": case("aten::linalg_eigh", {"self": tensor([3, 3])}),
-            "no reference says": case("aten::cumprod", {"self": tensor([4]), "dim": 3}),
-            "unsupported": case("aten::sinh", {"self": tensor([4], "float8_e5m2")}),
+            "no reference says": case("aten::diff", {"self": tensor([4]), "dim": 3}),
+            "unsupported": case("aten::sinc", {"self": tensor([4], "float8_e5m2")}),
             "uninformative": case("aten::sum", {"self": tensor([3], values=[1e9, 1, -1e9])}),
             "memory limit": case("aten::mm", {"self": tensor([1000000, 1]), "mat2": tensor([1, 1000000])}),
         }
@@ -83,7 +82,7 @@ class Unchecked(ProgramTest):
         self.assertEqual(report["ops"][0]["status"], "skip")
 
     def test_an_op_that_is_named_must_be_checked(self):
-        for op in ("planted::gpu_only", "aten::cos"):
+        for op in ("planted::gpu_only", "aten::sinc"):
             self.call(2, "run", "--load", plugin("planted"), "--op", "round", "--op", op, "--backend", "cpu")
             self.assertIn(f"nothing was checked of {op}", self.err)
         self.call(0, "run", "--op", "round", "--op", "gelu", "--dtype", "int8")

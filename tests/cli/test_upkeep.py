@@ -8,8 +8,8 @@ LYING = ("lying_meta", "aten::relu")
 TABLE = """\ufeff// Known faults\r
 {"format": 1, "backend": "CPU", "expect": [\r
   // Mended long ago\r
-  {"op": "planted::lying_meta", "check": "alias", /* keep me */ "reason": "a ] b"},\r
-  {"op": ["planted::lying_meta", "planted::hang"], "check": "shape", "reason": "two ops"},\r
+  {"op": "planted::lying_meta", "check": "alias", "dtype": "fp32", /* keep me */ "reason": "a ] b"},\r
+  {"op": ["planted::lying_meta", "planted::hang"], "check": "shape", "dtype": "fp32", "reason": "two ops"},\r
   {"op": "planted::hang", "check": "timeout", "reason": "it did not run"} # last words\r
 ]}\r
 """
@@ -28,7 +28,6 @@ class Expect(ProgramTest):
                 for entry in entries
             )
         )
-        self.assertTrue(any("*" in json.dumps(entry["sample"]) for entry in entries))
         after = self.run_planted(0, *LYING, "--expect", self.write("known.json", self.out))
         self.assertEqual(after["summary"]["xfail"], before["summary"]["fail"])
         # As entries that skip, they show all that they select.
@@ -37,6 +36,16 @@ class Expect(ProgramTest):
         self.assertEqual(
             (skipped["skip"], skipped["pass"]), (before["summary"]["fail"], before["summary"]["pass"])
         )
+
+    def test_a_glob_stands_for_a_kind_of_sample_that_fails_throughout(self):
+        report = self.run_planted(0, "honest_meta", "relu")
+        for result in report["results"]:
+            if result["sample"].startswith("size/"):
+                result.update(status="fail", failures=[{"check": "crash", "message": "it died"}])
+                report["summary"]["pass"] -= 1
+                report["summary"]["fail"] += 1
+        self.call(0, "expect", self.write("report.json", report), "--reason", "known")
+        self.assertEqual([entry["sample"] for entry in json.loads(self.out)["expect"]], ["size/*"])
 
     def test_an_error_gets_a_cap_and_a_refusal_its_message(self):
         results = self.replay(1, [unruly("is_wrong"), unruly("raises_markup")], "--load", plugin("unruly"))
@@ -53,7 +62,7 @@ class Expect(ProgramTest):
         self.run_planted(1, *LYING, "--expect", "known.json")
         self.call(0, "expect", "report.json", "--table", "known.json", "--prune")
         pruned = TABLE.replace(
-            '{"op": "planted::lying_meta", "check": "alias", /* keep me */ "reason": "a ] b"},',
+            '{"op": "planted::lying_meta", "check": "alias", "dtype": "fp32", /* keep me */ "reason": "a ] b"},',
             " /* keep me */ ",
         )
         pruned = pruned.replace('"planted::lying_meta", ', "")

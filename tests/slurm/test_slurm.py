@@ -91,7 +91,7 @@ class Slurm(ProgramTest):
         )
 
     def test_the_merged_array_equals_the_whole_run(self):
-        stale = {"op": "planted::honest_meta", "check": "element", "reason": "mended"}
+        stale = {"op": "planted::honest_meta", "check": "element", "dtype": "float32", "reason": "mended"}
         words = [
             "--load",
             plugin("planted"),

@@ -36,7 +36,7 @@ Tensor relu_that(const Tensor& x, std::string_view habit) {
   if (habit == "wears_out" && ++calls > 20) return y.add(1);
   if (habit == "dawdles") usleep(200);
   if (x.numel() != 7) return y;
-  if (habit == "corrupts_a_value") bias = 1;
+  if (habit == "corrupts_a_value" && ++calls == 2) bias = 1;
   if (habit == "corrupts_a_pointer" && ++calls == 2) table = nullptr;
   if (habit == "floods") flood();
   if (habit == "eats_memory") eat_memory();
