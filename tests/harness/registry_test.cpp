@@ -54,9 +54,16 @@ TEST(Registry, SamplesCoverEveryAxisAndSurviveTheirFileFormat) {
         gaps.insert(kernel + " " + kind);
     }
   }
-  // A scalar is never empty, and the transposed convolutions leave that to `convolution`.
-  EXPECT_THAT(gaps, testing::UnorderedElementsAre("aten::scalar_tensor empty", "aten::conv_transpose1d empty",
-                                                  "aten::conv_transpose3d empty"));
+  EXPECT_THAT(gaps, testing::UnorderedElementsAre(
+                        // These have no such input.
+                        "aten::scalar_tensor empty", "aten::bitwise_not special_values",
+                        // The samples of `convolution` and `_adaptive_avg_pool3d_backward` reach these.
+                        "aten::conv_transpose1d empty", "aten::conv_transpose3d empty",
+                        "aten::slow_conv_transpose3d empty", "aten::adaptive_avg_pool3d_backward mix",
+                        "aten::adaptive_avg_pool3d_backward special_values",
+                        // The gradient check of their forward ops does.
+                        "aten::native_batch_norm_backward empty", "aten::fractional_max_pool2d_backward mix",
+                        "aten::fractional_max_pool3d_backward mix"));
 }
 
 // An invalid sample's case says that it must raise. A user's copy of the call has only the reference to say

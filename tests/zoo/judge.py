@@ -12,6 +12,8 @@ Rows = list[dict[str, Any]]
 
 MOST_SKIPPED = 0.05
 FEWEST_PASSED = 20
+# No kernel of the zoo is written for complex numbers.
+REAL_DTYPES = "float32,float64,float16,bfloat16,int64,int32,int16,int8,uint8,bool"
 
 
 def run_crossref(options: argparse.Namespace) -> tuple[int, Rows]:
@@ -52,6 +54,7 @@ def main() -> int:
         parser.add_argument(f"--{flag}", default="", required=flag not in ("refuses", "dtype"))
     parser.add_argument("--check", default="", help="the check that must fail; none for a sound kernel")
     options = parser.parse_args()
+    options.dtype = options.dtype or REAL_DTYPES
     status, rows = run_crossref(options)
     complaint = judge_faulty(status, rows, options.check) if options.check else judge_sound(status, rows)
     if complaint:

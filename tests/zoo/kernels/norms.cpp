@@ -82,7 +82,7 @@ FAULTY(eps_outside_root, element, bfloat16);
 FAULTY(fixed_eps, element, bfloat16);
 FAULTY(tail_left_out_of_sum, element, bfloat16);
 FAULTY(second_pass_ignores_stride, element, float32);  // https://github.com/ModelTC/LightLLM/issues/1467
-FAULTY(caches_weight, element, float32);  // Its converted copy is kept for the next call of that size.
+FAULTY(caches_weight, memory, float32);  // Its converted copy is kept for the next call of that size.
 
 template <class T>
 Tensor run(Variant v, const Tensor& input, const Tensor& weight, double eps) {

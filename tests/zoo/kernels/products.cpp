@@ -346,7 +346,7 @@ Family family{.name = "conv2d",
               .schema = "(Tensor x, Tensor w, int stride, int padding) -> Tensor",
               .refuses = "not implemented|must have 4 dimensions|must be contiguous"};
 SOUND(im2col);
-FAULTY(stale_columns, element, float32);  // The workspace is kept between calls, and padding is not cleared.
+FAULTY(stale_columns, memory, float32);  // The workspace is kept between calls, and padding is not cleared.
 
 Tensor run(Variant v, const Tensor& input, const Tensor& weight, int64_t stride, int64_t padding) {
   TORCH_CHECK(input.dim() == 4 && weight.dim() == 4, "x and w must have 4 dimensions");
