@@ -113,6 +113,9 @@ Operator describe(const std::string& name, const c10::OperatorHandle& handle) {
                        (name.find("unsafe_") != std::string::npos ||
                         handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)))};
   for (const c10::Argument& argument : schema.arguments()) op.schema.parameters.push_back(describe(argument));
+  // Older releases call it "grad", and one case must serve all.
+  if (name == "aten::_cdist_backward" || name == "aten::_pdist_backward")
+    op.schema.parameters[0].name = "grad_output";
   for (const c10::Argument& result : schema.returns()) {
     const auto is_result = [&](const c10::Argument& argument) {
       const c10::AliasInfo* theirs = result.alias_info();
