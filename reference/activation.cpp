@@ -120,9 +120,9 @@ Outputs hardswish(const Args& args) { return outputs(gated(floating_self(args), 
 Outputs hardtanh(const Args& args) {
   Output y{.value = numeric_self(args)};
   const DType dtype = y.value.dtype;
-  require(is_floating(dtype) || facts(dtype).lowest < 0 ||
-              std::min(args.number("min_val"), args.number("max_val")) > -1,
-          "an unsigned type takes no negative bounds");
+  if (!is_floating(dtype) && facts(dtype).lowest == 0 &&
+      std::min(args.number("min_val"), args.number("max_val")) <= -1)
+    throw Undefined("releases differ on whether an unsigned type takes a negative bound");
   if (!(args.number("min_val") <= args.number("max_val"))) throw Undefined("the bounds are not in order");
   const Output low = scalar_in(args, "min_val", dtype);
   const Output high = scalar_in(args, "max_val", dtype);

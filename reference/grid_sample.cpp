@@ -41,8 +41,8 @@ Call read_call(int64_t axes, const Args& args) {
   require(call.pixels > 0, "an image must not be empty, got {}", bracketed(input));
   const int64_t mode = args.integer("interpolation_mode");
   const int64_t padding = args.integer("padding_mode");
-  require(mode >= 0 && mode <= (axes == 2 ? 2 : 1), "there is no interpolation_mode {} for {} axes", mode,
-          axes);
+  require(mode >= 0 && mode <= 2, "there is no interpolation_mode {}", mode);
+  if (mode == 2 && axes == 3) throw Uncovered("only some releases have cubic sampling in three dimensions");
   require(padding >= 0 && padding <= 2, "there is no padding_mode {}", padding);
   const DType dtype = call.input.dtype;
   require(call.grid.dtype == dtype, "grid must be {}, got {}", name(dtype), name(call.grid.dtype));

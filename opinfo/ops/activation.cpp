@@ -74,10 +74,7 @@ void hardtanh_samples(Sampler& s) {
                          {"max_val", middle + 6}});
 }
 
-void hardtanh_invalid(Sampler& s) {
-  wrong_dtype(DType::boolean, {"self"})(s);
-  if (s.dtype() == DType::uint8) s.add("negative_bound", {{"self", s.tensor({5})}});
-}
+void hardtanh_invalid(Sampler& s) { wrong_dtype(DType::boolean, {"self"})(s); }
 
 Arguments threshold_arguments(const Sampler& s, Random& random) {
   return {{"threshold", moderate(s, random, -3, 3)}, {"value", moderate(s, random, -9, 9)}};

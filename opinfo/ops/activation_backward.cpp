@@ -63,14 +63,26 @@ void hold_nans_to_one_rule(const Array& input, const Array& got, Output& want) {
   for (const std::size_t i : open) want.leeway[i] = Leeway::none;
 }
 
+/// An op that passes the gradient only within a range may count NaN as outside it, if it always does.
+void let_nans_be_masked(const Array& input, const Array& got, Output& want) {
+  if (!is_floating(got.dtype) || input.sizes != got.sizes) return;
+  for (std::size_t i = 0; i < got.real.size(); ++i) {
+    if (std::isnan(input.real[i]) && got.real[i] != 0) return;
+  }
+  for (std::size_t i = 0; i < got.real.size(); ++i) {
+    if (std::isnan(input.real[i])) want.value.real[i] = 0;
+  }
+}
+
 Choice one_rule_for_nan(const Backward& op) {
   const Choice precision = operand_precision(op.reference, {op.gradient, op.input});
-  return {.reason = "NaN inputs may all give NaN, and " + precision.reason,
-          .settle = [precision, input = op.input](const Args& args, const std::vector<Array>& got,
-                                                  Outputs& want) {
+  return {.reason = "NaN inputs may all give NaN, or all count as out of range, and " + precision.reason,
+          .settle = [precision, input = op.input, selects = op.is_exact](
+                        const Args& args, const std::vector<Array>& got, Outputs& want) {
             precision.settle(args, got, want);
-            if (is_floating(args.tensor(input).dtype))
-              hold_nans_to_one_rule(args.tensor(input), got[0], want[0]);
+            if (!is_floating(args.tensor(input).dtype)) return;
+            hold_nans_to_one_rule(args.tensor(input), got[0], want[0]);
+            if (selects || args.has("eps")) let_nans_be_masked(args.tensor(input), got[0], want[0]);
           }};
 }
 

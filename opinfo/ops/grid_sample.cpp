@@ -186,7 +186,6 @@ struct Warps {
     s.add("dtypes_differ", retyped("grid"));
     s.add("no_such_mode", args.with({{"interpolation_mode", 3}}));
     s.add("no_such_padding", args.with({{"padding_mode", 3}}));
-    if (axes == 3) s.add("cubic", call(usual, {GridMode::cubic}));
     if (!backward) return;
     s.add("gradient_too_short", args.with({{"grad_output", s.tensor(between({2, 3}, {2, 3, 6}))}}));
     s.add("gradient_of_another_dtype", retyped("grad_output"));
