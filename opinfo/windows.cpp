@@ -35,8 +35,8 @@ bool moves_every_tensor(const Sample& sample) {
          std::ranges::count(name, ':') == tensors;
 }
 
-/// Keeps one in `one_in` of the samples, and enough others that each argument matters. Which ones differs with
-/// the dtype, but not with the seed. A run that crosses the axes keeps all.
+/// Keeps one in `one_in` of the samples, and enough others that each argument matters. Which ones differs
+/// with the dtype, but not with the seed. A run that crosses the axes keeps all.
 Generator share_of(Generator base, uint64_t (*one_in)(const Sample&, DType)) {
   return [base = std::move(base), one_in](Sampler& s) {
     base(s);
@@ -44,7 +44,8 @@ Generator share_of(Generator base, uint64_t (*one_in)(const Sample&, DType)) {
     std::set<std::string> kinds;
     std::vector<Sample> kept;
     for (Sample& sample : s.samples()) {
-      const std::size_t end = sample.name.find('/', sample.name.starts_with("divisor/") ? sizeof("divisor") : 0);
+      const std::size_t end =
+          sample.name.find('/', sample.name.starts_with("divisor/") ? sizeof("divisor") : 0);
       const bool is_first = kinds.insert(sample.name.substr(0, end)).second;
       const uint64_t lots = one_in(sample, s.dtype());
       if (is_first || sample.shows_layouts || sample.repeat || moves_every_tensor(sample) ||

@@ -67,8 +67,8 @@ Outputs cancelling_terms(const Schema& schema, const Stack& args) {
 }
 
 /// An element that `dtype` holds already stays, since an op that only selects has not rounded it, and
-/// formulas find a maximum's place by comparing with it. With `whole_steps`, every element moves to a neighbour,
-/// as that of an approximated function may.
+/// formulas find a maximum's place by comparing with it. With `whole_steps`, every element moves to a
+/// neighbour, as that of an approximated function may.
 void round_noisily(const at::Tensor& result, const std::vector<double>& cancels, const Random& random,
                    double step, DType dtype, bool whole_steps) {
   const int64_t parts = result.is_complex() ? 2 : 1;
@@ -81,9 +81,11 @@ void round_noisily(const at::Tensor& result, const std::vector<double>& cancels,
     const double lost = next < std::ssize(cancels) && std::isfinite(cancels[next]) ? cancels[next] : 0;
     for (int64_t part = 0; part < parts; ++part) {
       double& element = elements[at * parts + part];
-      if (!std::isfinite(element) || (!whole_steps && lost == 0 && round_to(dtype, element) == element)) continue;
+      if (!std::isfinite(element) || (!whole_steps && lost == 0 && round_to(dtype, element) == element))
+        continue;
       const double noise = random.normal(next * parts + part);
-      element = round_to(dtype, element + step * (std::abs(element) + lost) * (whole_steps ? std::copysign(1.5, noise) : noise));
+      element = round_to(dtype, element + step * (std::abs(element) + lost) *
+                                              (whole_steps ? std::copysign(1.5, noise) : noise));
     }
     ++next;
   });
@@ -178,12 +180,14 @@ std::vector<Gradients> Twin::noisy(const Args& args, const Incoming& incoming, D
       return handle.callBoxed(stack);
     const Outputs known = cancelling_terms(schema, {stack.begin() + start, stack.end()});
     const OpInfo* record = find_op(schema.name);
-    const bool approximates = record != nullptr && !record->accuracy.exact && handle.hasTag(at::Tag::pointwise);
+    const bool approximates =
+        record != nullptr && !record->accuracy.exact && handle.hasTag(at::Tag::pointwise);
     handle.callBoxed(stack);
     for (std::size_t i = 0; start + i < stack.size(); ++i) {
       if (!stack[start + i].isTensor() || !stack[start + i].toTensor().defined()) continue;
       round_noisily(stack[start + i].toTensor(), i < known.size() ? known[i].cancels : std::vector<double>(),
-                    Random(draw.number, std::to_string(calls++)), draw.step, dtype, approximates && draw.number == 1);
+                    Random(draw.number, std::to_string(calls++)), draw.step, dtype,
+                    approximates && draw.number == 1);
     }
   });
   std::vector<Gradients> draws;

@@ -135,7 +135,8 @@ class Catalogue {
     }
     if (has_values() && !parameter.is_out) {
       add("dropped tail of", without_row_tails, false);
-      add("low precision of", in_lower_precision, false, static_cast<bool>(subject_.info.accuracy.choice.settle));
+      add("low precision of", in_lower_precision, false,
+          static_cast<bool>(subject_.info.accuracy.choice.settle));
       add("lost NaN of", on_floating(without_nan), false, true);
       add("lost infinity of", on_floating(without_infinity), false, true);
     }

@@ -144,9 +144,9 @@ class Hunt {
     backend_.plant(mutant == no_mutant ? nullptr : &trials_.mutants[mutant]);
     const Result result = runner_->run(call, *inputs_[index]);
     const bool slips = mutant != no_mutant && result.unchecked.empty() && result.findings.failures.empty();
-    const Effect effect = slips && is_private(trials_.mutants[mutant], *inputs_[index]) ? Effect::slight : backend_.effect();
-    return text("{:d} {:d} {} {}", runner_->spoiled(), result.unchecked.empty(),
-                static_cast<int>(effect),
+    const Effect effect =
+        slips && is_private(trials_.mutants[mutant], *inputs_[index]) ? Effect::slight : backend_.effect();
+    return text("{:d} {:d} {} {}", runner_->spoiled(), result.unchecked.empty(), static_cast<int>(effect),
                 result.findings.failures.empty() ? "" : name(main_failure(result).check));
   }
 

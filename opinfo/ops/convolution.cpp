@@ -74,7 +74,8 @@ struct Kind {
   /// NaN and infinity in each tensor. The channels are even, so that no kernel pads them to pairs.
   [[nodiscard]] Generator nonfinite() const {
     return [*this](Sampler& s) {
-      s.values(single().tag(), spelt(single().call(s)), {"input", "weight", "bias"}, {Values::nan_body, Values::inf_body});
+      s.values(single().tag(), spelt(single().call(s)), {"input", "weight", "bias"},
+               {Values::nan_body, Values::inf_body});
     };
   }
 
@@ -212,8 +213,9 @@ OpInfo slow_conv(const std::string& name, const Kind& kind, bool dilates, OutFor
   return {
       .name = name,
       .dtypes = dilates ? floating_and_int64() : numeric_types(),
-      .samples = slow_calls(
-          all_of({kind.samples(), kind.nonfinite(), dilates ? all_of({kind.short_forms(), smallest}) : smallest}), dilates),
+      .samples = slow_calls(all_of({kind.samples(), kind.nonfinite(),
+                                    dilates ? all_of({kind.short_forms(), smallest}) : smallest}),
+                            dilates),
       .invalid = slow_calls(kind.invalid(), dilates),
       .reference =
           [=](const Args& args) {

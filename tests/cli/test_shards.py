@@ -21,7 +21,13 @@ class Shards(ProgramTest):
         return f"{index}.json"
 
     def test_merged_shards_equal_the_whole_run(self):
-        stale = {"op": "planted::honest_meta", "check": "element", "dtype": "int32", "sample": "size/*", "reason": "mended"}
+        stale = {
+            "op": "planted::honest_meta",
+            "check": "element",
+            "dtype": "int32",
+            "sample": "size/*",
+            "reason": "mended",
+        }
         # Its check fails in some shards, and passes on all that others have.
         rare = {"op": "planted::lying_meta", "check": "memory_format", "reason": "rare"}
         words = (*RUN, "--expect", self.table("cpu", stale, rare))

@@ -30,7 +30,9 @@ AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
 @pytest.mark.skipif(not torch.__version__.startswith("2.14."), reason="the faults are those of 2.14")
-@pytest.mark.parametrize(("name", "flags", "variables"), [("cpu", [], {}), ("python", ["--python"], {}), ("avx2", [], AVX2)])
+@pytest.mark.parametrize(
+    ("name", "flags", "variables"), [("cpu", [], {}), ("python", ["--python"], {}), ("avx2", [], AVX2)]
+)
 def test_each_live_fault_has_a_script_that_fails(name, flags, variables, monkeypatch):
     for variable, value in variables.items():
         monkeypatch.setenv(variable, value)
@@ -49,6 +51,10 @@ def test_each_live_fault_has_a_script_that_fails(name, flags, variables, monkeyp
         call(0, CROSSREF, "shrink", "live.jsonl", "--check", check, "--time", "1e-9", *flags)
     scripts = sorted(Path("failures").glob("*.py"))
     assert len(scripts) == sum(map(len, live.values()))
-    blind = [line for line in call(0, sys.executable, "-c", RUN_SCRIPTS, *scripts).splitlines() if "sees no fault" in line]
+    blind = [
+        line
+        for line in call(0, sys.executable, "-c", RUN_SCRIPTS, *scripts).splitlines()
+        if "sees no fault" in line
+    ]
     # What lies past a buffer is up to the allocator.
     assert len(blind) <= (len(live["memory"]) + len(live["crash"])) // 8, blind
