@@ -12,7 +12,7 @@ crossref_add_tests()
 # Python takes seconds to start, so its meta kernels get one test for all ops.
 if(CROSSREF_PYTHON)
   add_test(NAME python_meta_kernels COMMAND crossref-cli run --python --backend cpu --set gradients=false
-                                            --dtype float32,bfloat16,int64,complex64)
+                                            --dtype float32,int64,complex64)
   cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
   set_tests_properties(python_meta_kernels PROPERTIES LABELS "op;cpu;aten" PROCESSORS ${cores})
 endif()

@@ -259,6 +259,7 @@ void GradientCheck::check(const Trial& trial, Findings& findings) {
   if (has_chosen_otherwise(trial))
     return findings.skip(Check::gradient, "rounding decides what the op selects");
   std::vector<TensorSpec> results;
+  results.reserve(trial.first.outputs.size());
   for (const Seen& output : trial.first.outputs)
     results.push_back(
         {.dtype = output.defined ? output.value.dtype : DType::boolean, .sizes = output.value.sizes});

@@ -277,6 +277,7 @@ class Script {
 
   [[nodiscard]] std::string show_meta() const {
     std::vector<std::string> metas;
+    metas.reserve(variables_.size());
     for (const std::string& name : variables_) metas.push_back(text("mode.from_tensor({})", name));
     std::string lines = text(
         "mode = torch._subclasses.FakeTensorMode(allow_fallback_kernels=False)\ninputs = [{}]\nwith mode, "

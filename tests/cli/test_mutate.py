@@ -1,6 +1,9 @@
 """`crossref mutate`."""
 
-from support import ProgramTest, plugin
+import json
+import subprocess
+
+from support import PROGRAM, ProgramTest, plugin
 
 SPEC = {"format": 1, "dtypes": ["float32"], "reduces": 1, "reference": "return x * factor"}
 
@@ -26,6 +29,13 @@ class Mutate(ProgramTest):
             "one wrong element in result 2",
         ):
             self.assertEqual(fates[mutant], "caught", mutant)
+
+    def test_the_registrys_samples_catch_99_in_100(self):
+        # A slice through every family. docs/performance.md has the figure for all ops.
+        ops = [op["op"] for op in self.report(0, "list", "--backend", "cpu")["ops"]][::16]
+        words = [PROGRAM, "mutate", "--dtype", "float32", "--json", "-", *(f"--op={op}" for op in ops)]
+        summary = json.loads(subprocess.run(words, capture_output=True, check=False).stdout)["summary"]
+        self.assertGreater(summary["caught"], max(500, 99 * summary["missed"]))
 
     def test_a_mutant_that_cannot_change_the_result_is_left_out(self):
         fates = self.fates(0, "--op", "aten::relu", "--dtype", "int32")

@@ -62,7 +62,8 @@ class Expect(ProgramTest):
         self.run_planted(1, *LYING, "--expect", "known.json")
         self.call(0, "expect", "report.json", "--table", "known.json", "--prune")
         pruned = TABLE.replace(
-            '{"op": "planted::lying_meta", "check": "alias", "dtype": "fp32", /* keep me */ "reason": "a ] b"},',
+            '{"op": "planted::lying_meta", "check": "alias", "dtype": "fp32", '
+            '/* keep me */ "reason": "a ] b"},',
             " /* keep me */ ",
         )
         pruned = pruned.replace('"planted::lying_meta", ', "")

@@ -9,6 +9,7 @@
 #include "harness/inputs.h"
 #include "opinfo/case_file.h"
 #include "opinfo/op_info.h"
+#include "reference/text.h"
 
 namespace crossref {
 namespace {
@@ -51,7 +52,7 @@ TEST(Registry, SamplesCoverEveryAxisAndSurviveTheirFileFormat) {
   for (const auto& [kernel, own] : kinds) {
     for (const std::string kind : {"empty", "layout", "special_values", "mix"}) {
       if (!own.contains(kind) && (kind != "special_values" || reads_floats.contains(kernel)))
-        gaps.insert(kernel + " " + kind);
+        gaps.insert(text("{} {}", kernel, kind));
     }
   }
   EXPECT_THAT(gaps, testing::UnorderedElementsAre(

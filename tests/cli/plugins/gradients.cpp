@@ -80,7 +80,7 @@ const std::map<std::string, Rule> rules = {
     {"silu_writes_its_gradient", silu([](Arg grad, Arg x) {
        return grad.is_contiguous() ? grad.mul_(silu_slope(x)) : grad * silu_slope(x);
      })},
-    {"silu_gives_nan_at_zero", silu([](Arg grad, Arg x) { return grad * silu_slope(x) * (x / x); })},
+    {"silu_gives_nan_at_zero", silu([](Arg grad, Arg x) { return grad * silu_slope(x) * x.div(x); })},
     {"silu_crashes", silu([](Arg grad, Arg x) {
        if (grad.dim() > 1 && grad.size(0) > 1 && grad.stride(0) == 0) std::raise(SIGSEGV);
        return grad * silu_slope(x);
