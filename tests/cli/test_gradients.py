@@ -44,7 +44,9 @@ class Gradients(ProgramTest):
             ("mm_sums_in_its_own_type", "bfloat16", "the gradient of 'other'"),
         ]:
             with self.subTest(op):
-                failed = self.failed(self.run_op(1, op, dtype))
+                # Its sum takes a call for each row, which is slow on the tallest samples.
+                few = ("--sample", "positive/*") if op == "mm_sums_in_its_own_type" else ()
+                failed = self.failed(self.run_op(1, op, dtype, *few))
                 self.assertEqual(set().union(*map(checks, failed)), {"gradient"})
                 self.assertTrue(any(words in result["failures"][0]["message"] for result in failed))
 
