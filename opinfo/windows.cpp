@@ -61,9 +61,12 @@ Generator adapted_for_out(Generator base) {
   return [base = std::move(base)](Sampler& s) {
     base(s);
     const bool is_usual = s.dtype() == DType::float32;
+    std::set<std::string> wanted = {"special_values/nan_body", "special_values/inf_body"};
     std::erase_if(s.samples(), [&](const Sample& sample) {
+      const bool is_first_nonfinite =
+          wanted.erase(sample.name.substr(0, sample.name.find('/', sizeof("special_values")))) > 0;
       const bool has_other_path = sample.name.starts_with("layout/") || sample.name.starts_with("empty/") ||
-                                  sample.name.starts_with("crossed/");
+                                  sample.name.starts_with("crossed/") || is_first_nonfinite;
       return !sample.shows_layouts && !(is_usual && has_other_path);
     });
     if (is_usual || s.dtype() == DType::bfloat16) return;
