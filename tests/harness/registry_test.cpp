@@ -61,7 +61,6 @@ TEST(Registry, SamplesCoverEveryAxisAndSurviveTheirFileFormat) {
                         // The samples of `convolution` and `_adaptive_avg_pool3d_backward` reach these.
                         "aten::conv_transpose1d empty", "aten::conv_transpose3d empty",
                         "aten::slow_conv_transpose3d empty", "aten::adaptive_avg_pool3d_backward mix",
-                        "aten::adaptive_avg_pool3d_backward special_values",
                         // The gradient check of their forward ops does.
                         "aten::native_batch_norm_backward empty", "aten::fractional_max_pool2d_backward mix",
                         "aten::fractional_max_pool3d_backward mix"));
