@@ -13,7 +13,7 @@
 #include "harness/worker.h"
 #include "opinfo/input_error.h"
 #include "reports/files.h"
-#include "reports/render.h"
+#include "reports/packed_result.h"
 
 namespace crossref {
 namespace {
@@ -205,7 +205,7 @@ void serve_model(ModelJob job, const Channel& parent) {
   Study study(job, *started.backend, started.plan.env);
   parent.send(message::loading);
   const Report report = examine(study, job.job.settings);
-  for (const Result& result : report.results) parent.send(message::result, write_result(result));
+  for (const Result& result : report.results) parent.send(message::result, pack(result));
   parent.send(message::finished, pack(*report.model));
 }
 
@@ -219,7 +219,7 @@ JobResult run_model_job(const ModelJob& job) {
   while (const std::optional<Channel::Message> received = server.channel().receive()) {
     rethrow(*received);
     if (received->kind == message::loading) loading = received->body;
-    if (received->kind == message::result) outcome.report.results.push_back(parse_result(received->body));
+    if (received->kind == message::result) outcome.report.results.push_back(unpack_result(received->body));
     if (received->kind == message::plan) {
       const Plan plan = parse_plan(received->body);
       record_backend(job.job, backend, plan, outcome);

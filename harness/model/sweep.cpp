@@ -11,7 +11,7 @@
 #include "harness/torch_types.h"
 #include "opinfo/case_file.h"
 #include "opinfo/input_error.h"
-#include "reports/render.h"
+#include "reports/packed_result.h"
 
 namespace crossref {
 namespace {
@@ -94,7 +94,7 @@ class Checks {
     check.backend = backend_for(study_, call.op);
     if (!check.visit.obstacle.empty()) return;
     check.worker.emplace([&](Activity& activity, const Watched::Send& send) {
-      send(write_result(run_case(study_, check.visit, activity)));
+      send(pack(run_case(study_, check.visit, activity)));
     });
   }
 
@@ -118,7 +118,7 @@ class Checks {
       result.unchecked = ending.death->message;
       if (ending.death->check) result.findings.fail(*ending.death->check, ending.death->message);
     } else if (worker) {
-      result = parse_result(ending.messages.at(0));
+      result = unpack_result(ending.messages.at(0));
     }
     SavedCase saved;
     if (!result.findings.failures.empty()) {
@@ -128,7 +128,7 @@ class Checks {
       result.case_json = write_case(saved.call);
     }
     send_(text("{} {:d}", visit.node, visit.overflows));
-    send_(write_result(result));
+    send_(pack(result));
     send_(saved.side_file);
     running_.pop_front();
   }
@@ -152,7 +152,7 @@ std::vector<NodeResult> check_nodes(Study& study, const std::vector<bool>& chose
   });
   std::vector<NodeResult> results;
   for (std::size_t i = 0; i < messages.size(); i += 3)
-    results.push_back({std::stoull(messages[i]), parse_result(messages[i + 1]), messages[i].ends_with('1'),
+    results.push_back({std::stoull(messages[i]), unpack_result(messages[i + 1]), messages[i].ends_with('1'),
                        std::move(messages[i + 2])});
   return results;
 }

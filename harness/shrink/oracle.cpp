@@ -6,7 +6,7 @@
 #include "opinfo/case_file.h"
 #include "opinfo/input_error.h"
 #include "reports/causes.h"
-#include "reports/render.h"
+#include "reports/packed_result.h"
 
 namespace crossref {
 namespace {
@@ -20,7 +20,7 @@ Remote::Answer run_cases(const Job& job, Backend& backend, const std::string& ba
     }
     Result result = runner->run(parse_cases(question, "the case").at(0));
     result.case_json.clear();
-    return (runner->spoiled() ? "!" : " ") + write_result(result);
+    return (runner->spoiled() ? "!" : " ") + pack(result);
   };
 }
 
@@ -38,7 +38,7 @@ Result Prober::run(const Case& call) {
     return result;
   }
   if (reply.answer.starts_with('!')) remote_.replace_worker();
-  return parse_result(std::string_view(reply.answer).substr(1));
+  return unpack_result(std::string_view(reply.answer).substr(1));
 }
 
 Oracle::Oracle(Prober& prober, const Subject& subject, const Failure& fault, double seconds)
