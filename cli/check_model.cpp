@@ -28,7 +28,7 @@ std::string memory_format(const std::string& spelling) {
 
 ModelJob to_model_job(const Options& options) {
   const ModelOptions& given = options.model;
-  ModelJob model{.job = to_job(options),
+  ModelJob model{.job = to_job_on_one_backend(options),
                  .path = given.path,
                  .inputs = given.inputs,
                  .fused = given.fused,
@@ -40,9 +40,7 @@ ModelJob to_model_job(const Options& options) {
                  .harvest = given.harvest,
                  .failures = options.failures};
   Job& job = model.job;
-  if (job.backends.empty()) job.backends = {"cpu"};
-  if (job.backends.size() > 1 || job.dtypes.size() > 1)
-    throw InputError("a model has one candidate, so give one --backend and one --dtype");
+  if (job.dtypes.size() > 1) throw InputError("--dtype: a model has one candidate, so give one dtype");
   if (!job.dtypes.empty()) model.dtype = job.dtypes[0];
   if (model.dtype && (!is_floating(*model.dtype) || facts(*model.dtype).bytes == 1))
     throw InputError(text("--dtype: a model is cast to float32, float64, float16 or bfloat16, not {}",
@@ -75,8 +73,7 @@ int check_model(const Options& options) {
   const ReplayCommand command = replay_command(options, job.job.request);
   for (Culprit& culprit : outcome.report.model->culprits) {
     if (!culprit.replay.empty())
-      culprit.replay = text("{} model {}{} --backend {}", command.program, culprit.replay, command.flags,
-                            shell_word(job.job.backends[0]));
+      culprit.replay = command.line("model " + culprit.replay, {job.job.backends[0]});
   }
   return report_outcome(options, outcome);
 }

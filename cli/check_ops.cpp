@@ -51,10 +51,10 @@ int check_ops(const Options& options) {
     return run_job(job, [&](const Progress& progress) { line.show(progress); });
   }();
   if (job.in_process)
-    *(takes_stdout(options) ? options.caller.err : options.caller.out)
+    terminal_of(options)
         << "The kernels ran in this process, so a crash or a hang would not have been caught.\n\n";
   for (const std::string& note : outcome.notes) *options.caller.err << "crossref: " << note << '\n';
-  if (!options.caller.program.empty()) remember_failures(outcome.report);
+  if (!options.caller.program.empty()) remember_failures(outcome.report, options.last_failed);
   const auto advise = [&] {
     if (!outcome.journal.empty())
       *options.caller.err << "crossref: to go on, give the same command with --resume\n";

@@ -7,6 +7,7 @@
 #include "cli/options.h"
 #include "harness/job.h"
 #include "reports/files.h"
+#include "reports/saved_failures.h"
 
 namespace crossref::cli {
 
@@ -15,6 +16,9 @@ int run_command(const std::vector<std::string>& words, const Caller& caller);
 
 /// Reads and checks all that the options name.
 Job to_job(const Options& options);
+
+/// Likewise, for a command that takes one backend. The default is cpu.
+Job to_job_on_one_backend(const Options& options);
 
 /// `run`, `replay` and `fuzz`.
 int check_ops(const Options& options);
@@ -44,6 +48,9 @@ bool is_terminal(int descriptor);
 
 /// Whether a report goes to standard output, so that all else must keep out.
 bool takes_stdout(const Options& options);
+
+/// Where the text for people goes.
+std::ostream& terminal_of(const Options& options);
 
 /// Writes to a file, or to standard output for "-". An empty path writes nothing.
 void write_output(const Options& options, const std::string& path,

@@ -58,9 +58,7 @@ Json report_json(const std::vector<MutantResult>& results, const Tally& total) {
 }  // namespace
 
 int mutate_ops(const Options& options) {
-  Job job = to_job(options);
-  if (job.backends.empty()) job.backends = {"cpu"};
-  if (job.backends.size() > 1) throw InputError("--backend: mutants run on one backend");
+  Job job = to_job_on_one_backend(options);
   const std::vector<MutantResult> results = mutate_job(job);
   Tally total{};
   for (const MutantResult& result : results) ++total[index_of(result.fate)];
@@ -70,11 +68,18 @@ int mutate_ops(const Options& options) {
                               ? "none of the selected ops has samples and a kernel for " + job.backends[0]
                               : "the kernel passes no sample as it is"));
   }
-  write_terminal(results, total, options.verbose,
-                 options.json == "-" ? *options.caller.err : *options.caller.out);
+  write_terminal(results, total, options.verbose, terminal_of(options));
   write_output(options, options.json,
                [&](std::ostream& out) { out << dump(report_json(results, total)) << '\n'; });
-  return total[index_of(Fate::missed)] > 0 ? 1 : 0;
+  if (total[index_of(Fate::missed)] > 0) return 1;
+  for (const std::string& pattern : job.ops) {
+    const auto was_tried = [&](const MutantResult& result) {
+      return result.op == canonical_op(pattern) && result.fate != Fate::left_out;
+    };
+    if (!is_glob(pattern) && std::ranges::none_of(results, was_tried))
+      throw InputError(text("nothing was checked of {} (see `crossref run`)", canonical_op(pattern)));
+  }
+  return 0;
 }
 
 }  // namespace crossref::cli

@@ -67,7 +67,9 @@ void add_calling(CLI::App& command, Options& options) {
   add_loading(command, options);
   add_settings(command, options);
   add_many(command, "--refuses", options.refuses, "REGEX", "Count an error whose message matches as a skip");
-  command.add_option("--timeout", options.timeout, "The time for one call of a kernel (default: 30)")
+  command
+      .add_option("--timeout", options.timeout,
+                  "The time for one call of a kernel (default: 30, or 600 with --large or inductor)")
       ->type_name("SECONDS");
   command.add_option("--memory-limit", options.memory_limit_mib, "The size of one tensor (default: 4096)")
       ->type_name("MIB")

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <set>
+#include <iterator>
 
 #include "cli/commands.h"
 #include "opinfo/input_error.h"
@@ -47,13 +47,28 @@ bool is_terminal(int descriptor) {
 bool takes_stdout(const Options& options) { return std::ranges::count(report_paths(options), "-") > 0; }
 
 void require_outputs_writable(const Options& options) {
-  std::set<std::string> seen;
-  for (const std::string& path : report_paths(options)) {
-    if (path.empty()) continue;
-    if (!seen.insert(path).second && path != "/dev/null")
-      throw InputError(text("{}: two reports would be written there", path));
-    if (path != "-") require_writable(path);
+  std::vector<std::string> inputs;
+  for (const auto* list : {&options.tables, &options.specs, &options.loads, &options.imports})
+    inputs.insert(inputs.end(), list->begin(), list->end());
+  std::ranges::copy_if(options.files, std::back_inserter(inputs), [&](const std::string& file) {
+    // A report may be judged again in place.
+    return file != "-" && (options.command != Command::show || file != options.json);
+  });
+  std::vector<std::string> outputs = report_paths(options);
+  outputs.push_back(options.journal);
+  std::erase_if(outputs, [](const std::string& path) { return path.empty() || path == "/dev/null"; });
+  for (auto path = outputs.begin(); path != outputs.end(); ++path) {
+    const auto is_it = [&](const std::string& other) { return is_same_file(*path, other); };
+    if (std::any_of(outputs.begin(), path, is_it))
+      throw InputError(text("{}: two reports would be written there", *path));
+    if (std::ranges::any_of(inputs, is_it))
+      throw InputError(text("{}: a report would replace this input", *path));
+    if (*path != "-" && *path != options.journal) require_writable(*path);
   }
+}
+
+std::ostream& terminal_of(const Options& options) {
+  return takes_stdout(options) ? *options.caller.err : *options.caller.out;
 }
 
 ReplayCommand replay_command(const Options& options, const Request& request) {
@@ -76,8 +91,7 @@ void write_output(const Options& options, const std::string& path,
 
 int report_outcome(const Options& options, JobResult& outcome) {
   Report& report = outcome.report;
-  const bool stdout_is_taken = takes_stdout(options);
-  TerminalStyle style{.colour = !options.caller.program.empty() && !stdout_is_taken &&
+  TerminalStyle style{.colour = !options.caller.program.empty() && !takes_stdout(options) &&
                                 is_terminal(STDOUT_FILENO) && std::getenv("NO_COLOR") == nullptr,
                       .verbose = options.verbose};
   try {
@@ -87,21 +101,20 @@ int report_outcome(const Options& options, JobResult& outcome) {
     *options.caller.err << "crossref: " << error.what() << "; choose another folder with --failures\n";
   }
   if (!report.ops.empty())
-    (report.model ? write_model_terminal : write_terminal)(
-        report, style, stdout_is_taken ? *options.caller.err : *options.caller.out);
+    (report.model ? write_model_terminal : write_terminal)(report, style, terminal_of(options));
   write_output(options, options.json, [&](std::ostream& out) { write_json(report, out); });
   write_output(options, options.junit, [&](std::ostream& out) { write_junit(report, out); });
   write_output(options, options.html, [&](std::ostream& out) { write_html(report, style.replay_all, out); });
   write_output(options, options.markdown, [&](std::ostream& out) { write_markdown(report, out); });
 
   const int status = exit_status(report);
-  for (const auto& [backend, reason] : outcome.absent)
+  for (const auto& [backend, reason] : report.absent)
     *options.caller.err << text("crossref: skipped the backend {}: {}\n", backend, reason);
   if (!report.partial.empty()) return status;
-  if (!outcome.absent.empty() && (status == 0 || report.results.empty())) return skipped_status;
+  if (!report.absent.empty() && (status == 0 || report.results.empty())) return skipped_status;
   if (status == 2)
     *options.caller.err << "crossref: nothing was checked: " << why_nothing(options, report) << '\n';
-  const std::vector<std::string> unchecked = unchecked_ops(report);
+  const std::vector<std::string> unchecked = unchecked_names(report);
   if (status != 0 || unchecked.empty()) return status;
   *options.caller.err << "crossref: nothing was checked of " << join(unchecked, ", ") << '\n';
   return 2;

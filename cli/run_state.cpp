@@ -5,13 +5,16 @@
 #include <algorithm>
 #include <iterator>
 
+#include "harness/case_runner.h"
 #include "harness/plan.h"
 #include "opinfo/case_file.h"
 #include "opinfo/input_error.h"
 #include "reference/text.h"
 #include "reports/files.h"
+#include "reports/identity.h"
 #include "reports/render.h"
 #include "reports/report_reader.h"
+#include "reports/terminal_text.h"
 
 namespace crossref::cli {
 namespace {
@@ -58,11 +61,21 @@ std::string journal_path(const Options& options, const Job& job) {
   return options.resume || access(path.parent_path().c_str(), W_OK) == 0 ? path : "";
 }
 
-void remember_failures(const Report& report) {
+void remember_failures(const Report& report, bool keeps_others) {
   Report failures{.env = report.env, .seed = report.seed};
   std::ranges::copy_if(report.results, std::back_inserter(failures.results),
                        [](const Result& result) { return result.status == Status::fail; });
   std::error_code ignored;
+  if (keeps_others && fs::exists(last_failures(), ignored)) {
+    std::set<std::string> settled;
+    for (const Result& result : report.results) {
+      if (result.status != Status::skip) settled.insert(case_key(result));
+    }
+    for (Result& earlier : read_report(last_failures()).results) {
+      if (!earlier.case_json.empty() && !settled.contains(case_key(earlier)))
+        failures.results.push_back(std::move(earlier));
+    }
+  }
   if (failures.results.empty()) {
     if (report.partial.empty()) fs::remove(last_failures(), ignored);
     return;
@@ -87,17 +100,19 @@ void take_failed_cases(const Options& options, Job& job) {
   std::set<std::string> backends;
   std::set<std::string> taken;
   for (const Result& result : read_report(path).results) {
-    if (result.status != Status::fail || result.case_json.empty() || !is_selected(job, result)) continue;
+    if (result.status != Status::fail || !is_selected(job, result)) continue;
+    if (result.case_json.empty()) {
+      *options.caller.err << printable(
+          text("crossref: {} {} {} has no case of its own, so it is not run again\n", result.op, result.dtype,
+               result.sample));
+      continue;
+    }
     backends.insert(result.backend);
     std::vector<std::string> stored = result.sequel;
     stored.insert(stored.begin(), result.case_json);
     for (const std::string& line : stored) {
       Case call = parse_cases(line, origin).at(0);
-      const std::optional<DType> dtype = tested_dtype(call);
-      job.only.insert(case_key({.op = call.op,
-                                .backend = result.backend,
-                                .dtype = dtype ? std::string(name(*dtype)) : "none",
-                                .sample = call.sample}));
+      job.only.insert(case_key(empty_result(call, result.backend)));
       if (taken.insert(line).second) job.cases.push_back(std::move(call));
     }
   }
@@ -105,8 +120,7 @@ void take_failed_cases(const Options& options, Job& job) {
     throw InputError(
         text("{}: no failing case is among those selected, so there is nothing to check", origin));
   job.backends = {backends.begin(), backends.end()};
-  job.request.selection["failed-in"] =
-      text("{:016x}", std::hash<std::string>()(join({taken.begin(), taken.end()}, "\n")));
+  job.request.selection["failed-in"] = hex_digest(join({taken.begin(), taken.end()}, "\n"));
 }
 
 }  // namespace crossref::cli

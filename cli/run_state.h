@@ -10,7 +10,8 @@ namespace crossref::cli {
 std::string journal_path(const Options& options, const Job& job);
 
 /// For --last-failed, in the same working folder.
-void remember_failures(const Report& report);
+/// With `keeps_others`, earlier failures that this run did not check stay.
+void remember_failures(const Report& report, bool keeps_others);
 
 /// Gives the job the cases that failed last time, or in the report that --failed-in names. Throws InputError.
 void take_failed_cases(const Options& options, Job& job);

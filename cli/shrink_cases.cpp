@@ -6,6 +6,7 @@
 #include "opinfo/input_error.h"
 #include "opinfo/json_input.h"
 #include "reference/text.h"
+#include "reports/digest.h"
 #include "reports/render.h"
 #include "reports/shell.h"
 #include "reports/terminal_text.h"
@@ -23,6 +24,23 @@ std::optional<Check> parse_check(const std::string& word) {
   return static_cast<Check>(found - check_names.begin());
 }
 
+fs::path script_for(const Options& options, fs::path file) {
+  return options.script.empty() ? file.replace_extension(".py") : fs::path(options.script);
+}
+
+/// The user has not named the script that goes with --output, and may have a file of that name.
+void require_script_harmless(const Options& options) {
+  if (options.output.empty()) return;
+  const fs::path script = script_for(options, options.output);
+  if (is_same_file(script, options.output))
+    throw InputError(text("{}: the case and its script would both be written there", options.output));
+  std::error_code unknown;
+  if (options.script.empty() && fs::exists(script, unknown) &&
+      FileBytes(script).view().find(script_mark) == std::string::npos)
+    throw InputError(
+        text("{}: the script would replace this file; name another with --script", script.string()));
+}
+
 /// Writes the case and the script, and says what was found.
 Json deliver(const Options& options, const Request& request, Shrunk& shrunk, std::ostream& out) {
   Result& result = shrunk.result;
@@ -30,20 +48,18 @@ Json deliver(const Options& options, const Request& request, Shrunk& shrunk, std
       options.output.empty()
           ? fs::path(options.failures) / file_name(result.op + ".small", ".json", result.case_json)
           : fs::path(options.output);
-  const fs::path script =
-      options.script.empty() ? fs::path(file).replace_extension(".py") : fs::path(options.script);
+  const fs::path script = script_for(options, file);
   write_file(file, [&](std::ostream& stream) { stream << result.case_json << '\n'; });
   if (!shrunk.script.empty()) write_file(script, [&](std::ostream& stream) { stream << shrunk.script; });
-  const ReplayCommand replay = replay_command(options, request);
-  result.replay = text("{} replay {}{} --backend {}{}", replay.program, shell_word(file.string()),
-                       replay.flags, shell_word(result.backend), options.no_expect ? "" : " --no-expect");
+  result.replay =
+      replay_command(options, request).line("replay " + shell_word(file.string()), {result.backend}) +
+      (options.no_expect ? "" : " --no-expect");
   out << printable(text(
-      "{}  {}  {}  fails {}, with {} input elements in place of {}, after {} runs{}\n  {}\n{}{}\n  script: "
+      "{}  {}  {}  fails {}, with {} input elements in place of {}, after {} runs{}\n  {}\n{}  script: "
       "{}\n\n",
       result.op, result.backend, result.dtype, shrunk.check, shrunk.elements_after, shrunk.elements_before,
       shrunk.runs, shrunk.out_of_time ? "; more --time may make it smaller" : "",
-      indented(shrunk.call + "\n" + describe_conditions(shrunk.conditions), "  "),
-      describe_failures(result).substr(0, describe_failures(result).size() - 1), "",
+      indented(shrunk.call + "\n" + describe_conditions(shrunk.conditions), "  "), describe_failures(result),
       shrunk.script.empty() ? "none, since " + shrunk.no_script : "python " + shell_word(script.string())));
   Json row = Json::parse(write_result(result));
   row.update({{"origin", shrunk.origin},
@@ -60,19 +76,17 @@ Json deliver(const Options& options, const Request& request, Shrunk& shrunk, std
 }  // namespace
 
 int shrink_cases(const Options& options) {
-  Job job = to_job(options);
-  if (job.backends.empty()) job.backends = {"cpu"};
-  if (job.backends.size() > 1) throw InputError("--backend: a case is shrunk on one backend");
+  Job job = to_job_on_one_backend(options);
   if (job.cases.size() > 1 && !(options.output + options.script).empty())
     throw InputError(text("--output and --script are for one case, and there are {}", job.cases.size()));
   for (const std::string& path : {options.output, options.script}) {
     if (!path.empty()) require_writable(path);
   }
+  require_script_harmless(options);
   Json rows = Json::array();
   for (Shrunk& shrunk : shrink_job(job, parse_check(options.check), options.seconds)) {
     if (shrunk.unchanged.empty()) {
-      rows.push_back(deliver(options, job.request, shrunk,
-                             options.json == "-" ? *options.caller.err : *options.caller.out));
+      rows.push_back(deliver(options, job.request, shrunk, terminal_of(options)));
     } else {
       *options.caller.err << printable(
           text("crossref: {}: there is nothing to shrink: {}\n", shrunk.origin, shrunk.unchanged));

@@ -43,12 +43,18 @@ int compare_reports(const Options& options) {
   const Report before = read_report(options.files.at(0));
   const Report after = read_report(options.files.at(1));
   const Diff diff = diff_reports(before, after);
-  write_diff(diff, options.verbose, options.json == "-" ? *options.caller.err : *options.caller.out);
+  write_diff(diff, options.verbose, terminal_of(options));
   write_output(options, options.json, [&](std::ostream& out) { write_diff_json(diff, out); });
   if (std::ranges::count(diff.cases, Change::broke, &ChangedCase::change) > 0) return 1;
   if (diff.in_both == 0) throw InputError("the reports have no case in common, so nothing was compared");
   if (!after.partial.empty())
     throw InputError(text("{}: it is partial, so more may have broken", options.files[1]));
+  if (after.shard && (!before.shard || before.shard->index != after.shard->index ||
+                      before.shard->count != after.shard->count))
+    throw InputError(
+        text("{}: it is one shard, so more may have broken. Merge the shards first", options.files[1]));
+  if (count(after).worst() == Status::skip)
+    throw InputError(text("{}: its run checked nothing", options.files[1]));
   return 0;
 }
 

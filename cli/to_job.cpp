@@ -4,6 +4,7 @@
 #include <charconv>
 #include <iterator>
 #include <set>
+#include <unordered_map>
 
 #include "cli/commands.h"
 #include "cli/run_state.h"
@@ -13,8 +14,10 @@
 #include "opinfo/file_bytes.h"
 #include "opinfo/input_error.h"
 #include "opinfo/settings.h"
+#include "opinfo/spec/spec.h"
 #include "reference/text.h"
 #include "reports/files.h"
+#include "reports/identity.h"
 
 namespace crossref::cli {
 namespace {
@@ -49,7 +52,7 @@ Shard parse_shard(const std::string& word) {
 
 /// Without its folder, which may be another on each machine.
 std::string digest(const fs::path& file, std::string_view content) {
-  return text("{}({:016x})", file.filename().string(), std::hash<std::string_view>()(content));
+  return text("{}({})", file.filename().string(), hex_digest(content));
 }
 
 Env selection_of(const Options& options, const Job& job) {
@@ -58,10 +61,11 @@ Env selection_of(const Options& options, const Job& job) {
     std::ranges::sort(values);
     if (std::string joined = join(values, " "); !joined.empty()) selection[flag] = std::move(joined);
   };
-  const auto add_files = [&](const std::string& flag, std::vector<std::string> files) {
+  const auto add_files = [&](const std::string& flag, std::vector<std::string> files,
+                             std::size_t limit = SIZE_MAX) {
     for (std::string& file : files) {
       std::error_code unknown;
-      if (fs::is_regular_file(file, unknown)) file = digest(file, FileBytes(file, SIZE_MAX).view());
+      if (fs::is_regular_file(file, unknown)) file = digest(file, FileBytes(file, limit).view());
     }
     add(flag, std::move(files));
   };
@@ -77,11 +81,12 @@ Env selection_of(const Options& options, const Job& job) {
   add("op-db", options.op_db);
   add("define", options.defines);
   add("set", options.settings);
+  if (options.memory_limit_mib) add("memory-limit", {std::to_string(*options.memory_limit_mib)});
   // Shards are ordered by their backends' positions.
   add("backend", {join(job.backends, " ")});
   add_files("load", options.loads);
   add_files("import", options.imports);
-  add_files("spec", options.specs);
+  add_files("spec", options.specs, max_spec_bytes);
   for (const auto& [flag, is_on] : {std::pair{"loaded", job.only_loaded},
                                     {"large", job.large},
                                     {"thorough", options.thorough},
@@ -130,7 +135,12 @@ void add_cases(const Options& options, Job& job) {
   for (const std::string& given : options.files) {
     const std::string file = given == "-" ? "/dev/stdin" : given;
     const FileBytes bytes(file);
-    std::ranges::move(parse_cases(bytes.view(), file), std::back_inserter(job.cases));
+    std::vector<Case> cases = parse_cases(bytes.view(), file);
+    if (job.cases.empty()) {
+      job.cases = std::move(cases);
+    } else {
+      std::ranges::move(cases, std::back_inserter(job.cases));
+    }
     job.request.selection["cases"] += digest(file, bytes.view());
   }
   if (!job.cases.empty() && !job.ops.empty()) {
@@ -143,10 +153,11 @@ void add_cases(const Options& options, Job& job) {
     job.cases = op_db_cases(options.op_db, job, fs::path(options.failures) / "op_db", *options.caller.err);
     job.ops.clear();
   }
-  std::map<std::tuple<std::string, std::optional<DType>, std::string>, int> uses;
+  std::unordered_map<std::string, int> uses(job.cases.size());
   for (Case& call : job.cases) {
     if (call.sample.empty()) call.sample = call.origin;
-    if (const int use = ++uses[{call.op, tested_dtype(call), call.sample}]; use > 1)
+    const std::optional<DType> dtype = tested_dtype(call);
+    if (const int use = ++uses[text("{} {} {}", call.op, dtype ? name(*dtype) : "", call.sample)]; use > 1)
       call.sample += text("#{}", use);
   }
 }
@@ -204,6 +215,13 @@ Job to_job(const Options& options) {
   take_tables(options, job.request);
   job.entries = entries_of(job.request);
   require_outputs_writable(options);
+  return job;
+}
+
+Job to_job_on_one_backend(const Options& options) {
+  Job job = to_job(options);
+  if (job.backends.size() > 1) throw InputError("--backend: this command takes one backend");
+  if (job.backends.empty()) job.backends = {"cpu"};
   return job;
 }
 

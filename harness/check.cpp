@@ -11,6 +11,7 @@
 #include "harness/spec/composition.h"
 #include "harness/torch_types.h"
 #include "opinfo/input_error.h"
+#include "reports/digest.h"
 #include "reports/render.h"
 
 namespace crossref {

@@ -63,8 +63,7 @@ void Collector::add_to_report(std::size_t position, const std::string& name, con
     dropped[plan.units[number % plan.units.size()].op] += unit.dropped;
     if (job_.fuzz_seconds > 0) causes_.add(std::exchange(unit.results, {}), report_);
     for (Result& result : std::exchange(unit.results, {})) {
-      // It stays below 2^53, which any reader of JSON holds exactly.
-      result.place = job_.shard ? static_cast<int64_t>(position << 46 | number << 22) + result.place : 0;
+      result.place = job_.shard ? first_place(position, number) + result.place : 0;
       report_.results.push_back(std::move(result));
     }
   }

@@ -8,6 +8,15 @@
 
 namespace crossref {
 
+/// The least Result::place in a unit of a backend. It stays below 2^53, which any reader of JSON holds
+/// exactly.
+constexpr int64_t first_place(std::size_t backend, std::size_t unit) {
+  return static_cast<int64_t>(backend << 46 | unit << 22);
+}
+
+/// The position of the results that follow those of every backend.
+inline constexpr std::size_t no_backend = 127;
+
 class Collector {
  public:
   /// A kind of record that only a journal has: the backend whose messages follow, by its position.

@@ -51,11 +51,11 @@ Execution run_directly(const Operator& op, const Placement& placement) {
   return execution;
 }
 
+}  // namespace
+
 DType widest(DType dtype) {
   return is_whole(dtype) ? dtype : is_complex(dtype) ? DType::complex128 : DType::float64;
 }
-
-}  // namespace
 
 struct Executor::State {
   Backend& backend;

@@ -81,6 +81,9 @@ std::string message_of(const std::exception& error);
 Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::string& device,
                       const std::vector<Seen>& real = {});
 
+/// float64 or complex128, or the dtype itself if it is whole.
+DType widest(DType dtype);
+
 /// The op on dense CPU tensors of the same values, in float64 or complex128 where they are not whole.
 Execution run_in_float64(const Operator& op, const Args& args);
 

@@ -97,15 +97,20 @@ void share_storage(const std::vector<View>& views) {
 
 Inputs make_inputs(Arguments bound, uint64_t seed) {
   Inputs inputs{.specs = std::move(bound)};
+  inputs.values.items.reserve(inputs.specs.items.size());
+  bool shares = false;
   for (const auto& [name, value] : inputs.specs.items) {
     inputs.values.items.push_back(
         {name, map_tensors<Array>(name, value, [&](const std::string& tensor_name, const TensorSpec& tensor) {
            Array array = own_values(tensor_name, tensor, seed);
            array.strides = tensor.actual_strides();
            array.offset = tensor.offset;
+           shares = shares || !tensor.view_of.empty() ||
+                    (tensor.strides && may_overlap(array.sizes, array.strides));
            return array;
          })});
   }
+  if (!shares) return inputs;
   std::map<std::string, Array*> arrays;
   inputs.values.for_each_tensor([&](const std::string& name, Array& array) { arrays[name] = &array; });
   std::map<std::string, std::vector<View>> storages;

@@ -8,6 +8,9 @@
 
 #include "harness/build_facts.h"
 #include "harness/torch_version.h"
+#include "opinfo/file_bytes.h"
+#include "reference/text.h"
+#include "reports/identity.h"
 
 namespace crossref {
 namespace {
@@ -44,11 +47,24 @@ const Installation& describe_installation() {
   return installation;
 }
 
+std::string stamp_of(const std::set<std::string>& files) {
+  // A vendor's library may have gigabytes.
+  constexpr std::size_t most_read = std::size_t{64} << 20;
+  std::multiset<std::string> stamps;
+  for (const std::string& file : files) {
+    std::error_code unknown;
+    const std::size_t size = fs::file_size(file, unknown);
+    if (unknown) continue;
+    stamps.insert(size <= most_read
+                      ? hex_digest(FileBytes(file).view())
+                      : text("{} {}", size, fs::last_write_time(file, unknown).time_since_epoch().count()));
+  }
+  return hex_digest(join({stamps.begin(), stamps.end()}, " "));
+}
+
 std::string build_stamp() {
   Dl_info library{};
-  std::error_code unknown;
-  if (dladdr(reinterpret_cast<void*>(&look), &library) == 0) return "";
-  return std::to_string(fs::file_size(library.dli_fname, unknown)) + " bytes";
+  return dladdr(reinterpret_cast<void*>(&look), &library) == 0 ? "" : stamp_of({library.dli_fname});
 }
 
 }  // namespace crossref

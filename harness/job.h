@@ -60,11 +60,10 @@ struct Progress {
 };
 
 struct JobResult {
-  Report report;                              ///< With the tables applied.
-  std::map<std::string, std::string> absent;  ///< The backends that were asked for and are absent, and why.
-  std::vector<std::string> notes;             ///< For the user, apart from the report.
-  std::string journal;                        ///< The file that it kept, if it kept one.
-  int signal = 0;                             ///< The one that ended the run early.
+  Report report;                   ///< With the tables applied.
+  std::vector<std::string> notes;  ///< For the user, apart from the report.
+  std::string journal;             ///< The file that it kept, if it kept one.
+  int signal = 0;                  ///< The one that ended the run early.
 };
 
 /// Throws InputError. Whatever can be found before the first case is found then.

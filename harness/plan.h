@@ -34,6 +34,7 @@ struct Plan {
   std::string absent;
   Env env;
   int devices = 1;
+  std::string code;  ///< For a job with a journal, a digest of the libraries and modules that were loaded.
   std::vector<std::string> backends;  ///< All that this server knows, its plug-ins' included.
   std::vector<std::string> default_backends;
   std::vector<PlannedOp> ops;

@@ -6,7 +6,7 @@ namespace crossref {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Unit, op, dtype, cases)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlannedOp, op, like, spec, pairing, reference, dtypes, dtypes_left_out,
                                    core)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, absent, env, devices, backends, default_backends, ops, units,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, absent, env, devices, code, backends, default_backends, ops, units,
                                    unknown, left_out)
 
 std::string write_plan(const Plan& plan) {

@@ -1,6 +1,7 @@
 #include "harness/plugins.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <algorithm>
 
@@ -49,6 +50,16 @@ void load_folder(const fs::path& folder) {
   }
   std::ranges::sort(libraries);
   for (const fs::path& library : libraries) load_library(library);
+}
+
+std::set<std::string> loaded_libraries() {
+  std::set<std::string> files;
+  const auto add = [](dl_phdr_info* library, std::size_t /*size*/, void* all) {
+    static_cast<std::set<std::string>*>(all)->insert(library->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(add, &files);
+  return files;
 }
 
 }  // namespace crossref

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ std::filesystem::path python_folder();
 
 /// Loads every shared library in the folder, in the order of their names. A missing folder is an empty one.
 void load_folder(const std::filesystem::path& folder);
+
+/// The files of all shared libraries in this process.
+std::set<std::string> loaded_libraries();
 
 /// The built-in backends and those that loaded plug-ins added.
 std::vector<std::string> backend_names();

@@ -1,3 +1,8 @@
+// Without it, at::RecordFunction has a member that it lacks in LibTorch's releases.
+#ifndef NDEBUG
+#define NDEBUG
+#endif
+
 #include "harness/private_backend.h"
 
 #include <ATen/core/Tensor.h>

@@ -8,6 +8,7 @@
 #include "harness/environment.h"
 #include "harness/float_mode.h"
 #include "harness/guarded_memory.h"
+#include "harness/installation.h"
 #include "harness/plugins.h"
 #include "harness/private_backend.h"
 #include "harness/python/host.h"
@@ -46,6 +47,8 @@ StartedBackend start_backend(const Job& job, const std::string& backend_name, co
   // One thread, until the workers are forked: with GNU OpenMP, a fork after a parallel op hangs.
   pin_settings();
   install_guarded_allocator();
+  const std::set<std::string> libraries_before = loaded_libraries();
+  std::set<std::string> code;
   load_folder(shipped_folder());
   StartedBackend started;
   if (has_python() && !job.in_process) call_python("prepare_server");
@@ -56,7 +59,12 @@ StartedBackend start_backend(const Job& job, const std::string& backend_name, co
   for (const std::string& module : job.imports) {
     tell(message::loading, module);
     const FloatModeGuard float_mode;
-    record_new_ops([&] { call_python("import_file", {module}); }, started.loaded);
+    record_new_ops(
+        [&] {
+          for (const c10::IValue& file : call_python("import_file", {module}))
+            code.insert(file.toStringRef());
+        },
+        started.loaded);
   }
   if (!job.libraries.empty() || !job.imports.empty()) pin_settings();
   add_private_backend();
@@ -68,6 +76,10 @@ StartedBackend start_backend(const Job& job, const std::string& backend_name, co
     tell(message::loading, join(job.sources.files, ", "));
     const auto load = [&] { started.backend->load(backend_name, job.sources); };
     job.sources.files.empty() ? load() : record_new_ops(load, started.loaded);
+  }
+  if (!job.journal.empty()) {
+    std::ranges::set_difference(loaded_libraries(), libraries_before, std::inserter(code, code.end()));
+    started.plan.code = stamp_of(code);
   }
   assign_specs(job, started.loaded);
   tell(message::loading, "");

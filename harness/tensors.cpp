@@ -29,6 +29,10 @@ c10::IValue item_value(Kind kind, const std::string& name, const Value& value, c
   return kind == Kind::device ? c10::IValue(device) : c10::IValue();
 }
 
+c10::Storage new_storage(int64_t bytes, c10::Allocator* allocator) {
+  return {c10::Storage::use_byte_size_t(), bytes, allocator, /*resizable=*/true};
+}
+
 std::size_t byte_offset(const TensorSpec& spec) { return spec.offset * facts(spec.dtype).bytes; }
 
 const std::byte* bytes_of(const at::Tensor& tensor) {
@@ -71,7 +75,7 @@ void Placement::fill(Block& block) const {
   for (const View& view : block.views)
     size = std::max(size, view.spec->storage_elements() * facts(view.spec->dtype).bytes);
   if (device_.is_meta()) {
-    block.storage = at::detail::empty_meta({size}, c10::kByte).storage();
+    block.storage = new_storage(size, c10::GetAllocator(c10::kMeta));
     return;
   }
   block.image.assign(size, poison_);
@@ -79,13 +83,15 @@ void Placement::fill(Block& block) const {
     const bool unset = view.spec->fill.kind == Fill::Kind::unset;
     if (!unset) encode(*view.values, view.values->strides, block.image.data() + byte_offset(*view.spec));
   }
-  // A device's allocator keeps no guard zones, so there the storage is the middle of a larger buffer.
-  const auto guard = static_cast<int64_t>(device_.is_cpu() ? 0 : guard_bytes);
-  const at::Tensor host = at::detail::empty_cpu({size + 2 * guard}, c10::kByte);
-  auto* first = static_cast<std::byte*>(host.data_ptr());
-  std::fill_n(std::ranges::copy(block.image, std::fill_n(first, guard, poison_)).out, guard, poison_);
-  block.storage = host.storage();
-  if (!device_.is_cpu()) {
+  if (device_.is_cpu()) {
+    block.storage = new_storage(size, c10::GetCPUAllocator());
+    std::ranges::copy(block.image, static_cast<std::byte*>(block.storage.mutable_data()));
+  } else {
+    // A device's allocator keeps no guard zones, so there the storage is the middle of a larger buffer.
+    const auto guard = static_cast<int64_t>(guard_bytes);
+    const at::Tensor host = at::detail::empty_cpu({size + 2 * guard}, c10::kByte);
+    auto* first = static_cast<std::byte*>(host.data_ptr());
+    std::fill_n(std::ranges::copy(block.image, std::fill_n(first, guard, poison_)).out, guard, poison_);
     // A device that is being brought up may have no more than these two ops.
     block.padded = at::empty(host.sizes(), host.options().device(device_)).copy_(host);
     void* middle = static_cast<std::byte*>(block.padded.data_ptr()) + guard;
@@ -105,6 +111,7 @@ torch::jit::Stack Placement::stack(const Schema& schema) const {
     return at::Tensor();
   };
   torch::jit::Stack stack;
+  stack.reserve(schema.parameters.size());
   for (const Parameter& parameter : schema.parameters) {
     const Value& value = inputs_.specs.items[stack.size()].value;
     const auto* items = value.as<Value::List>();
@@ -175,9 +182,8 @@ void Placement::read_output(const c10::IValue& value, std::vector<Seen>& outputs
     // The address also finds a tensor that from_blob() made over an argument's memory.
     const auto* start = static_cast<const std::byte*>(starts.back());
     for (const Block& block : blocks_) {
-      const bool inside = start != nullptr && start >= block.address &&
-                          start < block.address + block.storage.nbytes() &&
-                          block.address == block.storage.data();
+      const bool inside = start != nullptr && block.address == block.storage.data() &&
+                          start >= block.address && start < block.address + block.storage.nbytes();
       if (inside || tensor.storage().is_alias_of(block.storage)) seen.storage_of = block.owner;
     }
     outputs.push_back(std::move(seen));

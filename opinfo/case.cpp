@@ -8,8 +8,9 @@ namespace crossref {
 
 int64_t TensorSpec::storage_elements() const {
   if (numel(sizes) == 0) return offset;
-  const Shape steps = actual_strides();
   int64_t last = offset;
+  if (!strides) return __builtin_add_overflow(last, numel(sizes), &last) ? INT64_MAX : last;
+  const Shape& steps = *strides;
   for (std::size_t dim = 0; dim < sizes.size(); ++dim) {
     int64_t reach = 0;
     if (__builtin_mul_overflow(sizes[dim] - 1, steps[dim], &reach) ||

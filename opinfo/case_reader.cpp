@@ -15,6 +15,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
+fs::path read_path(const Field& field, const fs::path& folder) {
+  const std::string path = field.word();
+  // The system would end the name at a zero, and open another file.
+  if (path.empty() || path.find('\0') != std::string::npos) field.fail("expected the path of a file");
+  return fs::absolute(folder / path).lexically_normal();
+}
+
 Number read_number(const Field& field) {
   const Json& json = field.json();
   if (json.is_boolean()) return int64_t{json.get<bool>()};
@@ -95,8 +102,9 @@ Patch read_patch(const Field& field, DType dtype) {
 Shape read_shape(const Field& field) {
   if (field.json().is_array() && field.json().size() > max_rank)
     field.fail(text("more than {} dimensions", max_rank));
-  Shape shape;
-  for (const Field& item : field.items()) shape.push_back(item.integer(0));
+  const std::vector<Field> items = field.items();
+  Shape shape(items.size());
+  std::ranges::transform(items, shape.begin(), [](const Field& item) { return item.integer(0); });
   return shape;
 }
 
@@ -106,7 +114,12 @@ void check_extent(const Field& field, const Members& members, const TensorSpec& 
   if (numel(nonzero) == INT64_MAX) members.at("sizes").fail("the product of the sizes overflows 64 bits");
   const int64_t width = facts(tensor.dtype).bytes;
   const int64_t stored = tensor.storage_elements();
-  if (stored >= INT64_MAX / width) {
+  // An empty tensor needs no storage, but its strides are still multiplied by its sizes.
+  const int64_t reach = numel(tensor.sizes) > 0
+                            ? stored
+                            : TensorSpec{.sizes = nonzero, .strides = tensor.strides, .offset = tensor.offset}
+                                  .storage_elements();
+  if (reach >= INT64_MAX / width) {
     members.find("strides").value_or(field).fail("the strides and offset overflow 64 bits of storage");
   }
   const double bytes = std::max(static_cast<double>(stored * width),
@@ -144,8 +157,7 @@ void read_source(const Field& field, const Members& members, const fs::path& fol
                                                             .output = output ? output->integer(0) : 0});
   }
   if (const auto file = members.find("file")) {
-    tensor.stored = StoredTensor{.file = fs::absolute(folder / file->word()).lexically_normal(),
-                                 .key = members.at("key").word()};
+    tensor.stored = StoredTensor{.file = read_path(*file, folder), .key = members.at("key").word()};
     try {
       check_stored(*tensor.stored, tensor.dtype, tensor.sizes);
     } catch (const InputError& error) {
@@ -194,7 +206,9 @@ Value read_value(const Field& field, const fs::path& folder) {
 
 Arguments read_arguments(const Field& field, const fs::path& folder) {
   Arguments args;
-  for (const auto& [name, value] : field.entries()) args.set(name, read_value(value, folder));
+  const auto entries = field.entries();
+  args.items.reserve(entries.size());
+  for (const auto& [name, value] : entries) args.set(name, read_value(value, folder));
   return args;
 }
 
@@ -240,8 +254,7 @@ Case read_case(const Field& field, const fs::path& folder) {
         static_cast<Outcome>(outcome->one_of("outcome", {outcome_names.begin(), outcome_names.end()}));
   }
   if (const auto like = members.find("like")) call.like = canonical_op(like->word());
-  if (const auto spec = members.find("spec"))
-    call.spec = fs::absolute(folder / spec->word()).lexically_normal();
+  if (const auto spec = members.find("spec")) call.spec = read_path(*spec, folder);
   if (const auto settings = members.find("settings")) {
     for (const auto& [name, value] : settings->entries()) {
       set_setting(call.settings, name, value.json().is_string() ? value.word() : dump(value.json()),
@@ -284,6 +297,10 @@ const std::vector<std::string>& grad_layouts() {
 std::vector<Case> parse_cases(std::string_view content, const std::string& name) {
   const fs::path folder = fs::path(name).parent_path();
   std::vector<Case> cases;
+  // In JSON Lines, the first line suggests their number. Room that is never used is never touched.
+  constexpr std::size_t most_reserved = 1 << 18;
+  if (const std::size_t line = content.substr(0, 1 << 16).find("}\n"); line != std::string_view::npos)
+    cases.reserve(std::min(content.size() / (line + 2), most_reserved));
   for_each_document(content, name, [&](const Field& document) {
     for (const Field& field : document.one_or_many()) cases.push_back(read_case(field, folder));
   });

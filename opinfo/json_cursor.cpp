@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "opinfo/input_error.h"
+#include "opinfo/json_blank.h"
 #include "opinfo/json_input.h"
 #include "reference/text.h"
 
@@ -14,21 +15,9 @@ void JsonCursor::fail(const std::string& cause) const {
 }
 
 std::size_t JsonCursor::next() {
-  while (at_ < content_.size()) {
-    const std::string_view rest = content_.substr(at_);
-    if (rest[0] == ' ' || rest[0] == '\n' || rest[0] == '\t' || rest[0] == '\r') {
-      ++at_;
-    } else if (rest[0] == '#' || rest.starts_with("//")) {
-      at_ = std::min(content_.find_first_of("\r\n", at_), content_.size());
-    } else if (rest.starts_with("/*")) {
-      const std::size_t end = content_.find("*/", at_ + 2);
-      if (end == std::string_view::npos) fail("this comment is never closed");
-      at_ = end + 2;
-    } else if (rest.starts_with("\xef\xbb\xbf")) {
-      at_ += 3;
-    } else {
-      break;
-    }
+  while (const std::size_t length = blank_length(content_.substr(at_))) {
+    if (length == std::string_view::npos) fail("this comment is never closed");
+    at_ += length;
   }
   return at_;
 }

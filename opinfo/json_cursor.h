@@ -12,7 +12,8 @@ namespace crossref {
 class JsonCursor {
  public:
   /// Both must outlive the cursor.
-  JsonCursor(std::string_view content, const std::string& name) : content_(content), name_(name) {}
+  JsonCursor(std::string_view content, const std::string& name, std::size_t start = 0)
+      : content_(content), name_(name), at_(start) {}
 
   /// Passes over blanks and comments, and gives the offset of what follows.
   std::size_t next();
@@ -39,7 +40,7 @@ class JsonCursor {
 
   std::string_view content_;
   const std::string& name_;
-  std::size_t at_ = 0;
+  std::size_t at_;
 };
 
 }  // namespace crossref

@@ -10,6 +10,7 @@ namespace crossref {
 namespace {
 
 std::string plain_key(std::string_view key) {
+  if (std::ranges::all_of(key, [](char letter) { return letter >= '_'; })) return std::string(key);
   std::string plain = lowercase(key.substr(0, key.find_last_not_of(' ') + 1));
   plain.erase(0, plain.find_first_not_of(' '));
   std::ranges::replace(plain, '-', '_');
@@ -17,21 +18,21 @@ std::string plain_key(std::string_view key) {
   return plain;
 }
 
-std::string child(const std::string& path, const std::string& key) {
-  return path.empty() ? key : path + "." + key;
+std::string child(const std::string& path, std::string_view key) {
+  return path.empty() ? std::string(key) : (path + '.').append(key);
 }
 
 }  // namespace
 
 std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
-std::optional<Field> Members::find(const std::string& key) const {
-  const auto found = values_.find(key);
+std::optional<Field> Members::find(std::string_view key) const {
+  const auto found = std::ranges::find_if(values_, [&](const auto& member) { return member.first == key; });
   if (found == values_.end() || found->second->is_null()) return std::nullopt;
   return Field(*found->second, *origin_, child(path_, key));
 }
 
-Field Members::at(const std::string& key) const {
+Field Members::at(std::string_view key) const {
   if (std::optional<Field> field = find(key)) return *std::move(field);
   Field(*object_, *origin_, path_).fail(text("\"{}\" is missing", key));
 }
@@ -101,30 +102,43 @@ std::vector<Field> Field::one_or_many() const {
 std::vector<std::pair<std::string, Field>> Field::entries() const {
   if (!json_->is_object()) expected("an object");
   std::vector<std::pair<std::string, Field>> fields;
-  for (const auto& item : json_->items()) {
-    fields.emplace_back(item.key(), Field(item.value(), *origin_, child(path_, item.key())));
-  }
+  fields.reserve(json_->size());
+  for (const auto& [key, value] : json_->get_ref<const Json::object_t&>())
+    fields.emplace_back(key, Field(value, *origin_, child(path_, key)));
   return fields;
 }
 
 Members Field::members(const std::vector<std::string>& known) const {
+  return members_among(std::vector<std::string_view>(known.begin(), known.end()));
+}
+
+Members Field::members(std::initializer_list<std::string_view> known) const { return members_among(known); }
+
+Members Field::members_among(std::span<const std::string_view> known) const {
   if (!json_->is_object()) expected("an object");
   Members members;
   members.object_ = json_;
   members.origin_ = origin_;
   members.path_ = path_;
-  for (const auto& item : json_->items()) {
-    const std::string key = plain_key(item.key());
+  members.values_.reserve(json_->size());
+  for (const auto& [spelling, value] : json_->get_ref<const Json::object_t&>()) {
+    const std::string plain = plain_key(spelling);
+    const std::string_view key = plain;
     if (key == "comment" || key == "_comment" || key == "$schema") continue;
-    if (std::ranges::count(known, key) == 0) fail(unknown_name("key", item.key(), known));
-    if (!members.values_.emplace(key, &item.value()).second) fail(text("the key '{}' stands twice", key));
+    if (std::ranges::find(known, key) == known.end())
+      fail(unknown_name("key", spelling, std::vector<std::string>(known.begin(), known.end())));
+    if (std::ranges::any_of(members.values_, [&](const auto& member) { return member.first == key; }))
+      fail(text("the key '{}' stands twice", key));
+    members.values_.emplace_back(key, &value);
   }
   return members;
 }
 
 void Field::require_format(int64_t latest) const {
-  for (const auto& [key, field] : entries()) {
+  if (!json_->is_object()) expected("an object");
+  for (const auto& [key, value] : json_->get_ref<const Json::object_t&>()) {
     if (plain_key(key) != "format") continue;
+    const Field field(value, *origin_, child(path_, key));
     if (field.integer(1) > latest) {
       field.fail(
           text("format {} is newer than this crossref, which reads up to {}", field.integer(), latest));

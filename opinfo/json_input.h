@@ -6,9 +6,9 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -30,24 +30,24 @@ std::string dump(const Json& json);
 /// The library's message without its code, and cut short.
 std::string json_cause(const Json::exception& error);
 
-/// What PowerShell's `>` writes, as plain JSON text. Nothing if the bytes are not UTF-16.
-std::optional<std::string> from_utf16(std::string_view bytes);
+/// What PowerShell's `>` writes, as plain JSON text. Nothing if the bytes are not UTF-16. Throws InputError.
+std::optional<std::string> from_utf16(std::string_view bytes, const std::string& name);
 
 class Field;
 
 /// The members of an object, by their plain spelling.
 class Members {
  public:
-  [[nodiscard]] std::optional<Field> find(const std::string& key) const;
+  [[nodiscard]] std::optional<Field> find(std::string_view key) const;
   /// Throws InputError if it is missing.
-  [[nodiscard]] Field at(const std::string& key) const;
+  [[nodiscard]] Field at(std::string_view key) const;
 
  private:
   friend class Field;
   const Json* object_ = nullptr;
   const std::string* origin_ = nullptr;
   std::string path_;
-  std::map<std::string, const Json*> values_;
+  std::vector<std::pair<std::string, const Json*>> values_;
 };
 
 /// A value and its place. Each accessor throws InputError, with the place, if the value is of another kind.
@@ -77,6 +77,7 @@ class Field {
   [[nodiscard]] std::vector<std::pair<std::string, Field>> entries() const;
   /// An object that has no other keys than these, "comment" and "$schema".
   [[nodiscard]] Members members(const std::vector<std::string>& known) const;
+  [[nodiscard]] Members members(std::initializer_list<std::string_view> known) const;
 
   /// Fails unless this is an object whose "format" is one that this release reads. Call it before members(),
   /// so that a later format is not mistaken for a misspelling.
@@ -84,6 +85,7 @@ class Field {
 
  private:
   [[noreturn]] void expected(std::string_view what) const;
+  [[nodiscard]] Members members_among(std::span<const std::string_view> known) const;
 
   const Json* json_;
   const std::string* origin_;

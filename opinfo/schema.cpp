@@ -156,13 +156,16 @@ Arguments bind_arguments(const Schema& schema, const Arguments& given, const std
     slot = &value;
   }
   Arguments bound;
+  bound.items.reserve(values.size());
+  std::string place = origin + ": args.";
+  const std::size_t prefix = place.size();
   for (std::size_t i = 0; i < values.size(); ++i) {
     const Parameter& parameter = schema.parameters[i];
     if (values[i] == nullptr && !parameter.default_value) {
       throw InputError(text("{}: args: {} needs the argument '{}' ({})", origin, schema.name, parameter.name,
                             parameter.type));
     }
-    const std::string place = origin + ": args." + parameter.name;
+    place.replace(prefix, std::string::npos, parameter.name);
     bound.items.push_back({parameter.name, values[i] != nullptr ? bind_value(parameter, *values[i], place)
                                                                 : *parameter.default_value});
     visit_tensors(parameter.name, bound.items.back().value,

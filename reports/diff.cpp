@@ -6,7 +6,7 @@
 #include "opinfo/json_input.h"
 #include "reference/text.h"
 #include "reports/causes.h"
-#include "reports/merge.h"
+#include "reports/identity.h"
 #include "reports/terminal_text.h"
 
 namespace crossref {

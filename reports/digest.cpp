@@ -5,6 +5,7 @@
 #include "reference/shape.h"
 #include "reference/text.h"
 #include "reports/causes.h"
+#include "reports/terminal_text.h"
 
 namespace crossref {
 namespace {
@@ -73,9 +74,47 @@ std::string headline(const Report& report, std::size_t causes, std::size_t stale
     parts.push_back(
         counted(static_cast<int64_t>(stale_entries), "unexpected success", "unexpected successes"));
   if (!parts.empty()) return join(parts, ", ");
-  if (exit_status(report) != 0 || report.results.empty()) return "Nothing was checked";
-  const int64_t unchecked = std::ssize(unchecked_ops(report));
-  return unchecked > 0 ? "Nothing was checked of " + counted(unchecked, "op") : "All is as expected";
+  if (exit_status(report) != 0 || count(report).worst() == Status::skip) return "Nothing was checked";
+  const std::vector<std::string> names = unchecked_names(report);
+  const auto unchecked = std::ssize(names) + std::ssize(report.absent);
+  if (unchecked > 0)
+    return "Nothing was checked of " + counted(unchecked, "named op or backend", "named ops or backends");
+  return "All is as expected";
+}
+
+std::string describe_counts(const Counts& counts) {
+  return text(
+      "{} case{}: {} pass, {} fail, {} xfail (expected failures), {} xpass (unexpected successes), {} skip",
+      counts.total(), counts.total() == 1 ? "" : "s", counts[Status::pass], counts[Status::fail],
+      counts[Status::xfail], counts[Status::xpass], counts[Status::skip]);
+}
+
+std::string describe_extent(const Report& report) {
+  if (!report.partial.empty()) return text("This report is partial: {}.", report.partial);
+  if (!report.shard) return "";
+  return text("This is shard {} of {}. Unexpected successes show only after `crossref report merge`.",
+              report.shard->index, report.shard->count);
+}
+
+std::string why_skipped(const OpSummary& summary) {
+  if (2 * summary.counts[Status::skip] <= summary.counts.total()) return "";
+  std::map<std::string_view, int64_t> counts;
+  for (const Result* result : summary.results) counts[result->note] += result->status == Status::skip ? 1 : 0;
+  if (counts.empty()) return "";
+  return first_line(
+      std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first);
+}
+
+std::string describe_failures(const Result& result) {
+  std::string lines;
+  for (const Failure& failure : result.findings.failures) {
+    lines += text("  {}: {}\n", name(failure.check), indented(failure.message, "    "));
+    if (!failure.excuse.empty()) lines += text("    expected: {}\n", failure.excuse);
+  }
+  if (result.flaky) lines += "  flaky: the failure did not repeat\n";
+  if (!result.note.empty()) lines += text("  note: {}\n", indented(result.note, "    "));
+  if (!result.replay.empty()) lines += text("  replay: {}\n", result.replay);
+  return lines;
 }
 
 }  // namespace crossref

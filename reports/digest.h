@@ -1,4 +1,4 @@
-// A report's cases in groups of one cause, for the formats that people read.
+// What the formats that people read have in common: groups of one cause, and their wording.
 #pragma once
 
 #include <set>
@@ -30,5 +30,16 @@ std::string counted(int64_t number, std::string_view singular, std::string_view 
 
 /// One line that says whether the report needs action, such as "2 causes of failure".
 std::string headline(const Report& report, std::size_t causes, std::size_t stale_entries);
+
+/// "12 cases: 10 pass, 2 fail, ..."
+std::string describe_counts(const Counts& counts);
+/// That the report is partial or a shard. Empty if it is whole.
+std::string describe_extent(const Report& report);
+
+/// If most of an op's cases are skipped, their commonest reason, on one line.
+std::string why_skipped(const OpSummary& summary);
+
+/// A failed case's checks, their worst elements, and its replay command, each line indented by two spaces.
+std::string describe_failures(const Result& result);
 
 }  // namespace crossref

@@ -1,12 +1,10 @@
-// Writes reports and failing cases to disk.
+// Writes files so that no good one is lost.
 #pragma once
 
 #include <filesystem>
 #include <functional>
 #include <ostream>
 #include <string>
-
-#include "reports/report.h"
 
 namespace crossref {
 
@@ -24,18 +22,10 @@ std::string file_name(std::string stem, std::string_view extension, const std::s
 std::filesystem::path save(const std::filesystem::path& folder, const std::string& stem,
                            std::string_view extension, const std::string& content);
 
-/// How to run a saved case again: `program replay FILE flags --backend NAME`. Both are already quoted.
-/// Without a program, it is Python's `check()`.
-struct ReplayCommand {
-  std::string program;
-  std::string flags;
-};
+/// Neither need exist.
+bool is_same_file(const std::filesystem::path& one, const std::filesystem::path& other);
 
 /// $CROSSREF_CACHE, or else crossref's folder in the user's cache.
 std::filesystem::path cache_folder();
-
-/// Writes each failing case into `folder`, and sets its result's `replay`. If there are several, it writes
-/// them all to one more file, and returns the command for that.
-std::string save_failures(Report& report, const std::filesystem::path& folder, const ReplayCommand& command);
 
 }  // namespace crossref

@@ -6,8 +6,8 @@
 #include "reports/causes.h"
 #include "reports/digest.h"
 #include "reports/figures.h"
+#include "reports/identity.h"
 #include "reports/markup.h"
-#include "reports/merge.h"
 #include "reports/render.h"
 
 namespace crossref {
@@ -110,7 +110,7 @@ class Page {
           xml_text(culprit.source), command("Replay", culprit.replay));
     }
     out_
-        << R"(<table><tr><th scope="col">RMSE against float64</th><th scope="col">candidate</th><th scope="col">baseline</th><th scope="col">limit</th></tr>)";
+        << R"(<table class="outputs"><tr><th scope="col">RMSE against float64</th><th scope="col">candidate</th><th scope="col">baseline</th><th scope="col">limit</th></tr>)";
     for (const OutputError& output : model.outputs) {
       out_ << text(R"(<tr><th scope="row">{}</th><td{}>{:.3g}</td><td>{:.3g}</td><td>{:.3g}</td></tr>)",
                    xml_text(output.name), output.candidate > output.limit ? R"( class="differs")" : "",

@@ -11,7 +11,7 @@
 #include "opinfo/input_error.h"
 #include "opinfo/json_input.h"
 #include "reference/text.h"
-#include "reports/merge.h"
+#include "reports/identity.h"
 
 namespace crossref {
 namespace {

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "opinfo/json_input.h"
+#include "reports/digest.h"
 #include "reports/render.h"
 
 namespace crossref {
@@ -54,6 +55,7 @@ void write_json(const Report& report, std::ostream& out) {
   env["backends"] = report.backends;
   out << "{\"format\": " << report_format << ",\n\"env\": " << dump(env) << ",\n\"seed\": " << report.seed;
   if (!report.partial.empty()) out << ",\n\"partial\": " << dump(report.partial);
+  if (!report.absent.empty()) out << ",\n\"absent\": " << dump(report.absent);
   if (report.shard)
     out << ",\n\"shard\": " << dump({{"index", report.shard->index}, {"count", report.shard->count}});
   out << ",\n\"request\": " << dump(request_json(report.request))

@@ -6,6 +6,7 @@
 
 #include "opinfo/input_error.h"
 #include "opinfo/json_input.h"
+#include "opinfo/json_whole.h"
 #include "reference/text.h"
 
 namespace crossref {
@@ -27,9 +28,14 @@ std::optional<T> optional_member(const Json& object, const char* key) {
   const auto found = object.find(key);
   if (found == object.end() || found->is_null()) return std::nullopt;
   try {
-    if (std::is_integral_v<T> && found->is_number_float())
-      throw InputError(text("{}: expected a whole number, got {}", key, dump(*found)));
+    if constexpr (std::is_same_v<T, std::vector<int64_t>>) {
+      for (const Json& item : *found) whole_number(item);
+    } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      whole_number<T>(*found);
+    }
     return found->get<T>();
+  } catch (const std::range_error& error) {
+    throw InputError(text("{}: {}", key, error.what()));
   } catch (const Json::exception& error) {
     throw InputError(text("{}: {}", key, json_cause(error)));
   }

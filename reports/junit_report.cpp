@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "reference/text.h"
+#include "reports/digest.h"
 #include "reports/markup.h"
 #include "reports/render.h"
 

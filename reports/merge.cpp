@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <iterator>
-#include <set>
 
 #include "opinfo/input_error.h"
 #include "reference/text.h"
+#include "reports/identity.h"
 
 namespace crossref {
 namespace {
@@ -14,7 +14,7 @@ Env identity(const Report& report, const std::vector<Entry>& entries) {
   Env fields = run_identity(report, entries);
   std::string ops;
   for (const OpRun& run : report.ops) ops += run.op + " " + run.backend + "\n";
-  fields["the list of ops"] = text("{} ({:016x})", report.ops.size(), std::hash<std::string>()(ops));
+  fields["the list of ops"] = text("{} ({})", report.ops.size(), hex_digest(ops));
   return fields;
 }
 
@@ -55,47 +55,6 @@ void add_machines(Env& fields, const Env& more) {
 }
 
 }  // namespace
-
-std::vector<std::string> differences(const Env& one, const Env& other) {
-  Env all = one;
-  all.insert(other.begin(), other.end());
-  std::vector<std::string> found;
-  for (const auto& field : all) {
-    const auto value = [&](const Env& env) {
-      return env.contains(field.first) ? "'" + env.at(field.first) + "'" : "not set";
-    };
-    if (value(one) != value(other))
-      found.push_back(text("{} is {} in the one and {} in the other", field.first, value(one), value(other)));
-  }
-  return found;
-}
-
-Env all_fields(const Report& report) {
-  Env fields = report.env;
-  for (const auto& [backend, own] : report.backends) {
-    fields["backend " + backend] = "present";
-    for (const auto& [key, value] : own) fields[text("{}.{}", backend, key)] = value;
-  }
-  return fields;
-}
-
-Env run_identity(const Report& report, const std::vector<Entry>& entries) {
-  std::set<std::string> names = {"cpu", "cpu_vendor", "gpu"};
-  for (const Entry& entry : entries) {
-    for (const auto& limit : entry.env) names.erase(limit.first);
-  }
-  Env fields = all_fields(report);
-  std::erase_if(fields, [&](const auto& field) {
-    return names.contains(field.first.substr(field.first.rfind('.') + 1));
-  });
-  for (const auto& [flag, value] : report.request.selection) fields["--" + flag] = value;
-  fields["--seed"] = std::to_string(report.seed);
-  if (report.shard) fields["the number of shards"] = std::to_string(report.shard->count);
-  if (!report.request.shipped_tables) fields["--no-expect"] = "on";
-  for (const TableText& table : report.request.tables)
-    fields["--expect"] += text("({:016x})", std::hash<std::string>()(table.json));
-  return fields;
-}
 
 Report merge_shards(std::vector<NamedReport> shards) {
   require_one_run(shards);

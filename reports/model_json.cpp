@@ -2,6 +2,7 @@
 
 #include "opinfo/input_error.h"
 #include "opinfo/json_input.h"
+#include "opinfo/json_whole.h"
 #include "reports/render.h"
 
 namespace crossref {
@@ -38,8 +39,15 @@ ModelReport parse_model_members(const std::string& object) {
     for (const char* key : {"runs", "culprits"}) json[key] = top.at(key);
     const nlohmann::json promise = json.at("broken_promise");
     json["broken_promise"] = promise.is_null() ? nlohmann::json::array() : nlohmann::json::array({promise});
+    whole_number<int>(json["runs"]);
+    for (const nlohmann::json& node : json.at("nodes")) whole_number<int>(node.at("step"));
+    for (const nlohmann::json& culprit : json["culprits"]) {
+      for (const nlohmann::json& step : culprit.at("steps")) whole_number<int>(step);
+    }
     restore_numbers(json);
     return json.get<ModelReport>();
+  } catch (const std::range_error& error) {
+    throw InputError(text("a step, or the count of runs: {}", error.what()));
   } catch (const nlohmann::json::exception& error) {
     throw InputError(json_cause(error));
   }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "reference/text.h"
+#include "reports/digest.h"
 #include "reports/render.h"
 #include "reports/terminal_text.h"
 

@@ -1,6 +1,7 @@
 #include "reports/pattern.h"
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <regex>
 #include <vector>
@@ -102,6 +103,23 @@ std::string Regex::escape(std::string_view literal) {
   for (const char letter : literal) {
     if (std::string_view(R"(\^$.|?*+()[]{})").find(letter) != std::string_view::npos) pattern += '\\';
     pattern += letter;
+  }
+  return pattern;
+}
+
+std::string message_pattern(const std::string& message) {
+  std::size_t length = std::min({message.find('\n'), message.size(), std::size_t{200}});
+  while (length > 0 && length < message.size() && (message[length] & 0xc0) == 0x80) --length;
+  std::string pattern;
+  for (const char letter : message.substr(0, length)) {
+    // A report holds U+FFFD for bytes that are not UTF-8.
+    if ((letter & 0x80) != 0) {
+      pattern += pattern.ends_with(".+") ? "" : ".+";
+    } else if (std::isdigit(static_cast<unsigned char>(letter)) == 0) {
+      pattern += std::iscntrl(static_cast<unsigned char>(letter)) != 0 ? "." : Regex::escape({&letter, 1});
+    } else if (!pattern.ends_with("\\d+")) {
+      pattern += "\\d+";
+    }
   }
   return pattern;
 }

@@ -35,4 +35,7 @@ class Regex {
   std::shared_ptr<const Compiled> compiled_;
 };
 
+/// A regular expression for a message's first line in which any number matches, so that it covers all sizes.
+std::string message_pattern(const std::string& message);
+
 }  // namespace crossref

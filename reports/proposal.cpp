@@ -8,6 +8,7 @@
 #include "opinfo/input_error.h"
 #include "opinfo/json_input.h"
 #include "reference/text.h"
+#include "reports/identity.h"
 #include "reports/pattern.h"
 #include "reports/render.h"
 
@@ -79,8 +80,7 @@ std::string listed(const Names& names) {
 }
 
 std::string env_member(const Report& report, const std::string& backend, const Names& wanted) {
-  Env fields = report.backends.contains(backend) ? report.backends.at(backend) : Env();
-  fields.insert(report.env.begin(), report.env.end());
+  const Env fields = fields_for(report, backend);
   Names known;
   for (const auto& field : fields) known.push_back(field.first);
   Names limits;
@@ -131,7 +131,7 @@ Names describe(const Group& group, Check check, bool flaky, const OpSummary& sum
                           [](const std::string& dtype) { return parse_dtype(dtype).has_value(); }))
     first += R"(, "dtype": )" + listed(group.dtypes);
   if (const std::optional<double> cap = cap_for(group.worst);
-      cap && (check == Check::rmse || check == Check::element))
+      cap && (check == Check::rmse || check == Check::element || check == Check::gradient))
     first += text(R"(, "max_error": {})", *cap);
   if (flaky) first += R"(, "flaky": true)";
   Names lines = {first};

@@ -25,11 +25,6 @@ void write_html(const Report& report, const std::string& replay_all, std::ostrea
 /// Short enough for a comment on a pull request.
 void write_markdown(const Report& report, std::ostream& out);
 
-/// "12 cases: 10 pass, 2 fail, ..."
-std::string describe_counts(const Counts& counts);
-/// That the report is partial or a shard. Empty if it is whole.
-std::string describe_extent(const Report& report);
-
 /// The JSON report's members on a model, each after a comma.
 std::string model_members(const ModelReport& report);
 /// From an object with those members. Throws InputError, which does not name the file.
@@ -39,14 +34,5 @@ ModelReport parse_model_members(const std::string& object);
 std::string write_result(const Result& result);
 /// Throws InputError, which names the key but not the file.
 Result parse_result(std::string_view row);
-
-/// If most of an op's cases are skipped, their commonest reason, on one line.
-std::string why_skipped(const OpSummary& summary);
-
-/// A regular expression for a message's first line in which any number matches, so that it covers all sizes.
-std::string message_pattern(const std::string& message);
-
-/// A failed case's checks, their worst elements, and its replay command, each line indented by two spaces.
-std::string describe_failures(const Result& result);
 
 }  // namespace crossref

@@ -64,26 +64,33 @@ bool model_was_judged(const Report& report) {
   });
 }
 
-std::vector<std::string> unchecked_ops(const Report& report) {
-  if (report.shard || !report.partial.empty() || report.request.named_ops.empty()) return {};
+std::vector<std::string> unchecked_names(const Report& report) {
+  if (report.shard || !report.partial.empty()) return {};
   std::map<std::string_view, Status> worst;
+  std::set<std::string_view> checking;
   for (const OpSummary& summary : summarize(report)) {
     if (summary.counts.total() > 0)
       worst[summary.run->op] = std::max(worst[summary.run->op], summary.counts.worst());
+    if (summary.counts.worst() != Status::skip) checking.insert(summary.run->backend);
   }
-  std::vector<std::string> ops;
+  std::vector<std::string> names;
   for (const std::string& op : report.request.named_ops) {
     const auto found = worst.find(op);
-    if (found == worst.end() ? !report.request.filtered : found->second == Status::skip) ops.push_back(op);
+    if (found == worst.end() ? !report.request.filtered : found->second == Status::skip) names.push_back(op);
   }
-  return ops;
+  if (report.request.selection.contains("backend") && !report.model) {
+    for (const auto& backend : report.backends) {
+      if (!checking.contains(backend.first)) names.push_back("the backend " + backend.first);
+    }
+  }
+  return names;
 }
 
 int exit_status(const Report& report) {
   const Status worst = count(report).worst();
   if (worst >= Status::xpass) return 1;
   if (!report.partial.empty()) return 2;
-  if (report.shard && report.results.empty() && !report.ops.empty()) return 0;
+  if (report.shard && !report.ops.empty()) return 0;
   // That a model drowns its output in its own rounding is an answer too.
   const bool has_no_answer = report.model && !report.model->amplifies && !model_was_judged(report);
   return worst == Status::skip || has_no_answer ? 2 : 0;

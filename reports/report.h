@@ -90,6 +90,7 @@ struct Request {
 struct Report {
   Env env;                              ///< Versions, instruction sets and settings.
   std::map<std::string, Env> backends;  ///< The fields of each backend that ran.
+  Env absent;                           ///< The backends that were asked for and are absent, and why.
   uint64_t seed = 0;
   std::vector<OpRun> ops;
   std::vector<Result> results;
@@ -131,11 +132,12 @@ Counts count(const Report& report);
 /// Whether any output of its model was checked.
 bool model_was_judged(const Report& report);
 
-/// The ops that were named in full, and of which no case was checked. A shard cannot tell.
-std::vector<std::string> unchecked_ops(const Report& report);
+/// The ops that were named in full and the backends that were named, of which no case was checked. A shard
+/// cannot tell.
+std::vector<std::string> unchecked_names(const Report& report);
 
 /// 0 if all is as expected, 1 for a failure or an unexpected success, and 2 if nothing was checked or the
-/// report is partial. An empty shard is 0.
+/// report is partial. A shard that checked nothing is 0, since its merge decides.
 int exit_status(const Report& report);
 
 }  // namespace crossref

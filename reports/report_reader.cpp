@@ -3,6 +3,7 @@
 #include <set>
 
 #include "opinfo/json_cursor.h"
+#include "reports/digest.h"
 #include "reports/json_rows.h"
 #include "reports/render.h"
 
@@ -71,6 +72,7 @@ void parse_env(const Json& env, Report& report) {
 void parse_head(const Json& head, Report& report) {
   parse_env(member<Json>(head, "env"), report);
   take_member(head, "seed", report.seed);
+  take_member(head, "absent", report.absent);
   take_member(head, "partial", report.partial);
   if (head.contains("request")) report.request = parse_request(head["request"]);
   if (head.contains("model")) report.model = parse_model_members(dump(head));
@@ -107,7 +109,7 @@ void count_unlisted(Report& report, const Counts& summary) {
 }  // namespace
 
 Report parse_report(std::string_view content, const std::string& name) {
-  const std::optional<std::string> converted = from_utf16(content);
+  const std::optional<std::string> converted = from_utf16(content, name);
   JsonCursor cursor(converted ? *converted : content, name);
   if (cursor.at_end()) throw InputError(name + ": the file is empty");
   Report report;

@@ -4,6 +4,7 @@
 
 #include "opinfo/case_file.h"
 #include "reference/text.h"
+#include "reports/identity.h"
 
 namespace crossref {
 namespace {
@@ -16,9 +17,15 @@ std::string reason_with_link(const Entry& entry) {
 bool is_crossed(std::string_view sample) { return sample.starts_with(crossed_prefix); }
 
 /// Whether every case that the entry selects was tried.
-bool all_ran(const Entry& entry, const OpRun& run, const std::vector<Result*>& selected, uint64_t seed) {
+bool all_ran(const Entry& entry, const OpRun& run, const std::vector<Result*>& selected,
+             const Report& report) {
   // A shipped entry describes the default cases. Under another seed its fault may just not show.
-  if (!run.all_samples || (entry.shipped && seed != 0)) return false;
+  if (!run.all_samples || (entry.shipped && report.seed != 0)) return false;
+  // These may be failures of a backward pass.
+  const auto gradients = report.env.find("gradients");
+  if (gradients != report.env.end() && gradients->second == "false" &&
+      (entry.check == Check::crash || entry.check == Check::timeout || entry.check == Check::memory))
+    return false;
   const auto is_selected = [&](const std::string& dtype) {
     return entry.dtypes.empty() || std::ranges::count(entry.dtypes, dtype) > 0;
   };
@@ -27,7 +34,7 @@ bool all_ran(const Entry& entry, const OpRun& run, const std::vector<Result*>& s
 }
 
 /// True if the entry is stale.
-bool apply_entry(const Entry& entry, OpRun& run, const std::vector<Result*>& results, uint64_t seed) {
+bool apply_entry(const Entry& entry, OpRun& run, const std::vector<Result*>& results, const Report& report) {
   std::vector<Result*> selected;
   std::ranges::copy_if(results, std::back_inserter(selected),
                        [&](const Result* r) { return entry.selects(r->dtype, r->sample); });
@@ -46,7 +53,7 @@ bool apply_entry(const Entry& entry, OpRun& run, const std::vector<Result*>& res
   }
   if (failed || entry.flaky || entry.skip) return false;
   std::erase_if(selected, [](const Result* result) { return is_crossed(result->sample); });
-  if (!all_ran(entry, run, selected, seed)) {
+  if (!all_ran(entry, run, selected, report)) {
     const auto passed = [&](const Result* result) { return result->findings.passed(entry.check); };
     run.undecided = run.undecided || std::ranges::any_of(selected, passed);
     return false;
@@ -131,11 +138,10 @@ std::vector<const Entry*> apply_tables(const std::vector<Entry>& entries, Report
   }
   for (OpRun& run : report.ops) {
     run.undecided = false;
-    Env fields = report.backends[run.backend];
-    fields.insert(report.env.begin(), report.env.end());
+    const Env fields = fields_for(report, run.backend);
     for (const Entry& entry : entries) {
       if (entry.op == run.op && entry.backend == run.backend && entry.applies(fields) &&
-          apply_entry(entry, run, by_op[{run.op, run.backend}], report.seed))
+          apply_entry(entry, run, by_op[{run.op, run.backend}], report))
         stale.push_back(&entry);
     }
   }

@@ -169,7 +169,7 @@ std::set<std::size_t> prune(const TableSpans& table, std::size_t first,
 
 std::string edit_table(std::string content, const std::string& name, const std::vector<const Entry*>& stale,
                        const std::vector<Proposal>& added) {
-  content = from_utf16(content).value_or(content);
+  content = from_utf16(content, name).value_or(content);
   const std::string newline = content.find("\r\n") == nowhere ? "\n" : "\r\n";
   std::map<std::string, std::vector<std::string>> fresh;
   for (const Proposal& proposal : added)

@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <cctype>
 
 #include "reference/text.h"
+#include "reports/digest.h"
 #include "reports/pattern.h"
 #include "reports/render.h"
 #include "reports/shell.h"
@@ -120,58 +120,6 @@ class Terminal {
 };
 
 }  // namespace
-
-std::string message_pattern(const std::string& message) {
-  std::size_t length = std::min({message.find('\n'), message.size(), std::size_t{200}});
-  while (length > 0 && length < message.size() && (message[length] & 0xc0) == 0x80) --length;
-  std::string pattern;
-  for (const char letter : message.substr(0, length)) {
-    // A report holds U+FFFD for bytes that are not UTF-8.
-    if ((letter & 0x80) != 0) {
-      pattern += pattern.ends_with(".+") ? "" : ".+";
-    } else if (std::isdigit(static_cast<unsigned char>(letter)) == 0) {
-      pattern += std::iscntrl(static_cast<unsigned char>(letter)) != 0 ? "." : Regex::escape({&letter, 1});
-    } else if (!pattern.ends_with("\\d+")) {
-      pattern += "\\d+";
-    }
-  }
-  return pattern;
-}
-
-std::string describe_counts(const Counts& counts) {
-  return text(
-      "{} case{}: {} pass, {} fail, {} xfail (expected failures), {} xpass (unexpected successes), {} skip",
-      counts.total(), counts.total() == 1 ? "" : "s", counts[Status::pass], counts[Status::fail],
-      counts[Status::xfail], counts[Status::xpass], counts[Status::skip]);
-}
-
-std::string describe_extent(const Report& report) {
-  if (!report.partial.empty()) return text("This report is partial: {}.", report.partial);
-  if (!report.shard) return "";
-  return text("This is shard {} of {}. Unexpected successes show only after `crossref report merge`.",
-              report.shard->index, report.shard->count);
-}
-
-std::string why_skipped(const OpSummary& summary) {
-  if (2 * summary.counts[Status::skip] <= summary.counts.total()) return "";
-  std::map<std::string_view, int64_t> counts;
-  for (const Result* result : summary.results) counts[result->note] += result->status == Status::skip ? 1 : 0;
-  if (counts.empty()) return "";
-  return first_line(
-      std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first);
-}
-
-std::string describe_failures(const Result& result) {
-  std::string lines;
-  for (const Failure& failure : result.findings.failures) {
-    lines += text("  {}: {}\n", name(failure.check), indented(failure.message, "    "));
-    if (!failure.excuse.empty()) lines += text("    expected: {}\n", failure.excuse);
-  }
-  if (result.flaky) lines += "  flaky: the failure did not repeat\n";
-  if (!result.note.empty()) lines += text("  note: {}\n", indented(result.note, "    "));
-  if (!result.replay.empty()) lines += text("  replay: {}\n", result.replay);
-  return lines;
-}
 
 void write_terminal(const Report& report, const TerminalStyle& style, std::ostream& out) {
   Terminal terminal(style, out);

@@ -18,8 +18,8 @@ folder=$(realpath "$2")
 shift 2
 crossref=$(command -v "${CROSSREF:-crossref}") || { echo "$0: there is no program ${CROSSREF:-crossref}; set CROSSREF" >&2; exit 2; }
 read -ra shard_options <<<"${SHARD_OPTIONS:-}"
-# An earlier run's report must not stand in for a shard that never ran.
-rm -f "$folder"/shard-*.json "$folder"/report.{json,html,xml,md}
+# An earlier run's report must not stand in for a shard that never ran, nor its journal be resumed.
+rm -f "$folder"/shard-*.json{,.journal} "$folder"/report.{json,html,xml,md}
 
 # A shard that is preempted or requeued goes on from its journal.
 array=$(sbatch --parsable --job-name=crossref --array="1-$shards" --requeue --open-mode=append \

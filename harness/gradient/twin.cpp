@@ -19,10 +19,6 @@ namespace {
 
 using torch::jit::Stack;
 
-DType widest(DType dtype) {
-  return is_whole(dtype) ? dtype : is_complex(dtype) ? DType::complex128 : DType::float64;
-}
-
 std::string their_name(const Likeness& likeness, const std::string& leaf) {
   const std::size_t bracket = std::min(leaf.find('['), leaf.size());
   for (const auto& [theirs, mine] : likeness.pairs()) {

@@ -57,7 +57,7 @@ bool Archive::has(const std::string& name) const {
   return guarded(path_, [&] { return reader_->zip.hasRecord(name); });
 }
 
-Bytes Archive::read(const std::string& name, std::size_t limit) {
+std::size_t Archive::admit(const std::string& name, std::size_t limit) {
   const std::string place = text("{}: {}", path_, name);
   if (!has(name)) throw InputError(place + ": the archive has no such record");
   return guarded(place, [&] {
@@ -69,10 +69,30 @@ Bytes Archive::read(const std::string& name, std::size_t limit) {
                "the limit",
                place, size, most_expansion));
     allowance_ -= size;
-    Bytes bytes(size);
-    if (size > 0) reader_->zip.getRecord(name, bytes.data(), size);
-    return bytes;
+    return size;
   });
+}
+
+Bytes Archive::read(const std::string& name, std::size_t limit) {
+  Bytes bytes(admit(name, limit));
+  if (!bytes.empty())
+    guarded(text("{}: {}", path_, name), [&] { reader_->zip.getRecord(name, bytes.data(), bytes.size()); });
+  return bytes;
+}
+
+std::string Archive::read_text(const std::string& name, std::size_t limit,
+                               const std::function<void(std::string_view)>& vet) {
+  const std::size_t size = admit(name, limit);
+  std::string content;
+  guarded(text("{}: {}", path_, name), [&] {
+    std::string piece(std::size_t{1} << 16, 0);
+    auto pieces = reader_->zip.createChunkReaderIter(name, size, piece.size());
+    while (const std::size_t length = pieces.next(piece.data())) {
+      vet({piece.data(), length});
+      content.append(piece, 0, length);
+    }
+  });
+  return content;
 }
 
 std::string write_archive(const std::vector<std::pair<std::string, std::string>>& records) {

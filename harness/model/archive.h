@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -27,8 +28,15 @@ class Archive {
   /// read much larger than the file.
   [[nodiscard]] Bytes read(const std::string& name, std::size_t limit);
 
+  /// Likewise, but `vet` sees each piece as it is unpacked, and may throw before the rest is.
+  [[nodiscard]] std::string read_text(const std::string& name, std::size_t limit,
+                                      const std::function<void(std::string_view)>& vet);
+
  private:
   struct Reader;
+
+  std::size_t admit(const std::string& name, std::size_t limit);
+
   std::string path_;
   std::unique_ptr<Reader> reader_;
   std::size_t allowance_ = 0;

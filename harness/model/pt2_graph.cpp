@@ -8,6 +8,7 @@
 #include "harness/subject.h"
 #include "opinfo/case_file.h"
 #include "opinfo/input_error.h"
+#include "opinfo/json_whole.h"
 
 namespace crossref::pt2 {
 namespace {
@@ -27,9 +28,9 @@ std::pair<std::string, const Tree&> only(const Tree& choice) {
 }
 
 DType read_dtype(const Tree& code) {
-  const auto* found = std::ranges::find(dtype_codes, code.get<int>());
+  const auto* found = std::ranges::find(dtype_codes, whole_number(code));
   if (found == dtype_codes.end())
-    throw Refusal(text("crossref has no dtype with the code {}", code.get<int>()));
+    throw Refusal(text("crossref has no dtype with the code {}", whole_number(code)));
   return static_cast<DType>(found - dtype_codes.begin());
 }
 
@@ -39,9 +40,16 @@ double read_real(const Tree& number) {
 
 /// An expression that cannot be read stands as a symbol that nothing binds.
 Expr read_size(const Tree& size, Symbols& symbols) {
-  if (const auto [kind, number] = only(size); kind != "as_expr") return Expr::constant(number.get<int64_t>());
+  if (const auto [kind, number] = only(size); kind != "as_expr") return Expr::constant(whole_number(number));
   const std::optional<Expr> expr = parse_expr(size["as_expr"].at("expr_str").get<std::string>(), symbols);
   return expr ? *expr : Expr::of(std::make_shared<const Symbol>());
+}
+
+/// Python's integers have no largest, and a bound beyond 64 bits is none.
+std::optional<int64_t> read_bound(const Tree& range, const char* key) {
+  const Tree bound = range.value(key, Tree());
+  if (!bound.is_number() || std::abs(bound.get<double>()) >= 0x1p63) return std::nullopt;
+  return whole_number(bound);
 }
 
 /// Gives each symbol its range and its hint, before anything refers to it.
@@ -56,11 +64,11 @@ void add_symbols(const Tree& program, const Tree& tree, Symbols& symbols) {
   for (const auto& [name, bare] : met) {
     Symbol symbol = symbols.contains(name) ? *symbols[name] : *bare;
     const Tree range = program.value("range_constraints", Tree::object()).value(name, Tree::object());
-    if (range.value("min_val", Tree()).is_number()) symbol.least = range["min_val"];
-    if (range.value("max_val", Tree()).is_number()) symbol.most = range["max_val"];
+    symbol.least = read_bound(range, "min_val").value_or(symbol.least);
+    symbol.most = read_bound(range, "max_val").value_or(symbol.most);
     const Tree hint = tree.value("hint", Tree());
     if (expr && expr->symbol && hint.contains("as_int") && !name.starts_with('u'))
-      symbol.hint = hint["as_int"];
+      symbol.hint = whole_number(hint["as_int"]);
     symbols[name] = std::make_shared<const Symbol>(symbol);
   }
 }
@@ -148,7 +156,7 @@ class Reader {
     if (kind == "as_none") return none;
     if (kind == "as_tensor") return named(content.at("name"));
     if (kind == "as_name") return named(content);
-    if (kind == "as_int") return content.get<int64_t>();
+    if (kind == "as_int") return whole_number(content);
     if (kind == "as_float") return read_real(content);
     if (kind == "as_bool") return content.get<bool>();
     if (kind == "as_string") return content.get<std::string>();
@@ -156,7 +164,7 @@ class Reader {
     if (kind == "as_scalar_type") return std::string(name(read_dtype(content)));
     if (kind == "as_layout" && content == strided_code) return "strided";
     if (kind == "as_memory_format")
-      return memory_format_names().at(std::ranges::find(memory_format_codes, content.get<int>()) -
+      return memory_format_names().at(std::ranges::find(memory_format_codes, whole_number(content)) -
                                       memory_format_codes.begin());
     if (kind == "as_sym_int" || kind == "as_sym_float" || kind == "as_sym_bool" ||
         kind == "as_optional_tensor")
@@ -347,7 +355,7 @@ class Reader {
   /// The size that `sym_size` gives, if the model's inputs decide it.
   std::optional<Expr> decided_size(const Tree& node, const Scope& scope) {
     const Tree& result = node.at("outputs").at(0).at("as_sym_int");
-    if (!result.contains("as_name")) return Expr::constant(result.at("as_int").get<int64_t>());
+    if (!result.contains("as_name")) return Expr::constant(whole_number(result.at("as_int")));
     Expr size =
         read_size(scope.graph.at("sym_int_values").at(result["as_name"].get<std::string>()), symbols_);
     bool decided = true;

@@ -1,5 +1,6 @@
 // Reads a model's archive: its graph, its weights, and its inputs.
 #include <algorithm>
+#include <cmath>
 
 #include "harness/codec.h"
 #include "harness/model/archive.h"
@@ -8,6 +9,7 @@
 #include "harness/model/pt2_format.h"
 #include "opinfo/input_error.h"
 #include "opinfo/json_input.h"
+#include "opinfo/json_whole.h"
 #include "opinfo/safetensors.h"
 #include "reference/text.h"
 
@@ -21,21 +23,26 @@ using pt2::Tree;
 constexpr int deepest = 128;
 
 Tree read_json(Archive& archive, const std::string& name) {
-  const Bytes bytes = archive.read(name, max_file_bytes);
-  std::string json(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   const auto fail = [&](std::string_view cause) {
     return InputError(text("{}: {}: {}", archive.path(), name, cause));
   };
   int depth = 0;
-  for (std::size_t at = 0; at < json.size(); ++at) {
-    if (json[at] == '"') {
-      for (++at; at < json.size() && json[at] != '"';) at += json[at] == '\\' ? 2 : 1;
-    } else if (json[at] == ']' || json[at] == '}') {
-      --depth;
-    } else if ((json[at] == '[' || json[at] == '{') && ++depth > deepest) {
-      throw fail(text("nested more than {} levels deep, which is the limit", deepest));
+  bool in_string = false;
+  bool escaped = false;
+  const std::string json = archive.read_text(name, max_file_bytes, [&](std::string_view piece) {
+    for (const char letter : piece) {
+      if (in_string) {
+        in_string = escaped || letter != '"';
+        escaped = !escaped && letter == '\\';
+      } else if (letter == '"') {
+        in_string = true;
+      } else if (letter == ']' || letter == '}') {
+        --depth;
+      } else if ((letter == '[' || letter == '{') && ++depth > deepest) {
+        throw fail(text("nested more than {} levels deep, which is the limit", deepest));
+      }
     }
-  }
+  });
   try {
     return Tree::parse(json);
   } catch (const Tree::exception& error) {
@@ -87,7 +94,11 @@ void check_extent(const TensorData& data) {
   const int64_t width = facts(data.dtype).bytes;
   if (numel(data.sizes) > memory_limit() / width)
     throw std::runtime_error(text("its sizes {} are past the memory limit", bracketed(data.sizes)));
-  const TensorSpec tensor{.sizes = data.sizes, .strides = data.strides, .offset = data.offset};
+  TensorSpec tensor{.sizes = data.sizes, .strides = data.strides, .offset = data.offset};
+  std::ranges::replace(tensor.sizes, 0, 1);
+  if (numel(tensor.sizes) == INT64_MAX || tensor.storage_elements() >= INT64_MAX / width)
+    throw std::runtime_error(
+        text("its sizes {} and strides {} overflow 64 bits", bracketed(data.sizes), bracketed(data.strides)));
   if (numel(data.sizes) > 0 && tensor.storage_elements() > std::ssize(*data.bytes) / width)
     throw std::runtime_error(text("its sizes {} and strides {} need more than the {} bytes that it has",
                                   bracketed(data.sizes), bracketed(data.strides), data.bytes->size()));
@@ -128,7 +139,7 @@ class Weights {
     TensorData data{.dtype = type.dtype,
                     .sizes = known(type.sizes).value(),
                     .strides = known(*type.strides).value(),
-                    .offset = entry["tensor_meta"].at("storage_offset").at("as_int"),
+                    .offset = whole_number(entry["tensor_meta"].at("storage_offset").at("as_int")),
                     .bytes = bytes};
     check_extent(data);
     return data;
@@ -160,7 +171,8 @@ TensorData made_up(const Graph::Value& value, const std::string& path) {
     const std::optional<Number> number = evaluate(size, [](const Expr& leaf) {
       return leaf.symbol->hint.value_or(std::max<int64_t>(leaf.symbol->least, 2));
     });
-    data.sizes.push_back(number ? static_cast<int64_t>(as_double(*number)) : -1);
+    data.sizes.push_back(
+        number && std::abs(as_double(*number)) < 0x1p63 ? static_cast<int64_t>(as_double(*number)) : -1);
   }
   if (std::ranges::any_of(data.sizes, [](int64_t size) { return size < 0; }) ||
       numel(data.sizes) > memory_limit() / 16)

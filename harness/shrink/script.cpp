@@ -9,6 +9,7 @@
 #include "harness/gradient/gradients.h"
 #include "harness/python/interpreter.h"
 #include "harness/shrink/python_text.h"
+#include "harness/shrink/shrink_job.h"
 #include "harness/torch_types.h"
 #include "opinfo/json_input.h"
 #include "opinfo/settings.h"
@@ -123,7 +124,7 @@ class Script {
   [[nodiscard]] std::string preamble() const {
     const Env env = describe_environment(call_.settings);
     std::string lines = python_comment(evidence_.summary);
-    lines += python_comment(text("Seen with PyTorch {} on {}.", env.at("torch"),
+    lines += python_comment(text("{} {} on {}.", script_mark, env.at("torch"),
                                  on_gpu_ ? evidence_.backend : "the CPU, with " + env.at("cpu_capability")));
     std::string variables;
     for (const char* variable : {"ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA"}) {

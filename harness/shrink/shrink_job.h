@@ -9,6 +9,9 @@
 
 namespace crossref {
 
+/// Each script has these words.
+inline constexpr std::string_view script_mark = "Seen with PyTorch";
+
 struct Shrunk {
   std::string origin;
   std::string unchanged;  ///< Why there was nothing to shrink. The rest is then empty.

@@ -17,14 +17,13 @@ using Alternative = BasicValue<Expr>;
 constexpr std::size_t most_sizes = 32;
 constexpr std::size_t most_items = 64;
 constexpr std::size_t longest_script = 20000;
-constexpr int64_t largest_size = int64_t{1} << 40;
 
 const std::vector<std::string> role_names = {"input", "output", "in_out", "partly_written", "scratch"};
 
 /// Calls `use` with the members of the file's one spec.
 void with_members(const std::string& path, const std::function<void(const Members&)>& use) {
   int count = 0;
-  for_each_document(FileBytes(path).view(), path, [&](const Field& field) {
+  for_each_document(FileBytes(path, max_spec_bytes).view(), path, [&](const Field& field) {
     if (++count > 1) field.fail("a file holds one spec");
     field.require_format(spec_format);
     use(field.members({"format", "op", "dtypes", "sizes", "constraints", "args", "returns", "layout",

@@ -98,13 +98,13 @@ class SpecSampler {
   [[nodiscard]] Arguments call(Draft draft) const {
     // Structures come first, since the greatest length may be a size of the others.
     std::map<std::string, Shape> drawn;
-    for (const bool is_table : {false, true}) {
-      for (const auto& [name, tensor, choices] : spec_.args) {
-        if (!tensor || !tensor->structure || tensor->structure->lengths.empty() == is_table) continue;
-        drawn[name] = draw_structure(*tensor->structure, *shape_at(*tensor, draft.sizes, draft.leading_rank),
-                                     draft.patterns[name], drawn[tensor->structure->lengths],
-                                     Random(s_.request().seed, name), draft.sizes);
-      }
+    for (const SpecArgument* arg : structured_arguments(spec_)) {
+      const auto& [name, tensor, choices] = *arg;
+      if (Sizes sizes = draft.sizes; !structure_fits(spec_, *tensor, sizes))
+        throw InputError(text("{}: args.{}: no such structure exists at some lengths", spec_.path, name));
+      drawn[name] = draw_structure(*tensor->structure, *shape_at(*tensor, draft.sizes, draft.leading_rank),
+                                   draft.patterns[name], drawn[tensor->structure->lengths],
+                                   Random(s_.request().seed, name), draft.sizes);
     }
     Arguments args;
     for (const SpecArgument& arg : spec_.args) {
@@ -118,7 +118,8 @@ class SpecSampler {
     const SpecTensor& rule = *arg.tensor;
     const std::optional<Shape> shape = shape_at(rule, draft.sizes, draft.leading_rank);
     if (!shape)
-      throw InputError(text("{}: args.{}.sizes: one is negative at some lengths", spec_.path, arg.name));
+      throw InputError(
+          text("{}: args.{}.sizes: one is negative or too large at some lengths", spec_.path, arg.name));
     TensorSpec made{.dtype = rule.dtype.value_or(s_.dtype()), .sizes = *shape};
     made.fill = rule.role == Role::output || rule.role == Role::scratch ? fill::unset()
                 : !structure.empty()   ? fill::values({structure.begin(), structure.end()})

@@ -13,6 +13,9 @@ namespace {
 
 /// Of all tensors together. It leaves room for 65,537 short rows.
 constexpr double element_budget = 600000;
+/// A case lists each element of a tensor with a structure, and hundreds of cases have the usual sizes.
+constexpr int64_t largest_usual_structure = int64_t{1} << 16;
+constexpr int64_t largest_structure = int64_t{1} << 20;
 
 std::set<std::string> symbols_in(const Expr& expr) {
   std::set<std::string> names;
@@ -22,6 +25,23 @@ std::set<std::string> symbols_in(const Expr& expr) {
   return names;
 }
 
+/// The product of its sizes, with 1 for each that is 0 or unknown.
+double extent(const SpecTensor& tensor, const Sizes& sizes) {
+  double product = tensor.has_leading_dims ? std::max(1.0, static_cast<double>(sizes.at(leading_dims))) : 1;
+  for (const Expr& expr : tensor.sizes)
+    product *= std::max(1.0, as_double(number_at(expr, sizes).value_or(1.0)));
+  return product;
+}
+
+void require_small(const Spec& spec, const Sizes& usual) {
+  for (const auto& [name, tensor, choices] : spec.args) {
+    const int64_t most = tensor && tensor->structure ? largest_usual_structure : largest_size;
+    if (tensor && extent(*tensor, usual) > static_cast<double>(most))
+      throw InputError(text("{}: args.{}: the tensor has more than {} elements at the usual sizes", spec.path,
+                            name, most));
+  }
+}
+
 struct Fit {
   int violations = 0;
   double elements = 0;
@@ -29,8 +49,8 @@ struct Fit {
 
 Fit fit_of(const Spec& spec, Sizes sizes) {
   Fit fit;
-  for (const SpecArgument& arg : spec.args) {
-    if (arg.tensor && arg.tensor->structure && !structure_fits(spec, *arg.tensor, sizes)) ++fit.violations;
+  for (const SpecArgument* arg : structured_arguments(spec)) {
+    if (!structure_fits(spec, *arg->tensor, sizes)) ++fit.violations;
   }
   for (const Expr& constraint : spec.constraints) {
     if (as_double(number_at(constraint, sizes).value_or(0.0)) == 0) ++fit.violations;
@@ -132,6 +152,8 @@ std::optional<int64_t> whole_at(const Expr& expr, const Sizes& sizes) {
 }
 
 std::optional<Shape> shape_at(const SpecTensor& tensor, const Sizes& sizes, int leading_rank) {
+  if (extent(tensor, sizes) > static_cast<double>(tensor.structure ? largest_structure : largest_size))
+    return std::nullopt;
   Shape shape;
   if (tensor.has_leading_dims) {
     int64_t rest = sizes.at(leading_dims);
@@ -177,7 +199,9 @@ Sizes usual_sizes(const Spec& spec) {
     start[size.name] = allowed_near(size, size.usual.value_or(next)).at(0);
     next = next == 5 ? 3 : next == 3 ? 6 : next == 37 ? 19 : next + 1;
   }
-  if (std::optional<Sizes> found = search(spec, start, {}, HUGE_VAL, 20000)) return *std::move(found);
+  const std::optional<Sizes> found = search(spec, start, {}, HUGE_VAL, 20000);
+  require_small(spec, found.value_or(start));
+  if (found) return *found;
   throw InputError(
       text(R"({}: no sizes were found that meet the constraints. Give some as "usual", or write )"
            "a size that others decide as an expression",

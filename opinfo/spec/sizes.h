@@ -11,12 +11,16 @@ namespace crossref {
 
 using Sizes = std::map<std::string, int64_t>;
 
+/// Of a size, and of the product of a tensor's sizes other than 0, so that no stride overflows.
+inline constexpr int64_t largest_size = int64_t{1} << 40;
+
 /// Nothing if a symbol has no value, or a divisor is zero.
 std::optional<Number> number_at(const Expr& expr, const Sizes& sizes);
 /// Also nothing if it is not whole.
 std::optional<int64_t> whole_at(const Expr& expr, const Sizes& sizes);
 
-/// Nothing if a size is negative or not whole. The leading dimensions are `leading_rank` many.
+/// Nothing if a size is negative or not whole, or the tensor too large. The leading dimensions are
+/// `leading_rank` many.
 std::optional<Shape> shape_at(const SpecTensor& tensor, const Sizes& sizes, int leading_rank = 1);
 
 /// Whether it is part of the last size of some tensor.

@@ -12,6 +12,7 @@
 namespace crossref {
 
 inline constexpr int spec_format = 1;
+inline constexpr std::size_t max_spec_bytes = std::size_t{32} << 20;
 
 /// The name of the size that stands for any number of leading dimensions. Its value is their product.
 inline constexpr const char* leading_dims = "...";

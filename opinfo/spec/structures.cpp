@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_map>
 
 namespace crossref {
 namespace {
@@ -10,14 +11,15 @@ using Kind = Structure::Kind;
 
 bool holds_lengths(const Structure& structure) { return structure.kind >= Kind::lengths; }
 
-/// The first steps of a shuffle of 0 to `bound`, which keeps only the places that it has touched.
+/// The first steps of a shuffle of 0 to `bound`. Beyond `count`, it keeps only the places that it has
+/// touched.
 Shape distinct(int64_t count, int64_t bound, Random& random) {
-  std::map<int64_t, int64_t> moved;
-  const auto at = [&](int64_t place) -> int64_t& { return moved.try_emplace(place, place).first->second; };
-  Shape drawn;
+  Shape drawn(count);
+  std::iota(drawn.begin(), drawn.end(), 0);
+  std::unordered_map<int64_t, int64_t> moved(count);
   for (int64_t i = 0; i < count; ++i) {
-    std::swap(at(i), at(random.between(i, bound - 1)));
-    drawn.push_back(at(i));
+    const int64_t place = random.between(i, bound - 1);
+    std::swap(drawn[i], place < count ? drawn[place] : moved.try_emplace(place, place).first->second);
   }
   return drawn;
 }
@@ -66,11 +68,22 @@ Shape draw_parts(int64_t count, int64_t shortest, int64_t total, const std::stri
 
 }  // namespace
 
+std::vector<const SpecArgument*> structured_arguments(const Spec& spec) {
+  std::vector<const SpecArgument*> args;
+  for (const SpecArgument& arg : spec.args) {
+    if (arg.tensor && arg.tensor->structure) args.push_back(&arg);
+  }
+  std::ranges::stable_partition(
+      args, [](const SpecArgument* arg) { return holds_lengths(*arg->tensor->structure); });
+  return args;
+}
+
 bool structure_fits(const Spec& spec, const SpecTensor& tensor, Sizes& sizes) {
   const Structure& structure = *tensor.structure;
   const std::optional<Shape> shape = shape_at(tensor, sizes);
   const int64_t bound = whole_at(structure.bound, sizes).value_or(-1);
-  if (!shape || bound < 0 || bound - (holds_lengths(structure) ? 0 : 1) > facts(*tensor.dtype).highest)
+  if (!shape || bound < 0 || bound > largest_size ||
+      bound - (holds_lengths(structure) ? 0 : 1) > facts(*tensor.dtype).highest)
     return false;
   const int64_t count = numel(*shape);
   if (!structure.longest.empty()) sizes[structure.longest] = bound;
@@ -79,10 +92,12 @@ bool structure_fits(const Spec& spec, const SpecTensor& tensor, Sizes& sizes) {
     return count == 1 ? bound == 0 : count > 1 && bound / (count - 1) >= structure.shortest;
   if (!structure.lengths.empty()) {
     const SpecTensor& lengths = *spec.tensor(structure.lengths);
-    const double room =
-        static_cast<double>(whole_at(structure.block_size, sizes).value_or(0)) * shape->back();
-    if (shape_at(lengths, sizes) != Shape{shape->front()} ||
-        room < static_cast<double>(whole_at(lengths.structure->bound, sizes).value_or(0)))
+    const int64_t block = whole_at(structure.block_size, sizes).value_or(-1);
+    const auto named = sizes.find(lengths.structure->longest);
+    const int64_t longest =
+        named != sizes.end() ? named->second : whole_at(lengths.structure->bound, sizes).value_or(0);
+    if (block < 0 || block > largest_size || shape_at(lengths, sizes) != Shape{shape->front()} ||
+        block * shape->back() < longest)
       return false;
   }
   return bound >= (structure.unique ? count : std::min<int64_t>(count, 1));

@@ -8,6 +8,9 @@
 
 namespace crossref {
 
+/// The arguments with a structure, lengths first, since the others can depend on them.
+std::vector<const SpecArgument*> structured_arguments(const Spec& spec);
+
 /// Whether such a tensor exists at these sizes. It gives the name of its greatest length an upper bound.
 bool structure_fits(const Spec& spec, const SpecTensor& tensor, Sizes& sizes);
 

@@ -111,16 +111,25 @@ def check(
     return report
 
 
-def _tensors(value: Any) -> list[torch.Tensor]:
-    """Those in tuples, lists and dicts too. A number is one, and None is none."""
-    values = [value[key] for key in sorted(value)] if isinstance(value, Mapping) else value
-    if isinstance(values, list | tuple):
-        return [tensor for each in values for tensor in _tensors(each)]
-    return (
-        []
-        if value is None
-        else [torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None)]
-    )
+def _tensors(value: Any, place: str = "") -> dict[str, torch.Tensor]:
+    """Those in tuples, lists and dicts too, by their places. A number is one, and None is none."""
+    if isinstance(value, Mapping | list | tuple):
+        items = value.items() if isinstance(value, Mapping) else enumerate(value)
+        return {k: v for key, item in items for k, v in _tensors(item, f"{place}[{key!r}]").items()}
+    if value is None:
+        return {}
+    return {place: torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None)}
+
+
+def _paired(results: dict[str, torch.Tensor], expected: Any) -> list[torch.Tensor]:
+    """In the order of the results. A tensor by itself goes with one that is alone in a tuple."""
+    wanted = _tensors(expected)
+    if {*results, *wanted} == {"", "[0]"} and len(results) == len(wanted) == 1:
+        return list(wanted.values())
+    if results.keys() != wanted.keys():
+        got, want = (f"{len(each)} tensors {' '.join(each)}".strip() for each in (results, wanted))
+        raise CheckFailed(f"got {got}, want {want}")
+    return [wanted[place] for place in results]
 
 
 def assert_close(
@@ -143,22 +152,30 @@ def assert_close(
     if terms is not None and terms < 1:
         raise InputError(f"terms: expected 1 or more, got {terms}")
     results = _tensors(actual)
-    wanted = [None] * len(results) if callable(expected) else _tensors(expected)
-    if len(results) != len(wanted) or not results:
-        raise CheckFailed(f"got {len(results)} tensors, want {len(wanted)}")
+    wanted = [None] * len(results) if callable(expected) else _paired(results, expected)
+    if not results:
+        raise CheckFailed("got 0 tensors, so nothing was checked")
     places = [i for i, value in enumerate(inputs) if isinstance(value, torch.Tensor)]
-    for index, (result, want) in enumerate(zip(results, wanted)):
+    raised: list[Exception] = []
+    for index, (result, want) in enumerate(zip(results.values(), wanted)):
 
         def reference(*wide: torch.Tensor, index: int = index) -> torch.Tensor:
             changed = dict(zip(places, wide))
-            values = _tensors(expected(*(changed.get(i, value) for i, value in enumerate(inputs))))
-            if len(values) != len(results):
-                raise ValueError(f"the function gives {len(values)} tensors, and `actual` has {len(results)}")
-            return values[index]
+            arguments = [changed.get(i, value) for i, value in enumerate(inputs)]
+            try:
+                return _paired(results, expected(*arguments))[index]
+            except Exception as error:
+                raised.append(error)
+                raise
 
         _host.references.append(reference)
         try:
             message = ops.compare(result.detach(), want, [inputs[i].detach() for i in places], terms)
+        except RuntimeError:
+            # Only its text gets through libcrossref.
+            if raised:
+                raise raised[-1] from None
+            raise
         finally:
             _host.references.pop()
         if message:

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import inspect
 import logging
 import sys
 import traceback
@@ -38,7 +39,11 @@ def prepare_server() -> list[Any]:
 
 
 def import_file(name: str) -> list[Any]:
-    """Imports a file as `python FILE` would find its neighbours, or a module by its name."""
+    """Imports a file as `python FILE` would find its neighbours, or a module by its name.
+
+    It gives the files of all modules that this has loaded.
+    """
+    before = set(sys.modules)
     path = Path(name).absolute()
     is_file = path.suffix.lower() == ".py" or path.is_file()
     if is_file and not path.is_file():
@@ -50,7 +55,9 @@ def import_file(name: str) -> list[Any]:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         place = f"{name}:{frames[-1].lineno}" if frames else name
         raise InputError(f"{place}: cannot import it: {type(error).__name__}: {error}") from None
-    return []
+    # A lazy module would answer getattr() by importing more.
+    added = [inspect.getattr_static(sys.modules[key], "__file__", None) for key in set(sys.modules) - before]
+    return [file for file in added if isinstance(file, str)]
 
 
 def _import_path(path: Path) -> None:

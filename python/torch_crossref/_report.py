@@ -17,7 +17,12 @@ class Report:
     @property
     def passed(self) -> bool:
         """Whether something was checked, and all was as expected."""
-        return self.status == 0
+        return self.status == 0 and not self.is_idle_shard
+
+    @property
+    def is_idle_shard(self) -> bool:
+        """Whether it is a shard that was left nothing to check."""
+        return self.status == 0 and "shard" in self.data and all(r["status"] == "skip" for r in self.results)
 
     @property
     def summary(self) -> dict[str, int]:

@@ -19,11 +19,14 @@ class OpTests:
     """The tests of one op on one backend. `run` takes the dtypes, or none for all."""
 
     run: Callable[[list[str]], Report]
+    asked: list[Any] = field(default_factory=list)  #: For a test that has no dtype of its own.
     _whole: list[Report] = field(default_factory=list)
 
     def judge(self, dtype: str | None) -> None:
         __tracebackhide__ = True
-        report = self.run([dtype] if dtype else [])
+        report = self.run([dtype] if dtype else self.asked)
+        if report.is_idle_shard:
+            pytest.skip("this shard has none of its cases")
         if report.passed and any(op.get("undecided") for op in report.data["ops"]):
             # Only the other dtypes can show whether the entry's fault is gone.
             self._whole = self._whole or [self.run([])]
@@ -88,15 +91,16 @@ def suite(kernel: Callable[..., Any] | str, reference: Any = None, **options: An
     backends = many(options.pop("backend", ())) or default_backends(subject)
     extra = words_of(options.pop("args", ()))
     loading = [word for word in extra if word.startswith(("--load=", "--import="))]
+    asked = many(options.pop("dtypes", ()))
     with described(subject) as standard:
-        selection = [f"--op={subject.name}", *flags("dtype", many(options.pop("dtypes", ())))]
+        selection = [f"--op={subject.name}", *flags("dtype", asked)]
         tests = listed([*selection, *standard, *loading], backends)
     if options.get("cases") is not None:
         tests = [(subject.name, backend, None, f"{subject.name}-{backend}") for backend in backends]
 
     def on(backend: str) -> OpTests:
         arguments = {**options, "backend": backend, "args": [*extra, *common_flags()], "raises": False}
-        return OpTests(lambda dtypes: check(kernel, reference, dtypes=dtypes, **arguments))
+        return OpTests(lambda dtypes: check(kernel, reference, dtypes=dtypes, **arguments), asked)
 
     runs = {backend: on(backend) for backend in backends}
 

@@ -2,6 +2,7 @@
 
 import shutil
 import unittest
+from pathlib import Path
 
 from support import ProgramTest, case, plugin, tensor, unruly
 
@@ -130,6 +131,22 @@ class Html(ProgramTest):
             pages.add(self.find("body")[0].value_of_css_property("background-color"))
             self.assertGreaterEqual(self.browser.execute_script(LEAST_CONTRAST), 4.5)
         self.assertEqual(len(pages), 2)
+
+    def test_a_bisection_marks_its_culprits_where_the_error_leaves_the_baseline(self):
+        self.open(1, "report", "show", str(Path(__file__).parents[1] / "formats/1/model_report.json"))
+        marks = self.find(".depth circle.culprit")
+        self.assertEqual([mark.get_attribute("textContent") for mark in marks], ["gelu", "gelu_1"])
+        candidate, baseline = (
+            dict(
+                point.split(",")
+                for point in self.find(f".depth .{kind}")[0].get_dom_attribute("points").split()
+            )
+            for kind in ("candidate", "baseline")
+        )
+        for mark in marks:
+            self.assertEqual(candidate[mark.get_dom_attribute("cx")], mark.get_dom_attribute("cy"))
+        last = list(candidate)[-1]
+        self.assertLess(float(candidate[last]), float(baseline[last]) - 100)
 
     def test_passing_cases_are_only_counted(self):
         self.open(0, "run", "--op", "relu", "--backend", "cpu")

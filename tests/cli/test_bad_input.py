@@ -42,6 +42,22 @@ class BadInput(ProgramTest):
             self.refuses(message, "replay", self.write("c.json", content))
         self.refuses("nowhere.json: cannot read the file", "replay", "nowhere.json")
 
+    def test_sizes_past_the_limits(self):
+        relu = ("run", "--op", "relu", "--backend", "cpu")
+        readers = [("replay",), (*relu, "--expect"), ("report", "show")]
+        for start, size, message, commands in [
+            (b'{"comment": "', 33, "line 1: a value is larger than 32 MiB", readers),
+            (b"\xff\xfe{\0", 33, "the file is larger than 32 MiB, which is the limit for UTF-16", readers),
+            (b"{", 33, "the file is larger than 32 MiB", [(*relu, "--spec")]),
+            (b"{", 257, "the file is larger than 256 MiB", readers[:2]),
+            (b"{", 4097, "the file is larger than 4096 MiB", readers[2:]),
+        ]:
+            with (self.folder / "big.json").open("wb") as file:
+                file.write(start)
+                file.truncate(size << 20)
+            for command in commands:
+                self.refuses(f"big.json: {message}", *command, "big.json")
+
     def test_tables(self):
         entry = {"op": "aten::relu", "check": "rmse", "reason": "why"}
         for backend, change, message in [
@@ -69,6 +85,26 @@ class BadInput(ProgramTest):
         self.refuses("--timeout", "run", "--timeout", "0")
         self.refuses("no regular expression", "run", "--refuses", "(")
         self.refuses("cannot write the file", "run", "--json", self.write("file", "") + "/report.json")
+
+    def test_no_output_replaces_an_input_or_another_output(self):
+        replay = ("replay", self.write("c.json", GOOD), "--backend", "cpu", "--expect", self.table("cpu"))
+        self.report(0, *replay)
+        for message, *words in [
+            ("./c.json: a report would replace this input", *replay, "--json", "./c.json"),
+            ("cpu.json: a report would replace this input", *replay, "--junit", "cpu.json"),
+            (
+                "report.json: a report would replace this",
+                "report",
+                "show",
+                "report.json",
+                "--html",
+                "report.json",
+            ),
+            ("./o: two reports", *replay, "--json", "o", "--html", "./o"),
+            ("o: two reports", *replay, "--json", "o", "--journal", "o"),
+        ]:
+            self.refuses(message, *words)
+        self.report(0, "report", "show", "report.json")
 
     def test_libraries(self):
         self.refuses("nowhere.so: cannot load the library", "run", "--load", "nowhere.so")

@@ -31,7 +31,7 @@ class Mutate(ProgramTest):
             self.assertEqual(fates[mutant], "caught", mutant)
 
     def test_the_registrys_samples_catch_99_in_100(self):
-        # A slice through every family. docs/performance.md has the figure for all ops.
+        # A slice through every family.
         ops = [op["op"] for op in self.report(0, "list", "--backend", "cpu")["ops"]][::16]
         words = [PROGRAM, "mutate", "--dtype", "float32", "--json", "-", *(f"--op={op}" for op in ops)]
         summary = json.loads(subprocess.run(words, capture_output=True, check=False).stdout)["summary"]
@@ -54,6 +54,10 @@ class Mutate(ProgramTest):
         self.assertEqual(missed, {"ignored stride of x", "ignored argument factor"})
         self.assertIn("it would show where factor is 0.875", self.out)
         self.with_spec(0, {"x": ["rows", "width"], "factor": 3.0})
+
+    def test_a_named_op_must_be_tried(self):
+        self.call(2, "mutate", "--op", "neg", "--op", "aten::_foobar", "--dtype", "float32")
+        self.assertIn("nothing was checked of aten::_foobar", self.err)
 
     def test_an_unknown_op_is_an_error(self):
         self.call(2, "mutate", "--op", "aten::rellu")

@@ -91,6 +91,14 @@ class Reports(ProgramTest):
         os.close(ours)
         os.close(theirs)
 
+    def test_a_report_on_dev_stdout_is_added_to_a_log(self):
+        log = self.folder / self.write("log", "before\n")
+        with log.open("a") as out:
+            subprocess.run(
+                [PROGRAM, "run", "--op", "round", "--markdown", "/dev/stdout"], stdout=out, check=True
+            )
+        self.assertRegex(log.read_text(), "(?s)^before\n.*## crossref")
+
     def test_list_names_references_and_backends(self):
         ops = {op["op"]: op for op in self.report(0, "list", "--load", plugin("planted"))["ops"]}
         self.assertEqual(ops["aten::add.Tensor"]["reference"], "eigen")

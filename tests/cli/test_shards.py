@@ -86,6 +86,18 @@ class Shards(ProgramTest):
         other_machine = self.write("2.json", {**second, "env": {**second["env"], "cpu": "Another"}})
         self.assertIn(" + Another", self.report(0, "report", "merge", first, other_machine)["env"]["cpu"])
 
+    def test_only_the_merge_says_that_nothing_was_checked(self):
+        replay = (
+            "replay",
+            self.write_cases([case("poisson", {"self": tensor([4], values=[2])})] * 2),
+            "--backend",
+            "cpu",
+        )
+        self.call(2, "report", "merge", *(self.shard(0, index, 2, *replay) for index in (1, 2)))
+        self.assertIn("every case was skipped", self.err)
+        self.call(2, "report", "merge", "1.json", self.shard(0, 2, 2, *replay, "--memory-limit", "1"))
+        self.assertIn("--memory-limit is not set in the one and '1' in the other", self.err)
+
     def test_a_shard_that_is_none_is_refused(self):
         for shard in ("0/2", "3/2", "1", "1/2/3", "a/b", "1/0"):
             self.call(2, "run", "--shard", shard)

@@ -20,6 +20,16 @@ class Shrink(ProgramTest):
         self.assertIn("only when `x` is channels-last and the last size of `x` exceeds 64.", self.out)
         self.call(1, "replay", result["file"], *LOAD, "--backend", "cpu")
 
+    def test_its_script_replaces_only_a_script(self):
+        call = case("planted::rare_faults", {"x": CHANNELS_LAST}, like="aten::relu")
+        for _ in range(2):
+            self.shrink(call, *LOAD, "-o", "small.json")
+        self.write("kernels.py", "mine")
+        for output, message in (("kernels.json", "would replace this file"), ("small.py", "both be written")):
+            self.call(2, "shrink", "case.json", *LOAD, "-o", output)
+            self.assertIn(message, self.err)
+        self.assertEqual((self.folder / "kernels.py").read_text(), "mine")
+
     def test_it_keeps_to_the_same_error(self):
         call = case("planted::rare_faults", {"x": tensor([9, 165], strides=[1, 9])}, like="aten::relu")
         result = self.shrink(call, *LOAD)

@@ -76,6 +76,13 @@ class Unchecked(ProgramTest):
         self.call(2, "run", "--backend", absent)
         self.assertIn("absent", self.err)
         self.call(77, "run", "--backend", absent, "--skip-absent")
+        self.report(77, "run", "--op", "round", "--backend", f"cpu,{absent}", "--skip-absent")
+        self.call(77, "report", "show", "report.json", "--markdown", "-")
+        self.assertIn("Nothing was checked of 1 named op or backend", self.out)
+
+    def test_a_backend_that_is_named_must_check_something(self):
+        self.call(2, "run", "--op", "round", "--backend", "cpu,sim32")
+        self.assertIn("nothing was checked of the backend sim32", self.err)
 
     def test_an_op_that_refuses_all_valid_input_does_not_pass_on_the_invalid(self):
         report = self.run_planted(2, "refuses_all", "aten::_softmax", "--refuses", "not today|no dimensions")

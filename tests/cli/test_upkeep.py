@@ -56,6 +56,13 @@ class Expect(ProgramTest):
         self.assertIn("script", raises["message"])
         self.call(0, "replay", "cases.jsonl", "--load", plugin("unruly"), "--expect", "new/known.json")
 
+    def test_a_wrong_gradient_gets_a_cap(self):
+        self.replay(1, [unruly("is_wrong")], "--load", plugin("unruly"))
+        report = self.read("report.json")
+        report["results"][0]["failures"] = [{"check": "gradient", "message": "off", "error": 20}]
+        self.call(0, "expect", self.write("report.json", report), "--reason", "known")
+        self.assertEqual([entry["max_error"] for entry in json.loads(self.out)["expect"]], [40])
+
     def test_it_prunes_and_adds_and_keeps_the_rest(self):
         table = self.folder / "known.json"
         table.write_bytes(TABLE.encode())
@@ -129,8 +136,29 @@ class Diff(ProgramTest):
         self.report(0, "run", "--op", "relu", "--dtype", "int32", "--backend", "cpu")
         self.call(2, "report", "diff", "a.json", "report.json")
 
+    def test_a_run_that_checked_only_a_part_or_nothing_shows_no_health(self):
+        replay = ("replay", self.write_cases([case("relu", {"self": tensor([3])})] * 2), "--backend", "cpu")
+        skip = self.table("cpu", {"op": "relu", "check": "crash", "skip": True, "reason": "why"})
+        self.call(0, *replay, "--json", "whole.json")
+        for status, flags, message in (
+            (0, ("--shard", "1/2"), "one shard"),
+            (2, ("--expect", skip), "checked nothing"),
+        ):
+            self.report(status, *replay, *flags)
+            self.call(2, "report", "diff", "whole.json", "report.json")
+            self.assertIn(message, self.err)
+
 
 class LastFailed(ProgramTest):
+    def test_a_failure_stays_until_it_has_run_again(self):
+        load = ("--load", plugin("unruly"))
+        self.replay(1, [unruly("is_wrong", sample="one"), unruly("is_wrong", sample="other")], *load)
+        known = self.table("cpu", {"op": "unruly::relu", "check": "element", "reason": "known"})
+        self.call(0, "run", *load, "--last-failed", "--sample", "one", "--expect", known)
+        self.assertEqual(
+            [row["sample"] for row in self.report(1, "run", *load, "--last-failed")["results"]], ["other"]
+        )
+
     def test_only_the_failures_run_again(self):
         def names(results):
             return [(result["sample"], result["status"]) for result in results]

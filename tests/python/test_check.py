@@ -288,6 +288,25 @@ def test_assert_close_does_not_loosen_with_the_size_of_a_pointwise_result():
             assert_close(actual, *expected)
 
 
+def test_assert_close_pairs_tensors_by_their_places():
+    x = torch.ones(3)
+    assert_close(x, (x.double(),))
+    for actual, expected in [
+        ({"a": x}, {"b": x}),
+        ((x, None), (None, x)),
+        ((x, None), lambda: (None, x)),
+        (None, None),
+    ]:
+        with pytest.raises(CheckFailed, match="got . tensors"):
+            assert_close(actual, expected)
+
+
+def test_assert_close_passes_on_what_its_reference_raises():
+    x = torch.ones(3)
+    with pytest.raises(KeyError, match="scale"):
+        assert_close(x, lambda x: x * {}["scale"], x)
+
+
 def test_a_failure_replays_from_its_file():
     def kernel(x):
         return x * 2 + (x.shape[0] == 7)

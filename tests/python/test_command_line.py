@@ -31,6 +31,27 @@ def test_import_loads_ops_and_their_fake_kernels_and_a_failure_replays():
     assert "meta: " in call(1, "sh", "-c", failures[0]["replay"])
 
 
+def test_a_journal_is_not_resumed_once_a_module_behind_the_kernel_has_changed():
+    Path("ops.py").write_text("import inner")
+    Path("inner.py").write_text(OPS.replace(".contiguous()", ""))
+    words = (
+        CROSSREF,
+        "run",
+        "--import",
+        "ops.py",
+        "--like",
+        "tanh",
+        "--dtype",
+        "int8",
+        "--journal",
+        "journal",
+    )
+    # A run that cannot write its report keeps its journal.
+    call(2, *words, "--json", "/dev/full")
+    Path("inner.py").write_text(OPS.replace(".contiguous()", ".add(100)"))
+    assert "the code loaded for cpu is" in call(2, *words, "--resume")
+
+
 def test_python_gives_meta_kernels_to_ops_that_libtorch_cannot_run_on_meta():
     words = ("run", "--op", "convolution", "--op", "relu", "--sample", "layout/*", "--dtype", "float32")
     assert all("meta" in each["skipped"] for each in report(0, *words)["results"])

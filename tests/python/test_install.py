@@ -45,6 +45,10 @@ def test_the_installed_program_has_its_plug_ins_and_its_python_package(prefix):
     )
 
 
+@pytest.mark.skipif(
+    "CROSSREF_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text(),
+    reason="this build has an RPATH, which comes before LD_LIBRARY_PATH",
+)
 def test_another_libtorch_gets_a_message(prefix):
     Path("torch.c").write_text(
         "unsigned long aoti_torch_abi_version(void) { return 2ul << 56 | 99ul << 48; }"

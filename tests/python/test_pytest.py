@@ -66,6 +66,16 @@ def test_the_flags_of_a_run_give_tests_without_a_test_file():
     }
 
 
+def test_no_test_passes_on_cases_that_it_has_not_run():
+    Path("test_kernels.py").write_text(
+        "import torch_crossref as c\n"
+        "test_other_dtype = c.suite('aten::gelu', dtypes='int8')\n"
+        "test_idle_shard = c.suite('aten::neg', dtypes='int8', samples='size/scalar', args='--shard=2/2')\n"
+    )
+    printed = call(1, sys.executable, "-m", "pytest", "-p", "no:cacheprovider")
+    assert "1 failed, 1 skipped" in printed and "nothing was checked" in printed
+
+
 def test_the_plug_in_does_not_import_torch():
     Path("test_plain.py").write_text(
         "import sys\ndef test(): assert 'torch_crossref' in sys.modules and 'torch' not in sys.modules"

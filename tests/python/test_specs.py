@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 import torch
 from programs import BUILD, CROSSREF, ROOT, call, failed_checks, report
-from torch_crossref import check
+from torch_crossref import InputError, check
 
 EXAMPLES = ROOT / "examples/specs"
 LOAD = ("--load", BUILD / "lib/libexample-kernels.so", "--backend", "cpu")
@@ -67,6 +67,10 @@ def test_the_schemas_take_what_crossref_ships_and_writes_and_refuse_a_misspellin
             validate(kind, document)
 
 
+def structured(sizes, kind, **rest):
+    return {"sizes": sizes, "structure": {"kind": kind, **rest}}
+
+
 def test_structured_inputs_are_valid_in_every_sample():
     def kernel(table, lengths, starts, slots, rows, longest, blocks, block_size, total):
         used = torch.arange(table.shape[1]) * block_size < lengths[:, None]
@@ -81,9 +85,6 @@ def test_structured_inputs_are_valid_in_every_sample():
         assert slots.unique().numel() == total and 0 <= slots.min() and slots.max() < blocks * block_size
         assert 0 <= rows.min() and rows.max() < blocks
         return lengths * 2
-
-    def structured(sizes, kind, **rest):
-        return {"sizes": sizes, "structure": {"kind": kind, **rest}}
 
     args = {
         "table": structured(
@@ -108,6 +109,38 @@ def test_structured_inputs_are_valid_in_every_sample():
         "size/batch=33",
         "size/total=257",
     } <= samples
+
+
+def test_a_block_table_can_be_as_wide_as_the_longest_sequence_needs():
+    def kernel(table, lengths):
+        assert table.shape[1] == (lengths.max() + 15) // 16
+        return lengths * 2
+
+    args = {
+        "table": structured(
+            ["batch", "ceildiv(longest, 16)"], "block_table", below=5000, lengths="lengths", block_size=16
+        ),
+        "lengths": structured(["batch"], "lengths", max=100, longest="longest"),
+    }
+    result = check(kernel, spec={"dtypes": ["int64"], "args": args, "reference": "lengths + lengths"})
+    assert "structure/lengths:shortest" in {each["sample"] for each in result.results}
+
+
+@pytest.mark.parametrize(
+    ("indices", "message"),
+    [
+        (structured([2**30], "indices", below=9), f"args.rows: the tensor has more than {2**16} elements"),
+        (structured(["longest - 9"], "indices", below=9), "args.rows: no such structure exists"),
+        (structured([9], "slot_mapping", below="longest"), "args.rows: no such structure exists"),
+    ],
+)
+def test_a_structure_that_cannot_be_made_is_refused(indices, message):
+    args = {"rows": indices, "lengths": structured([2], "lengths", max=9, longest="longest")}
+    with pytest.raises(InputError, match=message):
+        check(
+            lambda rows, lengths: lengths * 2,
+            spec={"dtypes": ["int64"], "args": args, "reference": "lengths + lengths"},
+        )
 
 
 def test_sizes_keep_their_constraints_and_integers_stay_fixed_without_a_range():
@@ -235,6 +268,7 @@ def test_layouts_can_be_limited():
     [
         ({"constraints": ["hiden > 2"]}, r"constraints\[0\]: unknown size 'hiden'; did you mean 'hidden'"),
         ({"constraints": ["hidden < 0"]}, "no sizes were found"),
+        ({"sizes": {"tokens": 2, "hidden": 2**40}}, f"args.input: the tensor has more than {2**40} elements"),
         ({"constraints": ["(" * 600]}, "at most 500 characters"),
         ({"sizes": {"hiden": 8}}, "sizes.hiden: no argument has this size"),
         ({"sizes": {"hidden": {"min": 9, "max": 15, "multiple_of": 8}}}, "no multiple lies between"),

@@ -113,6 +113,16 @@ TEST(Table, APartialRunLeavesAnEntryUndecided) {
   EXPECT_THAT(statuses(stale, report), ElementsAre(fail, pass, pass, skip));
 }
 
+TEST(Table, WithoutGradientsACrashMayStillLieInTheBackwardPass) {
+  const std::vector<Entry> crashes = table(R"("check": "crash", "sample": "size/*")");
+  Report report = run();
+  report.results[1].findings.pass(Check::crash);
+  EXPECT_EQ(statuses(crashes, report)[1], xpass);
+  report.env["gradients"] = "false";
+  EXPECT_EQ(statuses(crashes, report)[1], pass);
+  EXPECT_EQ(statuses(table(R"("check": "element", "sample": "size/*")"), report)[1], xpass);
+}
+
 TEST(Table, AFlakyEntryOrACheckThatNeverRanIsNoUnexpectedSuccess) {
   EXPECT_EQ(statuses(table(R"("check": "element", "sample": "size/*", "flaky": true)"))[1], pass);
   EXPECT_EQ(statuses(table(R"("check": "meta", "sample": "size/*")"))[1], pass);

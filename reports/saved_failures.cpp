@@ -1,0 +1,47 @@
+#include "reports/saved_failures.h"
+
+#include <algorithm>
+
+#include "opinfo/json_input.h"
+#include "reference/text.h"
+#include "reports/files.h"
+#include "reports/shell.h"
+
+namespace crossref {
+
+namespace fs = std::filesystem;
+
+std::string ReplayCommand::line(const std::string& words, const std::set<std::string>& backends) const {
+  std::string all = text("{} {}{}", program, words, flags);
+  for (const std::string& backend : backends) all += " --backend " + shell_word(backend);
+  return all;
+}
+
+std::string save_failures(Report& report, const fs::path& folder, const ReplayCommand& command) {
+  const auto replay = [&](const fs::path& file, const std::set<std::string>& backends) {
+    if (command.program.empty())
+      return text("give check() the same arguments, and cases={}", dump(file.string()));
+    return command.line("replay " + shell_word(file.string()), backends);
+  };
+  std::string all;
+  std::set<std::string_view> saved;
+  std::set<std::string> backends;
+  for (Result& result : report.results) {
+    Culprit* culprit = nullptr;
+    if (report.model) {
+      const auto found = std::ranges::find(report.model->culprits, result.sample, &Culprit::sample);
+      if (found != report.model->culprits.end()) culprit = &*found;
+    }
+    if ((result.status != Status::fail && culprit == nullptr) || result.case_json.empty()) continue;
+    std::string cases = result.case_json + "\n";
+    for (const std::string& later : result.sequel) cases += later + "\n";
+    result.replay =
+        replay(save(folder, result.op, result.sequel.empty() ? ".json" : ".jsonl", cases), {result.backend});
+    if (culprit != nullptr) culprit->replay = result.replay;
+    if (saved.insert(result.case_json).second) all += cases;
+    backends.insert(result.backend);
+  }
+  return saved.size() > 1 ? replay(save(folder, "all", ".jsonl", all), backends) : "";
+}
+
+}  // namespace crossref
