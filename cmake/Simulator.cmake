@@ -39,6 +39,7 @@ set(CROSSREF_SIM_DEVICE_FLAGS
   # Lanes rejoin in the order of their addresses.
   -fno-reorder-blocks -fno-thread-jumps
   CACHE INTERNAL "")
+set(CROSSREF_SIM_LINK_FLAGS -Wl,--no-undefined -Wl,-Bsymbolic -Wl,--wrap=__ubsan_handle_type_mismatch_v1 CACHE INTERNAL "")
 
 function(crossref_add_sim_library target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED;TORCH" "WARP" "SOURCES;BINDINGS;INCLUDES;DEFINES")
@@ -87,7 +88,7 @@ function(crossref_add_sim_library target)
   endif()
   set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(${target} PRIVATE crossref-sim)
-  target_link_options(${target} PRIVATE -Wl,--no-undefined -Wl,-Bsymbolic)
+  target_link_options(${target} PRIVATE ${CROSSREF_SIM_LINK_FLAGS})
   if(arg_TORCH OR arg_BINDINGS)
     target_link_libraries(${target} PRIVATE crossref::torch)
   endif()

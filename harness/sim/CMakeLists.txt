@@ -17,7 +17,7 @@ target_link_libraries(crossref-sim-translate PRIVATE crossref-sim-translator)
 include(headers.cmake)
 
 # Building users' sources, which needs no LibTorch headers either.
-foreach(pair "flags;CROSSREF_SIM_FLAGS" "device_flags;CROSSREF_SIM_DEVICE_FLAGS" )
+foreach(pair "flags;CROSSREF_SIM_FLAGS" "device_flags;CROSSREF_SIM_DEVICE_FLAGS" "link_flags;CROSSREF_SIM_LINK_FLAGS")
   list(GET pair 0 name)
   list(GET pair 1 variable)
   list(TRANSFORM ${variable} REPLACE ".+" "R\"(\\0)\"" OUTPUT_VARIABLE quoted)

@@ -17,6 +17,12 @@ foreach(warp 32 64)
 endforeach()
 gtest_discover_tests(sim-test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS simulator)
 
+add_executable(sim-sanitizer-test sanitizer_test.cpp)
+target_link_options(sim-sanitizer-test PRIVATE -Wl,--no-as-needed)
+target_link_libraries(sim-sanitizer-test PRIVATE sim-specimens32 sim-specimens crossref-sim GTest::gmock GTest::gtest_main)
+target_link_directories(sim-sanitizer-test PRIVATE "$<TARGET_FILE_DIR:GTest::gtest>")
+gtest_discover_tests(sim-sanitizer-test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS simulator)
+
 add_executable(sim-load-test build_test.cpp extension_test.cpp)
 target_compile_options(sim-load-test PRIVATE -O0)
 target_compile_definitions(sim-load-test PRIVATE
@@ -26,5 +32,7 @@ target_compile_definitions(sim-load-test PRIVATE
 target_link_libraries(sim-load-test PRIVATE
   crossref crossref-sim nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 add_dependencies(sim-load-test crossref-cli)
+# nvcc crashes with ASan preloaded, which only Python needs.
 gtest_discover_tests(sim-load-test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-  PROPERTIES LABELS simulator ENVIRONMENT "CROSSREF_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache")
+  PROPERTIES LABELS simulator ENVIRONMENT "CROSSREF_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache"
+  ENVIRONMENT_MODIFICATION LD_PRELOAD=unset:)

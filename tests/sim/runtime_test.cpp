@@ -5,6 +5,9 @@
 
 #include "tests/sim/specimen.h"
 
+// As in a program that is built with ASan or UBSan. Misaligned accesses must be found all the same.
+extern "C" void __ubsan_handle_type_mismatch_v1(void*, void*) {}
+
 namespace crossref::sim::test {
 namespace {
 

@@ -14,6 +14,7 @@
 #include "opinfo/input_error.h"
 #include "reference/text.h"
 #include "reports/files.h"
+#include "reports/identity.h"
 
 namespace crossref::sim {
 namespace {
@@ -39,7 +40,7 @@ fs::path cache_root() {
 std::string digest(const Words& words) {
   std::string all;
   for (const std::string& word : words) all += std::to_string(word.size()) + ":" + word;
-  return text("{:016x}", std::hash<std::string>{}(all));
+  return hex_digest(all);
 }
 
 std::string digest_of_contents(const Words& files) {

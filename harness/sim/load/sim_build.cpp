@@ -38,15 +38,15 @@ class Builder {
         target_(user_flags(sources_) + Words{"-DUSE_CUDA", text("-DCROSSREF_SIM_WARP={}", warp_size)}) {}
 
   [[nodiscard]] fs::path library() const {
-    const Words recipe = toolchain_recipe() + target_ + sources_.files + Words{toolchain::translator_digest};
+    const Words link_flags(std::begin(toolchain::link_flags), std::end(toolchain::link_flags));
+    const Words recipe =
+        toolchain_recipe() + link_flags + target_ + sources_.files + Words{toolchain::translator_digest};
     return cached(recipe, "lib" + backend_ + ".so", [&](const fs::path& product) {
-      const Words link{
-          compile_.front(),     "-fPIC",         headers_ / "crossref_sim/stable_abi.cpp", runtime_,
-          "-Wl,--no-undefined", "-Wl,-Bsymbolic"};
+      const Words link{compile_.front(), "-fPIC", headers_ / "crossref_sim/stable_abi.cpp", runtime_};
       const auto compile = [&](const std::string& file, const std::string& stem) {
         compile_file(file, stem);
       };
-      return compile_and_link(sources_, backend_, product, compile, link + torch_link_flags({}));
+      return compile_and_link(sources_, backend_, product, compile, link + link_flags + torch_link_flags({}));
     });
   }
 

@@ -484,7 +484,8 @@ struct TypeMismatch {
 };
 
 // A cast of a thread's own array to a vector type is harmless on a GPU, where both are registers.
-void __ubsan_handle_type_mismatch_v1(const TypeMismatch* mismatch, std::uintptr_t address) {
+// Kernels are linked to this name, since ASan and UBSan have the plain one, and would take its calls.
+void __wrap___ubsan_handle_type_mismatch_v1(const TypeMismatch* mismatch, std::uintptr_t address) {
   if (!device.running || device.is_local(address)) return;
   report_misaligned(address, std::size_t{1} << mismatch->log_alignment, CALLER);
   halt();

@@ -1,5 +1,6 @@
 #include "harness/sim/runtime/simulate.h"
 
+#include <dlfcn.h>
 #include <unwind.h>
 
 #include <algorithm>
@@ -158,6 +159,13 @@ bool undefined_value_matters(const std::vector<Buffer>& buffers, std::uint64_t b
   return false;
 }
 
+/// Whether another library comes first with the hooks that kernels call, so that no access would be seen.
+bool hooks_are_taken() {
+  Dl_info first{}, own{};
+  return dladdr(dlsym(RTLD_DEFAULT, "__tsan_read4"), &first) != 0 && dladdr(&submitted, &own) != 0 &&
+         first.dli_fbase != own.dli_fbase;
+}
+
 }  // namespace
 
 void abi::submit(const Kernel& kernel) {
@@ -179,6 +187,10 @@ void abi::launch(const LaunchShape& shape) {
                              std::to_string(shape.warp_size));
   }
   Outcome& outcome = simulation->outcome;
+  if (static const bool taken = hooks_are_taken(); taken) {
+    outcome.declined = "the simulator cannot check kernels in a process that runs under ThreadSanitizer";
+    outcome.unsupported = true;
+  }
   if (outcome.stopped || !outcome.declined.empty()) throw Stop{};
   if (submitted.kernel.run == nullptr)
     throw std::logic_error("the function that was launched is not __global__");
