@@ -4,6 +4,7 @@ project(crossref VERSION 0.1.0 LANGUAGES CXX)
 option(CROSSREF_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(CROSSREF_BENCHMARKS "Offer the benchmarks' targets" ${CROSSREF_TESTS})
 option(CROSSREF_WERROR "Treat compiler warnings as errors" OFF)
+option(CROSSREF_SANITIZE "Build with clang's ASan and UBSan" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -28,6 +29,7 @@ endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/AddTests.cmake)
+include(cmake/Sanitizers.cmake)
 
 # Records are built with designated initializers, which leave members out on purpose.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-Wno-sign-compare>")
@@ -50,6 +52,7 @@ function(crossref_part name)
   target_include_directories(crossref-${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(crossref-${name} PRIVATE crossref::fmt ${part_USES})
   target_link_libraries(crossref PRIVATE crossref-${name})
+  crossref_sanitize(crossref-${name})
 endfunction()
 
 # For files whose loops should take vectors. None of these flags changes a result.

@@ -1,0 +1,56 @@
+"""Writes the fuzzer's first inputs: seeds.py READER BUILD FOLDER."""
+
+import json
+import sys
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+STORED = ROOT / "tests/formats/1"
+
+
+def cases(_):
+    for path in (STORED / "cases.jsonl", *(ROOT / "tests/faults").glob("*.jsonl")):
+        yield from path.read_bytes().splitlines()
+    yield b'\xef\xbb\xbf// a list\r\n[{"Format": 1, "op": "relu", /* */ "args": {"self": None,},}] # end'
+
+
+def tables(_):
+    yield (STORED / "table.json").read_bytes()
+    yield b"// comment\r\n" + (STORED / "table.json").read_bytes().replace(b"},\n", b"}, # why\r\n") * 2
+    yield (STORED / "table.json").read_text().encode("utf-16")
+    entries = json.loads((ROOT / "ci/expectations/cpu.json").read_text())["expect"]
+    for start in range(0, len(entries), 10):
+        yield json.dumps({"format": 1, "backend": "cpu", "expect": entries[start : start + 2]}).encode()
+
+
+def specs(_):
+    return map(Path.read_bytes, (ROOT / "examples/specs").glob("*.json"))
+
+
+def reports(_):
+    return map(Path.read_bytes, [*STORED.glob("*report.json"), *STORED.glob("shard*.json")])
+
+
+def models(build):
+    for path in (STORED / "region.pt2", *(build / "tests/model").glob("*.pt2")):
+        if path.stat().st_size < 13_000:
+            yield path.read_bytes()
+        with zipfile.ZipFile(path) as archive:
+            records = {
+                name.split("/", 1)[1]: json.loads(archive.read(name))
+                if name.endswith(".json")
+                else len(archive.read(name))
+                for name in archive.namelist()
+                if "/models/" in name or "/weights/" in name or "/constants/" in name
+            }
+        if len(content := json.dumps(records, separators=(",", ":")).encode()) < 40_000:
+            yield content
+
+
+if __name__ == "__main__":
+    reader, build, folder = sys.argv[1:]
+    make = {"case": cases, "table": tables, "spec": specs, "report": reports, "pt2": models}[reader]
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for number, content in enumerate(make(Path(build))):
+        (Path(folder) / f"seed-{number}").write_bytes(content)
