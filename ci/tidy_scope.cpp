@@ -16,10 +16,10 @@ struct OwnCodeOnly : tidy::ClangTidyCheck {
     finder->addMatcher(matchers::translationUnitDecl(), this);
   }
 
-  /// The file's root is matched before anything in it is visited.
+  /// The file's root is matched before anything in it is visited. What is precompiled is not even loaded.
   void check(const matchers::MatchFinder::MatchResult& match) override {
     std::vector<clang::Decl*> own;
-    for (clang::Decl* declaration : match.Context->getTranslationUnitDecl()->decls()) {
+    for (clang::Decl* declaration : match.Context->getTranslationUnitDecl()->noload_decls()) {
       const clang::SourceLocation place = match.SourceManager->getExpansionLoc(declaration->getLocation());
       if (place.isValid() && !match.SourceManager->isInSystemHeader(place)) own.push_back(declaration);
     }
