@@ -22,7 +22,8 @@ add_library(my_records MODULE records.cpp)
 target_link_libraries(my_records PRIVATE crossref::crossref)
 crossref_add_tests(LOAD my_ops my_records OPS my::softsign)
 
-find_package(GTest CONFIG)
+# The headers beside conda's LibTorch hide the system's, so a GoogleTest there must be the one that is linked.
+find_package(GTest CONFIG HINTS "${CROSSREF_TORCH_LIB}/..")
 if(GTest_FOUND)
   add_executable(my_test ops_test.cpp)
   # No code calls the library, which only registers its ops as it loads.

@@ -36,6 +36,18 @@ def test_a_project_gets_a_test_for_each_op_and_backend(prefix):
     assert set(re.findall(r"- (\S+) \(Failed", printed)) == {"my::cube/cpu", "my_test"}
 
 
+def test_a_project_takes_the_googletest_whose_headers_come_with_libtorch(prefix):
+    lib = re.search(r"^CROSSREF_TORCH_LIB:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+    if not Path(lib, "cmake/GTest").is_dir():
+        pytest.skip("no GoogleTest lies beside this LibTorch")
+    other = Path("system/lib/cmake/GTest")
+    other.mkdir(parents=True)
+    (other / "GTestConfig.cmake").write_text('message(FATAL_ERROR "this is another GoogleTest")')
+    env = {**os.environ, "PATH": f"{Path('system').absolute()}:{os.environ['PATH']}"}
+    call(0, "cmake", "-S", ROOT / "examples/project", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", env=env)
+    assert f"GTest_DIR:PATH={lib}/cmake/GTest\n" in Path("build/CMakeCache.txt").read_text()
+
+
 def test_the_installed_program_has_its_plug_ins_and_its_python_package(prefix):
     alone = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     words = ("run", "--op", "fused::silu_and_mul", "--dtype", "float16", "--backend", "sim32", "--python")
