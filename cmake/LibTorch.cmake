@@ -41,15 +41,14 @@ function(crossref_try_torch_python python)
   endif()
   execute_process(
     COMMAND "${python}" ${ARGN} -c
-            "import importlib.util as u, os, sys; print(os.path.dirname(u.find_spec('torch').origin), sys.executable, sys.prefix, sep=';')"
+            "import importlib.util as u, os, sys; print(os.path.dirname(u.find_spec('torch').origin), sys.executable, sep=';')"
     OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET RESULT_VARIABLE status)
   if(status EQUAL 0)
     list(GET found 0 root)
     list(GET found 1 executable)
-    list(GET found 2 prefix)
-    # A wheel keeps LibTorch inside the package; conda keeps it in the prefix.
+    # A wheel keeps LibTorch inside the package; conda keeps it in the package's prefix, which may not be a venv's.
     crossref_try_torch_root("${root}")
-    crossref_try_torch_root("${prefix}")
+    crossref_try_torch_root("${root}/../../../..")
     if(CROSSREF_TORCH_LIB)
       set(CROSSREF_PYTHON "${executable}" CACHE FILEPATH "The Python whose torch is this LibTorch" FORCE)
     endif()

@@ -1,5 +1,6 @@
 """`cmake --install`, a project of its own, and the wrong LibTorch. ci/install has the other ways."""
 
+import importlib.util
 import json
 import os
 import re
@@ -11,6 +12,10 @@ import pytest
 from programs import BUILD, CROSSREF, ROOT, call
 
 
+def cached(name):
+    return re.search(rf"^{name}:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+
+
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
@@ -20,7 +25,7 @@ def prefix(tmp_path_factory):
 
 def test_a_project_gets_a_test_for_each_op_and_backend(prefix):
     shutil.copytree(ROOT / "examples/project", "project")
-    gtest = re.search(r"^GTest_DIR:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+    gtest = cached("GTest_DIR")
     call(0, "cmake", "-S", "project", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", f"-DGTest_DIR={gtest}")
     call(0, "cmake", "--build", "build")
     printed = call(0, "ctest", "--test-dir", "build", "--output-on-failure")
@@ -37,7 +42,7 @@ def test_a_project_gets_a_test_for_each_op_and_backend(prefix):
 
 
 def test_a_project_takes_the_googletest_whose_headers_come_with_libtorch(prefix):
-    lib = re.search(r"^CROSSREF_TORCH_LIB:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+    lib = cached("CROSSREF_TORCH_LIB")
     if not Path(lib, "cmake/GTest").is_dir():
         pytest.skip("no GoogleTest lies beside this LibTorch")
     other = Path("system/lib/cmake/GTest")
@@ -46,6 +51,18 @@ def test_a_project_takes_the_googletest_whose_headers_come_with_libtorch(prefix)
     env = {**os.environ, "PATH": f"{Path('system').absolute()}:{os.environ['PATH']}"}
     call(0, "cmake", "-S", ROOT / "examples/project", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", env=env)
     assert f"GTest_DIR:PATH={lib}/cmake/GTest\n" in Path("build/CMakeCache.txt").read_text()
+
+
+def test_a_venv_that_sees_another_environments_torch_finds_its_libtorch():
+    call(0, sys.executable, "-m", "venv", "--without-pip", "venv")
+    (packages,) = Path("venv").glob("lib/*/site-packages")
+    (packages / "outer.pth").write_text(str(Path(importlib.util.find_spec("torch").origin).parents[1]))
+    Path("find.cmake").write_text(
+        f'include("{ROOT}/cmake/LibTorch.cmake")\n'
+        f'crossref_try_torch_python("{Path("venv/bin/python").absolute()}")\n'
+        'message("found ${CROSSREF_TORCH_LIB}.")\n'
+    )
+    assert f"found {cached('CROSSREF_TORCH_LIB')}." in call(0, "cmake", "-P", "find.cmake")
 
 
 def test_the_installed_program_has_its_plug_ins_and_its_python_package(prefix):
