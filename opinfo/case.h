@@ -74,6 +74,30 @@ struct Promise {
 
 using Settings = std::map<std::string, std::string>;
 
+/// What a sample varies. opinfo/tags.h has the rest of what describes it.
+enum class Axis : uint8_t {
+  argument,
+  size,
+  layout,
+  values,
+  structure,
+  state,
+  example,
+  mix,
+  crossed,
+  invalid
+};
+
+/// Each is narrower than the one before.
+enum class Layouts : uint8_t { any, last_dim_contiguous, contiguous, aligned };
+
+/// The inputs that a kernel is meant to take, incoming gradients included.
+struct Domain {
+  Layouts layouts = Layouts::any;
+  bool finite = false;
+  bool nonempty = false;
+};
+
 struct Case {
   std::string op;
   std::string sample;
@@ -87,7 +111,14 @@ struct Case {
   std::vector<Value> grads;  ///< For each output, its incoming gradient or None.
   std::optional<Repeat> repeat;
   std::vector<Promise> promises;  ///< For the first results, with lists flattened.
-  std::string origin;             ///< The file and line that it was read from. Not stored.
+  Axis axis = Axis::argument;
+  Domain accepts;
+  /// If it has any, the kernel is first called with these values in the same tensors, which are then
+  /// refilled.
+  Arguments earlier;
+  /// What the user named that this case is to check, such as "the example" or "vocab=128256". Not stored.
+  std::string required;
+  std::string origin;  ///< The file and line that it was read from. Not stored.
 };
 
 /// The case's `dtype`, or else that of its first floating tensor, or else that of its first tensor.

@@ -1,13 +1,17 @@
 #include <algorithm>
 #include <cmath>
 
+#include "opinfo/argument_reader.h"
 #include "opinfo/case_file.h"
+#include "opinfo/domain.h"
+#include "opinfo/far_stride.h"
 #include "opinfo/fill_format.h"
 #include "opinfo/input_error.h"
 #include "opinfo/json_input.h"
 #include "opinfo/safetensors.h"
 #include "opinfo/settings.h"
 #include "opinfo/strides.h"
+#include "opinfo/tags.h"
 #include "reference/text.h"
 
 namespace crossref {
@@ -122,7 +126,7 @@ void check_extent(const Field& field, const Members& members, const TensorSpec& 
   if (reach >= INT64_MAX / width) {
     members.find("strides").value_or(field).fail("the strides and offset overflow 64 bits of storage");
   }
-  const double bytes = std::max(static_cast<double>(stored * width),
+  const double bytes = std::max(far_slices(tensor) ? 0 : static_cast<double>(stored * width),
                                 static_cast<double>(numel(tensor.sizes)) * std::max<double>(width, 8));
   if (bytes > static_cast<double>(memory_limit())) {
     field.fail(text(
@@ -132,8 +136,6 @@ void check_extent(const Field& field, const Members& members, const TensorSpec& 
         memory_limit() >> 20));
   }
 }
-
-Arguments read_arguments(const Field& field, const fs::path& folder);
 
 void read_source(const Field& field, const Members& members, const fs::path& folder, TensorSpec& tensor) {
   std::vector<std::string> given;
@@ -204,14 +206,6 @@ Value read_value(const Field& field, const fs::path& folder) {
   return list;
 }
 
-Arguments read_arguments(const Field& field, const fs::path& folder) {
-  Arguments args;
-  const auto entries = field.entries();
-  args.items.reserve(entries.size());
-  for (const auto& [name, value] : entries) args.set(name, read_value(value, folder));
-  return args;
-}
-
 Repeat read_repeat(const Field& field, const Arguments& args) {
   const Members members = field.members({"args", "times"});
   Repeat repeat{.times = members.at("times").integer(1, int64_t{1} << 32)};
@@ -221,6 +215,19 @@ Repeat read_repeat(const Field& field, const Arguments& args) {
     repeat.args.push_back(name.word());
   }
   return repeat;
+}
+
+Arguments read_earlier(const Field& field, const Arguments& args, const fs::path& folder) {
+  Arguments earlier = read_arguments(field, folder);
+  for (const auto& [name, place] : field.entries()) {
+    const TensorSpec* now = args.optional_tensor(name);
+    const TensorSpec* before = earlier.optional_tensor(name);
+    if (now == nullptr || !now->view_of.empty())
+      place.fail("this is no tensor argument with a storage of its own");
+    if (before == nullptr || before->dtype != now->dtype || before->sizes != now->sizes)
+      place.fail("expected a tensor of the argument's dtype and sizes");
+  }
+  return earlier;
 }
 
 Promise read_promise(const Field& field) {
@@ -239,12 +246,17 @@ Promise read_promise(const Field& field) {
 
 Case read_case(const Field& field, const fs::path& folder) {
   field.require_format(case_format);
-  const Members members = field.members({"format", "op", "sample", "dtype", "seed", "args", "outcome", "like",
-                                         "spec", "settings", "grads", "repeat", "promises"});
+  const Members members =
+      field.members({"format", "op", "sample", "dtype", "seed", "args", "outcome", "like", "spec", "settings",
+                     "grads", "repeat", "promises", "accepts", "earlier", "required"});
   Case call{.op = canonical_op(members.at("op").word()),
             .args = read_arguments(members.at("args"), folder),
             .origin = field.place()};
   if (const auto sample = members.find("sample")) call.sample = sample->word();
+  call.axis = axis_of_sample(call.sample);
+  if (const auto accepts = members.find("accepts")) {
+    for (const Field& word : accepts->one_or_many()) narrow(call.accepts, word.word(), word.place());
+  }
   if (const auto dtype = members.find("dtype")) call.dtype = dtype->dtype();
   if (const auto seed = members.find("seed")) {
     call.seed = seed->json().is_number_unsigned() ? seed->json().get<uint64_t>() : seed->integer(0);
@@ -267,6 +279,8 @@ Case read_case(const Field& field, const fs::path& folder) {
     for (const Field& grad : grads->items())
       call.grads.push_back(grad.json().is_null() ? Value() : read_tensor(grad, folder));
   }
+  if (const auto earlier = members.find("earlier")) call.earlier = read_earlier(*earlier, call.args, folder);
+  if (const auto required = members.find("required")) call.required = required->word();
   if (const auto repeat = members.find("repeat")) call.repeat = read_repeat(*repeat, call.args);
   if (const auto promises = members.find("promises")) {
     for (const Field& promise : promises->items()) call.promises.push_back(read_promise(promise));
@@ -275,6 +289,14 @@ Case read_case(const Field& field, const fs::path& folder) {
 }
 
 }  // namespace
+
+Arguments read_arguments(const Field& field, const fs::path& folder) {
+  Arguments args;
+  const auto entries = field.entries();
+  args.items.reserve(entries.size());
+  for (const auto& [name, value] : entries) args.set(name, read_value(value, folder));
+  return args;
+}
 
 std::optional<double> parse_nonfinite(std::string_view word) {
   const double sign = word.starts_with('-') ? -1 : 1;

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "opinfo/case_file.h"
+#include "opinfo/domain.h"
 #include "opinfo/fill_format.h"
 #include "opinfo/json_input.h"
 
@@ -112,7 +113,10 @@ std::string write_case(const Case& call) {
   if (call.outcome != Outcome::as_reference)
     json["outcome"] = outcome_names[static_cast<std::size_t>(call.outcome)];
   if (!call.settings.empty()) json["settings"] = call.settings;
+  if (const std::vector<std::string> words = words_of(call.accepts); !words.empty()) json["accepts"] = words;
   json["args"] = to_json(call.args);
+  if (!call.earlier.items.empty()) json["earlier"] = to_json(call.earlier);
+  if (!call.required.empty()) json["required"] = call.required;
   if (!call.grads.empty())
     json["grads"] = to_json(call.grads[0].as<std::string>() != nullptr ? call.grads[0] : Value(call.grads));
   if (call.repeat) json["repeat"] = {{"args", call.repeat->args}, {"times", call.repeat->times}};

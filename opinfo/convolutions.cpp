@@ -1,7 +1,6 @@
 #include "opinfo/convolutions.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "opinfo/products.h"
 #include "opinfo/windows.h"
@@ -69,8 +68,10 @@ void add_mixes(Sampler& s, int count, std::size_t dims, bool transposed) {
     return conv.call(s);
   });
   // As in tag(), so that a table can select one kind of convolution.
-  for (std::size_t i = first; i < s.samples().size(); ++i)
-    s.samples()[i].name.insert(std::strlen("mix/"), text("{}{}d/", transposed ? "transposed" : "", dims));
+  for (std::size_t i = first; i < s.samples().size(); ++i) {
+    std::string& name = s.samples()[i].name;
+    name.insert(name.find('/') + 1, text("{}{}d/", transposed ? "transposed" : "", dims));
+  }
 }
 
 void sizes_2d(Sampler& s) {

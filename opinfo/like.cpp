@@ -9,6 +9,7 @@
 
 #include "opinfo/forms.h"
 #include "opinfo/input_error.h"
+#include "opinfo/like_name.h"
 
 namespace crossref {
 namespace {
@@ -21,7 +22,8 @@ bool fits(const Parameter& mine, const Parameter& theirs) {
   const auto is_number = [](Kind kind) { return kind == Kind::real || kind == Kind::scalar; };
   if (mine.list != theirs.list && (mine.kind != Kind::integer || mine.list)) return false;
   return mine.kind == theirs.kind || (is_number(mine.kind) && is_number(theirs.kind)) ||
-         (mine.kind == Kind::integer && theirs.kind == Kind::scalar);
+         (mine.kind == Kind::integer && theirs.kind == Kind::scalar) ||
+         (mine.kind == Kind::word && !enum_words(theirs).empty());
 }
 
 const Implied* find_rule(const std::vector<Implied>& rules, const std::string& name) {
@@ -32,7 +34,8 @@ const Implied* find_rule(const std::vector<Implied>& rules, const std::string& n
 /// The words of a parameter's name that say what it is, in ATen's terms.
 std::vector<std::string> words(const std::string& name) {
   static const std::map<std::string, std::string> usual = {
-      {"axis", "dim"}, {"axes", "dim"}, {"gamma", "weight"}, {"w", "weight"}, {"mu", "mean"}};
+      {"axis", "dim"},      {"axes", "dim"},    {"gamma", "weight"},   {"w", "weight"},    {"mu", "mean"},
+      {"labels", "target"}, {"ids", "indices"}, {"tokens", "indices"}, {"table", "weight"}};
   constexpr std::array<std::string_view, 6> vague = {"input", "mat", "out", "output", "running", "size"};
   std::vector<std::string> found;
   std::istringstream stream(name);
@@ -53,8 +56,8 @@ bool share_a_word(const std::string& a, const std::string& b) {
   return false;
 }
 
-/// An optional tensor that most samples pass, such as a bias, is not what they are aimed at. They go without
-/// those of `lacking`, unless they are named for one or need it to be valid.
+/// An optional argument that most samples pass, such as a bias or an `eps`, is not what they are aimed at.
+/// They go without those of `lacking`, unless they are named for one or need it to be valid.
 Generator without_background(const OpInfo& model, const std::vector<std::string>& lacking) {
   return [samples = model.samples, op = model.name, lacking](Sampler& s) {
     if (samples) samples(s);
@@ -193,12 +196,12 @@ struct Likeness::Match {
     }
   }
 
-  /// The model's optional tensors that the op lacks, and does not imply either.
-  [[nodiscard]] std::vector<std::string> lacking_tensors() const {
+  /// The model's optional tensors and numbers that the op lacks, and does not imply either.
+  [[nodiscard]] std::vector<std::string> lacking_options() const {
     std::vector<std::string> names;
     for (const Parameter& theirs : model_schema.parameters) {
-      if (is_tensor(theirs) && theirs.optional && !mine.contains(theirs.name) &&
-          find_rule(model.implied, theirs.name) == nullptr)
+      if ((is_tensor(theirs) || theirs.kind == Kind::real) && theirs.optional &&
+          !mine.contains(theirs.name) && find_rule(model.implied, theirs.name) == nullptr)
         names.push_back(theirs.name);
     }
     return names;
@@ -224,6 +227,10 @@ struct Likeness::Match {
   [[nodiscard]] Value respelt(const Parameter& theirs, const Parameter& parameter,
                               const Arguments& sample) const {
     Value value = *sample.find(theirs.name);
+    if (const auto* number = value.as<int64_t>(); number != nullptr && parameter.kind == Kind::word) {
+      const std::vector<std::string> spellings = enum_words(theirs);
+      if (*number >= 0 && *number < std::ssize(spellings)) return spellings[*number];
+    }
     const bool is_empty = value.as<Value::List>() != nullptr && value.as<Value::List>()->empty();
     const Implied* rule = find_rule(model.spelt_out, theirs.name);
     if (rule != nullptr && ((value.is_none() && !parameter.optional) || (is_empty && !parameter.list)))
@@ -281,6 +288,11 @@ struct Likeness::Match {
       Args::Value value = *args.find(name);
       if (value.is_none() && !parameter.optional)
         throw Uncovered(text("{} takes no None for {}", model_schema.name, their_name));
+      if (const auto* word = value.as<std::string>(); word != nullptr && parameter.kind == Kind::integer) {
+        const std::optional<int64_t> number = enum_value(parameter, *word);
+        if (!number) throw Uncovered(text("{} takes no '{}' for {}", model_schema.name, *word, their_name));
+        value = *number;
+      }
       if (parameter.list && value.as<int64_t>() != nullptr)
         value = Args::Value::List(std::max(parameter.fixed_length, 1), value);
       described.set(their_name, map_tensors<TensorSpec>(their_name, value, describe));
@@ -333,7 +345,7 @@ Likeness::Likeness(const Schema& op, const OpInfo& model, const Schema& model_sc
   }
   for (const std::string& target : match->targets) match->model_schema.parameters.push_back(*op.find(target));
   match->pair_parameters();
-  match->model.samples = without_background(model, match->lacking_tensors());
+  match->model.samples = without_background(model, match->lacking_options());
   const Parameter& first = model_schema.parameters.at(0);
   if (!match->targets.empty()) {
     match->model.out = {model.name, match->targets};

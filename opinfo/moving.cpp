@@ -168,7 +168,7 @@ OpInfo reducing(reference::ListUpdates list, OpInfo record) {
   // The formula marks the results that are exact.
   record.accuracy.exact = nullptr;
   record.accuracy.reduces = [list](const Args& args) { return list(args).most_terms(); };
-  record.accuracy.rounds_intermediate = "each update may be stored before the next, as an atomic one is";
+  record.accuracy.rounds_intermediate = "an update may be rounded before it is added, as an atomic one is";
   record.nondeterministic = "the updates of one element may be applied in any order";
   return record;
 }

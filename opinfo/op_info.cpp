@@ -34,6 +34,7 @@ void add_threaded(std::vector<Case>& cases) {
     const std::string& name = valid[i]->sample;
     if (i >= largest && !(name.starts_with("layout/") && name.ends_with("/contiguous"))) continue;
     threaded.push_back(*valid[i]);
+    threaded.back().required.clear();
     threaded.back().sample += "/threads=3";
     threaded.back().settings["threads"] = std::string("3");
   }
@@ -101,6 +102,7 @@ std::vector<Case> make_cases(const OpInfo& op, const SampleRequest& request) {
   for (Sample& sample : sampler.samples()) {
     if (cases.size() >= valid) {
       sample.name = "invalid/" + sample.name;
+      sample.axis = Axis::invalid;
       if (sample.outcome == Outcome::value) sample.outcome = Outcome::error;
     }
     if (!names.insert(sample.name).second) {
@@ -113,7 +115,10 @@ std::vector<Case> make_cases(const OpInfo& op, const SampleRequest& request) {
                      .seed = request.seed,
                      .args = std::move(sample.args),
                      .outcome = sample.outcome,
-                     .repeat = std::move(sample.repeat)});
+                     .repeat = std::move(sample.repeat),
+                     .axis = sample.axis,
+                     .earlier = std::move(sample.earlier),
+                     .required = std::move(sample.required)});
   }
   if (request.dtype == DType::float32) add_threaded(cases);
   return cases;

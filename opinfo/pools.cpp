@@ -278,7 +278,9 @@ Accuracy max_pool_accuracy(int64_t dims) {
 
 Accuracy routed(int64_t dims) {
   const auto terms = [=](const Args& args) { return reference::max_pool_backward_terms(args, dims); };
-  return {.exact = [=](const Args& args) { return terms(args) == 1; }, .reduces = terms};
+  return {.exact = [=](const Args& args) { return terms(args) == 1; },
+          .reduces = terms,
+          .rounds_intermediate = window::adds_in_place};
 }
 
 Layout pool1d_layout(const LayoutQuestion& question) {

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "opinfo/tags.h"
 #include "reference/text.h"
 
 namespace crossref {
@@ -64,6 +65,7 @@ TensorSpec Sampler::result_of(const std::string& op, const Arguments& args, int6
 
 void Sampler::add(std::string name, Arguments args, Outcome outcome) {
   samples_.push_back({.name = std::move(name), .args = std::move(args), .outcome = outcome});
+  samples_.back().axis = axis_of_sample(samples_.back().name);
 }
 
 void Sampler::arrange(const std::string& name, TensorSpec& tensor, Arrangement arrangement,

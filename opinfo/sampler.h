@@ -24,10 +24,6 @@
 
 namespace crossref {
 
-/// The version of the set of samples. Samples that a later release adds go under `if (s.since(2))`, and so
-/// on.
-inline constexpr int latest_sample_set = 1;
-
 /// The dtype and sizes of each result of an op's reference. Empty if the call is not valid.
 using Predict =
     std::function<std::vector<TensorSpec>(const std::string& op, const Arguments& args, uint64_t seed)>;
@@ -35,7 +31,6 @@ using Predict =
 struct SampleRequest {
   DType dtype = DType::float32;
   uint64_t seed = 0;
-  int sample_set = latest_sample_set;
   bool large = false;  ///< Also the samples of more than 2^31 elements.
   Predict predict;
   std::string device = "cpu";  ///< Or "cuda": a few of ATen's backward ops take other dtypes there.
@@ -50,6 +45,9 @@ struct Sample {
   Outcome outcome = Outcome::value;
   std::optional<Repeat> repeat;
   bool shows_layouts = false;  ///< Its layouts are varied, so those of `out=` are too.
+  Axis axis = Axis::argument;
+  Arguments earlier;     ///< As in Case.
+  std::string required;  ///< As in Case.
 };
 
 /// "4x33", or "scalar".
@@ -65,7 +63,6 @@ class Sampler {
   [[nodiscard]] DType dtype() const { return request_.dtype; }
   [[nodiscard]] bool floating() const { return is_floating(dtype()); }
   [[nodiscard]] bool complex() const { return is_complex(dtype()); }
-  [[nodiscard]] bool since(int sample_set) const { return request_.sample_set >= sample_set; }
   [[nodiscard]] const SampleRequest& request() const { return request_; }
 
   /// A contiguous tensor of the dtype under test, with ordinary values unless a fill is given.

@@ -15,6 +15,8 @@ const Settings& default_settings() {
                                     {"cudnn_benchmark", "false"},
                                     {"use_onednn", "true"},
                                     {"gradients", "true"},
+                                    {"inplace_backward", "false"},
+                                    {"rounding", "eager"},
                                     {"compile_stage", "inductor"},
                                     {"dynamic_shapes", "false"}};
   return defaults;
@@ -43,9 +45,12 @@ void set_setting(Settings& settings, std::string_view name, std::string_view val
       throw InputError(text("{}: threads must be from 1 to {}, got '{}'", place, most, value));
     }
     settings[key] = std::to_string(count);
-  } else if (key == "compile_stage") {
-    if (std::ranges::count(compile_stages(), word) == 0)
-      throw InputError(text("{}: {}", place, unknown_name("stage", value, compile_stages())));
+  } else if (key == "compile_stage" || key == "rounding") {
+    const bool is_stage = key == "compile_stage";
+    const std::vector<std::string> known =
+        is_stage ? compile_stages() : std::vector<std::string>{"eager", "once"};
+    if (std::ranges::count(known, word) == 0)
+      throw InputError(text("{}: {}", place, unknown_name(is_stage ? "stage" : "rounding", value, known)));
     settings[key] = word;
   } else if (word == "true" || word == "1" || word == "on" || word == "yes") {
     settings[key] = "true";

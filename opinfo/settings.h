@@ -14,7 +14,7 @@ const Settings& default_settings();
 /// The values of `compile_stage`, in the order in which torch.compile goes through them.
 const std::vector<std::string>& compile_stages();
 
-/// Stores the value in its plain spelling: "true", "false", a number or a stage. Throws InputError, which
+/// Stores the value in its plain spelling: "true", "false", a number or a word. Throws InputError, which
 /// names `place`.
 void set_setting(Settings& settings, std::string_view name, std::string_view value, const std::string& place);
 

@@ -1,10 +1,11 @@
 #include "opinfo/thinning.h"
 
 #include <algorithm>
-#include <array>
+#include <cmath>
 #include <utility>
 
 #include "opinfo/forms.h"
+#include "opinfo/tags.h"
 
 namespace crossref {
 namespace {
@@ -12,14 +13,33 @@ namespace {
 bool is_drawn(const Sample& sample, DType dtype, uint64_t one_in) {
   // The rest of a mix's name depends on the seed.
   const std::string key =
-      sample.name.starts_with("mix/") ? sample.name.substr(0, sample.name.find('/', 4)) : sample.name;
+      sample.axis == Axis::mix ? sample.name.substr(0, sample.name.find('/', 4)) : sample.name;
   return dtype == DType::float32 || hash_name(static_cast<uint64_t>(dtype), key) % one_in == 0;
 }
 
+/// Whether a finite value stands out among the others, which shows an element that the walk drops.
+bool has_outlier(const Arguments& args) {
+  bool found = false;
+  args.for_each_tensor([&](const std::string&, const TensorSpec& tensor) {
+    const std::vector<Patch>& patches = tensor.fill.patches;
+    found = found ||
+            (patches.size() == 1 && patches[0].start == -1 && std::isfinite(as_double(patches[0].value)));
+  });
+  return found;
+}
+
 bool varies_geometry(const Sample& sample) {
-  constexpr std::array kinds = {"layout/",    "size/", "channels/", "long_row/", "large_tail/",
-                                "many_rows/", "dim/",  "dims/",     "keepdim/",  "mix/"};
-  return std::ranges::any_of(kinds, [&](const char* kind) { return sample.name.starts_with(kind); });
+  switch (sample.axis) {
+    case Axis::layout:
+    case Axis::mix:
+      return true;
+    case Axis::size:
+      return !sample.repeat && tags_of(sample.axis, sample.args).size != SizeTag::empty;
+    case Axis::values:
+      return has_outlier(sample.args);
+    default:
+      return false;
+  }
 }
 
 /// In place, the argument `dtype` can only be that of `self`.

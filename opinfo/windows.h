@@ -9,6 +9,11 @@
 
 namespace crossref::window {
 
+/// For Accuracy::rounds_intermediate, of an op whose windows overlap in its result. It covers the few terms
+/// of usual windows, and no long sum.
+inline constexpr const char* adds_in_place =
+    "each window's term may be added to the stored result, as a GPU's atomic addition does";
+
 /// The sizes without the first `3 - dims` of their last three. A shorter list stays as it is.
 Shape cut(Shape sizes, int64_t dims);
 

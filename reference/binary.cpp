@@ -79,6 +79,11 @@ Outputs scaled_sum(const Args& args, const OperandNames& names, int sign) {
       combine(x, {.real = [=](Reals v) { return std::fma(alpha, v[1], v[0]); },
                   .whole = [=](Wholes v) { return multiply_add(times, v[1], v[0]); },
                   .complex = [=](Complexes v) { return v[0] + static_cast<long double>(alpha) * v[1]; }});
+  // The product may be stored in the half type before it is added, as it is in `self + alpha * other`.
+  if (is_half(x.dtype) && std::abs(alpha) != 1) {
+    const int binades = facts(DType::float32).precision - facts(x.dtype).precision;
+    y.cancels = each_real(x, [=](Reals v) { return std::ldexp(std::abs(alpha * v[1]), binades - 3); });
+  }
   // The product overflows on its own unless the kernel fuses it with the sum.
   allow_where(y, x, Leeway::nonfinite, [=, largest = accumulator_max(x.dtype)](Reals v) {
     return std::isfinite(v[1]) && std::abs(alpha * v[1]) > largest;
@@ -201,6 +206,13 @@ Outputs power(const Args& args) {
     y.cancels = each_modulus(x, [](Reals v) { return v[1] * std::hypot(std::log(v[0]), std::numbers::pi); });
     for (std::size_t i = 0; i < y.cancels.size(); ++i)
       y.cancels[i] *= std::hypot(y.value.real[2 * i], y.value.real[2 * i + 1]);
+  } else if (x.dtype == DType::bfloat16 && args.optional_tensor("exponent") == nullptr) {
+    // A negative power may be taken as 1 over the positive one, which is subnormal where the result is near
+    // the largest number. That costs up to two bits.
+    const int binades =
+        facts(x.dtype).min_exponent - facts(x.dtype).precision + facts(DType::float32).precision;
+    y.cancels = each_real(
+        x, [=](Reals v) { return v[1] < 0 ? std::ldexp(std::pow(v[0], 2 * v[1]), binades - 2) : 0; });
   }
   return outputs(std::move(y));
 }

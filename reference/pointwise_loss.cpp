@@ -156,8 +156,8 @@ Outputs binary_cross_entropy_backward(const Args& args) {
     constexpr double least = 1e-12;
     const double variance = p.x * (1 - p.x);
     const double slope = (p.x - p.target) / std::max(variance, least);
-    // The guard may be a float32 in any type.
-    return Term{.value = slope, .cancels = in_float64 && variance < least ? 0x1p24 * slope : 0};
+    // Each step rounds, even where the slope is flat in every input. The guard may be a float32 in any type.
+    return Term{.value = slope, .cancels = in_float64 && variance < least ? 0x1p24 * slope : slope};
   });
 }
 

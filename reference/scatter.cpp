@@ -89,23 +89,6 @@ Complex reduce_complex(const Array& terms, Reduction reduction) {
   return reduction == Reduction::mean ? result / static_cast<double>(count) : result;
 }
 
-/// The size of what a kernel rounds if it stores each partial result, added up as independent errors are.
-double partial_results(const Array& terms, Reduction reduction, double result) {
-  const auto count = static_cast<double>(terms.real.size());
-  if (reduction == Reduction::prod) {
-    // A partial product may be subnormal, and later factors then magnify its error.
-    double underflow = std::ldexp(1.0, facts(terms.dtype).min_exponent);
-    for (const double term : terms.real) underflow *= std::max(std::abs(term), 1.0);
-    return std::sqrt(count - 1) * (std::abs(result) + underflow);
-  }
-  const double divisor = reduction == Reduction::mean ? count : 1;
-  double squares = 0;
-  for (const double term : terms.real) squares += term * term;
-  // Adding a zero rounds nothing.
-  const double steps = std::max(count - static_cast<double>(std::ranges::count(terms.real, 0.0)) - 1, 0.0);
-  return std::sqrt(steps / 3) * std::max(std::abs(result), std::sqrt(squares) / divisor);
-}
-
 Output replaced(const Updates& updates) {
   Output y{.value = overwritten(updates.base, updates.places, updates.values), .exact = true};
   // PyTorch documents that any one of the values may land.
@@ -168,7 +151,6 @@ Output applied(const Updates& updates) {
   if (reduction == Reduction::replace) return replaced(updates);
   const DType dtype = updates.base.dtype;
   Output y{.value = updates.base, .exact = reduction == Reduction::amax || reduction == Reduction::amin};
-  if (updates.stepwise && is_half(dtype) && !y.exact) y.cancels.resize(y.value.numel());
   for_each_group(updates, [&](int64_t place, const Array& terms) {
     if (is_whole(dtype)) {
       reduce_whole(terms, reduction, place, y);
@@ -178,7 +160,6 @@ Output applied(const Updates& updates) {
       y.value.real[2 * place + 1] = result.imag();
     } else {
       y.value.real[place] = reduce_real(terms.real, reduction);
-      if (!y.cancels.empty()) y.cancels[place] = partial_results(terms, reduction, y.value.real[place]);
     }
   });
   return y;
@@ -289,8 +270,7 @@ Updates unfold_backward(const Args& args) {
   return {.base = Array::zeros(grad.dtype, sizes),
           .places = windows.places(),
           .values = grad,
-          .reduction = Reduction::sum,
-          .stepwise = false};
+          .reduction = Reduction::sum};
 }
 
 }  // namespace updates

@@ -15,8 +15,6 @@ struct Updates {
   Array values;
   Reduction reduction = Reduction::replace;
   bool includes_base = true;  ///< Whether an element that gets updates takes part in their reduction.
-  /// The op is defined by steps such as `self[i] += x`, so in a half type each may be rounded.
-  bool stepwise = true;
 
   /// The most terms that one element of the result has.
   [[nodiscard]] int64_t most_terms() const;

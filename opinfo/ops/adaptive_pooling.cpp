@@ -249,7 +249,8 @@ OpInfo avg_pool_backward(int64_t dims) {
       .invalid = in_dims(invalid_avg_backward, dims),
       .reference = in_dims(reference::adaptive_avg_pool_backward, dims),
       .layout = adaptive_layout(dims),
-      .accuracy = {.reduces = in_dims(reference::avg_pool_backward_terms, dims)},
+      .accuracy = {.reduces = in_dims(reference::avg_pool_backward_terms, dims),
+                   .rounds_intermediate = window::adds_in_place},
       .out = dims == 3 ? into_grad_input("aten::adaptive_avg_pool3d_backward") : OutForm{},
       .nondeterministic = atomic,
   };

@@ -126,7 +126,8 @@ const bool registered = window::register_windows({
         .reference = reference::col2im,
         .layout = layout::contiguous,
         .accuracy = {.exact = [](const Args& args) { return reference::col2im_terms(args) == 1; },
-                     .reduces = reference::col2im_terms},
+                     .reduces = reference::col2im_terms,
+                     .rounds_intermediate = window::adds_in_place},
         .out = {"aten::col2im.out"},
     },
 });

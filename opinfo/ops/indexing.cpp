@@ -149,7 +149,7 @@ void add_puts(Sampler& s, bool accumulate) {
   };
   const auto add = [&](const std::string& name, const Arguments& args) { s.add(name + mode, args); };
   small_samples(index_patterns, [&](Sample& sample) {
-    sample = {.name = sample.name + mode, .args = put_call(s, sample.args, accumulate)};
+    sample = {.name = sample.name + mode, .args = put_call(s, sample.args, accumulate), .axis = sample.axis};
     return true;
   })(s);
   const TensorSpec rows = listed({3, -1, 0});

@@ -46,6 +46,12 @@ void nll_samples_with(Sampler& s, int64_t reduction, bool weights, const std::st
   add("large_tail",
       call(300, 1).with(
           {{"self", s.tensor({300, 1}, fill::uniform(-1, 0).patched({.start = -1, .value = -90.0}))}}));
+  // After one large loss, each of the others is lost in a sum that is kept in the half type.
+  if (is_half(s.dtype()) && !weights) {
+    const Patch large = {.start = 1, .value = -std::ldexp(1, facts(s.dtype()).precision)};
+    add("large_head",
+        call(17, 1).with({{"self", s.tensor({17, 1}, fill::constant(-0.96875).patched(large))}}));
+  }
 
   const auto with_targets = [&](const std::vector<int64_t>& labels, int64_t ignored) {
     const TensorSpec target = class_labels({6}, fill::values({labels.begin(), labels.end()}));

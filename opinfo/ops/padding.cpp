@@ -158,7 +158,9 @@ OpInfo edge_record(const EdgePad& pad) {
   };
   op.dtypes = with_complex(floating_types());
   op.reference = [pad](const Args& args) { return reference::edge_pad_backward(args, pad.mode, pad.dims); };
-  op.accuracy = {.exact = [terms](const Args& args) { return terms(args) == 1; }, .reduces = terms};
+  op.accuracy = {.exact = [terms](const Args& args) { return terms(args) == 1; },
+                 .reduces = terms,
+                 .rounds_intermediate = window::adds_in_place};
   op.out = into_grad_input(name);
   op.nondeterministic = "GPU kernels add the gradients of an element's copies atomically";
   return op;

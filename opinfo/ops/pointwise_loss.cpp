@@ -22,6 +22,7 @@ struct Loss {
   Generator invalid;
   std::vector<std::string> fixed;
   std::string rounds_intermediate;
+  bool backward_in_steps = false;  ///< Only its backward op rounds intermediates.
 
   [[nodiscard]] Arguments call(const Sampler& s, const Shape& sizes, int64_t reduction) const {
     return parameters.with(
@@ -143,7 +144,8 @@ const Loss cross_entropy = {.name = "aten::binary_cross_entropy",
                             .targets = fill::uniform(0, 1),
                             .own = probabilities,
                             .invalid = invalid_probabilities,
-                            .fixed = {"weight"}};
+                            .fixed = {"weight"},
+                            .backward_in_steps = true};
 const Loss with_logits = {.name = "aten::binary_cross_entropy_with_logits",
                           .targets = fill::uniform(0, 1),
                           .own =
@@ -220,7 +222,7 @@ OpInfo backward(const Loss& loss, Formula formula, LayoutRule rule, const std::s
       .invalid = with_scalars(sizes_differ(loss), {"grad_output"}),
       .reference = std::move(formula),
       .layout = std::move(rule),
-      .accuracy = {.rounds_intermediate = loss.rounds_intermediate},
+      .accuracy = {.rounds_intermediate = loss.backward_in_steps ? in_steps : loss.rounds_intermediate},
       .out = {loss.name + "_backward." + out, {"grad_input"}},
   };
 }

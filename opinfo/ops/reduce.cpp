@@ -230,6 +230,8 @@ const bool registered = register_with_thin_forms({
         .reference = reference::logsumexp,
         .layout = layout::contiguous,
         .accuracy = {.reduces = reference::reduced_count,
+                     .rounds_intermediate =
+                         "the sum of the exponentials may be stored before its logarithm is taken",
                      .choice = {"a complex logarithm has many branches", reference::settle_branch}},
         .out = {"aten::logsumexp.out"},
     },

@@ -161,7 +161,9 @@ const bool registered = register_with_thin_forms({
         .invalid = invalid_masked_backward,
         .reference = reference::masked_softmax_backward,
         .layout = layout::contiguous,
-        .accuracy = {.reduces = masked_terms("grad_output")},
+        .accuracy = {.reduces = masked_terms("grad_output"),
+                     .rounds_intermediate =
+                         "the products of grad_output and output may be stored before they are summed"},
     },
 });
 

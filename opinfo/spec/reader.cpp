@@ -3,9 +3,12 @@
 #include <set>
 #include <utility>
 
+#include "opinfo/argument_reader.h"
 #include "opinfo/case_file.h"
+#include "opinfo/domain.h"
 #include "opinfo/input_error.h"
 #include "opinfo/json_input.h"
+#include "opinfo/settings.h"
 #include "opinfo/spec/sizes.h"
 
 namespace crossref {
@@ -27,7 +30,8 @@ void with_members(const std::string& path, const std::function<void(const Member
     if (++count > 1) field.fail("a file holds one spec");
     field.require_format(spec_format);
     use(field.members({"format", "op", "dtypes", "sizes", "constraints", "args", "returns", "layout",
-                       "reference", "reduces", "rounds_intermediate", "nondeterministic", "gradient"}));
+                       "reference", "reduces", "rounds_intermediate", "nondeterministic", "gradient",
+                       "accepts", "rounding", "inplace_backward", "trainable", "work", "examples"}));
   });
   if (count == 0) throw InputError(text("{}: the file holds no spec", path));
 }
@@ -81,6 +85,7 @@ void read_rule(const Members& members, ResultRule& rule) {
   if (const auto quantised = members.find("quantised")) rule.quantised = quantised->flag();
   if (const auto quantized = members.find("quantized")) rule.quantised = quantized->flag();
   rule.exact = flag(members, "exact");
+  rule.unordered = flag(members, "unordered");
 }
 
 class Reader {
@@ -106,12 +111,35 @@ class Reader {
     if (const auto why = members.find("rounds_intermediate")) spec_.rounds_intermediate = why->word();
     if (const auto why = members.find("nondeterministic")) spec_.nondeterministic = why->word();
     spec_.gradient = !members.find("gradient") || flag(members, "gradient");
+    if (const auto accepts = members.find("accepts")) {
+      for (const Field& word : few(*accepts)) narrow(spec_.accepts, word.word(), word.place());
+    }
+    if (const auto rounding = members.find("rounding"))
+      set_setting(spec_.settings, "rounding", rounding->word(), rounding->place());
+    if (flag(members, "inplace_backward"))
+      set_setting(spec_.settings, "inplace_backward", "true", spec_.path);
+    if (const auto trainable = members.find("trainable")) read_trainable(*trainable);
+    if (const auto work = members.find("work")) spec_.work = expr(*work);
+    if (const auto examples = members.find("examples")) {
+      for (const Field& example : examples->one_or_many()) {
+        const Arguments given =
+            crossref::read_arguments(example, std::filesystem::path(spec_.path).parent_path());
+        spec_.examples.push_back(bind_arguments(schema_, given, example.place()));
+      }
+    }
     check_names();
     usual_sizes(spec_);
     return std::move(spec_);
   }
 
  private:
+  void read_trainable(const Field& field) {
+    for (const Field& item : field.one_or_many()) {
+      if (spec_.tensor(item.word()) == nullptr) item.fail(text("there is no tensor '{}'", item.word()));
+      spec_.trainable.push_back(item.word());
+    }
+  }
+
   void read_dtypes(const Field& field) {
     spec_.dtypes.clear();
     for (const Field& item : few(field, 1)) {
@@ -181,10 +209,25 @@ class Reader {
         continue;
       field.fail(text("{} needs the argument '{}' ({})", schema_.name, parameter.name, parameter.type));
     }
-    for (const auto& [name, place] : tables_) {
-      const SpecTensor* lengths = spec_.tensor(name);
-      if (lengths == nullptr || !lengths->structure || lengths->structure->kind != Structure::Kind::lengths)
-        throw InputError(text(R"({}: '{}' is no argument with the structure "lengths")", place, name));
+    check_named_arguments();
+  }
+
+  /// Those that structures name.
+  void check_named_arguments() const {
+    const auto require = [&](const auto& places, Structure::Kind kind, std::string_view word) {
+      for (const auto& [name, place] : places) {
+        const SpecTensor* tensor = spec_.tensor(name);
+        if (tensor == nullptr || !tensor->structure || tensor->structure->kind != kind)
+          throw InputError(text(R"({}: '{}' is no argument with the structure "{}")", place, name, word));
+      }
+    };
+    require(tables_, Structure::Kind::lengths, "lengths");
+    require(twins_, Structure::Kind::cumulative_lengths, "cumulative_lengths");
+    for (const auto& [name, place] : paddings_) {
+      const auto arg = std::ranges::find(spec_.args, name, &SpecArgument::name);
+      const auto is_number = [](const Alternative& choice) { return choice.as<int64_t>() != nullptr; };
+      if (arg == spec_.args.end() || arg->tensor || !std::ranges::all_of(arg->choices, is_number))
+        throw InputError(text("{}: '{}' is no integer argument of the spec", place, name));
     }
   }
 
@@ -260,22 +303,31 @@ class Reader {
 
   Structure read_structure(const Field& field, const SpecTensor& tensor) {
     using Form = Structure::Kind;
-    const std::vector<std::vector<std::string>> keys = {{"below", "kind", "unique", "padding"},
-                                                        {"below", "kind", "padding"},
-                                                        {"below", "kind", "padding", "lengths", "block_size"},
-                                                        {"max", "kind", "min", "longest"},
-                                                        {"total", "kind", "min", "longest"}};
+    const std::vector<std::vector<std::string>> keys = {
+        {"below", "kind", "unique", "padding", "sorted"},      {"below", "kind", "padding"},
+        {"below", "kind", "padding", "lengths", "block_size"}, {"max", "kind", "min", "longest"},
+        {"total", "kind", "min", "longest", "same_as"},        {"total", "kind", "min", "longest"}};
     std::vector<std::string> all;
     for (const std::vector<std::string>& some : keys) all.insert(all.end(), some.begin(), some.end());
     const std::size_t kind = field.members(all).at("kind").one_of(
-        "structure", {"indices", "slot_mapping", "block_table", "lengths", "cumulative_lengths"});
+        "structure",
+        {"indices", "slot_mapping", "block_table", "lengths", "cumulative_lengths", "split_lengths"});
     const Members members = field.members(keys[kind]);
     Structure structure{.kind = static_cast<Form>(kind), .bound = expr(members.at(keys[kind][0]), true)};
+    const auto unique = members.find("unique");
+    structure.unique_in_rows =
+        unique && unique->json().is_string() && unique->one_of("uniqueness", {"rows"}) == 0;
     structure.unique = structure.kind == Form::slot_mapping || structure.kind == Form::block_table ||
-                       flag(members, "unique");
+                       (!structure.unique_in_rows && flag(members, "unique"));
+    structure.sorted = flag(members, "sorted");
+    if (const auto twin = members.find("same_as"))
+      twins_.emplace(structure.same_as = twin->word(), twin->place());
     const DTypeFacts& type = facts(*tensor.dtype);
-    if (const auto padding = members.find("padding"))
+    if (const auto padding = members.find("padding"); padding && padding->json().is_string()) {
+      paddings_.emplace(structure.padding_argument = padding->word(), padding->place());
+    } else if (padding) {
       structure.padding = padding->integer(type.lowest, type.highest);
+    }
     if (const auto shortest = members.find("min")) structure.shortest = shortest->integer(0, largest_size);
     if (const auto longest = members.find("longest")) lengths_.insert(structure.longest = longest->word());
     if (const auto lengths = members.find("lengths")) {
@@ -283,7 +335,7 @@ class Reader {
       structure.block_size = expr(members.at("block_size"), true);
     }
     const std::size_t rank = structure.kind == Form::block_table ? 2 : 1;
-    const bool has_rank = structure.kind == Form::block_table || structure.kind == Form::cumulative_lengths;
+    const bool has_rank = structure.kind == Form::block_table || structure.kind >= Form::cumulative_lengths;
     if (has_rank && (tensor.sizes.size() != rank || tensor.has_leading_dims))
       field.fail(text("such a tensor has {} dimension{}", rank, rank == 1 ? "" : "s"));
     return structure;
@@ -291,7 +343,7 @@ class Reader {
 
   void read_content(const Field& field, const Members& members, SpecTensor& tensor) {
     std::vector<std::string> given;
-    for (const char* key : {"range", "values", "structure"}) {
+    for (const char* key : {"range", "values", "among", "structure"}) {
       if (members.find(key)) given.emplace_back(key);
     }
     if (given.size() > 1) field.fail(text(R"(give "{}" or "{}", not both)", given[0], given[1]));
@@ -301,12 +353,18 @@ class Reader {
       const auto [low, high] = read_pair(*range);
       tensor.range = {expr(low), expr(high)};
     }
-    if (const auto values = members.find("values")) {
-      for (const Field& item : values->one_or_many()) {
+    const auto read_numbers = [&](const std::vector<Field>& items, std::vector<Number>& numbers) {
+      for (const Field& item : items) {
         const std::optional<Number> number = number_at(expr(item), {});
         if (!number) item.fail("expected a number");
-        tensor.values.push_back(*number);
+        numbers.push_back(*number);
       }
+    };
+    if (const auto values = members.find("values")) read_numbers(values->one_or_many(), tensor.values);
+    if (const auto among = members.find("among")) read_numbers(few(*among, 1), tensor.among);
+    if (const auto scale = members.find("scale")) {
+      tensor.scale = scale->number();
+      if (!(tensor.scale > 0) || std::isinf(tensor.scale)) scale->fail("expected a number above 0");
     }
     if (const auto structure = members.find("structure")) {
       tensor.dtype = tensor.dtype.value_or(DType::int64);
@@ -324,7 +382,8 @@ class Reader {
       return tensor;
     }
     const Members members = field.members({"sizes", "dtype", "role", "range", "values", "structure", "finite",
-                                           "optional", "layouts", "exact", "quantised", "quantized"});
+                                           "optional", "layouts", "exact", "quantised", "quantized", "among",
+                                           "scale", "moderate", "masked", "rows", "unordered"});
     read_shape(members.at("sizes"), tensor);
     read_rule(members, tensor);
     if (const auto role = members.find("role")) {
@@ -335,12 +394,19 @@ class Reader {
                  "not know. Declare it as Tensor(a!), or list it in mutates_args",
                  schema_.name, parameter.name));
     }
-    tensor.finite = flag(members, "finite");
+    if (const auto rows = members.find("rows")) {
+      tensor.rows = static_cast<Rows>(rows->one_of(
+          "kind of rows",
+          {"any", "equal_halves", "equal_pairs", "probabilities", "log_probabilities", "unit_norm"}));
+      if (tensor.sizes.empty()) rows->fail("the tensor has no last dimension");
+    }
+    tensor.moderate = tensor.rows != Rows::any || flag(members, "moderate");
+    tensor.finite = tensor.rows != Rows::any || flag(members, "finite");
+    tensor.masked = flag(members, "masked");
     tensor.optional = flag(members, "optional");
     if (tensor.optional && !parameter.optional) members.at("optional").fail("the schema takes no None here");
     if (const auto layouts = members.find("layouts"))
-      tensor.layouts = static_cast<Layouts>(
-          layouts->one_of("layouts", {"any", "last_dim_contiguous", "contiguous", "aligned"}));
+      tensor.layouts = static_cast<Layouts>(layouts->one_of("layouts", layouts_names()));
     read_content(field, members, tensor);
     return tensor;
   }
@@ -369,7 +435,8 @@ class Reader {
 
   void read_returns(const Field& field) {
     for (const Field& item : few(field)) {
-      const Members members = item.members({"dtype", "layout", "exact", "quantised", "quantized"});
+      const Members members =
+          item.members({"dtype", "layout", "exact", "quantised", "quantized", "unordered"});
       SpecReturn& result = spec_.returns.emplace_back();
       read_rule(members, result);
       if (const auto layout = members.find("layout")) result.layout = read_layout(*layout);
@@ -399,6 +466,8 @@ class Reader {
   std::map<std::string, std::string> places_;
   std::map<std::string, std::string> uses_;
   std::map<std::string, std::string> tables_;
+  std::map<std::string, std::string> twins_;
+  std::map<std::string, std::string> paddings_;
   std::set<std::string> lengths_;  ///< The names of greatest lengths, which no sample chooses.
 };
 

@@ -2,171 +2,93 @@
 #include <cmath>
 #include <set>
 
+#include "opinfo/domain.h"
 #include "opinfo/input_error.h"
 #include "opinfo/rowwise.h"
-#include "opinfo/spec/sizes.h"
+#include "opinfo/spec/draft.h"
 #include "opinfo/spec/structures.h"
+#include "opinfo/spec/value_samples.h"
+#include "opinfo/user_samples.h"
 
 namespace crossref {
 namespace {
 
-/// One call, before its layouts and values are varied.
-struct Draft {
-  Sizes sizes;
-  int leading_rank = 1;
-  std::map<std::string, std::string> patterns;
-  std::map<std::string, std::size_t> choices;
-};
-
-bool is_float8(DType dtype) { return is_floating(dtype) && facts(dtype).bytes == 1; }
-
-/// Whether samples choose its values freely. What a partly written tensor held stays ordinary, so that no
-/// result equals it by chance.
-bool is_free(const SpecTensor& tensor) {
-  return (tensor.role == Role::input || tensor.role == Role::in_out) && !tensor.structure &&
-         tensor.range.empty() && tensor.values.empty();
-}
-
-bool allows(const SpecTensor& rule, const TensorSpec& tensor) {
-  const Shape strides = tensor.actual_strides();
-  // Shared elements would undo a structure, and cannot be written.
-  const bool has_own_elements = rule.structure || !rule.values.empty() || rule.role != Role::input;
-  if (has_own_elements && is_expanded(tensor.sizes, strides)) return false;
-  switch (rule.layouts) {
-    case Layouts::any:
-      return true;
-    case Layouts::last_dim_contiguous:
-      return tensor.sizes.empty() || strides.back() == 1;
-    case Layouts::contiguous:
-      return same_strides(tensor.sizes, strides, contiguous_strides(tensor.sizes));
-    case Layouts::aligned:
-      break;
-  }
-  return false;
-}
+/// Two rows of it cost as much as all shorter ones together.
+constexpr int64_t vocabulary = 128256;
 
 class SpecSampler {
  public:
-  SpecSampler(const Spec& spec, Sampler& s) : spec_(spec), s_(s), usual_{.sizes = usual_sizes(spec)} {
+  SpecSampler(const Spec& spec, Sampler& s)
+      : spec_(spec), s_(s), values_(spec, s), usual_{.sizes = usual_sizes(spec)} {
+    s.restrict_layouts(takes_);
     for (const SpecArgument& arg : spec.args) {
-      if (arg.tensor && is_free(*arg.tensor)) free_.push_back(arg.name);
+      if (!arg.tensor) continue;
+      const std::size_t rank = arg.tensor->sizes.size() + (arg.tensor->has_leading_dims ? 1 : 0);
+      greatest_rank_ = std::max(greatest_rank_, rank);
+      matrices_ += rank > 1 ? 1 : 0;
     }
-    s.restrict_layouts([&spec](const std::string& name, const TensorSpec& tensor) {
-      return allows(*spec.tensor(name), tensor);
-    });
   }
 
   void run() {
     vary_sizes();
-    s_.layouts("usual", call(usual_));
+    vary_around("usual", usual_);
     vary_rank();
-    vary_values();
-    vary_arguments();
+    vary_tiles();
+    outgrow_arguments();
+    values_.aimed_kinds(usual_.sizes);
+    vary_structures();
+    const std::vector<Arguments> examples = examples_in_dtype();
+    for (std::size_t i = 0; i < examples.size(); ++i) vary_near_example(i, examples[i]);
     // The draws after the mixes are the crossed ones, which may take their time.
     constexpr int mixes = 12;
     int draws = 0;
-    s_.mixes(mixes, mixable(), [&](Random& random) { return call(random_draft(random, ++draws > mixes)); });
+    s_.mixes(mixes, values_.mixable(),
+             [&](Random& random) { return call(random_draft(random, ++draws > mixes)); });
+    thin_if_large();
+    values_.finish();
+    for (std::size_t i = 0; i < examples.size(); ++i) {
+      s_.add(text("example/{}", i), examples[i]);
+      s_.samples().back().required = examples.size() == 1 ? "the example" : text("example {}", i);
+    }
   }
 
  private:
-  [[nodiscard]] std::optional<Draft> with(const Sizes& pinned) const {
-    const std::optional<Sizes> sizes = sizes_with(spec_, usual_.sizes, pinned);
+  [[nodiscard]] Arguments call(const Draft& draft) const { return call_of(spec_, draft, s_.request()); }
+
+  [[nodiscard]] std::optional<Draft> with(const Sizes& pinned, double budget = element_budget) const {
+    const std::optional<Sizes> sizes = sizes_with(spec_, usual_.sizes, pinned, budget);
     return sizes ? std::optional(Draft{.sizes = *sizes}) : std::nullopt;
   }
 
-  [[nodiscard]] Number number(const Expr& expr, const Sizes& sizes, const std::string& name) const {
-    if (const std::optional<Number> value = number_at(expr, sizes)) return *value;
-    throw InputError(
-        text("{}: args.{}: the expression divides by zero or overflows at some sizes. Rule "
-             "those out with a constraint",
-             spec_.path, name));
-  }
-
-  [[nodiscard]] Fill fill_in_range(const SpecArgument& arg, DType dtype, const Sizes& sizes) const {
-    const double low = as_double(number(arg.tensor->range[0], sizes, arg.name));
-    const double high = std::max(low, as_double(number(arg.tensor->range[1], sizes, arg.name)));
-    if (!is_whole(dtype))
-      return fill::uniform(std::max(low, -facts(dtype).max), std::min(high, facts(dtype).max));
-    const auto whole = [&](double bound) {
-      return std::clamp(std::llround(std::clamp(bound, -0x1p62, 0x1p62)),
-                        static_cast<long long>(facts(dtype).lowest),
-                        static_cast<long long>(facts(dtype).highest));
-    };
-    return fill::integers(whole(std::ceil(low)), whole(std::max(std::ceil(low), std::floor(high))));
-  }
-
-  [[nodiscard]] Arguments call(Draft draft) const {
-    // Structures come first, since the greatest length may be a size of the others.
-    std::map<std::string, Shape> drawn;
-    for (const SpecArgument* arg : structured_arguments(spec_)) {
-      const auto& [name, tensor, choices] = *arg;
-      if (Sizes sizes = draft.sizes; !structure_fits(spec_, *tensor, sizes))
-        throw InputError(text("{}: args.{}: no such structure exists at some lengths", spec_.path, name));
-      drawn[name] = draw_structure(*tensor->structure, *shape_at(*tensor, draft.sizes, draft.leading_rank),
-                                   draft.patterns[name], drawn[tensor->structure->lengths],
-                                   Random(s_.request().seed, name), draft.sizes);
+  /// The sizes that are free, each near what `wanted(size)` gives, or left to the search where that is 0.
+  template <class Wanted>
+  [[nodiscard]] Sizes pinned_near(Wanted wanted) const {
+    Sizes pinned;
+    for (const SpecSize& size : spec_.sizes) {
+      if (const int64_t value = wanted(size); value != 0) pinned[size.name] = allowed_near(size, value).at(0);
     }
-    Arguments args;
-    for (const SpecArgument& arg : spec_.args) {
-      args.set(arg.name, arg.tensor ? tensor(arg, draft, drawn[arg.name])
-                                    : value(arg.choices[draft.choices[arg.name]], draft.sizes, arg.name));
+    return pinned;
+  }
+
+  /// As many of these sizes as the constraints allow. The outermost give way first.
+  [[nodiscard]] std::optional<Draft> with_most_of(Sizes pinned) const {
+    for (const SpecSize& size : spec_.sizes) {
+      if (std::optional<Draft> draft = with(pinned, HUGE_VAL)) return draft;
+      pinned.erase(size.name);
     }
-    return args;
-  }
-
-  [[nodiscard]] Value tensor(const SpecArgument& arg, const Draft& draft, const Shape& structure) const {
-    const SpecTensor& rule = *arg.tensor;
-    const std::optional<Shape> shape = shape_at(rule, draft.sizes, draft.leading_rank);
-    if (!shape)
-      throw InputError(
-          text("{}: args.{}.sizes: one is negative or too large at some lengths", spec_.path, arg.name));
-    TensorSpec made{.dtype = rule.dtype.value_or(s_.dtype()), .sizes = *shape};
-    made.fill = rule.role == Role::output || rule.role == Role::scratch ? fill::unset()
-                : !structure.empty()   ? fill::values({structure.begin(), structure.end()})
-                : !rule.values.empty() ? fill::values(rule.values)
-                : !rule.range.empty()  ? fill_in_range(arg, made.dtype, draft.sizes)
-                                       : ordinary(made.dtype);
-    return made;
-  }
-
-  [[nodiscard]] Value value(const BasicValue<Expr>& choice, const Sizes& sizes,
-                            const std::string& name) const {
-    return std::visit(
-        [&]<class T>(const T& held) -> Value {
-          if constexpr (std::same_as<T, Expr>) {
-            return std::visit([](auto plain) { return Value(plain); }, number(held, sizes, name));
-          } else if constexpr (std::same_as<T, BasicValue<Expr>::List>) {
-            Value::List list;
-            for (const auto& item : held) list.push_back(value(item, sizes, name));
-            return list;
-          } else {
-            return held;
-          }
-        },
-        choice.data);
-  }
-
-  /// A large value ends each long row, so that a dropped tail stands out of the noise.
-  [[nodiscard]] Arguments with_heavy_tails(Arguments args) const {
-    for (const std::string& name : free_) {
-      TensorSpec& input = args.tensor(name);
-      if (!input.sizes.empty() && input.sizes.back() > 0)
-        input.fill = heavy_tails(input.dtype, input.sizes, 9);
-    }
-    return args;
-  }
-
-  static std::string tag(const SpecSize& size, int64_t value) {
-    return text("{}={}", size.name == leading_dims ? "rows" : size.name, value);
+    return std::nullopt;
   }
 
   void vary_sizes() {
     for (const SpecSize& size : spec_.sizes) {
-      if (size.among.size() == 1) continue;
       Shape wanted = {1, 2, 7, 16, 17, 33, 64, 65, 129, 257, 1025, 65537};
       if (is_innermost(spec_, size.name)) {
         wanted = edge_widths();
-        wanted.insert(wanted.end(), {1023, 1024, 1025, 2049, 4096, 4099, 16385});
+        wanted.insert(wanted.end(), {1023, 1024, 1025, 2049, 4096, 4099, 5120, 8192, 16385});
+        if (greatest_rank_ < 4) wanted.push_back(vocabulary);
+      } else {
+        // Thousands of keys, as many as the work allows.
+        wanted.push_back(with({{size.name, allowed_near(size, 4099).at(0)}}) ? 4099 : 2049);
       }
       wanted.insert(wanted.end(), {size.least, size.least + 1});
       if (size.most < INT64_MAX) wanted.push_back(size.most);
@@ -176,18 +98,33 @@ class SpecSampler {
       }
       for (const int64_t value : values) add_size(size, value);
     }
-    Sizes least;
-    for (const SpecSize& size : spec_.sizes) least[size.name] = allowed_near(size, 1).at(0);
-    if (const std::optional<Draft> draft = with(least)) s_.add("size/least", call(*draft));
+    if (const std::optional<Draft> draft = with(pinned_near([](const SpecSize&) { return 1; })))
+      s_.add("size/least", call(*draft));
+    const Sizes listed =
+        pinned_near([](const SpecSize& size) { return size.among.size() > 1 ? largest_size : 0; });
+    if (const auto draft = listed.size() > 1 ? with(listed, 8 * element_budget) : std::nullopt)
+      s_.add("size/largest_listed", call(*draft));
   }
 
   void add_size(const SpecSize& size, int64_t value) {
-    const std::optional<Draft> draft = with({{size.name, value}});
+    const std::string label = size_label(size, value);
+    const bool is_listed = !size.among.empty();
+    std::optional<Draft> draft = with({{size.name, value}});
+    const bool is_cheap = draft && size.among.size() != 1;
+    // What a user has listed runs at any cost, beside other sizes that are as small as they may be.
+    for (double budget = element_budget; is_listed && !draft && budget < 0x1p60; budget *= 8)
+      draft = with({{size.name, value}}, budget);
+    if (!draft && is_listed) {
+      throw InputError(
+          text("{}: sizes.{}: no other sizes were found that meet the constraints where it is {}", spec_.path,
+               size.name, value));
+    }
     if (!draft) return;
     const bool is_long = value >= 1000 && is_innermost(spec_, size.name);
     const char* kind = value == 0 ? "empty" : is_long ? "long_row" : value > 65535 ? "many_rows" : "size";
-    s_.add(text("{}/{}", kind, tag(size, value)), call(*draft));
-    if (is_long) s_.add("large_tail/" + tag(size, value), with_heavy_tails(call(*draft)));
+    if (is_listed || !is_long || value < vocabulary) s_.add(text("{}/{}", kind, label), call(*draft));
+    if (is_listed) s_.samples().back().required = label;
+    if (is_long && is_cheap) s_.add("large_tail/" + label, values_.with_heavy_tails(call(*draft)));
   }
 
   void vary_rank() {
@@ -201,70 +138,193 @@ class SpecSampler {
     }
   }
 
-  /// The free tensors that have every moderate kind of values.
-  [[nodiscard]] std::vector<std::string> mixable() const {
-    std::vector<std::string> names = free_;
-    std::erase_if(names, [&](const std::string& name) {
-      return is_float8(spec_.tensor(name)->dtype.value_or(s_.dtype()));
-    });
-    return names;
+  /// Every layout, kind of values and argument at these sizes, unless they have had that.
+  void vary_around(const std::string& tag, const Draft& draft) {
+    if (!anchors_.insert(draft.sizes).second) return;
+    const Arguments args = call(draft);
+    s_.layouts(tag, args);
+    add_aligned_gaps(s_, tag, args, takes_);
+    add_far_strides(s_, tag, args, takes_);
+    add_refills(s_, tag, args);
+    values_.every_kind(tag, args);
+    vary_arguments(tag == "usual" ? "" : "/" + tag, draft);
   }
 
-  void vary_values() {
-    using enum Values;
-    const Arguments usual = call(usual_);
-    s_.values("usual", usual, free_, {positive, negative, ties, halves, zeros, constant, large_tail});
-    for (const std::string& name : free_) {
-      // One at a time, so that no product of several leaves the accumulator's range.
-      const std::string own = free_.size() > 1 ? "usual/" + name : "usual";
-      const DType dtype = usual.tensor(name).dtype;
-      if (is_float8(dtype)) {
-        add_filled("wide/" + own, usual, name, fill::exponents(facts(dtype).min_exponent - 2, 6));
-        add_filled("huge/" + own, usual, name, fill::uniform(-facts(dtype).max, facts(dtype).max));
-        continue;
+  /// Kernels have a fast path for whole tiles, and other code for all tiles but the first.
+  void vary_tiles() {
+    const double small = 0x1p13 * std::max(matrices_, 1);
+    const auto anchor = [&](const std::string& tag, int64_t inner, int64_t outer) {
+      const auto wanted = [&](const SpecSize& size) {
+        return is_innermost(spec_, size.name) ? inner : outer;
+      };
+      if (const std::optional<Draft> draft = with_most_of(pinned_near(wanted)))
+        vary_around(tag, {.sizes = halved_to(spec_, draft->sizes, small)});
+    };
+    const auto innermost = std::ranges::count_if(
+        spec_.sizes, [&](const SpecSize& size) { return is_innermost(spec_, size.name); });
+    anchor("aligned", greatest_rank_ < 4 && innermost == 1 ? 256 : 128, 128);
+    const auto is_aligned = [&](const SpecSize& size) {
+      return is_innermost(spec_, size.name) && size.among.empty() && size.multiple % 8 != 0 &&
+             usual_.sizes.at(size.name) % 8 == 0;
+    };
+    if (std::ranges::any_of(spec_.sizes, is_aligned)) anchor("odd", 37, 5);
+
+    // No two are equal, and each has a tail.
+    for (const int64_t tile : {512, 256, 128, 64, 32, 16}) {
+      int64_t extra = 0;
+      const auto draft =
+          with(pinned_near([&](const SpecSize&) { return tile + (extra += 2) - 1; }), 2 * element_budget);
+      if (!draft || (tile == 512 && elements_at(spec_, draft->sizes) > element_budget / 4)) continue;
+      add_tiled(text("all_past_{}", tile), *draft);
+      if (tile >= 128) return;
+      break;
+    }
+    constexpr int most_pairs = 15;
+    int pairs = 0;
+    for (auto second = spec_.sizes.rbegin(); second != spec_.sizes.rend(); ++second) {
+      for (auto first = second + 1; first != spec_.sizes.rend() && pairs < most_pairs; ++first) {
+        const int64_t one = allowed_near(*first, 131).at(0);
+        const int64_t other = allowed_near(*second, 137).at(0);
+        const auto draft =
+            std::min(one, other) > 128 ? with({{first->name, one}, {second->name, other}}) : std::nullopt;
+        if (!draft) continue;
+        add_tiled(text("{},{}", size_label(*first, one), size_label(*second, other)), *draft);
+        ++pairs;
       }
-      s_.values(own, usual, {name}, {large_mean, large_negative, small, tiny, huge, wide, integer_extremes});
-      if (!spec_.tensor(name)->finite)
-        s_.values(own, usual, {name}, {nan_first, nan_body, nan_tail, inf_body, inf_tail, minus_inf});
-    }
-    // A narrow accumulator stalls on a long row of one sign, and an exact sum shows any lost element.
-    for (const SpecSize& size : spec_.sizes) {
-      const int64_t value = allowed_near(size, is_innermost(spec_, size.name) ? 3000 : 1000).at(0);
-      const std::optional<Draft> draft = value > 200 ? with({{size.name, value}}) : std::nullopt;
-      if (draft) s_.values(tag(size, value), call(*draft), free_, {positive, ties});
     }
   }
 
-  void add_filled(const std::string& sample, Arguments args, const std::string& name, Fill fill) {
-    args.tensor(name).fill = std::move(fill);
-    s_.add(sample, std::move(args));
+  /// A flag such as `causal` or a window decides what happens in the tiles off the diagonal. No real number
+  /// does.
+  void add_tiled(const std::string& tag, const Draft& draft) {
+    s_.add("size/" + tag, call(draft));
+    for (const SpecArgument& arg : spec_.args) {
+      if (arg.choices.size() < 2 || arg.choices[1].as<double>() != nullptr) continue;
+      Draft changed = draft.with_pattern(spec_, "padding");
+      changed.choices[arg.name] = 1;
+      s_.add(text("argument/{}:1/{}", arg.name, tag), call(changed));
+    }
   }
 
-  void vary_range(const SpecArgument& arg) {
-    const Arguments usual = call(usual_);
-    const Fill& all = usual.tensor(arg.name).fill;
-    add_filled(text("range/{}:least", arg.name), usual, arg.name, fill::constant(all.numbers[0]));
-    add_filled(text("range/{}:greatest", arg.name), usual, arg.name, fill::constant(all.numbers[1]));
-    add_filled(text("range/{}:ends", arg.name), usual, arg.name,
-               fill::choice({all.numbers[0], all.numbers[1]}));
-  }
-
-  void vary_arguments() {
+  /// A large `k` or window does nothing of note until some size exceeds it.
+  void outgrow_arguments() {
     for (const SpecArgument& arg : spec_.args) {
       for (std::size_t i = 1; i < arg.choices.size(); ++i) {
-        const Arguments args = call({.sizes = usual_.sizes, .choices = {{arg.name, i}}});
-        s_.add(text("argument/{}:{}", arg.name, i), args);
-        // Beside small values, an `eps` counts.
-        s_.values(text("argument/{}:{}", arg.name, i), args, mixable(), {Values::small});
+        const auto* value = arg.choices[i].as<int64_t>();
+        if (value == nullptr || *value < 256 || *value > 8192) continue;
+        for (const SpecSize& size : spec_.sizes) {
+          const int64_t larger = allowed_near(size, *value + *value / 4).at(0);
+          std::optional<Draft> draft = larger > *value ? with({{size.name, larger}}) : std::nullopt;
+          if (!draft) continue;
+          draft->choices[arg.name] = i;
+          s_.add(text("argument/{}:{}/{}", arg.name, i, size_label(size, larger)), call(*draft));
+        }
+      }
+    }
+  }
+
+  void vary_arguments(const std::string& suffix, const Draft& draft) {
+    for (const SpecArgument& arg : spec_.args) {
+      for (std::size_t i = 1; i < arg.choices.size(); ++i) {
+        // An `ignore_index` counts only beside padding, and an `eps` beside small values.
+        Draft changed = draft.with_pattern(spec_, "padding");
+        changed.choices[arg.name] = i;
+        const std::string name = text("argument/{}:{}{}", arg.name, i, suffix);
+        s_.add(name, call(changed));
+        s_.values(name, call(changed), values_.mixable(), {Values::small});
       }
       if (!arg.tensor) continue;
-      if (arg.tensor->optional) s_.add("absent/" + arg.name, call(usual_).with({{arg.name, none}}));
-      if (!arg.tensor->range.empty()) vary_range(arg);
-      if (!arg.tensor->structure) continue;
-      for (const std::string& pattern : patterns(*arg.tensor->structure))
-        s_.add(text("structure/{}:{}", arg.name, pattern),
-               call({.sizes = usual_.sizes, .patterns = {{arg.name, pattern}}}));
+      if (arg.tensor->optional)
+        s_.add(text("absent/{}{}", arg.name, suffix), call(draft).with({{arg.name, none}}));
+      add_patterns(arg, suffix, draft);
     }
+  }
+
+  void add_patterns(const SpecArgument& arg, const std::string& suffix, const Draft& draft) {
+    if (!arg.tensor->structure || !arg.tensor->structure->same_as.empty()) return;
+    for (const std::string& pattern : patterns(*arg.tensor->structure))
+      s_.add(text("structure/{}:{}{}", arg.name, pattern, suffix),
+             call({.sizes = draft.sizes, .patterns = {{arg.name, pattern}}}));
+  }
+
+  void vary_structures() {
+    const std::vector<const SpecArgument*> structured = structured_arguments(spec_);
+    if (structured.empty()) return;
+    // Both calls have the same longest length, which another argument may state.
+    const Arguments now = call(usual_.with_pattern(spec_, "last_long"));
+    const Arguments before = call(usual_.with_pattern(spec_, "first_long").with_pattern(spec_, "descending"));
+    s_.add("state/usual/structures:refilled", now);
+    for (const SpecArgument* arg : structured)
+      s_.samples().back().earlier.set(arg->name, before.tensor(arg->name));
+
+    // Several sequences that each span several tiles.
+    const Sizes pinned =
+        pinned_near([&](const SpecSize& size) { return bounds_lengths(spec_, size.name) ? 700 : 0; });
+    const std::optional<Draft> draft = pinned.empty() ? std::nullopt : with(pinned, 4 * element_budget);
+    if (!draft) return;
+    s_.add("structure/long", call(*draft));
+    for (const SpecArgument* arg : structured) {
+      if (holds_lengths(*arg->tensor->structure)) add_patterns(*arg, "/long", *draft);
+    }
+  }
+
+  /// Those that the spec has in the dtype under test, or else all, with ordinary values in place of stored
+  /// ones.
+  [[nodiscard]] std::vector<Arguments> examples_in_dtype() const {
+    const auto follows = [&](const std::string& name) {
+      return spec_.tensor(name) != nullptr && !spec_.tensor(name)->dtype;
+    };
+    const auto has_dtype = [&](const Arguments& example) {
+      bool same = true;
+      example.for_each_tensor([&](const std::string& name, const TensorSpec& tensor) {
+        same = same && (!follows(name) || tensor.dtype == s_.dtype());
+      });
+      return same;
+    };
+    std::vector<Arguments> examples = spec_.examples;
+    if (std::ranges::any_of(examples, has_dtype)) std::erase_if(examples, std::not_fn(has_dtype));
+    for (Arguments& example : examples) {
+      example.for_each_tensor([&](const std::string& name, TensorSpec& tensor) {
+        const Role role = spec_.tensor(name) != nullptr ? spec_.tensor(name)->role : Role::input;
+        const bool is_unset = role == Role::output || role == Role::scratch;
+        const DType dtype = follows(name) ? s_.dtype() : tensor.dtype;
+        if (is_unset || (dtype != tensor.dtype && tensor.stored)) {
+          tensor.stored.reset();
+          tensor.fill = is_unset ? fill::unset() : ordinary(dtype);
+        }
+        tensor.dtype = dtype;
+      });
+    }
+    return examples;
+  }
+
+  /// The example's own widths meet every layout and kind of values, with fewer rows if it is large.
+  void vary_near_example(std::size_t number, const Arguments& example) {
+    const std::optional<Draft> whole = with_most_of(sizes_of_example(spec_, example));
+    if (!whole) return;
+    const std::string tag = text("near_example{}", number);
+    const Draft draft{.sizes = halved_to(spec_, whole->sizes, 0x1p14 * std::max(matrices_, 1))};
+    vary_around(tag, draft);
+    for (const SpecSize& size : spec_.sizes) {
+      const int64_t own = whole->sizes.at(size.name);
+      for (const int64_t wanted : {own - size.multiple, own + size.multiple}) {
+        Sizes pinned = draft.sizes;
+        const int64_t value = pinned[size.name] = allowed_near(size, wanted).at(0);
+        if (const std::optional<Draft> near = value == wanted ? with(pinned) : std::nullopt)
+          s_.add(text("size/{}/{}", tag, size_label(size, value)), call(*near));
+      }
+    }
+  }
+
+  /// Where fixed sizes make every call large, as a module's weights do, each axis keeps a share of its
+  /// samples.
+  void thin_if_large() {
+    const int one_in = static_cast<int>(std::min(elements_at(spec_, usual_.sizes) / 0x1p20, 32.0));
+    if (one_in < 2) return;
+    std::map<Axis, int> seen;
+    std::erase_if(s_.samples(), [&](const Sample& sample) {
+      return sample.required.empty() && seen[sample.axis]++ % one_in != 0;
+    });
   }
 
   [[nodiscard]] Draft random_draft(Random& random, bool goes_far) const {
@@ -272,7 +332,7 @@ class SpecSampler {
     for (int tries = 0; tries < 8 && draft.sizes == usual_.sizes; ++tries) {
       Sizes pinned;
       for (const SpecSize& size : spec_.sizes) {
-        const int64_t usual = is_innermost(spec_, size.name) ? 150 : 20;
+        const int64_t usual = is_innermost(spec_, size.name) || bounds_lengths(spec_, size.name) ? 150 : 20;
         const int64_t wanted = random.between(1, goes_far ? usual * random.pick({1, 1, 2, 4, 16}) : usual);
         const int64_t value = size.among.empty() ? allowed_near(size, wanted).at(0) : random.pick(size.among);
         if (random.between(0, 3) > 0) pinned[size.name] = value;
@@ -289,8 +349,19 @@ class SpecSampler {
 
   const Spec& spec_;
   Sampler& s_;
+  ValueSampler values_;
   Draft usual_;
-  std::vector<std::string> free_;
+  std::set<Sizes> anchors_;
+  std::size_t greatest_rank_ = 0;
+  int matrices_ = 0;  ///< The tensors of two or more dimensions.
+  TakesLayout takes_ = [&spec = spec_](const std::string& name, const TensorSpec& tensor) {
+    const SpecTensor& rule = *spec.tensor(name);
+    // Shared elements would undo a structure, and cannot be written.
+    const bool has_own_elements =
+        rule.structure || !rule.values.empty() || rule.rows != Rows::any || rule.role != Role::input;
+    return !(has_own_elements && is_expanded(tensor.sizes, tensor.actual_strides())) &&
+           allows(std::max(rule.layouts, spec.accepts.layouts), tensor);
+  };
 };
 
 }  // namespace

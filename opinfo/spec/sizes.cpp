@@ -11,8 +11,6 @@
 namespace crossref {
 namespace {
 
-/// Of all tensors together. It leaves room for 65,537 short rows.
-constexpr double element_budget = 600000;
 /// A case lists each element of a tensor with a structure, and hundreds of cases have the usual sizes.
 constexpr int64_t largest_usual_structure = int64_t{1} << 16;
 constexpr int64_t largest_structure = int64_t{1} << 20;
@@ -45,7 +43,28 @@ void require_small(const Spec& spec, const Sizes& usual) {
 struct Fit {
   int violations = 0;
   double elements = 0;
+  double work = 0;
 };
+
+struct Budget {
+  double elements = HUGE_VAL;
+  double work = HUGE_VAL;
+
+  [[nodiscard]] bool covers(const Fit& fit) const { return fit.elements <= elements && fit.work <= work; }
+};
+
+/// How far it stands from the last dimension of a tensor, at most.
+std::size_t depth_of(const Spec& spec, const std::string& size) {
+  if (size == leading_dims) return SIZE_MAX;
+  std::size_t depth = 0;
+  for (const SpecArgument& arg : spec.args) {
+    for (std::size_t i = 0; arg.tensor && i < arg.tensor->sizes.size(); ++i) {
+      if (symbols_in(arg.tensor->sizes[i]).contains(size))
+        depth = std::max(depth, arg.tensor->sizes.size() - 1 - i);
+    }
+  }
+  return depth;
+}
 
 Fit fit_of(const Spec& spec, Sizes sizes) {
   Fit fit;
@@ -60,6 +79,7 @@ Fit fit_of(const Spec& spec, Sizes sizes) {
     if (shape) fit.elements += static_cast<double>(numel(*shape));
     if (!shape) ++fit.violations;
   }
+  if (spec.work) fit.work = as_double(number_at(*spec.work, sizes).value_or(HUGE_VAL));
   return fit;
 }
 
@@ -80,11 +100,11 @@ Shape candidates(const SpecSize& size, int64_t from, const Sizes& others) {
 }
 
 /// Changes one size at a time while that mends something, and then tries seeded changes of several.
-std::optional<Sizes> search(const Spec& spec, Sizes sizes, const Sizes& pinned, double budget, int draws) {
+std::optional<Sizes> search(const Spec& spec, Sizes sizes, const Sizes& pinned, Budget budget, int draws) {
   int violations = fit_of(spec, sizes).violations;
   const auto take_if_better = [&](const Sizes& changed) {
     const Fit fit = fit_of(spec, changed);
-    if (fit.violations >= violations || fit.elements >= budget) return false;
+    if (fit.violations >= violations || !budget.covers(fit)) return false;
     sizes = changed;
     violations = fit.violations;
     return true;
@@ -177,6 +197,13 @@ bool is_innermost(const Spec& spec, const std::string& size) {
   });
 }
 
+bool bounds_lengths(const Spec& spec, const std::string& size) {
+  return std::ranges::any_of(structured_arguments(spec), [&](const SpecArgument* arg) {
+    const Structure& structure = *arg->tensor->structure;
+    return holds_lengths(structure) && symbols_in(structure.bound) == std::set{size};
+  });
+}
+
 Shape allowed_near(const SpecSize& size, int64_t wanted) {
   if (!size.among.empty())
     return {std::ranges::min(size.among, {}, [&](int64_t value) { return std::abs(value - wanted); })};
@@ -196,10 +223,12 @@ Sizes usual_sizes(const Spec& spec) {
   Sizes start;
   for (const SpecSize& size : spec.sizes) {
     int64_t& next = is_innermost(spec, size.name) ? inner : outer;
-    start[size.name] = allowed_near(size, size.usual.value_or(next)).at(0);
+    // Packed sequences are of some length, and not of one token each.
+    const int64_t wanted = bounds_lengths(spec, size.name) ? next + 40 : next;
+    start[size.name] = allowed_near(size, size.usual.value_or(wanted)).at(0);
     next = next == 5 ? 3 : next == 3 ? 6 : next == 37 ? 19 : next + 1;
   }
-  const std::optional<Sizes> found = search(spec, start, {}, HUGE_VAL, 20000);
+  const std::optional<Sizes> found = search(spec, start, {}, {}, 20000);
   require_small(spec, found.value_or(start));
   if (found) return *found;
   throw InputError(
@@ -208,18 +237,58 @@ Sizes usual_sizes(const Spec& spec) {
            spec.path));
 }
 
-std::optional<Sizes> sizes_with(const Spec& spec, const Sizes& usual, const Sizes& pinned) {
-  const double budget = std::max(element_budget, 2 * fit_of(spec, usual).elements);
-  for (const int64_t others : {INT64_MAX, int64_t{2}, int64_t{1}}) {
+std::optional<Sizes> sizes_with(const Spec& spec, const Sizes& usual, const Sizes& pinned, double budget) {
+  struct Attempt {
+    int64_t inner;  ///< The most for the other sizes that are last dimensions,
+    int64_t outer;  ///< and for the rest.
+    double share;   ///< Of the budget.
+    double work;    ///< In budgets.
+  };
+  constexpr int64_t any = INT64_MAX;
+  const Fit base = fit_of(spec, usual);
+  // To shrink one size alone would mostly make it 1.
+  for (const auto [inner, outer, share, work] : {Attempt{any, any, 0.125, 1},
+                                                 {any, 2, 0.25, 1},
+                                                 {2, 2, 1, 1},
+                                                 {any, 1, 1, 8},
+                                                 {1, 1, 1, 8},
+                                                 {any, any, 1, 8}}) {
+    const Budget limit{std::max(share * budget, 2 * base.elements), std::max(work * budget, 2 * base.work)};
     Sizes start = pinned;
-    for (const SpecSize& size : spec.sizes)
-      start.emplace(size.name, allowed_near(size, std::min(others, usual.at(size.name))).at(0));
-    // To shrink one size alone would mostly make it 1.
-    if (fit_of(spec, start).elements >= budget) continue;
-    if (std::optional<Sizes> found = search(spec, start, pinned, budget, 50)) return found;
+    for (const SpecSize& size : spec.sizes) {
+      const int64_t most = is_innermost(spec, size.name) ? inner : outer;
+      start.emplace(size.name, allowed_near(size, std::min(most, usual.at(size.name))).at(0));
+    }
+    if (!limit.covers(fit_of(spec, start))) continue;
+    if (std::optional<Sizes> found = search(spec, start, pinned, limit, 50)) return found;
   }
   return std::nullopt;
 }
+
+Sizes halved_to(const Spec& spec, Sizes sizes, double elements) {
+  std::vector<SpecSize> order = spec.sizes;
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](const SpecSize& size) { return depth_of(spec, size.name); });
+  // A row as long as a vocabulary is worth its cost.
+  for (const bool inner : {false, true}) {
+    const double most = inner ? std::max(elements, element_budget) : elements;
+    const Budget budget{most, 4 * most};
+    // A constraint may let a size shrink only after a later one has.
+    for (Sizes before; std::exchange(before, sizes) != sizes;) {
+      for (const SpecSize& size : order) {
+        while ((inner || !is_innermost(spec, size.name)) && !budget.covers(fit_of(spec, sizes))) {
+          Sizes smaller = sizes;
+          const int64_t half = smaller[size.name] = allowed_near(size, (sizes.at(size.name) + 1) / 2).at(0);
+          if (half < 2 || half >= sizes.at(size.name) || fit_of(spec, smaller).violations > 0) break;
+          sizes = std::move(smaller);
+        }
+      }
+    }
+  }
+  return sizes;
+}
+
+double elements_at(const Spec& spec, const Sizes& sizes) { return fit_of(spec, sizes).elements; }
 
 Sizes sizes_of_call(const Spec& spec, const Args& args) {
   std::vector<std::pair<const Expr*, int64_t>> equations;
@@ -242,6 +311,28 @@ Sizes sizes_of_call(const Spec& spec, const Args& args) {
   }
   for (std::size_t known = SIZE_MAX; std::exchange(known, sizes.size()) != sizes.size();) {
     for (const auto& [expr, value] : equations) solve(*expr, value, sizes);
+  }
+  return sizes;
+}
+
+Sizes sizes_of_example(const Spec& spec, const Arguments& example) {
+  Args shapes;
+  Sizes found;
+  for (const auto& [name, value] : example.items) {
+    shapes.set(name, map_tensors<Array>(name, value, [](const std::string&, const TensorSpec& tensor) {
+                 return Array{.dtype = tensor.dtype, .sizes = tensor.sizes};
+               }));
+    const SpecTensor* rule = spec.tensor(name);
+    const auto* tensor = value.as<TensorSpec>();
+    if (rule != nullptr && tensor != nullptr && rule->has_leading_dims &&
+        tensor->sizes.size() >= rule->sizes.size())
+      found[leading_dims] =
+          numel(Shape(tensor->sizes.begin(), tensor->sizes.end() - std::ssize(rule->sizes)));
+  }
+  found.merge(sizes_of_call(spec, shapes));
+  Sizes sizes;
+  for (const SpecSize& size : spec.sizes) {
+    if (found.contains(size.name)) sizes[size.name] = allowed_near(size, found.at(size.name)).at(0);
   }
   return sizes;
 }

@@ -30,12 +30,23 @@ enum class Role : uint8_t { input, output, in_out, partly_written, scratch };
 
 /// The integers of a tensor that is valid only as a whole.
 struct Structure {
-  enum class Kind : uint8_t { indices, slot_mapping, block_table, lengths, cumulative_lengths };
+  enum class Kind : uint8_t {
+    indices,
+    slot_mapping,
+    block_table,
+    lengths,
+    cumulative_lengths,
+    split_lengths
+  };
 
   Kind kind = Kind::indices;
-  Expr bound;  ///< What indices are below, what a length is at most, or what cumulative lengths end at.
+  Expr bound;  ///< What indices are below, what a length is at most, or what lengths add up to.
   bool unique = false;
+  bool unique_in_rows = false;
+  bool sorted = false;
   std::optional<int64_t> padding;  ///< What stands where there is no index.
+  std::string padding_argument;    ///< The integer argument that says so, such as `ignore_index`.
+  std::string same_as;             ///< An argument with the same structure, which this one equals.
   int64_t shortest = 1;
   std::string longest;  ///< The name that it gives to the greatest length.
   std::string lengths;  ///< The argument that says how much of each row of a block table is used,
@@ -47,9 +58,11 @@ struct ResultRule {
   std::optional<DType> dtype;  ///< That under test, if not given.
   bool exact = false;
   std::optional<bool> quantised;
+  bool unordered = false;  ///< The elements along its last dimension may come in any order.
 };
 
-enum class Layouts : uint8_t { any, last_dim_contiguous, contiguous, aligned };
+/// What holds for each row of a tensor, whatever its values.
+enum class Rows : uint8_t { any, equal_halves, equal_pairs, probabilities, log_probabilities, unit_norm };
 
 struct SpecTensor : ResultRule {
   Role role = Role::input;
@@ -57,7 +70,12 @@ struct SpecTensor : ResultRule {
   std::vector<Expr> sizes;
   std::vector<Expr> range;     ///< Empty, or the least and the greatest value.
   std::vector<Number> values;  ///< If not empty, its only content.
+  std::vector<Number> among;   ///< If not empty, what each element is drawn from.
   std::optional<Structure> structure;
+  Rows rows = Rows::any;
+  double scale = 1;       ///< Of every kind of values.
+  bool moderate = false;  ///< Its finite values are of moderate size.
+  bool masked = false;    ///< The lowest finite number is an ordinary value in it.
   bool finite = false;
   bool optional = false;
   Layouts layouts = Layouts::any;
@@ -88,6 +106,11 @@ struct Spec {
   std::string rounds_intermediate;
   std::string nondeterministic;
   bool gradient = true;
+  Domain accepts;
+  Settings settings;
+  std::vector<std::string> trainable;
+  std::optional<Expr> work;  ///< The elements that the reference computes on its way.
+  std::vector<Arguments> examples;
 
   /// Null unless the spec describes a tensor of this name.
   [[nodiscard]] const SpecTensor* tensor(std::string_view name) const;

@@ -1,6 +1,7 @@
 #include "opinfo/spec/structures.h"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 #include <unordered_map>
 
@@ -8,8 +9,6 @@ namespace crossref {
 namespace {
 
 using Kind = Structure::Kind;
-
-bool holds_lengths(const Structure& structure) { return structure.kind >= Kind::lengths; }
 
 /// The first steps of a shuffle of 0 to `bound`. Beyond `count`, it keeps only the places that it has
 /// touched.
@@ -24,11 +23,26 @@ Shape distinct(int64_t count, int64_t bound, Random& random) {
   return drawn;
 }
 
-Shape draw_indices(const Structure& structure, int64_t count, int64_t bound, const std::string& pattern,
+/// How many indices in a row must differ.
+int64_t distinct_together(const Structure& structure, const Shape& shape) {
+  return structure.unique ? numel(shape) : structure.unique_in_rows && !shape.empty() ? shape.back() : 1;
+}
+
+Shape draw_indices(const Structure& structure, const Shape& shape, int64_t bound, const std::string& pattern,
                    Random& random) {
-  Shape indices = structure.unique ? distinct(count, bound, random) : Shape(count);
+  const int64_t count = numel(shape);
+  const int64_t together = distinct_together(structure, shape);
+  Shape indices;
+  while (std::ssize(indices) < count) {
+    if (together == 1) {
+      indices.push_back(random.between(0, bound - 1));
+    } else {
+      std::ranges::copy(distinct(together, bound, random), std::back_inserter(indices));
+    }
+  }
+  // A few random indices into a vocabulary would often all fit a type that is too narrow.
+  if (count > 0 && bound > 128 && std::ranges::count(indices, bound - 1) == 0) indices[0] = bound - 1;
   for (int64_t i = 0; i < count; ++i) {
-    if (!structure.unique) indices[i] = random.between(0, bound - 1);
     if (pattern == "ascending") indices[i] = i % bound;
     if (pattern == "descending") indices[i] = bound - 1 - i % bound;
     if (pattern == "ends") indices[i] = (i % 2 == 0 ? bound - 1 - i / 2 % bound : i / 2 % bound);
@@ -36,6 +50,7 @@ Shape draw_indices(const Structure& structure, int64_t count, int64_t bound, con
     const bool is_padding = pattern == "all_padding" || (pattern == "padding" && i % 3 != 1);
     if (is_padding) indices[i] = *structure.padding;
   }
+  if (structure.sorted) std::ranges::sort(indices);
   return indices;
 }
 
@@ -48,6 +63,10 @@ Shape draw_lengths(int64_t count, int64_t shortest, int64_t longest, const std::
     lengths.push_back(is_long ? longest : pattern.empty() ? random.between(shortest, longest) : shortest);
   }
   return lengths;
+}
+
+int64_t count_parts(const Structure& structure, int64_t elements) {
+  return structure.kind == Kind::cumulative_lengths ? elements - 1 : elements;
 }
 
 /// `count` lengths that add up to `total`.
@@ -67,6 +86,8 @@ Shape draw_parts(int64_t count, int64_t shortest, int64_t total, const std::stri
 }
 
 }  // namespace
+
+bool holds_lengths(const Structure& structure) { return structure.kind >= Kind::lengths; }
 
 std::vector<const SpecArgument*> structured_arguments(const Spec& spec) {
   std::vector<const SpecArgument*> args;
@@ -88,8 +109,10 @@ bool structure_fits(const Spec& spec, const SpecTensor& tensor, Sizes& sizes) {
   const int64_t count = numel(*shape);
   if (!structure.longest.empty()) sizes[structure.longest] = bound;
   if (structure.kind == Kind::lengths) return bound >= structure.shortest;
-  if (structure.kind == Kind::cumulative_lengths)
-    return count == 1 ? bound == 0 : count > 1 && bound / (count - 1) >= structure.shortest;
+  if (holds_lengths(structure)) {
+    const int64_t parts = count_parts(structure, count);
+    return parts == 0 ? bound == 0 : parts > 0 && bound / parts >= structure.shortest;
+  }
   if (!structure.lengths.empty()) {
     const SpecTensor& lengths = *spec.tensor(structure.lengths);
     const int64_t block = whole_at(structure.block_size, sizes).value_or(-1);
@@ -100,7 +123,7 @@ bool structure_fits(const Spec& spec, const SpecTensor& tensor, Sizes& sizes) {
         block * shape->back() < longest)
       return false;
   }
-  return bound >= (structure.unique ? count : std::min<int64_t>(count, 1));
+  return bound >= std::min(count, distinct_together(structure, *shape));
 }
 
 std::vector<std::string> patterns(const Structure& structure) {
@@ -109,9 +132,10 @@ std::vector<std::string> patterns(const Structure& structure) {
     if (structure.kind == Kind::lengths) names.emplace_back("shortest");
     return names;
   }
-  std::vector<std::string> names = {"ascending", "descending", "ends"};
-  if (!structure.unique) names.emplace_back("repeated");
-  if (structure.padding && structure.kind != Kind::block_table)
+  std::vector<std::string> names = {"ascending", "descending"};
+  if (!structure.unique_in_rows) names.emplace_back("ends");
+  if (!structure.unique && !structure.unique_in_rows) names.emplace_back("repeated");
+  if ((structure.padding || !structure.padding_argument.empty()) && structure.kind != Kind::block_table)
     names.insert(names.end(), {"padding", "all_padding"});
   return names;
 }
@@ -123,14 +147,14 @@ Shape draw_structure(const Structure& structure, const Shape& shape, const std::
   if (holds_lengths(structure)) {
     Shape drawn = structure.kind == Kind::lengths
                       ? draw_lengths(count, structure.shortest, bound, pattern, random)
-                      : draw_parts(count - 1, structure.shortest, bound, pattern, random);
+                      : draw_parts(count_parts(structure, count), structure.shortest, bound, pattern, random);
     if (!structure.longest.empty()) sizes[structure.longest] = drawn.empty() ? 0 : std::ranges::max(drawn);
-    if (structure.kind == Kind::lengths) return drawn;
+    if (structure.kind != Kind::cumulative_lengths) return drawn;
     drawn.insert(drawn.begin(), 0);
     std::partial_sum(drawn.begin(), drawn.end(), drawn.begin());
     return drawn;
   }
-  Shape indices = draw_indices(structure, count, bound, pattern, random);
+  Shape indices = draw_indices(structure, shape, bound, pattern, random);
   for (int64_t i = 0; i < count && structure.padding && !lengths.empty(); ++i) {
     if (i % shape.back() * *whole_at(structure.block_size, sizes) >= lengths[i / shape.back()])
       indices[i] = *structure.padding;

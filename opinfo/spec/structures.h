@@ -8,6 +8,8 @@
 
 namespace crossref {
 
+bool holds_lengths(const Structure& structure);
+
 /// The arguments with a structure, lengths first, since the others can depend on them.
 std::vector<const SpecArgument*> structured_arguments(const Spec& spec);
 

@@ -1,0 +1,26 @@
+// From a spec and a choice of its sizes and arguments to one call.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "opinfo/spec/sizes.h"
+
+namespace crossref {
+
+/// One call, before its layouts and values are varied.
+struct Draft {
+  Sizes sizes;
+  int leading_rank = 1;
+  std::map<std::string, std::string> patterns;  ///< By the name of an argument with a structure.
+  std::map<std::string, std::size_t> choices;   ///< By the name of an argument that is no tensor.
+
+  /// With this pattern in each structure that has it.
+  [[nodiscard]] Draft with_pattern(const Spec& spec, const std::string& pattern) const;
+};
+
+/// Its tensors are contiguous, with ordinary values. Throws InputError if the spec has no call at these
+/// sizes.
+Arguments call_of(const Spec& spec, Draft draft, const SampleRequest& request);
+
+}  // namespace crossref
