@@ -13,14 +13,13 @@ namespace {
 constexpr std::array most_telling = {Check::crash, Check::timeout, Check::error,     Check::gpu, Check::shape,
                                      Check::dtype, Check::element, Check::nonfinite, Check::rmse};
 
-/// ATen's in-place and `out=` forms share the functional op's kernel.
+}  // namespace
+
 std::string kernel_of(const std::string& op) {
   if (!op.starts_with("aten::")) return op;
   const std::string base = op.substr(0, op.find('.'));
   return base.ends_with('_') && !base.ends_with("__") ? base.substr(0, base.size() - 1) : base;
 }
-
-}  // namespace
 
 const Failure& main_failure(const Result& result) {
   return *std::ranges::min_element(result.findings.failures, {}, [](const Failure& failure) {

@@ -10,6 +10,9 @@
 
 namespace crossref {
 
+/// ATen's in-place and `out=` forms share the functional op's kernel.
+std::string kernel_of(const std::string& op);
+
 /// The check that says most about a failed case. Values come before their side effects, such as two runs that
 /// differ. Expected failures count only if there is no other.
 const Failure& main_failure(const Result& result);

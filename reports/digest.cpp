@@ -5,6 +5,7 @@
 #include "reference/shape.h"
 #include "reference/text.h"
 #include "reports/causes.h"
+#include "reports/gaps.h"
 #include "reports/terminal_text.h"
 
 namespace crossref {
@@ -54,6 +55,13 @@ std::string some_of(const std::set<std::string>& names, std::size_t most) {
   return join(first, ", ") + (names.size() > most ? text(" and {} more", names.size() - most) : "");
 }
 
+std::string alternatives(std::vector<std::string> words) {
+  if (words.size() < 2) return join(words, "");
+  const std::string last = words.back();
+  words.pop_back();
+  return text("{} or {}", join(words, ", "), last);
+}
+
 std::string counted(int64_t number, std::string_view singular, std::string_view plural) {
   std::string digits = std::to_string(number);
   for (int64_t at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
@@ -74,12 +82,13 @@ std::string headline(const Report& report, std::size_t causes, std::size_t stale
     parts.push_back(
         counted(static_cast<int64_t>(stale_entries), "unexpected success", "unexpected successes"));
   if (!parts.empty()) return join(parts, ", ");
-  if (exit_status(report) != 0 || count(report).worst() == Status::skip) return "Nothing was checked";
+  if (count(report).worst() == Status::skip || (report.model && exit_status(report) != 0))
+    return "Nothing was checked";
   const std::vector<std::string> names = unchecked_names(report);
   const auto unchecked = std::ssize(names) + std::ssize(report.absent);
   if (unchecked > 0)
     return "Nothing was checked of " + counted(unchecked, "named op or backend", "named ops or backends");
-  return "All is as expected";
+  return find_gaps(report).empty() ? "All is as expected" : "Too little was checked";
 }
 
 std::string describe_counts(const Counts& counts) {

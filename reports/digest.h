@@ -18,12 +18,16 @@ struct CaseGroup {
   [[nodiscard]] const Result& example() const { return *cases.front(); }
 };
 
-/// The groups of cases with this status, the largest first. They point into the report. Failures are grouped
-/// by kernel, backend and symptom, unexpected successes by their entry, and skips by their reason.
+/// The groups of cases with this status, the largest first. They point into the report. Expected failures are
+/// grouped by kernel, backend and symptom, unexpected successes by their entry, and skips by their reason.
+/// diagnose() groups the unexpected failures.
 std::vector<CaseGroup> group_cases(const Report& report, Status status);
 
 /// "aten::gelu, aten::gelu_ and 2 more"
 std::string some_of(const std::set<std::string>& names, std::size_t most);
+
+/// "float16, float32 or float64"
+std::string alternatives(std::vector<std::string> words);
 
 /// "1 case", "2 cases"
 std::string counted(int64_t number, std::string_view singular, std::string_view plural = "");

@@ -28,9 +28,9 @@ void Findings::fail(Failure failure) {
   if (std::ranges::none_of(failures, same)) failures.push_back(std::move(failure));
 }
 
-void Findings::skip(Check check, std::string reason) {
+void Findings::skip(Check check, std::string reason, Skip kind) {
   if (passed(check) || failed(check) || std::ranges::count(skips, check, &SkippedCheck::check) > 0) return;
-  skips.push_back({.check = check, .reason = std::move(reason)});
+  skips.push_back({.check = check, .reason = std::move(reason), .kind = kind});
 }
 
 void Findings::merge(const Findings& other) {
@@ -38,7 +38,7 @@ void Findings::merge(const Findings& other) {
   for (std::size_t check = 0; check < check_names.size(); ++check) {
     if (other.passes[check]) pass(static_cast<Check>(check));
   }
-  for (const SkippedCheck& skipped : other.skips) skip(skipped.check, skipped.reason);
+  for (const SkippedCheck& skipped : other.skips) skip(skipped.check, skipped.reason, skipped.kind);
   if (layouts.empty()) layouts = other.layouts;
 }
 

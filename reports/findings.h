@@ -71,6 +71,8 @@ struct Failure {
   std::string excuse;           ///< The reason of the table entry that expects it, if any does.
   std::optional<Witness> witness;
   std::optional<ErrorMap> map;
+  /// For `gradient`: the incoming gradient's layout, if it is not contiguous.
+  std::string incoming_layout;
 };
 
 /// One account of how an output lies in memory. A field that its source leaves open is empty.
@@ -82,9 +84,33 @@ struct StatedLayout {
   std::string strides;
 };
 
+/// Why a case or a check was skipped.
+enum class Skip : uint8_t {
+  other,
+  refused,        ///< The kernel's error matches --refuses.
+  unsupported,    ///< LibTorch has no kernel for the dtype.
+  declined,       ///< The backend cannot run the call, or read its result.
+  no_reference,   ///< None covers the call, or it raises.
+  undefined,      ///< The op does not define the result.
+  uninformative,  ///< Rounding noise or a kink leaves any result right.
+  shared_nan,     ///< The reference makes a NaN of finite input, and so does the kernel.
+  too_large,      ///< The case or its reference needs too much memory.
+  by_table,       ///< An entry keeps it from running.
+  not_run,        ///< An earlier crash or hang does.
+  died,           ///< The process or the device's context ended.
+  no_backward_pass,
+};
+
+inline constexpr std::array<std::string_view, 13> skip_names = {
+    "other",      "refused",   "unsupported", "declined", "no_reference", "undefined",       "uninformative",
+    "shared_nan", "too_large", "by_table",    "not_run",  "died",         "no_backward_pass"};
+
+constexpr std::string_view name(Skip skip) { return skip_names[static_cast<std::size_t>(skip)]; }
+
 struct SkippedCheck {
   Check check{};
   std::string reason;
+  Skip kind = Skip::other;
 };
 
 /// A check may report on each output. A failure outweighs a pass, and a pass outweighs a skip.
@@ -98,7 +124,7 @@ struct Findings {
   void pass(Check check);
   void fail(Check check, std::string message, std::optional<double> error = std::nullopt);
   void fail(Failure failure);
-  void skip(Check check, std::string reason);
+  void skip(Check check, std::string reason, Skip kind = Skip::other);
   void merge(const Findings& other);
 
   [[nodiscard]] bool passed(Check check) const { return passes[static_cast<std::size_t>(check)]; }

@@ -4,8 +4,10 @@
 
 #include "reference/text.h"
 #include "reports/causes.h"
-#include "reports/digest.h"
+#include "reports/coverage.h"
+#include "reports/diagnosis.h"
 #include "reports/figures.h"
+#include "reports/gaps.h"
 #include "reports/identity.h"
 #include "reports/markup.h"
 #include "reports/render.h"
@@ -72,6 +74,19 @@ std::string case_list(const CaseGroup& group) {
               counted(std::ssize(group.cases), "case"), xml_text(lines));
 }
 
+std::vector<Diagnosis> undiagnosed(std::vector<CaseGroup> groups) {
+  std::vector<Diagnosis> all;
+  all.reserve(groups.size());
+  for (CaseGroup& group : groups) all.push_back({.group = std::move(group)});
+  return all;
+}
+
+std::string advice(const Diagnosis& cause) {
+  std::string html = cause.summary.empty() ? "" : text("<p><b>It {}.</b></p>", xml_text(cause.summary));
+  for (const std::string& refusal : cause.refusals) html += text("<p>{}</p>", xml_text(refusal));
+  return html;
+}
+
 class Page {
  public:
   Page(const Report& report, std::ostream& out) : report_(report), out_(out) {}
@@ -121,7 +136,7 @@ class Page {
     out_ << "</section>\n";
   }
 
-  void groups(const std::vector<CaseGroup>& all, bool opens_first) {
+  void groups(const std::vector<Diagnosis>& all, bool opens_first) {
     for (std::size_t i = 0; i < std::min(all.size(), most_groups); ++i) group(all[i], opens_first && i == 0);
     if (all.size() > most_groups)
       out_ << text("<p>And {} more, which the JSON report has.</p>", all.size() - most_groups);
@@ -155,6 +170,19 @@ class Page {
     out_ << "</tbody></table></div></section>\n";
   }
 
+  void omissions(Reader reader) {
+    const std::vector<Omission> all = find_omissions(report_, reader);
+    if (const std::string rounding = describe_rounding(report_, reader); !rounding.empty())
+      out_ << text("<p>{}</p>", xml_text(rounding));
+    if (all.empty()) return;
+    out_ << R"(<section id="not-covered"><h2>Not covered</h2>)";
+    for (const Omission& omission : all) {
+      out_ << text("<p{}>{}</p>", omission.kind == Omission::Kind::shared_nan ? R"( class="notice")" : "",
+                   xml_text(omission.message));
+    }
+    out_ << "</section>\n";
+  }
+
   void skips() {
     const std::vector<CaseGroup> all = group_cases(report_, Status::skip);
     if (all.empty()) return;
@@ -179,21 +207,25 @@ class Page {
   }
 
   /// The matrix links to groups that come after it.
-  void number(const std::vector<CaseGroup>& all) {
+  void number(const std::vector<Diagnosis>& all) {
     for (std::size_t i = 0; i < std::min(all.size(), most_groups); ++i) {
-      const std::size_t id = ids_.emplace(&all[i], ids_.size()).first->second;
-      for (const std::string& op : all[i].ops) links_.try_emplace({op, all[i].backend}, id);
+      const CaseGroup& group = all[i].group;
+      const std::size_t id = ids_.emplace(&group, ids_.size()).first->second;
+      for (const std::string& op : group.ops) links_.try_emplace({op, group.backend}, id);
     }
   }
 
  private:
-  void group(const CaseGroup& group, bool is_open) {
+  void group(const Diagnosis& cause, bool is_open) {
+    const CaseGroup& group = cause.group;
     const Result& example = group.example();
     const bool is_success = example.status == Status::xpass;
     const Failure* failure = is_success ? nullptr : &main_failure(example);
     const std::string gist = is_success                        ? ""
                              : example.status == Status::xfail ? failure->excuse
-                                                               : first_line(failure->message);
+                             : cause.summary.empty()
+                                 ? first_line(failure->message)
+                                 : text("{}. It {}.", first_line(failure->message), cause.summary);
     out_
         << text(
                R"(<details class="cause" id="c{}"{}><summary>{}{} <b>{}</b> {} <span class="faint">on {}, {} in {}</span><span class="gist">{}</span></summary>{}{}</details>)",
@@ -202,7 +234,8 @@ class Page {
                xml_text(some_of(group.ops, 3)), is_success ? "" : name(failure->check),
                xml_text(group.backend), counted(std::ssize(group.cases), "case"),
                xml_text(some_of(group.dtypes, 3)), xml_text(gist),
-               is_success ? text("<pre>{}</pre>", xml_text(example.note)) : case_body(example),
+               is_success ? text("<pre>{}</pre>", xml_text(example.note))
+                          : advice(cause) + case_body(example),
                case_list(group))
         << '\n';
   }
@@ -229,16 +262,18 @@ class Page {
 
 }  // namespace
 
-void write_html(const Report& report, const std::string& replay_all, std::ostream& out) {
-  const std::vector<CaseGroup> failures = group_cases(report, Status::fail);
-  const std::vector<CaseGroup> successes = group_cases(report, Status::xpass);
-  const std::vector<CaseGroup> expected = group_cases(report, Status::xfail);
+void write_html(const Report& report, const std::string& replay_all, std::ostream& out, Reader reader) {
+  const std::vector<Diagnosis> failures = diagnose(report, reader);
+  const std::vector<Gap> gaps = find_gaps(report, reader);
+  const std::vector<Diagnosis> successes = undiagnosed(group_cases(report, Status::xpass));
+  const std::vector<Diagnosis> expected = undiagnosed(group_cases(report, Status::xfail));
   Page page(report, out);
   for (const auto* groups : {&failures, &successes, &expected}) page.number(*groups);
   page.head(headline(report, failures.size(), successes.size()));
   if (report.model) page.model(*report.model);
-  if (!failures.empty() || !successes.empty()) {
+  if (!failures.empty() || !successes.empty() || !gaps.empty()) {
     out << R"(<section id="action"><h2>Needs action</h2>)";
+    for (const Gap& gap : gaps) out << text(R"(<p class="notice">{}</p>)", xml_text(gap.message));
     page.groups(failures, !report.model);
     page.groups(successes, failures.empty());
     out << command("Replay all", replay_all) << "</section>\n";
@@ -251,6 +286,7 @@ void write_html(const Report& report, const std::string& replay_all, std::ostrea
     page.groups(expected, false);
     out << "</details>\n";
   }
+  page.omissions(reader);
   page.skips();
   page.environment();
   out << "</main><script>" << report_js << "</script></body></html>\n";

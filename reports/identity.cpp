@@ -34,7 +34,7 @@ Env all_fields(const Report& report) {
 }
 
 Env run_identity(const Report& report, const std::vector<Entry>& entries) {
-  std::set<std::string> names = {"cpu", "cpu_vendor", "gpu"};
+  std::set<std::string> names = {"cpu", "cpu_vendor", "cpu_isa", "gpu"};
   for (const Entry& entry : entries) {
     for (const auto& limit : entry.env) names.erase(limit.first);
   }

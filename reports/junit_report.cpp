@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "reference/text.h"
+#include "reports/coverage.h"
 #include "reports/digest.h"
+#include "reports/gaps.h"
 #include "reports/markup.h"
 #include "reports/render.h"
 
@@ -34,20 +36,43 @@ std::string outcome(const Result& result) {
               xml_text(first_line(first.message)), xml_text(describe_failures(result)));
 }
 
+/// A failed test for each thing that is wrong with the run, and with none of its cases.
+std::vector<std::string> failures_of_run(const Report& report, Reader reader) {
+  std::vector<std::string> tests;
+  const auto add = [&](const std::string& title, std::string_view type, const std::string& message) {
+    tests.push_back(
+        text(R"(<testcase classname="crossref" name="{}"><failure type="{}" message="{}"/></testcase>)",
+             title, type, xml_text(message)));
+  };
+  if (!report.partial.empty()) add("the run is whole", "partial", describe_extent(report));
+  for (const Gap& gap : find_gaps(report, reader))
+    add(text("enough is checked ({})", tests.size() + 1), "unchecked", gap.message);
+  return tests;
+}
+
+std::string notes(const OpRun& run, const std::vector<Omission>& omissions) {
+  std::string lines;
+  for (const Omission& omission : omissions) {
+    if (omission.ops.empty() || std::ranges::count(omission.ops, run.op) > 0)
+      lines += text("Not covered: {}\n", omission.message);
+  }
+  return lines;
+}
+
 }  // namespace
 
-void write_junit(const Report& report, std::ostream& out) {
+void write_junit(const Report& report, std::ostream& out, Reader reader) {
+  const std::vector<std::string> tests = failures_of_run(report, reader);
+  Counts of_run;
+  of_run.by_status[static_cast<std::size_t>(Status::fail)] = std::ssize(tests);
   Counts counts = count(report);
-  if (!report.partial.empty()) counts.add(Status::fail);
+  counts.by_status[static_cast<std::size_t>(Status::fail)] += of_run.total();
   out << text("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"crossref\" {}>\n",
               totals(counts));
-  if (!report.partial.empty()) {
-    out << text(
-        R"(<testsuite name="crossref" tests="1" failures="1" errors="0" skipped="0">)"
-        R"(<testcase classname="crossref" name="the run is whole"><failure type="partial" message="{}"/>)"
-        "</testcase></testsuite>\n",
-        xml_text(describe_extent(report)));
-  }
+  if (of_run.total() > 0)
+    out << text("<testsuite name=\"crossref\" {}>{}</testsuite>\n", totals(of_run), join(tests, ""));
+  const std::vector<Omission> omissions = find_omissions(report, reader);
+  const std::string rounding = describe_rounding(report, reader);
   for (const OpSummary& summary : summarize(report)) {
     const std::string suite = xml_text(text("{}/{}", summary.run->op, summary.run->backend));
     double seconds = 0;
@@ -57,6 +82,9 @@ void write_junit(const Report& report, std::ostream& out) {
       out << text("<testcase classname=\"{}\" name=\"{}\" time=\"{:.3f}\">{}</testcase>\n", suite,
                   xml_text(text("{}/{}", result->dtype, result->sample)), result->seconds, outcome(*result));
     }
+    if (const std::string lines = notes(*summary.run, omissions) + rounding;
+        !lines.empty() && is_users(*summary.run))
+      out << text("<system-out>{}</system-out>\n", xml_text(lines));
     out << "</testsuite>\n";
   }
   out << "</testsuites>\n";

@@ -1,9 +1,11 @@
 // The summary for a pull request. All that a user or a kernel has written stands in code.
 #include "reference/text.h"
 #include "reports/causes.h"
-#include "reports/digest.h"
+#include "reports/coverage.h"
+#include "reports/gaps.h"
 #include "reports/markup.h"
 #include "reports/render.h"
+#include "reports/terminal_causes.h"
 
 namespace crossref {
 namespace {
@@ -26,23 +28,24 @@ std::string more_rows(std::size_t all) {
   return all > most_rows ? text("\nAnd {} more.\n", all - most_rows) : "";
 }
 
-std::string failure_table(const std::vector<CaseGroup>& groups) {
+std::string failure_table(const std::vector<Diagnosis>& groups) {
   if (groups.empty()) return "";
   std::string lines =
-      "\n### Failures\n\n| Op | Backend | Check | Cases | Dtypes | For example "
-      "|\n|---|---|---|--:|---|---|\n";
+      "\n### Failures\n\n| Op | Backend | Check | When | Dtypes | For example "
+      "|\n|---|---|---|---|---|---|\n";
   for (std::size_t i = 0; i < std::min(groups.size(), most_rows); ++i) {
-    const CaseGroup& group = groups[i];
+    const CaseGroup& group = groups[i].group;
     const Failure& failure = main_failure(group.example());
     lines += text("| {} | {} | {}{} | {} | {} | {} |\n", cell(some_of(group.ops, 2)), cell(group.backend),
-                  name(failure.check), group.example().flaky ? " (flaky)" : "", group.cases.size(),
+                  name(failure.check), group.example().flaky ? " (flaky)" : "",
+                  cell(groups[i].summary.empty() ? group.example().note : groups[i].summary),
                   cell(some_of(group.dtypes, 3)), cell(first_line(failure.message)));
   }
   lines += more_rows(groups.size());
   for (std::size_t i = 0; i < std::min(groups.size(), most_in_full); ++i) {
-    const Result& result = groups[i].example();
-    const std::string words = text("{}  {}  {}  {}\n{}", result.op, result.backend, result.dtype,
-                                   result.sample, describe_failures(result));
+    const Result& result = groups[i].group.example();
+    const std::string words = text("{}  {}  {}  {}\n{}{}", result.op, result.backend, result.dtype,
+                                   result.sample, describe_advice(groups[i]), describe_failures(result));
     lines += text("\n<details><summary>A case of row {}</summary>\n\n{}\n</details>\n", i + 1,
                   markdown_block(cut(words, longest_block)));
   }
@@ -73,10 +76,20 @@ std::string culprit_table(const ModelReport& model) {
   return lines + more_rows(model.culprits.size());
 }
 
+/// Of gaps or omissions.
+std::string message_list(std::string_view title, const auto& items) {
+  constexpr std::size_t most_items = 12;
+  constexpr std::size_t longest_item = 400;
+  std::string lines = items.empty() ? "" : text("\n### {}\n\n", title);
+  for (std::size_t i = 0; i < std::min(items.size(), most_items); ++i)
+    lines += text("- {}\n", markdown_code(cut(items[i].message, longest_item)));
+  return items.size() > most_items ? lines + text("- And {} more.\n", items.size() - most_items) : lines;
+}
+
 }  // namespace
 
-void write_markdown(const Report& report, std::ostream& out) {
-  const std::vector<CaseGroup> failures = group_cases(report, Status::fail);
+void write_markdown(const Report& report, std::ostream& out, Reader reader) {
+  const std::vector<Diagnosis> failures = diagnose(report, reader);
   const std::vector<CaseGroup> successes = group_cases(report, Status::xpass);
   out << text("## crossref: {}\n\n{}\n", headline(report, failures.size(), successes.size()),
               describe_counts(count(report)));
@@ -86,7 +99,11 @@ void write_markdown(const Report& report, std::ostream& out) {
     out << text("\n{}\n", describe_extent(report));
   }
   if (report.model) out << culprit_table(*report.model);
-  out << failure_table(failures) << success_table(successes);
+  out << failure_table(failures) << success_table(successes)
+      << message_list("Unchecked", find_gaps(report, reader));
+  if (const std::string rounding = describe_rounding(report, reader); !rounding.empty())
+    out << '\n' << rounding << '\n';
+  out << message_list("Not covered", find_omissions(report, reader));
 }
 
 }  // namespace crossref

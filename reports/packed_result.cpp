@@ -14,16 +14,22 @@ concept Is = std::is_same_v<std::remove_const_t<T>, Record>;
 void members(auto& visit, Is<Witness> auto& r) { visit(r.output, r.argument, r.index, r.want, r.tolerance); }
 void members(auto& visit, Is<ErrorMap> auto& r) { visit(r.sizes, r.rows, r.histogram); }
 void members(auto& visit, Is<Failure> auto& r) {
-  visit(r.check, r.message, r.error, r.excuse, r.witness, r.map);
+  visit(r.check, r.message, r.error, r.excuse, r.witness, r.map, r.incoming_layout);
 }
-void members(auto& visit, Is<SkippedCheck> auto& r) { visit(r.check, r.reason); }
+void members(auto& visit, Is<SkippedCheck> auto& r) { visit(r.check, r.reason, r.kind); }
+void members(auto& visit, Is<TensorTags> auto& r) {
+  visit(r.name, r.sizes, r.layout, r.values, r.nan, r.inf, r.minus_inf);
+}
+void members(auto& visit, Is<ArgumentTag> auto& r) { visit(r.name, r.value); }
+void members(auto& visit, Is<Tags> auto& r) { visit(r.axis, r.size, r.tensors, r.arguments); }
 void members(auto& visit, Is<StatedLayout> auto& r) {
   visit(r.source, r.output, r.dtype, r.sizes, r.strides);
 }
 void members(auto& visit, Is<Findings> auto& r) { visit(r.passes, r.failures, r.skips, r.layouts); }
 void members(auto& visit, Is<Result> auto& r) {
   visit(r.op, r.backend, r.dtype, r.sample, r.findings, r.unchecked, r.ran, r.reference, r.refusal, r.rmse,
-        r.noise, r.seconds, r.case_json, r.replay, r.flaky, r.sequel, r.place, r.status, r.note);
+        r.noise, r.seconds, r.case_json, r.replay, r.flaky, r.sequel, r.place, r.tags, r.skip, r.required,
+        r.eager_only, r.status, r.note);
 }
 
 struct Packer {

@@ -21,8 +21,8 @@ struct Proposal {
   std::vector<std::string> lines;  ///< Its members as JSON, without the braces.
 };
 
-/// Of the ops that the globs select, or all. An entry selects no case of the report on which its check did
-/// not fail. Throws InputError for an unknown field.
+/// Of the ops that the globs select, or all. An entry selects no case of the report that passed its
+/// check. Throws InputError for an unknown field.
 std::vector<Proposal> propose_entries(const Report& report, const std::vector<std::string>& ops,
                                       const Wording& wording);
 

@@ -4,6 +4,7 @@
 #include <ostream>
 #include <string>
 
+#include "reports/advice.h"
 #include "reports/report.h"
 
 namespace crossref {
@@ -12,18 +13,20 @@ inline constexpr int report_format = 1;
 
 struct TerminalStyle {
   bool colour = false;
-  bool verbose = false;    ///< Every failure in full, and not just the first few of each op and check.
+  bool verbose = false;    ///< Every failure in full, and not just one for each cause.
   std::string replay_all;  ///< The command that replays every failure.
+  Reader reader = Reader::shell;
 };
 
 void write_terminal(const Report& report, const TerminalStyle& style, std::ostream& out);
 void write_model_terminal(const Report& report, const TerminalStyle& style, std::ostream& out);
-void write_json(const Report& report, std::ostream& out);
-void write_junit(const Report& report, std::ostream& out);
+void write_json(const Report& report, std::ostream& out, Reader reader = Reader::shell);
+void write_junit(const Report& report, std::ostream& out, Reader reader = Reader::shell);
 /// One page that needs no other file.
-void write_html(const Report& report, const std::string& replay_all, std::ostream& out);
+void write_html(const Report& report, const std::string& replay_all, std::ostream& out,
+                Reader reader = Reader::shell);
 /// Short enough for a comment on a pull request.
-void write_markdown(const Report& report, std::ostream& out);
+void write_markdown(const Report& report, std::ostream& out, Reader reader = Reader::shell);
 
 /// The JSON report's members on a model, each after a comma.
 std::string model_members(const ModelReport& report);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "reference/text.h"
+#include "reports/gaps.h"
 
 namespace crossref {
 
@@ -93,7 +94,7 @@ int exit_status(const Report& report) {
   if (report.shard && !report.ops.empty()) return 0;
   // That a model drowns its output in its own rounding is an answer too.
   const bool has_no_answer = report.model && !report.model->amplifies && !model_was_judged(report);
-  return worst == Status::skip || has_no_answer ? 2 : 0;
+  return worst == Status::skip || has_no_answer || !find_gaps(report).empty() ? 2 : 0;
 }
 
 }  // namespace crossref

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "opinfo/tags.h"
 #include "reports/findings.h"
 #include "reports/model_report.h"
 
@@ -38,11 +39,20 @@ struct Result {
   bool flaky = false;     ///< It failed, and then passed.
   /// If the failure is damage to the process, the cases that must run after this one to show it.
   std::vector<std::string> sequel;
-  int64_t place = 0;  ///< In a shard, a number that sorts it among the whole run's results.
+  int64_t place = 0;         ///< In a shard, a number that sorts it among the whole run's results.
+  std::optional<Tags> tags;  ///< A row that is no case has none, nor has one of the first release.
+  Skip skip = Skip::other;   ///< The kind of `unchecked`.
+  std::string required;      ///< As in Case.
+  bool eager_only = false;  ///< It is as accurate as eager PyTorch, but not as a result that is rounded once.
 
   // apply_tables() sets these, and each failure's excuse.
   Status status = Status::skip;
   std::string note;  ///< For an xpass, the entry to delete. For a skip, its reason.
+
+  void leave_unchecked(Skip kind, std::string why) {
+    skip = kind;
+    unchecked = std::move(why);
+  }
 };
 
 /// What tells a case from all others of a run.
@@ -85,6 +95,8 @@ struct Request {
   bool all_samples = false;
   std::vector<std::string> named_ops;  ///< Those given in full. It is an error to check nothing of one.
   bool filtered = false;               ///< The dtypes or samples may leave a named op without a case.
+  std::vector<std::string> named_dtypes;
+  std::vector<std::string> not_covered;  ///< What the caller knows that the cases leave out.
 };
 
 struct Report {

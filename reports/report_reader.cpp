@@ -55,6 +55,8 @@ Request parse_request(const Json& json) {
   take_member(json, "all_samples", request.all_samples);
   take_member(json, "named_ops", request.named_ops);
   take_member(json, "filtered", request.filtered);
+  take_member(json, "named_dtypes", request.named_dtypes);
+  take_member(json, "not_covered", request.not_covered);
   for (const Json& table : list_member(json, "tables"))
     request.tables.push_back({member<std::string>(table, "name"), member<std::string>(table, "json")});
   return request;

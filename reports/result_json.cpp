@@ -36,6 +36,7 @@ Json failure_json(const Failure& failure) {
   Json json = {{"check", name(failure.check)}, {"message", failure.message}};
   if (failure.error) json["error"] = finite(*failure.error);
   if (!failure.excuse.empty()) json["expected"] = failure.excuse;
+  if (!failure.incoming_layout.empty()) json["incoming_layout"] = failure.incoming_layout;
   if (const std::optional<Witness>& witness = failure.witness) {
     json["witness"] = {{"output", witness->output},
                        {"argument", witness->argument},
@@ -70,10 +71,67 @@ void add_findings(std::string& row, const Findings& findings) {
     for (const SkippedCheck& skip : findings.skips) add_words(row, name(skip.check), skip.reason);
     row += '}';
   }
+  const auto has_kind = [](const SkippedCheck& skip) { return skip.kind != Skip::other; };
+  if (std::ranges::any_of(findings.skips, has_kind)) {
+    row += R"(,"skip_kinds":{)";
+    for (const SkippedCheck& skip : findings.skips) add_words(row, name(skip.check), name(skip.kind));
+    row += '}';
+  }
   if (findings.layouts.empty()) return;
   Json layouts = Json::array();
   for (const StatedLayout& layout : findings.layouts) layouts.push_back(layout_json(layout));
   row += R"(,"layouts":)" + dump(layouts);
+}
+
+/// A tensor's usual tags are left out.
+void add_tags(std::string& row, const Tags& tags) {
+  row += R"(,"tags":{)";
+  add_words(row, "axis", name(tags.axis));
+  add_words(row, "size", name(tags.size));
+  row += R"(,"tensors":[)";
+  for (const TensorTags& tensor : tags.tensors) {
+    row += row.back() == '[' ? "{" : ",{";
+    add_words(row, "name", tensor.name);
+    row += R"(,"sizes":)" + bracketed(tensor.sizes);
+    if (tensor.layout != LayoutTag::contiguous) add_words(row, "layout", name(tensor.layout));
+    if (tensor.values != ValuesTag::ordinary) add_words(row, "values", name(tensor.values));
+    if (tensor.nan) row += R"(,"nan":true)";
+    if (tensor.inf) row += R"(,"inf":true)";
+    if (tensor.minus_inf) row += R"(,"minus_inf":true)";
+    row += '}';
+  }
+  row += R"(],"arguments":{)";
+  for (const ArgumentTag& argument : tags.arguments) {
+    add_quoted(row.append(row.back() == '{' ? "" : ","), argument.name);
+    add_quoted(row += ':', argument.value);
+  }
+  row += "}}";
+}
+
+Tags parse_tags(const Json& json) {
+  Tags tags{.axis = from_name<Axis>("axis", axis_names, member<std::string>(json, "axis")),
+            .size = from_name<SizeTag>("size", size_tag_names, member<std::string>(json, "size"))};
+  for (const Json& each : list_member(json, "tensors")) {
+    TensorTags tensor{.name = member<std::string>(each, "name"), .sizes = member<Shape>(each, "sizes")};
+    if (const auto layout = optional_member<std::string>(each, "layout"))
+      tensor.layout = from_name<LayoutTag>("layout", layout_tag_names, *layout);
+    if (const auto values = optional_member<std::string>(each, "values"))
+      tensor.values = from_name<ValuesTag>("values", values_tag_names, *values);
+    take_member(each, "nan", tensor.nan);
+    take_member(each, "inf", tensor.inf);
+    take_member(each, "minus_inf", tensor.minus_inf);
+    tags.tensors.push_back(std::move(tensor));
+  }
+  if (const auto arguments = json.find("arguments"); arguments != json.end()) {
+    for (const auto& item : arguments->items())
+      tags.arguments.push_back({item.key(), member<std::string>(*arguments, item.key().c_str())});
+  }
+  return tags;
+}
+
+Skip parse_skip(const Json& json, const char* key) {
+  return from_name<Skip>("kind of skip", skip_names,
+                         optional_member<std::string>(json, key).value_or("other"));
 }
 
 ErrorMap parse_map(const Json& json) {
@@ -98,6 +156,7 @@ Failure parse_failure(const Json& json) {
                   .message = member<std::string>(json, "message"),
                   .error = optional_member<double>(json, "error")};
   take_member(json, "expected", failure.excuse);
+  take_member(json, "incoming_layout", failure.incoming_layout);
   if (const auto witness = json.find("witness"); witness != json.end()) {
     failure.witness = {.output = member<int64_t>(*witness, "output"),
                        .argument = member<std::string>(*witness, "argument"),
@@ -116,8 +175,11 @@ Findings parse_findings(const Json& row) {
   for (const Json& check : list_member(row, "passed"))
     findings.pass(parse_check(check.is_string() ? check.get_ref<const std::string&>() : dump(check)));
   if (const auto skipped = row.find("skipped"); skipped != row.end()) {
-    for (const auto& skip : skipped->items())
-      findings.skip(parse_check(skip.key()), member<std::string>(*skipped, skip.key().c_str()));
+    const auto kinds = row.find("skip_kinds");
+    for (const auto& skip : skipped->items()) {
+      findings.skips.push_back({parse_check(skip.key()), member<std::string>(*skipped, skip.key().c_str()),
+                                kinds == row.end() ? Skip::other : parse_skip(*kinds, skip.key().c_str())});
+    }
   }
   for (const Json& layout : list_member(row, "layouts")) {
     findings.layouts.push_back({.source = member<std::string>(layout, "source"),
@@ -140,12 +202,16 @@ std::string write_result(const Result& result) {
   add_words(row, "sample", result.sample);
   add_words(row, "status", name(result.status));
   add_findings(row, result.findings);
+  if (result.tags) add_tags(row, *result.tags);
+  if (!result.unchecked.empty() && result.skip != Skip::other) add_words(row, "skip_kind", name(result.skip));
+  if (result.eager_only) row += R"(,"eager_only":true)";
   if (!result.ran) row += R"(,"ran":false)";
   if (result.flaky) row += R"(,"flaky":true)";
   for (const auto& [key, words] : {std::pair{"unchecked", &result.unchecked},
                                    {"message", &result.note},
                                    {"reference", &result.reference},
                                    {"refusal", &result.refusal},
+                                   {"required", &result.required},
                                    {"replay", &result.replay}}) {
     if (!words->empty()) add_words(row, key, *words);
   }
@@ -170,6 +236,12 @@ Result parse_result(std::string_view row) {
                 .case_json = json.contains("case") ? dump(json["case"]) : "",
                 .status = from_name<Status>("status", status_names, member<std::string>(json, "status"))};
   take_member(json, "unchecked", result.unchecked);
+  // Rows of the first release have only the words.
+  const bool was_refused = !json.contains("skip_kind") && result.unchecked.starts_with("refused: ");
+  result.skip = was_refused ? Skip::refused : parse_skip(json, "skip_kind");
+  if (const auto tags = json.find("tags"); tags != json.end()) result.tags = parse_tags(*tags);
+  take_member(json, "required", result.required);
+  take_member(json, "eager_only", result.eager_only);
   take_member(json, "ran", result.ran);
   take_member(json, "reference", result.reference);
   take_member(json, "refusal", result.refusal);

@@ -1,7 +1,9 @@
 #include "reports/saved_failures.h"
 
 #include <algorithm>
+#include <fstream>
 
+#include "opinfo/case_file.h"
 #include "opinfo/json_input.h"
 #include "reference/text.h"
 #include "reports/files.h"
@@ -10,6 +12,26 @@
 namespace crossref {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+/// The files in which Python stores an example's large tensors end with the call of check().
+std::string with_side_files_in(const fs::path& folder, const std::string& case_json) {
+  Case call = parse_cases(case_json, "the example").at(0);
+  call.args.for_each_tensor([&](const std::string&, TensorSpec& tensor) {
+    if (!tensor.stored) return;
+    const fs::path copy = fs::absolute(folder / fs::path(tensor.stored->file).filename());
+    // Its name is a digest of its content.
+    if (std::error_code unknown; !fs::exists(copy, unknown))
+      write_file(copy, [&](std::ostream& out) {
+        out << std::ifstream(tensor.stored->file, std::ios::binary).rdbuf();
+      });
+    tensor.stored->file = copy;
+  });
+  return write_case(call);
+}
+
+}  // namespace
 
 std::string ReplayCommand::line(const std::string& words, const std::set<std::string>& backends) const {
   std::string all = text("{} {}{}", program, words, flags);
@@ -33,6 +55,8 @@ std::string save_failures(Report& report, const fs::path& folder, const ReplayCo
       if (found != report.model->culprits.end()) culprit = &*found;
     }
     if ((result.status != Status::fail && culprit == nullptr) || result.case_json.empty()) continue;
+    if (command.program.empty() && result.tags && result.tags->axis == Axis::example)
+      result.case_json = with_side_files_in(folder, result.case_json);
     std::string cases = result.case_json + "\n";
     for (const std::string& later : result.sequel) cases += later + "\n";
     result.replay =

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "opinfo/case_file.h"
+#include "opinfo/input_error.h"
 #include "reference/text.h"
 #include "reports/identity.h"
+#include "reports/tag_filter.h"
 
 namespace crossref {
 namespace {
@@ -13,14 +15,44 @@ std::string reason_with_link(const Entry& entry) {
   return entry.link.empty() ? entry.reason : text("{} ({})", entry.reason, entry.link);
 }
 
-/// No entry can foresee the names or the errors of these.
-bool is_crossed(std::string_view sample) { return sample.starts_with(crossed_prefix); }
+bool meet(const Env& fields, const EnvConditions& conditions, const std::string& place) {
+  return std::ranges::all_of(conditions, [&](const auto& limit) {
+    const auto field = fields.find(limit.first);
+    return field != fields.end() && std::ranges::any_of(limit.second, [&](const std::string& condition) {
+             return meets(condition, field->second, place);
+           });
+  });
+}
+
+/// Whether a pass of this case speaks against the entry. A case that the seed draws may lack any part of a
+/// cause, so only a mix counts, and only for an entry that describes no cause by tags.
+bool can_refute(const Result& result, const Entry& entry) {
+  const Axis axis = result.tags ? result.tags->axis : axis_of_sample(result.sample);
+  return axis != Axis::crossed && (axis != Axis::mix || !entry.tags);
+}
+
+/// A report of the first release has no tags, but it has the case of each failure.
+void recover_tags(Result& result) {
+  if (result.tags || result.case_json.empty()) return;
+  try {
+    const std::vector<Case> cases = parse_cases(result.case_json, result.sample);
+    if (!cases.empty()) result.tags = tags_of(cases[0]);
+  } catch (const InputError&) {
+    // A case whose files are gone is still selected by its name.
+    return;
+  }
+}
 
 /// Whether every case that the entry selects was tried.
 bool all_ran(const Entry& entry, const OpRun& run, const std::vector<Result*>& selected,
              const Report& report) {
-  // A shipped entry describes the default cases. Under another seed its fault may just not show.
-  if (!run.all_samples || (entry.shipped && report.seed != 0)) return false;
+  // A shipped entry describes the default seed, unless it names one. Under another its fault may just not
+  // show.
+  if (!run.all_samples || (entry.shipped && report.seed != 0 && !entry.confirmed.contains("seed")))
+    return false;
+  Env fields = fields_for(report, run.backend);
+  fields["seed"] = std::to_string(report.seed);
+  if (!meet(fields, entry.confirmed, entry.place)) return false;
   // These may be failures of a backward pass.
   const auto gradients = report.env.find("gradients");
   if (gradients != report.env.end() && gradients->second == "false" &&
@@ -37,10 +69,10 @@ bool all_ran(const Entry& entry, const OpRun& run, const std::vector<Result*>& s
 bool apply_entry(const Entry& entry, OpRun& run, const std::vector<Result*>& results, const Report& report) {
   std::vector<Result*> selected;
   std::ranges::copy_if(results, std::back_inserter(selected),
-                       [&](const Result* r) { return entry.selects(r->dtype, r->sample); });
+                       [&](const Result* r) { return entry.selects(*r); });
   bool failed = false;
   for (Result* result : selected) {
-    failed = failed || (result->findings.failed(entry.check) && !is_crossed(result->sample));
+    failed = failed || result->findings.failed(entry.check);
     for (Failure& failure : result->findings.failures) {
       if (entry.excuses(*result, failure)) {
         failure.excuse = reason_with_link(entry);
@@ -52,7 +84,7 @@ bool apply_entry(const Entry& entry, OpRun& run, const std::vector<Result*>& res
     }
   }
   if (failed || entry.flaky || entry.skip) return false;
-  std::erase_if(selected, [](const Result* result) { return is_crossed(result->sample); });
+  std::erase_if(selected, [&](const Result* result) { return !can_refute(*result, entry); });
   if (!all_ran(entry, run, selected, report)) {
     const auto passed = [&](const Result* result) { return result->findings.passed(entry.check); };
     run.undecided = run.undecided || std::ranges::any_of(selected, passed);
@@ -95,7 +127,7 @@ void discount_bare_errors(const std::vector<Result*>& results) {
     return result->status > Status::pass ||
            (result->status == Status::pass && result->findings.passed(Check::shape));
   };
-  const auto was_refused = [](const Result* result) { return result->unchecked.starts_with("refused: "); };
+  const auto was_refused = [](const Result* result) { return result->skip == Skip::refused; };
   if (std::ranges::any_of(results, gave_values) || std::ranges::none_of(results, was_refused)) return;
   for (Result* result : results) {
     if (result->status != Status::pass) continue;
@@ -106,25 +138,19 @@ void discount_bare_errors(const std::vector<Result*>& results) {
 
 }  // namespace
 
-bool Entry::applies(const Env& fields) const {
-  return std::ranges::all_of(env, [&](const auto& limit) {
-    const auto field = fields.find(limit.first);
-    return field != fields.end() && std::ranges::any_of(limit.second, [&](const std::string& condition) {
-             return meets(condition, field->second, place);
-           });
-  });
-}
+bool Entry::applies(const Env& fields) const { return meet(fields, env, place); }
 
-bool Entry::selects(std::string_view dtype, std::string_view sample) const {
-  return (dtypes.empty() || std::ranges::count(dtypes, dtype) > 0) &&
-         (samples.empty() || is_crossed(sample) ||
-          std::ranges::any_of(samples, [&](const std::string& glob) { return glob_matches(glob, sample); }));
+bool Entry::selects(const Result& result) const {
+  const auto names_it = [&](const std::string& glob) { return glob_matches(glob, result.sample); };
+  return (dtypes.empty() || std::ranges::count(dtypes, result.dtype) > 0) &&
+         (samples.empty() || std::ranges::any_of(samples, names_it)) &&
+         (!tags || (result.tags && tags->selects(*result.tags)));
 }
 
 bool Entry::excuses(const Result& result, const Failure& failure) const {
-  if (failure.check != check || !selects(result.dtype, result.sample)) return false;
+  if (failure.check != check || !selects(result)) return false;
   if (message && !message->found_in(failure.message)) return false;
-  return !max_error || is_crossed(result.sample) || (failure.error && *failure.error <= *max_error);
+  return !max_error || (failure.error && *failure.error <= *max_error);
 }
 
 std::vector<const Entry*> apply_tables(const std::vector<Entry>& entries, Report& report) {
@@ -133,6 +159,7 @@ std::vector<const Entry*> apply_tables(const std::vector<Entry>& entries, Report
   for (Result& result : report.results) {
     result.status = Status::skip;
     result.note.clear();
+    recover_tags(result);
     for (Failure& failure : result.findings.failures) failure.excuse.clear();
     by_op[{result.op, result.backend}].push_back(&result);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,16 @@ namespace crossref {
 
 inline constexpr int table_format = 1;
 
+struct TagFilter;
+
+/// Whether the check's failures have an error in noise units, which an entry can cap.
+constexpr bool measures_error(Check check) {
+  return check == Check::rmse || check == Check::element || check == Check::gradient;
+}
+
+/// Each field of the environment must meet one of its conditions.
+using EnvConditions = std::map<std::string, std::vector<std::string>>;
+
 /// An entry excuses one check of one op on one backend.
 struct Entry {
   std::string backend;
@@ -20,11 +31,14 @@ struct Entry {
   Check check{};
   std::string reason;
   std::string link;
-  std::vector<std::string> dtypes;                      ///< Empty selects all.
-  std::vector<std::string> samples;                     ///< Globs. Empty selects all.
-  std::map<std::string, std::vector<std::string>> env;  ///< Each field must meet one of its conditions.
+  std::vector<std::string> dtypes;        ///< Empty selects all.
+  std::vector<std::string> samples;       ///< Globs. Empty selects all.
+  std::shared_ptr<const TagFilter> tags;  ///< Null selects all.
+  EnvConditions env;
+  EnvConditions confirmed;  ///< Where the fault is known to show. Elsewhere a pass is no unexpected success.
   std::optional<Regex> message;
   std::optional<double> max_error;
+  std::string garbage;  ///< Why no cap on the error makes sense.
   bool flaky = false;
   bool skip = false;
   bool shipped = false;
@@ -32,7 +46,7 @@ struct Entry {
   std::size_t position = 0;  ///< Among the entries of its file. Those that list several ops share it.
 
   [[nodiscard]] bool applies(const Env& fields) const;
-  [[nodiscard]] bool selects(std::string_view dtype, std::string_view sample) const;
+  [[nodiscard]] bool selects(const Result& result) const;
   /// Of a result of its op and backend.
   [[nodiscard]] bool excuses(const Result& result, const Failure& failure) const;
 };

@@ -6,6 +6,7 @@
 #include "opinfo/json_input.h"
 #include "reference/text.h"
 #include "reports/table.h"
+#include "reports/tag_filter.h"
 
 namespace crossref {
 namespace {
@@ -24,11 +25,25 @@ std::vector<Field> at_least_one(const Field& field) {
   return items;
 }
 
+EnvConditions read_conditions(const Field& field) {
+  EnvConditions all;
+  for (const auto& [key, conditions] : field.entries()) {
+    for (const Field& condition : at_least_one(conditions)) {
+      // A version as a number would lose its last zero, as 2.10 does.
+      const bool is_plain = condition.json().is_boolean() || condition.json().is_number_integer();
+      const std::string word = is_plain ? dump(condition.json()) : condition.word();
+      meets(word, "", condition.place());
+      all[lowercase(key)].push_back(word);
+    }
+  }
+  return all;
+}
+
 /// One for each op that it names, so that each is judged on its own.
 void read_entries(const Field& field, const std::string& backend, std::size_t position,
                   std::vector<Entry>& entries) {
-  const Members members = field.members(
-      {"op", "check", "reason", "link", "dtype", "sample", "env", "message", "max_error", "flaky", "skip"});
+  const Members members = field.members({"op", "check", "reason", "link", "dtype", "sample", "tags", "env",
+                                         "confirmed", "message", "max_error", "garbage", "flaky", "skip"});
   Entry entry{.backend = backend,
               .check = static_cast<Check>(
                   members.at("check").one_of("check", {check_names.begin(), check_names.end()})),
@@ -42,23 +57,20 @@ void read_entries(const Field& field, const std::string& backend, std::size_t po
   if (const auto samples = members.find("sample")) {
     for (const Field& sample : at_least_one(*samples)) entry.samples.push_back(filled_word(sample));
   }
-  if (const auto env = members.find("env")) {
-    for (const auto& [key, conditions] : env->entries()) {
-      for (const Field& condition : at_least_one(conditions)) {
-        // A version as a number would lose its last zero, as 2.10 does.
-        const bool is_plain = condition.json().is_boolean() || condition.json().is_number_integer();
-        const std::string word = is_plain ? dump(condition.json()) : condition.word();
-        meets(word, "", condition.place());
-        entry.env[lowercase(key)].push_back(word);
-      }
-    }
-  }
+  if (const auto tags = members.find("tags"))
+    entry.tags = std::make_shared<TagFilter>(read_tag_filter(*tags));
+  if (const auto env = members.find("env")) entry.env = read_conditions(*env);
+  if (const auto confirmed = members.find("confirmed")) entry.confirmed = read_conditions(*confirmed);
   if (const auto message = members.find("message")) entry.message = Regex(message->word(), message->place());
   if (const auto cap = members.find("max_error")) {
     entry.max_error = cap->number();
     if (*entry.max_error <= 0) cap->fail("the cap must be above 0");
-    if (entry.check != Check::rmse && entry.check != Check::element && entry.check != Check::gradient)
-      cap->fail("only rmse, element and gradient measure an error");
+    if (!measures_error(entry.check)) cap->fail("only rmse, element and gradient measure an error");
+  }
+  if (const auto garbage = members.find("garbage")) {
+    entry.garbage = filled_word(*garbage);
+    if (entry.max_error) garbage->fail("it says why there is no cap, but the entry has \"max_error\"");
+    if (!measures_error(entry.check)) garbage->fail("only rmse, element and gradient measure an error");
   }
   if (const auto flaky = members.find("flaky")) entry.flaky = flaky->flag();
   if (const auto skip = members.find("skip")) entry.skip = skip->flag();

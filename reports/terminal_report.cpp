@@ -1,49 +1,51 @@
 #include <algorithm>
+#include <sstream>
 
 #include "reference/text.h"
-#include "reports/digest.h"
-#include "reports/pattern.h"
+#include "reports/causes.h"
+#include "reports/coverage.h"
+#include "reports/gaps.h"
 #include "reports/render.h"
-#include "reports/shell.h"
+#include "reports/terminal_causes.h"
 #include "reports/terminal_text.h"
 
 namespace crossref {
 namespace {
 
-constexpr int shown_for_each_check = 3;
+/// For a report on one kernel, with the lines that Python puts around it.
+constexpr int64_t most_lines = 25;
+constexpr int64_t lines_of_python = 4;
+constexpr std::size_t omissions_beside_failures = 3;
 constexpr std::size_t shown_reasons = 8;
 
 class Terminal {
  public:
   Terminal(const TerminalStyle& style, std::ostream& out) : style_(style), out_(out) {}
 
-  void failures(const OpSummary& summary) {
-    std::map<std::string, std::vector<const Result*>> refusals;
-    std::map<std::string, int64_t> by_checks;
+  /// `room` is for each kernel.
+  void failures(const std::vector<Diagnosis>& all, int64_t room) {
+    std::map<std::pair<std::string, std::string_view>, std::vector<const Diagnosis*>> by_kernel;
+    for (const Diagnosis& cause : all)
+      by_kernel[{kernel_of(cause.group.example().op), cause.group.backend}].push_back(&cause);
+    for (const auto& [kernel, causes] : by_kernel) {
+      if (!style_.verbose) {
+        out_ << describe_causes(causes, room, painted(Status::fail, 0), style_.reader);
+        continue;
+      }
+      for (const Diagnosis* cause : causes) {
+        for (const Result* result : cause->group.cases)
+          print(*result, result == &cause->group.example() ? describe_advice(*cause) : "");
+      }
+    }
+  }
+
+  void expectations(const OpSummary& summary) {
     std::map<std::string, int64_t> unexpected_successes;
     for (const Result* result : summary.results) {
       if (result->status == Status::xpass) ++unexpected_successes[result->note];
       if (result->status == Status::xfail && style_.verbose) print(*result);
-      if (result->status != Status::fail) continue;
-      if (!result->refusal.empty() && result->findings.failures.size() == 1) {
-        refusals[message_pattern(result->refusal)].push_back(result);
-      } else if (++by_checks[failed_checks(*result)] <= shown_for_each_check || style_.verbose) {
-        print(*result);
-      }
     }
     const OpRun& run = *summary.run;
-    for (const auto& [checks, cases] : by_checks) {
-      if (cases <= shown_for_each_check || style_.verbose) continue;
-      out_ << printable(text("... and {} more of {} on {} fail {}; --verbose prints them\n\n",
-                             cases - shown_for_each_check, run.op, run.backend, checks));
-    }
-    for (const auto& [pattern, results] : refusals) {
-      for (std::size_t i = 0; i + 1 < results.size() && style_.verbose; ++i) print(*results[i + 1]);
-      print(*results[0],
-            text("  {} this message. If the op is meant to refuse such input, add: --refuses {}\n",
-                 results.size() == 1 ? "1 case has" : text("{} cases have", results.size()),
-                 shell_word(pattern)));
-    }
     for (const auto& [note, cases] : unexpected_successes) {
       out_ << text("{}  {}  {}  {} case{}\n  {}\n\n", painted(Status::xpass, 0), printable(run.op),
                    printable(run.backend), cases, cases == 1 ? "" : "s", printable(indented(note, "  ")));
@@ -77,6 +79,40 @@ class Terminal {
     }
   }
 
+  void skips(const std::vector<OpSummary>& summaries) {
+    std::map<std::string, int64_t> cases;
+    std::map<std::string, int64_t> checks;
+    for (const OpSummary& summary : summaries) {
+      // The last lines say if a user's op has no backward pass.
+      const bool omits_gradients = is_users(*summary.run);
+      for (const Result* result : summary.results) {
+        if (result->status == Status::skip) {
+          ++cases[result->note];
+          continue;
+        }
+        for (const SkippedCheck& skip : result->findings.skips) {
+          if (!omits_gradients || skip.kind != Skip::no_backward_pass)
+            ++checks[text("{}: {}", name(skip.check), skip.reason)];
+        }
+      }
+    }
+    reasons("Skipped cases", cases);
+    reasons("Checks that could not run on the other cases", checks);
+  }
+
+  void omissions(const std::vector<Omission>& all, bool has_failures) {
+    const std::size_t most = style_.verbose ? all.size()
+                             : has_failures ? omissions_beside_failures
+                                            : 2 * shown_reasons;
+    for (std::size_t i = 0; i < std::min(all.size(), most); ++i) {
+      const bool is_loud = style_.colour && all[i].kind == Omission::Kind::shared_nan;
+      const std::string words = printable(first_line(all[i].message));
+      out_ << text("Not covered: {}{}\n", is_loud ? text("\x1b[1;33m{}\x1b[0m", words) : words,
+                   i + 1 == most && most < all.size() ? text("; and {} more", all.size() - most) : "");
+    }
+  }
+
+ private:
   void reasons(std::string_view heading, const std::map<std::string, int64_t>& counts) {
     if (counts.empty()) return;
     std::vector<std::pair<std::string, int64_t>> sorted(counts.begin(), counts.end());
@@ -87,17 +123,8 @@ class Terminal {
       out_ << text("{:>7}  {}\n", sorted[i].second, printable(first_line(sorted[i].first)));
     }
     if (shown < sorted.size())
-      out_ << text("         and {} more reasons; --verbose prints them\n", sorted.size() - shown);
-  }
-
- private:
-  static std::string failed_checks(const Result& result) {
-    std::vector<std::string> names;
-    for (const Failure& failure : result.findings.failures) {
-      if (failure.excuse.empty() && std::ranges::count(names, name(failure.check)) == 0)
-        names.emplace_back(name(failure.check));
-    }
-    return join(names, ", ");
+      out_ << text("         and {} more reasons, which {}\n", sorted.size() - shown,
+                   style_.reader == Reader::python ? "the report's `results` has" : "--verbose prints");
   }
 
   /// What needs action is in capitals.
@@ -112,7 +139,7 @@ class Terminal {
   void print(const Result& result, const std::string& advice = "") {
     out_ << painted(result.status, 0)
          << printable(text("  {}  {}  {}  {}\n{}{}\n", result.op, result.backend, result.dtype, result.sample,
-                           describe_failures(result), advice));
+                           advice, describe_failures(result)));
   }
 
   const TerminalStyle& style_;
@@ -122,27 +149,32 @@ class Terminal {
 }  // namespace
 
 void write_terminal(const Report& report, const TerminalStyle& style, std::ostream& out) {
-  Terminal terminal(style, out);
   const std::vector<OpSummary> summaries = summarize(report);
-  for (const OpSummary& summary : summaries) terminal.failures(summary);
-  terminal.table(summaries);
+  const std::vector<Diagnosis> causes = diagnose(report, style.reader);
 
-  std::map<std::string, int64_t> skipped_cases;
-  std::map<std::string, int64_t> skipped_checks;
-  for (const Result& result : report.results) {
-    if (result.status == Status::skip) {
-      ++skipped_cases[result.note];
-    } else {
-      for (const SkippedCheck& skip : result.findings.skips)
-        ++skipped_checks[text("{}: {}", name(skip.check), skip.reason)];
-    }
+  std::ostringstream totals;
+  Terminal end(style, totals);
+  // Failures come first, and the table counts the skips.
+  if (causes.empty() || style.verbose) {
+    end.skips(summaries);
+    totals << '\n';
   }
-  terminal.reasons("Skipped cases", skipped_cases);
-  terminal.reasons("Checks that could not run on the other cases", skipped_checks);
+  totals << describe_counts(count(report)) << '\n';
+  if (const std::string extent = describe_extent(report); !extent.empty())
+    totals << printable(extent) << '\n';
+  if (const std::string rounding = describe_rounding(report, style.reader); !rounding.empty())
+    totals << rounding << '\n';
+  end.omissions(find_omissions(report, style.reader), !causes.empty());
+  if (!style.replay_all.empty())
+    totals << text("To run every failure again: {}\n", printable(style.replay_all));
 
-  out << '\n' << describe_counts(count(report)) << '\n';
-  if (const std::string extent = describe_extent(report); !extent.empty()) out << printable(extent) << '\n';
-  if (!style.replay_all.empty()) out << text("To run every failure again: {}\n", printable(style.replay_all));
+  constexpr int64_t lines_of_table = 2;
+  Terminal terminal(style, out);
+  terminal.failures(causes,
+                    most_lines - lines_of_python - lines_of_table - std::ranges::count(totals.view(), '\n'));
+  for (const OpSummary& summary : summaries) terminal.expectations(summary);
+  terminal.table(summaries);
+  out << totals.view();
 }
 
 }  // namespace crossref

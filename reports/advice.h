@@ -1,0 +1,19 @@
+// Options as their reader would type them: flags for the command line, and keywords for Python's check().
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace crossref {
+
+enum class Reader : uint8_t { shell, python };
+
+/// `--dtype float32,float16`, or `dtypes=["float32", "float16"]`. Without values, `--dtype` or `dtypes=`.
+std::string option(Reader reader, std::string_view flag, const std::vector<std::string>& values = {});
+
+/// A message of crossref's own, with each flag that it names as the reader knows it.
+std::string respelt(Reader reader, std::string_view message);
+
+}  // namespace crossref
