@@ -54,7 +54,7 @@ int check_ops(const Options& options) {
     terminal_of(options)
         << "The kernels ran in this process, so a crash or a hang would not have been caught.\n\n";
   for (const std::string& note : outcome.notes) *options.caller.err << "crossref: " << note << '\n';
-  if (!options.caller.program.empty()) remember_failures(outcome.report, options.last_failed);
+  if (!options.caller.program.empty()) remember_failures(outcome.report);
   const auto advise = [&] {
     if (!outcome.journal.empty())
       *options.caller.err << "crossref: to go on, give the same command with --resume\n";

@@ -6,6 +6,7 @@
 
 #include "cli/options.h"
 #include "harness/job.h"
+#include "reports/advice.h"
 #include "reports/files.h"
 #include "reports/saved_failures.h"
 
@@ -41,6 +42,9 @@ void require_outputs_writable(const Options& options);
 
 /// Saves the failing cases, writes each report that the options ask for, and gives the exit status.
 int report_outcome(const Options& options, JobResult& outcome);
+
+/// Python, for check() and suite().
+Reader reader_of(const Options& options);
 
 ReplayCommand replay_command(const Options& options, const Request& request);
 

@@ -18,27 +18,29 @@ std::size_t index_of(Fate fate) { return static_cast<std::size_t>(fate); }
 
 void write_terminal(const std::vector<MutantResult>& results, const Tally& total, bool verbose,
                     std::ostream& out) {
-  constexpr std::array<std::string_view, 3> words = {"caught", "MISSED", "left out"};
+  constexpr std::array<std::string_view, 4> words = {"caught", "MISSED", "HIDDEN", "left out"};
   std::map<std::string, Tally> by_op;
   std::size_t width = 2;
   for (const MutantResult& result : results) {
     ++by_op[result.op][index_of(result.fate)];
     width = std::max(width, result.op.size());
-    if (verbose || result.fate == Fate::missed)
+    if (verbose || result.fate == Fate::missed || result.fate == Fate::hidden)
       out << printable(text("{}  {}  {}  {}\n  {}\n", words[index_of(result.fate)], result.op, result.dtype,
                             result.mutant, result.detail));
   }
   const auto row = [&](auto op, auto... counts) {
-    out << text("{:{}}  {:>6}  {:>6}  {:>8}\n", op, width, counts...);
+    out << text("{:{}}  {:>6}  {:>6}  {:>6}  {:>8}\n", op, width, counts...);
   };
-  if (verbose || total[1] > 0) out << '\n';
-  row("op", "caught", "missed", "left out");
-  for (const auto& [op, tally] : by_op) row(op, tally[0], tally[1], tally[2]);
-  const auto [caught, missed, left_out] = total;
+  const auto [caught, missed, hidden, left_out] = total;
+  if (verbose || missed + hidden > 0) out << '\n';
+  row("op", "caught", "missed", "hidden", "left out");
+  for (const auto& [op, tally] : by_op) row(op, tally[0], tally[1], tally[2], tally[3]);
+  const int64_t tried = caught + missed + hidden;
   // Rounded down, so that a miss never reads as 100%.
-  const int64_t per_mille = 1000 * caught / std::max<int64_t>(caught + missed, 1);
+  const int64_t per_mille = 1000 * caught / std::max<int64_t>(tried, 1);
   out << text("\nThe samples catch {} of {} mutants ({}.{}%). {} more cannot change the result.\n", caught,
-              caught + missed, per_mille / 10, per_mille % 10, left_out);
+              tried, per_mille / 10, per_mille % 10, left_out);
+  if (hidden > 0) out << text("The tables hide {} of the {} that are not caught.\n", hidden, missed + hidden);
 }
 
 Json report_json(const std::vector<MutantResult>& results, const Tally& total) {
@@ -62,7 +64,7 @@ int mutate_ops(const Options& options) {
   const std::vector<MutantResult> results = mutate_job(job);
   Tally total{};
   for (const MutantResult& result : results) ++total[index_of(result.fate)];
-  if (total[index_of(Fate::caught)] + total[index_of(Fate::missed)] == 0) {
+  if (total[index_of(Fate::left_out)] == std::ssize(results)) {
     throw InputError(text("nothing was checked: {} (see `crossref run`)",
                           results.empty()
                               ? "none of the selected ops has samples and a kernel for " + job.backends[0]
@@ -71,7 +73,7 @@ int mutate_ops(const Options& options) {
   write_terminal(results, total, options.verbose, terminal_of(options));
   write_output(options, options.json,
                [&](std::ostream& out) { out << dump(report_json(results, total)) << '\n'; });
-  if (total[index_of(Fate::missed)] > 0) return 1;
+  if (total[index_of(Fate::missed)] + total[index_of(Fate::hidden)] > 0) return 1;
   for (const std::string& pattern : job.ops) {
     const auto was_tried = [&](const MutantResult& result) {
       return result.op == canonical_op(pattern) && result.fate != Fate::left_out;

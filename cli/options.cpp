@@ -6,7 +6,6 @@
 
 #include "harness/environment.h"
 #include "opinfo/input_error.h"
-#include "opinfo/sampler.h"
 
 namespace crossref::cli {
 namespace {
@@ -37,6 +36,8 @@ void add_loading(CLI::App& command, Options& options) {
            "compilers)")
       ->delimiter(',');
   add_json(command, options);
+  // For pytest's --crossref.
+  if (options.caller.program.empty()) command.add_flag("--advise-flags", options.advises_flags);
 }
 
 void add_selection(CLI::App& command, Options& options) {
@@ -67,6 +68,17 @@ void add_calling(CLI::App& command, Options& options) {
   add_loading(command, options);
   add_settings(command, options);
   add_many(command, "--refuses", options.refuses, "REGEX", "Count an error whose message matches as a skip");
+  add_many(command, "--accepts", options.accepts, "KIND",
+           "The op's domain: contiguous, last_dim_contiguous, aligned, finite or nonempty")
+      ->delimiter(',');
+  command
+      .add_option_function<std::string>(
+          "--rounding", [&](const std::string& word) { options.settings.push_back("rounding=" + word); },
+          "eager: as accurate as the reference in eager PyTorch (default); once: rounded once")
+      ->type_name("RULE");
+  command.add_flag_callback(
+      "--inplace-backward", [&] { options.settings.emplace_back("inplace_backward=true"); },
+      "The backward pass may overwrite its incoming gradient and what it saved");
   command
       .add_option("--timeout", options.timeout,
                   "The time for one call of a kernel (default: 30, or 600 with --large or inductor)")
@@ -95,9 +107,13 @@ void add_time(CLI::App& command, Options& options, const std::string& help) {
       ->type_name("SECONDS");
 }
 
-void add_reporting(CLI::App& command, Options& options) {
+void add_tables(CLI::App& command, Options& options) {
   add_many(command, "--expect", options.tables, "FILE", "Add an expected-failure table to the shipped ones");
   command.add_flag("--no-expect", options.no_expect, "Apply no table at all");
+}
+
+void add_reporting(CLI::App& command, Options& options) {
+  add_tables(command, options);
   command.add_option("--junit", options.junit, "Write a JUnit XML report")->type_name("FILE");
   command.add_option("--html", options.html, "Write a report for a browser, in one file")->type_name("FILE");
   command.add_option("--markdown,--md", options.markdown, "Write a summary for a pull request")
@@ -113,6 +129,8 @@ void add_running(CLI::App& command, Options& options) {
                    "Exit with 77, not 2, if a backend that is asked for is absent");
   add_workers(command, options);
   add_reporting(command, options);
+  // For Python's check(), which knows what it has left out of the cases.
+  if (options.caller.program.empty()) add_many(command, "--not-covered", options.not_covered, "TEXT", "");
 }
 
 void add_parts(CLI::App& command, Options& options) {
@@ -203,7 +221,7 @@ std::optional<int> parse_options(std::vector<std::string> words, Options& option
       "Cross-checks tensor kernels against a float64 reference, a layout rule and their meta kernels.",
       "crossref");
   app.footer(
-      "Exit status: 0 as expected; 1 a failure or an unexpected success; 2 bad input, or nothing was "
+      "Exit status: 0 as expected; 1 a failure or an unexpected success; 2 bad input, or too little was "
       "checked.");
   app.set_version_flag("--version", [] { return "crossref " + describe_environment({}).at("crossref"); });
   app.require_subcommand(0, 1);
@@ -211,15 +229,14 @@ std::optional<int> parse_options(std::vector<std::string> words, Options& option
   CLI::App& run = *app.add_subcommand("run", "Check ops on the registry's samples");
   add_sampling(run, options);
   add_many(run, "--sample", options.samples, "GLOB", "The samples, such as 'layout/*' (default: all)");
+  add_many(run, "--example", options.examples, "FILE",
+           "Cases that join their op's samples, and must be checked");
   run.add_flag("--thorough", options.thorough, "Add samples that cross the axes, and more gradients");
-  run.add_option("--sample-set", options.sample_set, "Leave out samples that later releases added")
-      ->type_name("N")
-      ->check(CLI::Range(1, latest_sample_set));
   run.add_flag("--large", options.large,
                "Add samples of more than 2^31 elements, which need up to 16 GiB a worker");
   add_many(run, "--op-db", options.op_db, "GLOB", "Take the samples from these entries of PyTorch's op_db");
   run.add_flag("--last-failed,--lf", options.last_failed,
-               "Only the cases that failed in the last run in this folder");
+               "Only the cases that failed when they last ran in this folder");
   run.add_option("--failed-in", options.failed_in, "Only the cases that failed in this JSON report")
       ->type_name("FILE");
   add_parts(run, options);
@@ -264,6 +281,7 @@ std::optional<int> parse_options(std::vector<std::string> words, Options& option
   add_many(mutate, "--sample", options.samples, "GLOB", "Judge only these samples (default: all)");
   add_calling(mutate, options);
   add_workers(mutate, options);
+  add_tables(mutate, options);
   mutate.add_flag("-v,--verbose", options.verbose, "Print every mutant, and the sample that catches it");
 
   add_model(*app.add_subcommand("model", "Compare a model's error against float64 with that of eager ATen"),

@@ -65,7 +65,6 @@ struct Options {
   std::vector<std::string> dtypes;
   std::vector<std::string> samples;
   std::string seed = "0";
-  int sample_set = 0;  ///< 0 is the latest.
   bool large = false;
   bool thorough = false;
   double seconds = 60;  ///< For `fuzz`, and the most for shrinking one case.
@@ -89,6 +88,9 @@ struct Options {
   std::vector<std::string> tables;
   bool no_expect = false;
   std::vector<std::string> refuses;
+  std::vector<std::string> accepts;
+  std::vector<std::string> examples;
+  std::vector<std::string> not_covered;  ///< From Python, for the end of the report.
   std::vector<std::string> settings;
   bool skip_absent = false;
   int workers = 0;  ///< 0 is one for each processor.
@@ -100,6 +102,7 @@ struct Options {
   std::string markdown;
   std::string failures = "failures";
   bool verbose = false;
+  bool advises_flags = false;  ///< The caller is Python, but its user has typed flags.
   ModelOptions model;
   ExpectOptions expect;
 };

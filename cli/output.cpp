@@ -9,8 +9,10 @@
 #include "opinfo/input_error.h"
 #include "reference/text.h"
 #include "reports/files.h"
+#include "reports/gaps.h"
 #include "reports/render.h"
 #include "reports/shell.h"
+#include "reports/terminal_text.h"
 
 namespace crossref::cli {
 namespace {
@@ -37,7 +39,32 @@ std::string why_nothing(const Options& options, const Report& report) {
               options.dtypes.empty() ? "" : " and dtypes");
 }
 
+/// Workers word their reasons for the command line. What a kernel has said stays as it is.
+void respell(Reader reader, Report& report) {
+  if (reader == Reader::shell) return;
+  for (Result& result : report.results) {
+    if (result.skip != Skip::refused) {
+      result.unchecked = respelt(reader, result.unchecked);
+      if (result.status == Status::skip) result.note = respelt(reader, result.note);
+    }
+    for (SkippedCheck& skip : result.findings.skips) {
+      if (skip.kind != Skip::refused) skip.reason = respelt(reader, skip.reason);
+    }
+    // Other failures may quote the kernel's own words.
+    for (Failure& failure : result.findings.failures) {
+      if (failure.check == Check::timeout) failure.message = respelt(reader, failure.message);
+    }
+  }
+}
+
 }  // namespace
+
+Reader reader_of(const Options& options) {
+  const bool has_keywords = options.command == Command::run || options.command == Command::replay ||
+                            options.command == Command::list;
+  return options.caller.program.empty() && has_keywords && !options.advises_flags ? Reader::python
+                                                                                  : Reader::shell;
+}
 
 bool is_terminal(int descriptor) {
   const char* kind = std::getenv("TERM");
@@ -73,7 +100,8 @@ std::ostream& terminal_of(const Options& options) {
 
 ReplayCommand replay_command(const Options& options, const Request& request) {
   ReplayCommand command{.program = options.caller.program};
-  if (command.program.empty() && options.model.live) command.program = "python -m torch_crossref";
+  if (command.program.empty() && (options.model.live || options.advises_flags))
+    command.program = "python -m torch_crossref";
   for (const std::string& word : request.replay_flags) command.flags += " " + shell_word(word);
   // A shipped entry that was off must not turn the failure into an expected one.
   if (!request.shipped_tables) command.flags += " --no-expect";
@@ -91,33 +119,38 @@ void write_output(const Options& options, const std::string& path,
 
 int report_outcome(const Options& options, JobResult& outcome) {
   Report& report = outcome.report;
+  const Reader reader = reader_of(options);
+  respell(reader, report);
   TerminalStyle style{.colour = !options.caller.program.empty() && !takes_stdout(options) &&
                                 is_terminal(STDOUT_FILENO) && std::getenv("NO_COLOR") == nullptr,
-                      .verbose = options.verbose};
+                      .verbose = options.verbose,
+                      .reader = reader};
   try {
     style.replay_all = save_failures(report, options.failures, replay_command(options, report.request));
   } catch (const InputError& error) {
     // The report is worth more than the files, and holds the cases too.
-    *options.caller.err << "crossref: " << error.what() << "; choose another folder with --failures\n";
+    *options.caller.err << "crossref: " << error.what() << "; choose another folder with "
+                        << option(reader, "--failures") << '\n';
   }
   if (!report.ops.empty())
     (report.model ? write_model_terminal : write_terminal)(report, style, terminal_of(options));
-  write_output(options, options.json, [&](std::ostream& out) { write_json(report, out); });
-  write_output(options, options.junit, [&](std::ostream& out) { write_junit(report, out); });
-  write_output(options, options.html, [&](std::ostream& out) { write_html(report, style.replay_all, out); });
-  write_output(options, options.markdown, [&](std::ostream& out) { write_markdown(report, out); });
+  write_output(options, options.json, [&](std::ostream& out) { write_json(report, out, reader); });
+  write_output(options, options.junit, [&](std::ostream& out) { write_junit(report, out, reader); });
+  write_output(options, options.html,
+               [&](std::ostream& out) { write_html(report, style.replay_all, out, reader); });
+  write_output(options, options.markdown, [&](std::ostream& out) { write_markdown(report, out, reader); });
 
   const int status = exit_status(report);
   for (const auto& [backend, reason] : report.absent)
     *options.caller.err << text("crossref: skipped the backend {}: {}\n", backend, reason);
   if (!report.partial.empty()) return status;
   if (!report.absent.empty() && (status == 0 || report.results.empty())) return skipped_status;
-  if (status == 2)
-    *options.caller.err << "crossref: nothing was checked: " << why_nothing(options, report) << '\n';
-  const std::vector<std::string> unchecked = unchecked_names(report);
-  if (status != 0 || unchecked.empty()) return status;
-  *options.caller.err << "crossref: nothing was checked of " << join(unchecked, ", ") << '\n';
-  return 2;
+  const std::vector<Gap> gaps = find_gaps(report, reader);
+  if (status == 2 && (gaps.empty() || count(report).worst() == Status::skip))
+    *options.caller.err << "crossref: nothing was checked: " << respelt(reader, why_nothing(options, report))
+                        << '\n';
+  for (const Gap& gap : gaps) *options.caller.err << "crossref: " << printable(gap.message) << '\n';
+  return status;
 }
 
 }  // namespace crossref::cli

@@ -75,15 +75,15 @@ int run_parsed(const Options& options) {
 }  // namespace
 
 int run_command(const std::vector<std::string>& words, const Caller& caller) {
+  Options options{.caller = caller};
   try {
-    Options options{.caller = caller};
     if (const std::optional<int> status = parse_options(words, options)) return *status;
     if (!has_python() && needs_python(options)) restart_under_python(words, caller);
     // A failure's command must load what this run has, also if the program that it names is the plain one.
     options.python = options.python || !options.op_db.empty();
     return run_parsed(options);
   } catch (const InputError& error) {
-    *caller.err << "crossref: " << error.what() << '\n';
+    *caller.err << "crossref: " << respelt(reader_of(options), error.what()) << '\n';
   } catch (const std::exception& error) {
     *caller.err << "crossref: the run could not be finished: " << error.what() << '\n';
   }

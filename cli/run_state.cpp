@@ -44,6 +44,39 @@ bool is_selected(const Job& job, const Result& result) {
          (job.backends.empty() || std::ranges::count(job.backends, result.backend) > 0);
 }
 
+std::vector<Result> earlier_failures() {
+  std::error_code unknown;
+  if (!fs::exists(last_failures(), unknown)) return {};
+  try {
+    return read_report(last_failures()).results;
+  } catch (const InputError&) {
+    // No run fails for a damaged cache.
+    return {};
+  }
+}
+
+/// Those that the run has checked again, and those of a dtype in which it has run all of the op's samples,
+/// since a sample may be gone. False if there are none.
+bool drop_settled(const Report& report, std::vector<Result>& failures) {
+  const auto unit_of = [](const Result& result) {
+    return join({result.op, result.backend, result.dtype}, "\n");
+  };
+  std::set<std::string_view> ops;
+  for (const Result& failure : failures) ops.insert(failure.op);
+  std::set<std::string> settled;
+  for (const OpSummary& summary : summarize(report)) {
+    if (!ops.contains(summary.run->op)) continue;
+    for (const Result* result : summary.results) {
+      if (result->status != Status::skip || result->skip == Skip::refused)
+        settled.insert(summary.run->all_samples ? unit_of(*result) : case_key(*result));
+    }
+  }
+  return std::erase_if(failures, [&](const Result& failure) {
+           return failure.case_json.empty() || settled.contains(case_key(failure)) ||
+                  settled.contains(unit_of(failure));
+         }) > 0;
+}
+
 }  // namespace
 
 std::string journal_path(const Options& options, const Job& job) {
@@ -61,23 +94,15 @@ std::string journal_path(const Options& options, const Job& job) {
   return options.resume || access(path.parent_path().c_str(), W_OK) == 0 ? path : "";
 }
 
-void remember_failures(const Report& report, bool keeps_others) {
-  Report failures{.env = report.env, .seed = report.seed};
+void remember_failures(const Report& report) {
+  Report failures{.env = report.env, .seed = report.seed, .results = earlier_failures()};
+  const bool settles_some = !failures.results.empty() && drop_settled(report, failures.results);
+  if (!settles_some && count(report)[Status::fail] == 0) return;
   std::ranges::copy_if(report.results, std::back_inserter(failures.results),
                        [](const Result& result) { return result.status == Status::fail; });
   std::error_code ignored;
-  if (keeps_others && fs::exists(last_failures(), ignored)) {
-    std::set<std::string> settled;
-    for (const Result& result : report.results) {
-      if (result.status != Status::skip) settled.insert(case_key(result));
-    }
-    for (Result& earlier : read_report(last_failures()).results) {
-      if (!earlier.case_json.empty() && !settled.contains(case_key(earlier)))
-        failures.results.push_back(std::move(earlier));
-    }
-  }
   if (failures.results.empty()) {
-    if (report.partial.empty()) fs::remove(last_failures(), ignored);
+    fs::remove(last_failures(), ignored);
     return;
   }
   remove_old_files(last_failures().parent_path());
@@ -95,7 +120,7 @@ void take_failed_cases(const Options& options, Job& job) {
   std::error_code unknown;
   if (options.failed_in.empty() && !fs::exists(path, unknown))
     throw InputError(
-        "--last-failed: the last run in this folder left no failing case, so there is nothing to check");
+        "--last-failed: the runs in this folder have left no failing case, so there is nothing to check");
   const std::string origin = options.failed_in.empty() ? "the last run" : options.failed_in;
   std::set<std::string> backends;
   std::set<std::string> taken;

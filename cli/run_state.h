@@ -9,9 +9,9 @@ namespace crossref::cli {
 /// Beside the JSON report, or else in the cache. Empty if the run keeps none.
 std::string journal_path(const Options& options, const Job& job);
 
-/// For --last-failed, in the same working folder.
-/// With `keeps_others`, earlier failures that this run did not check stay.
-void remember_failures(const Report& report, bool keeps_others);
+/// For --last-failed, in the same working folder. Earlier failures that this run has not put to the test
+/// stay.
+void remember_failures(const Report& report);
 
 /// Gives the job the cases that failed last time, or in the report that --failed-in names. Throws InputError.
 void take_failed_cases(const Options& options, Job& job);

@@ -11,6 +11,7 @@
 #include "harness/plan.h"
 #include "harness/python/op_db.h"
 #include "opinfo/case_file.h"
+#include "opinfo/domain.h"
 #include "opinfo/file_bytes.h"
 #include "opinfo/input_error.h"
 #include "opinfo/settings.h"
@@ -74,8 +75,11 @@ Env selection_of(const Options& options, const Job& job) {
   for (const DType dtype : job.dtypes) dtypes.emplace_back(name(dtype));
   add("op", job.ops);
   add("dtype", dtypes);
-  add("sample", job.samples);
-  add("sample-set", {std::to_string(job.sample_set)});
+  // A space parts the globs, and '?' matches one too.
+  std::vector<std::string> samples = job.samples;
+  for (std::string& glob : samples) std::ranges::replace(glob, ' ', '?');
+  add("sample", samples);
+  add("accepts", words_of(job.accepts));
   add("like", {job.like});
   add("refuses", options.refuses);
   add("op-db", options.op_db);
@@ -84,6 +88,7 @@ Env selection_of(const Options& options, const Job& job) {
   if (options.memory_limit_mib) add("memory-limit", {std::to_string(*options.memory_limit_mib)});
   // Shards are ordered by their backends' positions.
   add("backend", {join(job.backends, " ")});
+  add_files("example", options.examples);
   add_files("load", options.loads);
   add_files("import", options.imports);
   add_files("spec", options.specs, max_spec_bytes);
@@ -183,7 +188,7 @@ Job to_job(const Options& options) {
           .specs = options.specs,
           .workers = options.workers > 0 ? options.workers : processors(),
           .in_process = options.in_process};
-  if (options.sample_set > 0) job.sample_set = options.sample_set;
+  for (const std::string& word : options.accepts) narrow(job.accepts, word, "--accepts");
   if (!(options.seconds > 0 && options.seconds < 1e9))
     throw InputError(text("--time: expected seconds above 0 and below 10^9, got {}", options.seconds));
   if (options.command == Command::fuzz) job.fuzz_seconds = options.seconds;
@@ -207,10 +212,14 @@ Job to_job(const Options& options) {
       throw InputError(text("--set: expected NAME=VALUE, got '{}'", assignment));
     set_setting(job.settings, assignment.substr(0, equals), assignment.substr(equals + 1), "--set");
   }
+  for (const std::string& file : options.examples)
+    std::ranges::move(read_cases(file), std::back_inserter(job.examples));
   add_loads(options, job);
   if (!options.shard.empty()) job.shard = parse_shard(options.shard);
   job.resume = options.resume;
-  job.request = {.selection = selection_of(options, job), .replay_flags = replay_flags(options)};
+  job.request = {.selection = selection_of(options, job),
+                 .replay_flags = replay_flags(options),
+                 .not_covered = options.not_covered};
   add_cases(options, job);
   take_tables(options, job.request);
   job.entries = entries_of(job.request);

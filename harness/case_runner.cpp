@@ -1,6 +1,7 @@
 #include "harness/case_runner.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 
 #include "harness/checks.h"
@@ -33,6 +34,20 @@ std::string overlapping_target(const Subject& subject, const Arguments& args) {
     });
   });
   return found;
+}
+
+/// Triton's interpreter takes milliseconds for each row, so a sound kernel would run into the timeout. The
+/// rows lie along `dim`, or else along the last dimension.
+void limit_interpreted_rows(const Arguments& args) {
+  constexpr int64_t most_rows = 4096;
+  const auto* dim = args.get_if<int64_t>("dim");
+  args.for_each_tensor([&](const std::string&, const TensorSpec& tensor) {
+    const int64_t rank = std::ssize(tensor.sizes);
+    if (rank == 0) return;
+    const int64_t along = dim != nullptr && *dim >= -rank && *dim < rank ? (*dim + rank) % rank : rank - 1;
+    if (numel(tensor.sizes) > most_rows * tensor.sizes[along])
+      throw TooLarge(text("Triton's interpreter is too slow for more than {} rows", most_rows));
+  });
 }
 
 }  // namespace
@@ -88,13 +103,15 @@ Result empty_result(const Case& call, const std::string& backend) {
   return {.op = call.op,
           .backend = backend,
           .dtype = dtype ? std::string(name(*dtype)) : "none",
-          .sample = call.sample};
+          .sample = call.sample,
+          .tags = tags_of(call),
+          .required = call.required};
 }
 
 CaseRunner::CaseRunner(Backend& backend, std::string backend_name, std::vector<Regex> refuses,
                        std::function<void(Phase)> on_phase)
     : executor_(backend),
-      gradient_(std::make_shared<GradientCheck>(backend, on_phase)),
+      gradient_(std::make_shared<GradientCheck>(backend, refuses, on_phase)),
       backend_name_(std::move(backend_name)),
       refuses_(std::move(refuses)),
       on_phase_(std::move(on_phase)) {}
@@ -103,13 +120,22 @@ Result CaseRunner::run(const Case& call) {
   Result result = record(call, [&](Result& found) {
     on_phase_(Phase::inputs);
     const std::string& origin = call.origin.empty() ? call.sample : call.origin;
-    Inputs inputs{.specs = bind_arguments(find_operator(call.op)->schema, call.args, origin)};
+    const Operator& op = *find_operator(call.op);
+    Inputs inputs{.specs = bind_arguments(op.schema, call.args, origin)};
+    if (op.is_interpreted && call.required.empty() && call.origin.empty())
+      limit_interpreted_rows(inputs.specs);
     try {
       inputs = make_inputs(std::move(inputs.specs), call.seed);
+      inputs.earlier = make_inputs(call.earlier, call.seed).values;
     } catch (const InputError& error) {
       throw InputError(text("{}: {}", origin, error.what()));
     }
     check(call, inputs, found);
+  });
+  // A plain function promises only its values, so these checks do not apply, and are no skips.
+  std::erase_if(result.findings.skips, [&](const SkippedCheck& skipped) {
+    constexpr std::array of_ops = {Check::alias, Check::meta, Check::stride, Check::memory_format};
+    return std::ranges::count(of_ops, skipped.check) > 0 && find_operator(call.op)->is_plain;
   });
   if (!result.findings.failures.empty()) result.case_json = write_case(call);
   return result;
@@ -125,14 +151,14 @@ Result CaseRunner::record(const Case& call, const std::function<void(Result&)>& 
   try {
     checks(result);
   } catch (const TooLarge& error) {
-    result.unchecked = error.what();
+    result.leave_unchecked(Skip::too_large, error.what());
   }
   // Values that no GPU kernel computed say nothing of one.
   for (const SkippedCheck& skipped : result.findings.skips) {
     if (skipped.check == Check::gpu && result.unchecked.empty() && !result.findings.passed(Check::gpu))
-      result.unchecked = skipped.reason;
+      result.leave_unchecked(Skip::declined, skipped.reason);
   }
-  if (!result.unchecked.empty()) result.findings.skip(Check::element, result.unchecked);
+  if (!result.unchecked.empty()) result.findings.skip(Check::element, result.unchecked, result.skip);
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;
 }
@@ -147,15 +173,16 @@ void CaseRunner::check_raised(const Case& call, const Operator& op, const Raised
   const std::string cause = first_line(raised.message);
   // A kernel that refuses a dtype raises on invalid input of that dtype too, which shows nothing.
   if (std::ranges::any_of(refuses_, [&](const Regex& refusal) { return refusal.found_in(raised.message); })) {
-    result.unchecked = "refused: " + cause;
+    result.leave_unchecked(Skip::refused, "refused: " + cause);
   } else if (!must_raise && op.is_aten && raised.unsupported) {
-    result.unchecked = "unsupported: " + cause;
+    result.leave_unchecked(Skip::unsupported, "unsupported: " + cause);
   } else if (must_raise || may_raise) {
     result.findings.pass(Check::error);
   } else if (expected.kind == Kind::invalid) {
-    result.unchecked = "the case asks for a value, but is invalid: " + expected.why;
+    result.leave_unchecked(Skip::no_reference, "the case asks for a value, but is invalid: " + expected.why);
   } else if (expected.kind == Kind::unknown && op.is_aten && call.outcome != Outcome::value) {
-    result.unchecked = "the kernel raises, and no reference says whether the call is valid: " + cause;
+    result.leave_unchecked(Skip::no_reference,
+                           "the kernel raises, and no reference says whether the call is valid: " + cause);
   } else {
     result.findings.fail(Check::error, "it raises on valid input: " + raised.message);
     result.refusal = raised.message;
@@ -173,6 +200,7 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
       watched.push_back(parameter.name);
   }
   apply_settings(call.settings);
+  allow_expensive_reference(!call.required.empty());
 
   // Only its reference knows whether a spec's sample is valid, and a kernel may crash on one that is not.
   std::optional<Expectation> known;
@@ -184,7 +212,7 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
     result.reference = name(subject.reference);
     vet_reference(call, inputs, known->outputs, known->why);
     if (known->kind == Kind::unknown || (known->kind == Kind::invalid && call.outcome == Outcome::value)) {
-      result.unchecked = known->why;
+      result.leave_unchecked(Skip::no_reference, known->why);
       return;
     }
   }
@@ -207,12 +235,12 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
   spoiled_ = findings.failed(Check::memory) || broke_device;
   // A device reports an illegal access as an error, but it is no refusal. An assertion is how it raises.
   if (broke_device && raised->message.find("device-side assert") == std::string::npos) {
-    result.unchecked = "the device's context is lost";
+    result.leave_unchecked(Skip::died, "the device's context is lost");
     return findings.fail(Check::crash, "it broke the device's context: " + raised->message);
   }
   if (!first.declined.empty()) {
     findings.passes.reset();
-    result.unchecked = first.declined;
+    result.leave_unchecked(Skip::declined, first.declined);
     return;
   }
   findings.pass(Check::crash);
@@ -241,13 +269,15 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
                     .first = first,
                     .second = call.repeat && !second.raised ? first : second,
                     .want = expected.kind == Kind::values ? &expected.outputs : nullptr};
+  Undecided undecided;
   if (trial.want != nullptr) {
-    check_values(trial, result);
+    undecided = check_values(trial, result);
     if (call.repeat && !second.raised && findings.failures.empty()) check_values(trial.of(second), result);
   } else {
-    result.unchecked = expected.kind == Kind::invalid
-                           ? "the reference finds the call invalid: " + expected.why
-                           : expected.why;
+    result.leave_unchecked(expected.kind == Kind::undefined ? Skip::undefined : Skip::no_reference,
+                           expected.kind == Kind::invalid
+                               ? "the reference finds the call invalid: " + expected.why
+                               : expected.why);
   }
   if (expected.kind == Kind::undefined) return;
   if (is_random && trial.want != nullptr) {
@@ -268,20 +298,8 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
     if (!spoiled_) on_phase_(Phase::reference);
   }
   check_layout(trial, meta, findings);
-  if (!call.grads.empty() && setting(call.settings, "gradients") == "true") {
-    // Wrong strides leave the backward pass worth checking.
-    const auto is_layout = [](const Failure& failure) {
-      return failure.check == Check::stride || failure.check == Check::memory_format ||
-             failure.check == Check::meta;
-    };
-    if (result.unchecked.empty() && std::ranges::all_of(findings.failures, is_layout) && !call.repeat &&
-        !is_random) {
-      gradient_->check(trial, findings);
-      spoiled_ = findings.failed(Check::memory) || (findings.failed(Check::gradient) && !executor_.healthy());
-    } else {
-      findings.skip(Check::gradient, "the forward pass is wrong or unchecked");
-    }
-  }
+  if (gradient_->check(trial, undecided, result))
+    spoiled_ = findings.failed(Check::memory) || (findings.failed(Check::gradient) && !executor_.healthy());
   if (!result.unchecked.empty() || !findings.failures.empty() || call.repeat || is_random) return;
   on_phase_(Phase::kernel);
   const auto modes = executor_.run_in_other_modes(op, inputs, watched);

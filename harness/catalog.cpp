@@ -144,6 +144,7 @@ Operator describe(const std::string& name, const c10::OperatorHandle& handle) {
     has_meta = has_meta && !traits.at(2).toBool();
     // Likewise for autograd.
     if (traits.at(3).toBool()) op.autograd = Autograd::none;
+    op.is_interpreted = traits.at(4).toBool();
   }
   if (has_meta) {
     op.meta = MetaKernel::own;

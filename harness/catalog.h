@@ -27,8 +27,9 @@ struct Operator {
   Autograd autograd = Autograd::none;
   bool is_aten = false;
   bool is_core = false;
-  bool is_python = false;  ///< It was defined from Python.
-  bool is_plain = false;   ///< It stands for a plain Python function, which promises only its values.
+  bool is_python = false;       ///< It was defined from Python.
+  bool is_plain = false;        ///< It stands for a plain Python function, which promises only its values.
+  bool is_interpreted = false;  ///< It may launch a kernel under Triton's interpreter.
   bool pointwise = false;
   bool random = false;
   bool loose_schema =

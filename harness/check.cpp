@@ -9,6 +9,7 @@
 #include "harness/model/node_case.h"
 #include "harness/screen.h"
 #include "harness/spec/composition.h"
+#include "harness/spec/nonfinite.h"
 #include "harness/torch_types.h"
 #include "opinfo/input_error.h"
 #include "reports/digest.h"
@@ -48,17 +49,23 @@ bool is_plainly_right(const at::Tensor& got, const at::Tensor& want, int64_t ter
                 {.pointwise = terms == 1, .terms = terms});
 }
 
-Judgement judge(Array got, const Args& args, Formula reference, int64_t terms, bool guesses_terms) {
+Judgement judge(Array got, const Args& args, Formula reference, int64_t terms, bool guesses_terms,
+                Rounded rounded) {
   if (terms < 1) throw InputError(text("terms: expected 1 or more, got {}", terms));
   Subject subject{.info = {.reference = std::move(reference)},
                   .reference = ReferenceKind::spec,
                   .guesses_terms = guesses_terms};
   if (terms > 1 || guesses_terms) subject.info.accuracy.reduces = [terms](const Args&) { return terms; };
   const Outputs want = subject.info.reference(args);
-  const DType dtype = got.dtype;
+  // A float32 result may come from half inputs, as a loss does.
+  DType dtype = got.dtype;
+  args.for_each_tensor([&](const std::string&, const Array& input) {
+    if (is_half(input.dtype) && !is_half(dtype)) dtype = input.dtype;
+  });
+  const Case call{.settings = {{"rounding", rounded == Rounded::once ? "once" : "eager"}}};
   const Execution execution{.outputs = {{.value = std::move(got)}}};
   Result result;
-  check_values({subject, {.values = args}, {}, dtype, "cpu", execution, execution, &want}, result);
+  check_values({subject, {.values = args}, call, dtype, "cpu", execution, execution, &want}, result);
   return judgement_of(result);
 }
 
@@ -93,34 +100,46 @@ Judgement check_call(const OpCall& call, const Standard& standard) {
   return judgement_of(run_job(job).report.results.at(0));
 }
 
-Judgement check_tensor(const at::Tensor& got, const at::Tensor& want, std::optional<int64_t> terms) {
+Judgement check_tensor(const at::Tensor& got, const at::Tensor& want, std::optional<int64_t> terms,
+                       Rounded rounded) {
   // Nothing shows how the tensor was made. This allows for long sums, and still tells float16 from float32.
   constexpr int64_t usual_terms = 256;
   if (is_plainly_right(got, want, terms.value_or(usual_terms))) return {.passed = true};
   Array values = as_array(got);
   Formula constant = [outputs = as_output_for(values, as_array(want))](const Args&) { return outputs; };
-  return judge(std::move(values), {}, std::move(constant), terms.value_or(usual_terms), false);
+  return judge(std::move(values), {}, std::move(constant), terms.value_or(usual_terms), false, rounded);
 }
 
 Judgement check_tensor(const at::Tensor& got, const TensorReference& reference,
-                       const std::vector<at::Tensor>& inputs, std::optional<int64_t> terms) {
+                       const std::vector<at::Tensor>& inputs, std::optional<int64_t> terms, Rounded rounded) {
   Args args;
   for (const at::Tensor& input : inputs) args.set(text("input {}", args.items.size()), as_array(input));
   const Array values = as_array(got);
   Composition composition;
-  const Formula formula = [&](const Args& given) {
+  const auto evaluate = [&](const Args& given, const Treatment& treatment) {
     std::vector<at::Tensor> wide;
     wide.reserve(given.items.size());
     for (const auto& item : given.items) wide.push_back(from_array(*item.value.as<Array>()));
     at::Tensor want;
-    composition = compose_in_float64([&] { want = reference(wide); });
+    composition =
+        compose_in_float64([&] { want = reference(wide); }, given, {wide.begin(), wide.end()}, treatment);
     Outputs outputs = as_output_for(values, as_array(want));
-    excuse_accidents(given, composition, outputs[0]);
+    excuse_nonfinite(composition, outputs[0]);
     return outputs;
   };
+  const Stepwise formula{.evaluate = evaluate,
+                         .composition = [&] { return composition; },
+                         .means_float64 =
+                             [&](const Args&) {
+                               std::vector<at::Tensor> copies;
+                               copies.reserve(inputs.size());
+                               for (const at::Tensor& input : inputs) copies.push_back(input.cpu().clone());
+                               return float64_requests([&] { reference(copies); });
+                             }};
   if (!terms) formula(args);
   const bool guesses = !terms && composition.sums;
-  return judge(values, args, formula, terms.value_or(guesses ? longest_dimension(args) : 1), guesses);
+  return judge(values, args, formula, terms.value_or(guesses ? longest_dimension(args) : 1), guesses,
+               rounded);
 }
 
 }  // namespace crossref

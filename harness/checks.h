@@ -33,9 +33,13 @@ std::vector<const Seen*> pair_outputs(const Execution& execution, const Outputs&
 /// "output 1: ", "'running_mean': ", or nothing for an op's only output.
 std::string output_label(const Outputs& want, std::size_t index);
 
+/// For each output, the places of the elements that went uncompared because a tie decides them. It may be
+/// shorter than the outputs.
+using Undecided = std::vector<std::vector<int64_t>>;
+
 /// `shape`, `dtype`, `rmse`, `element` and `nonfinite`. It clears `result.unchecked` if it has checked
 /// values.
-void check_values(const Trial& trial, Result& result);
+Undecided check_values(const Trial& trial, Result& result);
 
 /// `gpu`: the call must give right values in each other way to launch it.
 void check_other_modes(const Trial& trial, const std::vector<std::pair<std::string, Execution>>& modes,

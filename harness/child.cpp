@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -31,7 +32,23 @@ void add_frame(std::string& frames, char kind, std::string_view body) {
   frames.append(1, kind).append(reinterpret_cast<const char*>(&size), sizeof size).append(body);
 }
 
+/// LLVM's OpenMP registers each process in a shared memory file, and removes the file only at a normal exit,
+/// which no child has. If a kill leaves the file empty, the next process with that ID dies of SIGBUS in its
+/// first parallel op.
+void remove_openmp_registration(pid_t process) {
+  shm_unlink(text("/__KMP_REGISTERED_LIB_{}_{}", process, getuid()).c_str());
+}
+
+int reap(pid_t child) {
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  remove_openmp_registration(child);
+  return status;
+}
+
 [[noreturn]] void run_child(const std::function<void(Channel&)>& main, int descriptor, pid_t parent) {
+  remove_openmp_registration(getpid());
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
   Channel channel(descriptor);
@@ -126,7 +143,7 @@ Child::Child(const std::function<void(Channel&)>& main) {
 
 Child::~Child() {
   kill();
-  if (pid_ > 0) waitpid(pid_, nullptr, 0);
+  if (pid_ > 0) reap(pid_);
 }
 
 void Child::kill() const {
@@ -134,10 +151,7 @@ void Child::kill() const {
 }
 
 std::string Child::wait() {
-  int status = 0;
-  while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
-  }
-  pid_ = -1;
+  const int status = reap(std::exchange(pid_, -1));
   if (!WIFSIGNALED(status)) return text("exited with status {}", WEXITSTATUS(status));
   const char* name = sigabbrev_np(WTERMSIG(status));
   return text("was killed by SIG{} ({})", name != nullptr ? name : "NAL", strsignal(WTERMSIG(status)));

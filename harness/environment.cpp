@@ -31,10 +31,8 @@ std::map<std::string, std::string> cpu_facts() {
   return fields;
 }
 
-/// The best instruction set that the processor has and the environment allows, by oneDNN's names. Most builds
-/// of LibTorch hide oneDNN's own function for this.
-std::string onednn_isa(const std::string& flags) {
-  if (!at::hasMKLDNN()) return "none";
+/// The best instruction set that the processor has, up to `limit` if that is not null, by oneDNN's names.
+std::string best_isa(const std::string& flags, const char* limit) {
   const std::vector<std::pair<std::string, std::string>> ladder = {{"SSE41", "sse4_1"},
                                                                    {"AVX", "avx"},
                                                                    {"AVX2", "avx2"},
@@ -46,14 +44,19 @@ std::string onednn_isa(const std::string& flags) {
                                                                    {"AVX512_CORE_FP16", "avx512_fp16"},
                                                                    {"AVX512_CORE_AMX", "amx_bf16"},
                                                                    {"AVX512_CORE_AMX_FP16", "amx_fp16"}};
-  const char* limit = std::getenv("ONEDNN_MAX_CPU_ISA");
-  if (limit == nullptr) limit = std::getenv("DNNL_MAX_CPU_ISA");
   std::string best = "other";
   for (const auto& [isa, flag] : ladder) {
     if ((" " + flags + " ").find(" " + flag + " ") != std::string::npos) best = isa;
     if (limit != nullptr && lowercase(limit) == lowercase(isa)) break;
   }
   return best;
+}
+
+/// Most builds of LibTorch hide oneDNN's own function for this.
+std::string onednn_isa(const std::string& flags) {
+  if (!at::hasMKLDNN()) return "none";
+  const char* limit = std::getenv("ONEDNN_MAX_CPU_ISA");
+  return best_isa(flags, limit != nullptr ? limit : std::getenv("DNNL_MAX_CPU_ISA"));
 }
 
 std::optional<Settings> applied;
@@ -70,6 +73,7 @@ Env describe_environment(const Settings& settings) {
              {"torch", build::torch_version},
              {"cpu", cpu["model name"]},
              {"cpu_vendor", cpu["vendor_id"]},
+             {"cpu_isa", best_isa(cpu["flags"], nullptr)},
              {"cpu_capability", at::get_cpu_capability()},
              {"onednn_isa", onednn_isa(cpu["flags"])},
              {"meta_kernels", has_python() ? "python" : "libtorch"},

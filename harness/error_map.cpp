@@ -1,6 +1,7 @@
 #include "harness/error_map.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace crossref {
@@ -8,8 +9,9 @@ namespace {
 
 int bin_of(double error) {
   if (std::isnan(error)) return ErrorMap::bins - 1;
-  return static_cast<int>(
-      std::clamp<double>(std::ceil(std::log2(error)) - ErrorMap::first_exponent, 0, ErrorMap::bins - 2));
+  // The exponent of the number just below it is that of its logarithm, rounded up, less 1.
+  const auto exponent = static_cast<int>((std::bit_cast<int64_t>(error) - 1) >> 52) - 1022;
+  return std::clamp(exponent - ErrorMap::first_exponent, 0, ErrorMap::bins - 2);
 }
 
 }  // namespace
@@ -26,7 +28,19 @@ ErrorMap map_errors(const Shape& sizes, const std::vector<int64_t>& wrong,
   const int64_t columns = std::min(width, ErrorMap::most_columns);
   const int64_t rows = std::min(height, ErrorMap::most_rows);
   std::vector<int64_t> hits(rows * columns);
-  for (const int64_t i : wrong) ++hits[i / width * rows / height * columns + i % width * columns / width];
+  // Most of `wrong` is in order, so the next element is mostly in the same cell.
+  int64_t first = 0;
+  int64_t end = 0;
+  int64_t* hit = nullptr;
+  for (const int64_t i : wrong) {
+    if (i < first || i >= end) {
+      const int64_t column = i % width * columns / width;
+      hit = &hits[i / width * rows / height * columns + column];
+      first = i;
+      end = i - i % width + ((column + 1) * width + columns - 1) / columns;
+    }
+    ++*hit;
+  }
   const auto span = [](int64_t cell, int64_t cells, int64_t length) {
     return ((cell + 1) * length + cells - 1) / cells - (cell * length + cells - 1) / cells;
   };

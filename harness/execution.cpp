@@ -4,6 +4,10 @@
 #include <c10/core/DefaultDtype.h>
 #include <c10/util/ScopeExit.h>
 
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
 #include "harness/backend.h"
 #include "harness/float_mode.h"
 #include "harness/guarded_memory.h"
@@ -38,6 +42,20 @@ void attempt(Execution& execution, Call call) {
     raised(message_of(error), false);
   } catch (...) {
     raised("an exception that is no std::exception", false);
+  }
+}
+
+/// What an earlier call returned must outlast the next one, unless it is a view of an argument.
+void check_kept_results(const std::vector<Seen>& before, const std::vector<Seen>& after, Findings& findings) {
+  const auto same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    const Array& then = before[i].value;
+    const Array& now = after[i].value;
+    if (!before[i].storage_of.empty() ||
+        (then.whole == now.whole && std::ranges::equal(then.real, now.real, same)))
+      continue;
+    findings.fail(Check::alias,
+                  text("a call overwrites output {} of the call before it, so both return one buffer", i));
   }
 }
 
@@ -112,17 +130,34 @@ Execution Executor::State::run(const Operator& op, const Program& program, const
                                const std::vector<std::string>& watched, std::byte poison) {
   set_poison(poison);
   const c10::Device device = backend.device();
-  const Placement placement(inputs, device, poison);
-  torch::jit::Stack stack = placement.stack(op.schema);
+  Placement placement(inputs, device, poison);
+  // A kernel may allocate by its input's strides, and that memory would be touched.
+  if (placement.is_far()) limit_allocations(std::size_t{1} << 30);
+  torch::jit::Stack stack;
   if (poison == second_poison) use_faint_guards();
   Execution execution;
-  attempt(execution, [&] {
+  const auto call = [&] {
+    stack = placement.stack(op.schema);
     {
       const FloatModeGuard float_mode;
       program(stack, execution.findings);
     }
-    execution.outputs = placement.read_outputs(stack);
+    return placement.read_outputs(stack);
+  };
+  attempt(execution, [&] {
+    if (inputs.earlier.items.empty()) {
+      execution.outputs = call();
+      return;
+    }
+    const std::vector<Seen> before = call();
+    const torch::jit::Stack kept = std::exchange(stack, {});
+    placement.refill();
+    execution.outputs = call();
+    check_kept_results(before, placement.read_outputs(kept), execution.findings);
   });
+  if (placement.is_far() && execution.raised &&
+      execution.raised->message.find("cannot allocate") != std::string::npos)
+    throw TooLarge("the kernel allocates as much as a far stride spans");
   for (const Damage& damage : take_damage()) {
     std::string owner = placement.owner_of(damage.allocation.begin);
     for (std::size_t i = 0; i < stack.size() && owner.empty() && !execution.raised; ++i) {

@@ -25,7 +25,12 @@ void draw_a_size(const Subject& subject, Case& call) {
     return;
   // A size may stand twice in a tensor, and among the arguments that give the result's sizes.
   const int64_t usual_limit = std::exchange(memory_limit(), int64_t{8} << 18);
-  std::optional<Case> changed = resized(subject, bound, {}, group, size, Keep::fill);
+  std::optional<Case> changed;
+  try {
+    changed = resized(subject, bound, {}, group, size, Keep::fill);
+  } catch (const TooLarge&) {
+    changed.reset();
+  }
   memory_limit() = usual_limit;
   if (changed && input_elements(*changed) <= std::max<int64_t>(1 << 16, elements)) call = *std::move(changed);
 }

@@ -1,6 +1,7 @@
 #include "harness/guarded_memory.h"
 
 #include <c10/core/CPUAllocator.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -49,6 +50,23 @@ class GuardedAllocator final : public c10::Allocator {
     return {data, data, &release, c10::kCPU};
   }
 
+  std::byte* map_untouched(std::size_t size) {
+    const std::size_t half = mapped_half(size);
+    void* block =
+        mmap(nullptr, 2 * half, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (block == MAP_FAILED) return nullptr;
+    // A huge page would be cleared for each slice, and a core file would hold all the zeros.
+    madvise(block, 2 * half, MADV_NOHUGEPAGE);
+    madvise(block, 2 * half, MADV_DONTDUMP);
+    std::byte* data = static_cast<std::byte*>(block) + half;
+    const std::byte guard = guard_;
+    std::memset(data - guard_bytes, static_cast<int>(guard), guard_bytes);
+    std::memset(data + size, static_cast<int>(guard), guard_bytes);
+    const std::lock_guard lock(mutex_);
+    live_[data] = {size, guard, /*is_mapped=*/true};
+    return data;
+  }
+
   [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override { return &release; }
   void copy_data(void* to, const void* from, std::size_t count) const override {
     default_copy_data(to, from, count);
@@ -77,7 +95,13 @@ class GuardedAllocator final : public c10::Allocator {
   struct Block {
     std::size_t size;
     std::byte poison;
+    bool is_mapped = false;
   };
+
+  static std::size_t mapped_half(std::size_t size) {
+    constexpr std::size_t page = 1 << 16;
+    return (size + guard_bytes) / page * page + page;
+  }
 
   /// Records any damage, and mends the guard zones so that it is recorded once.
   bool inspect(std::byte* data, const Block& block) {
@@ -97,7 +121,13 @@ class GuardedAllocator final : public c10::Allocator {
     const auto block = self.live_.extract(data);
     if (!block) return self.usual_->raw_deallocate(pointer);
     // A damaged block is kept: the write may have gone on into malloc's own records.
-    if (self.inspect(data, block.mapped())) std::free(data - guard_bytes);
+    if (!self.inspect(data, block.mapped())) return;
+    if (block.mapped().is_mapped) {
+      const std::size_t half = mapped_half(block.mapped().size);
+      munmap(data - half, 2 * half);
+    } else {
+      std::free(data - guard_bytes);
+    }
   }
 
   c10::Allocator* usual_ = c10::GetCPUAllocator();
@@ -121,6 +151,8 @@ void retire_guarded_allocator() { GuardedAllocator::instance().turn(false); }
 void set_poison(std::byte poison) { GuardedAllocator::instance().set_poison(poison); }
 void use_faint_guards() { GuardedAllocator::instance().set_guard(std::byte{0x01}); }
 void limit_allocations(std::size_t bytes) { GuardedAllocator::instance().set_limit(bytes); }
+std::byte* map_untouched(std::size_t size) { return GuardedAllocator::instance().map_untouched(size); }
+void release_memory(void* data) { GuardedAllocator::instance().raw_deleter()(data); }
 std::vector<Allocation> live_allocations() { return GuardedAllocator::instance().live(); }
 std::vector<Damage> take_damage() { return GuardedAllocator::instance().take_damage(); }
 

@@ -34,6 +34,11 @@ void use_faint_guards();
 /// It refuses larger allocations, as LibTorch does when memory runs out. 0 leaves only the machine's limit.
 void limit_allocations(std::size_t bytes);
 
+/// Memory that is mapped but not touched, and so holds zeros, with as much again before it for an offset that
+/// has wrapped round. Null if it cannot be mapped. release_memory() frees it.
+std::byte* map_untouched(std::size_t size);
+void release_memory(void* data);
+
 std::vector<Allocation> live_allocations();
 
 struct Damage {

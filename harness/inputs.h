@@ -13,7 +13,8 @@ namespace crossref {
 /// A call that is bound to its schema: both have one item for each parameter, in order.
 struct Inputs {
   Arguments specs;
-  Args values;  ///< What a kernel finds in each tensor, also where elements share memory.
+  Args values;   ///< What a kernel finds in each tensor, also where elements share memory.
+  Args earlier;  ///< If it has any, the values of a call that comes first, in the same tensors.
 };
 
 /// Throws InputError if a side file or an earlier call does not give what the case says.

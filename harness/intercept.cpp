@@ -1,12 +1,14 @@
 #include "harness/intercept.h"
 
 #include <array>
+#include <vector>
 
 namespace crossref {
 namespace {
 
 /// In the order of Level.
-constexpr std::array keys = {c10::DispatchKey::TESTING_ONLY_GenericMode, c10::DispatchKey::Fake};
+constexpr std::array keys = {c10::DispatchKey::TESTING_ONLY_GenericMode, c10::DispatchKey::Fake,
+                             c10::DispatchKey::TESTING_ONLY_GenericWrapper};
 
 /// Autograd may call from threads of its own, so these are not thread-local.
 std::array<Interception::Handler, keys.size()> handlers;
@@ -41,13 +43,29 @@ Interception::Interception(Level level, Handler handler) : level_(level) {
   if (handlers[index]) throw std::runtime_error("calls are being recorded already");
   if (level == Level::kernels) {
     // It is registered only meanwhile, since other libraries use the key too.
-    registrations_ = register_handler<1>();
+    registrations_ = keep_ready();
+  } else if (level == Level::above_autograd) {
+    [[maybe_unused]] static const auto* const lasting = new auto(register_handler<2>());
   } else {
     // Registering takes milliseconds, and each call of a reference needs it.
     [[maybe_unused]] static const auto* const lasting = new auto(register_handler<0>());
   }
   handlers[index] = std::move(handler);
   c10::impl::tls_set_dispatch_key_included(keys[index], true);
+}
+
+void Interception::call_open(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  const c10::impl::LocalDispatchKeySet local = c10::impl::tls_local_dispatch_key_set();
+  const c10::impl::ForceDispatchKeyGuard inner_calls(local.included_, local.excluded_.remove(keys[0]));
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+}
+
+std::shared_ptr<const void> Interception::keep_ready() {
+  static std::weak_ptr<const void> current;
+  std::shared_ptr<const void> held = current.lock();
+  if (!held)
+    current = held = std::make_shared<std::vector<c10::RegistrationHandleRAII>>(register_handler<1>());
+  return held;
 }
 
 Interception::~Interception() {

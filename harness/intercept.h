@@ -4,7 +4,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include <functional>
-#include <vector>
+#include <memory>
 
 namespace crossref {
 
@@ -13,8 +13,9 @@ namespace crossref {
 class Interception {
  public:
   enum class Level : uint8_t {
-    as_written,  ///< Composite ops are whole.
-    kernels,     ///< Below autograd and autocast.
+    as_written,      ///< Composite ops are whole.
+    kernels,         ///< Below autograd and autocast.
+    above_autograd,  ///< The calls that a handler `as_written` makes, or all if there is none.
   };
   using Handler = std::function<void(const c10::OperatorHandle&, torch::jit::Stack&)>;
 
@@ -24,9 +25,16 @@ class Interception {
   Interception(const Interception&) = delete;
   Interception& operator=(const Interception&) = delete;
 
+  /// For a handler `as_written`: calls the op's CPU kernel, and has the handler see the calls within it.
+  static void call_open(const c10::OperatorHandle& op, torch::jit::Stack& stack);
+
+  /// Starting one at Level::kernels takes milliseconds, but not while this is held. It misses the ops that
+  /// are defined meanwhile.
+  static std::shared_ptr<const void> keep_ready();
+
  private:
   Level level_;
-  std::vector<c10::RegistrationHandleRAII> registrations_;
+  std::shared_ptr<const void> registrations_;
 };
 
 }  // namespace crossref

@@ -13,6 +13,7 @@
 #include "opinfo/input_error.h"
 #include "reports/identity.h"
 #include "reports/journal.h"
+#include "reports/tag_filter.h"
 
 namespace crossref {
 namespace {
@@ -28,7 +29,8 @@ Env identity_of(const Job& job, const Report& report, const Servers& servers) {
   for (const Entry& entry : job.entries) {
     if (entry.skip)
       identity["the entries that skip"] +=
-          text("{} {} {};", entry.op, join(entry.dtypes, ","), join(entry.samples, ","));
+          text("{} {} {}{};", entry.op, join(entry.dtypes, ","), join(entry.samples, ","),
+               entry.tags ? entry.tags->json() : "");
   }
   for (const Server& server : servers) {
     Plan plan = server.plan;
@@ -101,17 +103,20 @@ void add_unscheduled_cases(const Job& job, const std::string& backend, Report& r
     Result& result = report.results.emplace_back(empty_result(call, backend));
     if (job.shard) result.place = first_place(no_backend, 0) + 2 * (&call - job.cases.data());
     result.ran = false;
-    result.unchecked = text("none of the backends has a kernel for {}", call.op);
+    result.leave_unchecked(Skip::declined, text("none of the backends has a kernel for {}", call.op));
   }
 }
 
 Request request_of(const Job& job) {
   Request request = job.request;
-  request.all_samples = job.cases.empty() && job.samples.empty() && job.sample_set == latest_sample_set &&
-                        job.fuzz_seconds == 0;
+  request.all_samples = job.cases.empty() && job.samples.empty() && job.fuzz_seconds == 0;
   request.filtered = !job.dtypes.empty() || !job.samples.empty() || !job.only.empty();
   for (const std::string& pattern : job.ops) {
     if (!is_glob(pattern)) request.named_ops.push_back(canonical_op(pattern));
+  }
+  for (const DType dtype : job.dtypes) {
+    if (std::ranges::count(request.named_dtypes, name(dtype)) == 0)
+      request.named_dtypes.emplace_back(name(dtype));
   }
   return request;
 }

@@ -21,11 +21,11 @@ struct Job {
   std::vector<DType> dtypes;
   std::vector<std::string> samples;  ///< Globs.
   uint64_t seed = 0;
-  int sample_set = latest_sample_set;
   bool large = false;
   int crossings = 0;        ///< As in SampleRequest.
   double fuzz_seconds = 0;  ///< If set, it runs crossed samples alone, with seed after seed, for this long.
   std::vector<Case> cases;
+  std::vector<Case> examples;  ///< Calls that join their op's samples.
 
   std::vector<std::string> backends;  ///< Empty selects every one that is available.
   bool skip_absent = false;
@@ -35,6 +35,7 @@ struct Job {
   std::string like;
   std::vector<std::string> specs;
   std::vector<Regex> refuses;
+  Domain accepts;
   Settings settings;  ///< They override those of a case.
   std::vector<Entry> entries;
   int workers = 1;

@@ -9,8 +9,11 @@
 #include "harness/inputs.h"
 #include "harness/subject.h"
 #include "harness/torch_types.h"
+#include "harness/user_cases.h"
+#include "opinfo/domain.h"
 #include "opinfo/input_error.h"
 #include "opinfo/left_out.h"
+#include "opinfo/like_name.h"
 #include "opinfo/spec/spec.h"
 
 namespace crossref {
@@ -29,6 +32,11 @@ void hold_to_job(const Job& job, Case& call) {
     call.spec = assigned_spec(call.op);
     call.like = call.spec.empty() ? job.like : "";
   }
+}
+
+void hold_to_domain(const Job& job, const Subject& subject, Case& call) {
+  narrow(call.accepts, job.accepts);
+  narrow(call.accepts, subject.accepts);
 }
 
 std::string unknown_op(const std::string& name) {
@@ -73,6 +81,17 @@ std::set<std::string> select_ops(const Job& job, const std::vector<std::string>&
   return selected;
 }
 
+/// A Python function says nothing of its dtypes, so under --like it has those that a spec has by default,
+/// unless the job asks for others.
+std::vector<DType> dtypes_of(const Job& job, const Subject& subject) {
+  std::vector<DType> usual = subject.info.dtypes;
+  if (!subject.op->schema.name.starts_with("python::") || has_spec(subject.op->schema.name)) return usual;
+  std::erase_if(usual, [&](DType dtype) {
+    return dtype != DType::float32 && !is_half(dtype) && std::ranges::count(job.dtypes, dtype) == 0;
+  });
+  return usual.empty() ? subject.info.dtypes : usual;
+}
+
 void plan_samples(const Job& job, const std::string& op, Plan& plan) {
   Case held{.op = op};
   hold_to_job(job, held);
@@ -82,7 +101,7 @@ void plan_samples(const Job& job, const std::string& op, Plan& plan) {
       .op = op, .like = held.like, .spec = held.spec, .reference = std::string(name(subject.reference))};
   planned.core = subject.op->is_core;
   if (subject.likeness) planned.pairing = subject.likeness->describe();
-  for (const DType dtype : subject.info.dtypes) {
+  for (const DType dtype : dtypes_of(job, subject)) {
     const bool wanted = job.dtypes.empty() || std::ranges::count(job.dtypes, dtype) > 0;
     (wanted ? planned.dtypes : planned.dtypes_left_out).emplace_back(name(dtype));
     if (wanted) plan.units.push_back({.op = op, .dtype = planned.dtypes.back()});
@@ -205,6 +224,18 @@ void plan_ops(const Job& job, const Backend& backend, const std::vector<std::str
   } else {
     plan_cases(job, backend, plan);
   }
+  for (const Case& example : job.examples) {
+    const std::optional<DType> dtype = tested_dtype(example);
+    const auto runs_it = [&](const Unit& unit) {
+      return unit.op == example.op && dtype && unit.dtype == name(*dtype);
+    };
+    if (std::ranges::any_of(plan.units, runs_it)) {
+      check_earlier_calls(bind_arguments(find_operator(example.op)->schema, example.args, example.origin),
+                          example.origin);
+    } else {
+      plan.unknown[example.origin] = text("the run does not check {} in the example's dtype", example.op);
+    }
+  }
   check_entries(job, plan);
   for (const std::string& path : job.specs) {
     const std::string own = std::filesystem::absolute(path).lexically_normal();
@@ -224,7 +255,8 @@ bool selects_op(const Job& job, std::string_view op) {
 }
 
 bool is_lent(const Job& job, const Case& call) {
-  return call.op == job.like && job.ops.size() == 1 && !is_glob(job.ops[0]) && !selects_op(job, call.op);
+  return call.op == liked_op(job.like) && job.ops.size() == 1 && !is_glob(job.ops[0]) &&
+         !selects_op(job, call.op);
 }
 
 bool selects_sample(const Job& job, std::string_view sample) {
@@ -247,22 +279,29 @@ std::vector<Case> unit_cases(const Job& job, const Unit& unit, const Backend& ba
     const SampleRequest request{
         .dtype = parse_dtype(unit.dtype).value(),
         .seed = unit.round == 0 ? job.seed : hash_name(job.seed, std::to_string(unit.round)) >> 32,
-        .sample_set = job.sample_set,
         .large = job.large,
         .predict = predict,
         .device = c10::DeviceTypeName(backend.device().type(), /*lower_case=*/true),
         .crossings = job.crossings};
     cases = subject.likeness && !has_spec(unit.op) ? subject.likeness->cases(request, dropped)
                                                    : make_cases(subject.info, request);
+    if (subject.likeness && !has_spec(unit.op) && !subject.op->is_aten)
+      add_user_cases(subject, request, cases);
+    add_examples(subject, request, job.examples, cases);
     std::erase_if(cases, [&](const Case& call) {
-      return !selects_sample(job, call.sample) ||
-             (subject.op->is_plain && call.sample.starts_with("invalid/"));
+      return !selects_sample(job, call.sample) || (subject.op->is_plain && call.axis == Axis::invalid);
     });
     if (job.fuzz_seconds > 0) keep_crossed(subject, cases);
+    for (Case& call : cases) hold_to_domain(job, subject, call);
+    std::erase_if(cases,
+                  [](const Case& call) { return call.required.empty() && !allows(call.accepts, call.args); });
     add_gradients(subject, backend, job.crossings > 0, cases);
   }
   for (Case& call : cases) {
     hold_to_job(job, call);
+    const Subject& subject = find_subject(call.op, call.like, call.spec);
+    hold_to_domain(job, subject, call);
+    call.settings.insert(subject.settings.begin(), subject.settings.end());
     for (const auto& [name, value] : job.settings) call.settings[name] = value;
   }
   return cases;

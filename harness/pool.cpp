@@ -199,6 +199,7 @@ class Pool {
       ++slot.task.next;
       slot.task.death = {};
       slot.task.suspect.clear();
+      slot.task.is_doubted = false;
       slot.last_row = std::move(received->body);
     }
     if (alive) return true;

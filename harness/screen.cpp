@@ -101,7 +101,8 @@ std::optional<Comparison> screen_as(const Screened& output, const Noise& noise) 
               .of_size_in_rmse = scale.output + scale.growth,
               .of_cancels = scale.growth + noise.intermediate,
               .floor = scale.floor};
-  if (!noise.pointwise) units.median = low_median(want, output.cancels, output.count, units);
+  if (!noise.pointwise)
+    units.median = noise.median_share * low_median(want, output.cancels, output.count, units);
   const Totals totals = sweep<has_cancels>(static_cast<const Got*>(output.got.first), want, output.cancels,
                                            output.count, units);
   const auto count = static_cast<double>(output.count);

@@ -14,8 +14,6 @@ namespace {
 // A kernel that fails at random gets past both in under one search in a thousand.
 constexpr int passes_alone = 5;
 constexpr int failures_together = 3;
-/// After this many in a unit, the next failure that does not repeat is taken to be of their kind.
-constexpr int most_searches = 3;
 
 using Positions = std::span<const std::size_t>;
 
@@ -49,7 +47,10 @@ class Trials {
 
   /// The fewest of the earlier cases after which the suspect always fails. Empty if there are none.
   [[nodiscard]] Positions culprits(Positions earlier) const {
-    if (earlier.empty() || passes_after(earlier)) return {};
+    if (earlier.empty()) return {};
+    // State mostly comes from the call before.
+    if (is_steady(earlier.last(1), false)) return earlier.last(1);
+    if (passes_after(earlier)) return {};
     std::size_t low = 0;
     for (std::size_t high = earlier.size(); high - low > 1;) {
       const std::size_t middle = (low + high) / 2;
@@ -97,9 +98,13 @@ std::optional<Result> take_second_look(const Assignment& assignment, const std::
                                        Task& task, Result& result) {
   const Trials trials(assignment, cases, task.next);
   std::optional<Result> alone = trials.passes_after({});
-  if (!alone) return std::nullopt;
+  if (!alone) {
+    result.flaky = task.is_doubted && !task.damages;
+    task.doubts += result.flaky ? 1 : 0;
+    return std::nullopt;
+  }
   std::optional<Result> blame;
-  const bool searches = ++task.doubts <= most_searches;
+  const bool searches = ++task.doubts <= most_searches && !task.damages;
   if (searches && trials.is_steady({}, true)) {
     std::vector<std::size_t> earlier;
     for (std::size_t position = task.since; position < task.next; ++position) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "harness/accuracy.h"
 #include "opinfo/random.h"
@@ -26,8 +27,6 @@ std::optional<Draw> current_draw() { return current; }
 Sensitivity::Sensitivity(const Formula& formula, const Args& args, const Outputs& base)
     : formula_(formula), args_(args), base_(base) {
   for (const Output& output : base) {
-    squares_.emplace_back(output.value.real.size());
-    discarded_.emplace_back(output.value.real.size());
     if (!is_whole(output.value.dtype)) step_ = std::max(step_, accumulator_roundoff(output.value.dtype));
   }
   // A reference that falls back to ATen gives float64, whatever the kernel does.
@@ -48,10 +47,25 @@ Outputs evaluate_draw(const Formula& formula, const Args& args, const Draw& draw
   return moved;
 }
 
+std::vector<double> Sensitivity::glance(std::size_t output) {
+  if (!glanced_) glanced_ = evaluate_draw(formula_, args_, {0, step_});
+  std::vector<double> slopes = base_[output].value.real;
+  const bool fits =
+      glanced_->size() == base_.size() && (*glanced_)[output].value.real.size() == slopes.size();
+  for (std::size_t i = 0; i < slopes.size(); ++i)
+    slopes[i] = fits ? std::abs((*glanced_)[output].value.real[i] - slopes[i]) / step_ : 0;
+  return slopes;
+}
+
 void Sensitivity::draw_until(int count) {
   constexpr double shrink = 16;
+  for (std::size_t output = squares_.size(); output < base_.size(); ++output) {
+    squares_.emplace_back(base_[output].value.real.size());
+    discarded_.emplace_back(base_[output].value.real.size());
+  }
   for (; done_ < count; ++done_) {
-    const Outputs far = evaluate_draw(formula_, args_, {done_, step_});
+    const Outputs far = done_ == 0 && glanced_ ? *std::exchange(glanced_, {})
+                                               : evaluate_draw(formula_, args_, {done_, step_});
     const Outputs near = evaluate_draw(formula_, args_, {done_, step_ / shrink});
     for (std::size_t output = 0; output < base_.size(); ++output) {
       const std::vector<double>& base = base_[output].value.real;

@@ -29,11 +29,14 @@ class Sensitivity {
   /// `base` is `formula(args)`. All three must outlive this.
   Sensitivity(const Formula& formula, const Args& args, const Outputs& base);
 
+  /// Half of the first draw, which takes a jump for a slope. It tells cheaply whether drawing can help.
+  [[nodiscard]] std::vector<double> glance(std::size_t output);
+
   /// Makes draws until there are `count`.
   void draw_until(int count);
 
-  /// For each element of that output, the RMS change over the relative step. Draws that are still to come
-  /// count as no change, so this only grows, and what passes with some draws passes with all.
+  /// After a draw: for each element of that output, the RMS change over the relative step. Draws that are
+  /// still to come count as no change, so this only grows, and what passes with some draws passes with all.
   [[nodiscard]] std::vector<double> of(std::size_t output) const;
 
  private:
@@ -42,6 +45,7 @@ class Sensitivity {
   const Outputs& base_;
   double step_ = 0x1p-40;
   int done_ = 0;
+  std::optional<Outputs> glanced_;
   std::vector<std::vector<long double>> squares_;
   std::vector<std::vector<uint8_t>> discarded_;
 };

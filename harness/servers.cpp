@@ -110,6 +110,13 @@ void check_op_names(const Job& job, const Servers& servers) {
   for (const std::string& path : job.specs) {
     if (const std::string* message = unknown_to_all(servers, path)) throw InputError(path + ": " + *message);
   }
+  for (const Case& call : job.examples) {
+    if (const std::string* message = unknown_to_all(servers, call.origin))
+      throw InputError(call.origin + ": " + *message);
+  }
+  // The earlier failures may be those of several libraries. The ones that are not loaded are skipped.
+  const auto is_known = [&](const Case& call) { return unknown_to_all(servers, call.op) == nullptr; };
+  if (!job.only.empty() && std::ranges::any_of(job.cases, is_known)) return;
   for (const Case& call : job.cases) {
     if (const std::string* message = unknown_to_all(servers, call.op)) {
       throw InputError(
@@ -133,9 +140,11 @@ void check_entries(const Job& job, const Servers& servers, const Env& env) {
     // Only a backend that runs can say which fields and ops it adds.
     const auto server = std::ranges::find(servers, entry.backend, &Server::backend);
     const bool runs = server != servers.end() && server->plan.absent.empty();
-    for (const auto& limit : entry.env) {
-      if (runs && std::ranges::count(fields, limit.first) == 0) {
-        throw InputError(text("{}.env: {}", entry.place, unknown_name("field", limit.first, fields)));
+    for (const auto& [key, limits] : {std::pair{"env", &entry.env}, {"confirmed", &entry.confirmed}}) {
+      for (const auto& limit : *limits) {
+        const bool is_seed = limits == &entry.confirmed && limit.first == "seed";
+        if (runs && !is_seed && std::ranges::count(fields, limit.first) == 0)
+          throw InputError(text("{}.{}: {}", entry.place, key, unknown_name("field", limit.first, fields)));
       }
     }
     const std::string* message = unknown_to_all(servers, entry.op);

@@ -7,6 +7,7 @@
 #include "harness/execution.h"
 #include "harness/spec/spec_subject.h"
 #include "opinfo/input_error.h"
+#include "opinfo/like_name.h"
 #include "reports/pattern.h"
 
 namespace crossref {
@@ -93,10 +94,12 @@ Subject make_subject(const Operator& op, const std::string& like) {
     if (info == nullptr || !info->reference) return make_fallback(op);
     return {.op = &op, .info = *info, .reference = ReferenceKind::eigen};
   }
-  const Operator* model = find_operator(like);
+  const Operator* model = find_operator(liked_op(like));
   if (model == nullptr) require_record(like);
-  Subject subject =
-      find_op(like) != nullptr ? make_subject(*model, "") : make_fallback(*model, /*as_model=*/true);
+  Subject subject = find_op(liked_op(like)) != nullptr ? make_subject(*model, "")
+                                                       : make_fallback(*model, /*as_model=*/true);
+  const std::vector<Implied> stated = stated_values(like, model->schema);
+  subject.info.implied.insert(subject.info.implied.begin(), stated.begin(), stated.end());
   subject.op = &op;
   subject.likeness.emplace(op.schema, subject.info, model->schema);
   subject.info = subject.likeness->info();
@@ -120,11 +123,11 @@ int64_t longest_dimension(const Args& args) {
 }
 
 void require_record(const std::string& like) {
-  if (find_op(like) != nullptr) return;
+  if (find_op(liked_op(like)) != nullptr) return;
   std::vector<std::string> known;
   for (const OpInfo* record : all_ops()) known.push_back(record->name);
-  throw InputError(
-      text("--like: {} (`crossref list` names them all)", unknown_name("registry op", like, known)));
+  throw InputError(text("--like: {} (`crossref list` names them all)",
+                        unknown_name("registry op", liked_op(like), known)));
 }
 
 const Subject& find_subject(const std::string& op, const std::string& like, const std::string& spec) {

@@ -27,7 +27,11 @@ struct Subject {
   /// Nobody has said how long its reductions are, so the ratio of input to output elements counts too.
   bool guesses_terms = false;
   /// A spec's reference, on tensors that autograd follows. It replaces the arguments with the results.
-  std::function<void(const Args& args, std::vector<c10::IValue>& stack)> composition;
+  /// Unless it is to widen its steps to float64, it runs as in eager PyTorch.
+  std::function<void(const Args& args, std::vector<c10::IValue>& stack, bool widens)> composition;
+  Domain accepts;                      ///< What its spec says.
+  Settings settings;                   ///< Those of its spec. A job's and a case's override them.
+  std::vector<std::string> trainable;  ///< The arguments that must get a gradient, whatever their names.
 };
 
 /// Whether this call does: dropout and attention do only if they are asked to drop something.

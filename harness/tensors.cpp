@@ -2,6 +2,7 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
 #include <c10/core/CPUAllocator.h>
 
 #include <algorithm>
@@ -18,6 +19,8 @@ namespace {
 
 using Kind = Parameter::Kind;
 using FindTensor = std::function<at::Tensor(const std::string& name)>;
+
+constexpr auto guard = static_cast<int64_t>(guard_bytes);
 
 c10::IValue item_value(Kind kind, const std::string& name, const Value& value, c10::Device device,
                        const FindTensor& tensor) {
@@ -55,10 +58,13 @@ Placement::Placement(const Inputs& inputs, c10::Device device, std::byte poison)
     const std::string& owner = spec.view_of.empty() ? name : spec.view_of;
     auto block = std::ranges::find(blocks_, owner, &Block::owner);
     if (block == blocks_.end()) block = blocks_.insert(blocks_.end(), {.owner = owner});
-    block->views.push_back({.name = name, .spec = &spec, .values = arrays[next++]});
+    block->views.push_back(
+        {.name = name, .spec = &spec, .values = arrays[next], .image_strides = arrays[next]->strides});
+    ++next;
   });
   for (Block& block : blocks_) {
-    fill(block);
+    allocate(block);
+    if (!device_.is_meta()) fill(block, inputs.earlier);
     for (View& view : block.views) {
       const c10::ScalarType type = scalar_type(view.spec->dtype);
       const c10::DispatchKey key = c10::computeDispatchKey(type, c10::kStrided, device_);
@@ -70,36 +76,93 @@ Placement::Placement(const Inputs& inputs, c10::Device device, std::byte poison)
   }
 }
 
-void Placement::fill(Block& block) const {
+void Placement::allocate(Block& block) const {
   int64_t size = 0;
   for (const View& view : block.views)
     size = std::max(size, view.spec->storage_elements() * facts(view.spec->dtype).bytes);
+  View& first = block.views[0];
+  block.far = block.views.size() == 1 ? far_slices(*first.spec) : std::nullopt;
+  const int64_t width = facts(first.spec->dtype).bytes;
+  if (block.far) {
+    first.image_strides[block.far->dim] = block.far->length;
+    size = ((block.far->count - 1) * block.far->stride + block.far->length) * width;
+  }
+  block.bytes = size;
   if (device_.is_meta()) {
     block.storage = new_storage(size, c10::GetAllocator(c10::kMeta));
     return;
   }
-  block.image.assign(size, poison_);
-  for (const View& view : block.views) {
-    const bool unset = view.spec->fill.kind == Fill::Kind::unset;
-    if (!unset) encode(*view.values, view.values->strides, block.image.data() + byte_offset(*view.spec));
-  }
-  if (device_.is_cpu()) {
-    block.storage = new_storage(size, c10::GetCPUAllocator());
-    std::ranges::copy(block.image, static_cast<std::byte*>(block.storage.mutable_data()));
-  } else {
+  block.image.resize(block.far ? block.far->count * block.far->length * width : size);
+  const auto no_room = [&] { return TooLarge(text("{} MiB cannot be mapped for a far stride", size >> 20)); };
+  if (!device_.is_cpu()) {
     // A device's allocator keeps no guard zones, so there the storage is the middle of a larger buffer.
-    const auto guard = static_cast<int64_t>(guard_bytes);
-    const at::Tensor host = at::detail::empty_cpu({size + 2 * guard}, c10::kByte);
-    auto* first = static_cast<std::byte*>(host.data_ptr());
-    std::fill_n(std::ranges::copy(block.image, std::fill_n(first, guard, poison_)).out, guard, poison_);
-    // A device that is being brought up may have no more than these two ops.
-    block.padded = at::empty(host.sizes(), host.options().device(device_)).copy_(host);
+    try {
+      // A device that is being brought up may have no more than `empty` and `copy_`.
+      block.padded = at::empty({size + 2 * guard}, at::TensorOptions(c10::kByte).device(device_));
+    } catch (const c10::OutOfMemoryError&) {
+      throw block.far ? no_room() : TooLarge("the device has no room for the arguments");
+    }
     void* middle = static_cast<std::byte*>(block.padded.data_ptr()) + guard;
     block.storage =
         c10::Storage(c10::Storage::use_byte_size_t(), size, c10::DataPtr(middle, block.padded.device()),
                      block.padded.storage().allocator(), /*resizable=*/true);
+  } else if (block.far) {
+    std::byte* data = map_untouched(size);
+    if (data == nullptr) throw no_room();
+    block.storage = c10::Storage(c10::Storage::use_byte_size_t(), size,
+                                 c10::DataPtr(data, data, &release_memory, c10::kCPU), c10::GetCPUAllocator(),
+                                 /*resizable=*/true);
+  } else {
+    block.storage = new_storage(size, c10::GetCPUAllocator());
   }
   block.address = static_cast<const std::byte*>(block.storage.data());
+}
+
+void Placement::fill(Block& block, const Args& earlier) const {
+  std::ranges::fill(block.image, poison_);
+  for (const View& view : block.views) {
+    if (view.spec->fill.kind == Fill::Kind::unset) continue;
+    const Array* before = earlier.optional_tensor(view.name);
+    encode(before != nullptr ? *before : *view.values, view.image_strides,
+           block.image.data() + byte_offset(*view.spec));
+  }
+  if (device_.is_cpu() || block.far) return transfer(block, block.image.data(), /*to_storage=*/true);
+  const at::Tensor host = at::detail::empty_cpu(block.padded.sizes(), c10::kByte);
+  auto* first = static_cast<std::byte*>(host.data_ptr());
+  std::fill_n(std::ranges::copy(block.image, std::fill_n(first, guard, poison_)).out, guard, poison_);
+  block.padded.copy_(host);
+}
+
+void Placement::transfer(const Block& block, std::byte* host, bool to_storage) const {
+  const int64_t count = block.far ? block.far->count : 1;
+  const int64_t length = std::ssize(block.image) / count;
+  const int64_t stride = block.far ? block.far->stride * facts(block.views[0].spec->dtype).bytes : 0;
+  for (int64_t i = 0; i < count; ++i, host += length) {
+    if (device_.is_cpu()) {
+      std::byte* slice = static_cast<std::byte*>(block.storage.mutable_data()) + i * stride;
+      to_storage ? std::copy_n(host, length, slice) : std::copy_n(slice, length, host);
+    } else {
+      const at::Tensor slice = block.padded.narrow(0, guard + i * stride, length);
+      const at::Tensor near = at::from_blob(host, {length}, c10::kByte);
+      to_storage ? slice.copy_(near) : near.copy_(slice);
+    }
+  }
+}
+
+void Placement::refill() {
+  for (Block& block : blocks_) {
+    // The kernel may have resized an argument that it writes.
+    if (block.storage.data() != block.address) continue;
+    fill(block, {});
+    for (const View& view : block.views) {
+      if (inputs_.earlier.has(view.name) && !view.tensor.is_inference())
+        view.tensor.unsafeGetTensorImpl()->bump_version();
+    }
+  }
+}
+
+bool Placement::is_far() const {
+  return std::ranges::any_of(blocks_, [](const Block& block) { return block.far.has_value(); });
 }
 
 torch::jit::Stack Placement::stack(const Schema& schema) const {
@@ -199,12 +262,16 @@ std::vector<Seen> Placement::read_outputs(const torch::jit::Stack& returned) con
 
 void Placement::inspect(const std::vector<std::string>& watched, Execution& execution) const {
   for (const Block& block : blocks_) {
-    if (block.storage.data() != block.address || block.storage.nbytes() != block.image.size()) {
+    if (block.storage.data() != block.address || block.storage.nbytes() != block.bytes) {
       // The op resized it, so the memory that was filled is gone.
       for (const View& view : block.views) {
         execution.arguments[view.name] = {
             .after = read_outputs({view.tensor}).at(0), .changed = true, .reshaped = true};
       }
+    } else if (block.far) {
+      std::vector<std::byte> now(block.image.size());
+      transfer(block, now.data(), /*to_storage=*/false);
+      inspect(block, now.data(), watched, execution);
     } else if (device_.is_cpu()) {
       inspect(block, block.address, watched, execution);
     } else {
@@ -231,7 +298,7 @@ void Placement::inspect(const Block& block, const std::byte* now, const std::vec
                                 view.tensor.strides() != c10::IntArrayRef(view.values->strides)};
     const int64_t width = facts(spec.dtype).bytes;
     if (!intact) {
-      for_each_offset(spec.sizes, view.values->strides, [&](int64_t at) {
+      for_each_offset(spec.sizes, view.image_strides, [&](int64_t at) {
         const std::size_t place = byte_offset(spec) + at * width;
         touched.changed = touched.changed || std::memcmp(now + place, &block.image[place], width) != 0;
         std::memcpy(&expected[place], now + place, width);
@@ -241,7 +308,8 @@ void Placement::inspect(const Block& block, const std::byte* now, const std::vec
     if (!touched.changed && !touched.reshaped && !is_watched(watched, view.name)) continue;
     touched.after = touched.reshaped
                         ? read_outputs({view.tensor}).at(0)
-                        : read(spec.dtype, spec.sizes, view.values->strides, now + byte_offset(spec));
+                        : read(spec.dtype, spec.sizes, view.image_strides, now + byte_offset(spec));
+    if (!touched.reshaped) touched.after.value.strides = view.values->strides;
     execution.arguments[view.name] = std::move(touched);
   }
   if (intact || reshaped) return;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "harness/execution.h"
+#include "opinfo/far_stride.h"
 
 namespace crossref {
 
@@ -17,6 +18,13 @@ class Placement {
  public:
   /// On the meta device, only the tensors' descriptions are used.
   Placement(const Inputs& inputs, c10::Device device, std::byte poison);
+
+  /// The tensors start with the call's earlier values, if it has any. This puts its own in their place, as
+  /// `copy_` would.
+  void refill();
+
+  /// Whether a tensor has a far stride.
+  [[nodiscard]] bool is_far() const;
 
   /// One value for each parameter.
   [[nodiscard]] torch::jit::Stack stack(const Schema& schema) const;
@@ -35,18 +43,24 @@ class Placement {
     std::string name;
     const TensorSpec* spec;
     const Array* values;
+    Shape image_strides;
     at::Tensor tensor;
   };
   struct Block {
     std::string owner;
     std::vector<View> views;
-    std::vector<std::byte> image;  ///< What the storage held before the call.
+    std::vector<std::byte> image;  ///< What the storage held before the call. Of a far one, only its slices.
+    std::optional<FarSlices> far;
+    std::size_t bytes = 0;
     c10::Storage storage;
     const std::byte* address = nullptr;
     at::Tensor padded;  ///< Off the CPU: the device memory of the storage and its guard zones.
   };
 
-  void fill(Block& block) const;
+  void allocate(Block& block) const;
+  void fill(Block& block, const Args& earlier) const;
+  /// Copies between the storage and bytes that are laid out as its image.
+  void transfer(const Block& block, std::byte* host, bool to_storage) const;
   void inspect(const Block& block, const std::byte* now, const std::vector<std::string>& watched,
                Execution& execution) const;
   void read_output(const c10::IValue& value, std::vector<Seen>& outputs,

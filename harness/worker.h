@@ -25,11 +25,14 @@ inline constexpr char finished = 'F';
 /// How far a unit has got. Nothing in it depends on other units, so neither do the results.
 struct Task {
   std::size_t unit = 0;
-  std::size_t next = 0;      ///< The first case that has no result yet.
-  std::size_t since = 0;     ///< The first case that the latest worker ran.
-  std::size_t failures = 0;  ///< The unexpected ones.
-  int doubts = 0;            ///< The failures that did not repeat.
-  bool damages = false;      ///< One of those was the doing of an earlier case.
+  std::size_t next = 0;        ///< The first case that has no result yet.
+  std::size_t since = 0;       ///< The first case that the latest worker ran.
+  std::size_t failures = 0;    ///< The unexpected ones.
+  int doubts = 0;              ///< The failures that did not repeat.
+  bool damages = false;        ///< One of those was the doing of an earlier case.
+  uint32_t failed_checks = 0;  ///< A bit for each check that has been the main one of a failure.
+  bool is_doubted = false;     ///< `suspect` has had its try as the first case of a worker.
+  int restarts = 0;            ///< The workers that unexpected failures have cost.
   int hangs = 0;
   std::string hung_op;
   Death death;          ///< Of the last worker, on case `next`. Its message is empty if it did not die.
@@ -48,6 +51,8 @@ struct Assignment {
   std::multimap<std::string_view, const Entry*> entries;  ///< Those that apply here, by op.
   std::vector<std::size_t> units;                         ///< Those to run, unless it is fuzzing.
 
+  /// Null if no entry excuses it.
+  [[nodiscard]] const Entry* excusing(const Result& result, const Failure& failure) const;
   /// Whether it has a failure that no entry excuses.
   [[nodiscard]] bool is_unexpected(const Result& result) const;
   /// The entry that keeps the case from running, if one does.

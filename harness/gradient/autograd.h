@@ -8,21 +8,22 @@
 #include <string>
 #include <vector>
 
+#include "harness/gradient/pass.h"
 #include "opinfo/schema.h"
 
 namespace crossref {
 
-struct Pass {
-  std::vector<at::Tensor> gradients;  ///< One for each leaf. It is undefined if none reached the leaf.
-  std::vector<bool> used;             ///< For each incoming gradient, whether its result takes one.
-  /// Autograd saw only copies and views, or an op without a formula. A kernel on raw pointers looks so.
-  bool is_blind = false;
-};
+/// Replaces the arguments on the stack with the returned values.
+using Forward = std::function<void(torch::jit::Stack&)>;
 
-/// `leaves` names tensor arguments. `incoming` has an entry for each result, with lists flattened, and may be
-/// undefined. `forward` replaces the arguments on the stack with the results. Throws what either pass throws.
-Pass differentiate(const Schema& schema, torch::jit::Stack stack, const std::vector<std::string>& leaves,
-                   const std::vector<at::Tensor>& incoming,
-                   const std::function<void(torch::jit::Stack&)>& forward);
+/// A forward pass that autograd records. What it saves lives as long as the results do.
+torch::jit::Stack record_forward(const Schema& schema, torch::jit::Stack stack, const PassPlan& plan,
+                                 const Forward& forward);
+
+/// The gradient of each leaf, which is undefined if none reached it. `incoming` has an entry for each result,
+/// and it may be undefined. Throws what either pass throws, and `seen` then says how far they came.
+std::vector<at::Tensor> differentiate(const Schema& schema, torch::jit::Stack stack, const PassPlan& plan,
+                                      const std::vector<at::Tensor>& incoming, const Forward& forward,
+                                      Pass& seen);
 
 }  // namespace crossref

@@ -1,10 +1,29 @@
 #include "harness/gradient/backward.h"
 
+#include <optional>
+
 #include "harness/backend.h"
 #include "harness/gradient/autograd.h"
 #include "harness/guarded_memory.h"
+#include "harness/model/live.h"
+#include "harness/spec/script.h"
+#include "harness/tensors.h"
+#include "harness/torch_types.h"
 
 namespace crossref {
+namespace {
+
+std::vector<std::optional<Array>> arrays_of(const torch::jit::Stack& returned) {
+  torch::jit::Stack flat;
+  for (const c10::IValue& value : returned) flatten(value, flat);
+  std::vector<std::optional<Array>> arrays(flat.size());
+  for (std::size_t i = 0; i < flat.size(); ++i) {
+    if (flat[i].isTensor() && flat[i].toTensor().defined()) arrays[i] = as_array(flat[i].toTensor().detach());
+  }
+  return arrays;
+}
+
+}  // namespace
 
 /// To an Executor, both passes are one op, which takes the incoming gradients too and gives the outgoing.
 class Backward::Differentiating : public Backend {
@@ -33,7 +52,7 @@ Backward::Backward(Backend& backend)
 Backward::~Backward() = default;
 
 BackwardRun Backward::run(const Operator& op, const Inputs& inputs, const Inputs& incoming,
-                          const std::vector<std::string>& leaves) {
+                          const PassPlan& plan) {
   Differentiating::Prepared& prepared = backend_->prepared[&op];
   if (!prepared.forward) {
     prepared = {.both = op, .forward = backend_->inner.prepare(Graph::single(op.schema))};
@@ -47,12 +66,26 @@ BackwardRun Backward::run(const Operator& op, const Inputs& inputs, const Inputs
     std::vector<at::Tensor> seeds;
     for (const c10::IValue& seed : list.toListRef())
       seeds.push_back(seed.isTensor() ? seed.toTensor() : at::Tensor());
-    const Pass pass = differentiate(op.schema, std::exchange(stack, {}), leaves, seeds,
-                                    [&](torch::jit::Stack& values) { prepared.forward(values, findings); });
-    run.used = pass.used;
-    run.is_blind = pass.is_blind;
+    const Forward once = [&](torch::jit::Stack& values) { prepared.forward(values, findings); };
+    std::optional<Placement> others;
+    torch::jit::Stack other_results;
+    const Forward forward = [&](torch::jit::Stack& values) {
+      if (!plan.traces_leaves) {
+        once(values);
+        if (plan.keeps_results) run.results = arrays_of(values);
+        if (plan.between == nullptr) return;
+        others.emplace(*plan.between, backend_->device(), first_poison);
+        other_results = record_forward(op.schema, others->stack(op.schema), plan, once);
+        return;
+      }
+      // A trace would see a call through the dispatcher as one step, and not the ops that it is made of.
+      const c10::DispatchKey key = c10::computeDispatchKey(c10::kFloat, c10::kStrided, backend_->device());
+      operator_handle(op.schema.name).redispatchBoxed(c10::DispatchKeySet(key), &values);
+    };
+    const std::vector<at::Tensor> gradients =
+        differentiate(op.schema, std::exchange(stack, {}), plan, seeds, forward, run.pass);
     // A zero tensor has no memory to read.
-    for (const at::Tensor& gradient : pass.gradients)
+    for (const at::Tensor& gradient : gradients)
       stack.emplace_back(gradient.defined() && gradient._is_zerotensor() ? gradient.clone() : gradient);
   };
   run.execution =

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "harness/execution.h"
+#include "harness/gradient/pass.h"
 
 namespace crossref {
 
 struct BackwardRun {
-  Execution execution;     ///< Its outputs are the gradients, one for each leaf.
-  std::vector<bool> used;  ///< As in Pass.
-  bool is_blind = false;
+  Execution execution;  ///< Its outputs are the gradients, one for each leaf.
+  Pass pass;
+  std::vector<std::optional<Array>> results;  ///< What the forward pass returned, if the plan keeps that.
 };
 
 class Backward {
@@ -21,8 +22,7 @@ class Backward {
   ~Backward();
 
   /// `incoming` has one item, a list with a tensor or None for each result.
-  BackwardRun run(const Operator& op, const Inputs& inputs, const Inputs& incoming,
-                  const std::vector<std::string>& leaves);
+  BackwardRun run(const Operator& op, const Inputs& inputs, const Inputs& incoming, const PassPlan& plan);
 
  private:
   class Differentiating;

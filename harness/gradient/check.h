@@ -9,32 +9,39 @@
 #include "harness/activity.h"
 #include "harness/checks.h"
 #include "harness/gradient/backward.h"
+#include "harness/gradient/draws.h"
+#include "reports/pattern.h"
 
 namespace crossref {
 
 /// Asks for drawn incoming gradients in those of an op's samples that get the check.
 void add_gradients(const Subject& subject, const Backend& backend, bool thorough, std::vector<Case>& samples);
 
+/// Whether the user has said that this tensor, or the list that it is in, must get a gradient.
+bool is_trainable(const Subject& subject, const std::string& leaf);
+
 /// The arguments that take a gradient.
 std::vector<std::string> leaves_of(const Subject& subject, const Arguments& args);
 
-/// The case's incoming gradients for results like these, in each layout that it asks for, by its name. Throws
-/// InputError if it spells out some that do not fit.
+/// The case's incoming gradients for results like these, in each layout that it asks for and accepts, by its
+/// name. Throws InputError if it spells out some that do not fit.
 std::vector<std::pair<std::string, Value::List>> incoming_gradients(const Case& call,
                                                                     const std::vector<TensorSpec>& results);
 
 class GradientCheck {
  public:
-  GradientCheck(Backend& backend, std::function<void(Phase)> on_phase);
+  GradientCheck(Backend& backend, std::vector<Regex> refuses, std::function<void(Phase)> on_phase);
 
-  /// For a case with `grads`, whose forward pass is right.
-  void check(const Trial& trial, Findings& findings);
+  /// `undecided` and `result` have what the forward pass showed. False if no backward pass was tried.
+  bool check(const Trial& trial, const Undecided& undecided, Result& result);
 
  private:
   class Run;
 
   bool differentiates_;
   Backward backward_;
+  std::vector<Regex> refuses_;
+  DrawCache draws_;
   std::function<void(Phase)> on_phase_;
   std::set<std::pair<std::string, std::string>> constants_;  ///< ATen's ops, and arguments without a formula.
 };

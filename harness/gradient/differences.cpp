@@ -144,6 +144,8 @@ Slopes compare_at(const Subject& subject, const Args& point, Incoming incoming,
     };
     const Measure first = differences.measure(leaves[leaf], along, usual_step, incoming);
     if (!std::isfinite(allowed(first))) continue;
+    // Where a user's formula is a staircase, any gradient is a convention, such as a straight-through one.
+    if (!subject.op->is_aten && first.size == 0 && derived != 0) continue;
     if (std::abs(derived - first.slope) <= allowed(first)) {
       slopes.decided = slopes.decided || first.doubt <= first.size / 16 + 0x1p-20;
       continue;

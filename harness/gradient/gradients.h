@@ -17,6 +17,9 @@ using Incoming = Args::Value::List;
 struct Gradients {
   std::vector<Array> values;  ///< One for each leaf. It is zeros if no gradient reached the leaf.
   std::vector<bool> used;     ///< For each incoming gradient, whether its result takes one.
+  /// They come from LibTorch's own formulas alone, so finite differences have nothing to add.
+  bool is_builtin = false;
+  std::vector<bool> is_handwritten;  ///< As in Pass. Only a kernel's have it.
 };
 
 /// The gradients at a point. Nothing if it has none there.
@@ -38,14 +41,22 @@ class Twin {
   /// If so, it shares the derivative formula that is under test.
   [[nodiscard]] bool is_the_op() const { return !subject_.likeness && !subject_.composition; }
 
-  std::optional<Gradients> operator()(const Args& args, const Incoming& incoming) const;
+  std::optional<Gradients> operator()(const Args& args, const Incoming& incoming) const {
+    return run(args, incoming, /*widens=*/true);
+  }
 
-  /// As a sound, unfused implementation in `dtype` might compute them: the inputs and the result of each op
-  /// within are moved by noise and rounded. Draws 2n and 2n + 1 move them in opposite ways.
-  [[nodiscard]] std::vector<Gradients> noisy(const Args& args, const Incoming& incoming, DType dtype,
-                                             int first, int count) const;
+  /// The same in the arguments' own dtypes, as eager PyTorch computes it.
+  [[nodiscard]] std::optional<Gradients> eager(const Args& args, const Incoming& incoming) const {
+    return run(args, incoming, /*widens=*/false);
+  }
+
+  /// Whether PyTorch says that one of the leaves is a constant, as the class weights of a loss are.
+  [[nodiscard]] bool refuses(const Args& args, const Incoming& incoming) const;
 
  private:
+  [[nodiscard]] std::optional<Gradients> run(const Args& args, const Incoming& incoming, bool widens,
+                                             std::string* error = nullptr) const;
+
   const Subject& subject_;
   std::vector<std::string> leaves_;
 };

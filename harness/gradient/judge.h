@@ -2,18 +2,30 @@
 #pragma once
 
 #include "harness/checks.h"
+#include "harness/gradient/draws.h"
 #include "harness/gradient/gradients.h"
 
 namespace crossref {
 
-struct GradientVerdict {
-  std::optional<Failure> failure;
-  std::string unchecked;  ///< Why it shows nothing.
+/// One backward pass of the kernel, and the twin's for the same inputs.
+struct GradientTrial {
+  const Trial& forward;
+  const std::vector<const Seen*>& results;  ///< One for each incoming gradient. Null where there is none.
+  const std::vector<std::string>& leaves;
+  const Incoming& incoming;
+  const Gradients& got;
+  const Gradients& want;
 };
 
-/// Holds `got` to `want`, which `twin` gives for the trial's inputs and `incoming`.
-GradientVerdict judge_gradients(const Trial& trial, const std::vector<std::string>& leaves, const Twin& twin,
-                                const Incoming& incoming, const Gradients& got, const Gradients& want);
+struct GradientVerdict {
+  std::optional<Failure> failure;
+  std::string unchecked;    ///< Why it shows nothing.
+  bool eager_only = false;  ///< As in Result.
+  bool shares_fault =
+      false;  ///< Some gradient was left out, since the reference gets it as wrong in eager PyTorch.
+};
+
+GradientVerdict judge_gradients(const GradientTrial& trial, const Twin& twin, DrawCache& cache);
 
 /// The least precise among the leaves and the results that take a gradient. A complex type counts as its
 /// part.

@@ -1,74 +1,97 @@
 // Which cases get the `gradient` check, for which arguments, and with what incoming gradients.
 #include <algorithm>
-#include <array>
 
 #include "harness/backend.h"
 #include "harness/gradient/check.h"
+#include "harness/gradient/obstacle.h"
 #include "opinfo/case_file.h"
+#include "opinfo/domain.h"
 #include "opinfo/input_error.h"
+#include "opinfo/settings.h"
 #include "opinfo/strides.h"
+#include "opinfo/tags.h"
 
 namespace crossref {
 namespace {
 
-/// At these, sound formulas overflow in ways that no rule can tell from faults.
-constexpr std::array<std::string_view, 6> extreme_values = {"special_values", "binades", "huge",
-                                                            "wide",           "tiny",    "extreme"};
-
 /// Sums of the incoming gradients do not vanish, so an accumulator that is too narrow shows.
 const Fill incoming_values = fill::normal(0.5, 1);
 
-bool takes_gradient(DType dtype) { return !is_whole(dtype) && facts(dtype).bytes > 1; }
+bool is_plain(const Case& call) {
+  bool plain = call.axis == Axis::layout && !call.settings.contains("threads");
+  call.args.for_each_tensor([&](const std::string&, const TensorSpec& tensor) {
+    plain = plain && layout_tag(tensor) == LayoutTag::contiguous && tensor.view_of.empty();
+  });
+  return plain;
+}
 
-bool has_backward_pass(const Subject& subject) {
-  const Operator& op = *subject.op;
-  const auto is_buffer = [&](const Parameter& parameter) {
-    return parameter.is_out || (parameter.written && !op.is_aten);
-  };
+uint64_t lot_of(const Case& call) {
+  return hash_name(call.seed, call.sample + std::string(name(call.dtype.value())));
+}
+
+const std::string& drawn_layout(const Case& call) {
+  return grad_layouts()[lot_of(call) / 8 % (grad_layouts().size() - 1)];
+}
+
+/// ATen's formulas are the same in every dtype and form, and its backward kernels have their own records. So
+/// only some of its cases get the check, and for the rest this is empty.
+std::string layout_for_aten(const Subject& subject, const Case& call, bool thorough) {
+  const Schema& schema = subject.op->schema;
   // The backward op of an op has a record of its own, and second derivatives are not checked.
-  const bool is_backward = op.is_aten && op.schema.name.find("backward") != std::string::npos;
-  return op.autograd != Autograd::none && !is_backward && !subject.info.random.misfit &&
-         !subject.info.leaves_unset && std::ranges::none_of(op.schema.parameters, is_buffer);
+  if (schema.name.find("backward") != std::string::npos ||
+      std::ranges::any_of(schema.parameters, &Parameter::is_out) || call.outcome != Outcome::value ||
+      input_elements(call) > 1 << 14)
+    return "";
+  const bool is_in_place = !schema.returns.empty() && !schema.returns[0].empty();
+  if (is_plain(call)) return is_in_place ? "contiguous" : every_layout;
+  const bool is_drawn = thorough || (!is_in_place && (call.dtype == DType::float32 || lot_of(call) % 8 == 0));
+  return is_drawn ? drawn_layout(call) : "";
+}
+
+/// Training mostly gives a dense gradient, and a kernel's fast path takes no other.
+std::string layout_for_user(const Case& call) {
+  if (call.outcome == Outcome::error || call.axis == Axis::invalid) return "";
+  const bool is_chosen = is_plain(call) || !call.required.empty();
+  if (is_chosen && input_elements(call) <= 1 << 16) return every_layout;
+  return call.required.empty() && lot_of(call) % 4 == 0 ? drawn_layout(call) : "contiguous";
+}
+
+bool allows_incoming(const Case& call, const TensorSpec& gradient) {
+  const bool is_written = setting(call.settings, "inplace_backward") == "true";
+  return allows(call.accepts.layouts, gradient) &&
+         !(is_written && layout_tag(gradient) == LayoutTag::expanded);
 }
 
 }  // namespace
+
+bool is_trainable(const Subject& subject, const std::string& leaf) {
+  return std::ranges::count(subject.trainable, leaf.substr(0, leaf.find('['))) > 0;
+}
 
 std::vector<std::string> leaves_of(const Subject& subject, const Arguments& args) {
   std::vector<std::string> leaves;
   args.for_each_tensor([&](const std::string& name, const TensorSpec& tensor) {
     const std::string parameter = name.substr(0, name.find('['));
+    // PyTorch's norms raise if one of these requires a gradient.
+    const bool is_statistic =
+        (parameter == "running_mean" || parameter == "running_var") && !is_trainable(subject, name);
     const bool is_fixed = std::ranges::count(subject.info.derivative.fixed, parameter) > 0 ||
-                          std::ranges::count(subject.info.writes, parameter) > 0 ||
-                          parameter.starts_with("running_");
-    if (takes_gradient(tensor.dtype) && !is_fixed) leaves.push_back(name);
+                          std::ranges::count(subject.info.writes, parameter) > 0 || is_statistic;
+    if (takes_gradient(tensor.dtype) && !is_fixed && tensor.fill.kind != Fill::Kind::unset)
+      leaves.push_back(name);
   });
   return leaves;
 }
 
 void add_gradients(const Subject& subject, const Backend& backend, bool thorough,
                    std::vector<Case>& samples) {
-  if (!has_backward_pass(subject) || !backend.differentiates()) return;
-  const Operator& op = *subject.op;
-  const bool is_in_place = !op.schema.returns.empty() && !op.schema.returns[0].empty();
   for (Case& call : samples) {
-    const auto is_named = [&](std::string_view kind) { return call.sample.find(kind) != std::string::npos; };
-    if (call.outcome != Outcome::value || call.repeat || std::ranges::any_of(extreme_values, is_named) ||
-        input_elements(call) > (op.is_aten ? 1 << 14 : 1 << 18) || leaves_of(subject, call.args).empty())
+    if (!call.grads.empty() || gradient_obstacle(subject, call, backend.differentiates()) ||
+        leaves_of(subject, call.args).empty())
       continue;
-    // Autograd needs a copy of what the op writes, which cannot share its elements.
-    const auto* target = is_in_place ? call.args.get_if<TensorSpec>(op.schema.returns[0]) : nullptr;
-    if (target != nullptr && !subject.info.is_view && is_expanded(target->sizes, target->actual_strides()))
-      continue;
-    const uint64_t lot = hash_name(call.seed, call.sample + std::string(name(call.dtype.value())));
-    const bool is_plain = call.sample.starts_with("layout/") && call.sample.ends_with("/contiguous");
-    // ATen's formulas are the same in every dtype and form, and its backward kernels have their own records.
-    const bool is_drawn =
-        !op.is_aten || thorough || (!is_in_place && (call.dtype == DType::float32 || lot % 8 == 0));
-    if (is_plain && (!op.is_aten || !is_in_place)) {
-      call.grads = {every_layout};
-    } else if (is_plain || is_drawn) {
-      call.grads = {is_plain ? "contiguous" : grad_layouts()[lot / 8 % (grad_layouts().size() - 1)]};
-    }
+    std::string layout =
+        subject.op->is_aten ? layout_for_aten(subject, call, thorough) : layout_for_user(call);
+    if (!layout.empty()) call.grads = {std::move(layout)};
   }
 }
 
@@ -102,12 +125,14 @@ std::vector<std::pair<std::string, Value::List>> incoming_gradients(const Case& 
     if (*layout != every_layout && *layout != name(arrangement)) continue;
     Value::List changed = plain;
     bool fits = false;
+    bool is_allowed = true;
     for (Value& seed : changed) {
       const auto moved = seed.is_none() ? std::nullopt : arranged(*seed.as<TensorSpec>(), arrangement);
       if (moved) seed = *moved;
       fits = fits || moved;
+      is_allowed = is_allowed && (!moved || allows_incoming(call, *moved));
     }
-    if (fits) all.emplace_back(name(arrangement), std::move(changed));
+    if (fits && is_allowed) all.emplace_back(name(arrangement), std::move(changed));
   }
   if (all.empty() || *layout == every_layout) all.emplace(all.begin(), "contiguous", std::move(plain));
   return all;

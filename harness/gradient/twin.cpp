@@ -4,12 +4,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/accuracy.h"
 #include "harness/execution.h"
 #include "harness/gradient/autograd.h"
+#include "harness/gradient/dataflow.h"
 #include "harness/gradient/gradients.h"
 #include "harness/guarded_memory.h"
-#include "harness/intercept.h"
 #include "harness/model/live.h"
 #include "harness/spec/composition.h"
 #include "harness/torch_types.h"
@@ -47,44 +46,12 @@ void spell_out_numbers(const Schema& schema, Args& args) {
   }
 }
 
-/// What the registry knows to cancel within an op, or to be flushed in single precision.
-Outputs cancelling_terms(const Schema& schema, const Stack& args) {
-  const OpInfo* record = find_op(schema.name);
-  if (record == nullptr || !record->reference || record->accuracy.exact || record->is_view) return {};
-  try {
-    Args narrow = describe_call(schema, args).values;
-    narrow.for_each_tensor([](const std::string&, Array& array) {
-      if (!is_whole(array.dtype)) array.dtype = is_complex(array.dtype) ? DType::complex64 : DType::float32;
-    });
-    return record->reference(narrow);
-  } catch (const std::runtime_error&) {
-    return {};
+std::vector<at::Tensor> written_tensors(const Schema& schema, const Stack& stack) {
+  std::vector<at::Tensor> written;
+  for (std::size_t i = 0; i < stack.size(); ++i) {
+    if (schema.parameters[i].written && stack[i].isTensor()) written.push_back(stack[i].toTensor());
   }
-}
-
-/// An element that `dtype` holds already stays, since an op that only selects has not rounded it, and
-/// formulas find a maximum's place by comparing with it. With `whole_steps`, every element moves to a
-/// neighbour, as that of an approximated function may.
-void round_noisily(const at::Tensor& result, const std::vector<double>& cancels, const Random& random,
-                   double step, DType dtype, bool whole_steps) {
-  const int64_t parts = result.is_complex() ? 2 : 1;
-  if (result.scalar_type() != (parts == 2 ? c10::kComplexDouble : c10::kDouble) || result.numel() == 0 ||
-      result._is_zerotensor() || !result.is_non_overlapping_and_dense())
-    return;
-  auto* elements = static_cast<double*>(result.data_ptr());
-  int64_t next = 0;
-  for_each_offset(result.sizes().vec(), result.strides().vec(), [&](int64_t at) {
-    const double lost = next < std::ssize(cancels) && std::isfinite(cancels[next]) ? cancels[next] : 0;
-    for (int64_t part = 0; part < parts; ++part) {
-      double& element = elements[at * parts + part];
-      if (!std::isfinite(element) || (!whole_steps && lost == 0 && round_to(dtype, element) == element))
-        continue;
-      const double noise = random.normal(next * parts + part);
-      element = round_to(dtype, element + step * (std::abs(element) + lost) *
-                                              (whole_steps ? std::copysign(1.5, noise) : noise));
-    }
-    ++next;
-  });
+  return written;
 }
 
 }  // namespace
@@ -119,85 +86,67 @@ Args nudged(const Args& args, const Draw& draw) {
   return moved;
 }
 
-std::optional<Gradients> Twin::operator()(const Args& args, const Incoming& incoming) const {
+bool Twin::refuses(const Args& args, const Incoming& incoming) const {
+  std::string error;
+  return !run(args, incoming, /*widens=*/true, &error) &&
+         error.find("not differentiable") != std::string::npos;
+}
+
+std::optional<Gradients> Twin::run(const Args& args, const Incoming& incoming, bool widens,
+                                   std::string* error) const {
   const auto restore = c10::make_scope_exit([before = c10::get_default_dtype()] {
     c10::set_default_dtype(before);
     // Damage that the twin did is not the next kernel's.
     take_damage();
   });
-  c10::set_default_dtype(c10::scalarTypeToTypeMeta(c10::kDouble));
+  if (widens) c10::set_default_dtype(c10::scalarTypeToTypeMeta(c10::kDouble));
   const std::optional<Likeness>& likeness = subject_.likeness;
   const Schema& schema = likeness ? likeness->model_schema() : subject_.op->schema;
   try {
-    const Args wide = widened(schema, likeness ? likeness->model_args(args) : args);
+    Args given = likeness ? likeness->model_args(args) : args;
+    if (widens) given = widened(schema, std::move(given));
     std::vector<std::string> leaves = leaves_;
     for (std::string& leaf : leaves) leaf = likeness ? their_name(*likeness, leaf) : leaf;
     Stack stack;
-    for (const Parameter& parameter : schema.parameters)
-      stack.push_back(wide_value(parameter, *wide.find(parameter.name)));
+    for (const Parameter& parameter : schema.parameters) {
+      const Args::Value& value = *given.find(parameter.name);
+      stack.push_back(wide_value(parameter, value));
+      if (const Array* array = value.as<Array>())
+        stack.back() = stack.back().toTensor().to(scalar_type(array->dtype));
+    }
     std::vector<at::Tensor> seeds;
     for (const Args::Value& seed : incoming)
       seeds.push_back(seed.is_none() ? at::Tensor() : from_array(*seed.as<Array>()));
-    const Pass pass = differentiate(schema, std::move(stack), leaves, seeds, [&](Stack& values) {
-      subject_.composition ? subject_.composition(args, values)
-                           : operator_handle(schema.name).callBoxed(values);
-    });
+    const Forward forward = [&](Stack& values) {
+      if (subject_.composition)
+        return read_copies_of(written_tensors(schema, values),
+                              [&] { subject_.composition(args, values, widens); });
+      const c10::OperatorHandle op = operator_handle(schema.name);
+      // A likeness appends the subject's output buffers to its model's parameters.
+      values.resize(op.schema().arguments().size());
+      op.callBoxed(values);
+    };
+    Pass pass;
+    const std::vector<at::Tensor> found =
+        differentiate(schema, std::move(stack), {.leaves = std::move(leaves)}, seeds, forward, pass);
     if (std::ranges::count(pass.used, true) == 0) return std::nullopt;
-    Gradients gradients{.used = pass.used};
+    Gradients gradients{.used = pass.used, .is_builtin = !pass.is_custom && !pass.is_blind};
     for (std::size_t i = 0; i < leaves_.size(); ++i) {
       const Array& leaf = tensor_named(args, leaves_[i]);
-      gradients.values.push_back(pass.gradients[i].defined() && !pass.gradients[i]._is_zerotensor()
-                                     ? as_array(pass.gradients[i].resolve_conj().resolve_neg())
+      gradients.values.push_back(found[i].defined() && !found[i]._is_zerotensor()
+                                     ? as_array(found[i].resolve_conj().resolve_neg())
                                      : Array::zeros(leaf.dtype, leaf.sizes));
       gradients.values.back().dtype = leaf.dtype;
     }
     return gradients;
   } catch (const TooLarge&) {
     throw;
-  } catch (const std::exception& error) {
+  } catch (const std::exception& raised) {
     // Taking the message clears Python's error.
-    message_of(error);
+    std::string message = message_of(raised);
+    if (error != nullptr) *error = std::move(message);
     return std::nullopt;
   }
-}
-
-std::vector<Gradients> Twin::noisy(const Args& args, const Incoming& incoming, DType dtype, int first,
-                                   int count) const {
-  Draw draw;
-  int calls = 0;
-  const Interception interception(Interception::Level::kernels, [&](const c10::OperatorHandle& handle,
-                                                                    Stack& stack) {
-    const Schema& schema = find_operator(c10::toString(handle.operator_name()))->schema;
-    const std::size_t start = stack.size() - schema.parameters.size();
-    const auto is_viewed = [](const Parameter& parameter) {
-      return parameter.may_alias && !parameter.written;
-    };
-    if (std::ranges::any_of(schema.parameters, is_viewed) || schema.name.find("empty") != std::string::npos)
-      return handle.callBoxed(stack);
-    const Outputs known = cancelling_terms(schema, {stack.begin() + start, stack.end()});
-    const OpInfo* record = find_op(schema.name);
-    const bool approximates =
-        record != nullptr && !record->accuracy.exact && handle.hasTag(at::Tag::pointwise);
-    handle.callBoxed(stack);
-    for (std::size_t i = 0; start + i < stack.size(); ++i) {
-      if (!stack[start + i].isTensor() || !stack[start + i].toTensor().defined()) continue;
-      round_noisily(stack[start + i].toTensor(), i < known.size() ? known[i].cancels : std::vector<double>(),
-                    Random(draw.number, std::to_string(calls++)), draw.step, dtype,
-                    approximates && draw.number == 1);
-    }
-  });
-  std::vector<Gradients> draws;
-  for (int number = first; number < first + count; ++number) {
-    draw = {.number = number / 2, .step = (number % 2 == 0 ? 1 : -1) * unit_roundoff(dtype)};
-    calls = 0;
-    Args moved = perturbed(args.with({{"(incoming)", incoming}}), draw);
-    moved.for_each_tensor([&](const std::string&, Array& array) {
-      for (double& element : array.real) element = round_to(dtype, element);
-    });
-    if (std::optional<Gradients> found = (*this)(moved, moved.list("(incoming)")))
-      draws.push_back(*std::move(found));
-  }
-  return draws;
 }
 
 }  // namespace crossref

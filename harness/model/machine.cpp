@@ -197,7 +197,9 @@ class Machine::State {
       const std::string message = message_of(error);
       const bool refused = std::ranges::any_of(
           options_.refuses, [&](const Regex& refusal) { return refusal.found_in(message); });
-      if (!refused && dynamic_cast<const Declined*>(&error) == nullptr) throw;
+      const bool declined = dynamic_cast<const Declined*>(&error) != nullptr ||
+                            (is_backends && dynamic_cast<const TooLarge*>(&error) != nullptr);
+      if (!refused && !declined) throw;
       ++trace.declined[text("{}: {}", node.op, first_line(message))];
       return run_originals(node, Way::baseline);
     }

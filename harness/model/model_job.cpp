@@ -6,7 +6,7 @@
 #include "harness/accuracy.h"
 #include "harness/environment.h"
 #include "harness/model/bisect.h"
-#include "harness/model/node_errors.h"
+#include "harness/model/drift_check.h"
 #include "harness/model/stages.h"
 #include "harness/model/sweep.h"
 #include "harness/server.h"
@@ -52,39 +52,6 @@ void add_notes(const Study& study, const Trace& candidate, ModelReport& report) 
     report.notes.emplace_back(
         "The candidate is eager ATen itself, so only NaN, overflow and broken promises can fail it. "
         "`crossref bisect` checks each op.");
-}
-
-/// A verdict against this build's own float64 cannot see a fault that is in every dtype. The stored run's
-/// can.
-void check_drift(const Study& study, const Verdict& verdict, std::vector<Result>& results,
-                 ModelReport& report) {
-  const auto drift = first_drift(study, verdict);
-  if (!drift) return;
-  Culprit culprit = study.describe(drift->first);
-  const std::string label = study.graphs.baseline.nodes[drift->first].label();
-  const auto own = std::ranges::find_if(
-      results, [&](const Result& result) { return result.op != whole_model && result.sample == label; });
-  if (own != results.end() && own->findings.failures.empty() && own->unchecked.empty() &&
-      own->reference == "eigen") {
-    report.notes.push_back(
-        text("From {} ({}) on, the float64 results are not the stored run's. The node passes against an "
-             "independent reference here, so that run was wrong.",
-             label, culprit.op));
-    return;
-  }
-  culprit.check = name(Check::rmse);
-  culprit.message =
-      text("even in float64, the result of {} ({}) differs from the stored run's, by {:.3g} of its size",
-           label, culprit.op, drift->second);
-  Result& result = results.emplace_back(Result{.op = whole_model,
-                                               .backend = study.job.job.backends[0],
-                                               .dtype = "float64",
-                                               .sample = "the reference"});
-  result.findings.fail(Check::rmse, culprit.message);
-  report.passed = false;
-  if (!study.job.bisect || !report.culprits.empty()) return;
-  report.culprits.push_back(std::move(culprit));
-  report.amplifies = false;
 }
 
 /// The verdict says little of a result that is small or not floating, so `model` checks alone the
@@ -184,7 +151,7 @@ Report examine(Study& study, Settings& settings) {
   if (!job.save_run.empty() && !candidate.stopped)
     write_run(job.save_run, study.graphs.baseline, all.env,
               {text("LibTorch {}, {}", all.env["torch"], report.candidate), report.passed, study.reference,
-               candidate});
+               study.reference_outputs(), candidate});
   if (!job.harvest.empty()) {
     const std::string cases = harvest(study);
     write_file(job.harvest, [&](std::ostream& out) { out << cases; });

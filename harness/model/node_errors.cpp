@@ -18,7 +18,12 @@ double relative_distance(const Trace& got, const Trace& want, std::size_t value)
 
 std::vector<NodeError> node_errors(const Study& study, const Trace& candidate) {
   const Graph& graph = study.graphs.baseline;
-  const Trace& baselines_reference = study.stored ? study.stored->reference : study.reference;
+  Trace stored_reference;
+  for (std::size_t value = 0; study.drift && value < graph.values.size(); ++value) {
+    if (const StoredRun::Value* twin = study.drift->twin(value))
+      stored_reference.sketches[value] = twin->reference;
+  }
+  const Trace& baselines_reference = study.drift ? stored_reference : study.reference;
   // No value counts as better than its rounding. A view, and a value inside a compiled region, has the error
   // of what it was made from.
   std::vector<double> carried;
@@ -54,27 +59,6 @@ std::string describe_growth(std::vector<NodeError> errors) {
     places.push_back(text("{} ({}{}, {:.3g} times)", errors[i].node, errors[i].op,
                           errors[i].module.empty() ? "" : " in " + errors[i].module, errors[i].growth));
   return places.empty() ? "" : text("The error grows most at {}.", join(places, ", "));
-}
-
-std::optional<std::pair<std::size_t, double>> first_drift(const Study& study, const Verdict& verdict) {
-  if (!study.stored) return std::nullopt;
-  const Graph& graph = study.graphs.baseline;
-  const bool matters = std::ranges::any_of(graph.outputs, [&](const Graph::Output& output) {
-    const auto error = std::ranges::find(verdict.errors, output.name, &OutputError::name);
-    const double drift = relative_distance(study.reference, study.stored->reference, output.value);
-    return error != verdict.errors.end() && drift > 0 &&
-           drift * study.stored->reference.sketches.at(output.value).rms > error->limit;
-  });
-  // Far above the rounding of float64, and below that of float32.
-  constexpr double least = 1e-9;
-  for (std::size_t node = 0; matters && node < graph.nodes.size(); ++node) {
-    for (const std::size_t value : graph.nodes[node].makes()) {
-      if (const double drift = relative_distance(study.reference, study.stored->reference, value);
-          drift > least)
-        return std::pair(node, drift);
-    }
-  }
-  return std::nullopt;
 }
 
 }  // namespace crossref

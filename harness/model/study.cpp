@@ -65,12 +65,32 @@ Study::Study(const ModelJob& job, Backend& backend, Env env)
   messages.pop_back();
   for (const std::string& output : std::exchange(messages, {})) outputs_.push_back(unpack_array(output));
   if (stored) {
-    baseline = stored->candidate;
-    return;
+    adopt_stored_baseline(options, plain);
+  } else {
+    run_baseline(options, plain);
   }
+}
+
+void Study::adopt_stored_baseline(const Machine::Options& options, const Settings& settings) {
+  drift.emplace(graphs.baseline, reference, outputs_, *stored);
+  Trace adopted{.flips = stored->flips};
+  for (const auto& [value, sketch] : reference.sketches) {
+    const StoredRun::Value* twin = drift->twin(value);
+    if (twin != nullptr && twin->candidate) adopted.sketches[value] = *twin->candidate;
+  }
+  for (std::size_t output = 0; output < outputs_.size(); ++output) {
+    const std::optional<Deviation> error = drift->stored_error(output);
+    if (!error && baseline.outputs.empty()) run_baseline(options, settings);
+    adopted.outputs.push_back(error ? *error : baseline.outputs[output]);
+  }
+  baseline = std::move(adopted);
+}
+
+void Study::run_baseline(const Machine::Options& options, const Settings& settings) {
+  const std::size_t nodes = graphs.baseline.nodes.size();
   // Where eager ATen itself crashes, rounding each node once is the yardstick.
   for (const Way way : {Way::baseline, Way::ideal}) {
-    baseline = in_worker(plain, [&](Activity& activity, const Watched::Send&) {
+    baseline = in_worker(settings, [&](Activity& activity, const Watched::Send&) {
       Machine machine(graphs.baseline, with_choices(options, nullptr), activity);
       return finish_run(machine, graphs.baseline, Ways(nodes, way), outputs_);
     });

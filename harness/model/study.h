@@ -5,8 +5,8 @@
 
 #include "harness/model/candidate.h"
 #include "harness/model/choices.h"
+#include "harness/model/drift.h"
 #include "harness/model/machine.h"
-#include "harness/model/stored_run.h"
 #include "harness/model/verdict.h"
 #include "harness/model/watched.h"
 
@@ -50,6 +50,8 @@ class Study {
     return {.backend = &backend, .refuses = job.job.refuses};
   }
 
+  [[nodiscard]] const std::vector<Array>& reference_outputs() const { return outputs_; }
+
   const ModelJob& job;
   Backend& backend;
   const Env env;
@@ -57,6 +59,7 @@ class Study {
   Trace reference;
   Trace baseline;
   std::optional<StoredRun> stored;  ///< If there is one, its candidate is the baseline.
+  std::optional<Drift> drift;       ///< From that run.
   int runs = 0;
   std::vector<std::string> messages;  ///< What the last run's worker sent besides its trace.
 
@@ -64,6 +67,9 @@ class Study {
   using Work = std::function<Trace(Activity&, const Watched::Send&)>;
 
   Trace in_worker(const Settings& settings, const Work& work);
+
+  void run_baseline(const Machine::Options& options, const Settings& settings);
+  void adopt_stored_baseline(const Machine::Options& options, const Settings& settings);
 
   /// For code that gives only the model's results. `what` names it.
   Trace run_outside(const std::string& what, const std::function<std::vector<Array>()>& run);

@@ -129,6 +129,7 @@ Verdict judge(const Graph& graph, const Trace& candidate, const std::vector<Devi
   std::ranges::stable_sort(judged, std::greater(), by_excess);
 
   Verdict verdict;
+  for (const OutputError& error : errors) verdict.limits.push_back(error.limit);
   for (const std::size_t i : judged) {
     verdict.errors.push_back(errors[i]);
     if (candidate.stopped) continue;

@@ -12,6 +12,7 @@ namespace crossref {
 struct Verdict {
   std::vector<OutputError> errors;  ///< One for each name of an output, the worst first.
   std::vector<Result> results;      ///< Likewise, and one more if the run itself had a fault.
+  std::vector<double> limits;       ///< For each of the graph's outputs.
 
   [[nodiscard]] bool passed() const;
 };

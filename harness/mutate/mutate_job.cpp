@@ -12,6 +12,7 @@
 #include "opinfo/input_error.h"
 #include "opinfo/json_input.h"
 #include "reports/causes.h"
+#include "reports/packed_result.h"
 
 namespace crossref {
 
@@ -59,37 +60,57 @@ struct Trials {
 
 /// What one case says of one mutant.
 struct Sighting {
-  std::string failed;  ///< The check, if any.
-  bool checked = false;
+  Result result;
   Effect effect = Effect::none;
 };
+
+/// Whether the kernel does not fail so on its own, or by less than half as much.
+bool is_new(const Failure& failure, const Result& unmutated) {
+  return std::ranges::none_of(unmutated.findings.failures, [&](const Failure& own) {
+    return own.check == failure.check && (!own.error || failure.error <= 2 * *own.error);
+  });
+}
 
 /// Runs the trials of one op and dtype in a worker, which is forked with them.
 class Hunt {
  public:
-  Hunt(const Job& job, const Trials& trials, Backend& backend)
-      : trials_(trials),
-        backend_(backend, *trials.subject),
+  Hunt(const Assignment& assignment, const Trials& trials)
+      : assignment_(assignment),
+        trials_(trials),
+        backend_(assignment.backend, *trials.subject),
         inputs_(trials.cases.size()),
-        sound_(trials.cases.size()),
-        remote_([this, &job](const std::string& question,
-                             Activity& activity) { return answer(job, question, activity); },
-                job.timeout) {}
+        unmutated_(trials.cases.size()),
+        remote_(
+            [this](const std::string& question, Activity& activity) { return answer(question, activity); },
+            assignment.job.timeout) {}
 
   MutantResult judge(int mutant) {
     std::string slips;
+    std::string hides;
     bool changes = false;
     for (std::size_t i = 0; i < trials_.cases.size(); ++i) {
-      if (!is_sound(i)) continue;
+      const bool is_sample = i < trials_.samples;
+      if (!is_sample && !hides.empty()) break;
+      if (!can_tell(i)) continue;
       const Sighting seen = see(mutant, i);
       const std::string& sample = trials_.cases[i].sample;
-      if (!seen.failed.empty() && i < trials_.samples)
-        return {.fate = Fate::caught, .detail = text("{} fails {}", sample, seen.failed)};
-      if (!seen.failed.empty()) return {.fate = Fate::missed, .detail = "it would show where " + sample};
+      const std::vector<Failure>& failures = seen.result.findings.failures;
+      if (!failures.empty() && !is_sample)
+        return {.fate = Fate::missed, .detail = "it would show where " + sample};
+      if (assignment_.is_unexpected(seen.result))
+        return {.fate = Fate::caught,
+                .detail = text("{} fails {}", sample, name(main_failure(seen.result).check))};
+      for (const Failure& failure : failures) {
+        if (hides.empty() && is_new(failure, unmutated(i)))
+          hides = text("{} fails {}, which {} excuses", sample, name(failure.check),
+                       assignment_.excusing(seen.result, failure)->place);
+      }
       changes = changes || seen.effect != Effect::none;
-      if (seen.checked && seen.effect == Effect::gross && slips.empty() && i < trials_.samples)
+      if (is_sample && slips.empty() && seen.effect == Effect::gross && seen.result.unchecked.empty() &&
+          failures.empty() && unmutated(i).findings.failures.empty())
         slips = sample;
     }
+    if (!hides.empty()) return {.fate = Fate::hidden, .detail = hides};
     if (!slips.empty() && !trials_.mutants[mutant].may_be_right)
       return {.fate = Fate::missed,
               .detail = text("it changes the result of {}, and every check lets that through", slips)};
@@ -98,25 +119,36 @@ class Hunt {
   }
 
  private:
-  /// A case that the kernel fails anyway, or that checks nothing, catches no mutant.
-  bool is_sound(std::size_t index) {
-    if (!sound_[index]) {
-      const Sighting seen = see(no_mutant, index);
-      sound_[index] = seen.checked && seen.failed.empty();
-    }
-    return *sound_[index];
+  const Result& unmutated(std::size_t index) {
+    if (!unmutated_[index]) unmutated_[index] = see(no_mutant, index).result;
+    return *unmutated_[index];
+  }
+
+  /// Whether a failure of the case can be put down to a mutant: the kernel passes it, or it is a sample on
+  /// which the kernel fails as a table expects, and in the same way each time.
+  bool can_tell(std::size_t index) {
+    if (assignment_.skipping(empty_result(trials_.cases[index], assignment_.backend_name)) != nullptr)
+      return false;
+    const Result& result = unmutated(index);
+    const Findings& findings = result.findings;
+    if (!result.unchecked.empty()) return false;
+    return findings.failures.empty() ||
+           (index < trials_.samples && !assignment_.is_unexpected(result) &&
+            findings.passed(Check::determinism) && !findings.failed(Check::determinism) &&
+            !findings.failed(Check::memory));
   }
 
   Sighting see(int mutant, std::size_t index) {
     const Remote::Reply reply = remote_.ask(text("{} {}", mutant, index));
-    if (reply.death) return {.failed = reply.death->check ? std::string(name(*reply.death->check)) : ""};
-    Sighting seen;
-    bool spoiled = false;
-    int effect = 0;
-    std::istringstream(reply.answer) >> spoiled >> seen.checked >> effect >> seen.failed;
-    seen.effect = static_cast<Effect>(effect);
-    if (spoiled) remote_.replace_worker();
-    return seen;
+    if (reply.death) {
+      Result result = empty_result(trials_.cases[index], assignment_.backend_name);
+      result.leave_unchecked(Skip::died, "the worker died");
+      if (reply.death->check) result.findings.fail(*reply.death->check, reply.death->message);
+      return {.result = std::move(result)};
+    }
+    if (reply.answer[0] == '1') remote_.replace_worker();
+    return {.result = unpack_result(std::string_view(reply.answer).substr(2)),
+            .effect = static_cast<Effect>(reply.answer[1] - '0')};
   }
 
   /// Whether it changes a result that the op does not define, such as a buffer for its backward op.
@@ -130,12 +162,13 @@ class Hunt {
     }
   }
 
-  std::string answer(const Job& job, const std::string& question, Activity& activity) {
+  /// A digit for whether the worker is spoiled, one for the effect, and the packed result.
+  std::string answer(const std::string& question, Activity& activity) {
     int mutant = 0;
     std::size_t index = 0;
     std::istringstream(question) >> mutant >> index;
     if (!runner_)
-      runner_.emplace(backend_, job.backends[0], job.refuses,
+      runner_.emplace(backend_, assignment_.backend_name, assignment_.job.refuses,
                       [&activity](Phase phase) { activity.enter(phase); });
     const Case& call = trials_.cases[index];
     if (!inputs_[index])
@@ -146,15 +179,15 @@ class Hunt {
     const bool slips = mutant != no_mutant && result.unchecked.empty() && result.findings.failures.empty();
     const Effect effect =
         slips && is_private(trials_.mutants[mutant], *inputs_[index]) ? Effect::slight : backend_.effect();
-    return text("{:d} {:d} {} {}", runner_->spoiled(), result.unchecked.empty(), static_cast<int>(effect),
-                result.findings.failures.empty() ? "" : name(main_failure(result).check));
+    return text("{:d}{}{}", runner_->spoiled(), static_cast<int>(effect), pack(result));
   }
 
+  const Assignment& assignment_;
   const Trials& trials_;
   MutatingBackend backend_;
   std::optional<CaseRunner> runner_;
   std::vector<std::optional<Inputs>> inputs_;
-  std::vector<std::optional<bool>> sound_;
+  std::vector<std::optional<Result>> unmutated_;
   Remote remote_;
 };
 
@@ -181,6 +214,7 @@ std::vector<MutantResult> mutate_here(const Job& job, const Send& tell) {
     if (std::ranges::count(job.specs, name) > 0) throw InputError(text("{}: {}", name, message));
   }
   const std::vector<Unit> units = chosen_units(job, started.plan);
+  const Assignment assignment = assign(job, job.backends[0], started, {});
   std::list<Errand> errands;
   for (std::size_t first = 0; first < std::min<std::size_t>(job.workers, units.size()); ++first) {
     errands.emplace_back([&](const Send&) {
@@ -188,7 +222,7 @@ std::vector<MutantResult> mutate_here(const Job& job, const Send& tell) {
       for (std::size_t i = first; i < units.size(); i += job.workers) {
         const Trials trials(job, units[i], *started.backend);
         if (trials.subject == nullptr) continue;
-        Hunt hunt(job, trials, *started.backend);
+        Hunt hunt(assignment, trials);
         for (int mutant = 0; mutant < std::ssize(trials.mutants); ++mutant) {
           const MutantResult found = hunt.judge(mutant);
           results.push_back(

@@ -9,16 +9,18 @@
 
 namespace crossref {
 
-enum class Fate : uint8_t { caught, missed, left_out };
-inline constexpr std::array<std::string_view, 3> fate_names = {"caught", "missed", "left_out"};
+/// A mutant is hidden if it fails samples, but the job's tables excuse every such failure.
+enum class Fate : uint8_t { caught, missed, hidden, left_out };
+inline constexpr std::array<std::string_view, 4> fate_names = {"caught", "missed", "hidden", "left_out"};
 
 struct MutantResult {
   std::string op;
   std::string dtype;
   std::string mutant;
   Fate fate = Fate::left_out;
-  std::string
-      detail;  ///< The sample and check that catch it, the call that shows a miss, or why it is left out.
+  /// The sample and check that catch it, the call that shows a miss, the entry that hides it, or why it is
+  /// left out.
+  std::string detail;
 };
 
 /// On the job's one backend. Without dtypes, it takes float32, bfloat16 and int64, or else an op's first.

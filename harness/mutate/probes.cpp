@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "harness/shrink/resize.h"
 #include "opinfo/case_file.h"
@@ -9,10 +10,25 @@
 namespace crossref {
 namespace {
 
-void add_variants(const Subject& subject, const Case& usual, std::vector<Case>& probes) {
+/// A spec may fix a size, or keep it a multiple of something. Its samples show that.
+bool may_have_size(const std::vector<Case>& samples, const SizeGroup& group, int64_t size) {
+  return std::ranges::all_of(group.dims, [&](const auto& place) {
+    int64_t step = 0;
+    for (const Case& call : samples) {
+      const TensorSpec* tensor = call.args.optional_tensor(place.first);
+      if (tensor != nullptr && place.second < tensor->sizes.size())
+        step = std::gcd(step, tensor->sizes[place.second]);
+    }
+    return step == 0 || size % step == 0;
+  });
+}
+
+void add_variants(const Subject& subject, const std::vector<Case>& samples, const Case& usual,
+                  std::vector<Case>& probes) {
   const auto add = [&](const std::string& what, std::optional<Case> call) {
     if (call) call = settled(subject, *std::move(call));
-    if (!call) return;
+    // An `out=` tensor may grow along several dimensions at once.
+    if (!call || input_elements(*call) > std::max<int64_t>(1 << 18, input_elements(usual))) return;
     call->sample = what;
     probes.push_back(*std::move(call));
   };
@@ -50,6 +66,7 @@ void add_variants(const Subject& subject, const Case& usual, std::vector<Case>& 
   for (std::size_t i = 0; i < std::min<std::size_t>(groups.size(), 4); ++i) {
     for (const int64_t size : {7, 259}) {
       if (elements / groups[i].size * size > 1 << 16) continue;
+      if (subject.reference == ReferenceKind::spec && !may_have_size(samples, groups[i], size)) continue;
       add(text("size {} of {} is {}", groups[i].dims[0].second, groups[i].dims[0].first, size),
           resized(subject, usual, values, groups[i], size, Keep::fill));
     }
@@ -69,7 +86,7 @@ std::vector<Case> probes_beyond(const Subject& subject, const std::vector<Case>&
   for (const Case* call : usual) {
     Case bound = *call;
     bound.args = bind_arguments(subject.op->schema, call->args, call->sample);
-    add_variants(subject, bound, probes);
+    add_variants(subject, samples, bound, probes);
   }
   return probes;
 }

@@ -220,10 +220,12 @@ class Script {
   std::string show_gradient() {
     const std::string leaf = python_name(witness_.argument);
     std::vector<TensorSpec> results;
+    std::vector<std::string> targets;  // The written arguments that are results too.
     for (const Output& output : evidence_.subject.info.reference(values_)) {
-      if (output.writes.empty())
-        results.push_back(
-            {.dtype = output.absent ? DType::boolean : output.value.dtype, .sizes = output.value.sizes});
+      if (!output.writes.empty() && evidence_.subject.op->is_aten) continue;
+      if (!output.writes.empty()) targets.push_back(python_name(output.writes));
+      results.push_back(
+          {.dtype = output.absent ? DType::boolean : output.value.dtype, .sizes = output.value.sizes});
     }
     const std::vector<std::string> leaves = leaves_of(evidence_.subject, call_.args);
     const Inputs incoming =
@@ -262,10 +264,17 @@ class Script {
     }
     lines += text("incoming = [{}]\nbefore = [each if each is None else each.clone() for each in incoming]\n",
                   join(seeds, ", "));
+    for (std::string& target : targets) {
+      lines += text("{0}_written = {0}.clone()\n", target);
+      std::ranges::replace(passed, target + ".clone()", target + "_written");
+      target += "_written";
+    }
+    const std::string forward = text("call({})", join(passed, ", "));
     lines += text(
-        "result = [pair for pair in zip(call({}), incoming) if pair[1] is not None and "
-        "pair[0].requires_grad]\n",
-        join(passed, ", "));
+        "result = [pair for pair in zip({}, incoming) if pair[1] is not None and pair[0].requires_grad]\n",
+        targets.empty()
+            ? forward
+            : text("[*{}[:{}], {}]", forward, results.size() - targets.size(), join(targets, ", ")));
     lines += text(
         "got = torch.autograd.grad([y for y, _ in result], [{}], [g for _, g in result], "
         "materialize_grads=True)[0]\n",
@@ -422,7 +431,8 @@ std::string why_no_script(const Evidence& evidence) {
     return text("only crossref runs this kernel on {}", backend);
   if (check == Check::gpu || check == Check::random || evidence.call.repeat ||
       (!evidence.fault.witness &&
-       (check == Check::shape || check == Check::dtype || check == Check::nonfinite)))
+       (check == Check::shape || check == Check::dtype || check == Check::nonfinite ||
+        (check == Check::gradient && !evidence.call.earlier.items.empty()))))
     return "PyTorch alone cannot see this fault";
   return "";
 }

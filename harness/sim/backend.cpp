@@ -12,6 +12,7 @@
 #include "harness/sim/load/sim_build.h"
 #include "harness/sim/runtime/simulate.h"
 #include "opinfo/input_error.h"
+#include "reference/array.h"
 #include "reference/text.h"
 
 namespace crossref::sim {
@@ -74,11 +75,16 @@ bool has_empty_tensor(const torch::jit::Stack& stack) {
 }
 
 /// Each fault's first line stands alone, and the threads follow it.
-std::string describe(const std::vector<Fault>& faults) {
+void report(const std::vector<Fault>& faults, Findings& findings) {
   std::vector<std::string> messages;
-  messages.reserve(faults.size());
-  for (const Fault& fault : faults) messages.push_back(fault.message);
-  return join(messages, "\n");
+  for (const Fault& fault : faults) {
+    if (fault.kind == FaultKind::endless_loop) {
+      findings.fail(Check::timeout, fault.message);
+    } else {
+      messages.push_back(fault.message);
+    }
+  }
+  if (!messages.empty()) findings.fail(Check::gpu, join(messages, "\n"));
 }
 
 class SimBackend : public Backend {
@@ -138,13 +144,15 @@ class SimBackend : public Backend {
       op.redispatchBoxed(c10::DispatchKeySet(DispatchKey::CUDA), &stack);
     });
 
-    if (!outcome.faults.empty()) findings.fail(Check::gpu, describe(outcome.faults));
+    report(outcome.faults, findings);
     if (outcome.stopped) throw Declined("the simulator stopped the kernel at its fault");
     // As a skip, it would leave the op to pass on the cases that never reach the kernel.
     if (outcome.unsupported) {
       throw InputError(text("{} on sim{}: {}. Leave out the cases that reach it with --op or --dtype",
                             c10::toString(op.operator_name()), warp_size_, outcome.declined));
     }
+    // A case that is too large keeps no findings.
+    if (outcome.too_large && findings.failures.empty()) throw TooLarge(outcome.declined);
     if (!outcome.declined.empty()) throw Declined(outcome.declined);
     if (outcome.error) std::rethrow_exception(outcome.error);
     if (outcome.launches > 0 && outcome.faults.empty()) findings.pass(Check::gpu);

@@ -5,28 +5,25 @@
 
 #include <functional>
 
+#include "harness/spec/stepwise.h"
 #include "opinfo/schema.h"
-#include "reference/formula.h"
 
 namespace crossref {
 
 /// An argument as LibTorch takes it: a fresh CPU tensor, in float64 unless it is whole.
 c10::IValue wide_value(const Parameter& parameter, const Args::Value& value);
 
-/// What a reference turned out to be made of.
-struct Composition {
-  int steps = 0;        ///< The ops that compute something.
-  bool sums = false;    ///< Whether any of them may add many terms.
-  bool orders = false;  ///< Whether any sorts, and so leaves the order of equal elements open.
-};
-
 /// Runs `work`, in which each op gets float64 for any narrower type of 16 or 32 bits, whatever the code asks
 /// for. During a draw of Sensitivity, each op's result moves as if it were rounded, which shows what cancels
-/// within the composition.
-Composition compose_in_float64(const std::function<void()>& work);
+/// within the composition. `values` are the tensors that stand for `args`, in the same order.
+Composition compose_in_float64(const std::function<void()>& work, const Args& args = {},
+                               const torch::jit::Stack& values = {}, const Treatment& treatment = {});
 
-/// NaN or an infinity that no input holds comes from the way in which the formula is written, as in
-/// exp(x) / exp(x), so it binds no kernel. That of a single op does.
-void excuse_accidents(const Args& args, const Composition& composition, Output& output);
+/// For the results of compiled code, whose steps cannot be seen. During a draw of Sensitivity, it moves those
+/// that are so small that float32 may lose them on the way, as compose_in_float64() does for each step.
+void shake_tiny_results(const torch::jit::Stack& results);
+
+/// Runs `work` as it is, and gives Rounding::means_float64 as far as it gets without raising.
+std::vector<bool> float64_requests(const std::function<void()>& work);
 
 }  // namespace crossref

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "harness/accuracy.h"
 #include "harness/sensitivity.h"
@@ -15,6 +16,16 @@ struct Dispute {
   int64_t index;
 };
 
+/// Equal elements, as a constant input gives, may all miss a boundary by one chance.
+bool are_varied(const std::vector<Dispute>& disputes, const Outputs& want) {
+  constexpr std::size_t enough = 8;
+  std::set<double> values;
+  return std::ranges::any_of(disputes, [&](const Dispute& dispute) {
+    values.insert(want[dispute.output].value.at(dispute.index));
+    return values.size() >= enough;
+  });
+}
+
 double step_for(const Args& args, const Accuracy& accuracy) {
   double step = 0;
   const double terms = accuracy.reduces ? static_cast<double>(accuracy.reduces(args)) : 1;
@@ -22,8 +33,6 @@ double step_for(const Args& args, const Accuracy& accuracy) {
     if (is_whole(input.dtype)) return;
     // Most draws then move an element by more than a sound kernel errs.
     step = std::max(step, 2 * element_limit * accumulator_roundoff(input.dtype) * std::sqrt(terms));
-    if (!accuracy.rounds_intermediate.empty() && is_half(input.dtype))
-      step = std::max(step, 4 * unit_roundoff(input.dtype));
   });
   return step;
 }
@@ -57,21 +66,37 @@ void quantise(Output& output, DType dtype) {
   value = cast(value, dtype);
 }
 
-void excuse_ties(const Formula& reference, const Accuracy& accuracy, const Args& args,
-                 const std::vector<Array>& got, Outputs& want) {
-  const auto differs = [](const Array& mine, const Output& theirs) {
-    return !theirs.absent && mine.whole != theirs.value.whole;
-  };
-  const double step = std::ranges::equal(got, want, std::not_fn(differs)) ? 0 : step_for(args, accuracy);
-  for (int draw = 0; draw < 2 * Sensitivity::draws && step > 0; ++draw) {
-    const Outputs moved =
-        evaluate_draw(reference, args, {.number = draw / 2, .step = draw % 2 == 0 ? step : -step});
-    for (std::size_t output = 0; output < want.size() && moved.size() == want.size(); ++output) {
-      const std::vector<int64_t>& own = want[output].value.whole;
-      for (std::size_t i = 0; i < own.size() && moved[output].value.whole.size() == own.size(); ++i) {
-        if (moved[output].value.whole[i] != own[i]) want[output].allow(static_cast<int64_t>(i), Leeway::any);
-      }
+void settle_crossings(const std::function<Outputs(int draw)>& moved, const std::vector<const Array*>& got,
+                      Outputs& want) {
+  std::vector<Dispute> disputes;
+  for (std::size_t output = 0; output < want.size(); ++output) {
+    const Output& own = want[output];
+    if (got[output] == nullptr || own.absent || is_complex(own.value.dtype)) continue;
+    for (int64_t i = 0, count = own.value.numel(); i < count; ++i) {
+      const bool is_open = !own.leeway.empty() && own.leeway[i] == Leeway::any;
+      if (!is_open && std::abs(got[output]->at(i) - own.value.at(i)) > 0) disputes.push_back({output, i});
     }
+  }
+  const std::size_t at_first = disputes.size();
+  for (int draw = 0; draw < 2 * Sensitivity::draws && !disputes.empty(); ++draw) {
+    // Two pairs of draws settle nearly all the disputes of a sound kernel.
+    if (draw == 4 && 2 * disputes.size() > at_first && are_varied(disputes, want)) return;
+    Outputs other;
+    try {
+      other = moved(draw);
+    } catch (const std::runtime_error&) {
+      continue;
+    }
+    std::erase_if(disputes, [&](const Dispute& dispute) {
+      const auto [output, i] = dispute;
+      Array& own = want[output].value;
+      if (other.size() != want.size() || other[output].value.sizes != own.sizes) return false;
+      const double theirs = got[output]->at(i);
+      const bool is_between = (theirs - own.at(i)) * (other[output].value.at(i) - theirs) >= 0;
+      if (is_between && is_whole(own.dtype)) own.whole[i] = got[output]->whole[i];
+      if (is_between && !is_whole(own.dtype)) own.real[i] = theirs;
+      return is_between;
+    });
   }
 }
 
@@ -79,34 +104,16 @@ Choice rounding_boundaries(Formula reference, const Accuracy& accuracy,
                            std::function<bool(const Output&, std::size_t)> applies) {
   const auto settle = [reference = std::move(reference), accuracy, applies = std::move(applies)](
                           const Args& args, const std::vector<Array>& got, Outputs& want) {
-    std::vector<Dispute> disputes;
-    for (std::size_t output = 0; output < want.size(); ++output) {
-      if (want[output].absent || !applies(want[output], output) || is_complex(want[output].value.dtype))
-        continue;
-      for (int64_t i = 0; i < got[output].numel(); ++i) {
-        if (std::abs(got[output].at(i) - want[output].value.at(i)) > 0) disputes.push_back({output, i});
-      }
-    }
-    const double step = disputes.empty() ? 0 : step_for(args, accuracy);
+    std::vector<const Array*> quantised;
+    quantised.reserve(want.size());
+    for (std::size_t i = 0; i < want.size(); ++i)
+      quantised.push_back(!want[i].absent && applies(want[i], i) ? &got[i] : nullptr);
+    const double step = step_for(args, accuracy);
     // Each draw goes both ways, so an element that lies on a boundary crosses it.
-    for (int draw = 0; draw < 2 * Sensitivity::draws && step > 0 && !disputes.empty(); ++draw) {
-      Outputs moved;
-      try {
-        moved = reference(perturbed(args, {.number = draw / 2, .step = draw % 2 == 0 ? step : -step}));
-      } catch (const std::runtime_error&) {
-        continue;
-      }
-      std::erase_if(disputes, [&](const Dispute& dispute) {
-        const auto [output, i] = dispute;
-        Array& own = want[output].value;
-        if (moved.size() != want.size() || moved[output].value.sizes != own.sizes) return false;
-        const double theirs = got[output].at(i);
-        const bool is_between = (theirs - own.at(i)) * (moved[output].value.at(i) - theirs) >= 0;
-        if (is_between && is_whole(own.dtype)) own.whole[i] = got[output].whole[i];
-        if (is_between && !is_whole(own.dtype)) own.real[i] = theirs;
-        return is_between;
-      });
-    }
+    const auto moved = [&](int draw) {
+      return reference(perturbed(args, {.number = draw / 2, .step = draw % 2 == 0 ? step : -step}));
+    };
+    if (step > 0) settle_crossings(moved, quantised, want);
   };
   return {.reason = "a quantised result may take either side of a rounding boundary", .settle = settle};
 }

@@ -1,4 +1,4 @@
-// Results that rounding noise can move by a whole step: quantised values, and the indices of a sort.
+// Results that rounding noise can move by a whole step, as quantised values.
 #pragma once
 
 #include <functional>
@@ -17,8 +17,9 @@ void quantise(Output& output, DType dtype);
 Choice rounding_boundaries(Formula reference, const Accuracy& accuracy,
                            std::function<bool(const Output&, std::size_t index)> applies);
 
-/// Leaves open each integer that the reference gives otherwise for inputs that differ by rounding noise.
-void excuse_ties(const Formula& reference, const Accuracy& accuracy, const Args& args,
-                 const std::vector<Array>& got, Outputs& want);
+/// Takes each element of the kernel's that lies between the reference's and that of a draw, in the outputs
+/// for which `got` is not null. An odd draw is the opposite of the one before.
+void settle_crossings(const std::function<Outputs(int draw)>& moved, const std::vector<const Array*>& got,
+                      Outputs& want);
 
 }  // namespace crossref

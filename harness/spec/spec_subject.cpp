@@ -12,6 +12,8 @@
 #include "harness/model/live.h"
 #include "harness/spec/composition.h"
 #include "harness/spec/discrete.h"
+#include "harness/spec/nonfinite.h"
+#include "harness/spec/order.h"
 #include "harness/spec/script.h"
 #include "harness/torch_types.h"
 #include "opinfo/input_error.h"
@@ -20,6 +22,8 @@ namespace crossref {
 namespace {
 
 using torch::jit::Stack;
+
+bool may_be_expensive = false;
 
 Array array_of(const c10::IValue& value) {
   if (value.isTensor()) return as_array(value.toTensor());
@@ -32,6 +36,13 @@ std::string cause_of(const std::exception& error) {
   const std::string message = message_of(error);
   const std::size_t last = message.rfind("\nRuntimeError: ");
   return first_line(last == std::string::npos ? message : message.substr(last + 15));
+}
+
+/// Nothing is known of a compiled op, but what its arguments hold.
+Composition opaque_composition(const Args& args) {
+  Composition composition = compose_in_float64([] {}, args);
+  composition.is_opaque = composition.sums = true;
+  return composition;
 }
 
 /// The reference of one spec.
@@ -64,10 +75,10 @@ class Reference {
     return index < spec_.returns.size() ? spec_.returns[index] : plain;
   }
 
-  Outputs operator()(const Args& args) const {
+  Outputs operator()(const Args& args, const Treatment& treatment) const {
     Stack values;
     try {
-      values = evaluate(args);
+      values = evaluate(args, treatment);
     } catch (const Uncovered&) {
       throw;
     } catch (const std::exception& error) {
@@ -103,16 +114,58 @@ class Reference {
     return outputs;
   }
 
-  /// As Subject::composition.
-  void compose(const Args& args, Stack& values) const {
-    if (op_ != nullptr) {
-      values = call_op(values, /*widens=*/true);
-    } else {
-      compose_in_float64([&] { values = script_(std::move(values), sizes_of_call(spec_, args)); });
+  /// As in Stepwise. Few references name float64, and one that has not done so is not asked again.
+  [[nodiscard]] std::vector<bool> means_float64(const Args& args) const {
+    std::vector<bool> requests;
+    if (never_names_float64_) return requests;
+    const Widen watch = [&](const std::function<void()>& work) { requests = float64_requests(work); };
+    Stack values = narrow_arguments(args);
+    try {
+      if (op_ != nullptr) values = call_op(values, watch);
+      if (op_ == nullptr) watch([&] { script_(std::move(values), sizes_of_call(spec_, args)); });
+    } catch (const Uncovered&) {
+      return requests;
     }
+    never_names_float64_ = std::ranges::count(requests, true) == 0;
+    return requests;
+  }
+
+  /// As Subject::composition.
+  void compose(const Args& args, Stack& values, bool widens) const {
+    const Widen run = [&](const std::function<void()>& work) {
+      if (!widens) return work();
+      compose_in_float64(work);
+    };
+    if (op_ != nullptr) {
+      values = call_op(values, run);
+    } else {
+      run([&] { values = script_(std::move(values), sizes_of_call(spec_, args)); });
+    }
+    if (!written_.empty()) values = in_order_of_outputs(args, values);
   }
 
  private:
+  using Widen = std::function<void(const std::function<void()>& work)>;
+
+  /// From the fresh results and then those of `written_`, to the order in which operator() gives them.
+  [[nodiscard]] Stack in_order_of_outputs(const Args& args, const Stack& values) const {
+    const auto fresh_end = values.end() - std::ssize(written_);
+    const auto written = [&](const std::string& name) {
+      const auto found = std::ranges::find(written_, name);
+      return found == written_.end() ? c10::IValue() : fresh_end[found - written_.begin()];
+    };
+    Stack ordered(values.begin(), fresh_end);
+    for (std::size_t i = 0; i < schema_.returns.size() && i <= ordered.size(); ++i) {
+      if (!schema_.returns[i].empty()) ordered.insert(ordered.begin() + i, written(schema_.returns[i]));
+    }
+    for (const Parameter& parameter : schema_.parameters) {
+      if (parameter.written && spec_.tensor(parameter.name) != nullptr && args.has(parameter.name) &&
+          std::ranges::count(schema_.returns, parameter.name) == 0)
+        ordered.push_back(written(parameter.name));
+    }
+    return ordered;
+  }
+
   /// Arguments match by name, and the rest in order. A reference that takes fewer needs no buffers.
   void pair_with_op() {
     op_ = find_operator(spec_.reference_op);
@@ -142,8 +195,8 @@ class Reference {
   }
 
   /// Values beyond the op's own returns are those of the written arguments. For the rest, the reference has
-  /// written its own.
-  [[nodiscard]] Stack call_op(const Stack& mine, bool widens) const {
+  /// written its own. `widen` runs the call in float64, unless it is null.
+  [[nodiscard]] Stack call_op(const Stack& mine, const Widen& widen) const {
     const c10::OperatorHandle handle = operator_handle(op_->schema.name);
     Stack stack;
     for (const Parameter* source : sources_) {
@@ -152,11 +205,10 @@ class Reference {
                                         : *handle.schema().arguments()[i].default_value());
     }
     // The calls within a Python op are widened. Compiled code may depend on the dtypes that it asks for.
-    if (op_->is_python && widens) {
-      composition_ = compose_in_float64(
-          [&] { handle.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack); });
-    } else if (op_->is_aten && widens) {
-      composition_ = compose_in_float64([&] { handle.callBoxed(stack); });
+    if (op_->is_python && widen) {
+      widen([&] { handle.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack); });
+    } else if (op_->is_aten && widen) {
+      widen([&] { handle.callBoxed(stack); });
     } else {
       handle.callBoxed(stack);
     }
@@ -180,17 +232,36 @@ class Reference {
     return stack;
   }
 
-  [[nodiscard]] Stack evaluate(const Args& args) const {
+  /// As the kernel gets them.
+  [[nodiscard]] Stack narrow_arguments(const Args& args) const {
+    Stack stack = arguments(args);
+    for (std::size_t i = 0; i < stack.size(); ++i) {
+      if (const Array* input = args.items[i].value.as<Array>())
+        stack[i] = stack[i].toTensor().to(scalar_type(input->dtype));
+    }
+    return stack;
+  }
+
+  [[nodiscard]] Stack evaluate(const Args& args, const Treatment& treatment) const {
     // A size that is cheap to make may be dear to use, as the length of an attention is.
     int64_t elements = 1 << 19;
     args.for_each_tensor(
         [&](const std::string&, const Array& input) { elements = std::max(elements, input.numel()); });
     const auto restore = c10::make_scope_exit([] { limit_allocations(2 * memory_limit()); });
-    limit_allocations(std::min<int64_t>(elements * sizeof(double) * 16, 2 * memory_limit()));
+    if (!may_be_expensive)
+      limit_allocations(std::min<int64_t>(elements * sizeof(double) * 16, 2 * memory_limit()));
     Stack values = arguments(args);
-    if (op_ != nullptr) return call_op(values, /*widens=*/true);
-    composition_ =
-        compose_in_float64([&] { values = script_(std::move(values), sizes_of_call(spec_, args)); });
+    const Widen widen = [&](const std::function<void()>& work) {
+      composition_ = compose_in_float64(work, args, values, treatment);
+    };
+    if (op_ != nullptr && !op_->is_python && !op_->is_aten) {
+      composition_ = opaque_composition(args);
+      values = call_op(values, nullptr);
+      shake_tiny_results(values);
+      return values;
+    }
+    if (op_ != nullptr) return call_op(values, widen);
+    widen([&] { values = script_(std::move(values), sizes_of_call(spec_, args)); });
     return values;
   }
 
@@ -208,13 +279,9 @@ class Reference {
     const auto [known, is_new] = own_dtypes_.try_emplace(tested_dtype_of(args));
     std::vector<std::optional<DType>>& dtypes = known->second;
     if (is_new) {
-      Stack stack = arguments(args);
-      for (std::size_t i = 0; i < stack.size(); ++i) {
-        if (const Array* input = args.items[i].value.as<Array>())
-          stack[i] = stack[i].toTensor().to(scalar_type(input->dtype));
-      }
+      const Stack stack = narrow_arguments(args);
       try {
-        for (const c10::IValue& value : call_op(stack, /*widens=*/false))
+        for (const c10::IValue& value : call_op(stack, nullptr))
           dtypes.push_back(value.isTensor() && value.toTensor().defined()
                                ? dtype_of(value.toTensor().scalar_type())
                                : std::nullopt);
@@ -227,9 +294,9 @@ class Reference {
                                                                                  : std::nullopt;
   }
 
-  [[nodiscard]] Output typed(const Args& args, Array value, DType dtype, const ResultRule& rule) const {
+  [[nodiscard]] Output typed(Array value, DType dtype, const ResultRule& rule) const {
     Output output{.value = std::move(value), .exact = rule.exact};
-    excuse_accidents(args, composition_, output);
+    excuse_nonfinite(composition_, output);
     if (is_quantised(rule, dtype)) {
       quantise(output, dtype);
     } else if (is_whole(dtype) != is_whole(output.value.dtype) || is_whole(dtype)) {
@@ -246,7 +313,7 @@ class Reference {
     Array array = array_of(value);
     const ResultRule& rule = rule_of({}, index);
     const bool is_open = !rule.dtype && value.isTensor() && facts(array.dtype).precision == 53;
-    if (!is_open) return typed(args, array, rule.dtype.value_or(array.dtype), rule);
+    if (!is_open) return typed(array, rule.dtype.value_or(array.dtype), rule);
     const DType tested = tested_dtype_of(args);
     const std::optional<DType> own = own_dtype(args, place);
     const bool follows = !is_whole(tested) && facts(tested).bytes > 1;
@@ -256,8 +323,8 @@ class Reference {
       dtype = is_complex(dtype) ? (is_wide ? DType::float64 : DType::float32)
                                 : (is_wide ? DType::complex128 : DType::complex64);
     }
-    Output output = typed(args, std::move(array), dtype, rule);
-    output.other_dtype = own;
+    Output output = typed(std::move(array), dtype, rule);
+    output.other_dtype = own.value_or(dtype);
     return output;
   }
 
@@ -270,7 +337,7 @@ class Reference {
     if (after.sizes != before.sizes)
       throw Uncovered(text("the reference gives '{}' other sizes than it has", name));
     const Array held = after;
-    Output output = typed(args, std::move(after), before.dtype, *rule);
+    Output output = typed(std::move(after), before.dtype, *rule);
     output.writes = name;
     if (rule->role != Role::partly_written && rule->role != Role::input) return output;
     for (int64_t i = 0; i < before.numel() && !is_complex(before.dtype); ++i) {
@@ -285,7 +352,8 @@ class Reference {
   Script script_;
   const Operator* op_ = nullptr;
   std::vector<const Parameter*> sources_;  ///< For each parameter of `op_`. Null stands for its default.
-  mutable Composition composition_{.sums = true};  ///< Nothing is known of a compiled op.
+  mutable Composition composition_;
+  mutable bool never_names_float64_ = false;
   mutable std::map<DType, std::vector<std::optional<DType>>> own_dtypes_;
 };
 
@@ -294,11 +362,14 @@ Choice discrete_choices(const std::shared_ptr<const Reference>& reference, const
       rounding_boundaries(info.reference, info.accuracy, [reference](const Output& output, std::size_t i) {
         return is_quantised(reference->rule_of(output, i), output.value.dtype);
       });
-  return {.reason = boundaries.reason + ", and equal elements may be sorted in any order",
-          .settle = [=, formula = info.reference, accuracy = info.accuracy](
-                        const Args& args, const std::vector<Array>& got, Outputs& want) {
+  return {.reason = boundaries.reason + ", and an unordered one may come in any order",
+          .settle = [=](const Args& args, const std::vector<Array>& got, Outputs& want) {
             boundaries.settle(args, got, want);
-            if (reference->composition().orders) excuse_ties(formula, accuracy, args, got, want);
+            std::vector<std::size_t> unordered;
+            for (std::size_t i = 0; i < want.size(); ++i) {
+              if (!want[i].absent && reference->rule_of(want[i], i).unordered) unordered.push_back(i);
+            }
+            settle_unordered(unordered, got, want);
           }};
 }
 
@@ -314,6 +385,8 @@ LayoutRule layout_of(const Spec& spec) {
 }
 
 }  // namespace
+
+void allow_expensive_reference(bool allowed) { may_be_expensive = allowed; }
 
 void vet_reference(const Case& call, const Inputs& inputs, const Outputs& outputs,
                    const std::string& failure) {
@@ -344,8 +417,13 @@ Subject spec_subject(const Operator& op, const std::string& path) {
     subject.likeness = model.likeness;
   } else {
     const auto reference = std::make_shared<const Reference>(*spec, op.schema);
-    info.reference = [reference](const Args& args) { return (*reference)(args); };
-    subject.composition = [reference](const Args& args, Stack& values) { reference->compose(args, values); };
+    info.reference = Stepwise{
+        .evaluate = [reference](const Args& args, const Treatment& how) { return (*reference)(args, how); },
+        .composition = [reference] { return reference->composition(); },
+        .means_float64 = [reference](const Args& args) { return reference->means_float64(args); }};
+    subject.composition = [reference](const Args& args, Stack& values, bool widens) {
+      reference->compose(args, values, widens);
+    };
     subject.guesses_terms = !spec->reduces;
     info.accuracy = {.reduces =
                          [reference](const Args& args) {
@@ -362,6 +440,14 @@ Subject spec_subject(const Operator& op, const std::string& path) {
     info.accuracy.rounds_intermediate = spec->rounds_intermediate;
     info.accuracy.choice = discrete_choices(reference, info);
   }
+  subject.accepts = spec->accepts;
+  // What holds for every tensor holds for the incoming gradients too.
+  Layouts widest = Layouts::aligned;
+  for (const SpecArgument& arg : spec->args)
+    widest = arg.tensor ? std::min(widest, arg.tensor->layouts) : widest;
+  subject.accepts.layouts = std::max(subject.accepts.layouts, widest);
+  subject.settings = spec->settings;
+  subject.trainable = spec->trainable;
   info.dtypes = spec->dtypes;
   info.samples = [spec](Sampler& s) { spec_samples(*spec, s); };
   info.layout = layout_of(*spec);

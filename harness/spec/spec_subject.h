@@ -16,4 +16,7 @@ Subject spec_subject(const Operator& op, const std::string& path);
 void vet_reference(const Case& call, const Inputs& inputs, const Outputs& outputs,
                    const std::string& failure);
 
+/// A reference that needs much memory skips its case, unless that is one which the user asked for.
+void allow_expensive_reference(bool allowed);
+
 }  // namespace crossref

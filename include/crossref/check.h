@@ -8,6 +8,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -35,16 +36,24 @@ struct Standard {
 /// so a crash is a failure like any other.
 Judgement check_call(const OpCall& call, const Standard& standard = {});
 
+/// How accurate a tensor of a half type must be.
+enum class Rounded : uint8_t {
+  eager,  ///< As eager PyTorch, which rounds the result of each step.
+  once,   ///< As a result that is computed in float32, and rounded once.
+};
+
 /// `want` should be in float64. `terms` is the length of the sum behind each element: 1 for a pointwise op,
-/// and by default 256.
+/// and by default 256. Unless it is 1, Rounded::eager allows for a few steps on terms as large as the
+/// elements of each row.
 Judgement check_tensor(const at::Tensor& got, const at::Tensor& want,
-                       std::optional<int64_t> terms = std::nullopt);
+                       std::optional<int64_t> terms = std::nullopt, Rounded rounded = Rounded::eager);
 
 using TensorReference = std::function<at::Tensor(const std::vector<at::Tensor>&)>;
 
 /// The same against what `reference` gives for the inputs in float64. Only this form can allow for
 /// cancellation, as in a sum that comes to nearly zero. By default, `terms` follows from what it does.
 Judgement check_tensor(const at::Tensor& got, const TensorReference& reference,
-                       const std::vector<at::Tensor>& inputs, std::optional<int64_t> terms = std::nullopt);
+                       const std::vector<at::Tensor>& inputs, std::optional<int64_t> terms = std::nullopt,
+                       Rounded rounded = Rounded::eager);
 
 }  // namespace crossref

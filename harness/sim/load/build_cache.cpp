@@ -43,8 +43,8 @@ std::string digest(const Words& words) {
   return hex_digest(all);
 }
 
-std::string digest_of_contents(const Words& files) {
-  Words contents;
+std::string digest_of_contents(const std::string& seen, const Words& files) {
+  Words contents{seen};
   for (const std::string& file : files)
     contents.push_back(fs::is_regular_file(file) ? "+" + read_whole(file) : "");
   return digest(contents);
@@ -74,17 +74,19 @@ void remove_unused(const fs::path& root) {
 
 }  // namespace
 
-fs::path cached(const Words& recipe, const std::string& file_name, const Build& build) {
+fs::path cached(const Words& recipe, const std::string& file_name, const View& view, const Build& build) {
   const fs::path root = cache_root(), folder = root / digest(recipe), list = folder / "files";
   fs::create_directories(folder);
   const Lock lock(folder / "crossref.lock");
   std::error_code ignored;
   fs::last_write_time(folder / "crossref.lock", fs::file_time_type::clock::now(), ignored);
 
+  const std::string seen = view();
   Words files;
   std::ifstream listed(list);
   for (std::string line; std::getline(listed, line);) files.push_back(line);
-  if (fs::path product = folder / digest_of_contents(files) / file_name; fs::exists(product)) return product;
+  if (fs::path product = folder / digest_of_contents(seen, files) / file_name; fs::exists(product))
+    return product;
 
   remove_unused(root);
   const fs::path scratch = folder / "scratch";
@@ -98,12 +100,12 @@ fs::path cached(const Words& recipe, const std::string& file_name, const Build& 
     throw;
   }
   std::erase_if(files, [&](const std::string& file) { return file.starts_with(root.string()); });
-  const std::string contents = digest_of_contents(files);
+  const std::string contents = digest_of_contents(seen, files);
   // A file that was saved during the build may not be what was compiled. Then the product serves this once.
-  const bool changed = std::ranges::any_of(files, [&](const std::string& file) {
-    const fs::file_time_type saved = fs::last_write_time(file, ignored);
-    return saved > start && saved <= fs::file_time_type::clock::now();
-  });
+  const bool changed = view() != seen || std::ranges::any_of(files, [&](const std::string& file) {
+                         const fs::file_time_type saved = fs::last_write_time(file, ignored);
+                         return saved > start && saved <= fs::file_time_type::clock::now();
+                       });
   const fs::path product = folder / (changed ? text("once-{}", getpid()) : contents) / file_name;
   fs::create_directories(product.parent_path());
   fs::rename(scratch / file_name, product);

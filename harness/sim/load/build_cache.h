@@ -14,9 +14,14 @@ using Words = std::vector<std::string>;
 /// it read, whose contents decide whether the product can be used again.
 using Build = std::function<Words(const std::filesystem::path& product)>;
 
-/// The file that `build` makes. It runs only if this recipe has not been built from the present contents of
-/// its files. Of several processes that want the same thing, one builds it and the others wait.
-std::filesystem::path cached(const Words& recipe, const std::string& file_name, const Build& build);
+/// What a build would be given now, such as the preprocessor's output. The files that the last build read do
+/// not tell that: a new header may come first on the search path.
+using View = std::function<std::string()>;
+
+/// The file that `build` makes. It runs only if this recipe has not been built from the present view and
+/// contents of its files. Of several processes that want the same thing, one builds it and the others wait.
+std::filesystem::path cached(const Words& recipe, const std::string& file_name, const View& view,
+                             const Build& build);
 
 /// The files that a compiler's -MF output lists.
 Words read_dependencies(const std::filesystem::path& depfile);

@@ -11,6 +11,7 @@
 #include "harness/installation.h"
 #include "opinfo/input_error.h"
 #include "reference/text.h"
+#include "reports/identity.h"
 #include "toolchain.h"
 
 namespace crossref::sim {
@@ -27,6 +28,31 @@ Words lines_of(const std::string& output) {
 
 bool is_error(const std::string& line) {
   return line.find("error") != std::string::npos || line.find("undefined reference") != std::string::npos;
+}
+
+/// Calls `task` with each number below `count`, and then throws what the first that failed threw.
+void in_parallel(std::size_t count, const std::function<void(std::size_t)>& task) {
+  std::vector<std::exception_ptr> errors(count);
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t i = next++; i < count; i = next++) {
+      try {
+        task(i);
+      } catch (...) {
+        errors[i] = std::current_exception();
+      }
+    }
+  };
+  {
+    // Each compiler may take gigabytes.
+    const std::size_t jobs = std::min<std::size_t>({count, std::thread::hardware_concurrency(), 4});
+    std::vector<std::jthread> others;
+    while (others.size() + 1 < jobs) others.emplace_back(work);
+    work();
+  }
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
 }
 
 }  // namespace
@@ -99,6 +125,25 @@ std::string find_program(const std::string& name) {
   return "";
 }
 
+Words compiler_recipe(const std::string& compiler) {
+  Words recipe{identity(compiler), hex_digest(read_whole(compiler)),
+               run_process({compiler, "--version"}).output};
+  // Those that only move the search for headers, such as CPATH, show in the preprocessor's output.
+  for (const char* name : {"GCC_EXEC_PREFIX", "COMPILER_PATH", "LIBRARY_PATH", "NVCC_PREPEND_FLAGS",
+                           "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "HIPCC_COMPILE_FLAGS_APPEND",
+                           "HIPCC_LINK_FLAGS_APPEND", "HIP_CLANG_PATH", "HCC_AMDGPU_TARGET"}) {
+    if (const char* value = std::getenv(name)) recipe.push_back(text("{}={}", name, value));
+  }
+  return recipe;
+}
+
+std::string digest_of_outputs(const std::vector<Words>& commands) {
+  Words digests(commands.size());
+  in_parallel(commands.size(),
+              [&](std::size_t i) { digests[i] = hex_digest(run_process(commands[i]).output); });
+  return join(digests, " ");
+}
+
 bool misses_part_of_torch(const Finished& compiler) {
   if (compiler.ok) return false;
   const Words lines = lines_of(compiler.output);
@@ -131,28 +176,10 @@ Words compile_and_link(const Sources& sources, const std::string& backend, const
   }
   std::fputs(text("crossref: building {} for {}\n", join(names, ", "), backend).c_str(), stderr);
 
-  std::vector<std::exception_ptr> errors(names.size());
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
-    for (std::size_t i = next++; i < names.size(); i = next++) {
-      try {
-        compile(sources.files[i], stems[i]);
-      } catch (...) {
-        errors[i] = std::current_exception();
-      }
-    }
-  };
-  {
-    // Each compiler may take gigabytes.
-    const std::size_t jobs = std::min<std::size_t>({names.size(), std::thread::hardware_concurrency(), 4});
-    std::vector<std::jthread> others;
-    while (others.size() + 1 < jobs) others.emplace_back(work);
-    work();
-  }
+  in_parallel(names.size(), [&](std::size_t i) { compile(sources.files[i], stems[i]); });
 
   Words command{link.front()}, read;
   for (std::size_t i = 0; i < names.size(); ++i) {
-    if (errors[i]) std::rethrow_exception(errors[i]);
     command.push_back(stems[i] + ".o");
     read = read + read_dependencies(stems[i] + ".d");
   }

@@ -28,6 +28,13 @@ Words torch_link_flags(const Words& libraries);
 /// The full path of a program on PATH, or empty.
 std::string find_program(const std::string& name);
 
+/// For a recipe: it changes with the compiler, also behind a wrapper, and with the variables that give it
+/// flags.
+Words compiler_recipe(const std::string& compiler);
+
+/// For a View: a digest of what each of the commands prints. They run at the same time, and may fail.
+std::string digest_of_outputs(const std::vector<Words>& commands);
+
 /// Whether a failed compilation may succeed with -DCROSSREF_WHOLE_TORCH.
 bool misses_part_of_torch(const Finished& compiler);
 

@@ -41,27 +41,47 @@ class Builder {
     const Words link_flags(std::begin(toolchain::link_flags), std::end(toolchain::link_flags));
     const Words recipe =
         toolchain_recipe() + link_flags + target_ + sources_.files + Words{toolchain::translator_digest};
-    return cached(recipe, "lib" + backend_ + ".so", [&](const fs::path& product) {
-      const Words link{compile_.front(), "-fPIC", headers_ / "crossref_sim/stable_abi.cpp", runtime_};
-      const auto compile = [&](const std::string& file, const std::string& stem) {
-        compile_file(file, stem);
-      };
-      return compile_and_link(sources_, backend_, product, compile, link + link_flags + torch_link_flags({}));
-    });
+    return cached(
+        recipe, "lib" + backend_ + ".so", [&] { return view(); },
+        [&](const fs::path& product) {
+          const Words link{compile_.front(), "-fPIC", headers_ / "crossref_sim/stable_abi.cpp", runtime_};
+          const auto compile = [&](const std::string& file, const std::string& stem) {
+            compile_file(file, stem);
+          };
+          return compile_and_link(sources_, backend_, product, compile,
+                                  link + link_flags + torch_link_flags({}));
+        });
   }
 
  private:
   [[nodiscard]] Words toolchain_recipe() const {
-    return compile_ + includes_ +
-           Words{identity(compile_.front()),
-                 identity(fs::path(describe_installation().torch_lib) / "libtorch_cpu.so"),
+    return compile_ + includes_ + compiler_recipe(compile_.front()) +
+           Words{identity(fs::path(describe_installation().torch_lib) / "libtorch_cpu.so"),
                  toolchain::headers_digest};
+  }
+
+  /// The command that prints a file as the compiler would see it.
+  [[nodiscard]] Words showing(const std::string& file, const Words& flags) const {
+    return compile_ + includes_ + flags + Words{"-fno-working-directory", "-E", "-x", "c++", file};
+  }
+
+  [[nodiscard]] std::string view() const {
+    std::vector<Words> commands;
+    commands.reserve(sources_.files.size());
+    for (const std::string& file : sources_.files) commands.push_back(showing(file, target_ + prelude(file)));
+    return digest_of_outputs(commands);
+  }
+
+  static Words prelude(const std::string& file) {
+    const Words target{"-include", "crossref_sim/target.h"};
+    return is_gpu_source(file) ? target + Words{"-DCROSSREF_SIM_DEVICE_CODE"} : target;
   }
 
   /// The name to -include. A file of that name lies beside the compiled one, in case g++ rejects that.
   [[nodiscard]] fs::path precompiled_header() const {
     const fs::path source = headers_ / "crossref_sim/precompiled.h";
-    fs::path header = cached(toolchain_recipe(), "precompiled.h.gch", [&](const fs::path& product) {
+    const auto view = [&] { return digest_of_outputs({showing(source, {"-dD"})}); };
+    fs::path header = cached(toolchain_recipe(), "precompiled.h.gch", view, [&](const fs::path& product) {
                         std::fputs("crossref: precompiling LibTorch's headers, once\n", stderr);
                         require_success(run_process(compile_ + includes_ +
                                                     Words{"-x", "c++-header", source, "-o", product}),
@@ -89,15 +109,8 @@ class Builder {
       }
     }
     macros.close();
-    command = command + Words{"-include",  stem + "-macros.h",
-                              "-include",  "crossref_sim/target.h",
-                              "-E",        "-x",
-                              "c++",       file,
-                              "-o",        stem + ".ii",
-                              "-MMD",      "-MF",
-                              stem + ".d", "-MT",
-                              "object"};
-    if (is_gpu_source(file)) command.emplace_back("-DCROSSREF_SIM_DEVICE_CODE");
+    command = command + Words{"-include", stem + "-macros.h"} + prelude(file) +
+              Words{"-E", "-x", "c++", file, "-o", stem + ".ii", "-MMD", "-MF", stem + ".d", "-MT", "object"};
     require_success(run_process(command), text("cannot build {} for {}", file, backend_));
     return read_whole(stem + ".ii");
   }

@@ -28,31 +28,36 @@ std::string find_compiler(const std::string& name, const char* home_variable, co
 }
 
 /// nvcc and hipcc pass their arguments on through a shell.
-Finished run_compiler(const Words& command) {
+Words safe_for_shell(const Words& command) {
   for (const std::string& word : command) {
     if (word.find_first_of("$`;&|<>\n") != std::string::npos) {
       throw InputError(text("{}: {} would hand this to a shell, so it may not hold any of $`;&|<>", word,
                             fs::path(command.front()).filename().string()));
     }
   }
-  return run_process(command);
+  return command;
 }
 
 struct Commands {
   Words compile;
   Words link;
+  Words host_compiler;               ///< The recipe of the one that it calls, if it calls one.
+  std::vector<Words> passes = {{}};  ///< Flags with which -E shows the source as each pass sees it.
 };
 
 // The half types' flags are those of torch.utils.cpp_extension, which extensions are written for.
 Commands for_nvidia(const std::string& architecture) {
   const std::string nvcc = find_compiler("nvcc", "CUDA_HOME", "/usr/local/cuda");
+  const std::string gcc = find_program("gcc");
   const std::string target = "-arch=" + (architecture.empty() ? "native" : architecture);
   return {
       .compile = {nvcc, target, "-std=c++20", "-O3", "-w", "-lineinfo", "--expt-relaxed-constexpr",
                   "--extended-lambda", "-Xcompiler=-fPIC", "-DUSE_CUDA", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE",
                   "-D__CUDA_NO_HALF_OPERATORS__", "-D__CUDA_NO_HALF_CONVERSIONS__",
                   "-D__CUDA_NO_BFLOAT16_CONVERSIONS__", "-D__CUDA_NO_HALF2_OPERATORS__"},
-      .link = Words{nvcc, target, "-cudart=shared"} + torch_link_flags({"torch_cuda", "c10_cuda"})};
+      .link = Words{nvcc, target, "-cudart=shared"} + torch_link_flags({"torch_cuda", "c10_cuda"}),
+      .host_compiler = gcc.empty() ? Words{} : compiler_recipe(gcc),
+      .passes = {{}, {"-Xcompiler=-U__CUDA_ARCH__"}}};
 }
 
 Commands for_amd(const std::string& architecture, const fs::path& headers) {
@@ -79,17 +84,24 @@ fs::path build_for_device(const Sources& given, GpuCompiler which, const fs::pat
   std::array<char, 256> host{};
   if (architecture.empty()) gethostname(host.data(), host.size() - 1);
   const Words recipe = commands.compile + commands.link + sources.files +
-                       Words{identity(commands.compile.front()), host.data(), toolchain::headers_digest,
+                       compiler_recipe(commands.compile.front()) + commands.host_compiler +
+                       Words{host.data(), toolchain::headers_digest,
                              identity(fs::path(describe_installation().torch_lib) / "libtorch_cpu.so")};
 
   const auto compile = [&](const std::string& file, const std::string& stem) {
     const Words command =
         commands.compile + Words{"-c", file, "-o", stem + ".o", "-MMD", "-MF", stem + ".d", "-MT", "object"};
-    Finished compiler = run_compiler(command);
-    if (misses_part_of_torch(compiler)) compiler = run_compiler(command + Words{"-DCROSSREF_WHOLE_TORCH"});
+    Finished compiler = run_process(safe_for_shell(command));
+    if (misses_part_of_torch(compiler)) compiler = run_process(command + Words{"-DCROSSREF_WHOLE_TORCH"});
     require_success(compiler, text("cannot build {} for {}", file, backend));
   };
-  return cached(recipe, "lib" + backend + ".so", [&](const fs::path& product) {
+  std::vector<Words> showing;
+  for (const std::string& file : sources.files) {
+    for (const Words& pass : commands.passes)
+      showing.push_back(safe_for_shell(commands.compile + pass + Words{"-E", file}));
+  }
+  const auto view = [&] { return digest_of_outputs(showing); };
+  return cached(recipe, "lib" + backend + ".so", view, [&](const fs::path& product) {
     return compile_and_link(sources, backend, product, compile, commands.link);
   });
 }

@@ -29,14 +29,17 @@ struct Device {
   int thread{};
   std::uint64_t work{};
   std::uint64_t budget{};
+  std::uint64_t attention{};  ///< Past this much work, progress.h wants to hear of each step.
+  bool watching{};            ///< It wants to hear of comparisons too.
   std::uintptr_t stacks{};
   std::size_t stacks_size{};
 
   abi::Kernel kernel{};
   abi::LaunchShape shape{};
   std::vector<Finding> findings;
-  bool halted{};         ///< The launch ended early: by a fault, unless one of the next two says otherwise.
+  bool halted{};         ///< The launch ended early: by a fault, unless one of the next says otherwise.
   std::string declined;  ///< It cannot be simulated.
+  bool too_large{};      ///< And that is only for its size.
   std::string trapped;   ///< A device assertion failed.
   CallSite halted_at{};  ///< The assertion, or what cannot be simulated.
 

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "harness/sim/runtime/progress.h"
 #include "harness/sim/runtime/regions.h"
 #include "harness/sim/runtime/scheduler.h"
 
@@ -22,6 +23,8 @@ enum class Access : std::uint8_t { read, write, atomic_read, atomic_write };
 constexpr std::size_t max_dynamic_shared = std::size_t{256} << 10;
 constexpr std::size_t site_slots = 1 << 16;
 constexpr int polls_before_yield = 8;
+/// What a launch may access of tensors of 2 GiB or more, each byte of which has a cell.
+constexpr std::size_t most_huge_bytes = std::size_t{16} << 20;
 constexpr std::byte poison{0xff};  // NaN in every floating type
 
 /// An instruction that accesses memory.
@@ -62,6 +65,7 @@ struct State {
   std::vector<Saved> originals;
   std::vector<Buffer> file_scope_shared;
   std::size_t static_shared{};
+  std::size_t huge_bytes{};
 } state;
 
 std::byte* pointer(std::uintptr_t address) { return reinterpret_cast<std::byte*>(address); }  // NOLINT
@@ -168,17 +172,23 @@ void report(const Race& race) {
         (((address - region->begin) | bytes) & ((1U << region->shift) - 1)) != 0) {
       state.regions.refine(*region, address, bytes, device.order.launch_start);
     }
-    if (writes && region->space == Space::statics) {
+    if (region->size >> 31 != 0) {
+      state.huge_bytes += bytes;
+      if (state.huge_bytes > most_huge_bytes) throw std::bad_alloc();
+    }
+    if (writes && region->is_sparse()) {
       state.originals.push_back({pointer(address), {pointer(address), pointer(address) + bytes}});
     } else if (writes && region->space == Space::global && !std::exchange(region->written, true)) {
       state.originals.push_back({region->data(), {region->data(), region->data() + region->size}});
     }
   } catch (const std::bad_alloc&) {
     device.declined = "its tensors are too large for the simulator's memory";
+    device.too_large = true;
   }
   if (!device.declined.empty()) halt();
-  // The module's data surrounds the shared variables, so it must not answer for them.
-  if (region->space != Space::statics) site.region = region;
+  // Each write to a sparse region is saved here. Also, the module's data must not answer for the shared
+  // variables that it surrounds.
+  if (!region->is_sparse()) site.region = region;
   return region;
 }
 
@@ -221,9 +231,12 @@ template <Access access>
 [[gnu::always_inline]] inline void check(std::uintptr_t address, std::size_t bytes, CallSite caller,
                                          bool needs_value) {
   constexpr bool writes = access == Access::write || access == Access::atomic_write;
-  if (device.is_local(address) || !device.running) return;
+  if (device.is_local(address) || !device.running) {
+    if (device.watching) attend_to_access(address, caller);
+    return;
+  }
   if (writes) settle_write();
-  if (++device.work > device.budget) halt_over_budget();
+  if (++device.work > device.attention) attend_to_access(address, caller);
 
   auto slot = static_cast<std::uint16_t>(reinterpret_cast<std::uintptr_t>(caller));
   if (state.sites[slot].address != caller) slot = find_site(caller, access);
@@ -268,7 +281,8 @@ template <Access access>
 void yield_if_spinning(std::uintptr_t address) {
   state.polls = address == state.polled ? state.polls + 1 : 0;
   state.polled = address;
-  if (state.polls < polls_before_yield) return;
+  // A thread may spin on several flags, and must not look hung for want of the others' turns.
+  if (state.polls < polls_before_yield && !(device.watching && should_yield())) return;
   state.polls = 0;
   yield_thread();
 }
@@ -292,6 +306,8 @@ void atomic(const volatile void* place, std::size_t bytes, abi::AtomicOp op, Cal
   } else {
     check<Access::atomic_read>(address, bytes, caller, true);
   }
+  if (reads && device.watching && state.regions.find(address, bytes)->space != Space::shared)
+    note_poll(address, bytes);
 }
 
 // Volatile shared memory is how code from before Volta did without __syncwarp, which is now a race.
@@ -326,7 +342,7 @@ void begin_memory(const std::vector<Buffer>& buffers) {
   state.used_sites.clear();
   state.unless_peeking.clear();
   state.originals.clear();
-  state.static_shared = 0;
+  state.static_shared = state.huge_bytes = 0;
   state.last_read = state.polled = 0;
   write_unsettled = false;
   state.regions.reset(buffers, reinterpret_cast<const void*>(device.kernel.run));

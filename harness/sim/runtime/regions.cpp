@@ -1,6 +1,7 @@
 #include "harness/sim/runtime/regions.h"
 
 #include <link.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
@@ -57,6 +58,11 @@ std::vector<Segment> segments_of_module(const void* code) {
 
 }  // namespace
 
+void FreeCells::operator()(Cell* cells) const {
+  if (mapped_bytes == 0) return std::free(cells);
+  munmap(cells, mapped_bytes);
+}
+
 void Regions::reset(const std::vector<Buffer>& buffers, const void* code) {
   for (Region& region : regions_) keep_shadow(std::move(region.shadow));
   regions_.clear();
@@ -105,9 +111,8 @@ std::string Regions::describe_stray(std::uintptr_t address) const {
 }
 
 void Regions::refine(Region& region, std::uintptr_t address, std::size_t bytes, Time launch_start) {
-  // A module's data is large, mostly untouched, and of mixed types: copying its cells would cost the most.
-  const unsigned shift =
-      region.space == Space::statics ? 0 : std::countr_zero((address - region.begin) | bytes | 16U);
+  // A sparse region starts with the finest cells, since copying them would cost the most.
+  const unsigned shift = region.is_sparse() ? 0 : std::countr_zero((address - region.begin) | bytes | 16U);
   const std::size_t count = (region.size >> shift) + 1;
   Shadow finer = take_shadow(count);
   if (region.cells != nullptr) {
@@ -138,7 +143,18 @@ Shadow Regions::take_shadow(std::size_t cells) {
     return shadow;
   }
   Shadow shadow{.capacity = cells};
-  shadow.cells.reset(static_cast<Cell*>(std::calloc(cells, sizeof(Cell))));
+  if (cells >> 31 == 0) {
+    shadow.cells.reset(static_cast<Cell*>(std::calloc(cells, sizeof(Cell))));
+  } else {
+    // The system refuses to reserve so much, and only a few pages will be touched.
+    const std::size_t bytes = cells * sizeof(Cell);
+    void* pages =
+        mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages == MAP_FAILED) throw std::bad_alloc();
+    madvise(pages, bytes, MADV_NOHUGEPAGE);
+    madvise(pages, bytes, MADV_DONTDUMP);
+    shadow.cells = {static_cast<Cell*>(pages), FreeCells{bytes}};
+  }
   if (shadow.cells == nullptr) throw std::bad_alloc();
   return shadow;
 }

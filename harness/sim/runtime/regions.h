@@ -18,9 +18,14 @@ struct Cell {
   Stamp write, latest, earlier;
 };
 
+struct FreeCells {
+  std::size_t mapped_bytes;  ///< 0 if they are from calloc.
+  void operator()(Cell* cells) const;
+};
+
 /// Cells that outlive a launch, so that the next need neither map nor clear them.
 struct Shadow {
-  std::unique_ptr<Cell[], decltype(&std::free)> cells{nullptr, &std::free};
+  std::unique_ptr<Cell[], FreeCells> cells{nullptr, FreeCells{0}};
   std::size_t capacity{};
 };
 
@@ -46,6 +51,8 @@ struct Region {
   [[nodiscard]] bool holds(std::uintptr_t address, std::size_t bytes) const {
     return address - begin < size && bytes <= size - (address - begin);
   }
+  /// Whether it is too large to copy, and mostly untouched: a module's data, or a tensor with a huge stride.
+  [[nodiscard]] bool is_sparse() const { return space == Space::statics || size >> 31 != 0; }
   [[nodiscard]] std::byte* data() const { return reinterpret_cast<std::byte*>(begin); }  // NOLINT
 };
 

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "harness/sim/runtime/memory_check.h"
+#include "harness/sim/runtime/progress.h"
 
 namespace crossref::sim {
 namespace {
@@ -154,7 +155,7 @@ class Scheduler {
   void switch_from(context::fcontext_t& self) {
     settle_write();
     device.work += switch_cost;
-    if (device.work > device.budget && &self != &host_) halt_over_budget();
+    if (device.work > device.attention && &self != &host_) attend();
     const int next = next_thread();
     if (next < 0) return jump(self, host_);
     device.thread = next;
@@ -391,6 +392,7 @@ void halt() { scheduler.halt(); }
 
 void halt_over_budget() {
   device.declined = "it is past the simulator's work budget";
+  device.too_large = true;
   halt();
 }
 

@@ -13,6 +13,7 @@
 #include <stdexcept>
 
 #include "harness/sim/runtime/memory_check.h"
+#include "harness/sim/runtime/progress.h"
 #include "harness/sim/runtime/scheduler.h"
 
 namespace crossref::sim {
@@ -88,7 +89,8 @@ void add_fault(Fault fault) {
     return f.kind == fault.kind && ((f.where == fault.where && f.other == fault.other) ||
                                     (f.where == fault.other && f.other == fault.where));
   });
-  if (!known && faults.size() < faults_kept) faults.push_back(std::move(fault));
+  if (!known && (faults.size() < faults_kept || fault.kind == FaultKind::endless_loop))
+    faults.push_back(std::move(fault));
 }
 
 void add_fault(const Finding& finding) {
@@ -120,7 +122,7 @@ void run_grid(const std::vector<Buffer>& buffers, std::uint8_t undefined_byte, s
   }
   const abi::LaunchShape& shape = device.shape;
   device.findings.clear();
-  device.halted = false;
+  device.halted = device.too_large = false;
   device.halted_at = nullptr;
   device.declined.clear();
   device.trapped.clear();
@@ -129,6 +131,7 @@ void run_grid(const std::vector<Buffer>& buffers, std::uint8_t undefined_byte, s
   device.order.begin_launch(static_cast<int>(product(shape.block)), shape.warp_size);
   begin_memory(buffers);
   begin_threads(undefined_byte);
+  begin_progress();
   crossref_sim_position.grid_size = shape.grid;
   crossref_sim_position.block_size = shape.block;
 
@@ -137,13 +140,15 @@ void run_grid(const std::vector<Buffer>& buffers, std::uint8_t undefined_byte, s
     // Give up as soon as the pace shows that the budget will not do.
     if (device.work > device.budget / 32 && block >= 8 && device.work / block > device.budget / blocks) {
       device.declined = "it is past the simulator's work budget";
-      device.halted = true;
+      device.halted = device.too_large = true;
       break;
     }
     crossref_sim_position.block = coordinates(block, shape.grid);
     device.order.begin_block();
     begin_block_memory();
+    begin_block_progress();
     run_block();
+    end_block_progress(block + 1 == blocks);
   }
   end_memory();
 }
@@ -217,6 +222,7 @@ void abi::launch(const LaunchShape& shape) {
   if (!device.declined.empty()) {
     outcome.declined = std::string("kernel ") + device.kernel.name + place + ": " + device.declined;
     outcome.unsupported = device.halted_at != nullptr;
+    outcome.too_large = device.too_large;
     throw Stop{};
   }
   if (const std::optional<Finding> shuffle = undefined_shuffle(); shuffle && device.findings.empty()) {

@@ -22,7 +22,7 @@ struct Buffer {
   std::string name;  ///< For messages; may be empty.
 };
 
-/// A memory access counts as one unit of work, and a switch of threads as four.
+/// A memory access counts as one unit of work, as do eight turns of a loop, and a switch of threads as four.
 inline constexpr std::uint64_t default_budget = 150'000'000;
 
 struct Options {
@@ -40,6 +40,7 @@ enum class FaultKind {
   misaligned,
   warp_mask,
   illegal_launch,
+  endless_loop,
 };
 
 struct SourceLine {
@@ -61,8 +62,9 @@ struct Outcome {
   std::vector<Fault> faults;  ///< The first few, no two with the same kind and lines.
   bool stopped{};             ///< A fault ended the host code, so its results mean nothing.
   std::string declined;       ///< Why the simulator gave up, if it did. That too ends the host code.
-  bool unsupported{};  ///< It gave up at something that it can never run, and not at the size of the launch.
-  std::exception_ptr error;  ///< What the host code threw. A failed device assertion counts.
+  bool unsupported{};         ///< It gave up at something that it can never run.
+  bool too_large{};           ///< It gave up at the size of the launch.
+  std::exception_ptr error;   ///< What the host code threw. A failed device assertion counts.
   std::uint64_t work{};
 };
 

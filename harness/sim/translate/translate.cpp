@@ -137,6 +137,8 @@ class Translator {
     if (word == "return" && t_[i + 1] == ";") {
       t_.prepend(i, "{ ::crossref::sim::note_return(); ");
       t_.append(i + 1, " }");
+    } else if (is_one_of(word, {"for", "while", "goto"})) {
+      count_turns(i);
     } else if (word == "__assert_fail") {
       t_.replace(i, "::crossref::sim::assertion_failed");
     } else if (is_one_of(word, {"memcpy", "memset", "__builtin_memcpy", "__builtin_memset"}) &&
@@ -145,6 +147,36 @@ class Translator {
       if (qualified && is_identifier(t_[i - 2]) && t_[i - 2] != "std") return;
       if (qualified) t_.erase(t_[i - 2] == "std" ? i - 2 : i - 1, i);
       t_.replace(i, "::crossref::sim::checked_" + std::string(word.substr(word.size() - 6)));
+    }
+  }
+
+  /// The edits go on brackets and keywords, which no other edit replaces.
+  void count_turns(std::size_t i) {
+    const std::string turn = "::crossref::sim::note_turn()";
+    if (t_[i] == "goto") {
+      if (t_[i + 2] != ";" || is_asm(t_[i - 1])) return;
+      t_.prepend(i, "{ " + turn + "; ");
+      return t_.append(i + 2, " }");
+    }
+    const std::size_t close = t_.closing(i + 1);
+    if (t_[i + 1] != "(" || close == t_.size()) return;
+    int semicolons = 0;
+    bool declares = false;
+    for (std::size_t k = i + 2; k < close; k = t_.skip(k)) {
+      semicolons += static_cast<int>(t_[k] == ";");
+      declares |= t_[k] == "=" && t_[k + 1] != "=" && k > i + 3 && is_identifier(t_[i + 2]) &&
+                  is_identifier(t_[k - 1]);
+    }
+    if (t_[i] == "for") {
+      // A range is finite.
+      if (semicolons == 2) t_.prepend(close, t_[close - 1] == ";" ? turn : ", " + turn);
+    } else if (t_[close + 1] != ";") {
+      // The condition may be a declaration, which can follow no comma.
+      t_.replace(i, "for");
+      t_.append(i + 1, "; ");
+      t_.prepend(close, "; " + turn);
+    } else if (!declares && !(close == i + 3 && is_one_of(t_[i + 2], {"0", "false"}))) {
+      t_.append(i + 1, turn + ", ");
     }
   }
 

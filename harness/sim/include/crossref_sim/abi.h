@@ -72,6 +72,8 @@ void check_write(void* address, std::size_t bytes);
 
 /// The thread ran a `return;`, so it is not one that branched around a barrier.
 void note_return();
+/// A loop of device code goes round.
+void note_turn();
 
 [[noreturn]] void refuse(const char* what);
 [[noreturn]] void trap(const char* why);

@@ -101,6 +101,10 @@ CROSSREF_SIM_INLINE constexpr void note_return() {
   if (!std::is_constant_evaluated()) abi::note_return();
 }
 
+CROSSREF_SIM_INLINE constexpr void note_turn() {
+  if (!std::is_constant_evaluated()) abi::note_turn();
+}
+
 // g++ does not instrument these two.
 CROSSREF_SIM_INLINE void* checked_memcpy(void* to, const void* from, std::size_t bytes) {
   abi::check_read(from, bytes);
