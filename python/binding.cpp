@@ -9,9 +9,14 @@
 #include "cli/commands.h"
 #include "harness/capture.h"
 #include "harness/catalog.h"
+#include "harness/model/live.h"
+#include "harness/model/node_case.h"
 #include "harness/python/host.h"
+#include "opinfo/case_file.h"
+#include "opinfo/input_error.h"
 #include "opinfo/json_input.h"
 #include "opinfo/op_info.h"
+#include "reports/files.h"
 
 namespace crossref {
 namespace {
@@ -45,11 +50,33 @@ std::string read_json(const std::string& path) {
 }
 
 std::string compare(const at::Tensor& got, const std::optional<at::Tensor>& want, at::TensorList inputs,
-                    std::optional<int64_t> terms) {
+                    std::optional<int64_t> terms, bool once) {
+  const Rounded rounded = once ? Rounded::once : Rounded::eager;
   const TensorReference reference = [](const std::vector<at::Tensor>& wide) {
     return call_python("call_reference", {wide.begin(), wide.end()}).at(0).toTensor();
   };
-  return (want ? check_tensor(got, *want, terms) : check_tensor(got, reference, inputs.vec(), terms)).message;
+  return (want ? check_tensor(got, *want, terms, rounded)
+               : check_tensor(got, reference, inputs.vec(), terms, rounded))
+      .message;
+}
+
+std::string plain_dtype(const std::string& spelling) {
+  if (const std::optional<DType> dtype = parse_dtype(spelling)) return std::string(name(*dtype));
+  throw InputError(unknown_name("dtype", spelling, dtype_names()));
+}
+
+/// A case whose arguments, named by their numbers, have the tensors' values. Large ones go into `folder`.
+std::string store_tensors(const std::string& folder, at::TensorList tensors) {
+  Inputs inputs;
+  for (const at::Tensor& tensor : tensors) {
+    const std::string name = std::to_string(inputs.specs.items.size());
+    Array values = as_array(tensor);
+    inputs.specs.set(name, TensorSpec{.dtype = values.dtype, .sizes = values.sizes});
+    inputs.values.set(name, std::move(values));
+  }
+  const SavedCase saved = with_real_values({.op = "example", .args = inputs.specs}, inputs);
+  if (!saved.side_file.empty()) save(folder, saved.call.op, ".safetensors", saved.side_file);
+  return write_case(saved.call);
 }
 
 std::optional<Capture> capture;
@@ -77,6 +104,8 @@ TORCH_LIBRARY(_crossref, library) {
   library.def("records", &records);
   library.def("read_json", &read_json);
   library.def("compare", &compare);
+  library.def("plain_dtype", &plain_dtype);
+  library.def("store_tensors", &store_tensors);
   library.def("start_capture", &start_capture);
   library.def("stop_capture", &stop_capture);
 }

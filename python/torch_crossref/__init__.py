@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 from ._report import CheckFailed, InputError, Report
 
 if TYPE_CHECKING:
+    from ._assert_close import assert_close
     from ._bisect import bisect
     from ._capture import Calls, capture
-    from ._check import assert_close, check
+    from ._check import check
     from ._suite import suite
 
 __all__ = [
@@ -36,7 +37,7 @@ cmake_prefix_path = str(Path(__file__).parent)
 
 _MODULES = {
     "Calls": "_capture",
-    "assert_close": "_check",
+    "assert_close": "_assert_close",
     "bisect": "_bisect",
     "capture": "_capture",
     "check": "_check",

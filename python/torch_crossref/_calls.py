@@ -1,7 +1,7 @@
 """Calls of the dispatcher's ops, as libcrossref describes them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -38,6 +38,8 @@ def bind(op: OpOverload, values: Sequence[Any]) -> tuple[list[Any], dict[str, An
 
 
 def flatten(value: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        return flatten([value[key] for key in sorted(value)])
     if isinstance(value, list | tuple):
         return [leaf for item in value for leaf in flatten(item)]
     return [value]

@@ -31,6 +31,14 @@ class Calls:
     def __iter__(self) -> Iterator[Json]:
         return map(json.loads, self._lines)
 
+    @property
+    def not_covered(self) -> list[str]:
+        """`left_out`, as lines for the end of a report."""
+        return [
+            f"{count:,} call{'s' * (count != 1)} that capture() dropped: {reason}"
+            for reason, count in self.left_out.items()
+        ]
+
     def save(self, path: PathLike, op: str | None = None) -> Path:
         """Writes a file for `crossref replay`, with large tensors beside it. `op` selects one op's calls."""
         target = Path(path)

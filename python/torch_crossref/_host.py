@@ -18,6 +18,7 @@ import torch._dynamo
 from torch._library.custom_ops import OPDEFS
 
 from . import _compile, _fake, _live, _op_db
+from ._derive import interprets_triton
 from ._report import Declined, InputError
 
 #: The ops that stand for plain functions, and promise only their values.
@@ -73,16 +74,18 @@ def _import_path(path: Path) -> None:
 
 
 def traits(op: str, registration: str) -> list[Any]:
-    """Whether it is defined from Python, is a plain function, and has a meta and a backward that raise."""
+    """Whether it is Python's, is a plain function, has a meta and a backward that raise, and may be slow."""
     custom = OPDEFS.get(op)
+    is_python = custom is not None or ".py:" in registration or "/dev/null" in registration
     lacks_fake = (
         custom is not None and custom._abstract_fn is None and bool(custom._opoverload._schema.returns)
     )
     return [
-        custom is not None or ".py:" in registration or "/dev/null" in registration,
+        is_python,
         op in plain_functions,
         lacks_fake,
         custom is not None and custom._backward_fn is None,
+        is_python and interprets_triton(),
     ]
 
 

@@ -1,5 +1,6 @@
 """From what users pass to the names that libcrossref knows."""
 
+import inspect
 import os
 import shlex
 from collections.abc import Iterable, Mapping
@@ -11,6 +12,21 @@ from ._library import ops
 
 T = TypeVar("T")
 Many: TypeAlias = T | list[T] | tuple[T, ...]
+
+#: The functions of torch and torch.nn.functional whose op has another name.
+_OPS_OF_FUNCTIONS = {
+    "_threshold": "threshold",
+    "affine_grid": "affine_grid_generator",
+    "cdist": "_cdist_forward",
+    "cross_entropy": "cross_entropy_loss",
+    "fold": "col2im",
+    "grid_sample": "grid_sampler_2d",
+    "log_sigmoid": "log_sigmoid_forward",
+    "multilabel_margin_loss": "multilabel_margin_loss_forward",
+    "nll_loss": "nll_loss_forward",
+    "pdist": "_pdist_forward",
+    "unfold": "im2col",
+}
 
 
 def many(value: Any) -> list[Any]:
@@ -51,7 +67,17 @@ def function_name(value: Any) -> str | None:
     if isinstance(value, OpOverloadPacket):
         return str(value._qualified_op_name)
     is_torchs = module == "torch" or module.startswith(("torch._C", "torch.nn.functional"))
-    return f"aten::{value.__name__}" if is_torchs and hasattr(value, "__name__") else op_name(value)
+    if is_torchs and hasattr(value, "__name__"):
+        return f"aten::{_OPS_OF_FUNCTIONS.get(value.__name__, value.__name__)}"
+    return op_name(value)
+
+
+def differs_from_its_op(value: Any) -> bool:
+    """Whether a function of torch's orders or spells its arguments, or gives its results, unlike its op."""
+    if op_name(value) is not None:
+        return False
+    takes_a_word = inspect.isfunction(value) and "reduction" in inspect.signature(value).parameters
+    return takes_a_word or getattr(value, "__name__", "") in (*_OPS_OF_FUNCTIONS, "embedding", "batch_norm")
 
 
 def registry_op(value: Any, any_overload: bool) -> str | None:

@@ -1,15 +1,23 @@
 """A user's reference, as a function of the kernel's arguments."""
 
 import copy
+import functools
+import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from . import _signature
+from ._arguments import Call
 from ._calls import flatten
+from ._probe import Probe, Reference, same
 from ._report import InputError, Json
-from ._signature import EMPTY, Parameter
+from ._signature import EMPTY, Parameter, usual_name
+
+#: Starts the message of a kernel's error that counts as a refusal.
+SHARED_REFUSAL = "the reference does not take these strides either"
 
 
 def _fits(theirs: Parameter, mine: Parameter) -> bool:
@@ -22,17 +30,28 @@ def _fits(theirs: Parameter, mine: Parameter) -> bool:
 class Adapted:
     """Arguments match by name, and the rest in order."""
 
-    def __init__(
-        self, function: Callable[..., Any], parameters: Sequence[Parameter], written: Sequence[str]
-    ) -> None:
+    def __init__(self, function: Callable[..., Any], call: Call, written: Sequence[str]) -> None:
         self._function = function
+        self._call = call
+        self._bound = call.state.reference
         self._written = written
         own = _signature.declared(function)
+        parameters = [each for each in call.as_given if each.name not in call.keywords]
+        # A function may take a module's tensors as further arguments.
+        if sum(each.default is EMPTY for each in own or []) > len(call.as_given) - len(call.defaults):
+            parameters += [Parameter(name, "Tensor") for name in call.state.values]
         if own is None:
-            own = [Parameter(each.name) for each in parameters if each.name not in written] or [
-                Parameter(each.name) for each in parameters
-            ]
+            names = [each.name for each in parameters]
+            own = _signature.for_builtin(function, [name for name in names if name not in written] or names)
         self._pairs = {each: each.name for each in own if any(each.name == mine.name for mine in parameters)}
+        for each, other in itertools.product(own, parameters):
+            is_free = each not in self._pairs and other.name not in self._pairs.values()
+            if (
+                is_free
+                and len(each.name) > 1 < len(other.name)
+                and usual_name(each.name) == usual_name(other.name)
+            ):
+                self._pairs[each] = other.name
         spare = [mine for mine in parameters if mine.name not in self._pairs.values()]
         unpaired = [each for each in own if each not in self._pairs]
         surplus = sum(mine.type.startswith("Tensor") for mine in spare) - sum(
@@ -49,11 +68,20 @@ class Adapted:
             elif each.default is EMPTY:
                 raise InputError(f"the kernel has no argument for the reference's '{each.name}'")
         self._taken = [each for each in own if each in self._pairs]
+        keywords = [each for each in call.parameters if each.name in call.keywords]
+        for mine in keywords + spare * _signature.takes_keywords(function):
+            if mine.by_name and mine.name not in call.state.values:
+                self._pairs[mine] = mine.name
+                self._taken.append(mine)
 
     def __call__(self, args: Json) -> list[Any]:
         """What it returns, but for the arguments that it has written in place."""
+        args = self._call.with_nests(args)
         taken = [each for each in self._taken if self._pairs[each] in args]
-        result = _signature.call(self._function, taken, [args[self._pairs[each]] for each in taken])
+        run = functools.partial(
+            _signature.call, self._function, taken, [args[self._pairs[each]] for each in taken]
+        )
+        result = self._bound(args, run) if self._bound else run()
         targets = [args.get(name) for name in self._written]
         return [
             each
@@ -61,19 +89,59 @@ class Adapted:
             if each is None or not any(each is target for target in targets)
         ]
 
-    def for_probing(self) -> Callable[[Json], Any]:
-        """The same, on a copy of a module that has the arguments' dtype. It gives the first result."""
-        twin = copy.copy(self)
-        if isinstance(self._function, torch.nn.Module):
-            twin._function = copy.deepcopy(self._function).cpu()
+    def raises_alike(self, args: Json, error: Exception) -> bool:
+        """Whether it raises the kernel's error on the kernel's own tensors. It usually gets dense copies."""
+        try:
+            with torch.no_grad():
+                self(args)
+        except Exception as own:
+            return str(own) == str(error)
+        return False
 
-        def probe(args: Json) -> Any:
+    def for_probing(self) -> Reference:
+        """The same, on a copy of a module that has the arguments' dtype."""
+        twin = copy.copy(self)
+        if not isinstance(self._function, torch.nn.Module):
+            return twin
+        module = twin._function = copy.deepcopy(self._function)
+        twin._bound = self._bound and replace(self._bound, module=module)
+
+        def probe(args: Json) -> list[Any]:
             floating = [each for each in args.values() if torch.is_tensor(each) and each.is_floating_point()]
-            if isinstance(twin._function, torch.nn.Module) and floating:
-                twin._function.to(floating[0].dtype)
-            return next(iter(twin(args)), None)
+            if floating:
+                module.to(floating[0].dtype)
+            return twin(args)
 
         return probe
+
+    def uses_state(self) -> bool:
+        """Whether it follows each of the module's tensors. A function may hold copies of its own."""
+        state = self._call.state.values
+        if not state or isinstance(self._function, torch.nn.Module):
+            return True
+        args = {**self._call.examples[0], **state}
+        for name, each in args.items():
+            if torch.is_tensor(each) and each.is_floating_point():
+                args[name] = torch.rand(each.shape, generator=torch.Generator().manual_seed(0)) + 0.5
+        probe = Probe(self, self._written, args)
+        usual = probe.results(args)
+        return bool(probe) and not any(
+            same(usual, probe.results({**args, name: args[name].square()})) for name in state
+        )
+
+    def written_state(self) -> list[str]:
+        """The module's tensors that a call changes."""
+        state = self._call.state
+        names = list(state.values)
+        if not names:
+            return []
+        state.mark_written(names)
+        example = {**self._call.examples[0], **state.values}
+        probe = Probe(self.for_probing(), names, example)
+        after = (probe.results(example) or [])[-len(names) :]
+        return [
+            name for name, each in zip(names, after) if not torch.equal(each, state.values[name].to(each))
+        ]
 
     def own_results(self, example: Json) -> int:
         """How many of its results are the kernel's, and not the new content of a written argument."""
@@ -85,7 +153,7 @@ class Adapted:
         }
         before = copy.deepcopy(args)
         try:
-            results = self(args)
+            results = self.for_probing()(args)
         except Exception:
             return 0
         return max(len(results) - sum(torch.equal(args[name], before[name]) for name in self._written), 0)

@@ -16,7 +16,7 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        """Whether something was checked, and all was as expected."""
+        """Whether enough was checked, and all was as expected."""
         return self.status == 0 and not self.is_idle_shard
 
     @property
@@ -37,6 +37,16 @@ class Report:
     def failures(self) -> list[Json]:
         """The results that fail or succeed unexpectedly."""
         return [result for result in self.results if result["status"] in ("fail", "xpass")]
+
+    @property
+    def gaps(self) -> list[Json]:
+        """What should have been checked and was not. Each fails the run."""
+        return list(self.data.get("gaps", []))
+
+    @property
+    def not_covered(self) -> list[Json]:
+        """What the cases leave out, such as other values of an argument."""
+        return list(self.data.get("not_covered", []))
 
     @property
     def culprits(self) -> list[Json]:
@@ -60,7 +70,7 @@ class Report:
 
 
 class CheckFailed(AssertionError):
-    """A kernel is wrong, a table is out of date, or nothing could be checked."""
+    """A kernel is wrong, a table is out of date, or too little could be checked."""
 
     def __init__(self, message: str, report: Report | None = None) -> None:
         super().__init__(message)

@@ -1,5 +1,7 @@
 """The parameters of a Python callable, with the types that an op's schema needs."""
 
+import ast
+import contextlib
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -7,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-
-from ._report import InputError
+from torch.fx.operator_schemas import get_signature_for_torch_op
 
 EMPTY = inspect.Parameter.empty
 
@@ -19,7 +20,15 @@ _USUAL_NAMES = {
     "beta": "bias",
     "axis": "dim",
     "epsilon": "eps",
+    "weights": "weight",
+    "class_weights": "weight",
+    "ignore_idx": "ignore_index",
+    "ignore_id": "ignore_index",
+    "ignore_label": "ignore_index",
 }
+#: ATen takes an int for these, and Python a word.
+_ENUMS = ("reduction", "interpolation_mode", "padding_mode")
+_LITERAL = re.compile(r"Literal(\[.*?\])")
 _ANNOTATIONS = {
     "Tensor": "Tensor",
     "dtype": "ScalarType",
@@ -36,10 +45,23 @@ class Parameter:
     type: str = ""  #: As a schema spells it. Empty while it is not known.
     default: Any = field(default=EMPTY, compare=False)
     by_name: bool = False  #: Whether it can be passed by its name.
+    literals: tuple[Any, ...] = field(default=(), compare=False)  #: The values that a `Literal` allows it.
+
+
+def usual_name(name: str) -> str:
+    return _USUAL_NAMES.get(name, name)
+
+
+def _literals(annotation: Any) -> tuple[Any, ...]:
+    """From its text, since it may be no more than that."""
+    found = _LITERAL.search(str(getattr(annotation, "__value__", annotation)))
+    with contextlib.suppress(ValueError, SyntaxError):
+        return tuple(ast.literal_eval(found[1])) if found else ()
+    return ()
 
 
 def _annotated_type(annotation: Any) -> str:
-    words = annotation if isinstance(annotation, str) else str(annotation)
+    words = _LITERAL.sub("", str(annotation))
     found = [kind for word, kind in _ANNOTATIONS.items() if re.search(rf"(\b|Supports){word}\b", words, re.I)]
     if annotation is EMPTY or not found:
         return ""
@@ -88,12 +110,49 @@ def declared(function: Callable[..., Any]) -> list[Parameter] | None:
         return _from_docstring(function)
     parameters = [
         Parameter(
-            each.name, _annotated_type(each.annotation), each.default, each.kind != each.POSITIONAL_ONLY
+            each.name,
+            _annotated_type(each.annotation),
+            each.default,
+            each.kind != each.POSITIONAL_ONLY,
+            _literals(each.annotation),
         )
         for each in signature.parameters.values()
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     ]
     return parameters or None
+
+
+def for_builtin(function: Callable[..., Any], names: Sequence[str]) -> list[Parameter]:
+    """How to pass it these arguments: by name from where it knows all names, since some may be left out."""
+    known = {name for each in get_signature_for_torch_op(function) or [] for name in each.parameters}
+    return [Parameter(name, by_name=i > 0 and known >= {*names[i:]}) for i, name in enumerate(names)]
+
+
+def takes_keywords(function: Callable[..., Any]) -> bool:
+    """Whether it has `**kwargs` beside parameters of its own."""
+    try:
+        signature = inspect.signature(function.forward if isinstance(function, torch.nn.Module) else function)
+    except (TypeError, ValueError):
+        return False
+    return declared(function) is not None and any(
+        each.kind == each.VAR_KEYWORD for each in signature.parameters.values()
+    )
+
+
+def tables_of(function: Any) -> list[list[str]]:
+    """The keys of each dict that its code uses, and the words of each tuple or set."""
+    function = getattr(function, "func", function)
+    owner = function if isinstance(function, torch.nn.Module) else getattr(function, "__self__", None)
+    function = function.forward if isinstance(function, torch.nn.Module) else function
+    try:
+        function = inspect.unwrap(function)
+        names, code = inspect.getclosurevars(function), function.__code__
+    except (TypeError, ValueError):
+        return []
+    held = [*names.nonlocals.values(), *names.globals.values(), *code.co_consts]
+    held += [inspect.getattr_static(owner, name, None) for name in code.co_names]
+    tables = (each for each in held if isinstance(each, dict | tuple | list | set | frozenset))
+    return [sorted(word for word in each if type(word) is str) for each in tables]
 
 
 def of_schema(schema: torch.FunctionSchema) -> list[Parameter]:
@@ -134,31 +193,10 @@ def like(parameters: list[Parameter] | None, model: list[Parameter]) -> list[Par
         kind = other.type.removesuffix("?") + "?" * (each.default is None)
         if isinstance(each.default, int) and "[" in kind:
             kind = "int"
+        if other.name in _ENUMS and not isinstance(each.default, int):
+            kind = "str"
         typed.append(replace(each, type=each.type or kind))
     return typed
-
-
-def from_example(
-    parameters: list[Parameter] | None, example: Sequence[Any] | Mapping[str, Any]
-) -> dict[Parameter, Any]:
-    """The example's values by their parameters. The others keep their defaults."""
-    if parameters is None:
-        names = list(example) if isinstance(example, Mapping) else [f"arg{i}" for i in range(len(example))]
-        parameters = [Parameter(name, by_name=isinstance(example, Mapping)) for name in names]
-    known = [each.name for each in parameters]
-    values = dict(example) if isinstance(example, Mapping) else dict(zip(known, example))
-    if len(values) != len(example) or not set(values) <= set(known):
-        raise InputError(f"example: the function takes {', '.join(known)}")
-    bound = {}
-    for each in parameters:
-        if each.name in values:
-            kind = "Tensor?" if values[each.name] is None else type_of_value(values[each.name])
-            if not kind:
-                raise InputError(f"example: no case can hold '{each.name}'. Bind it with functools.partial")
-            bound[Parameter(each.name, kind, by_name=each.by_name)] = values[each.name]
-        elif each.default is EMPTY:
-            raise InputError(f"example: it has no value for '{each.name}'")
-    return bound
 
 
 def _described_type(name: str, description: Any, sizes: set[str]) -> str:

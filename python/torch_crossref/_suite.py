@@ -1,6 +1,8 @@
 """Checks as pytest tests, one for each op and dtype."""
 
+import functools
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,8 +12,11 @@ import pytest
 from ._check import check, default_backends
 from ._library import flags, run
 from ._options import many, words_of
-from ._report import Report
+from ._report import Json, Report
 from ._subject import Subject, described
+
+#: Its op, backend, dtype and name.
+Test = tuple[str, str, str | None, str]
 
 
 @dataclass
@@ -19,39 +24,66 @@ class OpTests:
     """The tests of one op on one backend. `run` takes the dtypes, or none for all."""
 
     run: Callable[[list[str]], Report]
-    asked: list[Any] = field(default_factory=list)  #: For a test that has no dtype of its own.
-    _whole: list[Report] = field(default_factory=list)
+    asked: list[Any] = field(default_factory=list)  #: The dtypes that the user has named.
+    #: False for one of the registry's ops that a glob has selected. Nobody has vouched for its samples.
+    is_named: bool = True
+    _has_checked: bool = False
+
+    @functools.cached_property
+    def _whole(self) -> Report:
+        return self.run(self.asked)
+
+    def _counts(self, gap: Json, is_refused: bool) -> bool:
+        """A test names its op and its dtype, which the user may not have done."""
+        if gap["kind"] == "sample":
+            return gap in self._whole.gaps
+        return self.is_named and (bool(self.asked) or not is_refused)
 
     def judge(self, dtype: str | None) -> None:
         __tracebackhide__ = True
-        report = self.run([dtype] if dtype else self.asked)
+        report = self.run([dtype]) if dtype else self._whole
         if report.is_idle_shard:
             pytest.skip("this shard has none of its cases")
-        if report.passed and any(op.get("undecided") for op in report.data["ops"]):
-            # Only the other dtypes can show whether the entry's fault is gone.
-            self._whole = self._whole or [self.run([])]
-            stale = [
-                r["message"]
-                for r in self._whole[0].failures
-                if r["status"] == "xpass" and r["dtype"] == dtype
-            ]
-            if stale:
-                pytest.fail(f"[XPASS(strict)] {stale[0]}", pytrace=False)
         if report.status == 1:
             pytest.fail("[XPASS(strict)] " * (report.summary["fail"] == 0) + f"\n{report}", pytrace=False)
-        if not report.passed:
-            notes = [result["message"] for result in report.results if "message" in result]
-            is_declined = report.status == 77 or any(note.startswith(_DECLINED) for note in notes)
-            if not is_declined:
-                pytest.fail(f"\n{report}", pytrace=False)
-            pytest.skip(max(notes, key=notes.count) if notes else report.text.splitlines()[-1])
+        if report.status == 77:
+            pytest.skip(report.text.splitlines()[-1])
+        is_refused = not _has_checked(report) or any(gap["kind"] == "dtype" for gap in report.gaps)
+        if any(self._counts(gap, is_refused) for gap in report.gaps):
+            pytest.fail(f"\n{report}", pytrace=False)
+        if is_refused:
+            self._skip(report)
+        self._has_checked = True
+        if any(op.get("undecided") for op in report.data["ops"]):
+            # Only the other dtypes can show whether the entry's fault is gone.
+            whole = self._every_dtype.failures
+            if stale := [r["message"] for r in whole if r["status"] == "xpass" and r["dtype"] == dtype]:
+                pytest.fail(f"[XPASS(strict)] {stale[0]}", pytrace=False)
         excuses = [f["expected"] for result in report.results for f in result["failures"] if "expected" in f]
         if excuses:
             pytest.xfail("; ".join(dict.fromkeys(excuses)))
 
+    @functools.cached_property
+    def _every_dtype(self) -> Report:
+        return self.run([]) if self.asked else self._whole
+
+    def _skip(self, report: Report) -> None:
+        """For a dtype that the op does not take. It must take some other."""
+        __tracebackhide__ = True
+        notes = [result["message"] for result in report.results if result.get("skip_kind") in _DECLINED]
+        if not notes:
+            pytest.fail(f"\n{report}", pytrace=False)
+        if self.is_named and not self._has_checked and self._whole.status == 2:
+            pytest.fail(f"\n{self._whole}", pytrace=False)
+        pytest.skip(max(notes, key=notes.count))
+
 
 #: A test in which nothing was checked is skipped for these reasons, and fails for any other.
-_DECLINED = ("refused: ", "unsupported: ", "not run, by ", "the device ", "nnc ")
+_DECLINED = ("refused", "unsupported", "by_table", "declined")
+
+
+def _has_checked(report: Report) -> bool:
+    return any(result["status"] != "skip" for result in report.results)
 
 
 def common_flags() -> list[str]:
@@ -59,10 +91,10 @@ def common_flags() -> list[str]:
     return ["--skip-absent", *["--jobs=1"] * ("PYTEST_XDIST_WORKER" in os.environ)]
 
 
-def listed(words: Iterable[str], backends: list[str]) -> list[tuple[str, str, str | None, str]]:
-    """The op, backend, dtype and name of each test. An absent backend has one, which is skipped."""
+def listed(words: Iterable[str], backends: list[str]) -> list[Test]:
+    """An absent backend has one test, which is skipped."""
     listing = run("list", *words, *flags("backend", backends)).data
-    tests: list[tuple[str, str, str | None, str]] = []
+    tests: list[Test] = []
     for op in listing["ops"]:
         for backend in (each for each in op["backends"] if each not in listing["absent"]):
             tests += [
@@ -72,22 +104,25 @@ def listed(words: Iterable[str], backends: list[str]) -> list[tuple[str, str, st
     return tests + [("*", backend, None, backend) for backend in backends if backend in listing["absent"]]
 
 
+def lacking_dtypes(tests: list[Test], asked: list[Any]) -> list[Test]:
+    """A listing leaves out a dtype that an op lacks, so such an op gets a test of all that were named."""
+    counts = Counter((op, backend) for op, backend, dtype, _ in tests if dtype)
+    return [
+        (op, backend, None, f"{op}-{backend}")
+        for (op, backend), count in counts.items()
+        if count < len(asked)
+    ]
+
+
 def suite(kernel: Callable[..., Any] | str, reference: Any = None, **options: Any) -> Callable[..., None]:
     """A parametrized test. It takes the arguments of `check`:
 
         test_softmax = torch_crossref.suite(my_softmax, like="aten::_softmax", expect="known.json")
 
     A dtype in which the tables excuse every failure is an xfail, and an entry whose fault is gone fails.
+    A dtype that the kernel refuses is skipped, unless `dtypes` names it.
     """
-    subject = Subject(
-        kernel,
-        options.get("like"),
-        reference,
-        options.get("spec"),
-        options.get("example"),
-        many(options.get("mutates")),
-        dtypes=many(options.get("dtypes")),
-    )
+    subject = Subject.of(kernel, reference, options)
     backends = many(options.pop("backend", ())) or default_backends(subject)
     extra = words_of(options.pop("args", ()))
     loading = [word for word in extra if word.startswith(("--load=", "--import="))]
@@ -95,6 +130,7 @@ def suite(kernel: Callable[..., Any] | str, reference: Any = None, **options: An
     with described(subject) as standard:
         selection = [f"--op={subject.name}", *flags("dtype", asked)]
         tests = listed([*selection, *standard, *loading], backends)
+    tests += lacking_dtypes(tests, asked)
     if options.get("cases") is not None:
         tests = [(subject.name, backend, None, f"{subject.name}-{backend}") for backend in backends]
 

@@ -55,9 +55,13 @@ class Checks(pytest.Collector):
             if keep(group[0])
         ]
 
+    def _values(self, flag: str) -> list[str]:
+        return [each for group in self._groups if group[0] == flag for each in group[-1].split(",")]
+
     def collect(self) -> Iterator[Check]:
         from ._library import flags, run
-        from ._suite import OpTests, common_flags, listed
+        from ._options import op_name
+        from ._suite import OpTests, common_flags, lacking_dtypes, listed
 
         running = self._words(lambda flag: flag not in _SELECTING)
         listing = self._words(lambda flag: flag.startswith(_LOADING) or flag in ("--op", "--dtype"))
@@ -65,15 +69,17 @@ class Checks(pytest.Collector):
             lambda flag: flag in ("--load", "--import")
         ):
             listing.append("--loaded")
-        backends = [
-            each for group in self._groups if group[0] == "--backend" for each in group[-1].split(",")
-        ]
+        backends, asked = self._values("--backend"), self._values("--dtype")
+        named = {op_name(each) for each in self._values("--op")}
         try:
-            tests = listed(listing, backends)
+            tests = listed([*listing, "--advise-flags"], backends)
         except InputError as error:
             raise self.CollectError(f"crossref: {error}") from None
         if not tests:
             raise self.CollectError(f"crossref: no op has a kernel for these flags: {shlex.join(listing)}")
+
+        def is_named(op: str) -> bool:
+            return op in named or not op.startswith(("aten::", "fused::"))
 
         @functools.cache
         def tests_of(op: str, backend: str) -> OpTests:
@@ -85,11 +91,14 @@ class Checks(pytest.Collector):
                     *flags("dtype", dtypes),
                     *running,
                     *common_flags(),
+                    "--advise-flags",
                 )
 
-            return OpTests(check)
+            return OpTests(check, asked, is_named(op))
 
-        for op, backend, dtype, name in tests:
+        for op, backend, dtype, name in tests + lacking_dtypes(
+            [each for each in tests if is_named(each[0])], asked
+        ):
             yield Check.from_parent(
                 self, name=name, judge=functools.partial(tests_of(op, backend).judge, dtype)
             )
