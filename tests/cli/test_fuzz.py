@@ -31,16 +31,29 @@ class Fuzz(ProgramTest):
         self.assertEqual(first_round("5"), first_round("5"))
         self.assertNotEqual(first_round("5"), first_round("6"))
 
-    def test_a_table_entry_covers_its_fault_on_any_drawn_sample(self):
-        entries = [
-            {"op": "planted::lying_meta", "check": check, "sample": "layout/*", "reason": "known"}
-            for check in ("stride", "memory_format", "meta", "element")
-        ]
-        summary = self.fuzz(0, "lying_meta", "--time", "1e-9", "--expect", self.table("cpu", *entries))[
-            "summary"
-        ]
+    def test_a_table_entry_covers_only_the_drawn_samples_that_it_selects(self):
+        def fuzz_with(status, **selection):
+            entries = [
+                {"op": "planted::lying_meta", "check": check, "reason": "known", **selection}
+                for check in ("stride", "memory_format", "meta", "element")
+            ]
+            table = self.table("cpu", *entries)
+            return self.fuzz(status, "lying_meta", "--time", "1e-9", "--expect", table)["summary"]
+
+        self.assertEqual(fuzz_with(1, sample="layout/*")["xfail"], 0)
+        self.assertEqual(fuzz_with(1, tags={"*.layout": "far"})["xfail"], 0)
+        summary = fuzz_with(0, tags={"*.layout": "!contiguous"})
         self.assertGreater(summary["xfail"], 0)
         self.assertEqual(summary["xpass"], 0)
+
+    def test_expect_describes_a_drawn_failure_by_its_tags(self):
+        self.fuzz(1, "lying_meta", "--time", "1e-9")
+        self.call(0, "expect", "report.json", "--reason", "known", "--table", "known.json")
+        for entry in self.read("known.json")["expect"]:
+            self.assertNotIn("sample", entry)
+            self.assertEqual(entry["tags"]["axis"], "crossed")
+        report = self.fuzz(1, "lying_meta", "--time", "1e-9", "--expect", "known.json")
+        self.assertGreater(report["summary"]["xfail"], 0)
 
     def test_a_sound_op_passes(self):
         report = self.fuzz(0, "honest_meta", "--time", "0.5s")

@@ -58,7 +58,7 @@ class Gradients(ProgramTest):
     def test_an_op_that_promises_no_backward_pass_is_neither_accused_nor_passed(self):
         results = self.run_op(0, "silu_unseen", "float32")["results"]
         self.assertFalse(any("gradient" in result["passed"] for result in results))
-        self.assertIn("gradient: autograd does not see what it computes", self.out)
+        self.assertIn("autograd does not see what it computes", self.out)
 
     def test_a_spec_gives_the_derivative_too(self):
         spec = self.write("silu.json", SILU_SPEC)

@@ -35,7 +35,7 @@ class Mutate(ProgramTest):
         ops = [op["op"] for op in self.report(0, "list", "--backend", "cpu")["ops"]][::16]
         words = [PROGRAM, "mutate", "--dtype", "float32", "--json", "-", *(f"--op={op}" for op in ops)]
         summary = json.loads(subprocess.run(words, capture_output=True, check=False).stdout)["summary"]
-        self.assertGreater(summary["caught"], max(500, 99 * summary["missed"]))
+        self.assertGreater(summary["caught"], max(500, 99 * (summary["missed"] + summary["hidden"])))
 
     def test_a_mutant_that_cannot_change_the_result_is_left_out(self):
         fates = self.fates(0, "--op", "aten::relu", "--dtype", "int32")
@@ -54,6 +54,15 @@ class Mutate(ProgramTest):
         self.assertEqual(missed, {"ignored stride of x", "ignored argument factor"})
         self.assertIn("it would show where factor is 0.875", self.out)
         self.with_spec(0, {"x": ["rows", "width"], "factor": 3.0})
+
+    def test_a_mutant_whose_failures_are_all_excused_is_hidden(self):
+        entry = {"op": "aten::neg", "check": "nonfinite", "tags": {"self.holds": "nan"}, "reason": "known"}
+        words = ("--op", "aten::neg", "--dtype", "float32", "--expect", self.table("cpu", entry))
+        fates = self.fates(1, *words)
+        self.assertEqual(fates["lost NaN of self"], "hidden")
+        self.assertEqual(fates["ignored stride of self"], "caught")
+        self.assertIn("which cpu.json: expect[0] excuses", self.out)
+        self.assertEqual(self.fates(0, *words, "--no-expect")["lost NaN of self"], "caught")
 
     def test_a_named_op_must_be_tried(self):
         self.call(2, "mutate", "--op", "neg", "--op", "aten::_foobar", "--dtype", "float32")

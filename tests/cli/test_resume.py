@@ -90,7 +90,7 @@ class Resume(ProgramTest):
         while kills < 100:
             run = self.start("--resume")
             known = self.journal.stat().st_size if self.journal.exists() else 0
-            self.await_journal(run, known + draws.randrange(1, 50_000))
+            self.await_journal(run, known + draws.randrange(1, 150_000))
             time.sleep(draws.random() / 200)
             # The program alone, or all of its processes at once.
             (

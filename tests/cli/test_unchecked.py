@@ -30,7 +30,9 @@ class Unchecked(ProgramTest):
         self.assertGreater(report["ops"][0]["dropped"], 0)
         flags = [word for flag in re.findall(r"add: (--refuses .*)", self.out) for word in shlex.split(flag)]
         self.assertEqual(len(flags), 4)
-        refused = self.run_planted(0, *words, *flags)
+        self.run_planted(0, *words[:2], *flags)
+        refused = self.run_planted(2, *words, *flags)
+        self.assertIn("float16 was named, but no case of it was checked: refused", self.err)
         self.assertEqual(refused["summary"]["skip"], report["summary"]["fail"] + report["summary"]["skip"])
         self.assertEqual({r["dtype"] for r in refused["results"] if r["status"] == "pass"}, {"float32"})
 
@@ -92,7 +94,24 @@ class Unchecked(ProgramTest):
         for op in ("planted::gpu_only", "aten::sinc"):
             self.call(2, "run", "--load", plugin("planted"), "--op", "round", "--op", op, "--backend", "cpu")
             self.assertIn(f"nothing was checked of {op}", self.err)
-        self.call(0, "run", "--op", "round", "--op", "gelu", "--dtype", "int8")
+
+    def test_a_named_op_must_have_each_named_dtype_and_a_glob_need_not(self):
+        self.call(2, "run", "--op", "round", "--op", "gelu", "--dtype", "int8")
+        self.assertIn("aten::gelu, which has no samples in int8", self.err)
+        self.call(0, "run", "--op", "round", "--op", "gelu*", "--dtype", "int8")
+
+    def test_only_the_merged_shards_show_a_gap(self):
+        for shard in "12":
+            words = ("--op", "silu", "--dtype", "float32,int8", "--backend", "cpu", f"--shard={shard}/2")
+            self.call(0, "run", *words, "--json", f"{shard}.json")
+        self.call(2, "report", "merge", "1.json", "2.json")
+        self.assertIn("no samples in int8", self.err)
+
+    def test_each_sample_glob_must_match(self):
+        self.call(
+            2, "run", "--op", "relu", "--dtype", "float32", "--sample", "layout/*", "--sample", "specail*"
+        )
+        self.assertEqual(self.err, "crossref: no sample matches --sample 'specail*'\n")
 
     def test_source_that_no_backend_builds_is_bad_usage(self):
         self.call(2, "run", "--load", self.write("kernel.cu", ""), "--backend", "cpu")

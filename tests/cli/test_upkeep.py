@@ -40,12 +40,24 @@ class Expect(ProgramTest):
     def test_a_glob_stands_for_a_kind_of_sample_that_fails_throughout(self):
         report = self.run_planted(0, "honest_meta", "relu")
         for result in report["results"]:
+            # As in a report of the first release.
+            del result["tags"]
             if result["sample"].startswith("size/"):
                 result.update(status="fail", failures=[{"check": "crash", "message": "it died"}])
                 report["summary"]["pass"] -= 1
                 report["summary"]["fail"] += 1
         self.call(0, "expect", self.write("report.json", report), "--reason", "known")
         self.assertEqual([entry["sample"] for entry in json.loads(self.out)["expect"]], ["size/*"])
+
+    def test_tags_stand_for_a_cause_and_hold_under_another_seed(self):
+        self.run_planted(1, *LYING)
+        self.call(0, "expect", "report.json", "--reason", "known", "--table", "known.json")
+        tags = {
+            entry["check"]: entry["tags"] for entry in self.read("known.json")["expect"] if "tags" in entry
+        }
+        self.assertEqual(tags["stride"], {"x.layout": "transposed"})
+        self.assertEqual(tags["memory_format"], {"x.layout": "channels_last"})
+        self.run_planted(0, *LYING, "--expect", "known.json", "--seed", "1")
 
     def test_an_error_gets_a_cap_and_a_refusal_its_message(self):
         results = self.replay(1, [unruly("is_wrong"), unruly("raises_markup")], "--load", plugin("unruly"))
@@ -159,6 +171,13 @@ class LastFailed(ProgramTest):
             [row["sample"] for row in self.report(1, "run", *load, "--last-failed")["results"]], ["other"]
         )
 
+    def test_the_failures_of_a_library_that_is_not_loaded_wait(self):
+        self.replay(1, [unruly("is_wrong")], "--load", plugin("unruly"))
+        self.run_planted(1, *LYING, "--sample", "layout/*")
+        for library in ("planted", "unruly"):
+            failed = self.failed(self.report(1, "run", "--load", plugin(library), "--last-failed"))
+            self.assertEqual({row["op"].split("::")[0] for row in failed}, {library})
+
     def test_only_the_failures_run_again(self):
         def names(results):
             return [(result["sample"], result["status"]) for result in results]
@@ -168,6 +187,12 @@ class LastFailed(ProgramTest):
         load = ("--load", plugin("planted"))
         self.assertEqual(names(self.report(1, "run", *load, "--last-failed")["results"]), names(failed))
         self.run_planted(0, "honest_meta", "relu")
+        self.assertEqual(names(self.report(1, "run", *load, "--last-failed")["results"]), names(failed))
+        entries = [
+            {"op": "planted::lying_meta", "check": check, "reason": "known", "flaky": True}
+            for check in ("meta", "stride", "memory_format")
+        ]
+        self.run_planted(0, *LYING, "--expect", self.table("cpu", *entries))
         self.call(2, "run", *load, "--last-failed")
         self.assertIn("left no failing case", self.err)
         some = self.report(1, "run", *load, "--failed-in", "first.json", "--sample", "layout/*")["results"]

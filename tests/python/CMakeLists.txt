@@ -19,3 +19,11 @@ foreach(module IN LISTS modules)
     set_tests_properties(python/${name} PROPERTIES DISABLED ON)
   endif()
 endforeach()
+
+if(CROSSREF_PYTHON)
+  foreach(test faulty_kernel_is_caught sound_kernel_passes witness_holds names_are_unique)
+    add_test(NAME zoo/python/${test}
+      COMMAND ${python} -B -m pytest -q -p no:cacheprovider "${PROJECT_SOURCE_DIR}/tests/zoo/python/test_zoo.py::test_${test}")
+    set_tests_properties(zoo/python/${test} PROPERTIES LABELS zoo COST 200)
+  endforeach()
+endif()

@@ -226,7 +226,11 @@ def test_the_reference_gets_an_argument_that_it_names_otherwise():
     example = (torch.ones(4, 9), torch.ones(9), 1e-2)
     passes(rms_norm, reference, example=example)
     assert "element" in faults(lambda x, weight, eps: rms_norm(x, weight), reference, example=example)
-    assert "left at their defaults: eps" in str(check(rms_norm, reference, dtypes="float32"))
+    assert "element" in faults(
+        lambda x, weight, eps=1e-6: rms_norm(x, weight), reference, samples="argument/*"
+    )
+    unshared = check(rms_norm, lambda x, weight: reference(x, weight), dtypes="float32", samples="layout/*")
+    assert "left at their defaults: eps" in str(unshared)
 
 
 def test_an_output_that_comes_first_is_not_the_references_input():

@@ -68,11 +68,23 @@ def test_a_pybind_extension_is_called_by_the_signature_in_its_docstring(monkeypa
     assert "element" in failed_checks(wrong.failures)
 
 
-def test_a_triton_kernel_runs_under_the_interpreter(monkeypatch):
+@pytest.fixture
+def module(monkeypatch):
     pytest.importorskip("triton")
     Path("triton_softmax.py").write_text(TRITON)
     monkeypatch.setattr(sys, "path", [os.getcwd(), *sys.path])
-    module = importlib.import_module("triton_softmax")
+    return importlib.import_module("triton_softmax")
+
+
+def test_the_interpreter_is_not_blamed_on_the_kernel_where_there_are_many_rows(module):
+    spec = {"dtypes": ["float32"], "args": {"x": ["rows", "n"]}}
+    samples = ["*rows=65537*", "size/rows=2"]
+    results = check(module.softmax, lambda x: x.softmax(-1), spec=spec, samples=samples).results
+    assert [each["status"] for each in results] == ["pass", "skip", "skip"]
+    assert "too slow for more than 4096 rows" in results[-1]["message"]
+
+
+def test_a_triton_kernel_runs_under_the_interpreter(module):
     # The interpreter takes milliseconds for each row.
     spec = {"dtypes": ["float32", "float16"], "sizes": {"rows": {"max": 9}}, "args": {"x": ["rows", "n"]}}
     options = {"reference": lambda x: x.softmax(-1), "spec": spec}

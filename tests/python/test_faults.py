@@ -1,6 +1,7 @@
 """The shrunk cases of LibTorch's faults, and the scripts that show them with PyTorch alone."""
 
 import json
+import re
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -58,3 +59,47 @@ def test_each_live_fault_has_a_script_that_fails(name, flags, variables, monkeyp
     ]
     # What lies past a buffer is up to the allocator.
     assert len(blind) <= (len(live["memory"]) + len(live["crash"])) // 8, blind
+
+
+DOUBLED_SOFTMAX = """
+import torch
+
+library = torch.library.Library("aten", "IMPL")
+
+
+def doubled(x, dim, half_to_float, *, out):
+    return out.resize_(x.shape).copy_(2 * (x - x.logsumexp(dim, keepdim=True)).exp())
+
+
+library.impl("_softmax.out", doubled, "CPU")
+"""
+LARGER_PRODUCT = """
+import torch
+
+library = torch.library.Library("aten", "IMPL")
+library.impl("prod", lambda x, dtype=None: (1.5 * x.double().flatten().prod(0)).to(dtype or x.dtype), "CPU")
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        (DOUBLED_SOFTMAX, ["fuzz", "--time", "1e-9", "--op", "_softmax.out", "--dtype", "float32"]),
+        (LARGER_PRODUCT, ["run", "--sample", "size/*", "--op", "prod", "--dtype", "bfloat16"]),
+    ],
+    ids=["softmax", "prod"],
+)
+def test_an_entry_for_a_known_fault_hides_no_new_one(source, words):
+    Path("planted.py").write_text(source)
+    results = report(1, *words, "--import", "planted.py", "--backend", "cpu")["results"]
+    failures = [failure for result in results for failure in result["failures"]]
+    assert any(failure["check"] == "element" and "expected" not in failure for failure in failures)
+
+
+def test_the_manual_counts_the_faults_that_it_lists():
+    page = (ROOT / "docs/libtorch-faults.md").read_text()
+    counts = re.findall(r"^\| \[(.+?)\]\(#.+?\) \| (\d+) \|", page, re.MULTILINE)
+    assert len(counts) > 1
+    for kind, count in counts:
+        section = page.split(f"\n## {kind}\n")[1].split("\n## ")[0]
+        assert section.count("\n| ") - 1 == int(count), kind

@@ -15,6 +15,11 @@ def relu(x):
         raise TypeError("no bfloat16")
     return x.where(x > 0, 0) if x.dtype == torch.float16 else x.relu()
 
+def sigmoid(x):
+    if x.dtype != torch.float32:
+        raise TypeError("only float32")
+    return x.sigmoid()
+
 def tanh(x):
     return x.tanh()
 
@@ -23,6 +28,7 @@ def exp(x):
 
 DTYPES = ["float32", "float16", "bfloat16"]
 test_relu = torch_crossref.suite(relu, like="relu", dtypes=DTYPES, refuses="no bfloat16", expect="known.json")
+test_sigmoid = torch_crossref.suite(sigmoid, lambda x: x.sigmoid(), refuses="only float32")
 test_tanh = torch_crossref.suite(tanh, like="aten::tanh", dtypes="float32", expect="known.json")
 test_exp = torch_crossref.suite(exp, lambda x: x.exp(), dtypes="float32")
 """
@@ -47,7 +53,10 @@ def test_each_dtype_is_a_test_and_tables_are_strict_xfails_under_xdist():
     assert found == {
         "relu-cpu-float32": "PASSED",
         "relu-cpu-float16": "XFAIL",
-        "relu-cpu-bfloat16": "SKIPPED",
+        "relu-cpu-bfloat16": "FAILED",
+        "sigmoid-cpu-float32": "PASSED",
+        "sigmoid-cpu-float16": "SKIPPED",
+        "sigmoid-cpu-bfloat16": "SKIPPED",
         "tanh-cpu-float32": "FAILED",
         "exp-cpu-float32": "FAILED",
     }
@@ -70,10 +79,13 @@ def test_no_test_passes_on_cases_that_it_has_not_run():
     Path("test_kernels.py").write_text(
         "import torch_crossref as c\n"
         "test_other_dtype = c.suite('aten::gelu', dtypes='int8')\n"
+        "test_one_of_two = c.suite('aten::silu', dtypes=['float32', 'int8'])\n"
+        "def picky(x): assert x.numel() < 2, 'no'; return -x\n"
+        "test_refuses_each_dtype = c.suite(picky, lambda x: -x, refuses='no')\n"
         "test_idle_shard = c.suite('aten::neg', dtypes='int8', samples='size/scalar', args='--shard=2/2')\n"
     )
     printed = call(1, sys.executable, "-m", "pytest", "-p", "no:cacheprovider")
-    assert "1 failed, 1 skipped" in printed and "nothing was checked" in printed
+    assert "5 failed, 1 passed, 1 skipped" in printed and "nothing was checked" in printed
 
 
 def test_the_plug_in_does_not_import_torch():

@@ -287,3 +287,14 @@ def test_a_bad_spec_is_refused_with_its_place(change, message):
         json.dumps(json.loads((EXAMPLES / "fused_add_rms_norm.json").read_text()) | change)
     )
     assert re.search(f"bad.json: .*{message}", call(2, CROSSREF, "run", *LOAD, "--spec", "bad.json"))
+
+
+def test_mutate_counts_no_miss_at_a_size_that_the_spec_rules_out():
+    Path("twice.py").write_text(
+        "import torch\n@torch.library.custom_op('mutated::twice', mutates_args=())\n"
+        "def twice(x: torch.Tensor) -> torch.Tensor:\n    return x * 2\n"
+    )
+    spec = {"format": 1, "op": "mutated::twice", "args": {"x": ["m", 64]}, "reference": "x + x"}
+    Path("spec.json").write_text(json.dumps(spec))
+    found = report(0, "mutate", "--import", "twice.py", "--spec", "spec.json", "--dtype", "float32")
+    assert found["summary"]["caught"] > 8

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "reference/cross_entropy.h"
 #include "reference/distance.h"
 #include "tests/support/arrays.h"
 
@@ -19,6 +20,24 @@ using testing::IsNan;
 auto near(double value) { return DoubleNear(value, 1e-12); }
 
 std::vector<double> first(const Formula& formula, const Args& args) { return formula(args)[0].value.real; }
+
+TEST(Loss, CrossEntropyWeighsSmoothsAndIgnores) {
+  // The probabilities are 1/2, 1/4 and 1/4 in each row.
+  const Args args = {{"self", reals({3, 3}, {ln2, 0, 0, ln2, 0, 0, ln2, 0, 0})},
+                     {"target", wholes({3}, {0, -100, 2})},
+                     {"weight", reals({3}, {1, 2, 3})},
+                     {"reduction", 0},
+                     {"ignore_index", -100},
+                     {"label_smoothing", 0.0}};
+  const auto loss = [&](const Args& changes) { return first(reference::cross_entropy, args.with(changes)); };
+  EXPECT_THAT(loss({}), ElementsAre(near(ln2), 0, near(6 * ln2)));
+  EXPECT_THAT(loss({{"reduction", 1}}), ElementsAre(near(7 * ln2 / 4)));
+  EXPECT_THAT(loss({{"label_smoothing", 0.75}}), ElementsAre(near(3 * ln2), 0, near(4.25 * ln2)));
+  EXPECT_THAT(loss({{"reduction", 1}, {"target", reals({3, 3}, {0.5, 0.5, 0, 0, 0, 0, 0, 0, 1})}}),
+              ElementsAre(near(8.5 * ln2 / 3)));
+  EXPECT_THAT(loss({{"reduction", 1}, {"target", wholes({3}, {-100, -100, -100})}}), ElementsAre(IsNan()));
+  EXPECT_THROW(loss({{"ignore_index", -1}}), Invalid);
+}
 
 TEST(Loss, DifferencesAreQuadraticUpToTheThreshold) {
   const Args args = {{"self", reals({2}, {1, -3})},

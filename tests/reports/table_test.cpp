@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <set>
 #include <sstream>
 
 #include "opinfo/input_error.h"
@@ -84,6 +85,79 @@ TEST(Table, LimitsItselfByEnvMessageAndError) {
   EXPECT_EQ(first(R"("max_error": 19)"), fail);
 }
 
+/// As run(), with tags. The failing case has a transposed `self` that holds a NaN.
+Report tagged_run(Axis axis) {
+  Report report = run();
+  for (Result& each : report.results) each.tags = {.axis = axis, .tensors = {{.name = "self", .sizes = {3}}}};
+  report.results[0].tags = {
+      .axis = axis,
+      .size = SizeTag::medium,
+      .tensors = {{.name = "self",
+                   .sizes = {4, 300},
+                   .layout = LayoutTag::transposed,
+                   .values = ValuesTag::huge,
+                   .nan = true},
+                  {.name = "other", .sizes = {300}}},
+      .arguments = {{"alpha", "2.5"}, {"keepdim", "True"}, {"dim", "[0, 1]"}, {"dtype", "None"}}};
+  return report;
+}
+
+TEST(Table, SelectsByTag) {
+  const auto status = [](const std::string& tags) {
+    return statuses(table(R"("check": "element", "tags": )" + tags), tagged_run(Axis::layout))[0];
+  };
+  for (const char* tags :
+       {R"({"axis": "layout", "size": ["medium", "large"]})", R"({"self.layout": "noncontiguous"})",
+        R"({"*.holds": "nan", "other.holds": "!nan"})", R"({"self.values": "huge", "self.sizes": "4x*"})",
+        R"({"self.rank": 2, "self.elements": ">=1200,<1201"})",
+        R"({"alpha.is": 2.5, "keepdim.is": true, "dim.is": "[0, *]", "dtype.is": null})",
+        R"({"alpha.is": ["!0", "!1"]})", R"([{"axis": "size"}, {"self.layout": "transposed"}])"})
+    EXPECT_EQ(status(tags), xfail) << tags;
+  for (const char* tags : {R"({"axis": "layout", "size": "large"})", R"({"other.layout": "noncontiguous"})",
+                           R"({"self.layout": ["noncontiguous", "!transposed"]})", R"({"self.holds": "inf"})",
+                           R"({"self.elements": ">1200"})", R"({"alpha.is": 2})", R"({"beta.is": "!1"})",
+                           R"({"weight.rank": 1})"})
+    EXPECT_EQ(status(tags), fail) << tags;
+}
+
+TEST(Table, ACrossedSampleIsHeldToTheNamesAndTheCap) {
+  Report report = tagged_run(Axis::crossed);
+  report.results[0].sample = "crossed/3/huge/self:transposed";
+  const auto status = [&](const std::string& limit) {
+    return statuses(table(R"("check": "element", )" + limit), report)[0];
+  };
+  EXPECT_EQ(status(R"("sample": "size/*")"), fail);
+  EXPECT_EQ(status(R"("sample": "*self:transposed*")"), xfail);
+  EXPECT_EQ(status(R"("tags": {"self.values": "huge"}, "max_error": 20)"), xfail);
+  EXPECT_EQ(status(R"("tags": {"self.values": "huge"}, "max_error": 19)"), fail);
+}
+
+TEST(Table, OnlyAFixedSampleRefutesAnEntryWithTags) {
+  const std::vector<Entry> entries = table(R"("check": "element", "tags": {"self.rank": 1})");
+  EXPECT_EQ(statuses(entries, tagged_run(Axis::size))[1], xpass);
+  EXPECT_EQ(statuses(entries, tagged_run(Axis::mix))[1], pass);
+  EXPECT_EQ(statuses(entries, tagged_run(Axis::crossed))[1], pass);
+  EXPECT_EQ(statuses(table(R"("check": "element", "sample": "size/*")"), tagged_run(Axis::mix))[1], xpass);
+}
+
+TEST(Table, AFailureOfAReportWithoutTagsGetsThoseOfItsCase) {
+  Report report = run();
+  report.results[0].case_json =
+      R"({"format": 1, "op": "aten::gelu", "args": {"self": {"dtype": "float32", "sizes": [3], "strides": [2]}}})";
+  EXPECT_THAT(statuses(table(R"("check": "element", "tags": {"self.layout": "sliced"})"), report),
+              ElementsAre(xfail, pass, pass));
+  EXPECT_EQ(statuses(table(R"("check": "element", "tags": {"self.layout": "padded"})"), report)[0], fail);
+}
+
+TEST(Table, APassIsUnexpectedOnlyWhereTheFaultIsConfirmed) {
+  const std::string stale = R"("check": "element", "sample": "size/*", "confirmed": )";
+  EXPECT_EQ(statuses(table(stale + R"({"gpu_arch": "sm_90"})"))[1], xpass);
+  EXPECT_EQ(statuses(table(stale + R"({"gpu_arch": "sm_80"})"))[1], pass);
+  EXPECT_EQ(statuses(table(stale + R"({"seed": 0})"))[1], xpass);
+  EXPECT_EQ(statuses(table(stale + R"({"seed": 3})"))[1], pass);
+  EXPECT_EQ(first(R"("confirmed": {"gpu_arch": "sm_80"})"), xfail);
+}
+
 TEST(Table, AnEntryWhoseCasesAllPassIsAnUnexpectedSuccess) {
   Report report = run();
   report.results.erase(report.results.begin());
@@ -136,6 +210,11 @@ TEST(Table, RefusesEntriesThatCannotMeanWhatTheySay) {
   refuses(R"("sample": "x")", "\"check\" is missing");
   refuses(R"("check": "rmse", "dtype": [])", "the list is empty");
   refuses(R"("check": "crash", "max_error": 3)", "only rmse, element and gradient");
+  refuses(R"("check": "rmse", "max_error": 3, "garbage": "why")", "says why there is no cap");
+  refuses(R"("check": "rmse", "tags": {"self.layout": "tranposed"})", "did you mean 'transposed'?");
+  refuses(R"("check": "rmse", "tags": {"layout": "sliced"})", "an argument's name followed by");
+  refuses(R"("check": "rmse", "tags": {"self.elements": "many"})", "expected a number or bounds");
+  refuses(R"("check": "rmse", "tags": {})", "it names no tag");
   refuses(R"("check": "rmse", "message": "(")", "no regular expression");
   refuses(R"("check": "rmse", "env": {"torch": ">=two"})", "expected a bound");
 }
@@ -144,7 +223,20 @@ TEST(Table, NoShippedEntryCoversAWholeOp) {
   const std::vector<Entry> entries = shipped_entries();
   ASSERT_FALSE(entries.empty());
   for (const Entry& entry : entries)
-    EXPECT_FALSE(entry.samples.empty() && entry.dtypes.empty()) << entry.place;
+    EXPECT_FALSE(entry.samples.empty() && entry.dtypes.empty() && !entry.tags) << entry.place;
+}
+
+TEST(Table, EachShippedEntryOnValuesHasACapOrSaysWhyNot) {
+  for (const Entry& entry : shipped_entries())
+    EXPECT_TRUE(!measures_error(entry.check) || entry.max_error || !entry.garbage.empty()) << entry.place;
+}
+
+TEST(Table, FewShippedEntriesAreFlaky) {
+  std::set<std::string> flaky;
+  for (const Entry& entry : shipped_entries()) {
+    if (entry.flaky) flaky.insert(entry.place);
+  }
+  EXPECT_LE(flaky.size(), 20);
 }
 
 TEST(Report, NothingCheckedIsExitStatus2) {

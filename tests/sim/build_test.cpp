@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <atomic>
 #include <fstream>
@@ -50,10 +51,10 @@ class SimBuild : public testing::Test {
     return {{write("my.cu", kernel_source)}, {folder / "headers"}, {"INDEX=" + std::to_string(index)}};
   }
 
-  static Outcome launch(const fs::path& library, int& y) {
+  static Outcome launch(const fs::path& library, int& y, std::size_t bytes = sizeof(int)) {
     void* handle = dlopen(library.c_str(), RTLD_NOW);
     if (handle == nullptr) throw std::runtime_error(dlerror());
-    const auto buffers = [&] { return std::vector<Buffer>{{&y, sizeof y}}; };
+    const auto buffers = [&] { return std::vector<Buffer>{{&y, bytes}}; };
     return simulate({.allocations = buffers},
                     [&] { reinterpret_cast<void (*)(int*)>(dlsym(handle, "launch"))(&y); });
   }
@@ -86,6 +87,73 @@ TEST_F(SimBuild, BuildsAgainOnlyWhenAHeaderOrFlagChanges) {
   EXPECT_THAT(outcome.faults[0].message, HasSubstr("out-of-bounds write at my.cu:6, in store"));
 }
 
+TEST_F(SimBuild, NeverUsesAStaleBuild) {
+  const Sources sources = kernel(2);
+  const auto stored = [&] {
+    int y = 0;
+    launch(build_for_simulator(sources, 32, SHIPPED), y);
+    return y / 32;
+  };
+  const auto header = [&](const std::string& name, int value) {
+    return write(name, "constexpr int value = " + std::to_string(value) + ";");
+  };
+  ASSERT_EQ(stored(), 2);
+
+  const fs::path nearer = header("value.cuh", 3);
+  EXPECT_EQ(stored(), 3) << "a header beside the source comes first";
+
+  const fs::file_time_type saved = fs::last_write_time(nearer);
+  fs::last_write_time(header("value.cuh", 4), saved);
+  EXPECT_EQ(stored(), 4) << "the size and the time are as they were";
+
+  write("value.cuh",
+        "#if __has_include(<tuned.h>)\n#include <tuned.h>\n#else\nconstexpr int value = 5;\n#endif");
+  ASSERT_EQ(stored(), 5);
+  header("one/tuned.h", 6);
+  header("other/tuned.h", 7);
+  fs::create_directory_symlink("one", folder / "link");
+  setenv("CPLUS_INCLUDE_PATH", (folder / "link").c_str(), 1);
+  EXPECT_EQ(stored(), 6) << "the environment has brought a system header";
+
+  fs::remove(folder / "link");
+  fs::create_directory_symlink("other", folder / "link");
+  EXPECT_EQ(stored(), 7) << "the link leads elsewhere";
+  unsetenv("CPLUS_INCLUDE_PATH");
+}
+
+TEST_F(SimBuild, BuildsAgainWithAnotherCompilerOfTheSameName) {
+  const auto built_with = [&](const std::string& flag) {
+    const fs::path wrapper = write("cxx", "#!/bin/sh\nexec g++ \"$@\" " + flag + "\n");
+    fs::permissions(wrapper, fs::perms::owner_all);
+    fs::last_write_time(wrapper, fs::last_write_time(SHIPPED));
+    setenv("CROSSREF_CXX", wrapper.c_str(), 1);
+    return build_for_simulator(kernel(2), 32, SHIPPED);
+  };
+  EXPECT_NE(built_with("-fno-dce"), built_with("-fno-dse"));
+  unsetenv("CROSSREF_CXX");
+}
+
+TEST_F(SimBuild, SeesAnOffsetOverflowInAHugeUntouchedTensor) {
+  const std::string source = write("far.cu", R"(#include <cuda_runtime.h>
+__global__ void mark(int* y, OFFSET stride) { y[OFFSET(blockIdx.x) * stride + OFFSET(threadIdx.x)] += 1; }
+extern "C" __attribute__((visibility("default"))) void launch(int* y) { mark<<<3, 8>>>(y, 1 << 30); })");
+  constexpr std::size_t last_row = std::size_t{1} << 31, bytes = (last_row + 8) * sizeof(int);
+  void* memory =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(memory, MAP_FAILED);
+  int* y = static_cast<int*>(memory);
+  const auto with = [&](const std::string& type) {
+    return launch(build_for_simulator({{source}, {}, {"OFFSET=" + type}}, 32, SHIPPED), *y, bytes);
+  };
+  const Outcome sound = with("long");
+  EXPECT_TRUE(sound.launches == 1 && sound.faults.empty()) << sound.declined;
+  EXPECT_EQ(y[last_row + 7], 1);
+  const Outcome narrow = with("int");
+  munmap(memory, bytes);
+  ASSERT_EQ(narrow.faults.size(), 1);
+  EXPECT_THAT(narrow.faults[0].message, HasSubstr("out-of-bounds read at far.cu:2"));
+}
+
 TEST_F(SimBuild, NamesWhatIsWrongWithTheInput) {
   expect_refusal({{folder / "absent.cu"}}, "absent.cu: no such file");
   expect_refusal({{write("notes.txt", "")}}, "notes.txt: expected a library");
@@ -101,12 +169,14 @@ TEST_F(SimBuild, ConcurrentRunsShareOneBuild) {
   const std::string source = write("source", "text");
   std::atomic<int> builds = 0, complete = 0;
   const auto run = [&] {
-    const fs::path product = cached({"recipe"}, "product", [&](const fs::path& file) {
-      ++builds;
-      std::this_thread::yield();
-      std::ofstream(file) << "built";
-      return Words{source};
-    });
+    const fs::path product = cached(
+        {"recipe"}, "product", [] { return "view"; },
+        [&](const fs::path& file) {
+          ++builds;
+          std::this_thread::yield();
+          std::ofstream(file) << "built";
+          return Words{source};
+        });
     complete += static_cast<int>(read_whole(product) == "built");
   };
   {
@@ -131,6 +201,8 @@ class VendorBuild : public SimBuild {
     const fs::path library = build_for_device(kernel(2), which, SHIPPED);
     EXPECT_NE(read_whole(library).find(architecture), std::string::npos);
     EXPECT_EQ(build_for_device(kernel(2), which, SHIPPED), library);
+    write("value.cuh", "constexpr int value = 3;");
+    EXPECT_NE(build_for_device(kernel(2), which, SHIPPED), library);
   }
 };
 

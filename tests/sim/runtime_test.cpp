@@ -103,7 +103,29 @@ TEST(Simulator, DeclinesPastItsBudget) {
   EXPECT_LT(huge.work, budget / 8);
   EXPECT_EQ(huge.launches, 0);
   EXPECT_FALSE(huge.unsupported);
-  EXPECT_TRUE(contains(run(find("special_endless_wait", 32), budget).declined, "work budget"));
+  EXPECT_TRUE(huge.too_large);
+}
+
+TEST(Simulator, TakesNoLongLoopForAnEndlessOne) {
+  for (const char* name : {"special_long_count", "special_long_nest", "special_long_with_barriers",
+                           "special_long_pointer_walk", "special_long_convergence"}) {
+    const Result result = run(find(name, 32), 10'000'000);
+    EXPECT_EQ(messages(result), "") << name;
+    EXPECT_TRUE(result.too_large) << name;
+  }
+}
+
+TEST(Simulator, FindsAnEndlessLoopUnderASmallBudget) {
+  EXPECT_TRUE(contains(messages(run(find("counter_wraps", 32), 100'000)), "endless loop at loops.cu:"));
+}
+
+TEST(Simulator, DeclinesBlocksThatWaitForLaterOnes) {
+  for (const char* name : {"special_grid_barrier", "special_chain_of_blocks"}) {
+    const Result result = run(find(name, 32));
+    EXPECT_EQ(messages(result), "") << name;
+    EXPECT_TRUE(contains(result.declined, "waits for a later one")) << name;
+    EXPECT_FALSE(result.too_large) << name;
+  }
 }
 
 TEST(Simulator, DeclinesInlinePtxByNameAndLine) {

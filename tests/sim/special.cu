@@ -51,14 +51,6 @@ SOUND(special_huge_grid) {
   return true;
 }
 
-__global__ void wait_for_ever(int* flag) {
-  while (atomicAdd(flag, 0) == 0) continue;
-}
-SOUND(special_endless_wait) {
-  wait_for_ever<<<1, 2>>>(Ints(1));
-  return true;
-}
-
 __global__ void maybe_ptx(int* y, bool use_it) {
   asm volatile("" ::: "memory");
   *y = 1;

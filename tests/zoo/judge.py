@@ -17,7 +17,7 @@ REAL_DTYPES = "float32,float64,float16,bfloat16,int64,int32,int16,int8,uint8,boo
 
 
 def run_crossref(options: argparse.Namespace) -> tuple[int, Rows]:
-    """Returns the exit status and the report's results."""
+    """Returns the exit status and the report's results. A real dtype that the kernel lacks is no gap."""
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
         command = [options.crossref, "run", "--backend=cpu", "--no-expect", "--jobs=1"]
@@ -26,7 +26,9 @@ def run_crossref(options: argparse.Namespace) -> tuple[int, Rows]:
             if getattr(options, flag):
                 command.append(f"--{flag}={getattr(options, flag)}")
         status = subprocess.run(command, check=False).returncode
-        return status, json.loads(report.read_text())["results"] if report.exists() else []
+        data = json.loads(report.read_text()) if report.exists() else {"results": [], "gaps": []}
+        is_only_dtypes = {gap["kind"] for gap in data["gaps"]} == {"dtype"}
+        return 0 if status == 2 and is_only_dtypes else status, data["results"]
 
 
 def judge_faulty(status: int, rows: Rows, check: str) -> str:
@@ -41,7 +43,7 @@ def judge_sound(status: int, rows: Rows) -> str:
     """Returns what is wrong with the verdict, or nothing."""
     if status != 0:
         return f"accused: want exit 0, got {status}"
-    taken = [row for row in rows if not row.get("unchecked", "").startswith("refused: ")]
+    taken = [row for row in rows if row.get("skip_kind") != "refused"]
     passed = sum(row["status"] == "pass" for row in taken)
     if passed < FEWEST_PASSED or len(taken) - passed > MOST_SKIPPED * len(taken):
         return f"hardly checked: only {passed} passed, of {len(taken)} cases that the kernel did not refuse"

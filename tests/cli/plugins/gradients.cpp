@@ -45,8 +45,12 @@ Rule softmax(const std::function<Tensor(const Tensor& grad, const Tensor& y)>& b
 }
 
 Rule mm(const decltype(Rule::backward)& backward) {
-  return {"(Tensor x, Tensor other) -> Tensor", [](const Tensor& a, const Tensor& b) { return a.mm(b); },
-          backward};
+  // On some processors, LibTorch's product of bfloat16 matrices makes NaN of an infinity.
+  const auto forward = [](const Tensor& a, const Tensor& b) {
+    if (a.scalar_type() != at::kBFloat16 || b.scalar_type() != at::kBFloat16) return a.mm(b);
+    return a.to(at::kFloat).mm(b.to(at::kFloat)).to(at::kBFloat16);
+  };
+  return {"(Tensor x, Tensor other) -> Tensor", forward, backward};
 }
 
 Tensor sum_in_turn(const Tensor& grad, const Tensor& a) {
