@@ -31,6 +31,7 @@ set(CROSSREF_SIM_FLAGS
   CACHE INTERNAL "")
 set(CROSSREF_SIM_DEVICE_FLAGS
   -g1 -fsanitize=thread,alignment --param=tsan-instrument-func-entry-exit=0 --param=tsan-distinguish-volatile=1
+  -fsanitize-coverage=trace-cmp
   # What a GPU's compiler lets kernels get away with.
   -fno-strict-aliasing -fwrapv -fno-aggressive-loop-optimizations -fpermissive -Wno-narrowing
   -ffp-contract=off -fno-math-errno
@@ -39,7 +40,11 @@ set(CROSSREF_SIM_DEVICE_FLAGS
   # Lanes rejoin in the order of their addresses.
   -fno-reorder-blocks -fno-thread-jumps
   CACHE INTERNAL "")
-set(CROSSREF_SIM_LINK_FLAGS -Wl,--no-undefined -Wl,-Bsymbolic -Wl,--wrap=__ubsan_handle_type_mismatch_v1 CACHE INTERNAL "")
+set(wrapped cmp1 cmp2 cmp4 cmp8 const_cmp1 const_cmp2 const_cmp4 const_cmp8 cmpf cmpd switch)
+list(TRANSFORM wrapped PREPEND -Wl,--wrap=__sanitizer_cov_trace_)
+set(CROSSREF_SIM_LINK_FLAGS
+  -Wl,--no-undefined -Wl,-Bsymbolic -Wl,--wrap=__ubsan_handle_type_mismatch_v1 ${wrapped}
+  CACHE INTERNAL "")
 
 function(crossref_add_sim_library target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED;TORCH" "WARP" "SOURCES;BINDINGS;INCLUDES;DEFINES")
