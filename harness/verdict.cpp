@@ -208,8 +208,7 @@ class Judge {
   }
 
   /// Where the reference quantises on its way, a value on a boundary may go either way. What that does to
-  /// each
-  /// element joins its sensitivity.
+  /// each element joins its sensitivity.
   bool passes_at_boundaries() {
     if (!composition_.quantises || !verdict_.beyond_noise || !trial_.dtype) return false;
     const DType dtype = is_floating(*trial_.dtype) ? *trial_.dtype : DType::float32;
