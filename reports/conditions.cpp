@@ -54,6 +54,14 @@ double choice(int64_t all, int64_t some) {
   return log_factorial(all) - log_factorial(some) - log_factorial(all - some);
 }
 
+/// Such a sample is unusual in many ways at once, so one of them singles it out by chance.
+bool is_one_mixed_sample(const Rows& rows) {
+  return std::ranges::all_of(rows, [&](const Result* row) {
+    return row->sample == rows[0]->sample && row->tags &&
+           (row->tags->axis == Axis::mix || row->tags->axis == Axis::crossed);
+  });
+}
+
 struct Rule {
   std::vector<std::size_t> traits;
   Subset marked;  ///< The cases that meet it.
@@ -172,7 +180,8 @@ class Search {
       if (rule.marked.has(i)) part.cases.push_back(marked_[i]);
     }
     // It would mislead to name a condition that most cases meet, and under which most pass.
-    if (rule.share() < 0.5 && 2 * rule.others.count() > whole_.others.count())
+    const bool is_too_wide = rule.share() < 0.5 && 2 * rule.others.count() > whole_.others.count();
+    if (is_too_wide || is_one_mixed_sample(part.cases))
       return {part.cases, {.others = whole_.others.count()}};
     std::vector<std::string> words;
     for (const std::size_t i : rule.traits) {

@@ -80,6 +80,20 @@ TEST(Diagnosis, InventsNoCauseForFailuresAtRandom) {
   EXPECT_THAT(WRONG_IF(hash_name(1, row.sample + row.dtype) % 3 == 0), ElementsAre(StartsWith("fails in ")));
 }
 
+TEST(Diagnosis, OneSampleShowsACauseOnlyIfItVariesOneThing) {
+  const auto lone_failure_along = [](Axis axis) {
+    return summaries(made_up_run([&](Result& row) {
+      if (x_of(row).values != ValuesTag::tiny || x_of(row).sizes[1] != 37) return;
+      row.tags.value().axis = axis;
+      row.tags.value().arguments[0].value = "0.5";
+      row.findings.fail(Check::element, "wrong");
+    }));
+  };
+  EXPECT_THAT(lone_failure_along(Axis::argument), ElementsAre(StartsWith("fails only when")));
+  EXPECT_THAT(lone_failure_along(Axis::mix), ElementsAre("fails in 3 of 204 cases"));
+  EXPECT_THAT(lone_failure_along(Axis::crossed), ElementsAre("fails in 3 of 204 cases"));
+}
+
 TEST(Diagnosis, BlamesTheIncomingGradientAndAnInPlaceBackwardPass) {
   const auto with = [](const Failure& failure) {
     return summaries(made_up_run([&](Result& row) {
