@@ -49,6 +49,11 @@ Args with_floating_integers(Args args, const Array* result) {
   return args;
 }
 
+bool have_same_sizes(const Outputs& some, const Outputs& others) {
+  const auto sizes = [](const Output& output) { return output.value.sizes; };
+  return std::ranges::equal(some, others, {}, sizes, sizes);
+}
+
 /// By what factor this many draws may understate the noise of many elements.
 double doubt_after(int draws) { return 1 + 3.0 / draws; }
 
@@ -250,8 +255,7 @@ class Judge {
       if (!rounded) continue;
       try {
         Outputs want = formula()(*rounded);
-        const auto sizes = [](const Output& output) { return output.value.sizes; };
-        if (!std::ranges::equal(want, *base_, {}, sizes, sizes)) continue;
+        if (!have_same_sizes(want, *base_)) continue;
         if (Verdict other = compare_all(settled(std::move(want))); other.passed()) {
           verdict_ = std::move(other);
           return true;
@@ -325,8 +329,7 @@ class Judge {
     } catch (const std::runtime_error&) {
       return false;
     }
-    const auto sizes = [](const Output& output) { return output.value.sizes; };
-    if (!std::ranges::equal(base, *base_, {}, sizes, sizes)) return false;
+    if (!have_same_sizes(base, *base_)) return false;
     Judge other(trial_, got_);
     other.stepwise_ = stepwise_;
     other.base_ = &base;

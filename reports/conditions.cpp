@@ -57,8 +57,7 @@ double choice(int64_t all, int64_t some) {
 /// Such a sample is unusual in many ways at once, so one of them singles it out by chance.
 bool is_one_mixed_sample(const Rows& rows) {
   return std::ranges::all_of(rows, [&](const Result* row) {
-    return row->sample == rows[0]->sample && row->tags &&
-           (row->tags->axis == Axis::mix || row->tags->axis == Axis::crossed);
+    return row->sample == rows[0]->sample && row->tags && is_mixed(*row->tags);
   });
 }
 

@@ -47,7 +47,7 @@ auto rank_as_example(const Result* result) {
   if (failure.map) count_elements(failure.map->sizes);
   static const Tags no_tags;
   const Tags& tags = result->tags ? *result->tags : no_tags;
-  if (tags.axis == Axis::mix || tags.axis == Axis::crossed || tags.size == SizeTag::empty) ++unusual;
+  if (is_mixed(tags) || tags.size == SizeTag::empty) ++unusual;
   for (const TensorTags& tensor : tags.tensors) {
     count_elements(tensor.sizes);
     unusual += (tensor.layout != LayoutTag::contiguous ? 1 : 0) +

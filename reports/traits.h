@@ -22,6 +22,9 @@ struct Trait {
   Exclusion exclusion = Exclusion::none;
 };
 
+/// Whether the sample varies many things at once.
+inline bool is_mixed(const Tags& tags) { return tags.axis == Axis::mix || tags.axis == Axis::crossed; }
+
 /// The traits that may tell the `marked` cases from the `others`. All must have tags.
 std::vector<Trait> candidate_traits(const Rows& marked, const Rows& others);
 
