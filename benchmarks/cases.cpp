@@ -8,10 +8,10 @@
 
 #include "benchmarks/beside.h"
 #include "cli/commands.h"
-#include "harness/installation.h"
-#include "opinfo/case_file.h"
-#include "reference/text.h"
-#include "reports/shell.h"
+#include "harness/backends/installation.h"
+#include "opinfo/case/case_file.h"
+#include "base/text.h"
+#include "base/shell.h"
 
 namespace crossref {
 namespace {

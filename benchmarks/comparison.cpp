@@ -4,7 +4,7 @@
 #include <crossref/check.h>
 
 #include "benchmarks/beside.h"
-#include "reference/vectorized.h"
+#include "base/vectorized.h"
 
 namespace crossref {
 namespace {

@@ -1,7 +1,7 @@
 // Elements a second that fills make.
 #include <benchmark/benchmark.h>
 
-#include "opinfo/fill.h"
+#include "opinfo/case/fill.h"
 
 namespace crossref {
 namespace {

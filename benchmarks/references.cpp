@@ -5,8 +5,8 @@
 #include <ATen/ops/randn.h>
 
 #include "benchmarks/beside.h"
-#include "harness/catalog.h"
-#include "harness/inputs.h"
+#include "harness/torch/catalog.h"
+#include "harness/cases/inputs.h"
 #include "opinfo/op_info.h"
 
 namespace crossref {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "harness/sim/runtime/simulate.h"
+#include "sim/source/simulate.h"
 
 void launch_rms_norm(const float* x, const float* weight, float* y, int rows, int width, int threads);
 

@@ -2,12 +2,12 @@
 #include <algorithm>
 
 #include "cli/commands.h"
-#include "harness/model/model_job.h"
-#include "opinfo/input_error.h"
-#include "opinfo/schema.h"
-#include "reference/text.h"
-#include "reports/files.h"
-#include "reports/shell.h"
+#include "models/model_job.h"
+#include "base/input_error.h"
+#include "opinfo/case/schema.h"
+#include "base/text.h"
+#include "base/files.h"
+#include "base/shell.h"
 
 namespace crossref::cli {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "cli/commands.h"
 #include "cli/run_state.h"
-#include "opinfo/input_error.h"
-#include "reference/text.h"
+#include "base/input_error.h"
+#include "base/text.h"
 
 namespace crossref::cli {
 namespace {

@@ -5,10 +5,10 @@
 #include <ostream>
 
 #include "cli/options.h"
-#include "harness/job.h"
-#include "reports/advice.h"
-#include "reports/files.h"
-#include "reports/saved_failures.h"
+#include "harness/run/job.h"
+#include "reports/analysis/advice.h"
+#include "base/files.h"
+#include "reports/results/saved_failures.h"
 
 namespace crossref::cli {
 

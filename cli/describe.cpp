@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "cli/commands.h"
-#include "harness/environment.h"
-#include "harness/installation.h"
-#include "opinfo/json_input.h"
-#include "reference/text.h"
+#include "harness/torch/environment.h"
+#include "harness/backends/installation.h"
+#include "base/json_input.h"
+#include "base/text.h"
 
 namespace crossref::cli {
 namespace {

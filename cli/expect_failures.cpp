@@ -3,14 +3,14 @@
 #include <filesystem>
 
 #include "cli/commands.h"
-#include "harness/plan.h"
-#include "opinfo/file_bytes.h"
-#include "opinfo/input_error.h"
-#include "reference/text.h"
-#include "reports/digest.h"
-#include "reports/report_reader.h"
-#include "reports/table_editor.h"
-#include "reports/terminal_text.h"
+#include "harness/run/plan.h"
+#include "base/file_bytes.h"
+#include "base/input_error.h"
+#include "base/text.h"
+#include "reports/analysis/digest.h"
+#include "reports/render/report_reader.h"
+#include "reports/tables/table_editor.h"
+#include "reports/render/terminal_text.h"
 
 namespace crossref::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "harness/torch_version.h"
+#include "harness/backends/torch_version.h"
 
 namespace {
 

@@ -2,12 +2,12 @@
 #include <algorithm>
 
 #include "cli/commands.h"
-#include "harness/mutate/mutate_job.h"
-#include "opinfo/input_error.h"
-#include "opinfo/json_input.h"
-#include "reference/text.h"
-#include "reports/render.h"
-#include "reports/terminal_text.h"
+#include "harness/tools/mutate_job.h"
+#include "base/input_error.h"
+#include "base/json_input.h"
+#include "base/text.h"
+#include "reports/render/render.h"
+#include "reports/render/terminal_text.h"
 
 namespace crossref::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <map>
 
-#include "harness/environment.h"
-#include "opinfo/input_error.h"
+#include "harness/torch/environment.h"
+#include "base/input_error.h"
 
 namespace crossref::cli {
 namespace {

@@ -6,13 +6,13 @@
 #include <iterator>
 
 #include "cli/commands.h"
-#include "opinfo/input_error.h"
-#include "reference/text.h"
-#include "reports/files.h"
-#include "reports/gaps.h"
-#include "reports/render.h"
-#include "reports/shell.h"
-#include "reports/terminal_text.h"
+#include "base/input_error.h"
+#include "base/text.h"
+#include "base/files.h"
+#include "reports/analysis/gaps.h"
+#include "reports/render/render.h"
+#include "base/shell.h"
+#include "reports/render/terminal_text.h"
 
 namespace crossref::cli {
 namespace {

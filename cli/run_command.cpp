@@ -8,12 +8,12 @@
 #include <iostream>
 
 #include "cli/commands.h"
-#include "harness/installation.h"
-#include "harness/plugins.h"
-#include "harness/python/interpreter.h"
-#include "opinfo/input_error.h"
-#include "reference/text.h"
-#include "reports/shell.h"
+#include "harness/backends/installation.h"
+#include "harness/backends/plugins.h"
+#include "base/python_interpreter.h"
+#include "base/input_error.h"
+#include "base/text.h"
+#include "base/shell.h"
 
 namespace crossref::cli {
 namespace {

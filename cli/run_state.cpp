@@ -5,16 +5,16 @@
 #include <algorithm>
 #include <iterator>
 
-#include "harness/case_runner.h"
-#include "harness/plan.h"
-#include "opinfo/case_file.h"
-#include "opinfo/input_error.h"
-#include "reference/text.h"
-#include "reports/files.h"
-#include "reports/identity.h"
-#include "reports/render.h"
-#include "reports/report_reader.h"
-#include "reports/terminal_text.h"
+#include "harness/run/case_runner.h"
+#include "harness/run/plan.h"
+#include "opinfo/case/case_file.h"
+#include "base/input_error.h"
+#include "base/text.h"
+#include "base/files.h"
+#include "reports/results/identity.h"
+#include "reports/render/render.h"
+#include "reports/render/report_reader.h"
+#include "reports/render/terminal_text.h"
 
 namespace crossref::cli {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "harness/job.h"
+#include "harness/run/job.h"
 
 namespace crossref::cli {
 

@@ -2,14 +2,14 @@
 #include <algorithm>
 
 #include "cli/commands.h"
-#include "harness/shrink/shrink_job.h"
-#include "opinfo/input_error.h"
-#include "opinfo/json_input.h"
-#include "reference/text.h"
-#include "reports/digest.h"
-#include "reports/render.h"
-#include "reports/shell.h"
-#include "reports/terminal_text.h"
+#include "harness/tools/shrink_job.h"
+#include "base/input_error.h"
+#include "base/json_input.h"
+#include "base/text.h"
+#include "reports/analysis/digest.h"
+#include "reports/render/render.h"
+#include "base/shell.h"
+#include "reports/render/terminal_text.h"
 
 namespace crossref::cli {
 namespace {

@@ -2,11 +2,11 @@
 #include <algorithm>
 
 #include "cli/commands.h"
-#include "opinfo/input_error.h"
-#include "reference/text.h"
-#include "reports/diff.h"
-#include "reports/merge.h"
-#include "reports/report_reader.h"
+#include "base/input_error.h"
+#include "base/text.h"
+#include "reports/analysis/diff.h"
+#include "reports/analysis/merge.h"
+#include "reports/render/report_reader.h"
 
 namespace crossref::cli {
 namespace {

@@ -8,17 +8,17 @@
 
 #include "cli/commands.h"
 #include "cli/run_state.h"
-#include "harness/plan.h"
-#include "harness/python/op_db.h"
-#include "opinfo/case_file.h"
-#include "opinfo/domain.h"
-#include "opinfo/file_bytes.h"
-#include "opinfo/input_error.h"
-#include "opinfo/settings.h"
+#include "harness/run/plan.h"
+#include "harness/tools/op_db.h"
+#include "opinfo/case/case_file.h"
+#include "opinfo/case/domain.h"
+#include "base/file_bytes.h"
+#include "base/input_error.h"
+#include "opinfo/case/settings.h"
 #include "opinfo/spec/spec.h"
-#include "reference/text.h"
-#include "reports/files.h"
-#include "reports/identity.h"
+#include "base/text.h"
+#include "base/files.h"
+#include "reports/results/identity.h"
 
 namespace crossref::cli {
 namespace {

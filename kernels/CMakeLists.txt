@@ -37,5 +37,5 @@ if(CROSSREF_GPU_BACKEND)
 endif()
 
 crossref_add_gpu_compile(crossref-gpu-compile SOURCES ${kernels}
-                         BINDINGS stream.cpp "${PROJECT_SOURCE_DIR}/harness/gpu/graph_capture.cpp")
+                         BINDINGS stream.cpp "${PROJECT_SOURCE_DIR}/harness/torch/gpu/graph_capture.cpp")
 add_dependencies(crossref-gpu-compile crossref-fused-bindings)

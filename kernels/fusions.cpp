@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "kernels/launch.h"
-#include "opinfo/replace.h"
+#include "opinfo/graph/replace.h"
 
 namespace fused {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "opinfo/strides.h"
+#include "opinfo/case/strides.h"
 
 namespace crossref::layout {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "opinfo/forms.h"
-#include "opinfo/input_error.h"
+#include "base/input_error.h"
 #include "opinfo/like_name.h"
 
 namespace crossref {

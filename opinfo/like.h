@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "opinfo/op_info.h"
-#include "opinfo/schema.h"
+#include "opinfo/case/schema.h"
 
 namespace crossref {
 

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <sstream>
 
-#include "opinfo/input_error.h"
+#include "base/input_error.h"
 
 namespace crossref {
 namespace {

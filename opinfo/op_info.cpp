@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "opinfo/case_file.h"
+#include "opinfo/case/case_file.h"
 #include "opinfo/forms.h"
 
 namespace crossref {

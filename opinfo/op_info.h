@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "opinfo/layout.h"
-#include "opinfo/sampler.h"
+#include "opinfo/samples/sampler.h"
 #include "reference/formula.h"
 
 namespace crossref {

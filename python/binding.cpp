@@ -7,16 +7,16 @@
 #include <sstream>
 
 #include "cli/commands.h"
-#include "harness/capture.h"
-#include "harness/catalog.h"
-#include "harness/model/live.h"
-#include "harness/model/node_case.h"
-#include "harness/python/host.h"
-#include "opinfo/case_file.h"
-#include "opinfo/input_error.h"
-#include "opinfo/json_input.h"
+#include "harness/torch/capture.h"
+#include "harness/torch/catalog.h"
+#include "harness/torch/convert.h"
+#include "harness/cases/captured_case.h"
+#include "harness/torch/python_host.h"
+#include "opinfo/case/case_file.h"
+#include "base/input_error.h"
+#include "base/json_input.h"
 #include "opinfo/op_info.h"
-#include "reports/files.h"
+#include "base/files.h"
 
 namespace crossref {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <Eigen/Core>
 
-#include "reference/array.h"
+#include "base/array.h"
 
 namespace crossref::reference {
 

@@ -16,9 +16,9 @@
 #include <string>
 #include <vector>
 
-#include "reference/arguments.h"
-#include "reference/array.h"
-#include "reference/text.h"
+#include "base/arguments.h"
+#include "base/array.h"
+#include "base/text.h"
 
 namespace crossref {
 

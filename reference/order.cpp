@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "reference/eigen.h"
-#include "reference/reduction.h"
+#include "reference/reduced_dims.h"
 
 namespace crossref::reference {
 namespace {

@@ -1,5 +1,5 @@
 // Ops that draw random numbers. These formulas validate a call, and give the sizes and dtypes of its results.
-// opinfo/distributions.h judges what is drawn.
+// opinfo/samples/distributions.h judges what is drawn.
 #pragma once
 
 #include "reference/formula.h"

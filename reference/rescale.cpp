@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "reference/reduce.h"
-#include "reference/reduction.h"
+#include "reference/reductions.h"
+#include "reference/reduced_dims.h"
 
 namespace crossref::reference {
 namespace {

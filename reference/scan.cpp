@@ -1,7 +1,7 @@
 #include "reference/scan.h"
 
 #include "reference/eigen.h"
-#include "reference/reduction.h"
+#include "reference/reduced_dims.h"
 
 namespace crossref::reference {
 namespace {

@@ -20,7 +20,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/plugins.h"
+#include "harness/backends/plugins.h"
 #include "kernels/twins.h"
 
 namespace fused {

@@ -16,7 +16,7 @@
 #include <cmath>
 #include <iostream>
 
-#include "harness/model/record.h"
+#include "models/torch/record.h"
 
 namespace {
 

@@ -3,5 +3,5 @@
 #pragma once
 
 #include "opinfo/op_info.h"
-#include "opinfo/pointwise.h"
-#include "opinfo/rowwise.h"
+#include "opinfo/samples/pointwise.h"
+#include "opinfo/samples/rowwise.h"

@@ -1,4 +1,4 @@
 // crossref::Recorder, which records a C++ model's forward and backward passes for `crossref bisect`.
 #pragma once
 
-#include "harness/model/record.h"
+#include "models/torch/record.h"

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "kernels/records/shared.h"
-#include "opinfo/normalized.h"
+#include "opinfo/samples/normalized.h"
 
 namespace fused::records {
 namespace {

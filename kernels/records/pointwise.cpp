@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "kernels/records/shared.h"
-#include "opinfo/rowwise.h"
+#include "opinfo/samples/rowwise.h"
 
 namespace fused::records {
 namespace {

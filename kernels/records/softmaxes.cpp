@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "kernels/records/shared.h"
-#include "opinfo/attentions.h"
-#include "opinfo/rowwise.h"
+#include "opinfo/samples/attention.h"
+#include "opinfo/samples/rowwise.h"
 
 namespace fused::records {
 namespace {

@@ -1,7 +1,7 @@
 // The fused ops that slide a window over an image.
 #include "kernels/records/shared.h"
-#include "opinfo/convolutions.h"
-#include "opinfo/pools.h"
+#include "opinfo/samples/convolution.h"
+#include "opinfo/samples/pooling.h"
 #include "reference/convolution.h"
 
 namespace fused::records {

@@ -1,7 +1,7 @@
 // Activations.
 #include <cmath>
 
-#include "opinfo/unary_records.h"
+#include "opinfo/samples/unary_records.h"
 #include "reference/unary.h"
 
 namespace crossref {

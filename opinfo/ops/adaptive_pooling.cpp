@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "opinfo/forms.h"
-#include "opinfo/pools.h"
-#include "opinfo/windows.h"
+#include "opinfo/samples/pooling.h"
+#include "opinfo/samples/windows.h"
 #include "reference/pooling.h"
 
 namespace crossref {

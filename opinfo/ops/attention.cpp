@@ -1,10 +1,10 @@
-// Attention. opinfo/attentions.cpp has the samples that its ops share.
+// Attention. opinfo/samples/attention.cpp has the samples that its ops share.
 #include "reference/attention.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/attentions.h"
+#include "opinfo/samples/attention.h"
 #include "opinfo/forms.h"
 
 namespace crossref {

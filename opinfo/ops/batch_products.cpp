@@ -1,7 +1,7 @@
 // Batches of matrix products with an added term. A sample's sizes are named BxMxKxN.
 #include "opinfo/op_info.h"
-#include "opinfo/products.h"
-#include "opinfo/thinning.h"
+#include "opinfo/samples/products.h"
+#include "opinfo/samples/thinning.h"
 #include "reference/matmul.h"
 
 namespace crossref {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/elementwise.h"
+#include "opinfo/samples/elementwise.h"
 #include "opinfo/forms.h"
 
 namespace crossref {

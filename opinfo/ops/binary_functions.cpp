@@ -1,7 +1,7 @@
 // Powers and other functions of two or three operands.
 #include <cmath>
 
-#include "opinfo/elementwise.h"
+#include "opinfo/samples/elementwise.h"
 #include "reference/binary.h"
 
 namespace crossref {

@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "opinfo/forms.h"
-#include "opinfo/normalized.h"
+#include "opinfo/samples/normalized.h"
 #include "opinfo/op_info.h"
-#include "opinfo/rowwise.h"
-#include "opinfo/thinning.h"
+#include "opinfo/samples/rowwise.h"
+#include "opinfo/samples/thinning.h"
 #include "reference/norm.h"
 
 namespace crossref {

@@ -1,7 +1,7 @@
 // im2col and col2im, which PyTorch's users know as unfold and fold.
 #include "reference/columns.h"
 
-#include "opinfo/windows.h"
+#include "opinfo/samples/windows.h"
 
 namespace crossref {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "opinfo/elementwise.h"
+#include "opinfo/samples/elementwise.h"
 #include "opinfo/forms.h"
 
 namespace crossref {

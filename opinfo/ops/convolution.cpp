@@ -1,12 +1,12 @@
-// Convolution, and its gradients. opinfo/convolutions.cpp has the forward samples.
+// Convolution, and its gradients. opinfo/samples/convolution.cpp has the forward samples.
 #include "reference/convolution.h"
 
 #include <algorithm>
 
-#include "opinfo/convolutions.h"
+#include "opinfo/samples/convolution.h"
 #include "opinfo/forms.h"
-#include "opinfo/products.h"
-#include "opinfo/windows.h"
+#include "opinfo/samples/products.h"
+#include "opinfo/samples/windows.h"
 
 namespace crossref {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "opinfo/forms.h"
-#include "opinfo/moving.h"
-#include "opinfo/pointwise.h"
+#include "opinfo/samples/movement.h"
+#include "opinfo/samples/pointwise.h"
 #include "reference/movement.h"
 #include "reference/places.h"
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/factories.h"
+#include "opinfo/samples/factories.h"
 #include "opinfo/forms.h"
 
 namespace crossref {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/losses.h"
+#include "opinfo/samples/losses.h"
 
 namespace crossref {
 namespace {

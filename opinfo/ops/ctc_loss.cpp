@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 
-#include "opinfo/losses.h"
+#include "opinfo/samples/losses.h"
 
 namespace crossref {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "opinfo/backward_calls.h"
-#include "opinfo/contiguous_only.h"
+#include "opinfo/samples/backward_calls.h"
+#include "opinfo/samples/contiguous_only.h"
 #include "opinfo/forms.h"
 #include "opinfo/op_info.h"
 

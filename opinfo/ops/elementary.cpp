@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "opinfo/unary_records.h"
+#include "opinfo/samples/unary_records.h"
 #include "reference/unary.h"
 
 namespace crossref {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/contiguous_only.h"
-#include "opinfo/moving.h"
+#include "opinfo/samples/contiguous_only.h"
+#include "opinfo/samples/movement.h"
 
 namespace crossref {
 namespace {

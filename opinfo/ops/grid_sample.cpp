@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "opinfo/op_info.h"
-#include "opinfo/thinning.h"
+#include "opinfo/samples/thinning.h"
 
 namespace crossref {
 namespace {

@@ -1,7 +1,7 @@
 // Reading and updating the whole slices that a vector of indices names.
 #include <cmath>
 
-#include "opinfo/moving.h"
+#include "opinfo/samples/movement.h"
 #include "reference/gather.h"
 
 namespace crossref {

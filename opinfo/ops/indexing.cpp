@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "opinfo/forms.h"
-#include "opinfo/moving.h"
+#include "opinfo/samples/movement.h"
 #include "reference/movement.h"
 
 namespace crossref {

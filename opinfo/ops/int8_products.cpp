@@ -1,7 +1,7 @@
 // Matrix products with a right factor of int8. A sample's sizes are named MxKxN.
-#include "opinfo/contiguous_only.h"
+#include "opinfo/samples/contiguous_only.h"
 #include "opinfo/op_info.h"
-#include "opinfo/products.h"
+#include "opinfo/samples/products.h"
 #include "reference/matmul.h"
 
 namespace crossref {

@@ -1,7 +1,7 @@
 // The normalizations over the last dimensions.
 #include <algorithm>
 
-#include "opinfo/normalized.h"
+#include "opinfo/samples/normalized.h"
 #include "opinfo/op_info.h"
 #include "reference/norm.h"
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "opinfo/moving.h"
+#include "opinfo/samples/movement.h"
 #include "reference/gather.h"
 
 namespace crossref {

@@ -1,11 +1,11 @@
 // The negative log likelihood.
 #include <cmath>
 
-#include "opinfo/backward_calls.h"
-#include "opinfo/contiguous_only.h"
+#include "opinfo/samples/backward_calls.h"
+#include "opinfo/samples/contiguous_only.h"
 #include "opinfo/forms.h"
-#include "opinfo/losses.h"
-#include "opinfo/thinning.h"
+#include "opinfo/samples/losses.h"
+#include "opinfo/samples/thinning.h"
 
 namespace crossref {
 namespace {

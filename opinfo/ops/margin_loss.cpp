@@ -1,7 +1,7 @@
 // The hinge losses over classes. A sample's sizes are rows and classes.
-#include "opinfo/backward_calls.h"
-#include "opinfo/contiguous_only.h"
-#include "opinfo/losses.h"
+#include "opinfo/samples/backward_calls.h"
+#include "opinfo/samples/contiguous_only.h"
+#include "opinfo/samples/losses.h"
 
 namespace crossref {
 namespace {

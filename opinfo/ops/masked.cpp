@@ -1,7 +1,7 @@
 // Choices by a mask.
 #include <cmath>
 
-#include "opinfo/elementwise.h"
+#include "opinfo/samples/elementwise.h"
 #include "reference/comparison.h"
 
 namespace crossref {

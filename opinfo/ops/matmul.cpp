@@ -5,8 +5,8 @@
 
 #include "opinfo/forms.h"
 #include "opinfo/op_info.h"
-#include "opinfo/products.h"
-#include "opinfo/rowwise.h"
+#include "opinfo/samples/products.h"
+#include "opinfo/samples/rowwise.h"
 
 namespace crossref {
 namespace {

@@ -3,10 +3,10 @@
 #include <cmath>
 
 #include "opinfo/forms.h"
-#include "opinfo/reductions.h"
-#include "opinfo/thinning.h"
+#include "opinfo/samples/reductions.h"
+#include "opinfo/samples/thinning.h"
 #include "reference/order.h"
-#include "reference/reduce.h"
+#include "reference/reductions.h"
 
 namespace crossref {
 namespace {

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "opinfo/forms.h"
-#include "opinfo/windows.h"
+#include "opinfo/samples/windows.h"
 
 namespace crossref {
 namespace {

@@ -1,9 +1,9 @@
 // The losses that compare each element with its own target.
 #include <cmath>
 
-#include "opinfo/backward_calls.h"
-#include "opinfo/losses.h"
-#include "opinfo/thinning.h"
+#include "opinfo/samples/backward_calls.h"
+#include "opinfo/samples/losses.h"
+#include "opinfo/samples/thinning.h"
 
 namespace crossref {
 namespace {

@@ -1,11 +1,11 @@
-// Pooling over fixed windows, and its gradients. opinfo/pools.cpp has the forward samples.
+// Pooling over fixed windows, and its gradients. opinfo/samples/pooling.cpp has the forward samples.
 #include "reference/pooling.h"
 
 #include <cmath>
 
 #include "opinfo/forms.h"
-#include "opinfo/pools.h"
-#include "opinfo/windows.h"
+#include "opinfo/samples/pooling.h"
+#include "opinfo/samples/windows.h"
 
 namespace crossref {
 namespace {

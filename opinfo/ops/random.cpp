@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/distributions.h"
-#include "opinfo/elementwise.h"
-#include "opinfo/factories.h"
+#include "opinfo/samples/distributions.h"
+#include "opinfo/samples/elementwise.h"
+#include "opinfo/samples/factories.h"
 #include "opinfo/forms.h"
-#include "opinfo/pointwise.h"
+#include "opinfo/samples/pointwise.h"
 
 namespace crossref {
 namespace {

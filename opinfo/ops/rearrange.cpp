@@ -1,7 +1,7 @@
 // Copies that put a tensor's elements in another order.
 #include "reference/rearrange.h"
 
-#include "opinfo/moving.h"
+#include "opinfo/samples/movement.h"
 
 namespace crossref {
 namespace {

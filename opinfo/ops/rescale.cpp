@@ -1,8 +1,8 @@
 // Ops that scale each slice along a dimension by way of its norm.
 #include <cmath>
 
-#include "opinfo/rowwise.h"
-#include "opinfo/thinning.h"
+#include "opinfo/samples/rowwise.h"
+#include "opinfo/samples/thinning.h"
 #include "reference/rescale.h"
 
 namespace crossref {

@@ -1,8 +1,8 @@
 // Running sums and products.
 #include "reference/scan.h"
-#include "opinfo/reductions.h"
-#include "opinfo/thinning.h"
-#include "reference/reduce.h"
+#include "opinfo/samples/reductions.h"
+#include "opinfo/samples/thinning.h"
+#include "reference/reductions.h"
 
 namespace crossref {
 namespace {

@@ -1,7 +1,7 @@
 // Gathers and scatters of single elements, each named by an index along one dimension.
 #include <cmath>
 
-#include "opinfo/moving.h"
+#include "opinfo/samples/movement.h"
 #include "reference/gather.h"
 
 namespace crossref {

@@ -1,5 +1,5 @@
 // Views that pick, add or drop dimensions, and the ops that write into a copy through such a view.
-#include "opinfo/moving.h"
+#include "opinfo/samples/movement.h"
 #include "reference/views.h"
 
 namespace crossref {

@@ -3,7 +3,7 @@
 
 #include "opinfo/forms.h"
 #include "opinfo/op_info.h"
-#include "opinfo/rowwise.h"
+#include "opinfo/samples/rowwise.h"
 
 namespace crossref {
 namespace {

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "opinfo/forms.h"
-#include "opinfo/rowwise.h"
-#include "opinfo/thinning.h"
+#include "opinfo/samples/rowwise.h"
+#include "opinfo/samples/thinning.h"
 #include "reference/softmax.h"
 
 namespace crossref {

@@ -1,7 +1,7 @@
 // Ops that read or change how a tensor lies in its storage.
 #include <cmath>
 
-#include "opinfo/moving.h"
+#include "opinfo/samples/movement.h"
 #include "reference/views.h"
 
 namespace crossref {

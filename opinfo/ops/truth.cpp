@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/reductions.h"
-#include "opinfo/thinning.h"
-#include "reference/reduce.h"
+#include "opinfo/samples/reductions.h"
+#include "opinfo/samples/thinning.h"
+#include "reference/reductions.h"
 
 namespace crossref {
 namespace {

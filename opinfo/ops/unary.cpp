@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/unary_records.h"
+#include "opinfo/samples/unary_records.h"
 
 namespace crossref {
 namespace {

@@ -1,6 +1,6 @@
 // Putting the maxima of a pool back in their places.
-#include "opinfo/pools.h"
-#include "opinfo/windows.h"
+#include "opinfo/samples/pooling.h"
+#include "opinfo/samples/windows.h"
 #include "reference/pooling.h"
 
 namespace crossref {

@@ -6,7 +6,7 @@
 
 #include "opinfo/forms.h"
 #include "opinfo/op_info.h"
-#include "opinfo/thinning.h"
+#include "opinfo/samples/thinning.h"
 
 namespace crossref {
 namespace {

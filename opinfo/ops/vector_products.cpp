@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "opinfo/op_info.h"
-#include "opinfo/products.h"
-#include "opinfo/rowwise.h"
+#include "opinfo/samples/products.h"
+#include "opinfo/samples/rowwise.h"
 #include "reference/matmul.h"
 
 namespace crossref {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/input_error.h"
+#include "base/input_error.h"
 #include "opinfo/spec/structures.h"
 
 namespace crossref {

@@ -3,12 +3,12 @@
 #include <set>
 #include <utility>
 
-#include "opinfo/argument_reader.h"
-#include "opinfo/case_file.h"
-#include "opinfo/domain.h"
-#include "opinfo/input_error.h"
-#include "opinfo/json_input.h"
-#include "opinfo/settings.h"
+#include "opinfo/case/argument_reader.h"
+#include "opinfo/case/case_file.h"
+#include "opinfo/case/domain.h"
+#include "base/input_error.h"
+#include "base/json_input.h"
+#include "opinfo/case/settings.h"
 #include "opinfo/spec/sizes.h"
 
 namespace crossref {

@@ -2,13 +2,13 @@
 #include <cmath>
 #include <set>
 
-#include "opinfo/domain.h"
-#include "opinfo/input_error.h"
-#include "opinfo/rowwise.h"
+#include "opinfo/case/domain.h"
+#include "base/input_error.h"
+#include "opinfo/samples/rowwise.h"
 #include "opinfo/spec/draft.h"
 #include "opinfo/spec/structures.h"
 #include "opinfo/spec/value_samples.h"
-#include "opinfo/user_samples.h"
+#include "opinfo/samples/user_samples.h"
 
 namespace crossref {
 namespace {

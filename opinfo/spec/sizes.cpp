@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "opinfo/input_error.h"
+#include "base/input_error.h"
 #include "opinfo/spec/structures.h"
 
 namespace crossref {

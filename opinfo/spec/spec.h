@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "opinfo/expr.h"
+#include "opinfo/graph/expr.h"
 #include "opinfo/op_info.h"
-#include "opinfo/schema.h"
+#include "opinfo/case/schema.h"
 
 namespace crossref {
 

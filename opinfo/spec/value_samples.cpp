@@ -4,7 +4,7 @@
 #include <cmath>
 #include <span>
 
-#include "opinfo/rowwise.h"
+#include "opinfo/samples/rowwise.h"
 
 namespace crossref {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "opinfo/file_bytes.h"
+#include "base/file_bytes.h"
 #include "tests/fuzz/readers.h"
 
 namespace crossref::fuzz {

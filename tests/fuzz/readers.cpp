@@ -8,20 +8,20 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "harness/catalog.h"
-#include "harness/inputs.h"
-#include "harness/model/archive.h"
-#include "harness/model/pt2.h"
-#include "opinfo/case_file.h"
-#include "opinfo/input_error.h"
+#include "harness/torch/catalog.h"
+#include "harness/cases/inputs.h"
+#include "models/torch/archive.h"
+#include "models/pt2/pt2.h"
+#include "opinfo/case/case_file.h"
+#include "base/input_error.h"
 #include "opinfo/op_info.h"
-#include "opinfo/rewrite.h"
+#include "opinfo/graph/rewrite.h"
 #include "opinfo/spec/spec.h"
-#include "reference/text.h"
-#include "reports/diff.h"
-#include "reports/render.h"
-#include "reports/report_reader.h"
-#include "reports/table_editor.h"
+#include "base/text.h"
+#include "reports/analysis/diff.h"
+#include "reports/render/render.h"
+#include "reports/render/report_reader.h"
+#include "reports/tables/table_editor.h"
 
 namespace crossref::fuzz {
 namespace {

@@ -1,10 +1,10 @@
-#include "harness/accuracy.h"
+#include "harness/checks/accuracy.h"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 
-#include "harness/sensitivity.h"
+#include "harness/checks/sensitivity.h"
 #include "tests/support/arrays.h"
 
 namespace crossref {

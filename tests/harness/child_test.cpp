@@ -1,4 +1,4 @@
-#include "harness/child.h"
+#include "base/child.h"
 
 #include <gtest/gtest.h>
 #include <pthread.h>

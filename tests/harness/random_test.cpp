@@ -5,12 +5,12 @@
 #include <cmath>
 #include <numeric>
 
-#include "harness/backend.h"
-#include "harness/case_runner.h"
-#include "harness/codec.h"
-#include "harness/subject.h"
-#include "harness/torch_types.h"
-#include "opinfo/random.h"
+#include "harness/backends/backend.h"
+#include "harness/run/case_runner.h"
+#include "harness/torch/codec.h"
+#include "harness/cases/subject.h"
+#include "harness/torch/torch_types.h"
+#include "base/random.h"
 
 namespace crossref {
 namespace {

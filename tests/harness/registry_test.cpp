@@ -5,11 +5,11 @@
 #include <map>
 #include <set>
 
-#include "harness/catalog.h"
-#include "harness/inputs.h"
-#include "opinfo/case_file.h"
+#include "harness/torch/catalog.h"
+#include "harness/cases/inputs.h"
+#include "opinfo/case/case_file.h"
 #include "opinfo/op_info.h"
-#include "reference/text.h"
+#include "base/text.h"
 
 namespace crossref {
 namespace {

@@ -1,13 +1,13 @@
 // The quick pass must agree with the full comparison.
-#include "harness/screen.h"
+#include "harness/checks/fast_path.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "harness/codec.h"
-#include "opinfo/fill.h"
-#include "opinfo/random.h"
+#include "harness/torch/codec.h"
+#include "opinfo/case/fill.h"
+#include "base/random.h"
 
 namespace crossref {
 namespace {

@@ -1,4 +1,4 @@
-#include "harness/model/search.h"
+#include "models/search.h"
 
 #include <gtest/gtest.h>
 

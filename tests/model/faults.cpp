@@ -6,7 +6,7 @@
 
 #include <csignal>
 
-#include "harness/backend.h"
+#include "harness/backends/backend.h"
 
 namespace {
 

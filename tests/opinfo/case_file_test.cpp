@@ -1,9 +1,9 @@
-#include "opinfo/case_file.h"
+#include "opinfo/case/case_file.h"
 
 #include <gmock/gmock.h>
 
-#include "opinfo/input_error.h"
-#include "reference/text.h"
+#include "base/input_error.h"
+#include "base/text.h"
 #include "tests/support/property.h"
 
 namespace crossref {

@@ -1,8 +1,8 @@
-#include "opinfo/expr.h"
+#include "opinfo/graph/expr.h"
 
 #include <gtest/gtest.h>
 
-#include "opinfo/input_error.h"
+#include "base/input_error.h"
 
 namespace crossref {
 namespace {

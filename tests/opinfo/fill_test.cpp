@@ -1,11 +1,11 @@
-#include "opinfo/fill.h"
+#include "opinfo/case/fill.h"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 
 #include "opinfo/layout.h"
-#include "opinfo/strides.h"
+#include "opinfo/case/strides.h"
 
 namespace crossref {
 namespace {

@@ -1,9 +1,9 @@
-#include "opinfo/graph.h"
+#include "opinfo/graph/graph.h"
 
 #include <gmock/gmock.h>
 
-#include "opinfo/rewrite.h"
-#include "reference/text.h"
+#include "opinfo/graph/rewrite.h"
+#include "base/text.h"
 #include "tests/support/property.h"
 
 namespace crossref {

@@ -1,10 +1,10 @@
-#include "reference/dtype.h"
+#include "base/dtype.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "reference/array.h"
+#include "base/array.h"
 #include "tests/support/arrays.h"
 
 namespace crossref {

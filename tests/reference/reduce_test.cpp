@@ -1,4 +1,4 @@
-#include "reference/reduce.h"
+#include "reference/reductions.h"
 
 #include <gtest/gtest.h>
 

@@ -1,11 +1,11 @@
-#include "reports/diagnosis.h"
+#include "reports/analysis/diagnosis.h"
 
 #include <gmock/gmock.h>
 
 #include <sstream>
 
-#include "opinfo/random.h"
-#include "reports/render.h"
+#include "base/random.h"
+#include "reports/render/render.h"
 #include "tests/reports/made_up_run.h"
 
 namespace crossref {

@@ -1,12 +1,12 @@
-#include "reports/gaps.h"
+#include "reports/analysis/gaps.h"
 
 #include <gmock/gmock.h>
 
 #include <sstream>
 
-#include "reports/coverage.h"
-#include "reports/render.h"
-#include "reports/report_reader.h"
+#include "reports/analysis/coverage.h"
+#include "reports/render/render.h"
+#include "reports/render/report_reader.h"
 #include "tests/reports/made_up_run.h"
 
 namespace crossref {

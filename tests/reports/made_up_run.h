@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "reference/text.h"
-#include "reports/table.h"
+#include "base/text.h"
+#include "reports/tables/table.h"
 
 namespace crossref {
 

@@ -1,14 +1,14 @@
-#include "reports/table.h"
+#include "reports/tables/table.h"
 
 #include <gmock/gmock.h>
 
 #include <set>
 #include <sstream>
 
-#include "opinfo/input_error.h"
-#include "reference/text.h"
-#include "reports/render.h"
-#include "reports/shell.h"
+#include "base/input_error.h"
+#include "base/text.h"
+#include "reports/render/render.h"
+#include "base/shell.h"
 
 namespace crossref {
 namespace {

@@ -9,11 +9,11 @@
 #include <fstream>
 #include <thread>
 
-#include "harness/sim/load/build_steps.h"
-#include "harness/sim/load/sim_build.h"
-#include "harness/sim/load/vendor_build.h"
-#include "harness/sim/runtime/simulate.h"
-#include "opinfo/input_error.h"
+#include "harness/backends/build_steps.h"
+#include "harness/backends/sim_build.h"
+#include "harness/backends/vendor_build.h"
+#include "sim/source/simulate.h"
+#include "base/input_error.h"
 
 namespace crossref::sim {
 namespace {

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "harness/sim/load/build_steps.h"
+#include "harness/backends/build_steps.h"
 
 namespace crossref::sim {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "harness/sim/runtime/simulate.h"
+#include "sim/source/simulate.h"
 
 namespace crossref::sim::test {
 

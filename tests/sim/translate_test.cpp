@@ -1,4 +1,4 @@
-#include "harness/sim/translate/translate.h"
+#include "sim/source/translate.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

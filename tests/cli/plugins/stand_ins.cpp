@@ -1,7 +1,7 @@
 // Stand-ins on the CPU for the backends `cuda` and `rocm`, each with a convolution and no other op. That of
 // `cuda` takes its output's memory format from the input alone. That of `rocm` has a workaround.
-#include "harness/backend.h"
-#include "harness/streams.h"
+#include "harness/backends/backend.h"
+#include "harness/torch/backends/streams.h"
 
 namespace {
 

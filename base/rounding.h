@@ -1,0 +1,12 @@
+// round_to() for many values at once.
+#pragma once
+
+#include <span>
+
+#include "base/dtype.h"
+
+namespace crossref {
+
+void round_all(DType dtype, std::span<double> values);
+
+}  // namespace crossref

@@ -1,0 +1,192 @@
+#include "harness/backends/build_steps.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <sstream>
+#include <thread>
+
+#include "harness/backends/installation.h"
+#include "base/input_error.h"
+#include "base/text.h"
+#include "reports/results/identity.h"
+#include "toolchain.h"
+
+namespace crossref::sim {
+namespace {
+
+namespace fs = std::filesystem;
+
+Words lines_of(const std::string& output) {
+  Words lines;
+  std::istringstream stream(output);
+  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  return lines;
+}
+
+bool is_error(const std::string& line) {
+  return line.find("error") != std::string::npos || line.find("undefined reference") != std::string::npos;
+}
+
+/// Calls `task` with each number below `count`, and then throws what the first that failed threw.
+void in_parallel(std::size_t count, const std::function<void(std::size_t)>& task) {
+  std::vector<std::exception_ptr> errors(count);
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t i = next++; i < count; i = next++) {
+      try {
+        task(i);
+      } catch (...) {
+        errors[i] = std::current_exception();
+      }
+    }
+  };
+  {
+    // Each compiler may take gigabytes.
+    const std::size_t jobs = std::min<std::size_t>({count, std::thread::hardware_concurrency(), 4});
+    std::vector<std::jthread> others;
+    while (others.size() + 1 < jobs) others.emplace_back(work);
+    work();
+  }
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
+}  // namespace
+
+Words operator+(Words left, const Words& right) {
+  left.insert(left.end(), right.begin(), right.end());
+  return left;
+}
+
+bool is_gpu_source(const fs::path& file) { return file.extension() == ".cu" || file.extension() == ".hip"; }
+
+Sources checked(const Sources& sources) {
+  Sources absolute{.defines = sources.defines};
+  for (const std::string& file : sources.files) {
+    if (!fs::is_regular_file(file)) throw InputError(text("--load {}: no such file", file));
+    const fs::path extension = fs::path(file).extension();
+    if (!is_gpu_source(file) && extension != ".cpp" && extension != ".cc" && extension != ".cxx") {
+      throw InputError(
+          text("--load {}: expected a library (.so) or source (.cu, .hip, .cpp, .cc, .cxx)", file));
+    }
+    const std::string path = fs::absolute(file).lexically_normal();
+    if (std::ranges::count(absolute.files, path) == 0) absolute.files.push_back(path);
+  }
+  for (const std::string& folder : sources.includes) {
+    if (!fs::is_directory(folder)) throw InputError(text("-I {}: no such folder", folder));
+    absolute.includes.push_back(fs::absolute(folder));
+  }
+  for (const std::string& define : sources.defines) {
+    if (define.empty() || define[0] == '=')
+      throw InputError(text("-D '{}': expected NAME or NAME=VALUE", define));
+  }
+  return absolute;
+}
+
+Words user_flags(const Sources& sources) {
+  Words flags;
+  const auto names_extension = [](const std::string& define) {
+    return define.starts_with("TORCH_EXTENSION_NAME=");
+  };
+  if (std::ranges::none_of(sources.defines, names_extension)) flags.emplace_back("-DTORCH_EXTENSION_NAME=_C");
+  for (const std::string& folder : sources.includes) flags.push_back("-I" + folder);
+  for (const std::string& define : sources.defines) flags.push_back("-D" + define);
+  return flags;
+}
+
+Words torch_include_flags(const fs::path& headers) {
+  Words flags{"-isystem", headers / "extension"};
+  for (const std::string& folder : describe_installation().torch_include)
+    flags = flags + Words{"-isystem", folder};
+  return flags;
+}
+
+Words torch_link_flags(const Words& libraries) {
+  Words flags{text("-L{}", describe_installation().torch_lib), "-Xlinker",
+              text("-rpath={}", describe_installation().torch_lib)};
+  for (const std::string& name : Words{"torch_cpu", "c10"} + libraries) {
+    if (fs::exists(fs::path(describe_installation().torch_lib) / ("lib" + name + ".so")))
+      flags.push_back("-l" + name);
+  }
+  return flags;
+}
+
+std::string find_program(const std::string& name) {
+  if (name.find('/') != std::string::npos) return access(name.c_str(), X_OK) == 0 ? name : "";
+  std::istringstream path(std::getenv("PATH") != nullptr ? std::getenv("PATH") : "");
+  for (std::string folder; std::getline(path, folder, ':');) {
+    const fs::path program = fs::path(folder) / name;
+    if (access(program.c_str(), X_OK) == 0) return fs::absolute(program);
+  }
+  return "";
+}
+
+Words compiler_recipe(const std::string& compiler) {
+  Words recipe{identity(compiler), hex_digest(read_whole(compiler)),
+               run_process({compiler, "--version"}).output};
+  // Those that only move the search for headers, such as CPATH, show in the preprocessor's output.
+  for (const char* name : {"GCC_EXEC_PREFIX", "COMPILER_PATH", "LIBRARY_PATH", "NVCC_PREPEND_FLAGS",
+                           "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "HIPCC_COMPILE_FLAGS_APPEND",
+                           "HIPCC_LINK_FLAGS_APPEND", "HIP_CLANG_PATH", "HCC_AMDGPU_TARGET"}) {
+    if (const char* value = std::getenv(name)) recipe.push_back(text("{}={}", name, value));
+  }
+  return recipe;
+}
+
+std::string digest_of_outputs(const std::vector<Words>& commands) {
+  Words digests(commands.size());
+  in_parallel(commands.size(),
+              [&](std::size_t i) { digests[i] = hex_digest(run_process(commands[i]).output); });
+  return join(digests, " ");
+}
+
+bool misses_part_of_torch(const Finished& compiler) {
+  if (compiler.ok) return false;
+  const Words lines = lines_of(compiler.output);
+  const auto first = std::ranges::find_if(lines, is_error);
+  return first != lines.end() && first->find("torch", first->find("error")) != std::string::npos;
+}
+
+void require_success(const Finished& tool, const std::string& what) {
+  if (tool.ok) return;
+  constexpr std::size_t most_lines = 20, most_columns = 300;
+  Words lines = lines_of(tool.output);
+  // A template's error comes with pages of candidates.
+  if (lines.size() > most_lines && std::ranges::any_of(lines, is_error)) {
+    std::erase_if(lines, [](const std::string& line) {
+      return !is_error(line) && line.find("required from here") == std::string::npos;
+    });
+  }
+  lines.resize(std::min(lines.size(), most_lines));
+  for (std::string& line : lines) line = "  " + line.substr(0, most_columns);
+  throw InputError(what + ":\n" + join(lines, "\n"));
+}
+
+Words compile_and_link(const Sources& sources, const std::string& backend, const fs::path& product,
+                       const std::function<void(const std::string&, const std::string&)>& compile,
+                       const Words& link) {
+  Words names, stems;
+  for (const std::string& file : sources.files) {
+    names.push_back(fs::path(file).filename());
+    stems.push_back(product.parent_path() / std::to_string(stems.size()));
+  }
+  std::fputs(text("crossref: building {} for {}\n", join(names, ", "), backend).c_str(), stderr);
+
+  in_parallel(names.size(), [&](std::size_t i) { compile(sources.files[i], stems[i]); });
+
+  Words command{link.front()}, read;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    command.push_back(stems[i] + ".o");
+    read = read + read_dependencies(stems[i] + ".d");
+  }
+  require_success(
+      run_process(command + Words(link.begin() + 1, link.end()) + Words{"-shared", "-o", product}),
+      text("cannot link {} for {}; is a source file missing from --load?", join(names, ", "), backend));
+  return read;
+}
+
+}  // namespace crossref::sim

@@ -1,0 +1,51 @@
+// What the builds for the simulator and for real GPUs have in common.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "harness/backends/build_cache.h"
+#include "base/subprocess.h"
+#include "harness/backends/sources.h"
+
+namespace crossref::sim {
+
+Words operator+(Words left, const Words& right);
+
+/// With absolute paths. Throws InputError for a file or folder that is missing, or a file that is not source.
+Sources checked(const Sources& sources);
+
+/// Whether it is for the GPU's compiler, by its extension.
+bool is_gpu_source(const std::filesystem::path& file);
+
+/// The user's -I and -D, and what PyTorch's own build of an extension defines.
+Words user_flags(const Sources& sources);
+/// LibTorch's headers, behind stand-ins for Python's.
+Words torch_include_flags(const std::filesystem::path& headers);
+/// Those of LibTorch's `libraries` that exist, and where to find them at run time.
+Words torch_link_flags(const Words& libraries);
+
+/// The full path of a program on PATH, or empty.
+std::string find_program(const std::string& name);
+
+/// For a recipe: it changes with the compiler, also behind a wrapper, and with the variables that give it
+/// flags.
+Words compiler_recipe(const std::string& compiler);
+
+/// For a View: a digest of what each of the commands prints. They run at the same time, and may fail.
+std::string digest_of_outputs(const std::vector<Words>& commands);
+
+/// Whether a failed compilation may succeed with -DCROSSREF_WHOLE_TORCH.
+bool misses_part_of_torch(const Finished& compiler);
+
+/// Throws InputError, with the tool's errors, if it failed.
+void require_success(const Finished& tool, const std::string& what);
+
+/// Compiles the files at the same time, each by `compile(file, stem)`, which writes STEM.o and STEM.d. Then
+/// runs `link` with the objects at its front. Returns the files that were read.
+Words compile_and_link(const Sources& sources, const std::string& backend,
+                       const std::filesystem::path& product,
+                       const std::function<void(const std::string& file, const std::string& stem)>& compile,
+                       const Words& link);
+
+}  // namespace crossref::sim

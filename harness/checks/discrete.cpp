@@ -1,0 +1,121 @@
+#include "harness/checks/discrete.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "harness/checks/accuracy.h"
+#include "harness/checks/sensitivity.h"
+
+namespace crossref {
+namespace {
+
+/// An element in which the kernel differs from the reference.
+struct Dispute {
+  std::size_t output;
+  int64_t index;
+};
+
+/// Equal elements, as a constant input gives, may all miss a boundary by one chance.
+bool are_varied(const std::vector<Dispute>& disputes, const Outputs& want) {
+  constexpr std::size_t enough = 8;
+  std::set<double> values;
+  return std::ranges::any_of(disputes, [&](const Dispute& dispute) {
+    values.insert(want[dispute.output].value.at(dispute.index));
+    return values.size() >= enough;
+  });
+}
+
+double step_for(const Args& args, const Accuracy& accuracy) {
+  double step = 0;
+  const double terms = accuracy.reduces ? static_cast<double>(accuracy.reduces(args)) : 1;
+  args.for_each_tensor([&](const std::string&, const Array& input) {
+    if (is_whole(input.dtype)) return;
+    // Most draws then move an element by more than a sound kernel errs.
+    step = std::max(step, 2 * element_limit * accumulator_roundoff(input.dtype) * std::sqrt(terms));
+  });
+  return step;
+}
+
+}  // namespace
+
+bool is_quantised(const ResultRule& rule, DType dtype) {
+  return rule.quantised.value_or(facts(dtype).bytes == 1 && dtype != DType::boolean);
+}
+
+void quantise(Output& output, DType dtype) {
+  output.exact = true;
+  Array& value = output.value;
+  if (is_whole(value.dtype)) {
+    value = cast(value, dtype);
+    return;
+  }
+  const DTypeFacts& type = facts(dtype);
+  for (int64_t i = 0; i < std::ssize(value.real); ++i) {
+    double& element = value.real[i];
+    // No kernel is bound to one answer where the type has none.
+    if (!std::isfinite(element) && (is_whole(dtype) || !std::isnan(element))) output.allow(i, Leeway::any);
+    if (!is_whole(dtype)) {
+      element = round_to(dtype, std::clamp(element, -type.max, type.max));
+    } else {
+      element = std::isnan(element) ? 0
+                                    : std::clamp(std::nearbyint(element), static_cast<double>(type.lowest),
+                                                 static_cast<double>(type.highest));
+    }
+  }
+  value = cast(value, dtype);
+}
+
+void settle_crossings(const std::function<Outputs(int draw)>& moved, const std::vector<const Array*>& got,
+                      Outputs& want) {
+  std::vector<Dispute> disputes;
+  for (std::size_t output = 0; output < want.size(); ++output) {
+    const Output& own = want[output];
+    if (got[output] == nullptr || own.absent || is_complex(own.value.dtype)) continue;
+    for (int64_t i = 0, count = own.value.numel(); i < count; ++i) {
+      const bool is_open = !own.leeway.empty() && own.leeway[i] == Leeway::any;
+      if (!is_open && std::abs(got[output]->at(i) - own.value.at(i)) > 0) disputes.push_back({output, i});
+    }
+  }
+  const std::size_t at_first = disputes.size();
+  for (int draw = 0; draw < 2 * Sensitivity::draws && !disputes.empty(); ++draw) {
+    // Two pairs of draws settle nearly all the disputes of a sound kernel.
+    if (draw == 4 && 2 * disputes.size() > at_first && are_varied(disputes, want)) return;
+    Outputs other;
+    try {
+      other = moved(draw);
+    } catch (const std::runtime_error&) {
+      continue;
+    }
+    std::erase_if(disputes, [&](const Dispute& dispute) {
+      const auto [output, i] = dispute;
+      Array& own = want[output].value;
+      if (other.size() != want.size() || other[output].value.sizes != own.sizes) return false;
+      const double theirs = got[output]->at(i);
+      const bool is_between = (theirs - own.at(i)) * (other[output].value.at(i) - theirs) >= 0;
+      if (is_between && is_whole(own.dtype)) own.whole[i] = got[output]->whole[i];
+      if (is_between && !is_whole(own.dtype)) own.real[i] = theirs;
+      return is_between;
+    });
+  }
+}
+
+Choice rounding_boundaries(Formula reference, const Accuracy& accuracy,
+                           std::function<bool(const Output&, std::size_t)> applies) {
+  const auto settle = [reference = std::move(reference), accuracy, applies = std::move(applies)](
+                          const Args& args, const std::vector<Array>& got, Outputs& want) {
+    std::vector<const Array*> quantised;
+    quantised.reserve(want.size());
+    for (std::size_t i = 0; i < want.size(); ++i)
+      quantised.push_back(!want[i].absent && applies(want[i], i) ? &got[i] : nullptr);
+    const double step = step_for(args, accuracy);
+    // Each draw goes both ways, so an element that lies on a boundary crosses it.
+    const auto moved = [&](int draw) {
+      return reference(perturbed(args, {.number = draw / 2, .step = draw % 2 == 0 ? step : -step}));
+    };
+    if (step > 0) settle_crossings(moved, quantised, want);
+  };
+  return {.reason = "a quantised result may take either side of a rounding boundary", .settle = settle};
+}
+
+}  // namespace crossref

@@ -1,0 +1,183 @@
+#include "harness/checks/fast_path.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "base/rounding.h"
+#include "base/vectorized.h"
+
+namespace crossref {
+namespace {
+
+struct Half {
+  uint16_t bits;
+};
+struct Brain {
+  uint16_t bits;
+};
+
+double widen(double value) { return value; }
+double widen(float value) { return value; }
+double widen(Brain value) { return std::bit_cast<float>(static_cast<uint32_t>(value.bits) << 16); }
+double widen(Half value) {
+  const uint32_t size = value.bits & 0x7fffU;
+  // The exponent's bias is put right by a product, in a type in which no half is subnormal.
+  const double magnitude =
+      size < 0x400 ? static_cast<int32_t>(size) * 0x1p-24 : std::bit_cast<float>(size << 13) * 0x1p112;
+  return size >= 0x7c00 ? NAN : (value.bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+/// An element's unit is `size * of_size + cancels * of_cancels + floor`.
+struct Units {
+  double of_size = 0;
+  double of_size_in_rmse = 0;
+  double of_cancels = 0;
+  double floor = 0;
+  double median = 0;
+};
+
+struct Totals {
+  double errors = 0;  ///< The sum of the squares, as is the next.
+  double units = 0;
+  double worst = 0;
+  double largest = 0;
+  double clearest = 0;  ///< How far the reference stands above its own noise, at the most.
+  double below_median = 0;
+};
+
+template <bool has_cancels, class Got, class Want>
+CROSSREF_VECTORIZED Totals sweep(const Got* got, const Want* want, const double* cancels, int64_t count,
+                                 Units scale) {
+  double errors = 0;
+  double units = 0;
+  double worst = 0;
+  double largest = 0;
+  double clearest = 0;
+  double below = 0;
+#pragma omp simd reduction(+ : errors, units, below) reduction(max : worst, largest, clearest)
+  for (int64_t i = 0; i < count; ++i) {
+    const double size = std::abs(widen(want[i]));
+    const double error = std::abs(widen(got[i]) - widen(want[i]));
+    const double rest = has_cancels ? scale.of_cancels * std::abs(cancels[i]) + scale.floor : scale.floor;
+    const double unit = scale.of_size * size + rest;
+    const double unit_in_rmse = scale.of_size_in_rmse * size + rest;
+    const double in_units = error / (unit + scale.median);
+    errors += error * error;
+    units += unit_in_rmse * unit_in_rmse;
+    below += unit < scale.median ? 1.0 : 0.0;
+    worst = in_units > worst ? in_units : worst;
+    largest = size > largest ? size : largest;
+    if constexpr (has_cancels)
+      clearest = size - element_limit * unit > clearest ? size - element_limit * unit : clearest;
+  }
+  if (!has_cancels) clearest = largest - element_limit * (scale.of_size * largest + scale.floor);
+  return {errors, units, worst, largest, clearest, below};
+}
+
+/// The median unit of a small output. Of a large one, a number that is most likely a little below it.
+template <class Want>
+double low_median(const Want* want, const double* cancels, int64_t count, const Units& scale) {
+  std::array<double, 1024> units;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  const int64_t taken = std::min(count, std::ssize(units));
+  for (int64_t i = 0; i < taken; ++i) {
+    // A prime step does not fall into step with the rows.
+    const int64_t at = taken == count ? i : i * 2654435761 % count;
+    units[i] = scale.of_size * std::abs(widen(want[at])) +
+               (scale.of_cancels * (cancels != nullptr ? std::abs(cancels[at]) : 0) + scale.floor);
+    if (std::isnan(units[i])) return NAN;
+  }
+  const int64_t rank = taken == count ? (count - 1) / 2 : taken * 45 / 100;
+  std::nth_element(units.begin(), units.begin() + rank, units.begin() + taken);
+  return units[rank];
+}
+
+template <bool has_cancels, class Got, class Want>
+std::optional<Comparison> screen_as(const Screened& output, const Noise& noise) {
+  const NoiseScale scale = noise_scale(output.dtype, noise.terms);
+  const auto* want = static_cast<const Want*>(output.want.first);
+  Units units{.of_size = scale.element + scale.growth,
+              .of_size_in_rmse = scale.output + scale.growth,
+              .of_cancels = scale.growth + noise.intermediate,
+              .floor = scale.floor};
+  if (!noise.pointwise)
+    units.median = noise.median_share * low_median(want, output.cancels, output.count, units);
+  const Totals totals = sweep<has_cancels>(static_cast<const Got*>(output.got.first), want, output.cancels,
+                                           output.count, units);
+  const auto count = static_cast<double>(output.count);
+  const double rmse = std::sqrt(totals.errors / count);
+  const double rms_unit = std::sqrt(totals.units / count);
+  // Any NaN or infinity fails one of these, and so do numbers whose squares leave the range.
+  const bool is_plain =
+      rms_unit > 1e-140 && rms_unit < 1e140 && rmse < 1e140 && totals.largest <= facts(output.dtype).max;
+  const bool is_right = totals.worst <= element_limit && 2 * totals.below_median < count &&
+                        (output.count < least_for_rmse || rmse <= rmse_limit * rms_unit);
+  // Half of the units are at least the median, so that is at most their RMS times the root of 2.
+  const bool informs = totals.largest <= 4 * element_limit * scale.floor ||
+                       totals.clearest > (noise.pointwise ? 0 : 1.5 * element_limit * rms_unit);
+  if (!is_plain || !is_right || !informs) return std::nullopt;
+  Comparison comparison{.rmse = rmse, .worst = totals.worst};
+  comparison.findings.pass(Check::element);
+  comparison.findings.pass(Check::nonfinite);
+  if (output.count >= least_for_rmse) comparison.findings.pass(Check::rmse);
+  return comparison;
+}
+
+template <class Got>
+std::optional<Comparison> screen_against(const Screened& output, const Noise& noise) {
+  if (output.want.stored_as == DType::float64) return screen_as<false, Got, double>(output, noise);
+  if (output.want.stored_as == DType::float32) return screen_as<false, Got, float>(output, noise);
+  return output.want.stored_as == output.got.stored_as ? screen_as<false, Got, Got>(output, noise)
+                                                       : std::nullopt;
+}
+
+/// NaN unless each of `got` equals `rounded`.
+CROSSREF_VECTORIZED double squared_errors(const double* got, const double* want, const double* rounded,
+                                          int64_t count) {
+  double squares = 0;
+#pragma omp simd reduction(+ : squares)
+  for (int64_t i = 0; i < count; ++i) {
+    const double error = got[i] - want[i];
+    squares += got[i] == rounded[i] ? error * error : NAN;
+  }
+  return squares;
+}
+
+}  // namespace
+
+std::optional<Comparison> screen(const Screened& output, const Noise& noise) {
+  if (output.count == 0) return std::nullopt;
+  if (output.cancels != nullptr) return screen_as<true, double, double>(output, noise);
+  switch (output.got.stored_as) {
+    case DType::float64:
+      return screen_against<double>(output, noise);
+    case DType::float32:
+      return screen_against<float>(output, noise);
+    case DType::bfloat16:
+      return screen_against<Brain>(output, noise);
+    case DType::float16:
+      return screen_against<Half>(output, noise);
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<Comparison> screen_exact(std::span<const double> got, std::span<const double> want,
+                                       DType dtype) {
+  std::array<double, 512> rounded;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  double squares = 0;
+  for (std::size_t start = 0; start < got.size() && std::isfinite(squares); start += rounded.size()) {
+    const std::size_t length = std::min(rounded.size(), got.size() - start);
+    std::copy_n(&want[start], length, rounded.begin());
+    round_all(dtype, {rounded.data(), length});
+    squares += squared_errors(&got[start], &want[start], rounded.data(), static_cast<int64_t>(length));
+  }
+  if (got.empty() || !std::isfinite(squares)) return std::nullopt;
+  Comparison comparison{.rmse = std::sqrt(squares / static_cast<double>(got.size()))};
+  comparison.findings.pass(Check::element);
+  comparison.findings.pass(Check::nonfinite);
+  return comparison;
+}
+
+}  // namespace crossref

@@ -1,0 +1,65 @@
+#include <algorithm>
+#include <cmath>
+
+#include "harness/checks/checks.h"
+#include "harness/torch/guarded_memory.h"
+
+namespace crossref {
+namespace {
+
+/// Empty unless the outputs have the sizes and dtypes that the formula gives.
+std::vector<Array> drawn(const Execution& execution, const Outputs& want) {
+  const std::vector<const Seen*> seen = pair_outputs(execution, want);
+  std::vector<Array> got;
+  for (std::size_t i = 0; i < want.size(); ++i) {
+    const Array& wanted = want[i].value;
+    if (seen[i] == nullptr || seen[i]->value.sizes != wanted.sizes || seen[i]->value.dtype != wanted.dtype)
+      return {};
+    got.push_back(seen[i]->value);
+  }
+  return got;
+}
+
+bool same(const std::vector<Array>& first, const std::vector<Array>& second) {
+  const auto identical = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  return std::ranges::equal(first, second, [&](const Array& a, const Array& b) {
+    return std::ranges::equal(a.real, b.real, identical) && a.whole == b.whole;
+  });
+}
+
+}  // namespace
+
+void check_randomness(const Trial& trial, Executor& executor, Result& result) {
+  const Randomness& random = trial.subject.info.random;
+  const Args& args = trial.inputs.values;
+  Findings& findings = result.findings;
+  const std::vector<Array> got = drawn(trial.first, *trial.want);
+  if (got.empty())
+    return findings.skip(Check::random, "the outputs have other sizes or dtypes than they should");
+  try {
+    if (const std::string misfit = random.misfit(args, got); !misfit.empty())
+      return findings.fail(Check::random, misfit);
+  } catch (const Uncovered& error) {
+    result.unchecked = error.what();
+    return findings.skip(Check::random, error.what());
+  }
+  // The determinism check passes over the elements that a formula leaves open.
+  const bool ran_twice = !trial.second.raised && trial.second.declined.empty();
+  if (ran_twice && trial.subject.info.nondeterministic.empty() &&
+      !same(got, drawn(trial.second, *trial.want)))
+    return findings.fail(Check::random, "the same seed gives other numbers, or some are never written");
+  if (random.varies && random.varies(args)) {
+    const auto repeats = [&] {
+      return same(got, drawn(executor.run(*trial.subject.op, trial.inputs, {}, first_poison, std::nullopt),
+                             *trial.want));
+    };
+    if (repeats())
+      return findings.fail(Check::random,
+                           "the next call draws the same numbers: the generator does not advance");
+    executor.seed(trial.call.seed + 1);
+    if (repeats()) return findings.fail(Check::random, "another seed gives the same numbers");
+  }
+  findings.pass(Check::random);
+}
+
+}  // namespace crossref

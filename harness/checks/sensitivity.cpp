@@ -1,0 +1,102 @@
+#include "harness/checks/sensitivity.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "harness/checks/accuracy.h"
+#include "base/random.h"
+
+namespace crossref {
+namespace {
+
+thread_local std::optional<Draw> current;
+
+}  // namespace
+
+Args perturbed(Args args, const Draw& draw) {
+  args.for_each_tensor([&](const std::string& name, Array& input) {
+    const Random random(draw.number, name);
+    for (std::size_t i = 0; i < input.real.size(); ++i) input.real[i] *= 1 + draw.step * random.normal(i);
+  });
+  return args;
+}
+
+std::optional<Draw> current_draw() { return current; }
+
+Sensitivity::Sensitivity(const Formula& formula, const Args& args, const Outputs& base)
+    : formula_(formula), args_(args), base_(base) {
+  for (const Output& output : base) {
+    if (!is_whole(output.value.dtype)) step_ = std::max(step_, accumulator_roundoff(output.value.dtype));
+  }
+  // A reference that falls back to ATen gives float64, whatever the kernel does.
+  args.for_each_tensor([&](const std::string&, const Array& input) {
+    if (!is_whole(input.dtype)) step_ = std::max(step_, accumulator_roundoff(input.dtype));
+  });
+}
+
+Outputs evaluate_draw(const Formula& formula, const Args& args, const Draw& draw) {
+  current = draw;
+  Outputs moved;
+  try {
+    moved = formula(perturbed(args, draw));
+  } catch (const std::runtime_error&) {
+    moved.clear();
+  }
+  current.reset();
+  return moved;
+}
+
+std::vector<double> Sensitivity::glance(std::size_t output) {
+  if (!glanced_) glanced_ = evaluate_draw(formula_, args_, {0, step_});
+  std::vector<double> slopes = base_[output].value.real;
+  const bool fits =
+      glanced_->size() == base_.size() && (*glanced_)[output].value.real.size() == slopes.size();
+  for (std::size_t i = 0; i < slopes.size(); ++i)
+    slopes[i] = fits ? std::abs((*glanced_)[output].value.real[i] - slopes[i]) / step_ : 0;
+  return slopes;
+}
+
+void Sensitivity::draw_until(int count) {
+  constexpr double shrink = 16;
+  for (std::size_t output = squares_.size(); output < base_.size(); ++output) {
+    squares_.emplace_back(base_[output].value.real.size());
+    discarded_.emplace_back(base_[output].value.real.size());
+  }
+  for (; done_ < count; ++done_) {
+    const Outputs far = done_ == 0 && glanced_ ? *std::exchange(glanced_, {})
+                                               : evaluate_draw(formula_, args_, {done_, step_});
+    const Outputs near = evaluate_draw(formula_, args_, {done_, step_ / shrink});
+    for (std::size_t output = 0; output < base_.size(); ++output) {
+      const std::vector<double>& base = base_[output].value.real;
+      const auto fits = [&](const Outputs& moved) {
+        return moved.size() == base_.size() && moved[output].value.real.size() == base.size();
+      };
+      const bool usable = fits(far) && fits(near);
+      for (std::size_t i = 0; i < base.size(); ++i) {
+        const double far_slope = usable ? std::abs(far[output].value.real[i] - base[i]) / step_ : NAN;
+        const double near_slope =
+            usable ? std::abs(near[output].value.real[i] - base[i]) / step_ * shrink : NAN;
+        // A jump, as in floor, is no slope. At the input itself it makes the near one grow; between the two
+        // steps it leaves the near one true.
+        if (std::isfinite(far_slope) && near_slope <= 4 * far_slope) {
+          const long double slope = std::min(far_slope, near_slope);
+          squares_[output][i] += slope * slope;
+        } else {
+          ++discarded_[output][i];
+        }
+      }
+    }
+  }
+}
+
+std::vector<double> Sensitivity::of(std::size_t output) const {
+  std::vector<double> slopes(squares_[output].size());
+  for (std::size_t i = 0; i < slopes.size(); ++i) {
+    slopes[i] =
+        static_cast<double>(std::sqrt(squares_[output][i] / std::max(draws - discarded_[output][i], 1)));
+  }
+  return slopes;
+}
+
+}  // namespace crossref

@@ -1,0 +1,192 @@
+#include <algorithm>
+#include <cmath>
+
+#include "harness/checks/accuracy.h"
+#include "harness/checks/checks.h"
+#include "harness/checks/nonfinite.h"
+#include "harness/checks/verdict.h"
+#include "opinfo/case/strides.h"
+
+namespace crossref {
+namespace {
+
+class ValueCheck {
+ public:
+  ValueCheck(const Trial& trial, Findings& findings)
+      : trial_(trial),
+        info_(trial.subject.info),
+        args_(trial.inputs.values),
+        got_(pair_outputs(trial.first, *trial.want)),
+        is_fallback_(trial.subject.reference == ReferenceKind::aten_float64) {
+    const std::optional<Likeness>& likeness = trial.subject.likeness;
+    const std::size_t extra = likeness ? likeness->extra_results() : 0;
+    const std::size_t returns = std::ranges::count(*trial.want, "", &Output::writes) + extra;
+    const bool may_give_more =
+        likeness && likeness->has_open_results() && returns < trial.first.outputs.size();
+    if (returns != trial.first.outputs.size() && !may_give_more) {
+      findings.fail(Check::shape, text("got {} outputs, want {}", trial.first.outputs.size(), returns));
+    }
+    for (std::size_t i = 0; i < got_.size(); ++i) {
+      if (!is_comparable(i, findings)) got_[i] = nullptr;
+    }
+  }
+
+  Undecided judge(Result& result) const {
+    const auto* stepwise = info_.reference.target<Stepwise>();
+    const Composition composition = stepwise != nullptr ? stepwise->composition() : Composition();
+    const std::size_t earlier_failures = result.findings.failures.size();
+    std::string why = pointless();
+    const Skip kind = why.empty() ? Skip::other : Skip::undefined;
+    result.leave_unchecked(kind, std::move(why));
+    Undecided undecided = result.unchecked.empty() ? compare_values(result) : Undecided();
+    for (std::size_t i = 0; i < got_.size() && result.findings.failures.size() == earlier_failures; ++i) {
+      if (got_[i] != nullptr)
+        note_shared_nans(i, shared_nans(composition, args_, got_[i]->value, (*trial_.want)[i]), result);
+    }
+    return undecided;
+  }
+
+ private:
+  /// Why comparing would show nothing. Empty if it would.
+  [[nodiscard]] std::string pointless() const {
+    bool defines_any = false;
+    bool same_as_kernel = is_fallback_ && !trial_.subject.likeness && trial_.device == "cpu";
+    for (std::size_t i = 0; i < got_.size(); ++i) {
+      if (got_[i] == nullptr) continue;
+      const Output& want = (*trial_.want)[i];
+      defines_any = defines_any || want.leeway.empty() ||
+                    std::ranges::count(want.leeway, Leeway::any) < std::ssize(want.leeway);
+      same_as_kernel = same_as_kernel && got_[i]->value.dtype == want.value.dtype;
+    }
+    args_.for_each_tensor([&](const std::string&, const Array& input) {
+      const bool widened = !is_whole(input.dtype) && facts(input.dtype).precision < 53;
+      same_as_kernel = same_as_kernel && !widened && input.strides == contiguous_strides(input.sizes);
+    });
+    if (!defines_any && !info_.leaves_unset && !info_.random.misfit)
+      return "no output has a value to compare";
+    return same_as_kernel ? "the only reference is this very kernel, in the same dtype and layout" : "";
+  }
+
+  Undecided compare_values(Result& result) const {
+    std::vector<const Array*> got;
+    got.reserve(got_.size());
+    for (const Seen* seen : got_) got.push_back(seen == nullptr ? nullptr : &seen->value);
+    Verdict verdict = judge_values(trial_, got);
+    result.rmse = verdict.rmse;
+    result.noise = verdict.worst;
+    if (verdict.out_of_range) {
+      result.leave_unchecked(Skip::uninformative,
+                             "uninformative: with values this large, a step of the "
+                             "reference may overflow float16 in eager PyTorch");
+    } else if (verdict.passed() && verdict.swamped) {
+      result.leave_unchecked(Skip::uninformative, "uninformative: rounding noise swamps the result");
+    } else {
+      result.eager_only = result.eager_only || verdict.eager_only;
+      result.findings.merge(verdict.findings);
+    }
+    return std::move(verdict.undecided);
+  }
+
+  [[nodiscard]] Witness about(std::size_t i, Witness witness) const {
+    witness.output = static_cast<int64_t>(i);
+    witness.argument = (*trial_.want)[i].writes;
+    return witness;
+  }
+
+  bool is_comparable(std::size_t i, Findings& findings) const {
+    const Output& want = (*trial_.want)[i];
+    const std::string label = output_label(*trial_.want, i);
+    if (want.absent) return false;
+    if (got_[i] == nullptr || !got_[i]->defined || got_[i]->value.sizes != want.value.sizes) {
+      const std::string got =
+          got_[i] != nullptr && got_[i]->defined ? "sizes " + bracketed(got_[i]->value.sizes) : "no tensor";
+      findings.fail({.check = Check::shape,
+                     .message = text("{}got {}, want {}", label, got, bracketed(want.value.sizes)),
+                     .witness = about(i, {.want = bracketed(want.value.sizes)})});
+      return false;
+    }
+    findings.pass(Check::shape);
+    const DType got = got_[i]->value.dtype;
+    const bool same_category = facts(got).category == facts(want.value.dtype).category;
+    if (is_fallback_ && same_category && !is_whole(got)) {
+      findings.skip(Check::dtype, "the op has no dtype rule in the registry");
+    } else if (got != want.value.dtype && got != want.other_dtype &&
+               (got != DType::float32 || !may_be_float32(trial_, want))) {
+      findings.fail({.check = Check::dtype,
+                     .message = text("{}got {}, want {}", label, name(got), name(want.value.dtype)),
+                     .witness = about(i, {.want = std::string(name(want.value.dtype))})});
+    } else {
+      findings.pass(Check::dtype);
+    }
+    return same_category;
+  }
+
+  /// A quantised result saturates, so there it is a fault. Elsewhere the input may be outside the domain.
+  void note_shared_nans(std::size_t i, const std::vector<int64_t>& shared, Result& result) const {
+    if (shared.empty()) return;
+    const Array& got = got_[i]->value;
+    if (facts(got.dtype).bytes > 1) {
+      result.eager_only = false;
+      return result.leave_unchecked(
+          Skip::shared_nan, "the kernel makes a NaN of finite input, and so does the reference, as by 0 / 0");
+    }
+    result.leave_unchecked(Skip::other, "");
+    result.findings.fail(
+        Check::nonfinite,
+        text("{}{}\nthe input is finite; the reference has the same fault, such as a scale of 0",
+             output_label(*trial_.want, i), describe_places(got.sizes, shared, "quantised to NaN")));
+  }
+
+  const Trial& trial_;
+  const OpInfo& info_;
+  const Args& args_;
+  std::vector<const Seen*> got_;  ///< Null for an output that cannot be compared.
+  bool is_fallback_;
+};
+
+}  // namespace
+
+std::vector<const Seen*> pair_outputs(const Execution& execution, const Outputs& want) {
+  std::vector<const Seen*> got;
+  std::size_t next = 0;
+  for (const Output& output : want) {
+    if (output.writes.empty()) {
+      got.push_back(next < execution.outputs.size() ? &execution.outputs[next++] : nullptr);
+    } else {
+      const auto argument = execution.arguments.find(output.writes);
+      got.push_back(argument != execution.arguments.end() ? &argument->second.after : nullptr);
+    }
+  }
+  return got;
+}
+
+std::string output_label(const Outputs& want, std::size_t index) {
+  if (!want[index].writes.empty()) return text("'{}': ", want[index].writes);
+  return want.size() == 1 ? "" : text("output {}: ", index);
+}
+
+void check_other_modes(const Trial& trial, const std::vector<std::pair<std::string, Execution>>& modes,
+                       Findings& findings) {
+  bool all_ran = !modes.empty();
+  for (const auto& [way, execution] : modes) {
+    if (!execution.declined.empty()) {
+      findings.skip(Check::gpu, execution.declined);
+      all_ran = false;
+    } else if (execution.raised) {
+      findings.fail(Check::gpu, text("{}, it raises: {}", way, execution.raised->message));
+    } else {
+      Result result{.findings = execution.findings};
+      check_values(trial.of(execution), result);
+      for (const Failure& failure : result.findings.failures) {
+        findings.fail(Check::gpu, text("{}, it fails {}: {}", way, name(failure.check), failure.message));
+      }
+    }
+  }
+  if (all_ran) findings.pass(Check::gpu);
+}
+
+Undecided check_values(const Trial& trial, Result& result) {
+  return ValueCheck(trial, result.findings).judge(result);
+}
+
+}  // namespace crossref

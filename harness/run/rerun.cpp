@@ -1,0 +1,125 @@
+#include "harness/run/rerun.h"
+
+#include <algorithm>
+#include <span>
+
+#include "harness/run/remote.h"
+#include "opinfo/case/case_file.h"
+#include "reports/analysis/causes.h"
+#include "reports/results/packed_result.h"
+
+namespace crossref {
+namespace {
+
+// A kernel that fails at random gets past both in under one search in a thousand.
+constexpr int passes_alone = 5;
+constexpr int failures_together = 3;
+
+using Positions = std::span<const std::size_t>;
+
+class Trials {
+ public:
+  Trials(const Assignment& assignment, const std::vector<Case>& cases, std::size_t suspect)
+      : assignment_(assignment), cases_(cases), suspect_(suspect) {}
+
+  /// The suspect's result after these cases, in a process of their own. Nothing if it fails or that dies.
+  [[nodiscard]] std::optional<Result> passes_after(Positions earlier) const {
+    Remote remote(
+        [&](const std::string&, Activity& activity) {
+          CaseRunner runner(assignment_.backend, assignment_.backend_name, assignment_.job.refuses,
+                            [&](Phase phase) { activity.enter(phase); });
+          for (const std::size_t position : earlier) runner.run(cases_[position]);
+          return pack(runner.run(cases_[suspect_]));
+        },
+        assignment_.job.timeout);
+    const Remote::Reply reply = remote.ask("");
+    if (reply.death) return std::nullopt;
+    Result result = unpack_result(reply.answer);
+    return assignment_.is_unexpected(result) ? std::nullopt : std::optional(std::move(result));
+  }
+
+  [[nodiscard]] bool is_steady(Positions earlier, bool passes) const {
+    for (int trial = 0; trial < (passes ? passes_alone : failures_together); ++trial) {
+      if (passes_after(earlier).has_value() != passes) return false;
+    }
+    return true;
+  }
+
+  /// The fewest of the earlier cases after which the suspect always fails. Empty if there are none.
+  [[nodiscard]] Positions culprits(Positions earlier) const {
+    if (earlier.empty()) return {};
+    // State mostly comes from the call before.
+    if (is_steady(earlier.last(1), false)) return earlier.last(1);
+    if (passes_after(earlier)) return {};
+    std::size_t low = 0;
+    for (std::size_t high = earlier.size(); high - low > 1;) {
+      const std::size_t middle = (low + high) / 2;
+      (passes_after(earlier.subspan(middle)) ? high : low) = middle;
+    }
+    for (const Positions few : {earlier.subspan(low, 1), earlier.subspan(low)}) {
+      if (is_steady(few, false)) return few;
+    }
+    return {};
+  }
+
+  [[nodiscard]] Result blame(Positions culprits, const Result& victim) const {
+    const Case& first = cases_[culprits[0]];
+    const Failure& failure = main_failure(victim);
+    Result result = empty_result(first, assignment_.backend_name);
+    result.case_json = write_case(first);
+    for (const std::size_t position : culprits.subspan(1))
+      result.sequel.push_back(write_case(cases_[position]));
+    result.sequel.push_back(write_case(cases_[suspect_]));
+    const std::string effect = text("{} passes alone, and then fails {}: {}", victim.sample,
+                                    name(failure.check), first_line(failure.message));
+    if (culprits.size() == 1) {
+      result.findings.fail(Check::memory,
+                           "it corrupts memory or keeps state, so that a later case fails\n" + effect);
+      return result;
+    }
+    result.sample += "/afterwards";
+    result.unchecked = "it is no case";
+    result.flaky = true;
+    result.findings.fail(
+        Check::memory, text("a run of {} cases corrupts memory or keeps state, so that a later one fails\n{}",
+                            culprits.size(), effect));
+    return result;
+  }
+
+ private:
+  const Assignment& assignment_;
+  const std::vector<Case>& cases_;
+  std::size_t suspect_;
+};
+
+}  // namespace
+
+std::optional<Result> take_second_look(const Assignment& assignment, const std::vector<Case>& cases,
+                                       Task& task, Result& result) {
+  const Trials trials(assignment, cases, task.next);
+  std::optional<Result> alone = trials.passes_after({});
+  if (!alone) {
+    result.flaky = task.is_doubted && !task.damages;
+    task.doubts += result.flaky ? 1 : 0;
+    return std::nullopt;
+  }
+  std::optional<Result> blame;
+  const bool searches = ++task.doubts <= most_searches && !task.damages;
+  if (searches && trials.is_steady({}, true)) {
+    std::vector<std::size_t> earlier;
+    for (std::size_t position = task.since; position < task.next; ++position) {
+      if (assignment.skipping(empty_result(cases[position], "")) == nullptr) earlier.push_back(position);
+    }
+    if (const Positions culprits = trials.culprits(earlier); !culprits.empty())
+      blame = trials.blame(culprits, result);
+  }
+  task.damages = task.damages || blame;
+  if (blame || (!searches && task.damages)) {
+    result = *std::move(alone);
+  } else {
+    result.flaky = true;
+  }
+  return blame;
+}
+
+}  // namespace crossref

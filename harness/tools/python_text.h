@@ -1,0 +1,23 @@
+// Values and tensors as Python source.
+#pragma once
+
+#include <string>
+
+#include "opinfo/case/case.h"
+#include "base/array.h"
+
+namespace crossref {
+
+/// A name that is neither a keyword nor one of the script's own.
+std::string python_name(const std::string& name);
+
+/// As Python reads it back, NaN and the infinities included.
+std::string python_number(double number);
+
+/// Lines that make the variable `name` a dense CPU tensor of these values.
+std::string python_tensor(const std::string& name, const Array& values);
+
+/// Each line of `words` as a comment.
+std::string python_comment(const std::string& words);
+
+}  // namespace crossref

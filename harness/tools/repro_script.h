@@ -1,0 +1,29 @@
+// A Python script that shows a case's fault with PyTorch alone.
+#pragma once
+
+#include <string>
+
+#include "harness/run/job.h"
+#include "harness/cases/subject.h"
+
+namespace crossref {
+
+struct Evidence {
+  const Job& job;
+  const std::string& backend;
+  const Subject& subject;
+  const Case& call;  ///< With its arguments bound.
+  const Failure& fault;
+  std::string summary;  ///< For its first comment.
+};
+
+/// Why no script can show it. Empty if one can.
+std::string why_no_script(const Evidence& evidence);
+
+/// It ends with an error, or crashes, for as long as the fault is there, and else exits with 0.
+std::string write_script(const Evidence& evidence);
+
+/// A value that holds no tensor.
+std::string python_value(const Parameter& parameter, const Value& value);
+
+}  // namespace crossref

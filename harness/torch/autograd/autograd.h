@@ -1,0 +1,29 @@
+// One forward and one backward pass through LibTorch's autograd.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/stack.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "harness/checks/gradient/pass.h"
+#include "opinfo/case/schema.h"
+
+namespace crossref {
+
+/// Replaces the arguments on the stack with the returned values.
+using Forward = std::function<void(torch::jit::Stack&)>;
+
+/// A forward pass that autograd records. What it saves lives as long as the results do.
+torch::jit::Stack record_forward(const Schema& schema, torch::jit::Stack stack, const PassPlan& plan,
+                                 const Forward& forward);
+
+/// The gradient of each leaf, which is undefined if none reached it. `incoming` has an entry for each result,
+/// and it may be undefined. Throws what either pass throws, and `seen` then says how far they came.
+std::vector<at::Tensor> differentiate(const Schema& schema, torch::jit::Stack stack, const PassPlan& plan,
+                                      const std::vector<at::Tensor>& incoming, const Forward& forward,
+                                      Pass& seen);
+
+}  // namespace crossref

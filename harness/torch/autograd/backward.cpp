@@ -1,0 +1,97 @@
+#include "harness/torch/autograd/backward.h"
+
+#include <optional>
+
+#include "harness/backends/backend.h"
+#include "harness/torch/autograd/autograd.h"
+#include "harness/torch/guarded_memory.h"
+#include "harness/torch/convert.h"
+#include "harness/torch/spec/script.h"
+#include "harness/torch/tensors.h"
+#include "harness/torch/torch_types.h"
+
+namespace crossref {
+namespace {
+
+std::vector<std::optional<Array>> arrays_of(const torch::jit::Stack& returned) {
+  torch::jit::Stack flat;
+  for (const c10::IValue& value : returned) flatten(value, flat);
+  std::vector<std::optional<Array>> arrays(flat.size());
+  for (std::size_t i = 0; i < flat.size(); ++i) {
+    if (flat[i].isTensor() && flat[i].toTensor().defined()) arrays[i] = as_array(flat[i].toTensor().detach());
+  }
+  return arrays;
+}
+
+}  // namespace
+
+/// To an Executor, both passes are one op, which takes the incoming gradients too and gives the outgoing.
+class Backward::Differentiating : public Backend {
+ public:
+  struct Prepared {
+    Operator both;
+    Program forward;
+  };
+
+  explicit Differentiating(Backend& backend) : inner(backend) {}
+
+  [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override { return inner.has_kernel(op); }
+  [[nodiscard]] c10::Device device() const override { return inner.device(); }
+  [[nodiscard]] bool healthy() override { return inner.healthy(); }
+  [[nodiscard]] Program prepare(const Graph& /*graph*/) override {
+    return [this](torch::jit::Stack& stack, Findings& findings) { current(stack, findings); };
+  }
+
+  Backend& inner;
+  Program current;
+  std::map<const Operator*, Prepared> prepared;
+};
+
+Backward::Backward(Backend& backend)
+    : backend_(std::make_unique<Differentiating>(backend)), executor_(*backend_) {}
+Backward::~Backward() = default;
+
+BackwardRun Backward::run(const Operator& op, const Inputs& inputs, const Inputs& incoming,
+                          const PassPlan& plan) {
+  Differentiating::Prepared& prepared = backend_->prepared[&op];
+  if (!prepared.forward) {
+    prepared = {.both = op, .forward = backend_->inner.prepare(Graph::single(op.schema))};
+    prepared.both.schema.parameters.push_back(
+        {.name = incoming_name, .kind = Parameter::Kind::tensor, .list = true, .optional_items = true});
+  }
+  BackwardRun run;
+  backend_->current = [&](torch::jit::Stack& stack, Findings& findings) {
+    use_faint_guards();
+    const c10::IValue list = torch::jit::pop(stack);
+    std::vector<at::Tensor> seeds;
+    for (const c10::IValue& seed : list.toListRef())
+      seeds.push_back(seed.isTensor() ? seed.toTensor() : at::Tensor());
+    const Forward once = [&](torch::jit::Stack& values) { prepared.forward(values, findings); };
+    std::optional<Placement> others;
+    torch::jit::Stack other_results;
+    const Forward forward = [&](torch::jit::Stack& values) {
+      if (!plan.traces_leaves) {
+        once(values);
+        if (plan.keeps_results) run.results = arrays_of(values);
+        if (plan.between == nullptr) return;
+        others.emplace(*plan.between, backend_->device(), first_poison);
+        other_results = record_forward(op.schema, others->stack(op.schema), plan, once);
+        return;
+      }
+      // A trace would see a call through the dispatcher as one step, and not the ops that it is made of.
+      const c10::DispatchKey key = c10::computeDispatchKey(c10::kFloat, c10::kStrided, backend_->device());
+      operator_handle(op.schema.name).redispatchBoxed(c10::DispatchKeySet(key), &values);
+    };
+    const std::vector<at::Tensor> gradients =
+        differentiate(op.schema, std::exchange(stack, {}), plan, seeds, forward, run.pass);
+    // A zero tensor has no memory to read.
+    for (const at::Tensor& gradient : gradients)
+      stack.emplace_back(gradient.defined() && gradient._is_zerotensor() ? gradient.clone() : gradient);
+  };
+  run.execution =
+      executor_.run(prepared.both, {inputs.specs.with(incoming.specs), inputs.values.with(incoming.values)},
+                    {}, first_poison, std::nullopt);
+  return run;
+}
+
+}  // namespace crossref

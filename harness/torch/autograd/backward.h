@@ -1,0 +1,36 @@
+// The backward pass of the kernel under test, in guarded and poisoned memory.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "harness/torch/execution.h"
+#include "harness/checks/gradient/pass.h"
+
+namespace crossref {
+
+struct BackwardRun {
+  Execution execution;  ///< Its outputs are the gradients, one for each leaf.
+  Pass pass;
+  std::vector<std::optional<Array>> results;  ///< What the forward pass returned, if the plan keeps that.
+};
+
+class Backward {
+ public:
+  explicit Backward(Backend& backend);
+  ~Backward();
+
+  /// `incoming` has one item, a list with a tensor or None for each result.
+  BackwardRun run(const Operator& op, const Inputs& inputs, const Inputs& incoming, const PassPlan& plan);
+
+ private:
+  class Differentiating;
+  std::unique_ptr<Differentiating> backend_;
+  Executor executor_;
+};
+
+/// The name of that item.
+inline constexpr const char* incoming_name = "incoming gradient";
+
+}  // namespace crossref

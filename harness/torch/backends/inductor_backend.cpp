@@ -1,0 +1,97 @@
+// The backend `inductor`: torch.compile, on the CPU.
+#include "harness/backends/backend.h"
+#include "harness/torch/catalog.h"
+#include "harness/torch/environment.h"
+#include "harness/torch/operands.h"
+#include "harness/torch/python_host.h"
+#include "harness/torch/torch_types.h"
+#include "opinfo/case/settings.h"
+
+namespace crossref {
+namespace {
+
+using torch::jit::Stack;
+
+/// What stands for a tensor in the description of a graph.
+c10::IValue marker(std::size_t value) { return c10::ivalue::Tuple::create(static_cast<int64_t>(value)); }
+
+c10::IValue markers(const Operand& result) {
+  if (const auto* expr = result.as<Expr>()) return marker(expr->value);
+  if (result.is_none()) return {};
+  Stack each;
+  for (const Operand& item : *result.as<Operand::List>()) each.push_back(markers(item));
+  return python_list(each);
+}
+
+/// Moves the input's tensors into `tensors`, and leaves markers in their place. Numbers are compiled in.
+c10::IValue lift(const c10::IValue& input, std::size_t first, Stack& tensors) {
+  if (input.isList()) {
+    Stack each;
+    for (const c10::IValue& item : input.toListRef()) each.push_back(lift(item, first, tensors));
+    return python_list(each);
+  }
+  if (!input.isTensor() || input.toTensor().unsafeGetTensorImpl()->is_wrapped_number()) return input;
+  if (!input.toTensor().defined()) return {};
+  tensors.push_back(input);
+  return marker(first + tensors.size() - 1);
+}
+
+void run_compiled(const Graph& graph, Stack& stack) {
+  Stack values;
+  for (std::size_t value = 0; value < graph.values.size(); ++value) values.push_back(marker(value));
+  Stack tensors;
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i)
+    values[graph.inputs[i].value] = lift(stack.at(i), values.size(), tensors);
+  const FindValue find = [&](std::size_t value) -> c10::IValue& { return values[value]; };
+  Stack nodes;
+  for (const Node& node : graph.nodes) {
+    const Schema& schema = find_operator(node.op)->schema;
+    Stack results;
+    for (const Operand& result : node.results) results.push_back(markers(result));
+    nodes.push_back(
+        python_list({node.op, python_arguments(schema, evaluate_arguments(node, schema, c10::kCPU, find)),
+                     python_list(results)}));
+  }
+  Stack outputs;
+  for (const Graph::Output& output : graph.outputs) outputs.push_back(values[output.value]);
+  const Settings& settings = applied_settings();
+  stack = call_python(
+      "run_compiled",
+      {python_list(nodes), python_list(outputs), static_cast<int64_t>(values.size()), python_list(tensors),
+       setting(settings, "compile_stage"), setting(settings, "dynamic_shapes") == "true"});
+}
+
+class InductorBackend : public Backend {
+ public:
+  [[nodiscard]] bool compiles() const override { return true; }
+
+  [[nodiscard]] Probe probe() const override {
+    return {.absent = has_python() ? "" : "it needs Python: use --python, or `python -m torch_crossref`"};
+  }
+
+  void load(const std::string& /*name*/, const Sources& /*sources*/) override {
+    call_python("prepare_compiler");
+  }
+
+  [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
+    // torch.compile ends a graph where the data decides a size or a number.
+    const bool gives_tensors = std::ranges::all_of(op.schema().returns(), [](const c10::Argument& result) {
+      return result.type()->str().starts_with("Tensor");
+    });
+    const Operator& known = *find_operator(c10::toString(op.operator_name()));
+    const bool is_traceable = known.is_aten || known.meta == MetaKernel::own ||
+                              op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
+    return gives_tensors && is_traceable && !op.hasTag(at::Tag::dynamic_output_shape) &&
+           (op.hasKernelForDispatchKey(c10::DispatchKey::CPU) || has_composite_kernel(op));
+  }
+
+  [[nodiscard]] Program prepare(const Graph& graph) override {
+    return [graph](Stack& stack, Findings&) { run_compiled(graph, stack); };
+  }
+};
+
+[[maybe_unused]] const bool added =
+    register_backend("inductor", [] { return std::make_unique<InductorBackend>(); });
+
+}  // namespace
+}  // namespace crossref

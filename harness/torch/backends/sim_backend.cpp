@@ -1,0 +1,174 @@
+// The backends sim32 and sim64: an op's CUDA kernel, built for the simulator and called on CPU tensors.
+#include "harness/backends/backend.h"
+
+#include <ATen/core/Tensor.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "harness/torch/guarded_memory.h"
+#include "harness/backends/plugins.h"
+#include "harness/backends/sim_build.h"
+#include "sim/source/simulate.h"
+#include "base/input_error.h"
+#include "base/array.h"
+#include "base/text.h"
+
+namespace crossref::sim {
+namespace {
+
+using c10::DispatchKey;
+
+std::set<std::string> ops_with_kernel(std::initializer_list<DispatchKey> keys) {
+  std::set<std::string> names;
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+    const std::optional<c10::OperatorHandle> op = dispatcher.findOp(name);
+    if (op && std::ranges::any_of(keys, [&](DispatchKey key) { return op->hasKernelForDispatchKey(key); })) {
+      names.insert(c10::toString(name));
+    }
+  }
+  return names;
+}
+
+/// The ops that `load` gives a kernel under one of the keys.
+std::set<std::string> ops_added(std::initializer_list<DispatchKey> keys, const std::function<void()>& load) {
+  const std::set<std::string> before = ops_with_kernel(keys);
+  load();
+  std::set<std::string> added = ops_with_kernel(keys);
+  std::erase_if(added, [&](const std::string& name) { return before.contains(name); });
+  return added;
+}
+
+std::uint64_t work_budget() {
+  const char* given = std::getenv("CROSSREF_SIM_BUDGET");
+  if (given == nullptr) return default_budget;
+  char* end = nullptr;
+  const double units = std::strtod(given, &end);
+  if (*end != '\0' || !(units >= 1 && units <= 1e18)) {
+    throw InputError(
+        text("CROSSREF_SIM_BUDGET: expected a positive number such as 1e9, but got '{}'", given));
+  }
+  return static_cast<std::uint64_t>(units);
+}
+
+/// The storage of each tensor argument, under the argument's name.
+std::map<const void*, std::string> storage_names(const c10::OperatorHandle& op,
+                                                 const torch::jit::Stack& stack) {
+  std::map<const void*, std::string> names;
+  const std::vector<c10::Argument>& arguments = op.schema().arguments();
+  const auto values = torch::jit::last(stack, arguments.size());
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (values[i].isTensor() && values[i].toTensor().has_storage()) {
+      names.emplace(values[i].toTensor().storage().data(), "'" + arguments[i].name() + "'");
+    }
+  }
+  return names;
+}
+
+/// Such a call may have nothing to launch.
+bool has_empty_tensor(const torch::jit::Stack& stack) {
+  return std::ranges::any_of(stack, [](const c10::IValue& value) {
+    return value.isTensor() && value.toTensor().defined() && value.toTensor().numel() == 0;
+  });
+}
+
+/// Each fault's first line stands alone, and the threads follow it.
+void report(const std::vector<Fault>& faults, Findings& findings) {
+  std::vector<std::string> messages;
+  for (const Fault& fault : faults) {
+    if (fault.kind == FaultKind::endless_loop) {
+      findings.fail(Check::timeout, fault.message);
+    } else {
+      messages.push_back(fault.message);
+    }
+  }
+  if (!messages.empty()) findings.fail(Check::gpu, join(messages, "\n"));
+}
+
+class SimBackend : public Backend {
+ public:
+  explicit SimBackend(int warp_size) : warp_size_(warp_size) {}
+
+  [[nodiscard]] Probe probe() const override {
+    return {.env = {{"device", text("simulator with warps of {}, not a GPU", warp_size_)}}};
+  }
+
+  void load(const std::string& name, const Sources& sources) override {
+    budget_ = work_budget();
+    ops_ = ops_added({DispatchKey::CUDA}, [&] { Backend::load(name, sources); });
+    if (sources.files.empty()) return;
+    const std::filesystem::path library = build_for_simulator(sources, warp_size_, shipped_folder());
+    // A kernel that is registered for no device in particular is a CUDA kernel too.
+    std::set<std::string> cuda;
+    std::set<std::string> any =
+        ops_added({DispatchKey::CompositeImplicitAutograd, DispatchKey::CompositeExplicitAutograd},
+                  [&] { cuda = ops_added({DispatchKey::CUDA}, [&] { load_library(library); }); });
+    if (cuda.empty() && any.empty()) {
+      throw InputError(
+          text("{}: no op gets a CUDA kernel. crossref needs TORCH_LIBRARY_IMPL(..., CUDA, ...); "
+               "it cannot call the functions of a PYBIND11_MODULE",
+               join(sources.files, ", ")));
+    }
+    ops_.merge(cuda);
+    ops_.merge(any);
+  }
+
+  [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
+    return ops_.contains(c10::toString(op.operator_name()));
+  }
+
+  [[nodiscard]] Program prepare(const Graph& graph) override {
+    return interpret(graph,
+                     [this](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings& findings) {
+                       // The other nodes of a model run on the CPU.
+                       if (has_kernel(op)) return call(op, stack, findings);
+                       op.callBoxed(stack);
+                     });
+  }
+
+ private:
+  void call(const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings& findings) const {
+    const std::map<const void*, std::string> names = storage_names(op, stack);
+    const bool empty_input = has_empty_tensor(stack);
+    const auto allocations = [&] {
+      std::vector<Buffer> buffers;
+      for (const Allocation& allocation : live_allocations()) {
+        const auto name = names.find(allocation.begin);
+        buffers.push_back({allocation.begin, allocation.size, name == names.end() ? "" : name->second});
+      }
+      return buffers;
+    };
+    const Outcome outcome = simulate({.allocations = allocations, .budget = budget_}, [&] {
+      op.redispatchBoxed(c10::DispatchKeySet(DispatchKey::CUDA), &stack);
+    });
+
+    report(outcome.faults, findings);
+    if (outcome.stopped) throw Declined("the simulator stopped the kernel at its fault");
+    // As a skip, it would leave the op to pass on the cases that never reach the kernel.
+    if (outcome.unsupported) {
+      throw InputError(text("{} on sim{}: {}. Leave out the cases that reach it with --op or --dtype",
+                            c10::toString(op.operator_name()), warp_size_, outcome.declined));
+    }
+    // A case that is too large keeps no findings.
+    if (outcome.too_large && findings.failures.empty()) throw TooLarge(outcome.declined);
+    if (!outcome.declined.empty()) throw Declined(outcome.declined);
+    if (outcome.error) std::rethrow_exception(outcome.error);
+    if (outcome.launches > 0 && outcome.faults.empty()) findings.pass(Check::gpu);
+    if (outcome.launches == 0 && !empty_input && !has_empty_tensor(stack)) {
+      findings.skip(Check::gpu, "no kernel was launched");
+    }
+  }
+
+  int warp_size_;
+  std::uint64_t budget_ = default_budget;
+  std::set<std::string> ops_;
+};
+
+[[maybe_unused]] const bool added =
+    register_backend("sim32", [] { return std::make_unique<SimBackend>(32); }) &&
+    register_backend("sim64", [] { return std::make_unique<SimBackend>(64); });
+
+}  // namespace
+}  // namespace crossref::sim

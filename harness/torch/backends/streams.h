@@ -1,0 +1,25 @@
+// Ways to launch a kernel in which one that ignores the caller's stream gives wrong values.
+// In both, `launch` must only queue its work, and not wait for the device.
+#pragma once
+
+#include <functional>
+
+#include "harness/backends/backend.h"
+
+namespace crossref {
+
+/// Launches on a new stream, on which the inputs arrive late. Work on any other stream finds zeros.
+Program on_side_stream(Program launch, c10::Device device);
+
+/// Captures the launch, restores the inputs, poisons the outputs, and replays the graph. Work that escaped
+/// the capture is not done again. It declines if the op cannot be captured, which is no fault.
+Program from_captured_graph(Program launch, c10::Device device);
+
+/// Records what its argument queues on the current stream, and returns a function that replays it.
+using GraphCapture = std::function<std::function<void()>(const std::function<void()>& launch)>;
+
+/// LibTorch's graph class exists only in its GPU builds, so a plug-in of each GPU backend supplies it.
+/// Returns true.
+bool set_graph_capture(GraphCapture capture);
+
+}  // namespace crossref

@@ -1,0 +1,32 @@
+// What results depend on: versions, instruction sets and settings.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "opinfo/case/case.h"
+#include "reports/results/report.h"
+
+namespace crossref {
+
+/// The fields that all backends share. It touches no device.
+Env describe_environment(const Settings& settings);
+
+/// The names of the fields that only the GPU backends have.
+const std::vector<std::string>& device_fields();
+
+/// The backend for tensors on "cpu", "cuda" or another device.
+std::string backend_of_device(const std::string& device);
+
+/// Sets LibTorch to these settings, and to the defaults for the rest. It also silences LibTorch's warnings.
+void apply_settings(const Settings& settings);
+const Settings& applied_settings();
+
+/// Applies the defaults, whatever a user's code has changed since the last call.
+void pin_settings();
+
+/// A function that gives LibTorch back the settings that it has now.
+std::function<void()> saved_settings();
+
+}  // namespace crossref

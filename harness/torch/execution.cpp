@@ -1,0 +1,259 @@
+#include "harness/torch/execution.h"
+
+#include <ATen/Context.h>
+#include <c10/core/DefaultDtype.h>
+#include <c10/util/ScopeExit.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "harness/backends/backend.h"
+#include "base/float_mode.h"
+#include "harness/torch/guarded_memory.h"
+#include "harness/torch/python_host.h"
+#include "harness/torch/repeat.h"
+#include "harness/torch/tensors.h"
+#include "harness/torch/torch_types.h"
+#include "opinfo/case/case_file.h"
+#include "base/input_error.h"
+
+namespace crossref {
+namespace {
+
+/// Runs `call`, and records how it ended if it throws.
+template <class Call>
+void attempt(Execution& execution, Call call) {
+  const auto raised = [&](const std::string& message, bool unsupported) {
+    unsupported = unsupported || message.find("\" not implemented for '") != std::string::npos;
+    execution.raised = {.message = message.empty() ? "(no message)" : message, .unsupported = unsupported};
+  };
+  try {
+    call();
+  } catch (const Declined& declined) {
+    execution.declined = declined.what();
+  } catch (const TooLarge&) {
+    throw;
+  } catch (const InputError&) {
+    throw;
+  } catch (const c10::Error& error) {
+    raised(message_of(error), dynamic_cast<const c10::NotImplementedError*>(&error) != nullptr);
+  } catch (const std::exception& error) {
+    raised(message_of(error), false);
+  } catch (...) {
+    raised("an exception that is no std::exception", false);
+  }
+}
+
+/// What an earlier call returned must outlast the next one, unless it is a view of an argument.
+void check_kept_results(const std::vector<Seen>& before, const std::vector<Seen>& after, Findings& findings) {
+  const auto same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    const Array& then = before[i].value;
+    const Array& now = after[i].value;
+    if (!before[i].storage_of.empty() ||
+        (then.whole == now.whole && std::ranges::equal(then.real, now.real, same)))
+      continue;
+    findings.fail(Check::alias,
+                  text("a call overwrites output {} of the call before it, so both return one buffer", i));
+  }
+}
+
+Execution run_directly(const Operator& op, const Placement& placement) {
+  Execution execution;
+  attempt(execution, [&] {
+    torch::jit::Stack stack = placement.stack(op.schema);
+    operator_handle(op.schema.name).callBoxed(stack);
+    execution.outputs = placement.read_outputs(stack);
+  });
+  return execution;
+}
+
+}  // namespace
+
+DType widest(DType dtype) {
+  return is_whole(dtype) ? dtype : is_complex(dtype) ? DType::complex128 : DType::float64;
+}
+
+struct Executor::State {
+  Backend& backend;
+  std::map<const Operator*, Program> programs;
+  std::map<const Operator*, std::vector<LaunchMode>> modes;
+
+  Execution run(const Operator& op, const Program& program, const Inputs& inputs,
+                const std::vector<std::string>& watched, std::byte poison);
+};
+
+Executor::Executor(Backend& backend) : state_(std::make_unique<State>(State{.backend = backend})) {
+  install_guarded_allocator();
+}
+Executor::~Executor() = default;
+
+std::string Executor::device() const {
+  return c10::DeviceTypeName(state_->backend.device().type(), /*lower_case=*/true);
+}
+bool Executor::healthy() const { return state_->backend.healthy(); }
+
+void Executor::seed(uint64_t seed) const {
+  at::Generator generator = at::globalContext().defaultGenerator(state_->backend.device());
+  const std::scoped_lock lock(generator.mutex());
+  generator.set_current_seed(seed);
+}
+
+Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched,
+                        std::byte poison, const std::optional<Repeat>& repeat) {
+  limit_allocations(repeat ? 0 : 2 * memory_limit());
+  // Preparing may decline or raise, as running may.
+  const Program program = [&](torch::jit::Stack& stack, Findings& findings) {
+    Program& prepared = state_->programs[&op];
+    if (!prepared) prepared = state_->backend.prepare(Graph::single(op.schema));
+    prepared(stack, findings);
+  };
+  const Block block = poison == first_poison ? Block::farthest : Block::first;
+  return state_->run(op, repeat ? repeated(program, op.schema, *repeat, block) : program, inputs, watched,
+                     poison);
+}
+
+std::vector<std::pair<std::string, Execution>> Executor::run_in_other_modes(
+    const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched) {
+  if (!state_->modes.contains(&op))
+    state_->modes[&op] = state_->backend.other_modes(Graph::single(op.schema));
+  std::vector<std::pair<std::string, Execution>> executions;
+  for (const LaunchMode& mode : state_->modes[&op]) {
+    executions.emplace_back(mode.name, state_->run(op, mode.program, inputs, watched, first_poison));
+    if (!healthy()) break;
+  }
+  return executions;
+}
+
+Execution Executor::State::run(const Operator& op, const Program& program, const Inputs& inputs,
+                               const std::vector<std::string>& watched, std::byte poison) {
+  set_poison(poison);
+  const c10::Device device = backend.device();
+  Placement placement(inputs, device, poison);
+  // A kernel may allocate by its input's strides, and that memory would be touched.
+  if (placement.is_far()) limit_allocations(std::size_t{1} << 30);
+  torch::jit::Stack stack;
+  if (poison == second_poison) use_faint_guards();
+  Execution execution;
+  const auto call = [&] {
+    stack = placement.stack(op.schema);
+    {
+      const FloatModeGuard float_mode;
+      program(stack, execution.findings);
+    }
+    return placement.read_outputs(stack);
+  };
+  attempt(execution, [&] {
+    if (inputs.earlier.items.empty()) {
+      execution.outputs = call();
+      return;
+    }
+    const std::vector<Seen> before = call();
+    const torch::jit::Stack kept = std::exchange(stack, {});
+    placement.refill();
+    execution.outputs = call();
+    check_kept_results(before, placement.read_outputs(kept), execution.findings);
+  });
+  if (placement.is_far() && execution.raised &&
+      execution.raised->message.find("cannot allocate") != std::string::npos)
+    throw TooLarge("the kernel allocates as much as a far stride spans");
+  for (const Damage& damage : take_damage()) {
+    std::string owner = placement.owner_of(damage.allocation.begin);
+    for (std::size_t i = 0; i < stack.size() && owner.empty() && !execution.raised; ++i) {
+      const bool holds_it = stack[i].isTensor() && stack[i].toTensor().has_storage() &&
+                            stack[i].toTensor().storage().data() == damage.allocation.begin;
+      if (holds_it) owner = text("output {}", i);
+    }
+    if (owner.empty()) owner = text("a buffer of {} bytes", damage.allocation.size);
+    execution.findings.fail(Check::memory, text("it wrote {} of {}", damage.where, owner));
+  }
+  // Nothing can be read from a device whose context the kernel has broken.
+  if (!execution.raised || backend.healthy()) placement.inspect(watched, execution);
+  if (device.is_cpu()) {
+    execution.findings.pass(Check::memory);
+  } else {
+    execution.findings.skip(Check::memory,
+                            "on a device, only arguments have guard zones and poison, not fresh outputs");
+  }
+  return execution;
+}
+
+std::string message_of(const std::exception& error) {
+  constexpr std::size_t longest = 2000;
+  std::string message = take_python_error();
+  const auto* own = dynamic_cast<const c10::Error*>(&error);
+  if (message.empty()) message = own != nullptr ? own->what_without_backtrace() : error.what();
+  // pybind11 adds Python's traceback, whose last frames are those of crossref's own wrappers.
+  if (const std::size_t frames = message.find("\n\nAt:\n"); frames != std::string::npos && has_python())
+    message = message.substr(0, frames) + "\nat " +
+              first_line(message.substr(message.find_first_not_of(' ', frames + 6)));
+  if (message.size() > longest) message = message.substr(0, longest) + "...";
+  return message.erase(message.find_last_not_of(" \n") + 1);
+}
+
+Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::string& device,
+                      const std::vector<Seen>& real) {
+  const Placement placement(inputs, c10::kMeta, first_poison);
+  if (!has_python()) return run_directly(op, placement);
+  // Python's meta kernels take milliseconds, and samples that differ only in their values follow one another.
+  static std::map<std::string, Execution> recent;
+  Case bare{.op = op.schema.name, .sample = device, .args = inputs.specs};
+  bare.args.for_each_tensor([](const std::string&, TensorSpec& tensor) {
+    tensor = {.dtype = tensor.dtype,
+              .sizes = tensor.sizes,
+              .strides = tensor.strides,
+              .offset = tensor.offset,
+              .view_of = tensor.view_of};
+  });
+  torch::jit::Stack sizes;
+  for (const Seen& output : real) {
+    sizes.emplace_back(output.value.sizes);
+    bare.sample += bracketed(output.value.sizes);
+  }
+  // A user's op may be given another meta kernel between two jobs of one process.
+  if (recent.size() > 1000 || !op.is_aten) recent.clear();
+  const auto [known, is_new] = recent.try_emplace(write_case(bare));
+  Execution& execution = known->second;
+  if (!is_new) return execution;
+  attempt(execution, [&] {
+    const c10::IValue args = python_arguments(op.schema, placement.stack(op.schema));
+    execution.outputs = placement.read_outputs(
+        call_python("run_on_fake", {op.schema.name, device, args, python_list(sizes)}));
+  });
+  return execution;
+}
+
+Execution run_in_float64(const Operator& op, const Args& args) {
+  Inputs inputs{.values = args};
+  inputs.values.for_each_tensor([](const std::string&, Array& array) {
+    array.dtype = widest(array.dtype);
+    array.strides = contiguous_strides(array.sizes);
+    array.offset = 0;
+  });
+  std::vector<std::string> written;
+  for (const Parameter& parameter : op.schema.parameters) {
+    Value value = map_tensors<TensorSpec>(parameter.name, *inputs.values.find(parameter.name),
+                                          [](const std::string&, const Array& array) {
+                                            return TensorSpec{.dtype = array.dtype, .sizes = array.sizes};
+                                          });
+    const auto* word = value.as<std::string>();
+    if (word != nullptr && parameter.kind == Parameter::Kind::dtype)
+      value = dtype_value(widest(parse_dtype(*word).value()));
+    inputs.specs.items.push_back({parameter.name, std::move(value)});
+    if (parameter.written) written.push_back(parameter.name);
+  }
+  // An op on integers gives its floating result in the default dtype.
+  const auto restore =
+      c10::make_scope_exit([before = c10::get_default_dtype()] { c10::set_default_dtype(before); });
+  c10::set_default_dtype(c10::scalarTypeToTypeMeta(c10::kDouble));
+  set_poison(first_poison);
+  const Placement placement(inputs, c10::kCPU, first_poison);
+  Execution execution = run_directly(op, placement);
+  placement.inspect(written, execution);
+  // Damage that the reference did is not the next kernel's.
+  if (!take_damage().empty()) execution.declined = "ATen in float64 wrote out of bounds";
+  return execution;
+}
+
+}  // namespace crossref

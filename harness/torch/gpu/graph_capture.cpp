@@ -1,0 +1,33 @@
+// The plug-in that gives the backends `cuda` and `rocm` LibTorch's graph capture.
+#ifdef USE_ROCM
+#include <ATen/hip/HIPGraph.h>
+#else
+#include <ATen/cuda/CUDAGraph.h>
+#endif
+#include <c10/core/CachingDeviceAllocator.h>
+
+#include <memory>
+
+#include "harness/torch/backends/streams.h"
+
+namespace {
+
+std::function<void()> capture(const std::function<void()>& launch) {
+  // Each graph has a memory pool of its own, which is given back only on request.
+  c10::getDeviceAllocator(c10::kCUDA)->emptyCache();
+  const auto graph = std::make_shared<at::cuda::CUDAGraph>();
+  graph->capture_begin();
+  try {
+    launch();
+  } catch (...) {
+    // The capture must end in any case. If that raises too, its error says as much.
+    graph->capture_end();
+    throw;
+  }
+  graph->capture_end();
+  return [graph] { graph->replay(); };
+}
+
+const bool registered = crossref::set_graph_capture(capture);
+
+}  // namespace

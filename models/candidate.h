@@ -1,0 +1,28 @@
+// From a model's file and the user's flags to the graphs that are run.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "models/model_job.h"
+#include "opinfo/graph/graph.h"
+
+namespace crossref {
+
+class Backend;
+
+/// All three have the same nodes, in the same order, and the same values.
+struct Graphs {
+  Graph baseline;
+  Graph candidate;
+  Graph reference;
+  std::vector<std::string> changes;  ///< How the candidate differs from the baseline. Empty if it does not.
+  std::vector<bool> changed;         ///< For each node, whether the candidate runs it in another way.
+  std::vector<bool> other_kernel;    ///< And whether that is by a replacement or on another backend.
+  std::vector<std::string> notes;
+};
+
+/// Throws InputError.
+Graphs prepare_graphs(const ModelJob& job, const Backend& backend);
+
+}  // namespace crossref

@@ -1,0 +1,205 @@
+#include "models/model_job.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "harness/checks/accuracy.h"
+#include "harness/torch/environment.h"
+#include "models/bisect.h"
+#include "models/drift_check.h"
+#include "models/torch/stages.h"
+#include "models/sweep.h"
+#include "harness/run/fork_server.h"
+#include "harness/run/worker.h"
+#include "base/input_error.h"
+#include "base/files.h"
+#include "reports/results/packed_result.h"
+
+namespace crossref {
+namespace {
+
+std::string describe_candidate(const Study& study) {
+  std::vector<std::string> parts = {study.job.job.backends[0],
+                                    std::string(name(study.graphs.baseline.dtype().value_or(DType::int64)))};
+  parts.insert(parts.end(), study.graphs.changes.begin(), study.graphs.changes.end());
+  return join(parts, ", ");
+}
+
+void add_notes(const Study& study, const Trace& candidate, ModelReport& report) {
+  const Graph& graph = study.graphs.baseline;
+  report.notes = study.graphs.notes;
+  for (const auto& [reason, count] : candidate.declined)
+    report.notes.push_back(text("The candidate left {} node(s) to eager ATen: {}", count, reason));
+  for (const auto& [reason, count] : study.baseline.declined)
+    report.notes.push_back(
+        text("The baseline ran {} node(s) in float64, since eager ATen raises: {}", count, reason));
+  if (!study.baseline.overflows.empty()) {
+    const Node& node = graph.nodes[study.baseline.overflows[0]];
+    report.notes.push_back(
+        text("The result of {} ({}) overflows its dtype. The baseline keeps it in float64.{}", node.label(),
+             node.op,
+             study.job.dtype && !node.may_be_wider ? " If the model converts that part to float32 itself, "
+                                                     "export it in the dtype, and give no --dtype."
+                                                   : ""));
+  }
+  if (study.stored && !study.stored->passed)
+    report.notes.push_back(text("The run in {} failed, so it is a poor baseline.", study.job.baseline));
+  if (!candidate.flips.empty())
+    report.notes.push_back(
+        text("Rounding flips a few of the model's choices, first at {}. The runs take the float64 run's.",
+             graph.values[candidate.flips.begin()->first].name));
+  if (study.graphs.changes.empty() && !study.stored && !study.job.bisect)
+    report.notes.emplace_back(
+        "The candidate is eager ATen itself, so only NaN, overflow and broken promises can fail it. "
+        "`crossref bisect` checks each op.");
+}
+
+/// The verdict says little of a result that is small or not floating, so `model` checks alone the
+/// candidate's own nodes that give one.
+void check_small_results(Study& study, std::vector<Result>& results, ModelReport& report) {
+  const Graph& graph = study.graphs.candidate;
+  const auto is_small = [&](std::size_t value) {
+    const std::optional<TensorType>& type = graph.values[value].type;
+    const std::optional<Shape> sizes = type ? known(type->sizes) : std::nullopt;
+    return sizes && (numel(*sizes) < least_for_rmse || is_whole(type->dtype));
+  };
+  std::vector<bool> chosen;
+  chosen.reserve(graph.nodes.size());
+  for (std::size_t i = 0; i < graph.nodes.size(); ++i)
+    chosen.push_back(study.graphs.other_kernel[i] && std::ranges::any_of(graph.nodes[i].makes(), is_small));
+  if (std::ranges::count(chosen, true) == 0) return;
+  for (const NodeResult& checked : check_nodes(study, chosen)) {
+    const Report judged = study.report_of({checked.result});
+    for (const Failure& failure : judged.results[0].findings.failures) {
+      const bool is_of_values = failure.check == Check::element || failure.check == Check::rmse;
+      if (!is_of_values || !failure.excuse.empty() || checked.overflows) continue;
+      results.push_back({.op = whole_model,
+                         .backend = study.job.job.backends[0],
+                         .dtype = checked.result.dtype,
+                         .sample = "the node " + checked.result.sample});
+      results.back().findings.fail(failure.check, failure.message);
+      report.passed = false;
+      return;
+    }
+  }
+}
+
+/// The nodes are those that the module runs eagerly, and compiling them may not show what compiling it does.
+std::vector<Result> bisect_live(Study& study, const Trace& whole, ModelReport& report) {
+  std::vector<Result> results = bisect(study, report.passed ? whole : study.run_candidate(), report);
+  if (report.passed || !report.culprits.empty()) return results;
+  report.amplifies = false;
+  std::erase_if(report.notes, [](const std::string& note) { return note.starts_with("No op is wrong"); });
+  if (std::optional<Culprit> culprit = report.stage == "dynamo" ? first_divergence(study) : std::nullopt) {
+    report.culprits.push_back(*std::move(culprit));
+  } else {
+    report.notes.emplace_back(
+        "The ops that the module runs eagerly are right when they are compiled, so the fault "
+        "lies in how the module itself is traced or its graph is split.");
+  }
+  return results;
+}
+
+/// `settings` are those of the study's job.
+Report examine(Study& study, Settings& settings) {
+  const ModelJob& job = study.job;
+  ModelReport report{.path = job.live ? "the module" : job.path,
+                     .candidate = describe_candidate(study),
+                     .baseline = study.stored ? text("{}: {}", job.baseline, study.stored->description)
+                                              : "eager ATen on the CPU",
+                     .bisected = job.bisect};
+  const bool has_stages = job.job.backends[0] == "inductor";
+  const Trace candidate = has_stages ? find_stage(study, settings, report) : study.run_candidate();
+  const Verdict verdict = study.verdict_on(candidate);
+  report.passed = study.passes(candidate);
+  report.outputs = verdict.errors;
+  add_notes(study, candidate, report);
+  std::vector<Result> results = verdict.results;
+  // A candidate that left everything to ATen is the baseline over again.
+  const bool is_idle =
+      !candidate.declined.empty() && job.job.backends[0] != "cpu" && candidate.on_backend == 0;
+  const int64_t left = std::accumulate(candidate.declined.begin(), candidate.declined.end(), int64_t{0},
+                                       [](int64_t sum, const auto& entry) { return sum + entry.second; });
+  for (Result& result : results) {
+    if (is_idle || (left > 0 && left == std::ranges::count(study.graphs.changed, true)))
+      result.unchecked = "the candidate ran none of its own nodes";
+  }
+  for (const Fault& fault : candidate.broken_promise) {
+    Culprit& node = report.broken_promise.emplace_back(study.describe(fault.node));
+    node.check = name(fault.check);
+    node.message = fault.message +
+                   (fault.declared ? ". The op's own meta kernel says so, and that alone is no failure" : "");
+  }
+  if (job.bisect)
+    std::ranges::move((job.live ? bisect_live : bisect)(study, candidate, report),
+                      std::back_inserter(results));
+  if (has_stages && report.stage.empty() && !report.culprits.empty())
+    find_stage_of_culprits(study, settings, report);
+  if (!job.bisect && report.passed) check_small_results(study, results, report);
+  // A bisection has a result for the node already, and it mostly holds this failure.
+  if (std::optional<Result> promise = study.promise_result(candidate); promise && report.culprits.empty()) {
+    std::erase_if(results, [&](const Result& result) {
+      return result.op == promise->op && result.sample == promise->sample;
+    });
+    results.push_back(*std::move(promise));
+  }
+  check_drift(study, verdict, results, report);
+
+  if (!job.save_run.empty() && candidate.stopped)
+    report.notes.push_back(text("{} is not written, since the candidate did not finish.", job.save_run));
+  Report all = study.report_of(std::move(results));
+  if (!job.save_run.empty() && !candidate.stopped)
+    write_run(job.save_run, study.graphs.baseline, all.env,
+              {text("LibTorch {}, {}", all.env["torch"], report.candidate), report.passed, study.reference,
+               study.reference_outputs(), candidate});
+  if (!job.harvest.empty()) {
+    const std::string cases = harvest(study);
+    write_file(job.harvest, [&](std::ostream& out) { out << cases; });
+    report.notes.push_back(text("{} distinct calls are in {}, for `crossref replay`.",
+                                std::ranges::count(cases, '\n'), job.harvest));
+  }
+  report.runs = study.runs;
+  all.model = std::move(report);
+  return all;
+}
+
+void serve_model(ModelJob job, const Channel& parent) {
+  const StartedBackend started = start_backend(job.job, job.job.backends[0], parent.sender());
+  parent.send(message::plan, write_plan(started.plan));
+  if (!started.plan.absent.empty()) return;
+  parent.send(message::loading, job.path);
+  if (job.live) record_live(job);
+  Study study(job, *started.backend, started.plan.env);
+  parent.send(message::loading);
+  const Report report = examine(study, job.job.settings);
+  for (const Result& result : report.results) parent.send(message::result, pack(result));
+  parent.send(message::finished, pack(*report.model));
+}
+
+}  // namespace
+
+JobResult run_model_job(const ModelJob& job) {
+  const std::string& backend = job.job.backends.at(0);
+  Child server([&](const Channel& parent) { serve_model(job, parent); });
+  JobResult outcome{.report = {.env = describe_environment(job.job.settings), .request = job.job.request}};
+  std::string loading;
+  while (const std::optional<Channel::Message> received = server.channel().receive()) {
+    rethrow(*received);
+    if (received->kind == message::loading) loading = received->body;
+    if (received->kind == message::result) outcome.report.results.push_back(unpack_result(received->body));
+    if (received->kind == message::plan) {
+      const Plan plan = parse_plan(received->body);
+      record_backend(job.job, backend, plan, outcome);
+      if (!plan.absent.empty()) return outcome;
+    }
+    if (received->kind != message::finished) continue;
+    outcome.report.model = unpack_model_report(received->body);
+    add_op_runs(outcome.report);
+    return outcome;
+  }
+  if (!loading.empty())
+    throw InputError(text("{}: cannot load it: the process that tried {}", loading, server.wait()));
+  throw std::runtime_error(text("the server of the backend {} {}", backend, server.wait()));
+}
+
+}  // namespace crossref

@@ -1,0 +1,24 @@
+// The verdict on a model's outputs. docs/models.md gives the rule and its reasons.
+#pragma once
+
+#include <vector>
+
+#include "models/trace.h"
+#include "opinfo/graph/graph.h"
+#include "reports/results/report.h"
+
+namespace crossref {
+
+struct Verdict {
+  std::vector<OutputError> errors;  ///< One for each name of an output, the worst first.
+  std::vector<Result> results;      ///< Likewise, and one more if the run itself had a fault.
+  std::vector<double> limits;       ///< For each of the graph's outputs.
+
+  [[nodiscard]] bool passed() const;
+};
+
+/// `baseline` has a deviation for each of the graph's outputs.
+Verdict judge(const Graph& graph, const Trace& candidate, const std::vector<Deviation>& baseline,
+              const Settings& settings);
+
+}  // namespace crossref

@@ -1,0 +1,192 @@
+#include "models/sweep.h"
+
+#include <algorithm>
+#include <list>
+#include <set>
+
+#include "harness/backends/backend.h"
+#include "harness/run/case_runner.h"
+#include "harness/cases/captured_case.h"
+#include "models/watched.h"
+#include "harness/torch/torch_types.h"
+#include "opinfo/case/case_file.h"
+#include "base/input_error.h"
+#include "reports/results/packed_result.h"
+
+namespace crossref {
+namespace {
+
+/// Later failures get fills in place of their values.
+constexpr std::size_t most_saved_bytes = std::size_t{1} << 30;
+
+struct Visit {
+  std::size_t node = 0;
+  Case call;
+  Inputs inputs;
+  bool overflows = false;
+  std::string obstacle;  ///< Why it has no inputs.
+};
+
+bool touches_tensors(const Graph& graph, const Node& node) {
+  return std::ranges::any_of(node.makes(),
+                             [&](std::size_t value) { return graph.values[value].type.has_value(); }) ||
+         std::ranges::any_of(find_operator(node.op)->schema.parameters, &Parameter::written);
+}
+
+void visit_nodes(const Graph& graph, Activity& activity, const std::function<void(Visit)>& visit) {
+  Machine machine(graph, {}, activity);
+  const Ways ways(graph.nodes.size(), Way::ideal);
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    Visit next{.node = index, .call = {.op = node.op, .sample = node.label()}};
+    try {
+      if (machine.trace().stopped) throw Declined("an earlier node cannot be run in float64");
+      next.inputs = machine.next_call();
+      next.call = case_of(graph, node, next.inputs);
+    } catch (const InputError&) {
+      throw;
+    } catch (const std::runtime_error& error) {
+      next.obstacle = error.what();
+    }
+    machine.run_until(index + 1, ways);
+    next.overflows = !machine.trace().overflows.empty() && machine.trace().overflows.back() == index;
+    activity.enter(Phase::idle);
+    if (touches_tensors(graph, node)) visit(std::move(next));
+  }
+}
+
+std::vector<std::string> messages_of(Study& study,
+                                     const std::function<void(Activity&, const Watched::Send&)>& work) {
+  ++study.runs;
+  Watched::Ending ending = Watched(work).finish(study.job.job.timeout);
+  if (ending.death)
+    throw std::runtime_error(text("at the node {}, {}",
+                                  study.graphs.candidate.nodes.at(ending.position).label(),
+                                  ending.death->message));
+  return std::move(ending.messages);
+}
+
+/// A backend on the CPU leaves the ops that it lacks to ATen.
+std::string backend_for(const Study& study, const std::string& op) {
+  const bool has_it = study.backend.has_kernel(operator_handle(op)) || !study.backend.device().is_cpu();
+  return has_it ? study.job.job.backends[0] : "cpu";
+}
+
+Result run_case(const Study& study, const Visit& visit, Activity& activity) {
+  const std::string backend = backend_for(study, visit.call.op);
+  const std::unique_ptr<Backend> cpu = make_backend("cpu");
+  CaseRunner runner(backend == "cpu" ? *cpu : study.backend, backend, study.job.job.refuses,
+                    [&](Phase phase) { activity.enter(phase); });
+  return runner.run(visit.call, visit.inputs);
+}
+
+/// Each check has a forked worker, which shares the inputs, while the model runs on.
+class Checks {
+ public:
+  Checks(const Study& study, const Watched::Send& send) : study_(study), job_(study.job.job), send_(send) {}
+
+  void start(Visit visit) {
+    if (std::ssize(running_) == job_.workers) finish_oldest();
+    Running& check = running_.emplace_back(std::move(visit));
+    Case& call = check.visit.call;
+    call.settings = job_.settings;
+    for (Promise& promise : call.promises) promise.finite = check.visit.overflows;
+    check.backend = backend_for(study_, call.op);
+    if (!check.visit.obstacle.empty()) return;
+    check.worker.emplace([&](Activity& activity, const Watched::Send& send) {
+      send(pack(run_case(study_, check.visit, activity)));
+    });
+  }
+
+  void finish() {
+    while (!running_.empty()) finish_oldest();
+  }
+
+ private:
+  struct Running {
+    Visit visit;
+    std::string backend;
+    std::optional<Watched> worker;
+  };
+
+  void finish_oldest() {
+    auto& [visit, backend, worker] = running_.front();
+    Result result = empty_result(visit.call, backend);
+    result.unchecked = visit.obstacle;
+    if (const Watched::Ending ending = worker ? worker->finish(job_.timeout) : Watched::Ending();
+        ending.death) {
+      result.unchecked = ending.death->message;
+      if (ending.death->check) result.findings.fail(*ending.death->check, ending.death->message);
+    } else if (worker) {
+      result = unpack_result(ending.messages.at(0));
+    }
+    SavedCase saved;
+    if (!result.findings.failures.empty()) {
+      saved = saved_bytes_ < most_saved_bytes ? with_real_values(visit.call, visit.inputs)
+                                              : SavedCase{with_similar_values(visit.call, visit.inputs)};
+      saved_bytes_ += saved.side_file.size();
+      result.case_json = write_case(saved.call);
+    }
+    send_(text("{} {:d}", visit.node, visit.overflows));
+    send_(pack(result));
+    send_(saved.side_file);
+    running_.pop_front();
+  }
+
+  const Study& study_;
+  const Job& job_;
+  const Watched::Send& send_;
+  std::list<Running> running_;
+  std::size_t saved_bytes_ = 0;
+};
+
+}  // namespace
+
+std::vector<NodeResult> check_nodes(Study& study, const std::vector<bool>& chosen) {
+  std::vector<std::string> messages = messages_of(study, [&](Activity& activity, const Watched::Send& send) {
+    Checks checks(study, send);
+    visit_nodes(study.graphs.candidate, activity, [&](Visit visit) {
+      if (chosen.empty() || chosen[visit.node]) checks.start(std::move(visit));
+    });
+    checks.finish();
+  });
+  std::vector<NodeResult> results;
+  for (std::size_t i = 0; i < messages.size(); i += 3)
+    results.push_back({std::stoull(messages[i]), unpack_result(messages[i + 1]), messages[i].ends_with('1'),
+                       std::move(messages[i + 2])});
+  return results;
+}
+
+std::optional<Fault> check_in_turn(const Study& study, const Graph& region,
+                                   const std::vector<std::string>& names, Activity& activity) {
+  std::optional<Fault> fault;
+  visit_nodes(region, activity, [&](Visit visit) {
+    const Node& node = region.nodes[visit.node];
+    if (fault || !visit.obstacle.empty() || visit.overflows || std::ranges::count(names, node.name) == 0)
+      return;
+    visit.call.settings = study.job.job.settings;
+    const std::vector<Failure> failures = run_case(study, visit, activity).findings.failures;
+    if (!failures.empty())
+      fault = {.check = failures[0].check,
+               .message = text("{}, after earlier calls: {}", node.name, failures[0].message)};
+  });
+  return fault;
+}
+
+std::string harvest(Study& study) {
+  const std::vector<std::string> lines =
+      messages_of(study, [&](Activity& activity, const Watched::Send& send) {
+        std::set<std::string> seen;
+        visit_nodes(study.graphs.candidate, activity, [&](Visit visit) {
+          // The promises are for this model's kernels, and a harvested case is for any.
+          visit.call.promises.clear();
+          Case bare = visit.call;
+          bare.sample.clear();
+          if (visit.obstacle.empty() && seen.insert(write_case(bare)).second)
+            send(write_case(with_similar_values(visit.call, visit.inputs)) + "\n");
+        });
+      });
+  return join(lines, "");
+}
+
+}  // namespace crossref

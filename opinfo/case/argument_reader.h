@@ -1,0 +1,14 @@
+// A call's arguments in the case format, for the other formats that hold some.
+#pragma once
+
+#include <filesystem>
+
+#include "opinfo/case/case.h"
+#include "base/json_input.h"
+
+namespace crossref {
+
+/// Side files are relative to `folder`. Throws InputError.
+Arguments read_arguments(const Field& field, const std::filesystem::path& folder);
+
+}  // namespace crossref

@@ -1,0 +1,128 @@
+#include "opinfo/case/safetensors.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+#include "base/input_error.h"
+#include "base/json_input.h"
+#include "base/text.h"
+
+namespace crossref {
+namespace {
+
+/// In the order of DType.
+constexpr std::array<std::string_view, 19> type_codes = {
+    "BOOL", "U8",  "I8",  "I16",     "I32",     "I64",         "U16",         "U32", "U64", "F16",
+    "BF16", "F32", "F64", "F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "C64", "C128"};
+
+/// The format's own limit.
+constexpr uint64_t max_header_bytes = 100'000'000;
+
+/// Leaves `file` at the start of the data.
+nlohmann::json read_index(std::ifstream& file, const std::string& path, uint64_t& data_bytes) {
+  const auto fail = [&](const std::string& cause) { return InputError(text("{}: {}", path, cause)); };
+  if (!file) throw fail(text("cannot read the file: {}", std::strerror(errno)));
+  std::error_code unknown;
+  const uint64_t size = std::filesystem::file_size(path, unknown);
+  uint64_t length = 0;
+  if (unknown || !file.read(reinterpret_cast<char*>(&length), 8) ||
+      length > std::min(size - 8, max_header_bytes)) {
+    throw fail("this is no safetensors file, or its header is cut off");
+  }
+  std::string header(length, ' ');
+  file.read(header.data(), static_cast<std::streamsize>(length));
+  // A model has thousands of keys, which the sorted map finds quickly. The format nests two levels deep.
+  auto index = nlohmann::json::parse(
+      header,
+      [&](int depth, auto, auto&) {
+        if (depth > 3) throw fail("the header is nested too deeply");
+        return true;
+      },
+      false);
+  if (!index.is_object()) throw fail("the header is no JSON object");
+  data_bytes = size - 8 - length;
+  index.erase("__metadata__");
+  return index;
+}
+
+/// Leaves `file` at the tensor's first byte.
+TensorSpec seek_tensor(std::ifstream& file, const StoredTensor& stored) {
+  const auto fail = [&](const std::string& cause) { return InputError(text("{}: {}", stored.file, cause)); };
+  uint64_t data_bytes = 0;
+  const nlohmann::json index = read_index(file, stored.file, data_bytes);
+  if (!index.contains(stored.key)) throw fail(unknown_name("tensor", stored.key, stored_keys(stored.file)));
+  const Json entry = index[stored.key];
+  const Members members = Field(entry, stored.file, stored.key).members({"dtype", "shape", "data_offsets"});
+  const auto* code = std::ranges::find(type_codes, members.at("dtype").word());
+  if (code == type_codes.end()) members.at("dtype").fail("crossref has no such dtype");
+  TensorSpec tensor{.dtype = static_cast<DType>(code - type_codes.begin())};
+  for (const Field& item : members.at("shape").items()) tensor.sizes.push_back(item.integer(0));
+  const std::vector<Field> offsets = members.at("data_offsets").items();
+  if (offsets.size() != 2 || numel(tensor.sizes) > INT64_MAX / 16 ||
+      offsets[1].integer(0) - offsets[0].integer(0) != numel(tensor.sizes) * facts(tensor.dtype).bytes) {
+    throw fail(text("the data_offsets of '{}' do not fit its shape", stored.key));
+  }
+  if (static_cast<uint64_t>(offsets[1].integer()) > data_bytes)
+    throw fail(text("the data of '{}' is cut off", stored.key));
+  file.seekg(offsets[0].integer(), std::ios::cur);
+  return tensor;
+}
+
+void seek_tensor(std::ifstream& file, const StoredTensor& stored, DType dtype, const Shape& sizes) {
+  const TensorSpec found = seek_tensor(file, stored);
+  if (found.dtype != dtype || found.sizes != sizes) {
+    throw InputError(text("{}: '{}' is {} {}, but the case says {} {}", stored.file, stored.key,
+                          name(found.dtype), bracketed(found.sizes), name(dtype), bracketed(sizes)));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> stored_keys(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  uint64_t data_bytes = 0;
+  const nlohmann::json index = read_index(file, path, data_bytes);
+  std::vector<std::string> keys;
+  for (const auto& item : index.items()) keys.push_back(item.key());
+  return keys;
+}
+
+TensorSpec describe_stored(const StoredTensor& stored) {
+  std::ifstream file(stored.file, std::ios::binary);
+  return seek_tensor(file, stored);
+}
+
+std::string write_safetensors(const std::vector<NamedBytes>& tensors) {
+  Json index = Json::object();
+  std::string data;
+  for (const NamedBytes& tensor : tensors) {
+    index[tensor.key] = {{"dtype", type_codes[static_cast<std::size_t>(tensor.dtype)]},
+                         {"shape", tensor.sizes},
+                         {"data_offsets", {data.size(), data.size() + tensor.bytes.size()}}};
+    data.append(reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size());
+  }
+  std::string header = dump(index);
+  header.resize((header.size() + 7) / 8 * 8, ' ');
+  const uint64_t length = header.size();
+  return std::string(reinterpret_cast<const char*>(&length), 8) + header + data;
+}
+
+void check_stored(const StoredTensor& stored, DType dtype, const Shape& sizes) {
+  std::ifstream file(stored.file, std::ios::binary);
+  seek_tensor(file, stored, dtype, sizes);
+}
+
+std::vector<std::byte> read_stored(const StoredTensor& stored, DType dtype, const Shape& sizes) {
+  std::ifstream file(stored.file, std::ios::binary);
+  seek_tensor(file, stored, dtype, sizes);
+  std::vector<std::byte> bytes(numel(sizes) * facts(dtype).bytes);
+  if (!file.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) {
+    throw InputError(text("{}: cannot read the data of '{}'", stored.file, stored.key));
+  }
+  return bytes;
+}
+
+}  // namespace crossref

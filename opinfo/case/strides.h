@@ -1,0 +1,47 @@
+// Facts about strides, and the ways in which samples lay a tensor out.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "opinfo/case/case.h"
+
+namespace crossref {
+
+/// Dense strides under which the dimensions in `order` go from the fastest to the slowest.
+Shape strides_in_order(const Shape& sizes, const Shape& order);
+
+/// For any rank from 3: dimension 1 is the fastest, and the rest are row-major.
+Shape channels_last_strides(const Shape& sizes);
+
+/// Whether both address the same elements. Size-1 dimensions and empty tensors don't count.
+bool same_strides(const Shape& sizes, const Shape& a, const Shape& b);
+
+/// Whether the elements fill one block of memory, in any order.
+bool is_dense(const Shape& sizes, const Shape& strides);
+
+/// Whether a dimension of more than one element has stride 0.
+bool is_expanded(const Shape& sizes, const Shape& strides);
+
+/// PyTorch's guess from the order of a 4-d or 5-d tensor's strides, Tensor::suggest_memory_format().
+bool suggests_channels_last(const Shape& sizes, const Shape& strides);
+
+enum class Arrangement : uint8_t {
+  transposed,     ///< The last two dimensions are swapped in memory.
+  reversed,       ///< Column-major.
+  sliced,         ///< Every second element of the last dimension.
+  padded,         ///< Dense rows with gaps between them.
+  offset,         ///< Contiguous, but one element into its storage, and so misaligned.
+  expanded,       ///< Stride 0 in the first dimension that has several elements.
+  expanded_last,  ///< Stride 0 in the last dimension.
+  channels_last,
+  odd_unit_strides,  ///< Contiguous, with strides on size-1 dimensions that nothing may use.
+};
+
+const std::vector<Arrangement>& all_arrangements();
+std::string_view name(Arrangement arrangement);
+
+/// The tensor laid out that way, or nothing if its shape leaves no room for it.
+std::optional<TensorSpec> arranged(TensorSpec tensor, Arrangement arrangement);
+
+}  // namespace crossref

@@ -1,0 +1,19 @@
+// The samples of a backward op that takes its forward op's arguments and `grad_output`.
+#pragma once
+
+#include "opinfo/samples/sampler.h"
+
+namespace crossref {
+
+struct Forward {
+  std::string op;
+  Generator samples;
+  std::string saved;         ///< If not empty, the backward op's name for a result of the forward op.
+  int64_t saved_output = 0;  ///< Which result.
+};
+
+/// The backward call of each forward sample. Where those show layouts, the new tensors get each layout too,
+/// and `grad_output` gets special values.
+Generator backward_calls(Forward forward);
+
+}  // namespace crossref

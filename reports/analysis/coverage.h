@@ -1,0 +1,29 @@
+// What a run of a user's op did not cover, though nobody asked it to. None of it fails the run.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "reports/analysis/advice.h"
+#include "reports/results/report.h"
+
+namespace crossref {
+
+struct Omission {
+  /// The weightiest comes first.
+  enum class Kind : uint8_t { shared_nan, gradient, caller, dtypes, skipped, one_value, domain };
+  static constexpr std::array<std::string_view, 7> kind_names = {
+      "shared_nan", "gradient", "caller", "dtypes", "skipped", "one_value", "domain"};
+  Kind kind{};
+  std::vector<std::string> ops;  ///< Those that it holds for. Empty for what the caller said.
+  std::string message;           ///< It names the ops, unless it holds for all of the user's.
+};
+
+/// In the order of their kinds. A shard or a partial report has only the caller's.
+std::vector<Omission> find_omissions(const Report& report, Reader reader);
+
+/// Whether the cases of the user's ops met the tighter rule too. Empty if there is nothing to say.
+std::string describe_rounding(const Report& report, Reader reader);
+
+}  // namespace crossref

@@ -1,0 +1,129 @@
+#include "reports/analysis/digest.h"
+
+#include <algorithm>
+
+#include "base/shape.h"
+#include "base/text.h"
+#include "reports/analysis/causes.h"
+#include "reports/analysis/gaps.h"
+#include "reports/render/terminal_text.h"
+
+namespace crossref {
+namespace {
+
+std::string key_of(const Result& result) {
+  if (result.status == Status::xpass) return result.note;
+  if (result.status == Status::skip) return result.backend + "\n" + first_line(result.note);
+  return cause_key(result) + (result.flaky ? "\nflaky" : "");
+}
+
+/// A map of a few dozen elements says more than one of a single element, or of a million.
+double distance_from_telling(const Result* result) {
+  constexpr double telling = 64;
+  if (result->findings.failures.empty()) return 0;
+  const std::optional<ErrorMap>& map = main_failure(*result).map;
+  double elements = 1;
+  for (const int64_t size : map ? map->sizes : Shape())
+    elements *= static_cast<double>(std::max<int64_t>(size, 1));
+  return std::max(elements / telling, telling / elements);
+}
+
+}  // namespace
+
+std::vector<CaseGroup> group_cases(const Report& report, Status status) {
+  std::map<std::string, CaseGroup> by_key;
+  for (const Result& result : report.results) {
+    if (result.status != status) continue;
+    CaseGroup& group = by_key[key_of(result)];
+    group.backend = result.backend;
+    group.ops.insert(result.op);
+    group.dtypes.insert(result.dtype);
+    group.cases.push_back(&result);
+  }
+  std::vector<CaseGroup> groups;
+  for (auto& [key, group] : by_key) {
+    const auto example = std::ranges::min_element(group.cases, {}, distance_from_telling);
+    std::rotate(group.cases.begin(), example, example + 1);
+    groups.push_back(std::move(group));
+  }
+  std::ranges::stable_sort(groups, std::greater(), [](const CaseGroup& group) { return group.cases.size(); });
+  return groups;
+}
+
+std::string some_of(const std::set<std::string>& names, std::size_t most) {
+  const std::vector<std::string> first(names.begin(), std::next(names.begin(), std::min(most, names.size())));
+  return join(first, ", ") + (names.size() > most ? text(" and {} more", names.size() - most) : "");
+}
+
+std::string alternatives(std::vector<std::string> words) {
+  if (words.size() < 2) return join(words, "");
+  const std::string last = words.back();
+  words.pop_back();
+  return text("{} or {}", join(words, ", "), last);
+}
+
+std::string counted(int64_t number, std::string_view singular, std::string_view plural) {
+  std::string digits = std::to_string(number);
+  for (int64_t at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  if (singular.empty()) return digits;
+  return number == 1 || !plural.empty() ? text("{} {}", digits, number == 1 ? singular : plural)
+                                        : text("{} {}s", digits, singular);
+}
+
+std::string headline(const Report& report, std::size_t causes, std::size_t stale_entries) {
+  std::vector<std::string> parts;
+  if (!report.partial.empty()) parts.emplace_back("The run is partial");
+  if (report.model && !report.model->culprits.empty()) {
+    parts.push_back(counted(std::ssize(report.model->culprits), "culprit"));
+  } else if (causes > 0) {
+    parts.push_back(counted(static_cast<int64_t>(causes), "cause of failure", "causes of failure"));
+  }
+  if (stale_entries > 0)
+    parts.push_back(
+        counted(static_cast<int64_t>(stale_entries), "unexpected success", "unexpected successes"));
+  if (!parts.empty()) return join(parts, ", ");
+  if (count(report).worst() == Status::skip || (report.model && exit_status(report) != 0))
+    return "Nothing was checked";
+  const std::vector<std::string> names = unchecked_names(report);
+  const auto unchecked = std::ssize(names) + std::ssize(report.absent);
+  if (unchecked > 0)
+    return "Nothing was checked of " + counted(unchecked, "named op or backend", "named ops or backends");
+  return find_gaps(report).empty() ? "All is as expected" : "Too little was checked";
+}
+
+std::string describe_counts(const Counts& counts) {
+  return text(
+      "{} case{}: {} pass, {} fail, {} xfail (expected failures), {} xpass (unexpected successes), {} skip",
+      counts.total(), counts.total() == 1 ? "" : "s", counts[Status::pass], counts[Status::fail],
+      counts[Status::xfail], counts[Status::xpass], counts[Status::skip]);
+}
+
+std::string describe_extent(const Report& report) {
+  if (!report.partial.empty()) return text("This report is partial: {}.", report.partial);
+  if (!report.shard) return "";
+  return text("This is shard {} of {}. Unexpected successes show only after `crossref report merge`.",
+              report.shard->index, report.shard->count);
+}
+
+std::string why_skipped(const OpSummary& summary) {
+  if (2 * summary.counts[Status::skip] <= summary.counts.total()) return "";
+  std::map<std::string_view, int64_t> counts;
+  for (const Result* result : summary.results) counts[result->note] += result->status == Status::skip ? 1 : 0;
+  if (counts.empty()) return "";
+  return first_line(
+      std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first);
+}
+
+std::string describe_failures(const Result& result) {
+  std::string lines;
+  for (const Failure& failure : result.findings.failures) {
+    lines += text("  {}: {}\n", name(failure.check), indented(failure.message, "    "));
+    if (!failure.excuse.empty()) lines += text("    expected: {}\n", failure.excuse);
+  }
+  if (result.flaky) lines += "  flaky: the failure did not repeat\n";
+  if (!result.note.empty()) lines += text("  note: {}\n", indented(result.note, "    "));
+  if (!result.replay.empty()) lines += text("  replay: {}\n", result.replay);
+  return lines;
+}
+
+}  // namespace crossref

@@ -1,0 +1,16 @@
+// The HTML report's figures, as inline SVG that takes its colours from the page.
+#pragma once
+
+#include <string>
+
+#include "reports/results/report.h"
+
+namespace crossref {
+
+std::string map_figure(const ErrorMap& map);
+std::string histogram_figure(const ErrorMap& map);
+
+/// Each node's error against its depth, with the culprits marked. Empty if no error is known.
+std::string depth_figure(const ModelReport& model);
+
+}  // namespace crossref

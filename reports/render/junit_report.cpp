@@ -1,0 +1,93 @@
+// JUnit XML: a suite for each op and backend, and a test for each case. As in pytest, an expected failure is
+// a skipped test, and an unexpected success a failed one.
+#include <algorithm>
+
+#include "base/text.h"
+#include "reports/analysis/coverage.h"
+#include "reports/analysis/digest.h"
+#include "reports/analysis/gaps.h"
+#include "reports/render/markup.h"
+#include "reports/render/render.h"
+
+namespace crossref {
+namespace {
+
+std::string totals(const Counts& counts) {
+  return text(R"(tests="{}" failures="{}" errors="0" skipped="{}")", counts.total(),
+              counts[Status::fail] + counts[Status::xpass], counts[Status::skip] + counts[Status::xfail]);
+}
+
+std::string outcome(const Result& result) {
+  const std::vector<Failure>& failures = result.findings.failures;
+  switch (result.status) {
+    case Status::pass:
+      return "";
+    case Status::skip:
+      return text(R"(<skipped message="{}"/>)", xml_text(result.note));
+    case Status::xfail:
+      return text(R"(<skipped type="xfail" message="expected failure: {}"/>)", xml_text(failures[0].excuse));
+    case Status::xpass:
+      return text(R"(<failure type="xpass" message="{0}">{0}</failure>)", xml_text(result.note));
+    case Status::fail:
+      break;
+  }
+  const Failure& first = *std::ranges::find(failures, "", &Failure::excuse);
+  return text(R"(<failure type="{}" message="{}">{}</failure>)", name(first.check),
+              xml_text(first_line(first.message)), xml_text(describe_failures(result)));
+}
+
+/// A failed test for each thing that is wrong with the run, and with none of its cases.
+std::vector<std::string> failures_of_run(const Report& report, Reader reader) {
+  std::vector<std::string> tests;
+  const auto add = [&](const std::string& title, std::string_view type, const std::string& message) {
+    tests.push_back(
+        text(R"(<testcase classname="crossref" name="{}"><failure type="{}" message="{}"/></testcase>)",
+             title, type, xml_text(message)));
+  };
+  if (!report.partial.empty()) add("the run is whole", "partial", describe_extent(report));
+  for (const Gap& gap : find_gaps(report, reader))
+    add(text("enough is checked ({})", tests.size() + 1), "unchecked", gap.message);
+  return tests;
+}
+
+std::string notes(const OpRun& run, const std::vector<Omission>& omissions) {
+  std::string lines;
+  for (const Omission& omission : omissions) {
+    if (omission.ops.empty() || std::ranges::count(omission.ops, run.op) > 0)
+      lines += text("Not covered: {}\n", omission.message);
+  }
+  return lines;
+}
+
+}  // namespace
+
+void write_junit(const Report& report, std::ostream& out, Reader reader) {
+  const std::vector<std::string> tests = failures_of_run(report, reader);
+  Counts of_run;
+  of_run.by_status[static_cast<std::size_t>(Status::fail)] = std::ssize(tests);
+  Counts counts = count(report);
+  counts.by_status[static_cast<std::size_t>(Status::fail)] += of_run.total();
+  out << text("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"crossref\" {}>\n",
+              totals(counts));
+  if (of_run.total() > 0)
+    out << text("<testsuite name=\"crossref\" {}>{}</testsuite>\n", totals(of_run), join(tests, ""));
+  const std::vector<Omission> omissions = find_omissions(report, reader);
+  const std::string rounding = describe_rounding(report, reader);
+  for (const OpSummary& summary : summarize(report)) {
+    const std::string suite = xml_text(text("{}/{}", summary.run->op, summary.run->backend));
+    double seconds = 0;
+    for (const Result* result : summary.results) seconds += result->seconds;
+    out << text("<testsuite name=\"{}\" {} time=\"{:.3f}\">\n", suite, totals(summary.counts), seconds);
+    for (const Result* result : summary.results) {
+      out << text("<testcase classname=\"{}\" name=\"{}\" time=\"{:.3f}\">{}</testcase>\n", suite,
+                  xml_text(text("{}/{}", result->dtype, result->sample)), result->seconds, outcome(*result));
+    }
+    if (const std::string lines = notes(*summary.run, omissions) + rounding;
+        !lines.empty() && is_users(*summary.run))
+      out << text("<system-out>{}</system-out>\n", xml_text(lines));
+    out << "</testsuite>\n";
+  }
+  out << "</testsuites>\n";
+}
+
+}  // namespace crossref

@@ -1,0 +1,45 @@
+#include "reports/results/findings.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace crossref {
+
+bool Findings::failed(Check check) const { return std::ranges::count(failures, check, &Failure::check) > 0; }
+
+void Findings::pass(Check check) {
+  if (failed(check)) return;
+  passes.set(static_cast<std::size_t>(check));
+  std::erase_if(skips, [&](const SkippedCheck& skip) { return skip.check == check; });
+}
+
+void Findings::fail(Check check, std::string message, std::optional<double> error) {
+  fail({.check = check, .message = std::move(message), .error = error});
+}
+
+void Findings::fail(Failure failure) {
+  const Check check = failure.check;
+  passes.reset(static_cast<std::size_t>(check));
+  std::erase_if(skips, [&](const SkippedCheck& skip) { return skip.check == check; });
+  // A case's second run finds what its first did.
+  const auto same = [&](const Failure& other) {
+    return other.check == check && other.message == failure.message;
+  };
+  if (std::ranges::none_of(failures, same)) failures.push_back(std::move(failure));
+}
+
+void Findings::skip(Check check, std::string reason, Skip kind) {
+  if (passed(check) || failed(check) || std::ranges::count(skips, check, &SkippedCheck::check) > 0) return;
+  skips.push_back({.check = check, .reason = std::move(reason), .kind = kind});
+}
+
+void Findings::merge(const Findings& other) {
+  for (const Failure& failure : other.failures) fail(failure);
+  for (std::size_t check = 0; check < check_names.size(); ++check) {
+    if (other.passes[check]) pass(static_cast<Check>(check));
+  }
+  for (const SkippedCheck& skipped : other.skips) skip(skipped.check, skipped.reason, skipped.kind);
+  if (layouts.empty()) layouts = other.layouts;
+}
+
+}  // namespace crossref

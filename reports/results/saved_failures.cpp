@@ -1,0 +1,71 @@
+#include "reports/results/saved_failures.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include "opinfo/case/case_file.h"
+#include "base/json_input.h"
+#include "base/text.h"
+#include "base/files.h"
+#include "base/shell.h"
+
+namespace crossref {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+/// The files in which Python stores an example's large tensors end with the call of check().
+std::string with_side_files_in(const fs::path& folder, const std::string& case_json) {
+  Case call = parse_cases(case_json, "the example").at(0);
+  call.args.for_each_tensor([&](const std::string&, TensorSpec& tensor) {
+    if (!tensor.stored) return;
+    const fs::path copy = fs::absolute(folder / fs::path(tensor.stored->file).filename());
+    // Its name is a digest of its content.
+    if (std::error_code unknown; !fs::exists(copy, unknown))
+      write_file(copy, [&](std::ostream& out) {
+        out << std::ifstream(tensor.stored->file, std::ios::binary).rdbuf();
+      });
+    tensor.stored->file = copy;
+  });
+  return write_case(call);
+}
+
+}  // namespace
+
+std::string ReplayCommand::line(const std::string& words, const std::set<std::string>& backends) const {
+  std::string all = text("{} {}{}", program, words, flags);
+  for (const std::string& backend : backends) all += " --backend " + shell_word(backend);
+  return all;
+}
+
+std::string save_failures(Report& report, const fs::path& folder, const ReplayCommand& command) {
+  const auto replay = [&](const fs::path& file, const std::set<std::string>& backends) {
+    if (command.program.empty())
+      return text("give check() the same arguments, and cases={}", dump(file.string()));
+    return command.line("replay " + shell_word(file.string()), backends);
+  };
+  std::string all;
+  std::set<std::string_view> saved;
+  std::set<std::string> backends;
+  for (Result& result : report.results) {
+    Culprit* culprit = nullptr;
+    if (report.model) {
+      const auto found = std::ranges::find(report.model->culprits, result.sample, &Culprit::sample);
+      if (found != report.model->culprits.end()) culprit = &*found;
+    }
+    if ((result.status != Status::fail && culprit == nullptr) || result.case_json.empty()) continue;
+    if (command.program.empty() && result.tags && result.tags->axis == Axis::example)
+      result.case_json = with_side_files_in(folder, result.case_json);
+    std::string cases = result.case_json + "\n";
+    for (const std::string& later : result.sequel) cases += later + "\n";
+    result.replay =
+        replay(save(folder, result.op, result.sequel.empty() ? ".json" : ".jsonl", cases), {result.backend});
+    if (culprit != nullptr) culprit->replay = result.replay;
+    if (saved.insert(result.case_json).second) all += cases;
+    backends.insert(result.backend);
+  }
+  return saved.size() > 1 ? replay(save(folder, "all", ".jsonl", all), backends) : "";
+}
+
+}  // namespace crossref
