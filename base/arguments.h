@@ -12,7 +12,7 @@
 #include <variant>
 #include <vector>
 
-namespace crossref {
+namespace crossref::inline base {
 
 using None = std::monostate;
 inline constexpr None none{};
@@ -183,4 +183,4 @@ struct BasicArguments {
   }
 };
 
-}  // namespace crossref
+}  // namespace crossref::inline base

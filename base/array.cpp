@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline base {
 namespace {
 
 /// Rounds through a double that keeps a trace of every dropped bit, since two plain roundings can differ from
@@ -109,4 +109,4 @@ Array permuted(const Array& array, const Shape& order) {
   return strided_copy(array, sizes, strides);
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -8,7 +8,7 @@
 #include "base/dtype.h"
 #include "base/shape.h"
 
-namespace crossref {
+namespace crossref::inline base {
 
 /// An array would pass the memory limit. The case is skipped.
 struct TooLarge : std::runtime_error {
@@ -45,4 +45,4 @@ Array strided_copy(const Array& array, const Shape& sizes, const Shape& strides,
 /// Dimension `d` of the result is dimension `order[d]` of `array`.
 Array permuted(const Array& array, const Shape& order);
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -17,11 +17,11 @@
 #include <system_error>
 #include <utility>
 
-#include "base/python_interpreter.h"
 #include "base/input_error.h"
+#include "base/python_interpreter.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline base {
 namespace {
 
 constexpr std::size_t header_bytes = 1 + sizeof(uint64_t);
@@ -162,4 +162,4 @@ void rethrow(const Channel::Message& message) {
   if (message.kind == 'E') throw std::runtime_error(message.body);
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace crossref {
+namespace crossref::inline base {
 
 /// Takes a message: a letter for the kind, and any bytes.
 using Send = std::function<void(char kind, std::string_view body)>;
@@ -85,4 +85,4 @@ class Child {
 /// Throws what a child sent as 'I' or 'E'. It ignores other kinds.
 void rethrow(const Channel::Message& message);
 
-}  // namespace crossref
+}  // namespace crossref::inline base

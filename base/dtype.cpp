@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline base {
 namespace {
 
 template <class T>
@@ -94,4 +94,4 @@ DType promote(DType a, DType b) {
   return is_floating(a) ? DType::float32 : DType::int16;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

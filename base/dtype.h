@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace crossref {
+namespace crossref::inline base {
 
 enum class DType : uint8_t {
   boolean,
@@ -72,4 +72,4 @@ DType promote(DType a, DType b);
 /// Whether PyTorch lets a result of type `from` be written into a tensor of type `to`.
 inline bool can_cast(DType from, DType to) { return facts(from).category <= facts(to).category; }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -14,7 +14,7 @@
 #include "base/input_error.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline base {
 
 FileBytes::FileBytes(const std::filesystem::path& path, std::size_t limit) {
   const auto cannot_read = [&] {
@@ -52,4 +52,4 @@ FileBytes::~FileBytes() {
   if (!mapped_.empty()) munmap(const_cast<char*>(mapped_.data()), mapped_.size());
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace crossref {
+namespace crossref::inline base {
 
 inline constexpr std::size_t max_file_bytes = std::size_t{256} << 20;
 
@@ -25,4 +25,4 @@ class FileBytes {
   std::string copied_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -13,7 +13,7 @@
 #include "base/random.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline base {
 namespace {
 
 namespace fs = std::filesystem;
@@ -139,4 +139,4 @@ fs::path cache_folder() {
   return fs::absolute((common.empty() ? variable("HOME") / ".cache" : common) / "crossref");
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

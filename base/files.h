@@ -6,7 +6,7 @@
 #include <ostream>
 #include <string>
 
-namespace crossref {
+namespace crossref::inline base {
 
 /// Makes the file's folder, and throws InputError if the file could not be written there. Call it before a
 /// run, so that no run is lost to a bad path.
@@ -28,4 +28,4 @@ bool is_same_file(const std::filesystem::path& one, const std::filesystem::path&
 /// $CROSSREF_CACHE, or else crossref's folder in the user's cache.
 std::filesystem::path cache_folder();
 
-}  // namespace crossref
+}  // namespace crossref::inline base

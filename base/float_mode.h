@@ -3,7 +3,7 @@
 
 #include <cfenv>
 
-namespace crossref {
+namespace crossref::inline base {
 
 /// Restores the rounding mode and the flushing of subnormals. Loading a library that was linked with
 /// -ffast-math turns flushing on, and so may a kernel.
@@ -18,4 +18,4 @@ class FloatModeGuard {
   std::fenv_t saved_{};
 };
 
-}  // namespace crossref
+}  // namespace crossref::inline base

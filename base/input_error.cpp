@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline base {
 namespace {
 
 /// Insertions, deletions, replacements and swaps of neighbours.
@@ -51,4 +51,4 @@ std::string unknown_name(std::string_view kind, std::string_view name,
   return text("{}; expected one of: {}", unknown, join(known, ", "));
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace crossref {
+namespace crossref::inline base {
 
 /// The message names the file or flag, the place in it, and the cause.
 struct InputError : std::runtime_error {
@@ -16,4 +16,4 @@ struct InputError : std::runtime_error {
 /// "unknown dtype 'flaot32'; did you mean 'float32'?" Lists a short `known` if nothing in it is near.
 std::string unknown_name(std::string_view kind, std::string_view name, const std::vector<std::string>& known);
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -1,6 +1,6 @@
 #include "base/interrupts.h"
 
-namespace crossref {
+namespace crossref::inline base {
 namespace {
 
 volatile std::sig_atomic_t latest = 0;
@@ -25,4 +25,4 @@ Interrupts::~Interrupts() {
 
 int Interrupts::caught() { return latest; }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <map>
 
-namespace crossref {
+namespace crossref::inline base {
 
 /// It catches the first SIGINT, SIGTERM and SIGHUP for as long as it lives. A second one kills.
 class Interrupts {
@@ -21,4 +21,4 @@ class Interrupts {
   std::map<int, struct sigaction> before_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::inline base

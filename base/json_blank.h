@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <string_view>
 
-namespace crossref {
+namespace crossref::inline base {
 
 inline constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
@@ -26,4 +26,4 @@ constexpr std::size_t blank_length(std::string_view rest) {
   return end == std::string_view::npos ? end : end + 2;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

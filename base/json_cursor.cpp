@@ -7,7 +7,7 @@
 #include "base/json_input.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline base {
 
 void JsonCursor::fail(const std::string& cause) const {
   throw InputError(
@@ -91,4 +91,4 @@ void JsonCursor::members(const std::function<void(const std::string&)>& take) {
   });
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace crossref {
+namespace crossref::inline base {
 
 /// Each method throws InputError, with the file's name and the line.
 class JsonCursor {
@@ -43,4 +43,4 @@ class JsonCursor {
   std::size_t at_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -6,7 +6,7 @@
 #include "base/input_error.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline base {
 namespace {
 
 std::string plain_key(std::string_view key) {
@@ -148,4 +148,4 @@ void Field::require_format(int64_t latest) const {
   fail(text("\"format\" is missing; add \"format\": {}", latest));
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

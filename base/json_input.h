@@ -12,10 +12,10 @@
 #include <string>
 #include <vector>
 
-#include "base/file_bytes.h"
 #include "base/dtype.h"
+#include "base/file_bytes.h"
 
-namespace crossref {
+namespace crossref::inline base {
 
 using Json = nlohmann::ordered_json;
 
@@ -97,4 +97,4 @@ class Field {
 void for_each_document(std::string_view content, const std::string& name,
                        const std::function<void(const Field&)>& use);
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -8,7 +8,7 @@
 #include "base/json_input.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline base {
 namespace {
 
 /// One top-level value, as strict JSON.
@@ -261,4 +261,4 @@ void for_each_document(std::string_view content, const std::string& name,
   }
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline base {
 
 /// Throws std::range_error unless the value is an integer that T holds.
 template <std::integral T = int64_t, class Tree>
@@ -22,4 +22,4 @@ T whole_number(const Tree& json) {
   return json.template get<T>();
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

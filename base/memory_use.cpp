@@ -8,7 +8,7 @@
 #include "base/array.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline base {
 namespace {
 
 int64_t machine_bytes() {
@@ -44,4 +44,4 @@ bool is_too_much(int64_t bytes) {
 
 void volunteer_to_be_killed() { std::ofstream("/proc/self/oom_score_adj") << 1000; }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

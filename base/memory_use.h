@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace crossref {
+namespace crossref::inline base {
 
 /// Zero if the process is gone.
 int64_t resident_bytes(int process);
@@ -15,4 +15,4 @@ bool is_too_much(int64_t bytes);
 /// If Linux has to kill a process for memory, it then takes this one and not its parents.
 void volunteer_to_be_killed();
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -9,7 +9,7 @@
 #include "base/input_error.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline base {
 namespace {
 
 /// The leading numbers of "2.14.1+cpu".
@@ -124,4 +124,4 @@ std::string message_pattern(const std::string& message) {
   return pattern;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

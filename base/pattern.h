@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace crossref {
+namespace crossref::inline base {
 
 /// `*` is any run of characters and `?` any one. Brackets are plain, since sample names hold them.
 bool glob_matches(std::string_view glob, std::string_view word);
@@ -38,4 +38,4 @@ class Regex {
 /// A regular expression for a message's first line in which any number matches, so that it covers all sizes.
 std::string message_pattern(const std::string& message);
 
-}  // namespace crossref
+}  // namespace crossref::inline base

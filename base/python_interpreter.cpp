@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <csignal>
 
-namespace crossref {
+namespace crossref::inline base {
 namespace {
 
 bool adopted = false;
@@ -76,4 +76,4 @@ std::string take_python_error() {
   return message.empty() ? name : name + ": " + message;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

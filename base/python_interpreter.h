@@ -5,7 +5,7 @@
 
 #include <string>
 
-namespace crossref {
+namespace crossref::inline base {
 
 /// The binding calls this when `torch_crossref` loads it.
 void adopt_python();
@@ -20,4 +20,4 @@ pid_t fork_process();
 /// "ValueError: ...", if a Python kernel has left an exception behind in this thread. It clears that.
 std::string take_python_error();
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace crossref {
+namespace crossref::inline base {
 
 /// The SplitMix64 finalizer (Steele, Lea and Flood, 2014).
 constexpr uint64_t scramble(uint64_t bits) {
@@ -64,4 +64,4 @@ class Random {
   uint64_t next_ = 0;
 };
 
-}  // namespace crossref
+}  // namespace crossref::inline base

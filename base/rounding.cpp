@@ -6,7 +6,7 @@
 
 #include "base/vectorized.h"
 
-namespace crossref {
+namespace crossref::inline base {
 namespace {
 
 constexpr double power_of_two(int exponent) {
@@ -56,4 +56,4 @@ void round_all(DType dtype, std::span<double> values) {
   if (facts(dtype).precision != 53) round_each(Rounding(facts(dtype)), values);
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

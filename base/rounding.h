@@ -5,8 +5,8 @@
 
 #include "base/dtype.h"
 
-namespace crossref {
+namespace crossref::inline base {
 
 void round_all(DType dtype, std::span<double> values);
 
-}  // namespace crossref
+}  // namespace crossref::inline base

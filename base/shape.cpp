@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace crossref {
+namespace crossref::inline base {
 
 int64_t numel(const Shape& sizes) {
   if (std::ranges::count(sizes, 0) > 0) return 0;
@@ -33,4 +33,4 @@ Shape coordinates(const Shape& sizes, int64_t index) {
   return position;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace crossref {
+namespace crossref::inline base {
 
 using Shape = std::vector<int64_t>;
 
@@ -36,4 +36,4 @@ void for_each_offset(const Shape& sizes, const Shape& strides, Visit visit) {
 /// The coordinates of the element at this row-major index.
 Shape coordinates(const Shape& sizes, int64_t index);
 
-}  // namespace crossref
+}  // namespace crossref::inline base

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace crossref {
+namespace crossref::inline base {
 
 /// The word as a POSIX shell reads it back unchanged.
 inline std::string shell_word(std::string_view word) {
@@ -16,4 +16,4 @@ inline std::string shell_word(std::string_view word) {
   return quoted + "'";
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

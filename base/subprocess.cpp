@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <cstring>
 
-namespace crossref::sim {
+namespace crossref::inline base {
 
 Finished run_process(const std::vector<std::string>& command) {
   int ends[2];
@@ -42,4 +42,4 @@ Finished run_process(const std::vector<std::string>& command) {
   return finished;
 }
 
-}  // namespace crossref::sim
+}  // namespace crossref::inline base

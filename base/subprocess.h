@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace crossref::sim {
+namespace crossref::inline base {
 
 struct Finished {
   bool ok{};
@@ -14,4 +14,4 @@ struct Finished {
 /// Looks command[0] up on PATH, and waits for it to end.
 Finished run_process(const std::vector<std::string>& command);
 
-}  // namespace crossref::sim
+}  // namespace crossref::inline base

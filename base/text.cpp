@@ -1,20 +1,21 @@
-#define FMT_HEADER_ONLY
 #include "base/text.h"
-
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <cctype>
 
-namespace crossref {
-
-std::string vformat(fmt::string_view pattern, fmt::format_args args) { return fmt::vformat(pattern, args); }
+namespace crossref::inline base {
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  return text("{}", fmt::join(parts, separator));
+  std::string joined;
+  for (const std::string& part : parts) joined.append(&part == parts.data() ? "" : separator).append(part);
+  return joined;
 }
 
-std::string bracketed(const std::vector<int64_t>& numbers) { return text("[{}]", fmt::join(numbers, ", ")); }
+std::string bracketed(const std::vector<int64_t>& numbers) {
+  std::string list = "[";
+  for (const int64_t number : numbers)
+    list.append(list.size() == 1 ? "" : ", ").append(std::to_string(number));
+  return list + "]";
+}
 
 std::string lowercase(std::string_view words) {
   std::string lower(words);
@@ -24,4 +25,4 @@ std::string lowercase(std::string_view words) {
 
 std::string first_line(std::string_view lines) { return std::string(lines.substr(0, lines.find('\n'))); }
 
-}  // namespace crossref
+}  // namespace crossref::inline base

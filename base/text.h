@@ -1,4 +1,4 @@
-// Text formatting for every folder. Only text.cpp compiles fmt's implementation, which keeps the others
+// Text formatting for every folder. Only format.cpp compiles fmt's implementation, which keeps the others
 // quick.
 #pragma once
 
@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace crossref {
+namespace crossref::inline base {
 
 std::string vformat(fmt::string_view pattern, fmt::format_args args);
 
@@ -28,4 +28,4 @@ std::string lowercase(std::string_view words);
 
 std::string first_line(std::string_view lines);
 
-}  // namespace crossref
+}  // namespace crossref::inline base

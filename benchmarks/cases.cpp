@@ -6,15 +6,17 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/shell.h"
+#include "base/text.h"
 #include "benchmarks/beside.h"
 #include "cli/commands.h"
 #include "harness/backends/installation.h"
 #include "opinfo/case/case_file.h"
-#include "base/text.h"
-#include "base/shell.h"
 
 namespace crossref {
 namespace {
+
+using namespace crossref::harness;
 
 double run(benchmark::State& state, const std::vector<std::string>& words) {
   std::ostringstream printed;

@@ -3,8 +3,8 @@
 #include <ATen/ops/randn.h>
 #include <crossref/check.h>
 
-#include "benchmarks/beside.h"
 #include "base/vectorized.h"
+#include "benchmarks/beside.h"
 
 namespace crossref {
 namespace {

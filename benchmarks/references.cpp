@@ -5,12 +5,14 @@
 #include <ATen/ops/randn.h>
 
 #include "benchmarks/beside.h"
-#include "harness/torch/catalog.h"
 #include "harness/cases/inputs.h"
+#include "harness/torch/catalog.h"
 #include "opinfo/op_info.h"
 
 namespace crossref {
 namespace {
+
+using namespace crossref::harness;
 
 void reference_beside(benchmark::State& state, const char* op, const Arguments& args, double flops,
                       const std::function<at::Tensor()>& aten) {

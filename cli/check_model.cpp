@@ -1,15 +1,19 @@
 // The commands `model` and `bisect`.
 #include <algorithm>
 
+#include "base/files.h"
+#include "base/input_error.h"
+#include "base/shell.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "models/model_job.h"
-#include "base/input_error.h"
 #include "opinfo/case/schema.h"
-#include "base/text.h"
-#include "base/files.h"
-#include "base/shell.h"
 
 namespace crossref::cli {
+
+using namespace harness;
+using namespace models;
+
 namespace {
 
 /// Without an `=`, the left is empty.

@@ -4,12 +4,15 @@
 #include <chrono>
 #include <iostream>
 
-#include "cli/commands.h"
-#include "cli/run_state.h"
 #include "base/input_error.h"
 #include "base/text.h"
+#include "cli/commands.h"
+#include "cli/run_state.h"
 
 namespace crossref::cli {
+
+using namespace harness;
+
 namespace {
 
 /// One line on a terminal, which is redrawn and then wiped. A log gets nothing.

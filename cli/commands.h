@@ -4,10 +4,10 @@
 #include <functional>
 #include <ostream>
 
+#include "base/files.h"
 #include "cli/options.h"
 #include "harness/run/job.h"
 #include "reports/analysis/advice.h"
-#include "base/files.h"
 #include "reports/results/saved_failures.h"
 
 namespace crossref::cli {
@@ -16,10 +16,10 @@ namespace crossref::cli {
 int run_command(const std::vector<std::string>& words, const Caller& caller);
 
 /// Reads and checks all that the options name.
-Job to_job(const Options& options);
+harness::Job to_job(const Options& options);
 
 /// Likewise, for a command that takes one backend. The default is cpu.
-Job to_job_on_one_backend(const Options& options);
+harness::Job to_job_on_one_backend(const Options& options);
 
 /// `run`, `replay` and `fuzz`.
 int check_ops(const Options& options);
@@ -41,7 +41,7 @@ void take_tables(const Options& options, Request& request);
 void require_outputs_writable(const Options& options);
 
 /// Saves the failing cases, writes each report that the options ask for, and gives the exit status.
-int report_outcome(const Options& options, JobResult& outcome);
+int report_outcome(const Options& options, harness::JobResult& outcome);
 
 /// Python, for check() and suite().
 Reader reader_of(const Options& options);

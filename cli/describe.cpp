@@ -1,13 +1,16 @@
 // The commands that run nothing: `list` and `env`.
 #include <algorithm>
 
-#include "cli/commands.h"
-#include "harness/torch/environment.h"
-#include "harness/backends/installation.h"
 #include "base/json_input.h"
 #include "base/text.h"
+#include "cli/commands.h"
+#include "harness/backends/installation.h"
+#include "harness/torch/environment.h"
 
 namespace crossref::cli {
+
+using namespace harness;
+
 namespace {
 
 void write_json(const Options& options, const Json& json) {

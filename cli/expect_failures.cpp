@@ -2,17 +2,20 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "cli/commands.h"
-#include "harness/run/plan.h"
 #include "base/file_bytes.h"
 #include "base/input_error.h"
 #include "base/text.h"
+#include "cli/commands.h"
+#include "harness/run/plan.h"
 #include "reports/analysis/digest.h"
 #include "reports/render/report_reader.h"
-#include "reports/tables/table_editor.h"
 #include "reports/render/terminal_text.h"
+#include "reports/tables/table_editor.h"
 
 namespace crossref::cli {
+
+using namespace harness;
+
 namespace {
 
 namespace fs = std::filesystem;

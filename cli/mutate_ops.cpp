@@ -1,23 +1,26 @@
 // The command `mutate`.
 #include <algorithm>
 
-#include "cli/commands.h"
-#include "harness/tools/mutate_job.h"
 #include "base/input_error.h"
 #include "base/json_input.h"
 #include "base/text.h"
+#include "cli/commands.h"
+#include "harness/tools/mutate_job.h"
 #include "reports/render/render.h"
 #include "reports/render/terminal_text.h"
 
 namespace crossref::cli {
+
+using namespace harness;
+
 namespace {
 
 using Tally = std::array<int64_t, fate_names.size()>;
 
 std::size_t index_of(Fate fate) { return static_cast<std::size_t>(fate); }
 
-void write_terminal(const std::vector<MutantResult>& results, const Tally& total, bool verbose,
-                    std::ostream& out) {
+void write_mutants(const std::vector<MutantResult>& results, const Tally& total, bool verbose,
+                   std::ostream& out) {
   constexpr std::array<std::string_view, 4> words = {"caught", "MISSED", "HIDDEN", "left out"};
   std::map<std::string, Tally> by_op;
   std::size_t width = 2;
@@ -70,7 +73,7 @@ int mutate_ops(const Options& options) {
                               ? "none of the selected ops has samples and a kernel for " + job.backends[0]
                               : "the kernel passes no sample as it is"));
   }
-  write_terminal(results, total, options.verbose, terminal_of(options));
+  write_mutants(results, total, options.verbose, terminal_of(options));
   write_output(options, options.json,
                [&](std::ostream& out) { out << dump(report_json(results, total)) << '\n'; });
   if (total[index_of(Fate::missed)] + total[index_of(Fate::hidden)] > 0) return 1;

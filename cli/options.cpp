@@ -4,10 +4,13 @@
 #include <algorithm>
 #include <map>
 
-#include "harness/torch/environment.h"
 #include "base/input_error.h"
+#include "harness/torch/environment.h"
 
 namespace crossref::cli {
+
+using namespace harness;
+
 namespace {
 
 /// A flag that may be given many times, with one value each time.

@@ -5,16 +5,19 @@
 #include <cstdlib>
 #include <iterator>
 
-#include "cli/commands.h"
-#include "base/input_error.h"
-#include "base/text.h"
 #include "base/files.h"
+#include "base/input_error.h"
+#include "base/shell.h"
+#include "base/text.h"
+#include "cli/commands.h"
 #include "reports/analysis/gaps.h"
 #include "reports/render/render.h"
-#include "base/shell.h"
 #include "reports/render/terminal_text.h"
 
 namespace crossref::cli {
+
+using namespace harness;
+
 namespace {
 
 constexpr int skipped_status = 77;

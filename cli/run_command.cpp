@@ -7,15 +7,18 @@
 #include <cstring>
 #include <iostream>
 
+#include "base/input_error.h"
+#include "base/python_interpreter.h"
+#include "base/shell.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "harness/backends/installation.h"
 #include "harness/backends/plugins.h"
-#include "base/python_interpreter.h"
-#include "base/input_error.h"
-#include "base/text.h"
-#include "base/shell.h"
 
 namespace crossref::cli {
+
+using namespace harness;
+
 namespace {
 
 bool needs_python(const Options& options) {

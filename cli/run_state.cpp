@@ -5,18 +5,21 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/files.h"
+#include "base/input_error.h"
+#include "base/text.h"
 #include "harness/run/case_runner.h"
 #include "harness/run/plan.h"
 #include "opinfo/case/case_file.h"
-#include "base/input_error.h"
-#include "base/text.h"
-#include "base/files.h"
-#include "reports/results/identity.h"
 #include "reports/render/render.h"
 #include "reports/render/report_reader.h"
 #include "reports/render/terminal_text.h"
+#include "reports/results/identity.h"
 
 namespace crossref::cli {
+
+using namespace harness;
+
 namespace {
 
 namespace fs = std::filesystem;

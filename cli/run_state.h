@@ -7,13 +7,13 @@
 namespace crossref::cli {
 
 /// Beside the JSON report, or else in the cache. Empty if the run keeps none.
-std::string journal_path(const Options& options, const Job& job);
+std::string journal_path(const Options& options, const harness::Job& job);
 
 /// For --last-failed, in the same working folder. Earlier failures that this run has not put to the test
 /// stay.
 void remember_failures(const Report& report);
 
 /// Gives the job the cases that failed last time, or in the report that --failed-in names. Throws InputError.
-void take_failed_cases(const Options& options, Job& job);
+void take_failed_cases(const Options& options, harness::Job& job);
 
 }  // namespace crossref::cli

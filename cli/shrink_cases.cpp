@@ -1,17 +1,20 @@
 // The command `shrink`.
 #include <algorithm>
 
-#include "cli/commands.h"
-#include "harness/tools/shrink_job.h"
 #include "base/input_error.h"
 #include "base/json_input.h"
+#include "base/shell.h"
 #include "base/text.h"
+#include "cli/commands.h"
+#include "harness/tools/shrink_job.h"
 #include "reports/analysis/digest.h"
 #include "reports/render/render.h"
-#include "base/shell.h"
 #include "reports/render/terminal_text.h"
 
 namespace crossref::cli {
+
+using namespace harness;
+
 namespace {
 
 namespace fs = std::filesystem;

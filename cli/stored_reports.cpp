@@ -1,14 +1,17 @@
 // The commands on stored reports: `report merge`, `report diff` and `report show`.
 #include <algorithm>
 
-#include "cli/commands.h"
 #include "base/input_error.h"
 #include "base/text.h"
+#include "cli/commands.h"
 #include "reports/analysis/diff.h"
 #include "reports/analysis/merge.h"
 #include "reports/render/report_reader.h"
 
 namespace crossref::cli {
+
+using namespace harness;
+
 namespace {
 
 bool names_tables(const Options& options) { return options.no_expect || !options.tables.empty(); }

@@ -6,21 +6,24 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/file_bytes.h"
+#include "base/files.h"
+#include "base/input_error.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/run_state.h"
 #include "harness/run/plan.h"
 #include "harness/tools/op_db.h"
 #include "opinfo/case/case_file.h"
 #include "opinfo/case/domain.h"
-#include "base/file_bytes.h"
-#include "base/input_error.h"
 #include "opinfo/case/settings.h"
 #include "opinfo/spec/spec.h"
-#include "base/text.h"
-#include "base/files.h"
 #include "reports/results/identity.h"
 
 namespace crossref::cli {
+
+using namespace harness;
+
 namespace {
 
 namespace fs = std::filesystem;

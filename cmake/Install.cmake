@@ -14,7 +14,7 @@ function(crossref_install target folder)
 endfunction()
 
 crossref_install(crossref-cli bin)
-foreach(target crossref crossref-sim crossref-python)
+foreach(target crossref crossref-core crossref-sim crossref-python)
   crossref_install(${target} lib)
 endforeach()
 crossref_install(crossref-fused lib/crossref)
@@ -42,8 +42,8 @@ install(DIRECTORY schemas DESTINATION share/crossref)
 
 # These stay compatible from release to release, so they are few: <crossref/...>, and what those include.
 install(DIRECTORY include/crossref DESTINATION include)
-foreach(header opinfo/{case,fill,layout,op_info,pointwise,random,rowwise,sampler,strides,values}
-               reference/{arguments,array,dtype,formula,shape,text} harness/model/{record})
+foreach(header base/{arguments,array,dtype,random,shape,text} reference/{formula} opinfo/{layout,op_info}
+               opinfo/case/{case,fill,strides} opinfo/samples/{pointwise,rowwise,sampler,values})
   string(REGEX MATCH "(.*)/{(.*)}" header "${header}")
   set(folder "${CMAKE_MATCH_1}")
   string(REPLACE "," ";" names "${CMAKE_MATCH_2}")

@@ -1,16 +1,16 @@
 add_executable(train-mnist models/train_mnist.cpp)
 target_link_libraries(train-mnist PRIVATE crossref)
-target_compile_options(train-mnist PRIVATE -O0)
+crossref_build_quickly(train-mnist)
 
 add_library(model-stand-ins MODULE models/stand_ins.cpp)
 target_link_libraries(model-stand-ins PRIVATE crossref::torch)
-target_compile_options(model-stand-ins PRIVATE -O0)
+crossref_build_quickly(model-stand-ins)
 
 add_library(example-kernels MODULE specs/kernels.cpp)
 add_library(toy-device MODULE device/toy_device.cpp)
 foreach(target example-kernels toy-device)
   target_link_libraries(${target} PRIVATE crossref::torch)
-  target_compile_options(${target} PRIVATE -O1)
+  crossref_build_quickly(${target})
 endforeach()
 
 # Only for the linters' sake: tests/install builds these as a project of their own.

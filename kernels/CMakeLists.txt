@@ -6,7 +6,7 @@ set(plugins "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/crossref")
 file(GLOB records CONFIGURE_DEPENDS records/*.cpp)
 file(GLOB kernels CONFIGURE_DEPENDS device/*.cu)
 
-add_library(crossref-fused SHARED contracts.cpp twins.cpp formulas.cpp fusions.cpp ${records})
+add_library(crossref-fused SHARED formulas.cpp contracts.cpp twins.cpp fusions.cpp ${records})
 target_link_libraries(crossref-fused PUBLIC crossref PRIVATE Eigen3::Eigen)
 set_target_properties(crossref-fused PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${plugins}")
 add_dependencies(crossref-run crossref-fused)
@@ -15,9 +15,11 @@ add_dependencies(crossref-run crossref-fused)
 add_library(crossref-fused-bindings OBJECT bindings.cpp)
 target_link_libraries(crossref-fused-bindings PUBLIC crossref-fused)
 
-# These only describe samples or forward calls, and the optimizer would double their build time.
-set_source_files_properties(${records} fusions.cpp PROPERTIES COMPILE_OPTIONS -O0)
-set_source_files_properties(contracts.cpp twins.cpp bindings.cpp PROPERTIES COMPILE_OPTIONS -O1)
+# All but the formulas only describe samples or forward calls, and the optimizer would double their build time.
+target_compile_options(crossref-fused PRIVATE -O0)
+target_compile_options(crossref-fused-bindings PRIVATE -O0)
+set_source_files_properties(formulas.cpp PROPERTIES COMPILE_OPTIONS -O2)
+crossref_unity(crossref-fused 30)
 
 function(fused_backend backend)
   target_link_libraries(crossref-fused-${backend} PRIVATE crossref-fused-bindings)

@@ -3,15 +3,18 @@
 #include <algorithm>
 #include <set>
 
+#include "base/files.h"
+#include "base/input_error.h"
+#include "base/shell.h"
 #include "harness/checks/accuracy.h"
 #include "models/node_errors.h"
 #include "models/region.h"
 #include "models/sweep.h"
-#include "base/input_error.h"
-#include "base/files.h"
-#include "base/shell.h"
 
-namespace crossref {
+namespace crossref::models {
+
+using namespace harness;
+
 namespace {
 
 /// Nodes go by name, so that one stands for itself in every training step.
@@ -45,8 +48,8 @@ double coarsest_rounding(const Graph& graph) {
 }
 
 /// A run's largest relative error, in roundings. Gradients are left out, since they cancel by nature.
-double amplification_of(const Study& study, const Trace& run) {
-  const Graph& graph = study.graphs.baseline;
+double amplification_of(const ModelRuns& model, const Trace& run) {
+  const Graph& graph = model.graphs.baseline;
   const double rounding = coarsest_rounding(graph);
   double worst = 0;
   for (std::size_t i = 0; i < run.outputs.size(); ++i) {
@@ -60,26 +63,26 @@ double amplification_of(const Study& study, const Trace& run) {
 
 /// An ordinary model's output is within some tens of roundings of the truth. In bfloat16, little is left
 /// then.
-bool is_notable(const Study& study, double amplification) {
-  return amplification >= std::min(300.0, 0.25 / coarsest_rounding(study.graphs.baseline));
+bool is_notable(const ModelRuns& model, double amplification) {
+  return amplification >= std::min(300.0, 0.25 / coarsest_rounding(model.graphs.baseline));
 }
 
 class Bisection {
  public:
-  Bisection(Study& study, const Trace& candidate, ModelReport& report)
-      : study_(study),
-        nodes_(study.graphs.candidate.nodes),
+  Bisection(ModelRuns& model, const Trace& candidate, ModelReport& report)
+      : model_(model),
+        nodes_(model.graphs.candidate.nodes),
         report_(report),
-        candidate_amplification_(amplification_of(study, candidate)),
-        passes_(study.passes(candidate)) {
-    report.nodes = node_errors(study, candidate);
+        candidate_amplification_(amplification_of(model, candidate)),
+        passes_(model.passes(candidate)) {
+    report.nodes = node_errors(model, candidate);
   }
 
   std::vector<Result> run() {
     check_each_node();
-    if (study_.job.package.empty()) {
+    if (model_.job.package.empty()) {
       if (const Names guilty = names_of(Standing::guilty); !guilty.empty())
-        passes_ = study_.passes(study_.run(ways(repaired_ = guilty)));
+        passes_ = model_.passes(model_.run(ways(repaired_ = guilty)));
       if (!passes_) try_suspects();
       for (int found = 0; !passes_ && found < most_regions && search_regions();) ++found;
     }
@@ -90,11 +93,11 @@ class Bisection {
 
  private:
   void check_each_node() {
-    checked_ = check_nodes(study_);
+    checked_ = check_nodes(model_);
     std::vector<Result> results;
     results.reserve(checked_.size());
     for (NodeResult& each : checked_) results.push_back(std::move(each.result));
-    results = study_.report_of(std::move(results)).results;
+    results = model_.report_of(std::move(results)).results;
     for (std::size_t i = 0; i < results.size(); ++i) checked_[i].result = std::move(results[i]);
   }
 
@@ -131,7 +134,7 @@ class Bisection {
 
   void try_suspects() {
     const Names suspects = names_of(Standing::suspect);
-    const auto cures = [&](Range range) { return study_.passes(study_.run(ways(part(suspects, range)))); };
+    const auto cures = [&](Range range) { return model_.passes(model_.run(ways(part(suspects, range)))); };
     if (suspects.empty() || !cures({0, suspects.size()})) return;
     for (const std::string& name : part(suspects, narrow(suspects.size(), cures))) add(repaired_, name);
     passes_ = true;
@@ -142,14 +145,14 @@ class Bisection {
   bool search_regions() {
     Names changed;
     for (std::size_t i = 0; i < nodes_.size(); ++i) {
-      if (study_.graphs.changed[i] && std::ranges::count(repaired_, nodes_[i].name) == 0)
+      if (model_.graphs.changed[i] && std::ranges::count(repaired_, nodes_[i].name) == 0)
         add(changed, nodes_[i].name);
     }
     if (changed.empty()) return false;
     const Names found = part(changed, narrow(changed.size(), [&](Range range) {
                                Names others = changed;
                                others.erase(others.begin() + range.begin, others.begin() + range.end);
-                               return !study_.passes(study_.run(ways(others)));
+                               return !model_.passes(model_.run(ways(others)));
                              }));
     const auto index_of = [&](const std::string& name) -> std::size_t {
       return std::ranges::find(nodes_, name, &Node::name) - nodes_.begin();
@@ -162,13 +165,13 @@ class Bisection {
       if (checked.result.status == Status::skip) alone.trusted = false;
       if (checked.result.status == Status::pass && checked.node < range.end) add(alone.passed, node);
     }
-    const RegionTrial trial = try_region(study_, ways(found), range, alone);
+    const RegionTrial trial = try_region(model_, ways(found), range, alone);
     if (!trial.fault) {
       if (!trial.file.empty())
         origin_ = found.size() == 1 ? found[0] : text("{} to {}", found.front(), found.back());
       return false;
     }
-    Culprit& culprit = regions_.emplace_back(study_.describe(range.begin));
+    Culprit& culprit = regions_.emplace_back(model_.describe(range.begin));
     culprit.check = name(trial.fault->check);
     culprit.message = found.size() == 1
                           ? trial.fault->message
@@ -176,14 +179,14 @@ class Bisection {
     if (found.size() > 1) culprit.region = found;
     culprit.replay = region_words(trial.file, range);
     repaired_.insert(repaired_.end(), found.begin(), found.end());
-    passes_ = study_.passes(trial.trace);
+    passes_ = model_.passes(trial.trace);
     return true;
   }
 
   /// A report is worth more than its files, so a folder that cannot be written costs only those.
   std::string keep(const std::string& stem, std::string_view extension, const std::string& content) {
     try {
-      return save(study_.job.failures, stem, extension, content);
+      return save(model_.job.failures, stem, extension, content);
     } catch (const InputError& error) {
       add(report_.notes, error.what());
       return "";
@@ -200,7 +203,7 @@ class Bisection {
           node.like.empty() ? " --fused" : " --replace " + shell_word(text("@{}={}", node.name, node.op));
       if (words.find(flag) == std::string::npos) words += flag;
     }
-    for (const auto& [name, value] : study_.job.job.settings) words += text(" --set {}={}", name, value);
+    for (const auto& [name, value] : model_.job.job.settings) words += text(" --set {}={}", name, value);
     return path.empty() ? "" : words;
   }
 
@@ -209,7 +212,7 @@ class Bisection {
     if (!checked.side_file.empty()) keep(node.op, ".safetensors", checked.side_file);
     auto culprit = std::ranges::find(report_.culprits, node.name, &Culprit::node);
     if (culprit == report_.culprits.end()) {
-      culprit = report_.culprits.insert(culprit, study_.describe(checked.node));
+      culprit = report_.culprits.insert(culprit, model_.describe(checked.node));
       const std::vector<Failure>& failures = checked.result.findings.failures;
       culprit->check = name(failures[0].check);
       culprit->message = failures[0].message;
@@ -244,21 +247,21 @@ class Bisection {
           text("{} node(s) overflow or declare other strides, but are not why the model {}. The first is {}.",
                harmless.size(), passes_ ? "would fail" : "fails", harmless[0]));
     report_.culprits.insert(report_.culprits.end(), regions_.begin(), regions_.end());
-    for (Culprit& culprit : report_.culprits) culprit.confirmed = passes_ && study_.job.package.empty();
+    for (Culprit& culprit : report_.culprits) culprit.confirmed = passes_ && model_.job.package.empty();
     return results;
   }
 
   void explain() {
-    if (!study_.job.package.empty()) {
+    if (!model_.job.package.empty()) {
       report_.notes.emplace_back("A package cannot be taken apart, so the nodes were checked in eager ATen.");
       return;
     }
-    const double amplification = amplification_of(study_, study_.baseline);
+    const double amplification = amplification_of(model_, model_.baseline);
     // What the model amplifies shows in both runs. An error in the baseline alone is that run's fault.
-    const bool in_both = is_notable(study_, std::min(amplification, candidate_amplification_));
+    const bool in_both = is_notable(model_, std::min(amplification, candidate_amplification_));
     const bool gave_outputs = !report_.outputs.empty() && std::isfinite(report_.outputs[0].candidate);
     report_.amplifies = report_.culprits.empty() && gave_outputs &&
-                        (!study_.stored || study_.stored->passed) && (passes_ ? in_both : !origin_.empty());
+                        (!model_.stored || model_.stored->passed) && (passes_ ? in_both : !origin_.empty());
     if (report_.amplifies) {
       std::string note = text(
           "No op is wrong: the model amplifies rounding. The baseline's own error is {:.3g} times the "
@@ -274,7 +277,7 @@ class Bisection {
       report_.notes.push_back(growth);
   }
 
-  Study& study_;
+  ModelRuns& model_;
   const std::vector<Node>& nodes_;
   ModelReport& report_;
   double candidate_amplification_;
@@ -287,8 +290,8 @@ class Bisection {
 
 }  // namespace
 
-std::vector<Result> bisect(Study& study, const Trace& candidate, ModelReport& report) {
-  return Bisection(study, candidate, report).run();
+std::vector<Result> bisect(ModelRuns& model, const Trace& candidate, ModelReport& report) {
+  return Bisection(model, candidate, report).run();
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

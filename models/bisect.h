@@ -5,10 +5,10 @@
 
 #include "models/model_runs.h"
 
-namespace crossref {
+namespace crossref::models {
 
 /// Fills in the culprits, the errors node by node and the notes, and saves each culprit's values. Returns the
 /// results of the nodes.
-std::vector<Result> bisect(Study& study, const Trace& candidate, ModelReport& report);
+std::vector<Result> bisect(ModelRuns& model, const Trace& candidate, ModelReport& report);
 
-}  // namespace crossref
+}  // namespace crossref::models

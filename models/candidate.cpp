@@ -4,17 +4,19 @@
 #include <numeric>
 #include <set>
 
-#include "harness/checks/accuracy.h"
-#include "harness/backends/backend.h"
-#include "models/pt2/pt2.h"
-#include "harness/cases/subject.h"
-#include "harness/torch/torch_types.h"
 #include "base/input_error.h"
+#include "harness/backends/backend.h"
+#include "harness/cases/subject.h"
+#include "harness/checks/accuracy.h"
+#include "models/pt2/pt2.h"
+#include "opinfo/case/settings.h"
 #include "opinfo/graph/replace.h"
 #include "opinfo/graph/rewrite.h"
-#include "opinfo/case/settings.h"
 
-namespace crossref {
+namespace crossref::models {
+
+using namespace harness;
+
 namespace {
 
 std::string nodes(std::size_t count) { return text("{} node{}", count, count == 1 ? "" : "s"); }
@@ -148,8 +150,7 @@ Graphs prepare_graphs(const ModelJob& job, const Backend& backend) {
 
   graphs.reference = in_float64(graph);
   graphs.baseline = graph;
-  if (c10::DeviceTypeName(backend.device().type(), /*lower_case=*/true) != graph.device)
-    graph = with_own_layouts(std::move(graph));
+  if (backend.device_type() != graph.device) graph = with_own_layouts(std::move(graph));
   bool changes_all = !job.memory_format.empty();
   if (changes_all) {
     Graph changed = in_memory_format(graph, job.memory_format, written_through_reshapes(graph));
@@ -172,7 +173,7 @@ Graphs prepare_graphs(const ModelJob& job, const Backend& backend) {
   }
   std::size_t on_backend = 0;
   for (const Node& node : graph.nodes) {
-    const bool moved = job.job.backends[0] != "cpu" && backend.has_kernel(operator_handle(node.op));
+    const bool moved = job.job.backends[0] != "cpu" && backend.runs(node.op);
     on_backend += moved ? 1 : 0;
     graphs.other_kernel.push_back(moved || !node.replaces.empty());
     graphs.changed.push_back(changes_all || graphs.other_kernel.back());
@@ -187,4 +188,4 @@ Graphs prepare_graphs(const ModelJob& job, const Backend& backend) {
   return graphs;
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

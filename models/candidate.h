@@ -4,12 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "harness/backends/backend.h"
 #include "models/model_job.h"
 #include "opinfo/graph/graph.h"
 
-namespace crossref {
-
-class Backend;
+namespace crossref::models {
 
 /// All three have the same nodes, in the same order, and the same values.
 struct Graphs {
@@ -23,6 +22,6 @@ struct Graphs {
 };
 
 /// Throws InputError.
-Graphs prepare_graphs(const ModelJob& job, const Backend& backend);
+Graphs prepare_graphs(const ModelJob& job, const harness::Backend& backend);
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::models {
 namespace {
 
 /// The baseline may have no flip by chance. One near tie in a sort changes two elements.
@@ -39,7 +39,7 @@ const Array* Choices::settle(std::size_t value, const Array& made, bool in_half,
 std::string Choices::pack() const {
   std::string packed;
   for (const auto& [value, array] : arrays_) {
-    const std::string body = crossref::pack(array);
+    const std::string body = models::pack(array);
     packed += text("{} {}\n", value, body.size()) + body;
   }
   return packed;
@@ -58,4 +58,4 @@ Choices Choices::unpack(const std::string& packed) {
   return choices;
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -9,7 +9,7 @@
 
 #include "models/trace.h"
 
-namespace crossref {
+namespace crossref::models {
 
 class Choices {
  public:
@@ -33,4 +33,4 @@ class Choices {
   int64_t elements_ = 0;
 };
 
-}  // namespace crossref
+}  // namespace crossref::models

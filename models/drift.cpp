@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-namespace crossref {
+namespace crossref::models {
 namespace {
 
 /// Far above the rounding of float64, and below that of float32.
@@ -135,4 +135,4 @@ std::vector<std::size_t> Drift::origin(std::size_t output) const {
       *std::ranges::find_if(results, [&](std::size_t made) { return !is_unchanged_[made]; }));
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -10,7 +10,7 @@
 
 #include "models/stored_run.h"
 
-namespace crossref {
+namespace crossref::models {
 
 class Drift {
  public:
@@ -50,4 +50,4 @@ class Drift {
   std::vector<double> changes_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -5,20 +5,23 @@
 #include "base/input_error.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::models {
+
+using namespace harness;
+
 namespace {
 
 /// Whether the model's calls are the same and each that gives another result now is right, so that the stored
 /// run's LibTorch or library was not.
-bool clears_this_build(const Study& study, std::size_t output, std::size_t first,
+bool clears_this_build(const ModelRuns& model, std::size_t output, std::size_t first,
                        const std::vector<Result>& results) {
-  if (!study.stored->same_graph) return false;
+  if (!model.stored->same_graph) return false;
   std::map<std::string_view, const Result*> alone;
   for (const Result& result : results) {
     if (result.op != whole_model) alone.emplace(result.sample, &result);
   }
-  return std::ranges::all_of(study.drift->changed_nodes(output), [&](std::size_t index) {
-    const Node& node = study.graphs.baseline.nodes[index];
+  return std::ranges::all_of(model.drift->changed_nodes(output), [&](std::size_t index) {
+    const Node& node = model.graphs.baseline.nodes[index];
     if (index != first && node.op.starts_with("aten::")) return true;
     const auto own = alone.find(node.label());
     return own != alone.end() && own->second->findings.failures.empty() && own->second->unchecked.empty() &&
@@ -26,10 +29,10 @@ bool clears_this_build(const Study& study, std::size_t output, std::size_t first
   });
 }
 
-std::string describe_origin(const Study& study, const std::vector<std::size_t>& origin) {
+std::string describe_origin(const ModelRuns& model, const std::vector<std::size_t>& origin) {
   const auto place = [&](std::size_t index) {
-    const Culprit node = study.describe(index);
-    return text("{} ({}{})", study.graphs.baseline.nodes[index].label(), node.op,
+    const Culprit node = model.describe(index);
+    return text("{} ({}{})", model.graphs.baseline.nodes[index].label(), node.op,
                 node.module.empty() ? "" : " in " + node.module);
   };
   if (origin.empty()) return "";
@@ -38,13 +41,13 @@ std::string describe_origin(const Study& study, const std::vector<std::size_t>& 
               place(origin.back()));
 }
 
-Culprit culprit_of(const Study& study, const std::vector<std::size_t>& origin) {
-  const std::vector<Node>& nodes = study.graphs.baseline.nodes;
+Culprit culprit_of(const ModelRuns& model, const std::vector<std::size_t>& origin) {
+  const std::vector<Node>& nodes = model.graphs.baseline.nodes;
   const auto computing = std::ranges::find_if(origin, [&](std::size_t node) {
     return std::ranges::any_of(nodes[node].makes(),
-                               [&](std::size_t value) { return study.reference.sketches.contains(value); });
+                               [&](std::size_t value) { return model.reference.sketches.contains(value); });
   });
-  Culprit culprit = study.describe(computing == origin.end() ? origin[0] : *computing);
+  Culprit culprit = model.describe(computing == origin.end() ? origin[0] : *computing);
   for (const std::size_t node : origin) {
     if (origin.size() > 1) culprit.region.push_back(nodes[node].name);
   }
@@ -53,41 +56,41 @@ Culprit culprit_of(const Study& study, const std::vector<std::size_t>& origin) {
 
 }  // namespace
 
-void check_drift(const Study& study, const Verdict& verdict, std::vector<Result>& results,
+void check_drift(const ModelRuns& model, const OutputsVerdict& verdict, std::vector<Result>& results,
                  ModelReport& report) {
-  if (!study.drift) return;
-  const Graph& graph = study.graphs.baseline;
+  if (!model.drift) return;
+  const Graph& graph = model.graphs.baseline;
   const Result blank{
-      .op = whole_model, .backend = study.job.job.backends[0], .dtype = "float64", .sample = "the reference"};
+      .op = whole_model, .backend = model.job.job.backends[0], .dtype = "float64", .sample = "the reference"};
   std::optional<std::size_t> unknown;
   bool has_note = false;
-  for (std::size_t output = 0; output < study.stored->outputs.size(); ++output) {
-    const double change = study.drift->of_output(output);
+  for (std::size_t output = 0; output < model.stored->outputs.size(); ++output) {
+    const double change = model.drift->of_output(output);
     if (std::isnan(change)) unknown = output;
     if (!(change > verdict.limits[output])) continue;
-    const std::vector<std::size_t> origin = study.drift->origin(output);
-    if (!origin.empty() && clears_this_build(study, output, origin[0], results)) {
+    const std::vector<std::size_t> origin = model.drift->origin(output);
+    if (!origin.empty() && clears_this_build(model, output, origin[0], results)) {
       if (!std::exchange(has_note, true))
         report.notes.push_back(text(
             "From {} ({}) on, the float64 results are not the stored run's. The graph is the same, and the "
             "node passes against an independent reference here, so that run was wrong.",
-            graph.nodes[origin[0]].label(), study.describe(origin[0]).op));
+            graph.nodes[origin[0]].label(), model.describe(origin[0]).op));
       continue;
     }
     const std::string message =
         text("even in float64, {} differs from the stored run's {}{}", graph.outputs[output].name,
              std::isinf(change)
                  ? "in its sizes, or in its NaNs and infinities"
-                 : text("by {:.3g} of its size", change / study.stored->outputs[output].candidate.signal),
-             describe_origin(study, origin));
+                 : text("by {:.3g} of its size", change / model.stored->outputs[output].candidate.signal),
+             describe_origin(model, origin));
     results.emplace_back(blank).findings.fail(Check::rmse, message);
     report.passed = false;
-    if (!study.job.bisect) return;
+    if (!model.job.bisect) return;
     report.amplifies = false;
     for (Culprit& culprit : report.culprits) culprit.confirmed = false;
     const auto is_named = [&](const Culprit& culprit) { return culprit.node == graph.nodes[origin[0]].name; };
     if (origin.empty() || std::ranges::any_of(report.culprits, is_named)) return;
-    Culprit& culprit = report.culprits.emplace_back(culprit_of(study, origin));
+    Culprit& culprit = report.culprits.emplace_back(culprit_of(model, origin));
     culprit.check = name(Check::rmse);
     culprit.message = message;
     return;
@@ -96,7 +99,7 @@ void check_drift(const Study& study, const Verdict& verdict, std::vector<Result>
   throw InputError(
       text("{}: an older crossref stored too little to tell whether {} is the same. Store the run again "
            "with this one",
-           study.job.baseline, graph.outputs[*unknown].name));
+           model.job.baseline, graph.outputs[*unknown].name));
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

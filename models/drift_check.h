@@ -5,11 +5,11 @@
 
 #include "models/model_runs.h"
 
-namespace crossref {
+namespace crossref::models {
 
 /// Adds a failure if an output has moved by more than its limit. Throws InputError if the stored run cannot
 /// tell. `results` has those of the nodes, after a bisection.
-void check_drift(const Study& study, const Verdict& verdict, std::vector<Result>& results,
+void check_drift(const ModelRuns& model, const OutputsVerdict& verdict, std::vector<Result>& results,
                  ModelReport& report);
 
-}  // namespace crossref
+}  // namespace crossref::models

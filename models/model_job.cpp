@@ -3,52 +3,55 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/files.h"
+#include "base/input_error.h"
 #include "harness/checks/accuracy.h"
+#include "harness/run/fork_server.h"
+#include "harness/run/worker.h"
 #include "harness/torch/environment.h"
 #include "models/bisect.h"
 #include "models/drift_check.h"
-#include "models/torch/stages.h"
 #include "models/sweep.h"
-#include "harness/run/fork_server.h"
-#include "harness/run/worker.h"
-#include "base/input_error.h"
-#include "base/files.h"
+#include "models/torch/stages.h"
 #include "reports/results/packed_result.h"
 
-namespace crossref {
+namespace crossref::models {
+
+using namespace harness;
+
 namespace {
 
-std::string describe_candidate(const Study& study) {
-  std::vector<std::string> parts = {study.job.job.backends[0],
-                                    std::string(name(study.graphs.baseline.dtype().value_or(DType::int64)))};
-  parts.insert(parts.end(), study.graphs.changes.begin(), study.graphs.changes.end());
+std::string describe_candidate(const ModelRuns& model) {
+  std::vector<std::string> parts = {model.job.job.backends[0],
+                                    std::string(name(model.graphs.baseline.dtype().value_or(DType::int64)))};
+  parts.insert(parts.end(), model.graphs.changes.begin(), model.graphs.changes.end());
   return join(parts, ", ");
 }
 
-void add_notes(const Study& study, const Trace& candidate, ModelReport& report) {
-  const Graph& graph = study.graphs.baseline;
-  report.notes = study.graphs.notes;
+void add_notes(const ModelRuns& model, const Trace& candidate, ModelReport& report) {
+  const Graph& graph = model.graphs.baseline;
+  report.notes = model.graphs.notes;
   for (const auto& [reason, count] : candidate.declined)
     report.notes.push_back(text("The candidate left {} node(s) to eager ATen: {}", count, reason));
-  for (const auto& [reason, count] : study.baseline.declined)
+  for (const auto& [reason, count] : model.baseline.declined)
     report.notes.push_back(
         text("The baseline ran {} node(s) in float64, since eager ATen raises: {}", count, reason));
-  if (!study.baseline.overflows.empty()) {
-    const Node& node = graph.nodes[study.baseline.overflows[0]];
+  if (!model.baseline.overflows.empty()) {
+    const Node& node = graph.nodes[model.baseline.overflows[0]];
     report.notes.push_back(
         text("The result of {} ({}) overflows its dtype. The baseline keeps it in float64.{}", node.label(),
              node.op,
-             study.job.dtype && !node.may_be_wider ? " If the model converts that part to float32 itself, "
+             model.job.dtype && !node.may_be_wider ? " If the model converts that part to float32 itself, "
                                                      "export it in the dtype, and give no --dtype."
                                                    : ""));
   }
-  if (study.stored && !study.stored->passed)
-    report.notes.push_back(text("The run in {} failed, so it is a poor baseline.", study.job.baseline));
+  if (model.stored && !model.stored->passed)
+    report.notes.push_back(text("The run in {} failed, so it is a poor baseline.", model.job.baseline));
   if (!candidate.flips.empty())
     report.notes.push_back(
         text("Rounding flips a few of the model's choices, first at {}. The runs take the float64 run's.",
              graph.values[candidate.flips.begin()->first].name));
-  if (study.graphs.changes.empty() && !study.stored && !study.job.bisect)
+  if (model.graphs.changes.empty() && !model.stored && !model.job.bisect)
     report.notes.emplace_back(
         "The candidate is eager ATen itself, so only NaN, overflow and broken promises can fail it. "
         "`crossref bisect` checks each op.");
@@ -56,8 +59,8 @@ void add_notes(const Study& study, const Trace& candidate, ModelReport& report) 
 
 /// The verdict says little of a result that is small or not floating, so `model` checks alone the
 /// candidate's own nodes that give one.
-void check_small_results(Study& study, std::vector<Result>& results, ModelReport& report) {
-  const Graph& graph = study.graphs.candidate;
+void check_small_results(ModelRuns& model, std::vector<Result>& results, ModelReport& report) {
+  const Graph& graph = model.graphs.candidate;
   const auto is_small = [&](std::size_t value) {
     const std::optional<TensorType>& type = graph.values[value].type;
     const std::optional<Shape> sizes = type ? known(type->sizes) : std::nullopt;
@@ -66,15 +69,15 @@ void check_small_results(Study& study, std::vector<Result>& results, ModelReport
   std::vector<bool> chosen;
   chosen.reserve(graph.nodes.size());
   for (std::size_t i = 0; i < graph.nodes.size(); ++i)
-    chosen.push_back(study.graphs.other_kernel[i] && std::ranges::any_of(graph.nodes[i].makes(), is_small));
+    chosen.push_back(model.graphs.other_kernel[i] && std::ranges::any_of(graph.nodes[i].makes(), is_small));
   if (std::ranges::count(chosen, true) == 0) return;
-  for (const NodeResult& checked : check_nodes(study, chosen)) {
-    const Report judged = study.report_of({checked.result});
+  for (const NodeResult& checked : check_nodes(model, chosen)) {
+    const Report judged = model.report_of({checked.result});
     for (const Failure& failure : judged.results[0].findings.failures) {
       const bool is_of_values = failure.check == Check::element || failure.check == Check::rmse;
       if (!is_of_values || !failure.excuse.empty() || checked.overflows) continue;
       results.push_back({.op = whole_model,
-                         .backend = study.job.job.backends[0],
+                         .backend = model.job.job.backends[0],
                          .dtype = checked.result.dtype,
                          .sample = "the node " + checked.result.sample});
       results.back().findings.fail(failure.check, failure.message);
@@ -85,12 +88,12 @@ void check_small_results(Study& study, std::vector<Result>& results, ModelReport
 }
 
 /// The nodes are those that the module runs eagerly, and compiling them may not show what compiling it does.
-std::vector<Result> bisect_live(Study& study, const Trace& whole, ModelReport& report) {
-  std::vector<Result> results = bisect(study, report.passed ? whole : study.run_candidate(), report);
+std::vector<Result> bisect_live(ModelRuns& model, const Trace& whole, ModelReport& report) {
+  std::vector<Result> results = bisect(model, report.passed ? whole : model.run_candidate(), report);
   if (report.passed || !report.culprits.empty()) return results;
   report.amplifies = false;
   std::erase_if(report.notes, [](const std::string& note) { return note.starts_with("No op is wrong"); });
-  if (std::optional<Culprit> culprit = report.stage == "dynamo" ? first_divergence(study) : std::nullopt) {
+  if (std::optional<Culprit> culprit = report.stage == "dynamo" ? first_divergence(model) : std::nullopt) {
     report.culprits.push_back(*std::move(culprit));
   } else {
     report.notes.emplace_back(
@@ -101,19 +104,19 @@ std::vector<Result> bisect_live(Study& study, const Trace& whole, ModelReport& r
 }
 
 /// `settings` are those of the study's job.
-Report examine(Study& study, Settings& settings) {
-  const ModelJob& job = study.job;
+Report examine(ModelRuns& model, Settings& settings) {
+  const ModelJob& job = model.job;
   ModelReport report{.path = job.live ? "the module" : job.path,
-                     .candidate = describe_candidate(study),
-                     .baseline = study.stored ? text("{}: {}", job.baseline, study.stored->description)
+                     .candidate = describe_candidate(model),
+                     .baseline = model.stored ? text("{}: {}", job.baseline, model.stored->description)
                                               : "eager ATen on the CPU",
                      .bisected = job.bisect};
   const bool has_stages = job.job.backends[0] == "inductor";
-  const Trace candidate = has_stages ? find_stage(study, settings, report) : study.run_candidate();
-  const Verdict verdict = study.verdict_on(candidate);
-  report.passed = study.passes(candidate);
+  const Trace candidate = has_stages ? find_stage(model, settings, report) : model.run_candidate();
+  const OutputsVerdict verdict = model.verdict_on(candidate);
+  report.passed = model.passes(candidate);
   report.outputs = verdict.errors;
-  add_notes(study, candidate, report);
+  add_notes(model, candidate, report);
   std::vector<Result> results = verdict.results;
   // A candidate that left everything to ATen is the baseline over again.
   const bool is_idle =
@@ -121,44 +124,44 @@ Report examine(Study& study, Settings& settings) {
   const int64_t left = std::accumulate(candidate.declined.begin(), candidate.declined.end(), int64_t{0},
                                        [](int64_t sum, const auto& entry) { return sum + entry.second; });
   for (Result& result : results) {
-    if (is_idle || (left > 0 && left == std::ranges::count(study.graphs.changed, true)))
+    if (is_idle || (left > 0 && left == std::ranges::count(model.graphs.changed, true)))
       result.unchecked = "the candidate ran none of its own nodes";
   }
   for (const Fault& fault : candidate.broken_promise) {
-    Culprit& node = report.broken_promise.emplace_back(study.describe(fault.node));
+    Culprit& node = report.broken_promise.emplace_back(model.describe(fault.node));
     node.check = name(fault.check);
     node.message = fault.message +
                    (fault.declared ? ". The op's own meta kernel says so, and that alone is no failure" : "");
   }
   if (job.bisect)
-    std::ranges::move((job.live ? bisect_live : bisect)(study, candidate, report),
+    std::ranges::move((job.live ? bisect_live : bisect)(model, candidate, report),
                       std::back_inserter(results));
   if (has_stages && report.stage.empty() && !report.culprits.empty())
-    find_stage_of_culprits(study, settings, report);
-  if (!job.bisect && report.passed) check_small_results(study, results, report);
+    find_stage_of_culprits(model, settings, report);
+  if (!job.bisect && report.passed) check_small_results(model, results, report);
   // A bisection has a result for the node already, and it mostly holds this failure.
-  if (std::optional<Result> promise = study.promise_result(candidate); promise && report.culprits.empty()) {
+  if (std::optional<Result> promise = model.promise_result(candidate); promise && report.culprits.empty()) {
     std::erase_if(results, [&](const Result& result) {
       return result.op == promise->op && result.sample == promise->sample;
     });
     results.push_back(*std::move(promise));
   }
-  check_drift(study, verdict, results, report);
+  check_drift(model, verdict, results, report);
 
   if (!job.save_run.empty() && candidate.stopped)
     report.notes.push_back(text("{} is not written, since the candidate did not finish.", job.save_run));
-  Report all = study.report_of(std::move(results));
+  Report all = model.report_of(std::move(results));
   if (!job.save_run.empty() && !candidate.stopped)
-    write_run(job.save_run, study.graphs.baseline, all.env,
-              {text("LibTorch {}, {}", all.env["torch"], report.candidate), report.passed, study.reference,
-               study.reference_outputs(), candidate});
+    write_run(job.save_run, model.graphs.baseline, all.env,
+              {text("LibTorch {}, {}", all.env["torch"], report.candidate), report.passed, model.reference,
+               model.reference_outputs(), candidate});
   if (!job.harvest.empty()) {
-    const std::string cases = harvest(study);
+    const std::string cases = harvest(model);
     write_file(job.harvest, [&](std::ostream& out) { out << cases; });
     report.notes.push_back(text("{} distinct calls are in {}, for `crossref replay`.",
                                 std::ranges::count(cases, '\n'), job.harvest));
   }
-  report.runs = study.runs;
+  report.runs = model.runs;
   all.model = std::move(report);
   return all;
 }
@@ -169,9 +172,9 @@ void serve_model(ModelJob job, const Channel& parent) {
   if (!started.plan.absent.empty()) return;
   parent.send(message::loading, job.path);
   if (job.live) record_live(job);
-  Study study(job, *started.backend, started.plan.env);
+  ModelRuns model(job, *started.backend, started.plan.env);
   parent.send(message::loading);
-  const Report report = examine(study, job.job.settings);
+  const Report report = examine(model, job.job.settings);
   for (const Result& result : report.results) parent.send(message::result, pack(result));
   parent.send(message::finished, pack(*report.model));
 }
@@ -202,4 +205,4 @@ JobResult run_model_job(const ModelJob& job) {
   throw std::runtime_error(text("the server of the backend {} {}", backend, server.wait()));
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

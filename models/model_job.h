@@ -8,13 +8,13 @@
 
 #include "harness/run/job.h"
 
-namespace crossref {
+namespace crossref::models {
 
 /// "aten::gelu" and "mylib::gelu". The left may also be "@" and a node's name.
 using OpPair = std::pair<std::string, std::string>;
 
 struct ModelJob {
-  Job job;  ///< Its one backend, libraries, settings, tables and limits.
+  harness::Job job;  ///< Its one backend, libraries, settings, tables and limits.
   std::string path;
   std::string inputs;
 
@@ -35,6 +35,6 @@ struct ModelJob {
 };
 
 /// The report has a `model`, unless the backend is absent. Throws InputError.
-JobResult run_model_job(const ModelJob& job);
+harness::JobResult run_model_job(const ModelJob& job);
 
-}  // namespace crossref
+}  // namespace crossref::models

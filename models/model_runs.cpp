@@ -2,13 +2,16 @@
 
 #include <algorithm>
 
+#include "base/input_error.h"
 #include "harness/torch/environment.h"
 #include "models/torch/package.h"
 #include "models/torch/stages.h"
-#include "base/input_error.h"
 #include "opinfo/case/settings.h"
 
-namespace crossref {
+namespace crossref::models {
+
+using namespace harness;
+
 namespace {
 
 constexpr const char* export_advice =
@@ -28,35 +31,35 @@ std::string describe_stop(const Graph& graph, const Trace& trace) {
 
 }  // namespace
 
-Trace finish_run(Machine& machine, const Graph& graph, const Ways& ways,
+Trace finish_run(GraphExecutor& executor, const Graph& graph, const Ways& ways,
                  const std::vector<Array>& reference) {
-  machine.run_until(graph.nodes.size(), ways);
-  for (std::size_t i = 0; i < graph.outputs.size() && !machine.trace().stopped; ++i) {
-    const Array output = machine.output(i);
-    machine.trace().outputs.push_back(Deviation::of(output, reference[i], dtype_of_output(graph, i)));
+  executor.run_until(graph.nodes.size(), ways);
+  for (std::size_t i = 0; i < graph.outputs.size() && !executor.trace().stopped; ++i) {
+    const Array output = executor.output(i);
+    executor.trace().outputs.push_back(Deviation::of(output, reference[i], dtype_of_output(graph, i)));
   }
-  return machine.trace();
+  return executor.trace();
 }
 
-Study::Study(const ModelJob& job, Backend& backend, Env env)
+ModelRuns::ModelRuns(const ModelJob& job, Backend& backend, Env env)
     : job(job), backend(backend), env(std::move(env)), graphs(prepare_graphs(job, backend)) {
   if (!job.baseline.empty()) stored = read_run(job.baseline, graphs.baseline);
-  const Machine::Options options{.sketches = job.bisect || stored || !job.save_run.empty()};
+  const GraphExecutor::Options options{.sketches = job.bisect || stored || !job.save_run.empty()};
   const std::size_t nodes = graphs.baseline.nodes.size();
   const Settings plain = {{"threads", setting(job.job.settings, "threads")}};
   reference = in_worker(plain, [&](Activity& activity, const Watched::Send& send) {
-    Machine::Options keeping = options;
+    GraphExecutor::Options keeping = options;
     keeping.choose = [&](std::size_t value, Array made, Trace&) -> const Array* {
       // A package or a live module makes its own choices, so the baseline must too.
       if (job.package.empty() && !job.live) choices_.keep(value, std::move(made));
       return nullptr;
     };
-    Machine machine(graphs.reference, keeping, activity);
-    machine.run_until(nodes, Ways(nodes, Way::ideal));
-    for (std::size_t i = 0; i < graphs.reference.outputs.size() && !machine.trace().stopped; ++i)
-      send(pack(machine.output(i)));
+    GraphExecutor executor(graphs.reference, keeping, activity);
+    executor.run_until(nodes, Ways(nodes, Way::ideal));
+    for (std::size_t i = 0; i < graphs.reference.outputs.size() && !executor.trace().stopped; ++i)
+      send(pack(executor.output(i)));
     send(choices_.pack());
-    return machine.trace();
+    return executor.trace();
   });
   if (reference.stopped)
     throw InputError(text("{}: the float64 reference cannot run: {}", job.path,
@@ -71,7 +74,7 @@ Study::Study(const ModelJob& job, Backend& backend, Env env)
   }
 }
 
-void Study::adopt_stored_baseline(const Machine::Options& options, const Settings& settings) {
+void ModelRuns::adopt_stored_baseline(const GraphExecutor::Options& options, const Settings& settings) {
   drift.emplace(graphs.baseline, reference, outputs_, *stored);
   Trace adopted{.flips = stored->flips};
   for (const auto& [value, sketch] : reference.sketches) {
@@ -86,13 +89,13 @@ void Study::adopt_stored_baseline(const Machine::Options& options, const Setting
   baseline = std::move(adopted);
 }
 
-void Study::run_baseline(const Machine::Options& options, const Settings& settings) {
+void ModelRuns::run_baseline(const GraphExecutor::Options& options, const Settings& settings) {
   const std::size_t nodes = graphs.baseline.nodes.size();
   // Where eager ATen itself crashes, rounding each node once is the yardstick.
   for (const Way way : {Way::baseline, Way::ideal}) {
     baseline = in_worker(settings, [&](Activity& activity, const Watched::Send&) {
-      Machine machine(graphs.baseline, with_choices(options, nullptr), activity);
-      return finish_run(machine, graphs.baseline, Ways(nodes, way), outputs_);
+      GraphExecutor executor(graphs.baseline, with_choices(options, nullptr), activity);
+      return finish_run(executor, graphs.baseline, Ways(nodes, way), outputs_);
     });
     if (!baseline.stopped) return;
   }
@@ -100,7 +103,7 @@ void Study::run_baseline(const Machine::Options& options, const Settings& settin
                         describe_stop(graphs.baseline, baseline), job.dtype ? export_advice : ""));
 }
 
-Machine::Options Study::with_choices(Machine::Options options, const Trace* yardstick) const {
+GraphExecutor::Options ModelRuns::with_choices(GraphExecutor::Options options, const Trace* yardstick) const {
   const bool in_half = std::ranges::any_of(graphs.baseline.values, [](const Graph::Value& value) {
     return value.type && is_half(value.type->dtype);
   });
@@ -110,7 +113,7 @@ Machine::Options Study::with_choices(Machine::Options options, const Trace* yard
   return options;
 }
 
-Trace Study::in_worker(const Settings& settings, const Work& work) {
+Trace ModelRuns::in_worker(const Settings& settings, const Work& work) {
   ++runs;
   Watched::Ending ending = Watched([&](Activity& activity, const Watched::Send& send) {
                              apply_settings(settings);
@@ -126,18 +129,18 @@ Trace Study::in_worker(const Settings& settings, const Work& work) {
   return trace;
 }
 
-Trace Study::run(const Ways& ways, bool sketches, const Visit& visit) {
+Trace ModelRuns::run(const Ways& ways, bool sketches, const Visit& visit) {
   return in_worker(job.job.settings, [&](Activity& activity, const Watched::Send& send) {
-    Machine::Options options = with_choices(candidate_options(), &baseline);
+    GraphExecutor::Options options = with_choices(candidate_options(), &baseline);
     options.sketches = sketches;
-    Machine machine(graphs.candidate, options, activity);
-    if (visit) visit(machine, activity, send);
-    return finish_run(machine, graphs.candidate, ways, outputs_);
+    GraphExecutor executor(graphs.candidate, options, activity);
+    if (visit) visit(executor, activity, send);
+    return finish_run(executor, graphs.candidate, ways, outputs_);
   });
 }
 
 /// That ATen has no kernel for the dtype that a cast brought is no fault.
-void Study::require_support(const Trace& trace) const {
+void ModelRuns::require_support(const Trace& trace) const {
   if (!trace.stopped || !job.dtype || graphs.changed.at(trace.faults.back().node)) return;
   const Fault& fault = trace.faults.back();
   const std::string op = graphs.candidate.nodes[fault.node].op + ": ";
@@ -150,7 +153,7 @@ void Study::require_support(const Trace& trace) const {
                           describe_stop(graphs.baseline, trace), export_advice));
 }
 
-Trace Study::run_candidate() {
+Trace ModelRuns::run_candidate() {
   if (job.package.empty()) {
     Trace trace =
         run(Ways(graphs.candidate.nodes.size(), Way::candidate), job.bisect || !job.save_run.empty());
@@ -161,9 +164,9 @@ Trace Study::run_candidate() {
                      [&] { return run_package(job.package, graphs.candidate); });
 }
 
-Trace Study::run_live() { return run_outside("the compiled module", crossref::run_live); }
+Trace ModelRuns::run_live() { return run_outside("the compiled module", models::run_live); }
 
-Trace Study::run_outside(const std::string& what, const std::function<std::vector<Array>()>& run) {
+Trace ModelRuns::run_outside(const std::string& what, const std::function<std::vector<Array>()>& run) {
   const Graph& graph = graphs.candidate;
   return in_worker(job.job.settings, [&](Activity& activity, const Watched::Send&) {
     activity.position = graph.nodes.size();
@@ -191,8 +194,8 @@ Trace Study::run_outside(const std::string& what, const std::function<std::vecto
   });
 }
 
-Verdict Study::verdict_on(const Trace& trace) const {
-  Verdict verdict = judge(graphs.baseline, trace, baseline.outputs, job.job.settings);
+OutputsVerdict ModelRuns::verdict_on(const Trace& trace) const {
+  OutputsVerdict verdict = judge(graphs.baseline, trace, baseline.outputs, job.job.settings);
   for (const Graph::Output& output : graphs.baseline.outputs) {
     if (!trace.results_only || output.kind == Graph::Output::Kind::result) continue;
     std::erase_if(verdict.errors, [&](const OutputError& error) { return error.name == output.name; });
@@ -202,7 +205,7 @@ Verdict Study::verdict_on(const Trace& trace) const {
   return verdict;
 }
 
-std::optional<Result> Study::promise_result(const Trace& trace) const {
+std::optional<Result> ModelRuns::promise_result(const Trace& trace) const {
   if (trace.broken_promise.empty() || trace.broken_promise[0].declared) return std::nullopt;
   const Fault& fault = trace.broken_promise[0];
   const Node& node = graphs.candidate.nodes[fault.node];
@@ -214,12 +217,12 @@ std::optional<Result> Study::promise_result(const Trace& trace) const {
   return report_of({result}).results[0];
 }
 
-bool Study::passes(const Trace& trace) const {
+bool ModelRuns::passes(const Trace& trace) const {
   const std::optional<Result> promise = promise_result(trace);
   return verdict_on(trace).passed() && (!promise || promise->status != Status::fail);
 }
 
-Report Study::report_of(std::vector<Result> results) const {
+Report ModelRuns::report_of(std::vector<Result> results) const {
   Report report{.env = describe_environment(job.job.settings),
                 .backends = {{job.job.backends[0], env}},
                 .results = std::move(results)};
@@ -228,11 +231,11 @@ Report Study::report_of(std::vector<Result> results) const {
   return report;
 }
 
-Culprit Study::describe(std::size_t index) const {
+Culprit ModelRuns::describe(std::size_t index) const {
   const Node& node = graphs.baseline.nodes[index];
   Culprit culprit{.node = node.name, .op = node.op, .module = node.module, .source = node.source};
   if (!node.replaces.empty()) culprit.replacement = std::exchange(culprit.op, node.replaces[0].op);
   return culprit;
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

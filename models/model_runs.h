@@ -3,24 +3,26 @@
 
 #include <functional>
 
+#include "harness/backends/backend.h"
 #include "models/candidate.h"
 #include "models/choices.h"
 #include "models/drift.h"
-#include "models/torch/graph_executor.h"
 #include "models/model_verdict.h"
+#include "models/torch/graph_executor.h"
 #include "models/watched.h"
 
-namespace crossref {
+namespace crossref::models {
 
 /// Runs the machine's graph to its end, and compares its outputs with `reference`.
-Trace finish_run(Machine& machine, const Graph& graph, const Ways& ways, const std::vector<Array>& reference);
+Trace finish_run(GraphExecutor& executor, const Graph& graph, const Ways& ways,
+                 const std::vector<Array>& reference);
 
-class Study {
+class ModelRuns {
  public:
-  using Visit = std::function<void(Machine&, Activity&, const Watched::Send&)>;
+  using Visit = std::function<void(GraphExecutor&, harness::Activity&, const Watched::Send&)>;
 
   /// Runs the reference and the baseline. Throws InputError, also if the reference cannot run.
-  Study(const ModelJob& job, Backend& backend, Env env);
+  ModelRuns(const ModelJob& job, harness::Backend& backend, Env env);
 
   /// The candidate, with the nodes that `ways` says put right. `visit` may take a look on the way, and what
   /// it sends is then in `messages`.
@@ -32,7 +34,7 @@ class Study {
   /// Python's live module under torch.compile.
   Trace run_live();
 
-  [[nodiscard]] Verdict verdict_on(const Trace& trace) const;
+  [[nodiscard]] OutputsVerdict verdict_on(const Trace& trace) const;
 
   /// Also, no promise is broken in a way that counts.
   [[nodiscard]] bool passes(const Trace& trace) const;
@@ -46,14 +48,14 @@ class Study {
   /// The node, by its own op and module.
   [[nodiscard]] Culprit describe(std::size_t node) const;
 
-  [[nodiscard]] Machine::Options candidate_options() const {
+  [[nodiscard]] GraphExecutor::Options candidate_options() const {
     return {.backend = &backend, .refuses = job.job.refuses};
   }
 
   [[nodiscard]] const std::vector<Array>& reference_outputs() const { return outputs_; }
 
   const ModelJob& job;
-  Backend& backend;
+  harness::Backend& backend;
   const Env env;
   const Graphs graphs;
   Trace reference;
@@ -64,17 +66,18 @@ class Study {
   std::vector<std::string> messages;  ///< What the last run's worker sent besides its trace.
 
  private:
-  using Work = std::function<Trace(Activity&, const Watched::Send&)>;
+  using Work = std::function<Trace(harness::Activity&, const Watched::Send&)>;
 
   Trace in_worker(const Settings& settings, const Work& work);
 
-  void run_baseline(const Machine::Options& options, const Settings& settings);
-  void adopt_stored_baseline(const Machine::Options& options, const Settings& settings);
+  void run_baseline(const GraphExecutor::Options& options, const Settings& settings);
+  void adopt_stored_baseline(const GraphExecutor::Options& options, const Settings& settings);
 
   /// For code that gives only the model's results. `what` names it.
   Trace run_outside(const std::string& what, const std::function<std::vector<Array>()>& run);
 
-  [[nodiscard]] Machine::Options with_choices(Machine::Options options, const Trace* yardstick) const;
+  [[nodiscard]] GraphExecutor::Options with_choices(GraphExecutor::Options options,
+                                                    const Trace* yardstick) const;
 
   void require_support(const Trace& trace) const;
 
@@ -82,4 +85,4 @@ class Study {
   Choices choices_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "harness/checks/accuracy.h"
-#include "opinfo/graph/rewrite.h"
 #include "opinfo/case/settings.h"
+#include "opinfo/graph/rewrite.h"
 
-namespace crossref {
+namespace crossref::models {
+
+using namespace harness;
+
 namespace {
 
 constexpr double ratio_limit = 3;
@@ -100,12 +103,12 @@ void check_output(const Deviation& got, const Deviation& baseline, const OutputE
 
 }  // namespace
 
-bool Verdict::passed() const {
+bool OutputsVerdict::passed() const {
   return std::ranges::all_of(results, [](const Result& result) { return result.findings.failures.empty(); });
 }
 
-Verdict judge(const Graph& graph, const Trace& candidate, const std::vector<Deviation>& baseline,
-              const Settings& settings) {
+OutputsVerdict judge(const Graph& graph, const Trace& candidate, const std::vector<Deviation>& baseline,
+                     const Settings& settings) {
   const Judge rule(graph, baseline, settings);
   std::vector<OutputError> errors;
   std::map<std::string, std::vector<std::size_t>> steps;
@@ -128,7 +131,7 @@ Verdict judge(const Graph& graph, const Trace& candidate, const std::vector<Devi
   }
   std::ranges::stable_sort(judged, std::greater(), by_excess);
 
-  Verdict verdict;
+  OutputsVerdict verdict;
   for (const OutputError& error : errors) verdict.limits.push_back(error.limit);
   for (const std::size_t i : judged) {
     verdict.errors.push_back(errors[i]);
@@ -152,4 +155,4 @@ Verdict judge(const Graph& graph, const Trace& candidate, const std::vector<Devi
   return verdict;
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

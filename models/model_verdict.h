@@ -7,9 +7,9 @@
 #include "opinfo/graph/graph.h"
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::models {
 
-struct Verdict {
+struct OutputsVerdict {
   std::vector<OutputError> errors;  ///< One for each name of an output, the worst first.
   std::vector<Result> results;      ///< Likewise, and one more if the run itself had a fault.
   std::vector<double> limits;       ///< For each of the graph's outputs.
@@ -18,7 +18,7 @@ struct Verdict {
 };
 
 /// `baseline` has a deviation for each of the graph's outputs.
-Verdict judge(const Graph& graph, const Trace& candidate, const std::vector<Deviation>& baseline,
-              const Settings& settings);
+OutputsVerdict judge(const Graph& graph, const Trace& candidate, const std::vector<Deviation>& baseline,
+                     const Settings& settings);
 
-}  // namespace crossref
+}  // namespace crossref::models

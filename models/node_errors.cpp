@@ -4,7 +4,10 @@
 
 #include "harness/checks/accuracy.h"
 
-namespace crossref {
+namespace crossref::models {
+
+using namespace harness;
+
 namespace {
 
 /// NaN if either has no sketch of the value.
@@ -16,14 +19,14 @@ double relative_distance(const Trace& got, const Trace& want, std::size_t value)
 
 }  // namespace
 
-std::vector<NodeError> node_errors(const Study& study, const Trace& candidate) {
-  const Graph& graph = study.graphs.baseline;
+std::vector<NodeError> node_errors(const ModelRuns& model, const Trace& candidate) {
+  const Graph& graph = model.graphs.baseline;
   Trace stored_reference;
-  for (std::size_t value = 0; study.drift && value < graph.values.size(); ++value) {
-    if (const StoredRun::Value* twin = study.drift->twin(value))
+  for (std::size_t value = 0; model.drift && value < graph.values.size(); ++value) {
+    if (const StoredRun::Value* twin = model.drift->twin(value))
       stored_reference.sketches[value] = twin->reference;
   }
-  const Trace& baselines_reference = study.drift ? stored_reference : study.reference;
+  const Trace& baselines_reference = model.drift ? stored_reference : model.reference;
   // No value counts as better than its rounding. A view, and a value inside a compiled region, has the error
   // of what it was made from.
   std::vector<double> carried;
@@ -38,11 +41,11 @@ std::vector<NodeError> node_errors(const Study& study, const Trace& candidate) {
     for (const std::size_t value : node.uses()) incoming = std::max(incoming, carried[value]);
     for (const std::size_t value : node.makes()) {
       incoming = std::max(incoming, carried[value]);
-      const double own = relative_distance(candidate, study.reference, value);
+      const double own = relative_distance(candidate, model.reference, value);
       carried[value] = std::max(carried[value], std::isnan(own) ? incoming : own);
       error.candidate = std::fmax(error.candidate, own);
       error.baseline =
-          std::fmax(error.baseline, relative_distance(study.baseline, baselines_reference, value));
+          std::fmax(error.baseline, relative_distance(model.baseline, baselines_reference, value));
     }
     if (incoming > 0) error.growth = error.candidate / incoming;
   }
@@ -61,4 +64,4 @@ std::string describe_growth(std::vector<NodeError> errors) {
   return places.empty() ? "" : text("The error grows most at {}.", join(places, ", "));
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -3,10 +3,10 @@
 
 #include <optional>
 
-#include "models/search.h"
 #include "models/model_runs.h"
+#include "models/search.h"
 
-namespace crossref {
+namespace crossref::models {
 
 /// How a region's changed nodes did in their own checks.
 struct Alone {
@@ -23,6 +23,6 @@ struct RegionTrial {
 /// Runs the model in these ways, and on the way tries the nodes in `range` as a model of their own: as the
 /// candidate, in float64, in eager, and one at a time. Errors that the nodes have one at a time are allowed
 /// only if they are trusted.
-RegionTrial try_region(Study& study, const Ways& ways, Range range, const Alone& alone);
+RegionTrial try_region(ModelRuns& model, const Ways& ways, Range range, const Alone& alone);
 
-}  // namespace crossref
+}  // namespace crossref::models

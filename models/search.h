@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <functional>
 
-namespace crossref {
+namespace crossref::models {
 
 struct Range {
   std::size_t begin = 0;
@@ -29,4 +29,4 @@ inline Range narrow(std::size_t count, const std::function<bool(Range)>& holds) 
   return found;
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

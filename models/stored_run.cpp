@@ -4,13 +4,13 @@
 #include <bit>
 #include <cstring>
 
+#include "base/files.h"
 #include "base/input_error.h"
 #include "base/json_input.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "base/files.h"
 
-namespace crossref {
+namespace crossref::models {
 namespace {
 
 /// Of the weights and the inputs, and not the nodes, so that a model may be exported anew.
@@ -198,4 +198,4 @@ StoredRun read_run(const std::string& path, const Graph& graph) {
   return *std::move(run);
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

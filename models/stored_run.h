@@ -9,7 +9,7 @@
 #include "opinfo/graph/graph.h"
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::models {
 
 inline constexpr int run_format = 1;
 
@@ -53,4 +53,4 @@ void write_run(const std::string& path, const Graph& graph, const Env& env, cons
 /// Throws InputError, also if the run is of other weights, inputs or dtype.
 StoredRun read_run(const std::string& path, const Graph& graph);
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -4,16 +4,18 @@
 #include <list>
 #include <set>
 
-#include "harness/backends/backend.h"
-#include "harness/run/case_runner.h"
-#include "harness/cases/captured_case.h"
-#include "models/watched.h"
-#include "harness/torch/torch_types.h"
-#include "opinfo/case/case_file.h"
 #include "base/input_error.h"
+#include "harness/backends/backend.h"
+#include "harness/cases/captured_case.h"
+#include "harness/run/case_runner.h"
+#include "models/watched.h"
+#include "opinfo/case/case_file.h"
 #include "reports/results/packed_result.h"
 
-namespace crossref {
+namespace crossref::models {
+
+using namespace harness;
+
 namespace {
 
 /// Later failures get fills in place of their values.
@@ -34,48 +36,48 @@ bool touches_tensors(const Graph& graph, const Node& node) {
 }
 
 void visit_nodes(const Graph& graph, Activity& activity, const std::function<void(Visit)>& visit) {
-  Machine machine(graph, {}, activity);
+  GraphExecutor executor(graph, {}, activity);
   const Ways ways(graph.nodes.size(), Way::ideal);
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     Visit next{.node = index, .call = {.op = node.op, .sample = node.label()}};
     try {
-      if (machine.trace().stopped) throw Declined("an earlier node cannot be run in float64");
-      next.inputs = machine.next_call();
+      if (executor.trace().stopped) throw Declined("an earlier node cannot be run in float64");
+      next.inputs = executor.next_call();
       next.call = case_of(graph, node, next.inputs);
     } catch (const InputError&) {
       throw;
     } catch (const std::runtime_error& error) {
       next.obstacle = error.what();
     }
-    machine.run_until(index + 1, ways);
-    next.overflows = !machine.trace().overflows.empty() && machine.trace().overflows.back() == index;
+    executor.run_until(index + 1, ways);
+    next.overflows = !executor.trace().overflows.empty() && executor.trace().overflows.back() == index;
     activity.enter(Phase::idle);
     if (touches_tensors(graph, node)) visit(std::move(next));
   }
 }
 
-std::vector<std::string> messages_of(Study& study,
+std::vector<std::string> messages_of(ModelRuns& model,
                                      const std::function<void(Activity&, const Watched::Send&)>& work) {
-  ++study.runs;
-  Watched::Ending ending = Watched(work).finish(study.job.job.timeout);
+  ++model.runs;
+  Watched::Ending ending = Watched(work).finish(model.job.job.timeout);
   if (ending.death)
     throw std::runtime_error(text("at the node {}, {}",
-                                  study.graphs.candidate.nodes.at(ending.position).label(),
+                                  model.graphs.candidate.nodes.at(ending.position).label(),
                                   ending.death->message));
   return std::move(ending.messages);
 }
 
 /// A backend on the CPU leaves the ops that it lacks to ATen.
-std::string backend_for(const Study& study, const std::string& op) {
-  const bool has_it = study.backend.has_kernel(operator_handle(op)) || !study.backend.device().is_cpu();
-  return has_it ? study.job.job.backends[0] : "cpu";
+std::string backend_for(const ModelRuns& model, const std::string& op) {
+  const bool has_it = model.backend.runs(op) || model.backend.device_type() != "cpu";
+  return has_it ? model.job.job.backends[0] : "cpu";
 }
 
-Result run_case(const Study& study, const Visit& visit, Activity& activity) {
-  const std::string backend = backend_for(study, visit.call.op);
+Result run_case(const ModelRuns& model, const Visit& visit, Activity& activity) {
+  const std::string backend = backend_for(model, visit.call.op);
   const std::unique_ptr<Backend> cpu = make_backend("cpu");
-  CaseRunner runner(backend == "cpu" ? *cpu : study.backend, backend, study.job.job.refuses,
+  CaseRunner runner(backend == "cpu" ? *cpu : model.backend, backend, model.job.job.refuses,
                     [&](Phase phase) { activity.enter(phase); });
   return runner.run(visit.call, visit.inputs);
 }
@@ -83,18 +85,19 @@ Result run_case(const Study& study, const Visit& visit, Activity& activity) {
 /// Each check has a forked worker, which shares the inputs, while the model runs on.
 class Checks {
  public:
-  Checks(const Study& study, const Watched::Send& send) : study_(study), job_(study.job.job), send_(send) {}
+  Checks(const ModelRuns& model, const Watched::Send& send)
+      : model_(model), job_(model.job.job), send_(send) {}
 
   void start(Visit visit) {
     if (std::ssize(running_) == job_.workers) finish_oldest();
     Running& check = running_.emplace_back(std::move(visit));
     Case& call = check.visit.call;
     call.settings = job_.settings;
-    for (Promise& promise : call.promises) promise.finite = check.visit.overflows;
-    check.backend = backend_for(study_, call.op);
+    for (ExpectedOutput& promise : call.promises) promise.finite = check.visit.overflows;
+    check.backend = backend_for(model_, call.op);
     if (!check.visit.obstacle.empty()) return;
     check.worker.emplace([&](Activity& activity, const Watched::Send& send) {
-      send(pack(run_case(study_, check.visit, activity)));
+      send(pack(run_case(model_, check.visit, activity)));
     });
   }
 
@@ -133,7 +136,7 @@ class Checks {
     running_.pop_front();
   }
 
-  const Study& study_;
+  const ModelRuns& model_;
   const Job& job_;
   const Watched::Send& send_;
   std::list<Running> running_;
@@ -142,10 +145,10 @@ class Checks {
 
 }  // namespace
 
-std::vector<NodeResult> check_nodes(Study& study, const std::vector<bool>& chosen) {
-  std::vector<std::string> messages = messages_of(study, [&](Activity& activity, const Watched::Send& send) {
-    Checks checks(study, send);
-    visit_nodes(study.graphs.candidate, activity, [&](Visit visit) {
+std::vector<NodeResult> check_nodes(ModelRuns& model, const std::vector<bool>& chosen) {
+  std::vector<std::string> messages = messages_of(model, [&](Activity& activity, const Watched::Send& send) {
+    Checks checks(model, send);
+    visit_nodes(model.graphs.candidate, activity, [&](Visit visit) {
       if (chosen.empty() || chosen[visit.node]) checks.start(std::move(visit));
     });
     checks.finish();
@@ -157,15 +160,15 @@ std::vector<NodeResult> check_nodes(Study& study, const std::vector<bool>& chose
   return results;
 }
 
-std::optional<Fault> check_in_turn(const Study& study, const Graph& region,
+std::optional<Fault> check_in_turn(const ModelRuns& model, const Graph& region,
                                    const std::vector<std::string>& names, Activity& activity) {
   std::optional<Fault> fault;
   visit_nodes(region, activity, [&](Visit visit) {
     const Node& node = region.nodes[visit.node];
     if (fault || !visit.obstacle.empty() || visit.overflows || std::ranges::count(names, node.name) == 0)
       return;
-    visit.call.settings = study.job.job.settings;
-    const std::vector<Failure> failures = run_case(study, visit, activity).findings.failures;
+    visit.call.settings = model.job.job.settings;
+    const std::vector<Failure> failures = run_case(model, visit, activity).findings.failures;
     if (!failures.empty())
       fault = {.check = failures[0].check,
                .message = text("{}, after earlier calls: {}", node.name, failures[0].message)};
@@ -173,11 +176,11 @@ std::optional<Fault> check_in_turn(const Study& study, const Graph& region,
   return fault;
 }
 
-std::string harvest(Study& study) {
+std::string harvest(ModelRuns& model) {
   const std::vector<std::string> lines =
-      messages_of(study, [&](Activity& activity, const Watched::Send& send) {
+      messages_of(model, [&](Activity& activity, const Watched::Send& send) {
         std::set<std::string> seen;
-        visit_nodes(study.graphs.candidate, activity, [&](Visit visit) {
+        visit_nodes(model.graphs.candidate, activity, [&](Visit visit) {
           // The promises are for this model's kernels, and a harvested case is for any.
           visit.call.promises.clear();
           Case bare = visit.call;
@@ -189,4 +192,4 @@ std::string harvest(Study& study) {
   return join(lines, "");
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -7,7 +7,7 @@
 
 #include "models/model_runs.h"
 
-namespace crossref {
+namespace crossref::models {
 
 struct NodeResult {
   std::size_t node = 0;
@@ -18,14 +18,14 @@ struct NodeResult {
 
 /// Runs every check on each of the candidate's nodes that gives or writes a tensor. It is one run of the
 /// model. If `chosen` is not empty, it says for each node whether to check it.
-std::vector<NodeResult> check_nodes(Study& study, const std::vector<bool>& chosen = {});
+std::vector<NodeResult> check_nodes(ModelRuns& model, const std::vector<bool>& chosen = {});
 
 /// The first failure of the named nodes of a region, each on good inputs but all in this process, so that
 /// what a kernel keeps from one call meets the next.
-std::optional<Fault> check_in_turn(const Study& study, const Graph& region,
-                                   const std::vector<std::string>& names, Activity& activity);
+std::optional<Fault> check_in_turn(const ModelRuns& model, const Graph& region,
+                                   const std::vector<std::string>& names, harness::Activity& activity);
 
 /// The distinct calls of the candidate, one case a line.
-std::string harvest(Study& study);
+std::string harvest(ModelRuns& model);
 
-}  // namespace crossref
+}  // namespace crossref::models

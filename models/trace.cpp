@@ -7,7 +7,7 @@
 #include "base/random.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::models {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sketch, sums, count, nonfinite, rms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Deviation, rmse, signal, compared, nonfinite, misfit)
@@ -97,4 +97,4 @@ Array unpack_array(const std::string& packed) {
   return array;
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -8,7 +8,7 @@
 #include "base/array.h"
 #include "reports/results/findings.h"
 
-namespace crossref {
+namespace crossref::models {
 
 /// A tensor's finite elements, each added with a random sign to one of a few sums (a count sketch). Two
 /// sketches give the distance between their tensors to about 10%, even if one element makes all of it.
@@ -64,4 +64,4 @@ Trace unpack_trace(const std::string& packed);
 std::string pack(const Array& array);
 Array unpack_array(const std::string& packed);
 
-}  // namespace crossref
+}  // namespace crossref::models

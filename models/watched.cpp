@@ -4,7 +4,9 @@
 
 #include "harness/run/worker.h"
 
-namespace crossref {
+namespace crossref::models {
+
+using namespace harness;
 
 Watched::Watched(const std::function<void(Activity&, const Send&)>& work)
     : worker_([&](const Channel& channel) {
@@ -39,4 +41,4 @@ Watched::Ending Watched::finish(double timeout) {
   return ending;
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

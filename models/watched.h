@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "harness/run/activity.h"
 #include "base/child.h"
+#include "harness/run/activity.h"
 
-namespace crossref {
+namespace crossref::models {
 
 class Watched {
  public:
@@ -16,19 +16,19 @@ class Watched {
 
   struct Ending {
     std::vector<std::string> messages;
-    std::optional<Death> death;
+    std::optional<harness::Death> death;
     std::size_t position = 0;  ///< The worker's last.
   };
 
   /// Starts at once.
-  explicit Watched(const std::function<void(Activity&, const Send&)>& work);
+  explicit Watched(const std::function<void(harness::Activity&, const Send&)>& work);
 
   /// `timeout` is that of one call of a kernel. Throws what the work threw.
   Ending finish(double timeout);
 
  private:
-  std::shared_ptr<Activity> activity_ = shared_activity();
+  std::shared_ptr<harness::Activity> activity_ = harness::shared_activity();
   Child worker_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -1,2 +1,7 @@
-crossref_part(opinfo GLOB *.cpp ops/*.cpp spec/*.cpp USES nlohmann_json::nlohmann_json)
-crossref_vectorize(fill.cpp)
+crossref_part(opinfo GLOB *.cpp graph/*.cpp UNITY 30)
+crossref_part(opinfo-case GLOB case/*.cpp USES nlohmann_json::nlohmann_json UNITY 30)
+crossref_vectorize(case/fill.cpp)
+crossref_part(opinfo-spec GLOB spec/*.cpp USES nlohmann_json::nlohmann_json UNITY 30 OPTIMIZE 1)
+crossref_part(opinfo-samples GLOB samples/*.cpp UNITY 30 OPTIMIZE 1)
+# The records only describe samples, so optimizing them would triple their build time and gain nothing.
+crossref_part(opinfo-ops GLOB ops/*.cpp UNITY 7 OPTIMIZE 0)

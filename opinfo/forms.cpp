@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 using reference::require;
@@ -198,4 +198,4 @@ Arguments omitting(Arguments args, const std::vector<std::string>& names) {
   return args;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

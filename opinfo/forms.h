@@ -4,7 +4,7 @@
 
 #include "opinfo/op_info.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// A form that shares its arithmetic with a registry op leaves the largest samples to that op.
 enum class FormSamples : uint8_t { small, all };
@@ -21,4 +21,4 @@ Generator small_samples(Generator base, std::function<bool(Sample&)> adapt = {})
 /// The call without these arguments.
 Arguments omitting(Arguments args, const std::vector<std::string>& names);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

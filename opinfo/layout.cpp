@@ -5,7 +5,7 @@
 
 #include "opinfo/case/strides.h"
 
-namespace crossref::layout {
+namespace crossref::inline opinfo::layout {
 namespace {
 
 /// The operand's strides over the output's dimensions: 0 where it is broadcast.
@@ -96,4 +96,4 @@ LayoutRule open(std::string reason) {
   return [reason = std::move(reason)](const LayoutQuestion&) { return Layout{.open = reason}; };
 }
 
-}  // namespace crossref::layout
+}  // namespace crossref::inline opinfo::layout

@@ -7,7 +7,7 @@
 
 #include "reference/formula.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 struct LayoutQuestion {
   const Args& args;         ///< Each Array has the strides that the kernel saw.
@@ -45,4 +45,4 @@ LayoutRule each(std::vector<LayoutRule> rules);
 LayoutRule open(std::string reason);
 
 }  // namespace layout
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -3,8 +3,8 @@
 
 #include <string>
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 std::string why_left_out(const std::string& op);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -7,11 +7,11 @@
 #include <sstream>
 #include <utility>
 
-#include "opinfo/forms.h"
 #include "base/input_error.h"
+#include "opinfo/forms.h"
 #include "opinfo/like_name.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 using Kind = Parameter::Kind;
@@ -482,4 +482,4 @@ std::vector<Case> Likeness::cases(const SampleRequest& request, int64_t& dropped
   return cases;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -10,10 +10,10 @@
 #include <string>
 #include <vector>
 
-#include "opinfo/op_info.h"
 #include "opinfo/case/schema.h"
+#include "opinfo/op_info.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 class Likeness {
  public:
@@ -53,4 +53,4 @@ class Likeness {
   OpInfo info_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

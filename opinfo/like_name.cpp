@@ -6,7 +6,7 @@
 
 #include "base/input_error.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 template <class T>
@@ -64,4 +64,4 @@ std::optional<int64_t> enum_value(const Parameter& parameter, std::string_view w
   return found == words.end() ? std::nullopt : std::optional<int64_t>(found - words.begin());
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

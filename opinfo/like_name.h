@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
-#include "opinfo/op_info.h"
 #include "opinfo/case/schema.h"
+#include "opinfo/op_info.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// The op's name alone.
 std::string liked_op(const std::string& like);
@@ -25,4 +25,4 @@ std::vector<std::string> enum_words(const Parameter& parameter);
 /// The int for one of those words.
 std::optional<int64_t> enum_value(const Parameter& parameter, std::string_view word);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

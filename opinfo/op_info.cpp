@@ -7,7 +7,7 @@
 #include "opinfo/case/case_file.h"
 #include "opinfo/forms.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 std::map<std::string, OpInfo, std::less<>>& registry() {
@@ -124,4 +124,4 @@ std::vector<Case> make_cases(const OpInfo& op, const SampleRequest& request) {
   return cases;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -9,7 +9,7 @@
 #include "opinfo/samples/sampler.h"
 #include "reference/formula.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// Where an op leaves a choice, such as which of two equal elements an index names.
 struct Choice {
@@ -112,4 +112,4 @@ std::vector<const OpInfo*> all_ops();
 /// The op's valid and invalid cases in one dtype.
 std::vector<Case> make_cases(const OpInfo& op, const SampleRequest& request);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

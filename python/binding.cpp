@@ -6,19 +6,22 @@
 #include <iostream>
 #include <sstream>
 
+#include "base/files.h"
+#include "base/input_error.h"
+#include "base/json_input.h"
 #include "cli/commands.h"
+#include "harness/cases/captured_case.h"
 #include "harness/torch/capture.h"
 #include "harness/torch/catalog.h"
 #include "harness/torch/convert.h"
-#include "harness/cases/captured_case.h"
 #include "harness/torch/python_host.h"
 #include "opinfo/case/case_file.h"
-#include "base/input_error.h"
-#include "base/json_input.h"
 #include "opinfo/op_info.h"
-#include "base/files.h"
 
 namespace crossref {
+
+using namespace harness;
+
 namespace {
 
 using Words = std::vector<std::string>;
@@ -60,7 +63,7 @@ std::string compare(const at::Tensor& got, const std::optional<at::Tensor>& want
       .message;
 }
 
-std::string plain_dtype(const std::string& spelling) {
+std::string dtype_name(const std::string& spelling) {
   if (const std::optional<DType> dtype = parse_dtype(spelling)) return std::string(name(*dtype));
   throw InputError(unknown_name("dtype", spelling, dtype_names()));
 }
@@ -104,7 +107,7 @@ TORCH_LIBRARY(_crossref, library) {
   library.def("records", &records);
   library.def("read_json", &read_json);
   library.def("compare", &compare);
-  library.def("plain_dtype", &plain_dtype);
+  library.def("plain_dtype", &dtype_name);
   library.def("store_tensors", &store_tensors);
   library.def("start_capture", &start_capture);
   library.def("stop_capture", &stop_capture);

@@ -1,5 +1,5 @@
 crossref_part(reference GLOB *.cpp gemm/choice.cpp USES Eigen3::Eigen)
-crossref_vectorize(rounding.cpp)
+target_precompile_headers(crossref-reference PRIVATE <algorithm> <cmath> <numeric> eigen.h formula.h)
 
 # Further arguments are the flags of the instruction set.
 function(crossref_gemm name)

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "reference/reductions.h"
 #include "reference/reduced_dims.h"
+#include "reference/reductions.h"
 
 namespace crossref::reference {
 namespace {

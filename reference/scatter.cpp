@@ -46,47 +46,48 @@ void for_each_group(const Updates& updates, Visit visit) {
   }
 }
 
-void reduce_whole(const Array& terms, Reduction reduction, int64_t place, Output& y) {
+void reduce_whole(const Array& terms, ScatterReduction reduction, int64_t place, Output& y) {
   int64_t& result = y.value.whole[place];
-  if (reduction == Reduction::amax || reduction == Reduction::amin) {
-    result = reduction == Reduction::amax ? std::ranges::max(terms.whole) : std::ranges::min(terms.whole);
+  if (reduction == ScatterReduction::amax || reduction == ScatterReduction::amin) {
+    result =
+        reduction == ScatterReduction::amax ? std::ranges::max(terms.whole) : std::ranges::min(terms.whole);
     return;
   }
-  int64_t total = reduction == Reduction::prod ? 1 : 0;
+  int64_t total = reduction == ScatterReduction::prod ? 1 : 0;
   bool overflows = false;
   for (const int64_t term : terms.whole) {
-    overflows |= reduction == Reduction::prod ? __builtin_mul_overflow(total, term, &total)
-                                              : __builtin_add_overflow(total, term, &total);
+    overflows |= reduction == ScatterReduction::prod ? __builtin_mul_overflow(total, term, &total)
+                                                     : __builtin_add_overflow(total, term, &total);
   }
   result = wrap_to(terms.dtype, total);
-  if (reduction != Reduction::mean) return;
+  if (reduction != ScatterReduction::mean) return;
   // Kernels may divide the sum before or after it wraps.
   if (overflows || result != total) y.allow(place, Leeway::any);
   const int64_t count = std::ssize(terms.whole);
   result = result / count - (result % count < 0 ? 1 : 0);
 }
 
-double reduce_real(const std::vector<double>& terms, Reduction reduction) {
+double reduce_real(const std::vector<double>& terms, ScatterReduction reduction) {
   double result = terms[0];
   for (std::size_t k = 1; k < terms.size(); ++k) {
     const double term = terms[k];
-    if (reduction == Reduction::prod) {
+    if (reduction == ScatterReduction::prod) {
       result *= term;
-    } else if (reduction == Reduction::sum || reduction == Reduction::mean) {
+    } else if (reduction == ScatterReduction::sum || reduction == ScatterReduction::mean) {
       result += term;
-    } else if (std::isnan(term) || (reduction == Reduction::amax ? term > result : term < result)) {
+    } else if (std::isnan(term) || (reduction == ScatterReduction::amax ? term > result : term < result)) {
       result = term;
     }
   }
-  return reduction == Reduction::mean ? result / static_cast<double>(terms.size()) : result;
+  return reduction == ScatterReduction::mean ? result / static_cast<double>(terms.size()) : result;
 }
 
-Complex reduce_complex(const Array& terms, Reduction reduction) {
+Complex reduce_complex(const Array& terms, ScatterReduction reduction) {
   const int64_t count = std::ssize(terms.real) / 2;
   Complex result = element(terms, 0);
   for (int64_t k = 1; k < count; ++k)
-    result = reduction == Reduction::prod ? result * element(terms, k) : result + element(terms, k);
-  return reduction == Reduction::mean ? result / static_cast<double>(count) : result;
+    result = reduction == ScatterReduction::prod ? result * element(terms, k) : result + element(terms, k);
+  return reduction == ScatterReduction::mean ? result / static_cast<double>(count) : result;
 }
 
 Output replaced(const Updates& updates) {
@@ -98,21 +99,21 @@ Output replaced(const Updates& updates) {
   return y;
 }
 
-Reduction named_reduction(const Args& args) {
+ScatterReduction named_reduction(const Args& args) {
   const std::string& word = args.word("reduce");
   const DType dtype = args.tensor("self").dtype;
   if (args.find("include_self") == nullptr) {
     require(word == "add" || word == "multiply", "reduce must be add or multiply, got {}", word);
-    return word == "add" ? Reduction::sum : Reduction::prod;
+    return word == "add" ? ScatterReduction::sum : ScatterReduction::prod;
   }
   if (word == "max" || word == "min") throw Undefined("max and min are no documented reductions");
-  if (word == "sum") return Reduction::sum;
-  if (word == "prod") return Reduction::prod;
+  if (word == "sum") return ScatterReduction::sum;
+  if (word == "prod") return ScatterReduction::prod;
   if (word == "mean" && dtype == DType::boolean) throw Undefined("bool has no mean");
-  if (word == "mean") return Reduction::mean;
+  if (word == "mean") return ScatterReduction::mean;
   require(word == "amax" || word == "amin", "reduce must be sum, prod, mean, amax or amin, got {}", word);
   require(!is_complex(dtype), "complex numbers have no order");
-  return word == "amax" ? Reduction::amax : Reduction::amin;
+  return word == "amax" ? ScatterReduction::amax : ScatterReduction::amin;
 }
 
 Array repeated_value(const Args& args, std::size_t count) {
@@ -147,10 +148,11 @@ int64_t Updates::most_terms() const {
 }
 
 Output applied(const Updates& updates) {
-  const Reduction reduction = updates.reduction;
-  if (reduction == Reduction::replace) return replaced(updates);
+  const ScatterReduction reduction = updates.reduction;
+  if (reduction == ScatterReduction::replace) return replaced(updates);
   const DType dtype = updates.base.dtype;
-  Output y{.value = updates.base, .exact = reduction == Reduction::amax || reduction == Reduction::amin};
+  Output y{.value = updates.base,
+           .exact = reduction == ScatterReduction::amax || reduction == ScatterReduction::amin};
   for_each_group(updates, [&](int64_t place, const Array& terms) {
     if (is_whole(dtype)) {
       reduce_whole(terms, reduction, place, y);
@@ -166,7 +168,7 @@ Output applied(const Updates& updates) {
 }
 
 void settle_replacements(const Updates& updates, const Array& got, Output& want) {
-  if (updates.reduction != Reduction::replace) return;
+  if (updates.reduction != ScatterReduction::replace) return;
   want.leeway.clear();
   for (int64_t i = 0; i < std::ssize(updates.places); ++i) {
     const int64_t place = updates.places[i];
@@ -181,7 +183,7 @@ Updates scatter(const Args& args) {
   const Array& index = args.tensor("index");
   Updates all = {.base = x,
                  .places = places_of_elements(args),
-                 .reduction = args.has("reduce") ? named_reduction(args) : Reduction::replace,
+                 .reduction = args.has("reduce") ? named_reduction(args) : ScatterReduction::replace,
                  .includes_base = !args.has("include_self") || args.flag("include_self")};
   const Array* src = args.optional_tensor("src");
   if (src == nullptr) {
@@ -200,7 +202,7 @@ Updates scatter(const Args& args) {
 
 Updates scatter_add(const Args& args) {
   Updates all = scatter(args);
-  all.reduction = Reduction::sum;
+  all.reduction = ScatterReduction::sum;
   return all;
 }
 
@@ -213,12 +215,12 @@ Updates index_put(const Args& args) {
     throw Undefined("ATen converts a single value only if the index is one mask");
   require_same_dtype(args, "self", "values");
   return {x, plan.places(x.sizes), broadcast_to(values, plan.arranged(x.sizes, plan.index_sizes)),
-          accumulate ? Reduction::sum : Reduction::replace};
+          accumulate ? ScatterReduction::sum : ScatterReduction::replace};
 }
 
 Updates index_add(const Args& args) {
   Updates all = slice_updates(args);
-  all.reduction = Reduction::sum;
+  all.reduction = ScatterReduction::sum;
   const DType dtype = all.base.dtype;
   if (is_whole(dtype) && args.get_if<double>("alpha") != nullptr) throw Undefined("alpha is no integer");
   const Array alpha = single_element(args, "alpha", is_whole(dtype) ? dtype : DType::float64);
@@ -231,7 +233,7 @@ Updates index_add(const Args& args) {
 Updates index_reduce(const Args& args) {
   Updates all = slice_updates(args);
   all.reduction = named_reduction(args);
-  require(all.reduction != Reduction::sum, "reduce must be prod, mean, amax or amin");
+  require(all.reduction != ScatterReduction::sum, "reduce must be prod, mean, amax or amin");
   all.includes_base = args.flag("include_self");
   return all;
 }
@@ -270,7 +272,7 @@ Updates unfold_backward(const Args& args) {
   return {.base = Array::zeros(grad.dtype, sizes),
           .places = windows.places(),
           .values = grad,
-          .reduction = Reduction::sum};
+          .reduction = ScatterReduction::sum};
 }
 
 }  // namespace updates

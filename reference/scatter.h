@@ -6,14 +6,14 @@
 
 namespace crossref::reference {
 
-enum class Reduction : uint8_t { replace, sum, prod, mean, amax, amin };
+enum class ScatterReduction : uint8_t { replace, sum, prod, mean, amax, amin };
 
 /// Element `i` of `values` goes to element `places[i]` of `base`. Both arrays have one dtype.
 struct Updates {
   Array base;
   Shape places;
   Array values;
-  Reduction reduction = Reduction::replace;
+  ScatterReduction reduction = ScatterReduction::replace;
   bool includes_base = true;  ///< Whether an element that gets updates takes part in their reduction.
 
   /// The most terms that one element of the result has.

@@ -10,11 +10,13 @@ endforeach()
 file(CONFIGURE OUTPUT shipped_tables.inc CONTENT "@embedded@" @ONLY)
 
 # So are the HTML report's style and script.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS html/report.css html/report.js)
-file(READ html/report.css css)
-file(READ html/report.js js)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS render/report.css render/report.js)
+file(READ render/report.css css)
+file(READ render/report.js js)
 file(CONFIGURE OUTPUT html_parts.inc @ONLY CONTENT "constexpr std::string_view report_css = R\"crossref(@css@)crossref\";
 constexpr std::string_view report_js = R\"crossref(@js@)crossref\";\n")
 
-crossref_part(reports GLOB *.cpp USES nlohmann_json::nlohmann_json)
-target_include_directories(crossref-reports PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+foreach(folder results tables analysis render)
+  crossref_part(reports-${folder} GLOB ${folder}/*.cpp USES nlohmann_json::nlohmann_json UNITY 30)
+  target_include_directories(crossref-reports-${folder} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+endforeach()

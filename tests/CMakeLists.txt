@@ -1,10 +1,10 @@
 include(GoogleTest)
-include(support/ProgramTests.cmake)
 
 file(GLOB unit_tests CONFIGURE_DEPENDS reference/*.cpp opinfo/*.cpp reports/*.cpp)
 add_executable(crossref-unit-tests ${unit_tests})
 target_link_libraries(crossref-unit-tests PRIVATE crossref GTest::gmock GTest::gtest_main rapidcheck)
 target_compile_options(crossref-unit-tests PRIVATE -O0)
+crossref_unity(crossref-unit-tests 12)
 gtest_discover_tests(crossref-unit-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS unit)
 
 # One test for each op and backend.

@@ -26,6 +26,8 @@
 namespace fused {
 namespace {
 
+using namespace crossref::harness;
+
 constexpr int absent = 77;
 
 struct Setting {

@@ -16,7 +16,7 @@
 #include <cmath>
 #include <iostream>
 
-#include "models/torch/record.h"
+#include <crossref/record.h>
 
 namespace {
 

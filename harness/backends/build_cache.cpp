@@ -11,12 +11,12 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/files.h"
 #include "base/input_error.h"
 #include "base/text.h"
-#include "base/files.h"
 #include "reports/results/identity.h"
 
-namespace crossref::sim {
+namespace crossref::harness {
 namespace {
 
 namespace fs = std::filesystem;
@@ -74,7 +74,8 @@ void remove_unused(const fs::path& root) {
 
 }  // namespace
 
-fs::path cached(const Words& recipe, const std::string& file_name, const View& view, const Build& build) {
+fs::path cached(const Words& recipe, const std::string& file_name, const SourceView& view,
+                const Build& build) {
   const fs::path root = cache_root(), folder = root / digest(recipe), list = folder / "files";
   fs::create_directories(folder);
   const Lock lock(folder / "crossref.lock");
@@ -146,4 +147,4 @@ std::string identity(const fs::path& file) {
               fs::last_write_time(file, ignored).time_since_epoch().count());
 }
 
-}  // namespace crossref::sim
+}  // namespace crossref::harness

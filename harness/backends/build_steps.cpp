@@ -8,13 +8,13 @@
 #include <sstream>
 #include <thread>
 
-#include "harness/backends/installation.h"
 #include "base/input_error.h"
 #include "base/text.h"
+#include "harness/backends/installation.h"
+#include "harness/backends/toolchain.h"
 #include "reports/results/identity.h"
-#include "toolchain.h"
 
-namespace crossref::sim {
+namespace crossref::harness {
 namespace {
 
 namespace fs = std::filesystem;
@@ -189,4 +189,4 @@ Words compile_and_link(const Sources& sources, const std::string& backend, const
   return read;
 }
 
-}  // namespace crossref::sim
+}  // namespace crossref::harness

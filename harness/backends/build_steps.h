@@ -4,11 +4,11 @@
 #include <filesystem>
 #include <functional>
 
-#include "harness/backends/build_cache.h"
 #include "base/subprocess.h"
+#include "harness/backends/build_cache.h"
 #include "harness/backends/sources.h"
 
-namespace crossref::sim {
+namespace crossref::harness {
 
 Words operator+(Words left, const Words& right);
 
@@ -32,7 +32,7 @@ std::string find_program(const std::string& name);
 /// flags.
 Words compiler_recipe(const std::string& compiler);
 
-/// For a View: a digest of what each of the commands prints. They run at the same time, and may fail.
+/// For a SourceView: a digest of what each of the commands prints. They run at the same time, and may fail.
 std::string digest_of_outputs(const std::vector<Words>& commands);
 
 /// Whether a failed compilation may succeed with -DCROSSREF_WHOLE_TORCH.
@@ -48,4 +48,4 @@ Words compile_and_link(const Sources& sources, const std::string& backend,
                        const std::function<void(const std::string& file, const std::string& stem)>& compile,
                        const Words& link);
 
-}  // namespace crossref::sim
+}  // namespace crossref::harness

@@ -6,13 +6,13 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "harness/backends/build_facts.h"
-#include "harness/backends/torch_version.h"
 #include "base/file_bytes.h"
 #include "base/text.h"
+#include "harness/backends/build_facts.h"
+#include "harness/backends/torch_version.h"
 #include "reports/results/identity.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 namespace fs = std::filesystem;
@@ -67,4 +67,4 @@ std::string build_stamp() {
   return dladdr(reinterpret_cast<void*>(&look), &library) == 0 ? "" : stamp_of({library.dli_fname});
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace crossref {
+namespace crossref::harness {
 
 struct Installation {
   std::vector<std::string> torch_include;
@@ -23,4 +23,4 @@ std::string stamp_of(const std::set<std::string>& files);
 /// Tells this build of libcrossref from others of the same version.
 std::string build_stamp();
 
-}  // namespace crossref
+}  // namespace crossref::harness

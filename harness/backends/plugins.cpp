@@ -9,7 +9,7 @@
 #include "base/input_error.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 namespace fs = std::filesystem;
 
@@ -62,4 +62,4 @@ std::set<std::string> loaded_libraries() {
   return files;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

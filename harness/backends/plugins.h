@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace crossref {
+namespace crossref::harness {
 
 /// Throws InputError, with the loader's reason, if the library does not load.
 void load_library(const std::filesystem::path& path);
@@ -24,10 +24,4 @@ void load_folder(const std::filesystem::path& folder);
 /// The files of all shared libraries in this process.
 std::set<std::string> loaded_libraries();
 
-/// The built-in backends and those that loaded plug-ins added.
-std::vector<std::string> backend_names();
-
-/// Those of them that run without being asked for.
-std::vector<std::string> default_backend_names();
-
-}  // namespace crossref
+}  // namespace crossref::harness

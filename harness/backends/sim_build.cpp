@@ -4,14 +4,17 @@
 #include <cstdio>
 #include <fstream>
 
-#include "harness/backends/installation.h"
-#include "harness/backends/build_steps.h"
-#include "sim/source/translate.h"
 #include "base/input_error.h"
 #include "base/text.h"
-#include "toolchain.h"
+#include "harness/backends/build_steps.h"
+#include "harness/backends/installation.h"
+#include "harness/backends/toolchain.h"
+#include "sim/source/translate.h"
 
-namespace crossref::sim {
+namespace crossref::harness {
+
+using namespace sim;
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -155,4 +158,4 @@ fs::path build_for_simulator(const Sources& sources, int warp_size, const fs::pa
   return Builder(sources, warp_size, shipped).library();
 }
 
-}  // namespace crossref::sim
+}  // namespace crossref::harness

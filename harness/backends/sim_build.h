@@ -5,11 +5,11 @@
 
 #include "harness/backends/sources.h"
 
-namespace crossref::sim {
+namespace crossref::harness {
 
 /// The library, from the cache if the sources and their headers are unchanged. `shipped` is lib/crossref.
 /// Throws InputError if the source does not compile, or uses what cannot be simulated.
 std::filesystem::path build_for_simulator(const Sources& sources, int warp_size,
                                           const std::filesystem::path& shipped);
 
-}  // namespace crossref::sim
+}  // namespace crossref::harness

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace crossref {
+namespace crossref::harness {
 
 struct Sources {
   std::vector<std::string> files;     ///< Every --load that is not a shared library. They make one library.
@@ -12,4 +12,4 @@ struct Sources {
   std::vector<std::string> defines;   ///< -D, as NAME or NAME=VALUE
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

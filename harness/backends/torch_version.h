@@ -10,7 +10,7 @@
 
 #include "harness/backends/build_facts.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 inline constexpr const char* torch_library = "libtorch_cpu.so";
 
@@ -33,4 +33,4 @@ inline std::string torch_mismatch(void* handle) {
          " is " + found + ". Build crossref again with that LibTorch, or give this build its own.";
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -4,20 +4,21 @@
 
 #include <array>
 
-#include "harness/backends/installation.h"
-#include "harness/backends/build_steps.h"
 #include "base/input_error.h"
 #include "base/text.h"
-#include "toolchain.h"
+#include "harness/backends/build_steps.h"
+#include "harness/backends/installation.h"
+#include "harness/backends/toolchain.h"
 
-namespace crossref::sim {
+namespace crossref::harness {
 namespace {
 
 namespace fs = std::filesystem;
 
 std::string variable(const char* name) { return std::getenv(name) != nullptr ? std::getenv(name) : ""; }
 
-std::string find_compiler(const std::string& name, const char* home_variable, const std::string& usual_home) {
+std::string find_gpu_compiler(const std::string& name, const char* home_variable,
+                              const std::string& usual_home) {
   const std::string home = variable(home_variable);
   const Words candidates{home.empty() ? name : home + "/bin/" + name, name, usual_home + "/bin/" + name};
   for (const std::string& candidate : candidates) {
@@ -47,7 +48,7 @@ struct Commands {
 
 // The half types' flags are those of torch.utils.cpp_extension, which extensions are written for.
 Commands for_nvidia(const std::string& architecture) {
-  const std::string nvcc = find_compiler("nvcc", "CUDA_HOME", "/usr/local/cuda");
+  const std::string nvcc = find_gpu_compiler("nvcc", "CUDA_HOME", "/usr/local/cuda");
   const std::string gcc = find_program("gcc");
   const std::string target = "-arch=" + (architecture.empty() ? "native" : architecture);
   return {
@@ -61,7 +62,7 @@ Commands for_nvidia(const std::string& architecture) {
 }
 
 Commands for_amd(const std::string& architecture, const fs::path& headers) {
-  Words hipcc{find_compiler("hipcc", "ROCM_PATH", "/opt/rocm")};
+  Words hipcc{find_gpu_compiler("hipcc", "ROCM_PATH", "/opt/rocm")};
   if (!architecture.empty()) hipcc.push_back("--offload-arch=" + architecture);
   return {.compile = hipcc + Words{"-std=c++20", "-O3", "-w", "-fPIC", "-DUSE_CUDA", "-DUSE_ROCM=1",
                                    "-D__HIP_PLATFORM_AMD__=1", "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1",
@@ -106,4 +107,4 @@ fs::path build_for_device(const Sources& given, GpuCompiler which, const fs::pat
   });
 }
 
-}  // namespace crossref::sim
+}  // namespace crossref::harness

@@ -5,7 +5,7 @@
 
 #include "harness/backends/sources.h"
 
-namespace crossref::sim {
+namespace crossref::harness {
 
 enum class GpuCompiler { nvcc, hipcc };
 
@@ -15,4 +15,4 @@ enum class GpuCompiler { nvcc, hipcc };
 std::filesystem::path build_for_device(const Sources& sources, GpuCompiler which,
                                        const std::filesystem::path& shipped);
 
-}  // namespace crossref::sim
+}  // namespace crossref::harness

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <set>
 
-#include "harness/torch/codec.h"
-#include "harness/cases/subject.h"
-#include "opinfo/case/safetensors.h"
 #include "base/files.h"
+#include "harness/cases/subject.h"
+#include "harness/torch/codec.h"
+#include "opinfo/case/safetensors.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// Calls `fill(name, tensor, values)` for each tensor that has elements.
@@ -65,7 +65,7 @@ Case case_of(const Graph& graph, const Node& node, const Inputs& inputs) {
             .like = node.like,
             .spec = node.like.empty() ? assigned_spec(node.op) : ""};
   const auto add = [&](const Operand& result) {
-    Promise& promise = call.promises.emplace_back();
+    ExpectedOutput& promise = call.promises.emplace_back();
     const std::optional<TensorType>& type =
         result.is_none() ? std::nullopt : graph.values[result.as<Expr>()->value].type;
     if (!type) return;
@@ -107,4 +107,4 @@ Case with_similar_values(Case call, const Inputs& inputs) {
   return call;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

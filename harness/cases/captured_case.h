@@ -6,7 +6,7 @@
 #include "harness/cases/inputs.h"
 #include "opinfo/graph/graph.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// The node's call, and what the model promises of its results. Its tensors have no values yet.
 Case case_of(const Graph& graph, const Node& node, const Inputs& inputs);
@@ -22,4 +22,4 @@ SavedCase with_real_values(Case call, const Inputs& inputs, int64_t most_inline 
 /// Each tensor gets a fill of the same range and spread, or a few values of its own.
 Case with_similar_values(Case call, const Inputs& inputs);
 
-}  // namespace crossref
+}  // namespace crossref::harness

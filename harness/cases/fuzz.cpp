@@ -6,7 +6,7 @@
 #include "harness/cases/resize.h"
 #include "opinfo/case/case_file.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// Gives one of its sizes any other value, if the call stays valid and small.
@@ -51,4 +51,4 @@ void keep_crossed(const Subject& subject, std::vector<Case>& cases) {
   }
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

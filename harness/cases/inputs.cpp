@@ -4,13 +4,13 @@
 #include <map>
 #include <numeric>
 
+#include "base/input_error.h"
 #include "harness/torch/catalog.h"
 #include "harness/torch/codec.h"
-#include "base/input_error.h"
-#include "opinfo/op_info.h"
 #include "opinfo/case/safetensors.h"
+#include "opinfo/op_info.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 Outputs call_reference(const std::string& op, const Arguments& args, uint64_t seed) {
@@ -154,4 +154,4 @@ std::vector<TensorSpec> predict(const std::string& op, const Arguments& args, ui
   return results;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -8,7 +8,7 @@
 #include "opinfo/samples/sampler.h"
 #include "reference/formula.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// A call that is bound to its schema: both have one item for each parameter, in order.
 struct Inputs {
@@ -26,4 +26,4 @@ void check_earlier_calls(const Arguments& args, const std::string& origin);
 /// The Predict function for samples.
 std::vector<TensorSpec> predict(const std::string& op, const Arguments& args, uint64_t seed);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -8,7 +8,7 @@
 #include "harness/checks/gradient/gradients.h"
 #include "opinfo/case/strides.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 bool is_dim_argument(const std::string& name) {
@@ -282,4 +282,4 @@ std::vector<Case> squeezed(const Case& call) {
   return calls;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

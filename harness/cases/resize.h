@@ -8,7 +8,7 @@
 #include "harness/cases/inputs.h"
 #include "harness/cases/subject.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// Dimensions that are to change together. They all have one size.
 struct SizeGroup {
@@ -40,4 +40,4 @@ void set_values(TensorSpec& tensor, const Array& values);
 /// The tensor of this name, which may be one of a list.
 TensorSpec& spec_named(Arguments& args, const std::string& name);
 
-}  // namespace crossref
+}  // namespace crossref::harness

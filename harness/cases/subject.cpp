@@ -4,13 +4,13 @@
 #include <array>
 #include <map>
 
+#include "base/input_error.h"
+#include "base/pattern.h"
 #include "harness/torch/execution.h"
 #include "harness/torch/spec/spec_subject.h"
-#include "base/input_error.h"
 #include "opinfo/like_name.h"
-#include "base/pattern.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// By op, `like` and spec.
@@ -48,7 +48,7 @@ Outputs aten_in_float64(const Operator& op, const Args& args) {
   if (execution.raised)
     throw Uncovered("ATen in float64, the only reference, raises: " + execution.raised->message);
   Outputs outputs;
-  for (Seen& seen : execution.outputs) {
+  for (ObservedTensor& seen : execution.outputs) {
     Output& output = outputs.emplace_back(Output{.value = std::move(seen.value), .absent = !seen.defined});
     // What ATen leaves unwritten, the op does not define. An integer can be all ones by right.
     if (is_whole(output.value.dtype)) continue;
@@ -153,4 +153,4 @@ void forget_subjects() {
   forget_operators();
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

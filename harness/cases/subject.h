@@ -12,7 +12,7 @@ namespace c10 {
 struct IValue;
 }
 
-namespace crossref {
+namespace crossref::harness {
 
 enum class ReferenceKind : uint8_t { none, eigen, aten_float64, spec };
 
@@ -68,4 +68,4 @@ void forget_subjects();
 /// For a call that an ATen op's own formula does not cover: ATen in float64, where that can judge it.
 const Subject& fallback_subject(const std::string& op);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -8,7 +8,7 @@
 #include "opinfo/case/tags.h"
 #include "opinfo/samples/user_samples.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 constexpr double most_elements = 800000;
@@ -178,4 +178,4 @@ void add_examples(const Subject& subject, const SampleRequest& request, const st
   }
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -5,7 +5,7 @@
 
 #include "harness/cases/subject.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// From the plain ones among `cases`: real widths, sizes that pass a tile together, far strides and refills.
 void add_user_cases(const Subject& subject, const SampleRequest& request, std::vector<Case>& cases);
@@ -14,4 +14,4 @@ void add_user_cases(const Subject& subject, const SampleRequest& request, std::v
 void add_examples(const Subject& subject, const SampleRequest& request, const std::vector<Case>& examples,
                   std::vector<Case>& cases);
 
-}  // namespace crossref
+}  // namespace crossref::harness

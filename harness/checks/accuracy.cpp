@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 constexpr std::size_t worst_shown = 3;
@@ -475,13 +475,14 @@ Comparison compare(const Array& got, const Output& want, const Noise& noise, con
   const DType dtype = want.value.dtype;
   if (is_floating(dtype) && want.leeway.empty() && noise.sensitivity.empty() && noise.steps == nullptr &&
       !noise.precision) {
-    const Screened output{.got = {got.real.data()},
-                          .want = {want.value.real.data()},
-                          .count = std::ssize(got.real),
-                          .dtype = dtype,
-                          .cancels = want.cancels.empty() ? nullptr : want.cancels.data()};
-    std::optional<Comparison> plain =
-        noise.exact || want.exact ? screen_exact(got.real, want.value.real, dtype) : screen(output, noise);
+    const FastPathInput output{.got = {got.real.data()},
+                               .want = {want.value.real.data()},
+                               .count = std::ssize(got.real),
+                               .dtype = dtype,
+                               .cancels = want.cancels.empty() ? nullptr : want.cancels.data()};
+    std::optional<Comparison> plain = noise.exact || want.exact
+                                          ? compare_exact_fast(got.real, want.value.real, dtype)
+                                          : compare_fast(output, noise);
     if (plain) return *std::move(plain);
   }
   const bool is_noisy = !is_whole(dtype) && !noise.exact && !want.exact;
@@ -515,4 +516,4 @@ std::string describe_places(const Shape& sizes, const std::vector<int64_t>& wron
   return together && wrong.size() > 1 ? text("{}, all in [{}]", count, join(ranges, ", ")) : count;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -10,7 +10,7 @@
 #include "reference/formula.h"
 #include "reports/results/findings.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 inline constexpr double rmse_limit = 3;
 inline constexpr double element_limit = 8;
@@ -70,4 +70,4 @@ Comparison compare(const Array& got, const Output& want, const Noise& noise, con
 /// empty.
 std::string describe_places(const Shape& sizes, const std::vector<int64_t>& wrong, std::string_view how);
 
-}  // namespace crossref
+}  // namespace crossref::harness

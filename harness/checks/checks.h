@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "harness/torch/execution.h"
 #include "harness/cases/subject.h"
+#include "harness/torch/execution.h"
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// A call that returned, and all that is known of it.
 struct Trial {
@@ -28,7 +28,7 @@ struct Trial {
 };
 
 /// What the kernel gave for each of `want`, in that order. Null where it gave nothing.
-std::vector<const Seen*> pair_outputs(const Execution& execution, const Outputs& want);
+std::vector<const ObservedTensor*> pair_outputs(const Execution& execution, const Outputs& want);
 
 /// "output 1: ", "'running_mean': ", or nothing for an op's only output.
 std::string output_label(const Outputs& want, std::size_t index);
@@ -54,4 +54,4 @@ void check_effects(const Trial& trial, Findings& findings);
 /// `stride`, `memory_format` and `meta`. `meta` is the call on meta tensors, if the op has a kernel for them.
 void check_layout(const Trial& trial, const std::optional<Execution>& meta, Findings& findings);
 
-}  // namespace crossref
+}  // namespace crossref::harness

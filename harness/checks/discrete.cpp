@@ -7,7 +7,7 @@
 #include "harness/checks/accuracy.h"
 #include "harness/checks/sensitivity.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// An element in which the kernel differs from the reference.
@@ -118,4 +118,4 @@ Choice rounding_boundaries(Formula reference, const Accuracy& accuracy,
   return {.reason = "a quantised result may take either side of a rounding boundary", .settle = settle};
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -5,7 +5,7 @@
 
 #include "opinfo/spec/spec.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// By the rule, or else if the type has 8 bits.
 bool is_quantised(const ResultRule& rule, DType dtype);
@@ -22,4 +22,4 @@ Choice rounding_boundaries(Formula reference, const Accuracy& accuracy,
 void settle_crossings(const std::function<Outputs(int draw)>& moved, const std::vector<const Array*>& got,
                       Outputs& want);
 
-}  // namespace crossref
+}  // namespace crossref::harness

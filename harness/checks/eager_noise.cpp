@@ -5,7 +5,7 @@
 
 #include "harness/checks/fused_steps.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 void spell_out_gelu(const Likeness& likeness, const Args& args, const Rounding& rounding, Array& result) {
@@ -25,19 +25,19 @@ RoundedReference rounded_steps(const Stepwise& reference, const Args& args) {
     // Moving the inputs stands for what is rounded within a step.
     Args moved = args;
     moved.for_each_tensor([&](const std::string& name, Array& input) {
-      if (is_half(input.dtype)) Fused::Operand{.name = name}.move(input.real, 1, rounding, input.dtype);
+      if (is_half(input.dtype)) FusedSteps::Operand{.name = name}.move(input.real, 1, rounding, input.dtype);
     });
     return reference.evaluate(moved, {.rounding = rounding});
   };
 }
 
 RoundedReference rounded_model(const Likeness& likeness, const Args& args) {
-  const Fused* fused = find_fused(likeness.model_schema().name);
+  const FusedSteps* fused = find_fused(likeness.model_schema().name);
   if (fused == nullptr) return nullptr;
   return [&, fused](const Rounding& rounding) {
     Args moved = args;
     for (const auto& [theirs, mine] : likeness.pairs()) {
-      const Fused::Operand* operand = fused->operand(theirs);
+      const FusedSteps::Operand* operand = fused->operand(theirs);
       if (operand == nullptr || moved.get_if<Array>(mine) == nullptr) continue;
       Array& input = moved.tensor(mine);
       operand->move(input.real, input.rank() == 0 ? 1 : input.sizes.back(), rounding, rounding.dtype);
@@ -102,4 +102,4 @@ void EagerNoise::draw_until(int count) {
   }
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

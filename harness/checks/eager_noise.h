@@ -8,7 +8,7 @@
 #include "harness/checks/stepwise.h"
 #include "opinfo/like.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// The reference with its steps rounded. It throws what the reference throws.
 using RoundedReference = std::function<Outputs(const Rounding&)>;
@@ -42,4 +42,4 @@ class EagerNoise {
   std::vector<StepNoise> noise_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

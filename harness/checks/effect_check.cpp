@@ -6,7 +6,7 @@
 #include "harness/checks/accuracy.h"
 #include "harness/checks/checks.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 const Parameter& parameter_of(const Trial& trial, const std::string& tensor) {
@@ -85,9 +85,9 @@ void check_alias(const Trial& trial, Findings& findings) {
     return findings.skip(Check::alias, "the op may share more than its schema says");
   }
   const std::map<std::string, std::string> owners = storage_owners(trial);
-  const std::vector<Seen>& outputs = trial.first.outputs;
+  const std::vector<ObservedTensor>& outputs = trial.first.outputs;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const Seen& output = outputs[i];
+    const ObservedTensor& output = outputs[i];
     std::string must = outputs.size() == op.schema.returns.size() ? op.schema.returns[i] : "";
     if (trial.subject.info.is_view) must = op.schema.parameters.at(0).name;
     const auto permits = [&](const auto& entry) {
@@ -113,8 +113,8 @@ void check_alias(const Trial& trial, Findings& findings) {
 }
 
 /// Compares one output of the two runs. `want` is null if there is no reference.
-void compare_runs(const Trial& trial, const Seen& first, const Seen& second, const Output* want,
-                  const std::string& label, Findings& findings) {
+void compare_runs(const Trial& trial, const ObservedTensor& first, const ObservedTensor& second,
+                  const Output* want, const std::string& label, Findings& findings) {
   const bool may_differ = !trial.subject.info.nondeterministic.empty();
   if (first.defined != second.defined || first.value.sizes != second.value.sizes ||
       first.value.dtype != second.value.dtype) {
@@ -153,8 +153,8 @@ void check_repeatability(const Trial& trial, Findings& findings) {
   if (!trial.second.declined.empty()) return findings.skip(Check::determinism, trial.second.declined);
   const Outputs unknown(trial.want != nullptr ? 0 : trial.first.outputs.size());
   const Outputs& want = trial.want != nullptr ? *trial.want : unknown;
-  const std::vector<const Seen*> first = pair_outputs(trial.first, want);
-  const std::vector<const Seen*> second = pair_outputs(trial.second, want);
+  const std::vector<const ObservedTensor*> first = pair_outputs(trial.first, want);
+  const std::vector<const ObservedTensor*> second = pair_outputs(trial.second, want);
   for (std::size_t i = 0; i < want.size(); ++i) {
     if (want[i].absent || first[i] == nullptr || second[i] == nullptr || !first[i]->defined) continue;
     compare_runs(trial, *first[i], *second[i], trial.want != nullptr ? &want[i] : nullptr,
@@ -175,4 +175,4 @@ void check_effects(const Trial& trial, Findings& findings) {
   check_repeatability(trial, findings);
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 int bin_of(double error) {
@@ -53,4 +53,4 @@ ErrorMap map_errors(const Shape& sizes, const std::vector<int64_t>& wrong,
   return map;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -7,11 +7,11 @@
 #include "base/shape.h"
 #include "reports/results/findings.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// `error` gives an element's error in noise units, NaN for one that is wrong without a measure, and nothing
 /// for one that takes no part. `wrong` lists the elements to mark.
 ErrorMap map_errors(const Shape& sizes, const std::vector<int64_t>& wrong,
                     const std::function<std::optional<double>(int64_t)>& error);
 
-}  // namespace crossref
+}  // namespace crossref::harness

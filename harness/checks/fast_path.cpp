@@ -8,19 +8,19 @@
 #include "base/rounding.h"
 #include "base/vectorized.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 struct Half {
   uint16_t bits;
 };
-struct Brain {
+struct BFloat16Bits {
   uint16_t bits;
 };
 
 double widen(double value) { return value; }
 double widen(float value) { return value; }
-double widen(Brain value) { return std::bit_cast<float>(static_cast<uint32_t>(value.bits) << 16); }
+double widen(BFloat16Bits value) { return std::bit_cast<float>(static_cast<uint32_t>(value.bits) << 16); }
 double widen(Half value) {
   const uint32_t size = value.bits & 0x7fffU;
   // The exponent's bias is put right by a product, in a type in which no half is subnormal.
@@ -94,7 +94,7 @@ double low_median(const Want* want, const double* cancels, int64_t count, const 
 }
 
 template <bool has_cancels, class Got, class Want>
-std::optional<Comparison> screen_as(const Screened& output, const Noise& noise) {
+std::optional<Comparison> screen_as(const FastPathInput& output, const Noise& noise) {
   const NoiseScale scale = noise_scale(output.dtype, noise.terms);
   const auto* want = static_cast<const Want*>(output.want.first);
   Units units{.of_size = scale.element + scale.growth,
@@ -125,7 +125,7 @@ std::optional<Comparison> screen_as(const Screened& output, const Noise& noise) 
 }
 
 template <class Got>
-std::optional<Comparison> screen_against(const Screened& output, const Noise& noise) {
+std::optional<Comparison> compare_fast_against(const FastPathInput& output, const Noise& noise) {
   if (output.want.stored_as == DType::float64) return screen_as<false, Got, double>(output, noise);
   if (output.want.stored_as == DType::float32) return screen_as<false, Got, float>(output, noise);
   return output.want.stored_as == output.got.stored_as ? screen_as<false, Got, Got>(output, noise)
@@ -146,25 +146,25 @@ CROSSREF_VECTORIZED double squared_errors(const double* got, const double* want,
 
 }  // namespace
 
-std::optional<Comparison> screen(const Screened& output, const Noise& noise) {
+std::optional<Comparison> compare_fast(const FastPathInput& output, const Noise& noise) {
   if (output.count == 0) return std::nullopt;
   if (output.cancels != nullptr) return screen_as<true, double, double>(output, noise);
   switch (output.got.stored_as) {
     case DType::float64:
-      return screen_against<double>(output, noise);
+      return compare_fast_against<double>(output, noise);
     case DType::float32:
-      return screen_against<float>(output, noise);
+      return compare_fast_against<float>(output, noise);
     case DType::bfloat16:
-      return screen_against<Brain>(output, noise);
+      return compare_fast_against<BFloat16Bits>(output, noise);
     case DType::float16:
-      return screen_against<Half>(output, noise);
+      return compare_fast_against<Half>(output, noise);
     default:
       return std::nullopt;
   }
 }
 
-std::optional<Comparison> screen_exact(std::span<const double> got, std::span<const double> want,
-                                       DType dtype) {
+std::optional<Comparison> compare_exact_fast(std::span<const double> got, std::span<const double> want,
+                                             DType dtype) {
   std::array<double, 512> rounded;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   double squares = 0;
   for (std::size_t start = 0; start < got.size() && std::isfinite(squares); start += rounded.size()) {
@@ -180,4 +180,4 @@ std::optional<Comparison> screen_exact(std::span<const double> got, std::span<co
   return comparison;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -4,7 +4,7 @@
 
 #include "harness/checks/accuracy.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// Numbers that lie one after another.
 struct Dense {
@@ -12,7 +12,7 @@ struct Dense {
   DType stored_as = DType::float64;
 };
 
-struct Screened {
+struct FastPathInput {
   Dense got;
   Dense want;
   int64_t count = 0;
@@ -22,9 +22,9 @@ struct Screened {
 
 /// `noise` has no sensitivity. In a reduction's large output, the worst error may be overstated by a tenth or
 /// so, since only a lower bound of the median unit is known.
-std::optional<Comparison> screen(const Screened& output, const Noise& noise);
+std::optional<Comparison> compare_fast(const FastPathInput& output, const Noise& noise);
 
-std::optional<Comparison> screen_exact(std::span<const double> got, std::span<const double> want,
-                                       DType dtype);
+std::optional<Comparison> compare_exact_fast(std::span<const double> got, std::span<const double> want,
+                                             DType dtype);
 
-}  // namespace crossref
+}  // namespace crossref::harness

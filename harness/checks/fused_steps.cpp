@@ -5,11 +5,11 @@
 #include <cmath>
 #include <numbers>
 
-#include "harness/checks/accuracy.h"
-#include "base/random.h"
 #include "base/pattern.h"
+#include "base/random.h"
+#include "harness/checks/accuracy.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// The last bits of an element that has been moved. A copy keeps them, and arithmetic does not.
@@ -36,9 +36,9 @@ double random_share(uint64_t key) {
 
 }  // namespace
 
-const Fused* find_fused(const std::string& op) {
+const FusedSteps* find_fused(const std::string& op) {
   // Scaling a key scales its scores, and scaling a value scales its probabilities.
-  static const std::vector<Fused> all = {
+  static const std::vector<FusedSteps> all = {
       {.ops = {"aten::scaled_dot_product_attention"},
        .operands = {{.name = "key", .by_rows = true, .roundoffs = 2},
                     {.name = "value", .by_rows = true, .meets_tensor_cores = true},
@@ -57,19 +57,19 @@ const Fused* find_fused(const std::string& op) {
       {.ops = {"aten::gelu", "aten::gelu_"}, .is_gelu = true},
       {.ops = {"aten::silu", "aten::silu_", "aten::mish"}, .hidden = subnormal_sigmoid},
   };
-  const auto found = std::ranges::find_if(all, [&](const Fused& fused) {
+  const auto found = std::ranges::find_if(all, [&](const FusedSteps& fused) {
     return std::ranges::any_of(fused.ops, [&](std::string_view glob) { return glob_matches(glob, op); });
   });
   return found == all.end() ? nullptr : &*found;
 }
 
-const Fused::Operand* Fused::operand(std::string_view name) const {
+const FusedSteps::Operand* FusedSteps::operand(std::string_view name) const {
   const auto found = std::ranges::find(operands, name, &Operand::name);
   return found == operands.end() ? nullptr : &*found;
 }
 
-void Fused::Operand::move(std::span<double> values, int64_t width, const Rounding& rounding,
-                          DType dtype) const {
+void FusedSteps::Operand::move(std::span<double> values, int64_t width, const Rounding& rounding,
+                               DType dtype) const {
   const Random random(rounding.draw, name);
   const double step = roundoffs * unit_roundoff(dtype) * (rounding.gain == 0 ? 1 : rounding.gain);
   for (int64_t i = 0; i < std::ssize(values); ++i)
@@ -85,7 +85,7 @@ double gelu_in_steps(double x, bool is_tanh, const Rounding& rounding, DType dty
   return x / 2 * round_to(dtype, 1 + round_to(dtype, odd));
 }
 
-StepRounding::StepRounding(const Rounding& rounding, DType dtype, int step, const Fused* fused)
+StepRounding::StepRounding(const Rounding& rounding, DType dtype, int step, const FusedSteps* fused)
     : dtype_(dtype),
       gain_(rounding.gain),
       key_(scramble(scramble(rounding.draw + 1) + step)),
@@ -117,4 +117,4 @@ double StepRounding::operator()(double element) const {
   return std::bit_cast<double>((std::bit_cast<uint64_t>(moved) & ~mark_bits) | mark);
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

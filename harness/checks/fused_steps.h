@@ -9,9 +9,9 @@
 
 #include "harness/checks/stepwise.h"
 
-namespace crossref {
+namespace crossref::harness {
 
-struct Fused {
+struct FusedSteps {
   /// An argument that is moved, since that has the same effect as rounding a hidden step.
   struct Operand {
     std::string_view name;
@@ -34,7 +34,7 @@ struct Fused {
 };
 
 /// Null for an op that is one step however it is written.
-const Fused* find_fused(const std::string& op);
+const FusedSteps* find_fused(const std::string& op);
 
 /// `x / 2 * (1 + erf)`, or the same with tanh, with the second factor rounded to `dtype`. Below zero that
 /// errs by more than the two formulas differ, so it is truly rounded in every draw, and never moved at
@@ -46,7 +46,7 @@ double gelu_in_steps(double x, bool is_tanh, const Rounding& rounding, DType dty
 class StepRounding {
  public:
   /// Each `step` of a reference has its own random errors.
-  StepRounding(const Rounding& rounding, DType dtype, int step = 0, const Fused* fused = nullptr);
+  StepRounding(const Rounding& rounding, DType dtype, int step = 0, const FusedSteps* fused = nullptr);
 
   double operator()(double element) const;
 
@@ -61,4 +61,4 @@ class StepRounding {
   uint64_t dropped_bits_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/checks/checks.h"
 #include "base/python_interpreter.h"
+#include "harness/checks/checks.h"
 #include "opinfo/case/strides.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 bool is_channels_last(const Shape& sizes, const Shape& strides) {
@@ -25,7 +25,7 @@ std::string describe(const Shape& sizes, const Layout& layout) {
   return each.empty() ? "open" : join(each, " or ");
 }
 
-const Seen* meta_output(const Trial& trial, const std::optional<Execution>& meta, std::size_t i) {
+const ObservedTensor* meta_output(const Trial& trial, const std::optional<Execution>& meta, std::size_t i) {
   const bool comparable = meta && !meta->raised && meta->outputs.size() == trial.first.outputs.size();
   return comparable && meta->outputs[i].defined ? &meta->outputs[i] : nullptr;
 }
@@ -46,7 +46,7 @@ Layout rule_for(const Trial& trial, const std::optional<Execution>& meta, std::s
       !(trial.subject.reference == ReferenceKind::spec && trial.subject.info.layout))
     return {.open = "a plain function promises no strides"};
   if (meta_is_the_rule(trial)) {
-    const Seen* promised = meta_output(trial, meta, i);
+    const ObservedTensor* promised = meta_output(trial, meta, i);
     if (promised == nullptr || promised->value.sizes != sizes)
       return {.open = "the meta kernel gives no strides for these sizes"};
     return {.strides = {promised->value.strides}, .source = "as the meta kernel promises"};
@@ -91,7 +91,8 @@ void check_rule(const Trial& trial, std::size_t output, const Layout& rule, cons
   findings.pass(Check::memory_format);
 }
 
-void check_promise(const Array& got, const Promise& promise, const std::string& label, Findings& findings) {
+void check_expected_output(const Array& got, const ExpectedOutput& promise, const std::string& label,
+                           Findings& findings) {
   if (promise.sizes && got.sizes != *promise.sizes)
     findings.fail(Check::shape, text("{}got sizes {}, but the model promises {}", label, bracketed(got.sizes),
                                      bracketed(*promise.sizes)));
@@ -105,12 +106,12 @@ void check_promise(const Array& got, const Promise& promise, const std::string& 
                   text("{}{} of {} elements overflow {}", label, overflows, got.numel(), name(got.dtype)));
 }
 
-void check_meta(const Trial& trial, const Seen& real, const Seen& meta, const Layout& rule,
-                const std::string& label, Findings& findings) {
+void check_meta(const Trial& trial, const ObservedTensor& real, const ObservedTensor& meta,
+                const Layout& rule, const std::string& label, Findings& findings) {
   const auto differ = [&](std::string_view what, std::string_view in_real, std::string_view in_meta) {
     findings.fail(Check::meta, text("{}{} differ: real {}, meta {}", label, what, in_real, in_meta));
   };
-  const auto memory = [](const Seen& seen) {
+  const auto memory = [](const ObservedTensor& seen) {
     return seen.storage_of.empty() ? "its own" : text("that of '{}'", seen.storage_of);
   };
   const Shape& sizes = real.value.sizes;
@@ -158,7 +159,7 @@ void state_layouts(const Trial& trial, const std::optional<Execution>& meta, std
     if (value->strides.size() == value->sizes.size()) layout.strides = describe(value->sizes, value->strides);
     return layout;
   };
-  const Seen* promised = meta_output(trial, meta, i);
+  const ObservedTensor* promised = meta_output(trial, meta, i);
   state("kernel", &trial.first.outputs[i].value);
   state("meta", promised != nullptr ? &promised->value : nullptr);
   const Layout rule = rule_for(trial, meta, i);
@@ -170,7 +171,7 @@ void state_layouts(const Trial& trial, const std::optional<Execution>& meta, std
 
 void check_layout(const Trial& trial, const std::optional<Execution>& meta, Findings& findings) {
   const bool has_meta = meta_returned(trial, meta, findings);
-  const std::vector<Seen>& outputs = trial.first.outputs;
+  const std::vector<ObservedTensor>& outputs = trial.first.outputs;
   // The first output whose layout is wrong, or else the one whose values are.
   std::optional<std::size_t> at_fault;
   const std::size_t earlier_failures = findings.failures.size();
@@ -179,7 +180,7 @@ void check_layout(const Trial& trial, const std::optional<Execution>& meta, Find
     if (absent || !outputs[i].defined) continue;
     const std::string label = outputs.size() == 1 ? "" : text("output {}: ", i);
     if (i < trial.call.promises.size())
-      check_promise(outputs[i].value, trial.call.promises[i], label, findings);
+      check_expected_output(outputs[i].value, trial.call.promises[i], label, findings);
     const Layout rule = rule_for(trial, meta, i);
     check_rule(trial, i, rule, label, findings);
     if (has_meta && !meta->outputs[i].defined) {
@@ -194,4 +195,4 @@ void check_layout(const Trial& trial, const std::optional<Execution>& meta, Find
   if (shown < outputs.size() && outputs[shown].defined) state_layouts(trial, meta, shown, findings);
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -6,7 +6,7 @@
 
 #include "base/random.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 bool is_nan(double x) { return std::isnan(x); }
@@ -19,7 +19,7 @@ bool is_empty_row(std::span<const double> row) {
 }
 
 /// It never takes leeway away.
-void widen(Output& output, int64_t i, Leeway leeway) {
+void widen_leeway(Output& output, int64_t i, Leeway leeway) {
   const int64_t element = is_complex(output.value.dtype) ? i / 2 : i;
   if (output.leeway.empty() || output.leeway[element] < leeway) output.allow(element, leeway);
 }
@@ -52,12 +52,12 @@ bool has_nonfinite(const Args& args) {
 
 void allow_any_nonfinite(Output& output) {
   for (int64_t i = 0; i < std::ssize(output.value.real); ++i) {
-    if (!std::isfinite(output.value.real[i])) widen(output, i, Leeway::nonfinite);
+    if (!std::isfinite(output.value.real[i])) widen_leeway(output, i, Leeway::nonfinite);
   }
 }
 
 void allow_spreading(Output& output) {
-  for (int64_t i = 0; i < std::ssize(output.value.real); ++i) widen(output, i, Leeway::nonfinite);
+  for (int64_t i = 0; i < std::ssize(output.value.real); ++i) widen_leeway(output, i, Leeway::nonfinite);
 }
 
 void excuse_nonfinite(const Composition& composition, Output& output) {
@@ -79,9 +79,9 @@ void excuse_nonfinite(const Composition& composition, Output& output) {
     const bool is_empty = composition.attends && composition.masks_nonfinite &&
                           is_empty_row(std::span(values).subspan(row, width));
     for (int64_t i = row; i < row + width; ++i) {
-      if (may_spread) widen(output, i, is_empty ? Leeway::any : Leeway::nonfinite);
+      if (may_spread) widen_leeway(output, i, is_empty ? Leeway::any : Leeway::nonfinite);
       if ((std::isnan(values[i]) && !composition.takes_nan) || (std::isinf(values[i]) && !means_infinity))
-        widen(output, i, Leeway::any);
+        widen_leeway(output, i, Leeway::any);
     }
   }
 }
@@ -107,7 +107,7 @@ void settle_unused_nan(const Formula& reference, const Args& args, const std::ve
     const double other = below[output].value.real[i];
     // A NaN that is there without those of the input comes from an infinity, as in a row that is all masked.
     if (std::isnan(one) && std::isnan(other)) {
-      widen(want[output], i, Leeway::any);
+      widen_leeway(want[output], i, Leeway::any);
     } else if (one == other) {
       want[output].value.real[i] = one;
     }
@@ -125,7 +125,7 @@ void settle_spoilt_products(const Stepwise& reference, const Args& args, Outputs
     const Array& value = spoilt[output].value;
     if (value.sizes != want[output].value.sizes) continue;
     for (int64_t i = 0; i < std::ssize(value.real); ++i) {
-      if (std::isnan(value.real[i])) widen(want[output], i, Leeway::nonfinite);
+      if (std::isnan(value.real[i])) widen_leeway(want[output], i, Leeway::nonfinite);
     }
   }
 }
@@ -152,4 +152,4 @@ std::vector<int64_t> shared_nans(const Composition& composition, const Args& arg
   return shared;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -3,7 +3,7 @@
 
 #include "harness/checks/stepwise.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 bool has_nonfinite(const Args& args);
 
@@ -34,4 +34,4 @@ void settle_empty_rows(const Array& got, Output& want);
 std::vector<int64_t> shared_nans(const Composition& composition, const Args& args, const Array& got,
                                  const Output& want);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -6,11 +6,11 @@
 #include <numeric>
 #include <set>
 
+#include "base/random.h"
 #include "harness/checks/accuracy.h"
 #include "harness/checks/sensitivity.h"
-#include "base/random.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// A number that sorts as the key does, and that a tolerance can be added to.
@@ -496,4 +496,4 @@ void settle_unordered(const std::vector<std::size_t>& outputs, const std::vector
   }
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

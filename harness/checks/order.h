@@ -5,7 +5,7 @@
 
 #include "harness/checks/stepwise.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 struct Ordered {
   Stepwise reference;  ///< It makes the kernel's choices wherever those are known and valid.
@@ -24,4 +24,4 @@ std::optional<Ordered> settle_order(const Stepwise& reference, const Args& args,
 /// and their indices must.
 void settle_unordered(const std::vector<std::size_t>& outputs, const std::vector<Array>& got, Outputs& want);
 
-}  // namespace crossref
+}  // namespace crossref::harness

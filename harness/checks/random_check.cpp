@@ -4,12 +4,12 @@
 #include "harness/checks/checks.h"
 #include "harness/torch/guarded_memory.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// Empty unless the outputs have the sizes and dtypes that the formula gives.
 std::vector<Array> drawn(const Execution& execution, const Outputs& want) {
-  const std::vector<const Seen*> seen = pair_outputs(execution, want);
+  const std::vector<const ObservedTensor*> seen = pair_outputs(execution, want);
   std::vector<Array> got;
   for (std::size_t i = 0; i < want.size(); ++i) {
     const Array& wanted = want[i].value;
@@ -62,4 +62,4 @@ void check_randomness(const Trial& trial, Executor& executor, Result& result) {
   findings.pass(Check::random);
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <utility>
 
-#include "harness/checks/accuracy.h"
 #include "base/random.h"
+#include "harness/checks/accuracy.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 thread_local std::optional<Draw> current;
@@ -99,4 +99,4 @@ std::vector<double> Sensitivity::of(std::size_t output) const {
   return slopes;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -5,7 +5,7 @@
 
 #include "reference/formula.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 struct Draw {
   int number = 0;
@@ -50,4 +50,4 @@ class Sensitivity {
   std::vector<std::vector<uint8_t>> discarded_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -7,7 +7,7 @@
 
 #include "reference/formula.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// What a reference turned out to be made of, on one call.
 struct Composition {
@@ -86,4 +86,4 @@ struct Stepwise {
   Outputs operator()(const Args& args) const { return evaluate(args, {}); }
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -7,7 +7,7 @@
 #include "harness/checks/verdict.h"
 #include "opinfo/case/strides.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 class ValueCheck {
@@ -70,7 +70,7 @@ class ValueCheck {
   Undecided compare_values(Result& result) const {
     std::vector<const Array*> got;
     got.reserve(got_.size());
-    for (const Seen* seen : got_) got.push_back(seen == nullptr ? nullptr : &seen->value);
+    for (const ObservedTensor* seen : got_) got.push_back(seen == nullptr ? nullptr : &seen->value);
     Verdict verdict = judge_values(trial_, got);
     result.rmse = verdict.rmse;
     result.noise = verdict.worst;
@@ -140,14 +140,14 @@ class ValueCheck {
   const Trial& trial_;
   const OpInfo& info_;
   const Args& args_;
-  std::vector<const Seen*> got_;  ///< Null for an output that cannot be compared.
+  std::vector<const ObservedTensor*> got_;  ///< Null for an output that cannot be compared.
   bool is_fallback_;
 };
 
 }  // namespace
 
-std::vector<const Seen*> pair_outputs(const Execution& execution, const Outputs& want) {
-  std::vector<const Seen*> got;
+std::vector<const ObservedTensor*> pair_outputs(const Execution& execution, const Outputs& want) {
+  std::vector<const ObservedTensor*> got;
   std::size_t next = 0;
   for (const Output& output : want) {
     if (output.writes.empty()) {
@@ -189,4 +189,4 @@ Undecided check_values(const Trial& trial, Result& result) {
   return ValueCheck(trial, result.findings).judge(result);
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

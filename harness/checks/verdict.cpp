@@ -4,18 +4,18 @@
 #include <cmath>
 #include <ranges>
 
+#include "base/random.h"
 #include "harness/checks/accuracy.h"
+#include "harness/checks/discrete.h"
 #include "harness/checks/eager_noise.h"
 #include "harness/checks/fused_steps.h"
-#include "harness/checks/sensitivity.h"
-#include "harness/checks/discrete.h"
 #include "harness/checks/nonfinite.h"
 #include "harness/checks/order.h"
-#include "base/random.h"
+#include "harness/checks/sensitivity.h"
 #include "opinfo/case/settings.h"
 #include "opinfo/case/tags.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// The arguments with each floating scalar, or tensor without dimensions, rounded to `dtype`. Nothing if that
@@ -549,4 +549,4 @@ Verdict judge_values(const Trial& trial, const std::vector<const Array*>& got) {
   return verdict;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

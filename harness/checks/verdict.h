@@ -7,7 +7,7 @@
 
 #include "harness/checks/checks.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 struct Verdict {
   Findings findings;  ///< On `rmse`, `element` and `nonfinite`.
@@ -29,4 +29,4 @@ bool may_be_float32(const Trial& trial, const Output& want);
 /// `got` has an entry for each of `trial.want`, which is null if that output cannot be compared.
 Verdict judge_values(const Trial& trial, const std::vector<const Array*>& got);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -9,11 +9,11 @@
 #include <csignal>
 #include <system_error>
 
-#include "harness/torch/environment.h"
 #include "base/memory_use.h"
 #include "base/text.h"
+#include "harness/torch/environment.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 std::string_view during(Phase phase) {
@@ -88,4 +88,4 @@ void prepare_worker(Activity& activity) {
   mallopt(M_TRIM_THRESHOLD, 256 << 20);
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -10,7 +10,7 @@
 
 #include "reports/results/findings.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// It lets a crash or a hang be laid at the right door.
 enum class Phase : uint8_t { idle, samples, inputs, validation, kernel, reference, meta, backward };
@@ -42,4 +42,4 @@ std::shared_ptr<Activity> shared_activity();
 /// Sets the limits and the memory policy of a process that runs kernels.
 void prepare_worker(Activity& activity);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -4,17 +4,17 @@
 #include <array>
 #include <chrono>
 
-#include "harness/checks/checks.h"
-#include "harness/torch/environment.h"
-#include "harness/checks/gradient/gradient_check.h"
-#include "harness/torch/guarded_memory.h"
+#include "base/input_error.h"
 #include "base/python_interpreter.h"
+#include "harness/checks/checks.h"
+#include "harness/checks/gradient/gradient_check.h"
+#include "harness/torch/environment.h"
+#include "harness/torch/guarded_memory.h"
 #include "harness/torch/spec/spec_subject.h"
 #include "opinfo/case/case_file.h"
-#include "base/input_error.h"
 #include "opinfo/case/settings.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 namespace {
 
@@ -308,4 +308,4 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
   spoiled_ = findings.failed(Check::gpu) || (!modes.empty() && !findings.passed(Check::gpu));
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

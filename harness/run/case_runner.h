@@ -6,12 +6,12 @@
 #include <vector>
 
 #include <memory>
+#include "base/pattern.h"
 #include "harness/run/activity.h"
 #include "harness/torch/execution.h"
-#include "base/pattern.h"
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// A result that only names the case.
 Result empty_result(const Case& call, const std::string& backend);
@@ -51,4 +51,4 @@ class CaseRunner {
   bool spoiled_ = false;
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -6,7 +6,7 @@
 #include "harness/run/worker.h"
 #include "reports/results/packed_result.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 void Collector::take(char kind, std::string_view body) {
   const auto number = [&] { return std::stoull(std::string(body)); };
@@ -86,4 +86,4 @@ void Collector::finish() {
   causes_.finish(report_);
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

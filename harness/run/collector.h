@@ -6,7 +6,7 @@
 #include "harness/run/plan.h"
 #include "reports/analysis/causes.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// The least Result::place in a unit of a backend. It stays below 2^53, which any reader of JSON holds
 /// exactly.
@@ -60,4 +60,4 @@ class Collector {
   std::size_t cases_ = 0;
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -4,18 +4,18 @@
 #include <iterator>
 #include <sstream>
 
-#include "harness/backends/backend.h"
-#include "harness/torch/environment.h"
 #include "base/float_mode.h"
-#include "harness/torch/guarded_memory.h"
+#include "harness/backends/backend.h"
 #include "harness/backends/installation.h"
 #include "harness/backends/plugins.h"
-#include "harness/torch/backends/private_backend.h"
-#include "harness/torch/python_host.h"
 #include "harness/cases/subject.h"
 #include "harness/run/worker.h"
+#include "harness/torch/backends/private_backend.h"
+#include "harness/torch/environment.h"
+#include "harness/torch/guarded_memory.h"
+#include "harness/torch/python_calls.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 Plan probe(const Backend& backend, bool in_process) {
@@ -51,7 +51,7 @@ StartedBackend start_backend(const Job& job, const std::string& backend_name, co
   std::set<std::string> code;
   load_folder(shipped_folder());
   StartedBackend started;
-  if (has_python() && !job.in_process) call_python("prepare_server");
+  if (has_python() && !job.in_process) prepare_python_server();
   for (const std::string& library : job.libraries) {
     tell(message::loading, library);
     record_new_ops([&] { load_library(library); }, started.loaded);
@@ -61,8 +61,7 @@ StartedBackend start_backend(const Job& job, const std::string& backend_name, co
     const FloatModeGuard float_mode;
     record_new_ops(
         [&] {
-          for (const c10::IValue& file : call_python("import_file", {module}))
-            code.insert(file.toStringRef());
+          for (const std::string& file : import_python(module)) code.insert(file);
         },
         started.loaded);
   }
@@ -126,4 +125,4 @@ void serve(const Job& job, const std::string& backend_name, Channel& parent) {
   parent.send(message::finished);
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -8,7 +8,7 @@
 #include "harness/run/plan.h"
 #include "harness/run/worker.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 struct StartedBackend {
   std::shared_ptr<Backend> backend;
@@ -31,4 +31,4 @@ std::string write_order(double fuzz_seconds, const std::vector<std::size_t>& uni
 /// Sends its plan. When the parent answers, it runs the plan and sends the results.
 void serve(const Job& job, const std::string& backend_name, Channel& parent);
 
-}  // namespace crossref
+}  // namespace crossref::harness

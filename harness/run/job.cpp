@@ -4,18 +4,18 @@
 #include <cstring>
 #include <set>
 
-#include "harness/run/collector.h"
-#include "harness/torch/environment.h"
-#include "harness/backends/installation.h"
+#include "base/input_error.h"
 #include "base/interrupts.h"
+#include "harness/backends/installation.h"
+#include "harness/run/collector.h"
 #include "harness/run/server_group.h"
 #include "harness/run/worker.h"
-#include "base/input_error.h"
+#include "harness/torch/environment.h"
 #include "reports/results/identity.h"
 #include "reports/results/journal.h"
 #include "reports/tables/tag_filter.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// All that a journal's results depend on.
@@ -166,4 +166,4 @@ JobResult run_job(const Job& job, const std::function<void(const Progress&)>& on
   return outcome;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -12,7 +12,7 @@
 #include "opinfo/samples/sampler.h"
 #include "reports/tables/table.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 struct Job {
   // The registry's samples, unless `cases` has any. An empty list selects all.
@@ -93,4 +93,4 @@ struct Listing {
 /// What the job would run, without running it. Throws InputError.
 Listing list_job(const Job& job);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -4,7 +4,7 @@
 #include "harness/run/job.h"
 #include "harness/run/server_group.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 Listing list_job(const Job& job) {
   const Servers servers = start_servers(job);
@@ -38,4 +38,4 @@ Listing list_job(const Job& job) {
   return listing;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

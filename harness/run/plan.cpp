@@ -3,20 +3,19 @@
 #include <algorithm>
 #include <set>
 
+#include "base/input_error.h"
 #include "harness/backends/backend.h"
 #include "harness/cases/fuzz.h"
-#include "harness/checks/gradient/gradient_check.h"
 #include "harness/cases/inputs.h"
 #include "harness/cases/subject.h"
-#include "harness/torch/torch_types.h"
 #include "harness/cases/user_cases.h"
+#include "harness/checks/gradient/gradient_check.h"
 #include "opinfo/case/domain.h"
-#include "base/input_error.h"
 #include "opinfo/left_out.h"
 #include "opinfo/like_name.h"
 #include "opinfo/spec/spec.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// Few enough that workers share a file evenly, and enough that handing them out costs nothing.
@@ -134,7 +133,7 @@ void plan_cases(const Job& job, const Backend& backend, Plan& plan) {
     hold_to_job(job, held);
     check_case(call, held);
     if (!runs_here.contains(op)) {
-      runs_here[op] = backend.has_kernel(operator_handle(op));
+      runs_here[op] = backend.runs(op);
       if (runs_here[op]) plan.ops.push_back({.op = op, .like = held.like, .spec = held.spec});
     }
     if (!runs_here[op]) continue;
@@ -164,7 +163,7 @@ bool lend(const Job& job, const std::string& op, Case& call) {
 void list_left_out(const Job& job, Plan& plan) {
   if (job.only_loaded || !job.like.empty() || !job.specs.empty()) return;
   for (const std::string& op : operator_names()) {
-    if (!op.starts_with("aten::") || has_record(op) || !operator_handle(op).hasTag(at::Tag::core)) continue;
+    if (!op.starts_with("aten::") || has_record(op) || !has_core_tag(op)) continue;
     if (job.ops.empty() || selects_op(job, op)) plan.left_out[op] = why_left_out(op);
   }
 }
@@ -212,7 +211,7 @@ void assign_specs(const Job& job, const std::vector<std::string>& loaded) {
 void plan_ops(const Job& job, const Backend& backend, const std::vector<std::string>& loaded, Plan& plan) {
   if (job.cases.empty()) {
     for (const std::string& op : select_ops(job, loaded, plan)) {
-      if (backend.has_kernel(operator_handle(op))) plan_samples(job, op, plan);
+      if (backend.runs(op)) plan_samples(job, op, plan);
     }
     list_left_out(job, plan);
     // A short time then still reaches every family of ops.
@@ -281,7 +280,7 @@ std::vector<Case> unit_cases(const Job& job, const Unit& unit, const Backend& ba
         .seed = unit.round == 0 ? job.seed : hash_name(job.seed, std::to_string(unit.round)) >> 32,
         .large = job.large,
         .predict = predict,
-        .device = c10::DeviceTypeName(backend.device().type(), /*lower_case=*/true),
+        .device = backend.device_type(),
         .crossings = job.crossings};
     cases = subject.likeness && !has_spec(unit.op) ? subject.likeness->cases(request, dropped)
                                                    : make_cases(subject.info, request);
@@ -307,4 +306,4 @@ std::vector<Case> unit_cases(const Job& job, const Unit& unit, const Backend& ba
   return cases;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

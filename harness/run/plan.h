@@ -7,7 +7,7 @@
 
 #include "harness/run/job.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 class Backend;
 
@@ -72,4 +72,4 @@ std::vector<Case> unit_cases(const Job& job, const Unit& unit, const Backend& ba
 std::string write_plan(const Plan& plan);
 Plan parse_plan(std::string_view line);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -1,7 +1,7 @@
-#include "harness/run/plan.h"
 #include "base/json_input.h"
+#include "harness/run/plan.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Unit, op, dtype, cases)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlannedOp, op, like, spec, pairing, reference, dtypes, dtypes_left_out,
@@ -15,4 +15,4 @@ std::string write_plan(const Plan& plan) {
 
 Plan parse_plan(std::string_view line) { return nlohmann::json::parse(line).get<Plan>(); }
 
-}  // namespace crossref
+}  // namespace crossref::harness

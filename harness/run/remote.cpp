@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "harness/run/worker.h"
 #include "base/input_error.h"
+#include "harness/run/worker.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 Remote::Reply Remote::ask(const std::string& question) {
   if (!worker_) {
@@ -57,4 +57,4 @@ std::string Errand::finish() {
       text("{}: cannot load the library: the process that loaded it {}", loading, child_.wait()));
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -4,10 +4,10 @@
 #include <functional>
 #include <string>
 
-#include "harness/run/activity.h"
 #include "base/child.h"
+#include "harness/run/activity.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 class Remote {
  public:
@@ -47,4 +47,4 @@ class Errand {
   Child child_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -8,7 +8,7 @@
 #include "reports/analysis/causes.h"
 #include "reports/results/packed_result.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 // A kernel that fails at random gets past both in under one search in a thousand.
@@ -122,4 +122,4 @@ std::optional<Result> take_second_look(const Assignment& assignment, const std::
   return blame;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

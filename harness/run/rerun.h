@@ -3,7 +3,7 @@
 
 #include "harness/run/worker.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// After this many searches in a unit, the next failure that does not repeat is taken to be of their kind.
 inline constexpr int most_searches = 2;
@@ -14,4 +14,4 @@ inline constexpr int most_searches = 2;
 std::optional<Result> take_second_look(const Assignment& assignment, const std::vector<Case>& cases,
                                        Task& task, Result& result);
 
-}  // namespace crossref
+}  // namespace crossref::harness

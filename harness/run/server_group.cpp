@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "harness/torch/environment.h"
-#include "harness/torch/guarded_memory.h"
+#include "base/input_error.h"
 #include "harness/backends/plugins.h"
 #include "harness/run/worker.h"
-#include "base/input_error.h"
+#include "harness/torch/environment.h"
+#include "harness/torch/guarded_memory.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// The error for an op name that no server knows. Null if one does.
@@ -155,4 +155,4 @@ void check_entries(const Job& job, const Servers& servers, const Env& env) {
   }
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

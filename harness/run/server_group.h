@@ -5,7 +5,7 @@
 
 #include "harness/run/fork_server.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// With Job::in_process, it stands in for one in this process.
 class Server {
@@ -42,4 +42,4 @@ Servers start_servers(const Job& job);
 void check_op_names(const Job& job, const Servers& servers);
 void check_entries(const Job& job, const Servers& servers, const Env& env);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -6,7 +6,7 @@
 
 #include "opinfo/case/case_file.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// In elements. The least case costs as much as a thousand, and each backward pass as much as the rest.
@@ -61,4 +61,4 @@ Share share_of(const Assignment& assignment, std::size_t unit) {
   return share;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

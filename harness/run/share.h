@@ -5,7 +5,7 @@
 
 #include "harness/run/worker.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 struct Share {
   std::vector<Case> cases;
@@ -18,4 +18,4 @@ struct Share {
 /// backend, and however few ops there are.
 Share share_of(const Assignment& assignment, std::size_t unit);
 
-}  // namespace crossref
+}  // namespace crossref::harness

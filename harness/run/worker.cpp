@@ -5,15 +5,15 @@
 #include <cstdio>
 #include <sstream>
 
-#include "harness/backends/backend.h"
 #include "base/python_interpreter.h"
+#include "harness/backends/backend.h"
 #include "harness/run/rerun.h"
 #include "harness/run/share.h"
 #include "opinfo/case/case_file.h"
 #include "reports/analysis/causes.h"
 #include "reports/results/packed_result.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 constexpr int hangs_before_cut = 2;
@@ -286,4 +286,4 @@ void run_here(const Assignment& assignment, const Send& send) {
   }
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -3,11 +3,11 @@
 
 #include <string>
 
-#include "harness/run/case_runner.h"
 #include "base/child.h"
+#include "harness/run/case_runner.h"
 #include "harness/run/plan.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// The kinds of message from a worker to its server, and from there to the parent.
 namespace message {
@@ -69,4 +69,4 @@ void run_here(const Assignment& assignment, const Send& send);
 /// plan for that long.
 void run_pool(const Assignment& assignment, double fuzz_seconds, Channel& parent);
 
-}  // namespace crossref
+}  // namespace crossref::harness

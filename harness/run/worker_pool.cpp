@@ -14,7 +14,7 @@
 #include "harness/run/worker.h"
 #include "reports/results/packed_result.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// What a worker prints. It is passed on to standard error, since a report may take standard output, up to a
@@ -267,4 +267,4 @@ void run_pool(const Assignment& assignment, double fuzz_seconds, Channel& parent
   Pool(assignment, fuzz_seconds, parent).run();
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

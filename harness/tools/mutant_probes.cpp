@@ -7,7 +7,7 @@
 #include "harness/cases/resize.h"
 #include "opinfo/case/case_file.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// A spec may fix a size, or keep it a multiple of something. Its samples show that.
@@ -91,4 +91,4 @@ std::vector<Case> probes_beyond(const Subject& subject, const std::vector<Case>&
   return probes;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

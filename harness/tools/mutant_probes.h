@@ -6,10 +6,10 @@
 
 #include "harness/cases/subject.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// A few of `samples` with other layouts, values, scalars and sizes. The reference takes each. They run along
 /// axes that the samples may have left out, so a sound kernel need not pass them.
 std::vector<Case> probes_beyond(const Subject& subject, const std::vector<Case>& samples);
 
-}  // namespace crossref
+}  // namespace crossref::harness

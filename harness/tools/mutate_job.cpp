@@ -4,23 +4,23 @@
 #include <list>
 #include <sstream>
 
-#include "harness/torch/mutating_backend.h"
-#include "harness/tools/mutant_probes.h"
-#include "harness/run/remote.h"
-#include "harness/run/fork_server.h"
-#include "opinfo/case/case_file.h"
 #include "base/input_error.h"
 #include "base/json_input.h"
+#include "harness/run/fork_server.h"
+#include "harness/run/remote.h"
+#include "harness/tools/mutant_probes.h"
+#include "harness/torch/mutating_backend.h"
+#include "opinfo/case/case_file.h"
 #include "reports/analysis/causes.h"
 #include "reports/results/packed_result.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MutantResult, op, dtype, mutant, fate, detail)
 
 namespace {
 
-using Effect = MutatingBackend::Effect;
+using Effect = Mutator::Effect;
 constexpr int no_mutant = -1;
 
 /// An op in one dtype: its cases and its mutants.
@@ -77,7 +77,7 @@ class Hunt {
   Hunt(const Assignment& assignment, const Trials& trials)
       : assignment_(assignment),
         trials_(trials),
-        backend_(assignment.backend, *trials.subject),
+        mutator_(make_mutator(assignment.backend, *trials.subject)),
         inputs_(trials.cases.size()),
         unmutated_(trials.cases.size()),
         remote_(
@@ -153,7 +153,7 @@ class Hunt {
 
   /// Whether it changes a result that the op does not define, such as a buffer for its backward op.
   [[nodiscard]] bool is_private(const Mutant& mutant, const Inputs& inputs) const {
-    if (mutant.result < 0 || backend_.effect() != Effect::gross) return false;
+    if (mutant.result < 0 || mutator_->effect() != Effect::gross) return false;
     try {
       const Outputs want = trials_.subject->info.reference(inputs.values);
       return mutant.result < std::ssize(want) && want[mutant.result].absent;
@@ -168,23 +168,23 @@ class Hunt {
     std::size_t index = 0;
     std::istringstream(question) >> mutant >> index;
     if (!runner_)
-      runner_.emplace(backend_, assignment_.backend_name, assignment_.job.refuses,
+      runner_.emplace(mutator_->backend(), assignment_.backend_name, assignment_.job.refuses,
                       [&activity](Phase phase) { activity.enter(phase); });
     const Case& call = trials_.cases[index];
     if (!inputs_[index])
       inputs_[index] =
           make_inputs(bind_arguments(trials_.subject->op->schema, call.args, call.sample), call.seed);
-    backend_.plant(mutant == no_mutant ? nullptr : &trials_.mutants[mutant]);
+    mutator_->plant(mutant == no_mutant ? nullptr : &trials_.mutants[mutant]);
     const Result result = runner_->run(call, *inputs_[index]);
     const bool slips = mutant != no_mutant && result.unchecked.empty() && result.findings.failures.empty();
     const Effect effect =
-        slips && is_private(trials_.mutants[mutant], *inputs_[index]) ? Effect::slight : backend_.effect();
+        slips && is_private(trials_.mutants[mutant], *inputs_[index]) ? Effect::slight : mutator_->effect();
     return text("{:d}{}{}", runner_->spoiled(), static_cast<int>(effect), pack(result));
   }
 
   const Assignment& assignment_;
   const Trials& trials_;
-  MutatingBackend backend_;
+  std::unique_ptr<Mutator> mutator_;
   std::optional<CaseRunner> runner_;
   std::vector<std::optional<Inputs>> inputs_;
   std::vector<std::optional<Result>> unmutated_;
@@ -248,4 +248,4 @@ std::vector<MutantResult> mutate_job(const Job& job) {
   return nlohmann::json::parse(errand.finish()).get<std::vector<MutantResult>>();
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

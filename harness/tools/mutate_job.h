@@ -7,7 +7,7 @@
 
 #include "harness/run/job.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// A mutant is hidden if it fails samples, but the job's tables excuse every such failure.
 enum class Fate : uint8_t { caught, missed, hidden, left_out };
@@ -27,4 +27,4 @@ struct MutantResult {
 /// Throws InputError.
 std::vector<MutantResult> mutate_job(const Job& job);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "base/child.h"
-#include "harness/torch/python_host.h"
-#include "harness/run/worker.h"
-#include "opinfo/case/case_file.h"
 #include "base/input_error.h"
+#include "harness/run/worker.h"
+#include "harness/torch/python_calls.h"
+#include "opinfo/case/case_file.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 std::vector<Case> op_db_cases(const std::vector<std::string>& entries, const Job& job,
                               const std::filesystem::path& folder, std::ostream& log) {
@@ -17,9 +17,8 @@ std::vector<Case> op_db_cases(const std::vector<std::string>& entries, const Job
     std::vector<std::string> dtypes;
     dtypes.reserve(job.dtypes.size());
     for (const DType dtype : job.dtypes) dtypes.emplace_back(name(dtype));
-    call_python("prepare_server");
-    parent.send(message::finished,
-                call_python("op_db_cases", {entries, dtypes, job.ops, folder.string()}).at(0).toStringRef());
+    prepare_python_server();
+    parent.send(message::finished, write_op_db_cases(entries, dtypes, job.ops, folder));
   });
   const std::optional<Channel::Message> account = child.channel().receive();
   if (!account) throw std::runtime_error("the process that made op_db's samples " + child.wait());
@@ -33,4 +32,4 @@ std::vector<Case> op_db_cases(const std::vector<std::string>& entries, const Job
   return cases;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

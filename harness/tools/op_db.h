@@ -6,7 +6,7 @@
 
 #include "harness/run/job.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// Each ATen call that the samples of these entries make, in the job's dtypes, that the job's ops and samples
 /// select. They are saved in `folder`, and an account of the entries that give no case goes to `log`. Throws
@@ -14,4 +14,4 @@ namespace crossref {
 std::vector<Case> op_db_cases(const std::vector<std::string>& entries, const Job& job,
                               const std::filesystem::path& folder, std::ostream& log);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -5,12 +5,12 @@
 #include <cmath>
 #include <set>
 
+#include "base/json_input.h"
 #include "harness/cases/resize.h"
 #include "harness/tools/repro_script.h"
-#include "base/json_input.h"
 #include "reports/render/terminal_text.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// The fewest digits that give this value of the dtype.
@@ -124,4 +124,4 @@ std::string python_value(const Parameter& parameter, const Value& value) {
   return "[" + join(items, ", ") + "]";
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -3,10 +3,10 @@
 
 #include <string>
 
-#include "opinfo/case/case.h"
 #include "base/array.h"
+#include "opinfo/case/case.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// A name that is neither a keyword nor one of the script's own.
 std::string python_name(const std::string& name);
@@ -20,4 +20,4 @@ std::string python_tensor(const std::string& name, const Array& values);
 /// Each line of `words` as a comment.
 std::string python_comment(const std::string& words);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -4,17 +4,16 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "harness/torch/environment.h"
+#include "base/json_input.h"
+#include "base/python_interpreter.h"
 #include "harness/checks/gradient/gradient_check.h"
 #include "harness/checks/gradient/gradients.h"
-#include "base/python_interpreter.h"
 #include "harness/tools/python_text.h"
 #include "harness/tools/shrink_job.h"
-#include "harness/torch/torch_types.h"
-#include "base/json_input.h"
+#include "harness/torch/environment.h"
 #include "opinfo/case/settings.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 constexpr std::string_view strided_helper = R"(
@@ -166,13 +165,12 @@ class Script {
   }
 
   [[nodiscard]] std::string call_body() const {
-    const c10::OperatorHandle handle = operator_handle(schema_.name);
     std::vector<std::string> words;
     for (std::size_t i = 0; i < schema_.parameters.size(); ++i) {
       const Parameter& parameter = schema_.parameters[i];
       const Value& value = call_.args.items[i].value;
       const std::string word = argument(parameter, parameter.name, value);
-      if (!handle.schema().arguments()[i].kwarg_only()) {
+      if (!parameter.keyword_only) {
         words.push_back(word);
       } else if (!value.is_none() || !parameter.default_value) {
         words.push_back(python_name(parameter.name) == parameter.name
@@ -439,4 +437,4 @@ std::string why_no_script(const Evidence& evidence) {
 
 std::string write_script(const Evidence& evidence) { return Script(evidence).write(); }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -3,10 +3,10 @@
 
 #include <string>
 
-#include "harness/run/job.h"
 #include "harness/cases/subject.h"
+#include "harness/run/job.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 struct Evidence {
   const Job& job;
@@ -26,4 +26,4 @@ std::string write_script(const Evidence& evidence);
 /// A value that holds no tensor.
 std::string python_value(const Parameter& parameter, const Value& value);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <set>
 
-#include "harness/checks/gradient/gradients.h"
-#include "harness/tools/shrink_search.h"
 #include "harness/cases/resize.h"
+#include "harness/checks/gradient/gradients.h"
 #include "harness/tools/repro_script.h"
+#include "harness/tools/shrink_search.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 std::string describe_layout(const TensorSpec& tensor) {
@@ -53,9 +53,9 @@ std::string describe_values(const Array& values) {
   return "holds " + join({unusual.begin(), unusual.end()}, " and ");
 }
 
-class Study {
+class ModelRuns {
  public:
-  Study(Oracle& oracle, const Case& call)
+  ModelRuns(Oracle& oracle, const Case& call)
       : oracle_(oracle), call_(call), values_(make_inputs(call.args, call.seed).values) {}
 
   std::vector<std::string> run() {
@@ -191,6 +191,8 @@ class Study {
 
 }  // namespace
 
-std::vector<std::string> what_matters(Oracle& oracle, const Case& call) { return Study(oracle, call).run(); }
+std::vector<std::string> what_matters(Oracle& oracle, const Case& call) {
+  return ModelRuns(oracle, call).run();
+}
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -2,20 +2,25 @@
 
 #include <algorithm>
 
-#include "harness/cases/inputs.h"
-#include "harness/run/fork_server.h"
-#include "harness/tools/shrink_search.h"
-#include "harness/tools/repro_script.h"
-#include "opinfo/case/case_file.h"
 #include "base/input_error.h"
 #include "base/json_input.h"
+#include "harness/cases/inputs.h"
+#include "harness/run/fork_server.h"
+#include "harness/tools/repro_script.h"
+#include "harness/tools/shrink_search.h"
+#include "opinfo/case/case_file.h"
 #include "reports/analysis/causes.h"
 #include "reports/render/render.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 void to_json(nlohmann::json& json, const Result& result) { json = write_result(result); }
 void from_json(const nlohmann::json& json, Result& result) { result = parse_result(json.get<std::string>()); }
+
+}  // namespace crossref::inline reports
+
+namespace crossref::harness {
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shrunk, origin, unchanged, result, check, call, conditions, script,
                                    no_script, elements_before, elements_after, runs, out_of_time)
 
@@ -138,4 +143,4 @@ std::vector<Shrunk> shrink_job(const Job& job, std::optional<Check> check, doubl
   return nlohmann::json::parse(errand.finish()).get<std::vector<Shrunk>>();
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -7,10 +7,10 @@
 
 #include "harness/run/job.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// Each script has these words.
-inline constexpr std::string_view script_mark = "Seen with PyTorch";
+inline constexpr std::string_view script_mark = "ObservedTensor with PyTorch";
 
 struct Shrunk {
   std::string origin;
@@ -33,4 +33,4 @@ std::vector<Shrunk> shrink_job(const Job& job, std::optional<Check> check, doubl
 /// "Only when A, B and C."
 std::string describe_conditions(const std::vector<std::string>& conditions);
 
-}  // namespace crossref
+}  // namespace crossref::harness

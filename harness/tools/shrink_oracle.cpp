@@ -1,14 +1,14 @@
 #include "harness/tools/shrink_oracle.h"
 
+#include "base/input_error.h"
+#include "harness/cases/resize.h"
 #include "harness/checks/accuracy.h"
 #include "harness/run/case_runner.h"
-#include "harness/cases/resize.h"
 #include "opinfo/case/case_file.h"
-#include "base/input_error.h"
 #include "reports/analysis/causes.h"
 #include "reports/results/packed_result.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 Remote::Answer run_cases(const Job& job, Backend& backend, const std::string& backend_name) {
@@ -85,4 +85,4 @@ Oracle::Answer Oracle::ask(Case& call) {
   return known->second;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -5,11 +5,11 @@
 #include <map>
 #include <optional>
 
+#include "harness/cases/subject.h"
 #include "harness/run/job.h"
 #include "harness/run/remote.h"
-#include "harness/cases/subject.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 class Backend;
 
@@ -58,4 +58,4 @@ class Oracle {
   std::map<uint64_t, Answer> known_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/checks/gradient/gradients.h"
 #include "harness/cases/resize.h"
+#include "harness/checks/gradient/gradients.h"
 #include "opinfo/case/case_file.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// Past this, a case with its values spelt out takes long to send.
@@ -263,4 +263,4 @@ std::vector<Value> plainer_values(const Parameter& parameter, const Value& value
 
 Case reduce(Oracle& oracle, Case call) { return Reducer(oracle, std::move(call)).run(); }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -6,7 +6,7 @@
 
 #include "harness/tools/shrink_oracle.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// `call` shows the oracle's fault, and its arguments are bound. So does the result.
 Case reduce(Oracle& oracle, Case call);
@@ -20,4 +20,4 @@ std::vector<std::string> tensor_names(const Case& call);
 /// Simpler values for an argument that is no tensor, or an optional one. The simplest comes first.
 std::vector<Value> plainer_values(const Parameter& parameter, const Value& value);
 
-}  // namespace crossref
+}  // namespace crossref::harness

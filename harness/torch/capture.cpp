@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
-#include "harness/backends/backend.h"
-#include "harness/torch/catalog.h"
-#include "harness/torch/convert.h"
-#include "harness/cases/captured_case.h"
-#include "opinfo/case/case_file.h"
 #include "base/files.h"
 #include "base/pattern.h"
+#include "harness/backends/backend.h"
+#include "harness/cases/captured_case.h"
+#include "harness/torch/catalog.h"
+#include "harness/torch/convert.h"
+#include "opinfo/case/case_file.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// The call's sizes and arguments, which cost no look at its values. Throws Declined.
@@ -81,4 +81,4 @@ void Capture::keep(const c10::OperatorHandle& handle, const torch::jit::Stack& s
   cases_.push_back(write_case(saved.call));
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -9,7 +9,7 @@
 
 #include "harness/torch/intercept.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// It records while it lives.
 class Capture {
@@ -41,4 +41,4 @@ class Capture {
   Interception interception_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

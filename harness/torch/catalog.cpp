@@ -8,7 +8,7 @@
 #include "harness/torch/python_host.h"
 #include "harness/torch/torch_types.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 using Kind = Parameter::Kind;
@@ -89,6 +89,7 @@ Parameter describe(const c10::Argument& argument) {
     parameter.fixed_length = argument.N().value_or(0);
   }
   parameter.kind = kind_of(type);
+  parameter.keyword_only = argument.kwarg_only();
   if (argument.default_value())
     parameter.default_value = plain_value(parameter.kind, *argument.default_value());
   if (const c10::AliasInfo* alias = argument.alias_info()) {
@@ -186,6 +187,8 @@ bool has_autocast_rule(const std::string& op, const std::string& device) {
                                                                      : c10::DispatchKey::AutocastCUDA);
 }
 
+bool has_core_tag(const std::string& op) { return operator_handle(op).hasTag(at::Tag::core); }
+
 std::vector<std::string> operator_names() {
   std::vector<std::string> names;
   for (const c10::OperatorName& op : c10::Dispatcher::singleton().getAllOpNames()) {
@@ -195,4 +198,4 @@ std::vector<std::string> operator_names() {
   return names;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

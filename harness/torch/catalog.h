@@ -7,7 +7,7 @@
 
 #include "opinfo/case/schema.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 enum class MetaKernel : uint8_t {
   none,
@@ -45,7 +45,10 @@ void forget_operators();
 /// Whether autocast converts the op's inputs on "cpu" or "cuda".
 bool has_autocast_rule(const std::string& op, const std::string& device);
 
+/// Whether PyTorch tags the op as one of core ATen. It is quicker than find_operator().
+bool has_core_tag(const std::string& op);
+
 /// Sorted.
 std::vector<std::string> operator_names();
 
-}  // namespace crossref
+}  // namespace crossref::harness

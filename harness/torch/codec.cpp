@@ -10,7 +10,7 @@
 #include <cstring>
 #include <type_traits>
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// Calls `use` with a value of the type that stores an element, or each part of a complex one.
@@ -100,4 +100,4 @@ Array decode(DType dtype, const Shape& sizes, const Shape& strides, const std::b
   return array;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

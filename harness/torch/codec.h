@@ -5,7 +5,7 @@
 
 #include "base/array.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// Writes each element to its place under `strides`. The values must be ones that the dtype holds.
 void encode(const Array& array, const Shape& strides, std::byte* first);
@@ -13,4 +13,4 @@ void encode(const Array& array, const Shape& strides, std::byte* first);
 /// Reads a tensor whose element [0, 0, ...] is at `first`. The result records `strides`.
 Array decode(DType dtype, const Shape& sizes, const Shape& strides, const std::byte* first);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -3,47 +3,18 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
 #include <ATen/ops/from_blob.h>
-#include <torch/csrc/jit/serialization/pickle.h>
 
+#include "base/input_error.h"
 #include "harness/backends/backend.h"
 #include "harness/torch/codec.h"
 #include "harness/torch/operands.h"
 #include "harness/torch/torch_types.h"
-#include "base/input_error.h"
 #include "opinfo/case/strides.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
-DType plain_dtype(const at::Tensor& tensor) {
-  const std::optional<DType> dtype = dtype_of(tensor.scalar_type());
-  if (!dtype || tensor.layout() != c10::kStrided)
-    throw Declined(text("crossref cannot hold a {}", tensor.toString()));
-  return *dtype;
-}
-
 at::Tensor on_host(const at::Tensor& tensor) { return tensor.resolve_conj().resolve_neg().cpu(); }
-
-void add_tensors(const c10::IValue& value, int depth, std::vector<TensorData>& tensors) {
-  if (depth > 32) throw Declined("it is nested too deeply");
-  if (value.isTensor()) {
-    // The file's word on sizes and strides has not been checked, so only the storage is read.
-    const at::Tensor& tensor = value.toTensor();
-    const auto* bytes = static_cast<const std::byte*>(tensor.storage().data());
-    tensors.push_back(
-        {.dtype = plain_dtype(tensor),
-         .sizes = tensor.sizes().vec(),
-         .strides = tensor.strides().vec(),
-         .offset = tensor.storage_offset(),
-         .bytes = std::make_shared<const std::vector<std::byte>>(bytes, bytes + tensor.storage().nbytes())});
-  } else if (value.isGenericDict()) {
-    for (const auto& entry : value.toGenericDict()) add_tensors(entry.value(), depth + 1, tensors);
-  } else if (value.isTuple() || value.isList()) {
-    for (const c10::IValue& item :
-         value.isList() ? value.toListRef() : value.toTupleRef().elements().asArrayRef())
-      add_tensors(item, depth + 1, tensors);
-  }
-}
 
 /// A case has no wrapped numbers, so one becomes a tensor without dimensions that promotes alike.
 at::Tensor unwrapped(const at::Tensor& number, const torch::jit::Stack& stack) {
@@ -77,6 +48,13 @@ at::Tensor rounded(const at::Tensor& tensor, DType from, DType to, const std::st
 }
 
 }  // namespace
+
+DType plain_dtype(const at::Tensor& tensor) {
+  const std::optional<DType> dtype = dtype_of(tensor.scalar_type());
+  if (!dtype || tensor.layout() != c10::kStrided)
+    throw Declined(text("crossref cannot hold a {}", tensor.toString()));
+  return *dtype;
+}
 
 at::Tensor make_input(const Graph::Value& value, const Graph::Input& input) {
   const TensorData& data = *input.data;
@@ -166,15 +144,4 @@ Inputs describe_call(const Schema& schema, const torch::jit::Stack& stack) {
   return inputs;
 }
 
-std::vector<TensorData> unpickle_tensors(const std::vector<std::byte>& file) {
-  std::vector<TensorData> tensors;
-  try {
-    const auto* first = reinterpret_cast<const char*>(file.data());
-    add_tensors(torch::jit::pickle_load({first, first + file.size()}), 0, tensors);
-  } catch (const std::exception&) {
-    tensors.clear();
-  }
-  return tensors;
-}
-
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -13,7 +13,10 @@ namespace c10 {
 struct IValue;
 }
 
-namespace crossref {
+namespace crossref::harness {
+
+/// Throws Declined for a tensor that cases cannot hold, such as a sparse or a quantized one.
+DType plain_dtype(const at::Tensor& tensor);
 
 /// A fresh CPU tensor of the value's dtype and strides. Throws InputError if an element does not fit.
 at::Tensor make_input(const Graph::Value& value, const Graph::Input& input);
@@ -32,8 +35,4 @@ at::Tensor with_strides(const at::Tensor& tensor, const Shape& strides);
 /// The arguments of a call, with their real sizes, strides and values. Throws Declined and TooLarge.
 Inputs describe_call(const Schema& schema, const std::vector<c10::IValue>& stack);
 
-/// The tensors in what torch.save wrote, in order. Nothing if LibTorch's own reader, which knows only data
-/// and calls no function that a file names, cannot read it.
-std::vector<TensorData> unpickle_tensors(const std::vector<std::byte>& file);
-
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -2,20 +2,23 @@
 
 #include <algorithm>
 
+#include "base/input_error.h"
+#include "harness/cases/captured_case.h"
 #include "harness/checks/checks.h"
-#include "harness/torch/environment.h"
+#include "harness/checks/fast_path.h"
+#include "harness/checks/nonfinite.h"
 #include "harness/run/job.h"
 #include "harness/torch/convert.h"
-#include "harness/cases/captured_case.h"
-#include "harness/checks/fast_path.h"
+#include "harness/torch/environment.h"
 #include "harness/torch/spec/composition.h"
-#include "harness/checks/nonfinite.h"
 #include "harness/torch/torch_types.h"
-#include "base/input_error.h"
 #include "reports/analysis/digest.h"
 #include "reports/render/render.h"
 
 namespace crossref {
+
+using namespace harness;
+
 namespace {
 
 Judgement judgement_of(const Result& result) {
@@ -45,8 +48,8 @@ bool is_plainly_right(const at::Tensor& got, const at::Tensor& want, int64_t ter
   const std::optional<Dense> own = dense(got);
   const std::optional<Dense> other = dense(want);
   return own && other && terms >= 1 && got.sizes() == want.sizes() && got.strides() == want.strides() &&
-         screen({.got = *own, .want = *other, .count = got.numel(), .dtype = own->stored_as},
-                {.pointwise = terms == 1, .terms = terms});
+         compare_fast({.got = *own, .want = *other, .count = got.numel(), .dtype = own->stored_as},
+                      {.pointwise = terms == 1, .terms = terms});
 }
 
 Judgement judge(Array got, const Args& args, Formula reference, int64_t terms, bool guesses_terms,

@@ -11,12 +11,12 @@
 #include <fstream>
 #include <optional>
 
-#include "harness/backends/build_facts.h"
 #include "base/python_interpreter.h"
-#include "opinfo/case/settings.h"
 #include "base/text.h"
+#include "harness/backends/build_facts.h"
+#include "opinfo/case/settings.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// The first processor's fields.
@@ -146,4 +146,4 @@ void apply_settings(const Settings& settings) {
   context.setUserEnabledMkldnn(is_on("use_onednn"));
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

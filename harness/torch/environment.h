@@ -8,7 +8,7 @@
 #include "opinfo/case/case.h"
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// The fields that all backends share. It touches no device.
 Env describe_environment(const Settings& settings);
@@ -29,4 +29,4 @@ void pin_settings();
 /// A function that gives LibTorch back the settings that it has now.
 std::function<void()> saved_settings();
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -8,17 +8,17 @@
 #include <cmath>
 #include <utility>
 
-#include "harness/backends/backend.h"
 #include "base/float_mode.h"
+#include "base/input_error.h"
+#include "harness/torch/backends/torch_backend.h"
 #include "harness/torch/guarded_memory.h"
 #include "harness/torch/python_host.h"
 #include "harness/torch/repeat.h"
 #include "harness/torch/tensors.h"
 #include "harness/torch/torch_types.h"
 #include "opinfo/case/case_file.h"
-#include "base/input_error.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// Runs `call`, and records how it ended if it throws.
@@ -46,7 +46,8 @@ void attempt(Execution& execution, Call call) {
 }
 
 /// What an earlier call returned must outlast the next one, unless it is a view of an argument.
-void check_kept_results(const std::vector<Seen>& before, const std::vector<Seen>& after, Findings& findings) {
+void check_kept_results(const std::vector<ObservedTensor>& before, const std::vector<ObservedTensor>& after,
+                        Findings& findings) {
   const auto same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
   for (std::size_t i = 0; i < before.size(); ++i) {
     const Array& then = before[i].value;
@@ -76,7 +77,7 @@ DType widest(DType dtype) {
 }
 
 struct Executor::State {
-  Backend& backend;
+  TorchBackend& backend;
   std::map<const Operator*, Program> programs;
   std::map<const Operator*, std::vector<LaunchMode>> modes;
 
@@ -84,14 +85,12 @@ struct Executor::State {
                 const std::vector<std::string>& watched, std::byte poison);
 };
 
-Executor::Executor(Backend& backend) : state_(std::make_unique<State>(State{.backend = backend})) {
+Executor::Executor(Backend& backend) : state_(std::make_unique<State>(State{.backend = as_torch(backend)})) {
   install_guarded_allocator();
 }
 Executor::~Executor() = default;
 
-std::string Executor::device() const {
-  return c10::DeviceTypeName(state_->backend.device().type(), /*lower_case=*/true);
-}
+std::string Executor::device() const { return state_->backend.device_type(); }
 bool Executor::healthy() const { return state_->backend.healthy(); }
 
 void Executor::seed(uint64_t seed) const {
@@ -149,7 +148,7 @@ Execution Executor::State::run(const Operator& op, const Program& program, const
       execution.outputs = call();
       return;
     }
-    const std::vector<Seen> before = call();
+    const std::vector<ObservedTensor> before = call();
     const torch::jit::Stack kept = std::exchange(stack, {});
     placement.refill();
     execution.outputs = call();
@@ -193,7 +192,7 @@ std::string message_of(const std::exception& error) {
 }
 
 Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::string& device,
-                      const std::vector<Seen>& real) {
+                      const std::vector<ObservedTensor>& real) {
   const Placement placement(inputs, c10::kMeta, first_poison);
   if (!has_python()) return run_directly(op, placement);
   // Python's meta kernels take milliseconds, and samples that differ only in their values follow one another.
@@ -207,7 +206,7 @@ Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::strin
               .view_of = tensor.view_of};
   });
   torch::jit::Stack sizes;
-  for (const Seen& output : real) {
+  for (const ObservedTensor& output : real) {
     sizes.emplace_back(output.value.sizes);
     bare.sample += bracketed(output.value.sizes);
   }
@@ -256,4 +255,4 @@ Execution run_in_float64(const Operator& op, const Args& args) {
   return execution;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -8,16 +8,16 @@
 #include <string>
 #include <vector>
 
-#include "harness/torch/catalog.h"
 #include "harness/cases/inputs.h"
+#include "harness/torch/catalog.h"
 #include "reports/results/findings.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 class Backend;
 
 /// A tensor after the call. A number that the op returns is a tensor without dimensions.
-struct Seen {
+struct ObservedTensor {
   bool defined = true;
   Array value;                    ///< With its strides. A meta tensor's has no elements.
   std::vector<int64_t> poisoned;  ///< The elements that hold nothing but poison, in order.
@@ -26,8 +26,8 @@ struct Seen {
 };
 
 /// An argument that the op may write, or did.
-struct Touched {
-  Seen after;
+struct ObservedArgument {
+  ObservedTensor after;
   bool changed = false;
   bool reshaped = false;  ///< Its sizes or strides are no longer those that it came with.
 };
@@ -40,8 +40,8 @@ struct Raised {
 struct Execution {
   std::string declined;  ///< Why the kernel did not run, or its result cannot be read. Empty if all is well.
   std::optional<Raised> raised;
-  std::vector<Seen> outputs;  ///< With lists flattened.
-  std::map<std::string, Touched> arguments;
+  std::vector<ObservedTensor> outputs;  ///< With lists flattened.
+  std::map<std::string, ObservedArgument> arguments;
   Findings findings;  ///< Guard zones, and what the backend saw.
 };
 
@@ -79,7 +79,7 @@ std::string message_of(const std::exception& error);
 /// The op on meta tensors. Under Python they are fake tensors of that device, as torch.compile has them, and
 /// `real` supplies the sizes that the data decides.
 Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::string& device,
-                      const std::vector<Seen>& real = {});
+                      const std::vector<ObservedTensor>& real = {});
 
 /// float64 or complex128, or the dtype itself if it is whole.
 DType widest(DType dtype);
@@ -87,4 +87,4 @@ DType widest(DType dtype);
 /// The op on dense CPU tensors of the same values, in float64 or complex128 where they are not whole.
 Execution run_in_float64(const Operator& op, const Args& args);
 
-}  // namespace crossref
+}  // namespace crossref::harness

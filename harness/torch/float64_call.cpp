@@ -6,7 +6,7 @@
 #include "harness/torch/operands.h"
 #include "harness/torch/torch_types.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 using torch::jit::Stack;
@@ -115,4 +115,4 @@ void call_in_float64(const Subject& subject, Stack& stack, Stack& wide) {
   stack = *std::move(results);
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -5,7 +5,7 @@
 
 #include "harness/cases/subject.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// An argument on the CPU, with `real` for each floating type of more than 8 bits. Those of 8 are a model's
 /// own quantisation, and stay.
@@ -16,4 +16,4 @@ c10::IValue converted(const Parameter& parameter, const c10::IValue& value, c10:
 /// result, the values before they were rounded. Throws what the op throws.
 void call_in_float64(const Subject& subject, torch::jit::Stack& stack, torch::jit::Stack& wide);
 
-}  // namespace crossref
+}  // namespace crossref::harness

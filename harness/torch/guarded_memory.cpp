@@ -14,7 +14,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 constexpr std::size_t alignment = 64;
@@ -171,4 +171,4 @@ std::string describe_damage(const std::byte* begin, std::size_t size, std::byte 
   return describe(reach, "before the start");
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace crossref {
+namespace crossref::harness {
 
 inline constexpr std::size_t guard_bytes = 512;
 
@@ -52,4 +52,4 @@ std::vector<Damage> take_damage();
 /// Where the guard zones around `size` bytes at `begin` differ from `poison`. Empty if they do not.
 std::string describe_damage(const std::byte* begin, std::size_t size, std::byte poison);
 
-}  // namespace crossref
+}  // namespace crossref::harness

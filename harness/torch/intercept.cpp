@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// In the order of Level.
@@ -74,4 +74,4 @@ Interception::~Interception() {
   handlers[index] = nullptr;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

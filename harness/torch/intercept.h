@@ -6,7 +6,7 @@
 #include <functional>
 #include <memory>
 
-namespace crossref {
+namespace crossref::harness {
 
 /// While it lives, `handler` gets each call that this thread makes, and that autograd makes for it. The
 /// handler makes the call itself, and sees none that happen within it.
@@ -37,4 +37,4 @@ class Interception {
   std::shared_ptr<const void> registrations_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -10,7 +10,7 @@
 #include "harness/torch/operands.h"
 #include "harness/torch/torch_types.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 using at::Tensor;
@@ -222,4 +222,4 @@ std::vector<Mutant> mutants_of(const Subject& subject, DType dtype, int results)
   return Catalogue(subject, dtype).list(results);
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

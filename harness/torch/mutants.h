@@ -1,15 +1,17 @@
 // The catalogue of generic faults, each of which wraps any kernel.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "harness/cases/subject.h"
 
-namespace crossref {
+namespace at {
+class Tensor;
+}
+
+namespace crossref::harness {
 
 /// An edit gives the tensor that takes another's place, or an undefined one where the fault does not apply.
 using Edit = std::function<at::Tensor(const at::Tensor&)>;
@@ -28,4 +30,4 @@ struct Mutant {
 /// For samples of this dtype. `results` counts the op's results and the arguments that it writes besides.
 std::vector<Mutant> mutants_of(const Subject& subject, DType dtype, int results);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -7,15 +7,16 @@
 #include <cmath>
 
 #include "harness/checks/accuracy.h"
+#include "harness/torch/backends/torch_backend.h"
 #include "harness/torch/convert.h"
 #include "harness/torch/spec/script.h"
 #include "opinfo/case/strides.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 using torch::jit::Stack;
-using Effect = MutatingBackend::Effect;
+using Effect = Mutator::Effect;
 
 bool is_tensor(const c10::IValue& value) { return value.isTensor() && value.toTensor().defined(); }
 
@@ -69,7 +70,32 @@ void or_decline(Work work) {
   }
 }
 
-}  // namespace
+class MutatingBackend : public TorchBackend, public Mutator {
+ public:
+  MutatingBackend(TorchBackend& inner, const Subject& subject) : inner_(inner), subject_(subject) {}
+
+  [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
+    return inner_.has_kernel(op);
+  }
+  [[nodiscard]] c10::Device device() const override { return inner_.device(); }
+  [[nodiscard]] bool healthy() override { return inner_.healthy(); }
+  [[nodiscard]] Program prepare(const Graph& graph) override;
+
+  [[nodiscard]] Backend& backend() override { return *this; }
+  void plant(const Mutant* mutant) override {
+    mutant_ = mutant;
+    effect_ = Effect::none;
+  }
+  [[nodiscard]] Effect effect() const override { return effect_; }
+
+ private:
+  void run_mutant(const Program& program, Stack& stack, Findings& findings);
+
+  TorchBackend& inner_;
+  const Subject& subject_;
+  const Mutant* mutant_ = nullptr;
+  Effect effect_ = Effect::none;
+};
 
 Program MutatingBackend::prepare(const Graph& graph) {
   return [this, program = inner_.prepare(graph)](Stack& stack, Findings& findings) {
@@ -137,4 +163,10 @@ void MutatingBackend::run_mutant(const Program& program, Stack& stack, Findings&
   if (effect_ == Effect::none) throw Declined("the fault changes nothing");
 }
 
-}  // namespace crossref
+}  // namespace
+
+std::unique_ptr<Mutator> make_mutator(Backend& inner, const Subject& subject) {
+  return std::make_unique<MutatingBackend>(as_torch(inner), subject);
+}
+
+}  // namespace crossref::harness

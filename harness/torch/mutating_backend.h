@@ -1,44 +1,33 @@
 // A backend whose kernels have one planted fault at a time.
 #pragma once
 
+#include <memory>
+
 #include "harness/backends/backend.h"
 #include "harness/torch/mutants.h"
 
-namespace crossref {
+namespace crossref::harness {
 
-class MutatingBackend : public Backend {
+class Mutator {
  public:
   enum class Effect : uint8_t {
-    none,    ///< The call gave the very same, so the program declines it.
+    none,    ///< The mutant gave the same result as the kernel, so the backend declines the call.
     slight,  ///< Within a few roundings.
     gross,
   };
 
-  MutatingBackend(Backend& inner, const Subject& subject) : inner_(inner), subject_(subject) {}
+  virtual ~Mutator() = default;
 
-  [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
-    return inner_.has_kernel(op);
-  }
-  [[nodiscard]] c10::Device device() const override { return inner_.device(); }
-  [[nodiscard]] bool healthy() override { return inner_.healthy(); }
-  [[nodiscard]] Program prepare(const Graph& graph) override;
+  /// Runs the kernels of the inner backend with the planted fault.
+  [[nodiscard]] virtual Backend& backend() = 0;
 
   /// Null leaves the kernel as it is.
-  void plant(const Mutant* mutant) {
-    mutant_ = mutant;
-    effect_ = Effect::none;
-  }
+  virtual void plant(const Mutant* mutant) = 0;
 
-  /// Since the fault was planted.
-  [[nodiscard]] Effect effect() const { return effect_; }
-
- private:
-  void run_mutant(const Program& program, torch::jit::Stack& stack, Findings& findings);
-
-  Backend& inner_;
-  const Subject& subject_;
-  const Mutant* mutant_ = nullptr;
-  Effect effect_ = Effect::none;
+  /// The largest effect that the fault has had since it was planted.
+  [[nodiscard]] virtual Effect effect() const = 0;
 };
 
-}  // namespace crossref
+std::unique_ptr<Mutator> make_mutator(Backend& inner, const Subject& subject);
+
+}  // namespace crossref::harness

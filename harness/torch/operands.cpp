@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "harness/backends/backend.h"
 #include "harness/torch/torch_types.h"
-#include "base/text.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 using Kind = Parameter::Kind;
@@ -125,4 +125,4 @@ void store_results(const Node& node, torch::jit::Stack returned, const FindValue
   for (std::size_t i = 0; i < node.results.size(); ++i) store(node.results[i], std::move(returned[i]), find);
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

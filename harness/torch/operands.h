@@ -7,7 +7,7 @@
 
 #include "opinfo/graph/graph.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// A graph's values by their numbers, while it runs.
 using FindValue = std::function<c10::IValue&(std::size_t)>;
@@ -28,4 +28,4 @@ c10::impl::GenericList list_for(const Parameter& parameter);
 /// A value that holds no tensor, as a case or a graph spells it. Throws Declined for one that neither holds.
 Value plain_value(Parameter::Kind kind, const c10::IValue& value);
 
-}  // namespace crossref
+}  // namespace crossref::harness

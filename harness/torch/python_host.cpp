@@ -1,11 +1,11 @@
 #include "harness/torch/python_host.h"
 
+#include "base/input_error.h"
 #include "harness/backends/backend.h"
 #include "harness/torch/operands.h"
 #include "harness/torch/torch_types.h"
-#include "base/input_error.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 torch::jit::Stack call_python(const std::string& function, const torch::jit::Stack& args) {
   torch::jit::Stack stack = {function, python_list(args)};
@@ -36,4 +36,4 @@ c10::IValue python_arguments(const Schema& schema, torch::jit::Stack args) {
   return python_list(args);
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -9,7 +9,7 @@
 #include "base/python_interpreter.h"
 #include "opinfo/case/schema.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// Needs has_python(). Throws InputError, Declined or std::runtime_error, as the function raises.
 torch::jit::Stack call_python(const std::string& function, const torch::jit::Stack& args = {});
@@ -19,4 +19,4 @@ c10::IValue python_list(const torch::jit::Stack& items);
 /// A call's arguments as a list in which dtypes, layouts and memory formats go by name.
 c10::IValue python_arguments(const Schema& schema, torch::jit::Stack args);
 
-}  // namespace crossref
+}  // namespace crossref::harness

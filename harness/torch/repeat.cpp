@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 at::Tensor pick_block(const at::Tensor& output, int64_t times, Block which, Findings& findings) {
@@ -59,4 +59,4 @@ Program repeated(Program program, const Schema& schema, const Repeat& repeat, Bl
       };
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -5,7 +5,7 @@
 #include "opinfo/case/case.h"
 #include "opinfo/case/schema.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// If the first block is right, and so is the one that differs most from it, all are.
 enum class Block : uint8_t { first, farthest };
@@ -14,4 +14,4 @@ enum class Block : uint8_t { first, farthest };
 /// output.
 Program repeated(Program program, const Schema& schema, const Repeat& repeat, Block which);
 
-}  // namespace crossref
+}  // namespace crossref::harness

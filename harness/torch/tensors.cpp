@@ -14,7 +14,7 @@
 #include "harness/torch/operands.h"
 #include "harness/torch/torch_types.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 using Kind = Parameter::Kind;
@@ -22,8 +22,8 @@ using FindTensor = std::function<at::Tensor(const std::string& name)>;
 
 constexpr auto guard = static_cast<int64_t>(guard_bytes);
 
-c10::IValue item_value(Kind kind, const std::string& name, const Value& value, c10::Device device,
-                       const FindTensor& tensor) {
+c10::IValue argument_item(Kind kind, const std::string& name, const Value& value, c10::Device device,
+                          const FindTensor& tensor) {
   if (value.as<TensorSpec>() != nullptr) return tensor(name);
   if (const auto* flag = value.as<bool>()) return *flag;
   if (const auto* whole = value.as<int64_t>()) return *whole;
@@ -179,21 +179,22 @@ torch::jit::Stack Placement::stack(const Schema& schema) const {
     const Value& value = inputs_.specs.items[stack.size()].value;
     const auto* items = value.as<Value::List>();
     if (items == nullptr) {
-      stack.push_back(item_value(parameter.kind, parameter.name, value, device_, tensor));
+      stack.push_back(argument_item(parameter.kind, parameter.name, value, device_, tensor));
       continue;
     }
     c10::impl::GenericList list = list_for(parameter);
     for (const Value& item : *items) {
       list.push_back(
-          item_value(parameter.kind, text("{}[{}]", parameter.name, list.size()), item, device_, tensor));
+          argument_item(parameter.kind, text("{}[{}]", parameter.name, list.size()), item, device_, tensor));
     }
     stack.emplace_back(std::move(list));
   }
   return stack;
 }
 
-Seen Placement::read(DType dtype, const Shape& sizes, const Shape& strides, const std::byte* first) const {
-  Seen seen{.value = decode(dtype, sizes, strides, first)};
+ObservedTensor Placement::read(DType dtype, const Shape& sizes, const Shape& strides,
+                               const std::byte* first) const {
+  ObservedTensor seen{.value = decode(dtype, sizes, strides, first)};
   const int64_t width = facts(dtype).bytes;
   int64_t index = 0;
   for_each_offset(sizes, strides, [&](int64_t at) {
@@ -205,7 +206,7 @@ Seen Placement::read(DType dtype, const Shape& sizes, const Shape& strides, cons
   return seen;
 }
 
-void Placement::read_output(const c10::IValue& value, std::vector<Seen>& outputs,
+void Placement::read_output(const c10::IValue& value, std::vector<ObservedTensor>& outputs,
                             std::vector<const void*>& starts) const {
   if (value.isList()) {
     for (const c10::IValue& item : value.toListRef()) read_output(item, outputs, starts);
@@ -229,7 +230,7 @@ void Placement::read_output(const c10::IValue& value, std::vector<Seen>& outputs
     }
     if (outputs.empty() && !device_.is_meta() && tensor.device().type() != device_.type())
       throw Declined(text("the op ran on {}, not on the backend", tensor.device().str()));
-    Seen seen{.value = {.dtype = *dtype, .sizes = tensor.sizes().vec()}};
+    ObservedTensor seen{.value = {.dtype = *dtype, .sizes = tensor.sizes().vec()}};
     // A resize that raises may leave the negative sizes that it was asked for.
     if (!device_.is_meta() && std::ranges::all_of(seen.value.sizes, [](int64_t size) { return size >= 0; })) {
       const at::Tensor host = tensor.is_cpu() && !tensor.is_conj() && !tensor.is_neg()
@@ -253,8 +254,8 @@ void Placement::read_output(const c10::IValue& value, std::vector<Seen>& outputs
   }
 }
 
-std::vector<Seen> Placement::read_outputs(const torch::jit::Stack& returned) const {
-  std::vector<Seen> outputs;
+std::vector<ObservedTensor> Placement::read_outputs(const torch::jit::Stack& returned) const {
+  std::vector<ObservedTensor> outputs;
   std::vector<const void*> starts;
   for (const c10::IValue& value : returned) read_output(value, outputs, starts);
   return outputs;
@@ -294,8 +295,8 @@ void Placement::inspect(const Block& block, const std::byte* now, const std::vec
   bool reshaped = false;
   for (const View& view : block.views) {
     const TensorSpec& spec = *view.spec;
-    Touched touched{.reshaped = view.tensor.sizes() != c10::IntArrayRef(spec.sizes) ||
-                                view.tensor.strides() != c10::IntArrayRef(view.values->strides)};
+    ObservedArgument touched{.reshaped = view.tensor.sizes() != c10::IntArrayRef(spec.sizes) ||
+                                         view.tensor.strides() != c10::IntArrayRef(view.values->strides)};
     const int64_t width = facts(spec.dtype).bytes;
     if (!intact) {
       for_each_offset(spec.sizes, view.image_strides, [&](int64_t at) {
@@ -329,4 +330,4 @@ std::string Placement::owner_of(const std::byte* address) const {
   return block == blocks_.end() ? "" : text("'{}'", block->owner);
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

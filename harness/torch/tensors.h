@@ -11,7 +11,7 @@
 #include "harness/torch/execution.h"
 #include "opinfo/case/far_stride.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// The tensors of one call, on a device. What their storages hold besides their elements is poison.
 class Placement {
@@ -30,7 +30,7 @@ class Placement {
   [[nodiscard]] torch::jit::Stack stack(const Schema& schema) const;
 
   /// Reads what the call returned. Throws Declined for what is no dense tensor on the device, and no number.
-  [[nodiscard]] std::vector<Seen> read_outputs(const torch::jit::Stack& returned) const;
+  [[nodiscard]] std::vector<ObservedTensor> read_outputs(const torch::jit::Stack& returned) const;
 
   /// Compares each storage with what was put into it, and fills in `arguments` and the memory check.
   void inspect(const std::vector<std::string>& watched, Execution& execution) const;
@@ -63,10 +63,10 @@ class Placement {
   void transfer(const Block& block, std::byte* host, bool to_storage) const;
   void inspect(const Block& block, const std::byte* now, const std::vector<std::string>& watched,
                Execution& execution) const;
-  void read_output(const c10::IValue& value, std::vector<Seen>& outputs,
+  void read_output(const c10::IValue& value, std::vector<ObservedTensor>& outputs,
                    std::vector<const void*>& starts) const;
-  [[nodiscard]] Seen read(DType dtype, const Shape& sizes, const Shape& strides,
-                          const std::byte* first) const;
+  [[nodiscard]] ObservedTensor read(DType dtype, const Shape& sizes, const Shape& strides,
+                                    const std::byte* first) const;
 
   const Inputs& inputs_;
   c10::Device device_;
@@ -74,4 +74,4 @@ class Placement {
   std::vector<Block> blocks_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

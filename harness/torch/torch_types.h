@@ -8,7 +8,7 @@
 
 #include "base/dtype.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 c10::ScalarType scalar_type(DType dtype);
 
@@ -21,4 +21,4 @@ c10::OperatorHandle operator_handle(const std::string& name);
 /// Whether it has one kernel for every device.
 bool has_composite_kernel(const c10::OperatorHandle& op);
 
-}  // namespace crossref
+}  // namespace crossref::harness

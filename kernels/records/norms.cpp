@@ -101,7 +101,7 @@ void invalid_backward(Sampler& s) {
   }
 }
 
-[[maybe_unused]] const bool registered = register_ops({
+[[maybe_unused]] const bool has_norms = register_ops({
     {
         .name = "fused::add_rms_norm",
         .dtypes = kernel_types(),

@@ -112,7 +112,7 @@ void invalid_rotations(Sampler& s) {
     s.add("angles_of_" + label(table), valid.with({{"cos", s.tensor(table)}, {"sin", s.tensor(table)}}));
 }
 
-[[maybe_unused]] const bool registered = register_ops({
+[[maybe_unused]] const bool has_pointwise_ops = register_ops({
     {
         .name = "fused::silu_and_mul",
         .dtypes = kernel_types(),

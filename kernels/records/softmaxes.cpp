@@ -160,7 +160,7 @@ void invalid_tiles(Sampler& s) {
   s.add("head_too_wide", crossref::Attention{1, 1, 2, 2, 257}.call(s));
 }
 
-[[maybe_unused]] const bool registered = register_ops({
+[[maybe_unused]] const bool has_softmaxes = register_ops({
     {
         .name = "fused::scaled_masked_softmax",
         .dtypes = kernel_types(),

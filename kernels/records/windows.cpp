@@ -47,7 +47,7 @@ void invalid_fused_pools(Sampler& s) {
   s.add("stride_of_three", valid.with({{"stride", Shape{1, 1, 1}}}));
 }
 
-[[maybe_unused]] const bool registered = register_ops({
+[[maybe_unused]] const bool has_windows = register_ops({
     {
         .name = "fused::conv_bias_relu",
         .dtypes = kernel_types(),

@@ -7,7 +7,7 @@
 
 #include "opinfo/graph/graph.h"
 
-namespace crossref {
+namespace crossref::models {
 
 struct Model {
   Graph graph;                     ///< Each input has its data. Its symbols are still open.
@@ -21,4 +21,4 @@ Model read_model(const std::string& path, const std::string& inputs = "");
 /// The content of a file that read_model() takes. The graph has no open symbols, and each input has its data.
 std::string write_model(const Graph& graph);
 
-}  // namespace crossref
+}  // namespace crossref::models

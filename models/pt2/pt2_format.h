@@ -8,7 +8,7 @@
 
 #include "opinfo/graph/graph.h"
 
-namespace crossref::pt2 {
+namespace crossref::models::pt2 {
 
 /// Not the ordered kind, whose objects are slow to fill when they have a key for each of a model's values.
 using Tree = nlohmann::json;
@@ -31,15 +31,15 @@ struct InputSpec {
   std::size_t value = 0;
 };
 
-struct Program {
+struct ExportedProgram {
   Graph graph;  ///< Without its inputs.
   std::vector<InputSpec> inputs;
 };
 
 /// Reads `models/model.json`. Throws InputError, which names `origin`.
-Program read_program(const Tree& program, const std::string& origin);
+ExportedProgram read_program(const Tree& program, const std::string& origin);
 
 /// Throws std::runtime_error for a tensor that crossref cannot hold.
 TensorType read_type(const Tree& meta, Symbols& symbols);
 
-}  // namespace crossref::pt2
+}  // namespace crossref::models::pt2

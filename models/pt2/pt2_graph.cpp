@@ -3,14 +3,17 @@
 #include <cmath>
 #include <set>
 
-#include "harness/torch/catalog.h"
-#include "models/pt2/pt2_format.h"
-#include "harness/cases/subject.h"
-#include "opinfo/case/case_file.h"
 #include "base/input_error.h"
 #include "base/json_whole.h"
+#include "harness/cases/subject.h"
+#include "harness/torch/catalog.h"
+#include "models/pt2/pt2_format.h"
+#include "opinfo/case/case_file.h"
 
-namespace crossref::pt2 {
+namespace crossref::models::pt2 {
+
+using namespace harness;
+
 namespace {
 
 constexpr std::size_t most_nodes = 1'000'000;
@@ -105,7 +108,7 @@ class Reader {
  public:
   Reader(const Tree& program, std::string origin) : program_(program), origin_(std::move(origin)) {}
 
-  Program read() {
+  ExportedProgram read() {
     try {
       const Tree& module = program_.at("graph_module");
       add_symbols(program_, module.at("graph"), symbols_);
@@ -417,7 +420,7 @@ class Reader {
   std::string place_ = "the graph";
   Symbols symbols_;
   std::map<std::pair<std::string, int>, int> node_names_;
-  Program result_;
+  ExportedProgram result_;
 };
 
 }  // namespace
@@ -432,8 +435,8 @@ TensorType read_type(const Tree& meta, Symbols& symbols) {
   return type;
 }
 
-Program read_program(const Tree& program, const std::string& origin) {
+ExportedProgram read_program(const Tree& program, const std::string& origin) {
   return Reader(program, origin).read();
 }
 
-}  // namespace crossref::pt2
+}  // namespace crossref::models::pt2

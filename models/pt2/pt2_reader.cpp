@@ -2,18 +2,21 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/torch/codec.h"
-#include "models/torch/archive.h"
-#include "harness/torch/convert.h"
-#include "models/pt2/pt2.h"
-#include "models/pt2/pt2_format.h"
 #include "base/input_error.h"
 #include "base/json_input.h"
 #include "base/json_whole.h"
-#include "opinfo/case/safetensors.h"
 #include "base/text.h"
+#include "harness/torch/codec.h"
+#include "models/pt2/pt2.h"
+#include "models/pt2/pt2_format.h"
+#include "models/torch/archive.h"
+#include "models/torch/pickle.h"
+#include "opinfo/case/safetensors.h"
 
-namespace crossref {
+namespace crossref::models {
+
+using namespace harness;
+
 namespace {
 
 using pt2::InputSpec;
@@ -254,4 +257,4 @@ Model read_model(const std::string& path, const std::string& inputs) {
   return model;
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -2,13 +2,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.h"
 #include "harness/torch/catalog.h"
-#include "models/torch/archive.h"
 #include "models/pt2/pt2.h"
 #include "models/pt2/pt2_format.h"
-#include "base/text.h"
+#include "models/torch/archive.h"
 
-namespace crossref {
+namespace crossref::models {
+
+using namespace harness;
+
 namespace {
 
 using pt2::Tree;
@@ -126,4 +129,4 @@ class Writer {
 
 std::string write_model(const Graph& graph) { return Writer(graph).write(); }
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -9,7 +9,7 @@
 #include "base/input_error.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::models {
 namespace {
 
 /// PyTorch stores weights without compression, and they hardly compress.
@@ -106,4 +106,4 @@ std::string write_archive(const std::vector<std::pair<std::string, std::string>>
   return content;
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-namespace crossref {
+namespace crossref::models {
 
 using Bytes = std::vector<std::byte>;
 
@@ -45,4 +45,4 @@ class Archive {
 /// The content of an archive of these records.
 std::string write_archive(const std::vector<std::pair<std::string, std::string>>& records);
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -6,20 +6,23 @@
 #include <algorithm>
 #include <set>
 
-#include "harness/backends/backend.h"
-#include "harness/torch/execution.h"
 #include "base/float_mode.h"
-#include "harness/torch/guarded_memory.h"
-#include "models/choices.h"
-#include "harness/torch/float64_call.h"
+#include "base/input_error.h"
+#include "harness/torch/backends/torch_backend.h"
 #include "harness/torch/convert.h"
+#include "harness/torch/execution.h"
+#include "harness/torch/float64_call.h"
+#include "harness/torch/guarded_memory.h"
 #include "harness/torch/operands.h"
 #include "harness/torch/torch_types.h"
-#include "base/input_error.h"
-#include "opinfo/graph/rewrite.h"
+#include "models/choices.h"
 #include "opinfo/case/strides.h"
+#include "opinfo/graph/rewrite.h"
 
-namespace crossref {
+namespace crossref::models {
+
+using namespace harness;
+
 namespace {
 
 using torch::jit::Stack;
@@ -36,20 +39,20 @@ int64_t finite_elements(const at::Tensor& tensor) {
 bool meta_gives(const Operator& op, const Stack& args, const Shape& sizes, const Shape& strides) {
   if (op.meta != MetaKernel::own || op.is_aten) return false;
   return std::ranges::any_of(
-      run_on_meta(op, describe_call(op.schema, args), "cpu").outputs, [&](const Seen& seen) {
+      run_on_meta(op, describe_call(op.schema, args), "cpu").outputs, [&](const ObservedTensor& seen) {
         return seen.value.sizes == sizes && same_strides(sizes, seen.value.strides, strides);
       });
 }
 
 }  // namespace
 
-class Machine::State {
+class GraphExecutor::State {
  public:
   State(const Graph& graph, Options options, Activity& activity)
       : graph_(graph),
         options_(std::move(options)),
         activity_(activity),
-        device_(options_.backend != nullptr ? options_.backend->device() : c10::kCPU),
+        device_(options_.backend != nullptr ? as_torch(*options_.backend).device() : c10::kCPU),
         values_(graph.values.size()),
         dying_(graph.last_uses()) {
     for (const Graph::Input& input : graph.inputs) {
@@ -139,7 +142,7 @@ class Machine::State {
   }
 
   [[nodiscard]] bool on_backend(const Node& node) const {
-    return options_.backend != nullptr && options_.backend->has_kernel(operator_handle(node.op));
+    return options_.backend != nullptr && options_.backend->runs(node.op);
   }
 
   [[nodiscard]] bool reads_wide(const Node& node) const {
@@ -172,7 +175,7 @@ class Machine::State {
     Stack stack;
     for (const std::size_t value : region.inputs) stack.push_back(find_(value));
     try {
-      watch(options_.backend->prepare(region.graph), stack);
+      watch(as_torch(*options_.backend).prepare(region.graph), stack);
     } catch (const Declined&) {
       return false;
     }
@@ -190,7 +193,7 @@ class Machine::State {
     try {
       Program& program = programs_[node.op];
       if (!program && is_backends)
-        program = options_.backend->prepare(Graph::single(find_operator(node.op)->schema));
+        program = as_torch(*options_.backend).prepare(Graph::single(find_operator(node.op)->schema));
       if (!program) program = [op = operator_handle(node.op)](Stack& own, Findings&) { op.callBoxed(own); };
       watch(program, stack);
     } catch (const std::exception& error) {
@@ -319,7 +322,7 @@ class Machine::State {
       const std::optional<Shape> strides = type->strides ? known(*type->strides) : std::nullopt;
       if (strides && (way != Way::candidate || node.own_layout)) tensor = with_strides(tensor, *strides);
       if (way == Way::candidate && trace.broken_promise.empty())
-        check_promise(index, tensor, *type, strides, args);
+        check_expected_output(index, tensor, *type, strides, args);
       if (options_.choose && !is_view && is_choice(node, tensor)) {
         if (const Array* other = options_.choose(value, as_array(tensor), trace))
           tensor.copy_(from_array(*other));
@@ -346,8 +349,8 @@ class Machine::State {
            std::ranges::any_of(node.uses(), is_computed_float);
   }
 
-  void check_promise(std::size_t index, const at::Tensor& tensor, const TensorType& type,
-                     const std::optional<Shape>& strides, const Stack& args) {
+  void check_expected_output(std::size_t index, const at::Tensor& tensor, const TensorType& type,
+                             const std::optional<Shape>& strides, const Stack& args) {
     const Node& node = graph_.nodes[index];
     const Shape sizes = tensor.sizes().vec();
     const auto broken = [&](Check check, const std::string& real, const std::string& promised,
@@ -387,14 +390,14 @@ class Machine::State {
   };
 };
 
-Machine::Machine(const Graph& graph, Options options, Activity& activity)
+GraphExecutor::GraphExecutor(const Graph& graph, Options options, Activity& activity)
     : state_(std::make_unique<State>(graph, std::move(options), activity)) {}
-Machine::~Machine() = default;
+GraphExecutor::~GraphExecutor() = default;
 
-void Machine::run_until(std::size_t end, const Ways& ways) { state_->run_until(end, ways); }
-Inputs Machine::next_call() { return state_->next_call(); }
-Graph Machine::region(std::size_t end) { return state_->region(end); }
-Array Machine::output(std::size_t index) { return state_->output(index); }
-Trace& Machine::trace() { return state_->trace; }
+void GraphExecutor::run_until(std::size_t end, const Ways& ways) { state_->run_until(end, ways); }
+Inputs GraphExecutor::next_call() { return state_->next_call(); }
+Graph GraphExecutor::region(std::size_t end) { return state_->region(end); }
+Array GraphExecutor::output(std::size_t index) { return state_->output(index); }
+Trace& GraphExecutor::trace() { return state_->trace; }
 
-}  // namespace crossref
+}  // namespace crossref::models

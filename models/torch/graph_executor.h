@@ -6,15 +6,14 @@
 #include <memory>
 #include <vector>
 
-#include "harness/run/activity.h"
+#include "base/pattern.h"
+#include "harness/backends/backend.h"
 #include "harness/cases/inputs.h"
+#include "harness/run/activity.h"
 #include "models/trace.h"
 #include "opinfo/graph/graph.h"
-#include "base/pattern.h"
 
-namespace crossref {
-
-class Backend;
+namespace crossref::models {
 
 enum class Way : uint8_t {
   /// The node's op, on the backend if that has a kernel for it. Its results are held to their promises.
@@ -29,10 +28,10 @@ enum class Way : uint8_t {
 /// One for each node.
 using Ways = std::vector<Way>;
 
-class Machine {
+class GraphExecutor {
  public:
   struct Options {
-    Backend* backend = nullptr;  ///< Null for the CPU.
+    harness::Backend* backend = nullptr;  ///< Null for the CPU.
     std::vector<Regex> refuses;
     bool sketches = false;
     bool isolates = false;  ///< Each node runs by itself, and its results are copied to fresh memory.
@@ -41,15 +40,15 @@ class Machine {
   };
 
   /// The graph and the activity must outlive it.
-  Machine(const Graph& graph, Options options, Activity& activity);
-  ~Machine();
+  GraphExecutor(const Graph& graph, Options options, harness::Activity& activity);
+  ~GraphExecutor();
 
   /// Runs the nodes that are left before `end`, unless one stops the run. Throws InputError for an input that
   /// its dtype cannot hold.
   void run_until(std::size_t end, const Ways& ways);
 
   /// The call that the next node is about to make. Throws Declined and TooLarge.
-  [[nodiscard]] Inputs next_call();
+  [[nodiscard]] harness::Inputs next_call();
 
   /// The nodes from the next one up to `end` as a model of their own, with the values that they now have.
   [[nodiscard]] Graph region(std::size_t end);
@@ -64,4 +63,4 @@ class Machine {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -2,10 +2,12 @@
 
 #include <torch/csrc/inductor/aoti_package/model_package_loader.h>
 
-#include "harness/torch/convert.h"
 #include "base/input_error.h"
+#include "harness/torch/convert.h"
 
-namespace crossref {
+namespace crossref::models {
+
+using namespace harness;
 
 std::vector<Array> run_package(const std::string& path, const Graph& graph) {
   std::optional<torch::inductor::AOTIModelPackageLoader> loader;
@@ -28,4 +30,4 @@ std::vector<Array> run_package(const std::string& path, const Graph& graph) {
   return outputs;
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

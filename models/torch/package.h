@@ -4,13 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "opinfo/graph/graph.h"
 #include "base/array.h"
+#include "opinfo/graph/graph.h"
 
-namespace crossref {
+namespace crossref::models {
 
 /// What the package returns for the graph's inputs. This runs the package's code. Throws InputError if it
 /// does not load, and whatever it raises.
 std::vector<Array> run_package(const std::string& path, const Graph& graph);
 
-}  // namespace crossref
+}  // namespace crossref::models

@@ -1,20 +1,24 @@
-#include "models/torch/record.h"
+#include <crossref/record.h>
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include <algorithm>
 #include <mutex>
 
-#include "harness/torch/catalog.h"
-#include "harness/torch/intercept.h"
-#include "harness/torch/convert.h"
-#include "models/pt2/pt2.h"
-#include "harness/torch/operands.h"
-#include "harness/cases/subject.h"
-#include "harness/torch/torch_types.h"
 #include "base/files.h"
+#include "harness/cases/subject.h"
+#include "harness/torch/catalog.h"
+#include "harness/torch/convert.h"
+#include "harness/torch/intercept.h"
+#include "harness/torch/operands.h"
+#include "harness/torch/torch_types.h"
+#include "models/pt2/pt2.h"
 
 namespace crossref {
+
+using namespace harness;
+using namespace models;
+
 namespace {
 
 /// Adds one step to a graph.

@@ -2,18 +2,21 @@
 
 #include <algorithm>
 
+#include <crossref/record.h>
+#include "base/files.h"
+#include "base/input_error.h"
+#include "harness/torch/convert.h"
 #include "harness/torch/environment.h"
 #include "harness/torch/intercept.h"
-#include "harness/torch/convert.h"
-#include "models/pt2/pt2.h"
-#include "models/torch/record.h"
-#include "models/sweep.h"
 #include "harness/torch/python_host.h"
-#include "base/input_error.h"
+#include "models/pt2/pt2.h"
+#include "models/sweep.h"
 #include "opinfo/case/settings.h"
-#include "base/files.h"
 
-namespace crossref {
+namespace crossref::models {
+
+using namespace harness;
+
 namespace {
 
 /// Those before the one that the settings name.
@@ -22,12 +25,12 @@ std::vector<std::string> earlier_stages(const Settings& settings) {
   return {all.begin(), std::ranges::find(all, setting(settings, "compile_stage"))};
 }
 
-bool only_gradients_fail(const Study& study, const Trace& trace) {
-  const std::vector<Result> results = study.verdict_on(trace).results;
+bool only_gradients_fail(const ModelRuns& model, const Trace& trace) {
+  const std::vector<Result> results = model.verdict_on(trace).results;
   const auto is_sound_or_gradient = [](const Result& result) {
     return result.findings.failures.empty() || result.sample.ends_with(".grad");
   };
-  return !study.verdict_on(trace).passed() && std::ranges::all_of(results, is_sound_or_gradient);
+  return !model.verdict_on(trace).passed() && std::ranges::all_of(results, is_sound_or_gradient);
 }
 
 /// `how` is "eager", or "dynamo" for the code that Dynamo has traced.
@@ -91,46 +94,46 @@ std::vector<std::string> in_worker(const ModelJob& job,
 
 }  // namespace
 
-Trace find_stage(Study& study, Settings& settings, ModelReport& report) {
-  const auto run = [&] { return study.job.live ? study.run_live() : study.run_candidate(); };
+Trace find_stage(ModelRuns& model, Settings& settings, ModelReport& report) {
+  const auto run = [&] { return model.job.live ? model.run_live() : model.run_candidate(); };
   Trace trace = run();
-  if (!study.job.bisect) return trace;
-  if (study.passes(trace) && !settings.contains("dynamic_shapes")) {
+  if (!model.job.bisect) return trace;
+  if (model.passes(trace) && !settings.contains("dynamic_shapes")) {
     settings["dynamic_shapes"] = "true";
     Trace dynamic = run();
-    if (study.passes(dynamic)) {
+    if (model.passes(dynamic)) {
       settings.erase("dynamic_shapes");
       return trace;
     }
     trace = std::move(dynamic);
     report.only_with.emplace_back("dynamic_shapes");
   }
-  if (study.passes(trace)) return trace;
+  if (model.passes(trace)) return trace;
   report.stage = setting(settings, "compile_stage");
   for (const std::string& stage : earlier_stages(settings)) {
     settings["compile_stage"] = stage;
-    if (Trace earlier = run(); !study.passes(earlier)) {
+    if (Trace earlier = run(); !model.passes(earlier)) {
       report.stage = stage;
       trace = std::move(earlier);
       break;
     }
   }
   settings["compile_stage"] = report.stage;
-  if (only_gradients_fail(study, trace)) report.only_with.emplace_back("backward");
+  if (only_gradients_fail(model, trace)) report.only_with.emplace_back("backward");
   return trace;
 }
 
-void find_stage_of_culprits(Study& study, Settings& settings, ModelReport& report) {
+void find_stage_of_culprits(ModelRuns& model, Settings& settings, ModelReport& report) {
   std::vector<bool> chosen;
-  chosen.reserve(study.graphs.candidate.nodes.size());
-  for (const Node& node : study.graphs.candidate.nodes)
+  chosen.reserve(model.graphs.candidate.nodes.size());
+  for (const Node& node : model.graphs.candidate.nodes)
     chosen.push_back(std::ranges::count(report.culprits, node.name, &Culprit::node) > 0);
   const Settings before = settings;
   report.stage = setting(settings, "compile_stage");
   for (const std::string& stage : earlier_stages(before)) {
     settings["compile_stage"] = stage;
     const auto fails = [](const NodeResult& node) { return !node.result.findings.failures.empty(); };
-    if (std::ranges::none_of(check_nodes(study, chosen), fails)) continue;
+    if (std::ranges::none_of(check_nodes(model, chosen), fails)) continue;
     report.stage = stage;
     break;
   }
@@ -154,10 +157,10 @@ std::vector<Array> run_live() {
   return results;
 }
 
-std::optional<Culprit> first_divergence(const Study& study) {
+std::optional<Culprit> first_divergence(const ModelRuns& model) {
   std::vector<std::string> traced;
   try {
-    traced = in_worker(study.job, [&](const Watched::Send& send) {
+    traced = in_worker(model.job, [&](const Watched::Send& send) {
       for (const Node& node : record("dynamo").nodes) {
         if (!is_bookkeeping(node)) send(signature(node));
       }
@@ -165,12 +168,12 @@ std::optional<Culprit> first_divergence(const Study& study) {
   } catch (const std::runtime_error&) {
     return std::nullopt;
   }
-  const std::vector<Node>& nodes = study.graphs.baseline.nodes;
+  const std::vector<Node>& nodes = model.graphs.baseline.nodes;
   for (std::size_t i = 0, next = 0; i < nodes.size(); ++i) {
     if (is_bookkeeping(nodes[i])) continue;
     const std::string theirs = next < traced.size() ? traced[next++] : "nothing";
     if (theirs == signature(nodes[i])) continue;
-    Culprit culprit = study.describe(i);
+    Culprit culprit = model.describe(i);
     culprit.check = name(Check::rmse);
     culprit.message = text("eager code calls {} here, and the code that Dynamo has traced calls {}",
                            signature(nodes[i]), theirs);
@@ -179,4 +182,4 @@ std::optional<Culprit> first_divergence(const Study& study) {
   return std::nullopt;
 }
 
-}  // namespace crossref
+}  // namespace crossref::models

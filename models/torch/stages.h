@@ -5,14 +5,14 @@
 
 #include "models/model_runs.h"
 
-namespace crossref {
+namespace crossref::models {
 
 /// Compiles the model, for `bisect` with static and then with dynamic shapes. If it fails, this finds the
 /// first stage at which it does, and leaves `settings`, which are the study's, at that stage. Gives the run.
-Trace find_stage(Study& study, Settings& settings, ModelReport& report);
+Trace find_stage(ModelRuns& model, Settings& settings, ModelReport& report);
 
 /// For a model that passes as a whole: the first stage at which a culprit fails alone.
-void find_stage_of_culprits(Study& study, Settings& settings, ModelReport& report);
+void find_stage_of_culprits(ModelRuns& model, Settings& settings, ModelReport& report);
 
 /// Writes the ops that Python's live module runs, eagerly, to the job's path. Throws InputError.
 void record_live(const ModelJob& job);
@@ -21,6 +21,6 @@ void record_live(const ModelJob& job);
 std::vector<Array> run_live();
 
 /// The first node in whose place the code that Dynamo has traced calls something else.
-std::optional<Culprit> first_divergence(const Study& study);
+std::optional<Culprit> first_divergence(const ModelRuns& model);
 
-}  // namespace crossref
+}  // namespace crossref::models

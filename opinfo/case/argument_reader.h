@@ -3,12 +3,12 @@
 
 #include <filesystem>
 
-#include "opinfo/case/case.h"
 #include "base/json_input.h"
+#include "opinfo/case/case.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// Side files are relative to `folder`. Throws InputError.
 Arguments read_arguments(const Field& field, const std::filesystem::path& folder);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

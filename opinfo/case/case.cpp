@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 int64_t TensorSpec::storage_elements() const {
   if (numel(sizes) == 0) return offset;
@@ -44,4 +44,4 @@ std::string canonical_op(std::string_view spelling) {
   return "aten::" + op;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "opinfo/case/fill.h"
 #include "base/arguments.h"
+#include "opinfo/case/fill.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 struct EarlierCall;
 
@@ -65,7 +65,7 @@ struct Repeat {
 };
 
 /// What a model expects of one result of a call. Its strides take the place of the op's layout rule.
-struct Promise {
+struct ExpectedOutput {
   std::optional<DType> dtype;
   std::optional<Shape> sizes;
   std::optional<Shape> strides;
@@ -110,7 +110,7 @@ struct Case {
   Settings settings;
   std::vector<Value> grads;  ///< For each output, its incoming gradient or None.
   std::optional<Repeat> repeat;
-  std::vector<Promise> promises;  ///< For the first results, with lists flattened.
+  std::vector<ExpectedOutput> promises;  ///< For the first results, with lists flattened.
   Axis axis = Axis::argument;
   Domain accepts;
   /// If it has any, the kernel is first called with these values in the same tensors, which are then
@@ -127,4 +127,4 @@ std::optional<DType> tested_dtype(const Case& call);
 /// The dispatcher's spelling of "torch.ops.aten.add.Tensor", "aten.relu.default" or "relu".
 std::string canonical_op(std::string_view spelling);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -8,7 +8,7 @@
 
 #include "opinfo/case/case.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 inline constexpr int case_format = 1;
 inline constexpr int max_rank = 64;
@@ -36,4 +36,4 @@ std::string write_case(const Case& call);
 /// NaN or an infinity, from "nan", "inf", "-Infinity" and the like.
 std::optional<double> parse_nonfinite(std::string_view word);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

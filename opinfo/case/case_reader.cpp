@@ -1,20 +1,20 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/input_error.h"
+#include "base/json_input.h"
+#include "base/text.h"
 #include "opinfo/case/argument_reader.h"
 #include "opinfo/case/case_file.h"
 #include "opinfo/case/domain.h"
 #include "opinfo/case/far_stride.h"
 #include "opinfo/case/fill_format.h"
-#include "base/input_error.h"
-#include "base/json_input.h"
 #include "opinfo/case/safetensors.h"
 #include "opinfo/case/settings.h"
 #include "opinfo/case/strides.h"
 #include "opinfo/case/tags.h"
-#include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 namespace fs = std::filesystem;
@@ -230,9 +230,9 @@ Arguments read_earlier(const Field& field, const Arguments& args, const fs::path
   return earlier;
 }
 
-Promise read_promise(const Field& field) {
+ExpectedOutput read_expected_output(const Field& field) {
   const Members members = field.members({"dtype", "sizes", "strides", "finite"});
-  Promise promise;
+  ExpectedOutput promise;
   if (const auto dtype = members.find("dtype")) promise.dtype = dtype->dtype();
   if (const auto sizes = members.find("sizes")) promise.sizes = read_shape(*sizes);
   if (const auto strides = members.find("strides")) {
@@ -283,7 +283,7 @@ Case read_case(const Field& field, const fs::path& folder) {
   if (const auto required = members.find("required")) call.required = required->word();
   if (const auto repeat = members.find("repeat")) call.repeat = read_repeat(*repeat, call.args);
   if (const auto promises = members.find("promises")) {
-    for (const Field& promise : promises->items()) call.promises.push_back(read_promise(promise));
+    for (const Field& promise : promises->items()) call.promises.push_back(read_expected_output(promise));
   }
   return call;
 }
@@ -332,4 +332,4 @@ std::vector<Case> parse_cases(std::string_view content, const std::string& name)
 
 std::vector<Case> read_cases(const fs::path& path) { return parse_cases(FileBytes(path).view(), path); }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -1,11 +1,11 @@
 #include <cmath>
 
+#include "base/json_input.h"
 #include "opinfo/case/case_file.h"
 #include "opinfo/case/domain.h"
 #include "opinfo/case/fill_format.h"
-#include "base/json_input.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 Json to_json(double number) {
@@ -120,7 +120,7 @@ std::string write_case(const Case& call) {
   if (!call.grads.empty())
     json["grads"] = to_json(call.grads[0].as<std::string>() != nullptr ? call.grads[0] : Value(call.grads));
   if (call.repeat) json["repeat"] = {{"args", call.repeat->args}, {"times", call.repeat->times}};
-  for (const Promise& promise : call.promises) {
+  for (const ExpectedOutput& promise : call.promises) {
     Json& entry = json["promises"].emplace_back(Json::object());
     if (promise.dtype) entry["dtype"] = name(*promise.dtype);
     if (promise.sizes) entry["sizes"] = *promise.sizes;
@@ -130,4 +130,4 @@ std::string write_case(const Case& call) {
   return dump(json);
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

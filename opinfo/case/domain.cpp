@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/input_error.h"
-#include "opinfo/case/tags.h"
 #include "base/text.h"
+#include "opinfo/case/tags.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 const std::vector<std::string>& layouts_names() {
   static const std::vector<std::string> names = {"any", "last_dim_contiguous", "contiguous", "aligned"};
@@ -67,4 +67,4 @@ bool allows(const Domain& domain, const Arguments& args) {
   return fits;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

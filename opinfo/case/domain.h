@@ -7,7 +7,7 @@
 
 #include "opinfo/case/case.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// In the order of Layouts.
 const std::vector<std::string>& layouts_names();
@@ -25,4 +25,4 @@ std::vector<std::string> words_of(const Domain& domain);
 bool allows(Layouts layouts, const TensorSpec& tensor);
 bool allows(const Domain& domain, const Arguments& args);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 std::optional<FarSlices> far_slices(const TensorSpec& tensor) {
   constexpr int64_t margin = 128;
@@ -34,4 +34,4 @@ std::optional<TensorSpec> with_far_stride(TensorSpec tensor, std::size_t dim) {
   return far_slices(tensor) ? std::optional(tensor) : std::nullopt;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

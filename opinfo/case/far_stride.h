@@ -6,7 +6,7 @@
 
 #include "opinfo/case/case.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 struct FarSlices {
   std::size_t dim = 0;
@@ -22,4 +22,4 @@ std::optional<FarSlices> far_slices(const TensorSpec& tensor);
 /// if its shape leaves no room for that.
 std::optional<TensorSpec> with_far_stride(TensorSpec tensor, std::size_t dim);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -8,7 +8,7 @@
 #include "base/rounding.h"
 #include "base/vectorized.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 template <class Value>
@@ -132,4 +132,4 @@ Array generate(const Fill& fill, DType dtype, const Shape& sizes, uint64_t seed,
   return array;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -9,7 +9,7 @@
 
 #include "base/array.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// An int64 keeps all its digits.
 using Number = std::variant<int64_t, double>;
@@ -59,4 +59,4 @@ Fill unset();
 /// where that is positive. A complex element takes two values in turn.
 Array generate(const Fill& fill, DType dtype, const Shape& sizes, uint64_t seed, std::string_view name);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -6,7 +6,7 @@
 
 #include "opinfo/case/fill.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 struct FillFormat {
   std::string name;
@@ -29,4 +29,4 @@ inline const std::vector<FillFormat>& fill_formats() {
   return formats;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

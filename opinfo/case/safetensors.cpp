@@ -10,7 +10,7 @@
 #include "base/json_input.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 /// In the order of DType.
@@ -125,4 +125,4 @@ std::vector<std::byte> read_stored(const StoredTensor& stored, DType dtype, cons
   return bytes;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

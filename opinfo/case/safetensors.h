@@ -6,7 +6,7 @@
 
 #include "opinfo/case/case.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// The names of a file's tensors, and the dtype and sizes of one. Both throw InputError.
 std::vector<std::string> stored_keys(const std::string& path);
@@ -28,4 +28,4 @@ void check_stored(const StoredTensor& stored, DType dtype, const Shape& sizes);
 /// The tensor's elements in row-major order. Throws as check_stored() does.
 std::vector<std::byte> read_stored(const StoredTensor& stored, DType dtype, const Shape& sizes);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/case/case_file.h"
 #include "base/input_error.h"
 #include "base/text.h"
+#include "opinfo/case/case_file.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 using Kind = Parameter::Kind;
@@ -179,4 +179,4 @@ Arguments bind_arguments(const Schema& schema, const Arguments& given, const std
   return bound;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -7,7 +7,7 @@
 
 #include "opinfo/case/case.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 struct Parameter {
   enum class Kind : uint8_t {
@@ -35,6 +35,7 @@ struct Parameter {
   bool written = false;    ///< `Tensor(a!)`
   bool is_out = false;     ///< Written, and keyword-only.
   bool may_alias = false;  ///< `Tensor(a)` or `Tensor(a!)`
+  bool keyword_only = false;
 };
 
 struct Schema {
@@ -56,4 +57,4 @@ Value bind_value(const Parameter& parameter, const Value& value, const std::stri
 /// One value for each parameter, in the schema's order, defaults filled in. Throws InputError.
 Arguments bind_arguments(const Schema& schema, const Arguments& given, const std::string& origin);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -6,7 +6,7 @@
 #include "base/input_error.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 const Settings& default_settings() {
   static const Settings defaults = {{"threads", "1"},
@@ -66,4 +66,4 @@ const std::string& setting(const Settings& changed, const std::string& name) {
   return found != changed.end() ? found->second : default_settings().at(name);
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

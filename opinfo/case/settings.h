@@ -6,7 +6,7 @@
 
 #include "opinfo/case/case.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// Every setting, at its default.
 const Settings& default_settings();
@@ -21,4 +21,4 @@ void set_setting(Settings& settings, std::string_view name, std::string_view val
 /// The value in `changed`, or else the default.
 const std::string& setting(const Settings& changed, const std::string& name);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

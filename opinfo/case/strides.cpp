@@ -4,7 +4,7 @@
 #include <array>
 #include <numeric>
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 /// The dimensions of a row-major tensor, fastest first.
@@ -138,4 +138,4 @@ std::optional<TensorSpec> arranged(TensorSpec tensor, Arrangement arrangement) {
   return tensor;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

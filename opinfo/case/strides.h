@@ -6,7 +6,7 @@
 
 #include "opinfo/case/case.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// Dense strides under which the dimensions in `order` go from the fastest to the slowest.
 Shape strides_in_order(const Shape& sizes, const Shape& order);
@@ -44,4 +44,4 @@ std::string_view name(Arrangement arrangement);
 /// The tensor laid out that way, or nothing if its shape leaves no room for it.
 std::optional<TensorSpec> arranged(TensorSpec tensor, Arrangement arrangement);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

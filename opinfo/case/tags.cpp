@@ -4,10 +4,10 @@
 #include <cmath>
 #include <map>
 
-#include "opinfo/case/strides.h"
 #include "base/text.h"
+#include "opinfo/case/strides.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 /// Of values that are mostly about this large.
@@ -162,4 +162,4 @@ Axis axis_of_sample(std::string_view sample) {
   return found == starts.end() ? argument : found->second;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -11,7 +11,7 @@
 
 #include "opinfo/case/case.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 enum class LayoutTag : uint8_t {
   contiguous,
@@ -99,4 +99,4 @@ inline Tags tags_of(const Case& call) { return tags_of(call.axis, call.args); }
 /// The axis that the start of a sample's name stands for. A stored case has only its name.
 Axis axis_of_sample(std::string_view sample);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

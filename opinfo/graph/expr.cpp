@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 using Maybe = std::optional<Number>;
@@ -194,4 +194,4 @@ std::optional<Expr> parse_expr(std::string_view text, Symbols& symbols) {
   return Parser(text, symbols).all();
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

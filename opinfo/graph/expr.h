@@ -13,7 +13,7 @@
 
 #include "opinfo/case/fill.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// A size that the model's inputs decide, or its data.
 struct Symbol {
@@ -72,4 +72,4 @@ Expr parse_infix(std::string_view text, Symbols& symbols, const std::string& pla
 /// Nothing if the text is malformed, has an unknown function, or is nested more than 64 deep.
 std::optional<Expr> parse_expr(std::string_view text, Symbols& symbols);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

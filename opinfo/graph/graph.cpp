@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 void add_values(const Operand& operand, std::vector<std::size_t>& values) {
@@ -99,4 +99,4 @@ Operand constant_operand(const Value& value) {
   return map_tensors<Expr>("", value, [](const std::string&, const TensorSpec&) { return Operand(); });
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -10,10 +10,10 @@
 #include <string>
 #include <vector>
 
-#include "opinfo/graph/expr.h"
 #include "opinfo/case/schema.h"
+#include "opinfo/graph/expr.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 using Operand = BasicValue<Expr>;
 using Operands = BasicArguments<Expr>;
@@ -114,4 +114,4 @@ void walk_operand(O& operand, const Visit& visit) {
 /// A value that holds no tensor, such as a parameter's default.
 Operand constant_operand(const Value& value);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -4,11 +4,11 @@
 #include <cctype>
 #include <charconv>
 
-#include "opinfo/graph/expr.h"
 #include "base/input_error.h"
 #include "base/text.h"
+#include "opinfo/graph/expr.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 constexpr std::size_t longest = 500;
@@ -143,4 +143,4 @@ Expr parse_infix(std::string_view source, Symbols& symbols, const std::string& p
   return Reader(source, symbols, place).all();
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

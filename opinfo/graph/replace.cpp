@@ -5,7 +5,7 @@
 
 #include "base/input_error.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 std::vector<Fusion>& patterns() {
@@ -122,4 +122,4 @@ Graph fused(const Graph& graph) {
   return changed;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -9,7 +9,7 @@
 #include "opinfo/graph/graph.h"
 #include "opinfo/like.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// The node as a call of the op that `likeness` pairs with the node's own. Throws InputError if that op
 /// cannot express the call, or gives fewer results than the graph uses.
@@ -55,4 +55,4 @@ bool register_fusions(const std::vector<Fusion>& fusions);
 /// The graph with each pattern that it holds replaced, but for nodes that are replacements already.
 Graph fused(const Graph& graph);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

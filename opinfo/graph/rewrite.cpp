@@ -6,10 +6,10 @@
 #include <set>
 
 #include "base/input_error.h"
-#include "opinfo/case/strides.h"
 #include "base/text.h"
+#include "opinfo/case/strides.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 using Bindings = std::map<const Symbol*, int64_t>;
@@ -337,4 +337,4 @@ Region cut(const Graph& graph, std::size_t begin, std::size_t end) {
   return region;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -8,7 +8,7 @@
 
 #include "opinfo/graph/graph.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// Gives each symbol the value that the inputs' sizes, or else its hint, decide, and folds what is then
 /// known. Throws InputError, which names `origin`, if an input does not fit the model.
@@ -48,4 +48,4 @@ struct Region {
 /// The nodes from `begin` up to `end` as a graph. Its inputs have no data.
 Region cut(const Graph& graph, std::size_t begin, std::size_t end);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

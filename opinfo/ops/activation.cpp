@@ -4,7 +4,7 @@
 #include "opinfo/samples/unary_records.h"
 #include "reference/unary.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::activation_ops {
 namespace {
 
 void gelu_arguments(Sampler& s) {
@@ -293,4 +293,4 @@ const bool backward = register_ops({{
 }});
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::activation_ops

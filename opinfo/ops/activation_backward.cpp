@@ -6,7 +6,7 @@
 
 #include "opinfo/samples/elementwise.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::activation_backward_ops {
 namespace {
 
 struct Backward {
@@ -212,4 +212,4 @@ const bool registered = register_elementwise({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::activation_backward_ops

@@ -6,7 +6,7 @@
 #include "opinfo/samples/windows.h"
 #include "reference/pooling.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::adaptive_pooling_ops {
 namespace {
 
 using namespace window;
@@ -272,4 +272,4 @@ const bool registered = register_windows({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::adaptive_pooling_ops

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/samples/attention.h"
 #include "opinfo/forms.h"
+#include "opinfo/samples/attention.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::attention_ops {
 namespace {
 
 /// What only the public op takes. Most of these calls go to its unfused path.
@@ -188,4 +188,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::attention_ops

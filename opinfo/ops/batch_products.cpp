@@ -4,7 +4,7 @@
 #include "opinfo/samples/thinning.h"
 #include "reference/matmul.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::batch_products_ops {
 namespace {
 
 const Factors factors = {"batch1", "batch2", "self"};
@@ -73,4 +73,4 @@ const bool registered = register_with_thin_forms({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::batch_products_ops

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/samples/elementwise.h"
 #include "opinfo/forms.h"
+#include "opinfo/samples/elementwise.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::binary_ops {
 namespace {
 
 bool has_mode(const Args& args, std::string_view mode) {
@@ -301,4 +301,4 @@ const bool registered = register_elementwise({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::binary_ops

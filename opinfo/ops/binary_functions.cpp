@@ -4,7 +4,7 @@
 #include "opinfo/samples/elementwise.h"
 #include "reference/binary.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::binary_functions_ops {
 namespace {
 
 void powers(Sampler& s) {
@@ -202,4 +202,4 @@ const bool registered = register_elementwise({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::binary_functions_ops

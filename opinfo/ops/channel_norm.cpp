@@ -2,13 +2,13 @@
 #include <algorithm>
 
 #include "opinfo/forms.h"
-#include "opinfo/samples/normalized.h"
 #include "opinfo/op_info.h"
+#include "opinfo/samples/normalized.h"
 #include "opinfo/samples/rowwise.h"
 #include "opinfo/samples/thinning.h"
 #include "reference/norm.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::channel_norm_ops {
 namespace {
 
 using enum Values;
@@ -495,4 +495,4 @@ OpInfo batch_norm_into() {
 const bool form_registered = register_ops({batch_norm_into()});
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::channel_norm_ops

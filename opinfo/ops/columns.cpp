@@ -3,7 +3,7 @@
 
 #include "opinfo/samples/windows.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::columns_ops {
 namespace {
 
 struct Blocks {
@@ -133,4 +133,4 @@ const bool registered = window::register_windows({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::columns_ops

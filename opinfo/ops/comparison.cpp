@@ -3,10 +3,10 @@
 
 #include <cmath>
 
-#include "opinfo/samples/elementwise.h"
 #include "opinfo/forms.h"
+#include "opinfo/samples/elementwise.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::comparison_ops {
 namespace {
 
 using reference::Connective;
@@ -209,4 +209,4 @@ const bool registered = [] {
 }();
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::comparison_ops

@@ -3,12 +3,12 @@
 
 #include <algorithm>
 
-#include "opinfo/samples/convolution.h"
 #include "opinfo/forms.h"
+#include "opinfo/samples/convolution.h"
 #include "opinfo/samples/products.h"
 #include "opinfo/samples/windows.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::convolution_ops {
 namespace {
 
 using namespace window;
@@ -371,4 +371,4 @@ const bool registered = register_windows({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::convolution_ops

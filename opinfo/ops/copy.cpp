@@ -8,7 +8,7 @@
 #include "reference/movement.h"
 #include "reference/places.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::copy_ops {
 namespace {
 
 /// Values on which a conversion between these types rounds, overflows or wraps.
@@ -208,9 +208,9 @@ void copy_into_samples(Sampler& s) {
   Arguments converted = call({5, 35}, {5, 35});
   converted.tensor("self").dtype = parse_dtype(*another_dtype(s).as<std::string>()).value();
   s.layouts("5x35/converted", converted);
-  s.values("3x23", call({3, 23}, {3, 23}), {"self", "src"}, moving::copied_values());
+  s.values("3x23", call({3, 23}, {3, 23}), {"self", "src"}, movement::copied_values());
   s.mixes(6, {"src"}, [&](Random& random) {
-    const Shape sizes = moving::random_sizes(random);
+    const Shape sizes = movement::random_sizes(random);
     Shape from = sizes;
     for (int64_t& size : from) size = random.pick({size, size, int64_t{1}});
     return call(sizes, from);
@@ -323,10 +323,10 @@ void stack_samples(Sampler& s) {
   s.layouts("4x19/dim=0", call({4, 19}, 0, 2));
   s.layouts("2x3x4x5/dim=2", call({2, 3, 4, 5}, 2, 2));
   s.layouts("2x3x4x5/dim=4", call({2, 3, 4, 5}, 4, 2));
-  s.values("3x7", call({3, 7}, 1, 2), {"tensors"}, moving::copied_values());
+  s.values("3x7", call({3, 7}, 1, 2), {"tensors"}, movement::copied_values());
   s.mixes(6, {"tensors"}, [&](Random& random) {
-    const Shape sizes = moving::random_sizes(random);
-    const int64_t dim = moving::random_dim(random, sizes);
+    const Shape sizes = movement::random_sizes(random);
+    const int64_t dim = movement::random_dim(random, sizes);
     return call(sizes, dim, random.between(2, 4));
   });
 }
@@ -360,8 +360,8 @@ const bool registered = register_ops({
     {
         .name = "aten::clone",
         .dtypes = all_types(),
-        .samples = moving::thinned(clone_samples),
-        .invalid = moving::in_float32(wrong_formats),
+        .samples = movement::thinned(clone_samples),
+        .invalid = movement::in_float32(wrong_formats),
         .reference = reference::clone,
         .layout = copy_layout,
         .accuracy = {.exact = always},
@@ -369,18 +369,18 @@ const bool registered = register_ops({
     {
         .name = "aten::copy",
         .dtypes = all_types(),
-        .samples = moving::thinned(copy_into_samples, 3),
-        .invalid = moving::in_float32(wrong_sources),
+        .samples = movement::thinned(copy_into_samples, 3),
+        .invalid = movement::in_float32(wrong_sources),
         .reference = reference::copy,
-        .layout = moving::strides_of_self,
+        .layout = movement::strides_of_self,
         .accuracy = converts(),
         .in_place = "aten::copy_",
     },
     {
         .name = "aten::stack",
         .dtypes = all_types(),
-        .samples = moving::thinned(stack_samples),
-        .invalid = moving::in_float32(wrong_stacks),
+        .samples = movement::thinned(stack_samples),
+        .invalid = movement::in_float32(wrong_stacks),
         .reference = reference::stack,
         .layout = stack_layout,
         .accuracy = {.exact = always},
@@ -398,4 +398,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::copy_ops

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/samples/factories.h"
 #include "opinfo/forms.h"
+#include "opinfo/samples/factories.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::creation_ops {
 namespace {
 
 using NamedValues = std::vector<std::pair<std::string, Value>>;
@@ -394,4 +394,4 @@ const bool fills = register_fill({.name = "aten::fill.Scalar",
                                  "aten::fill_.Tensor");
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::creation_ops

@@ -6,7 +6,7 @@
 
 #include "opinfo/samples/losses.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::cross_entropy_ops {
 namespace {
 
 using enum Values;
@@ -220,4 +220,4 @@ const bool registered = register_ops({{
 }});
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::cross_entropy_ops

@@ -5,7 +5,7 @@
 
 #include "opinfo/samples/losses.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::ctc_loss_ops {
 namespace {
 
 const Fill log_probabilities = fill::uniform(-4, -0.2);
@@ -116,4 +116,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::ctc_loss_ops

@@ -3,12 +3,12 @@
 
 #include <cmath>
 
-#include "opinfo/samples/backward_calls.h"
-#include "opinfo/samples/contiguous_only.h"
 #include "opinfo/forms.h"
 #include "opinfo/op_info.h"
+#include "opinfo/samples/backward_calls.h"
+#include "opinfo/samples/contiguous_only.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::distance_ops {
 namespace {
 
 /// Kernels have a path for each of these.
@@ -184,4 +184,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::distance_ops

@@ -5,7 +5,7 @@
 #include "opinfo/samples/unary_records.h"
 #include "reference/unary.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::elementary_ops {
 namespace {
 
 using std::numbers::pi;
@@ -136,4 +136,4 @@ const bool registered = register_unary(
     });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::elementary_ops

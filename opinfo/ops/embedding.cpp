@@ -7,11 +7,11 @@
 #include "opinfo/samples/contiguous_only.h"
 #include "opinfo/samples/movement.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::embedding_ops {
 namespace {
 
-using moving::below;
-using moving::listed;
+using movement::below;
+using movement::listed;
 
 Arguments embedding_call(const Sampler& s, const Shape& table, Shape sizes, DType dtype = DType::int64) {
   const TensorSpec rows = {
@@ -209,7 +209,7 @@ void add_bags(Sampler& s, const std::string& mode, bool backward) {
            {negative, wide, ties, nan_first, nan_body, minus_inf, inf_tail});
   s.mixes(3, valued, [&](Random& random) {
     const Shape table = {random.between(5, 20), random.between(1, 70)};
-    const Arguments args = call(table, moving::random_sizes(random, 2, 4));
+    const Arguments args = call(table, movement::random_sizes(random, 2, 4));
     return made(args.with({{"padding_idx", random.between(-1, 1)}}));
   });
 }
@@ -275,7 +275,7 @@ void sample_weight_samples(Sampler& s) {
            {wide, ties, large_tail, nan_body, inf_body, minus_inf, inf_tail});
   s.mixes(4, {"grad", "weight"}, [&](Random& random) {
     const Shape table = {random.between(5, 20), random.between(1, 70)};
-    const Arguments args = call(table, moving::random_sizes(random, 2, 4));
+    const Arguments args = call(table, movement::random_sizes(random, 2, 4));
     return args.with({{"padding_idx", random.between(-1, 1)}});
   });
 }
@@ -330,7 +330,7 @@ const bool registered = register_ops({
         .name = "aten::embedding_dense_backward",
         .dtypes = floating_types(),
         .samples = backward_samples,
-        .invalid = moving::in_float32(wrong_gradients),
+        .invalid = movement::in_float32(wrong_gradients),
         .reference = reference::embedding_dense_backward,
         .layout = layout::contiguous,
         .accuracy = sums_of_rows,
@@ -339,7 +339,7 @@ const bool registered = register_ops({
         .name = "aten::_embedding_bag",
         .dtypes = floating_types(),
         .samples = bag_samples(/*backward=*/false),
-        .invalid = moving::in_float32(wrong_bags),
+        .invalid = movement::in_float32(wrong_bags),
         .reference = reference::embedding_bag,
         .layout = layout::contiguous,
         .accuracy = bags,
@@ -349,7 +349,7 @@ const bool registered = register_ops({
         .name = "aten::_embedding_bag_forward_only",
         .dtypes = floating_types(),
         .samples = bag_samples(/*backward=*/false),
-        .invalid = moving::in_float32(wrong_bags),
+        .invalid = movement::in_float32(wrong_bags),
         .reference = reference::embedding_bag,
         .layout = layout::contiguous,
         .accuracy = bags,
@@ -359,7 +359,7 @@ const bool registered = register_ops({
         .name = "aten::_embedding_bag_per_sample_weights_backward",
         .dtypes = floating_types(),
         .samples = sample_weight_samples,
-        .invalid = moving::in_float32(wrong_sample_weights),
+        .invalid = movement::in_float32(wrong_sample_weights),
         .reference = may_refuse_strided(reference::embedding_bag_per_sample_weights_backward,
                                         {"indices", "offsets", "offset2bag"}),
         .layout = layout::contiguous,
@@ -369,7 +369,7 @@ const bool registered = register_ops({
         .name = "aten::_embedding_bag_dense_backward",
         .dtypes = floating_types(),
         .samples = bag_samples(/*backward=*/true),
-        .invalid = moving::in_float32(wrong_bag_gradients),
+        .invalid = movement::in_float32(wrong_bag_gradients),
         .reference = reference::embedding_bag_dense_backward,
         .layout = layout::contiguous,
         .accuracy = sums_of_rows,
@@ -377,4 +377,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::embedding_ops

@@ -6,7 +6,7 @@
 
 #include "opinfo/op_info.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::fourier_ops {
 namespace {
 
 /// `other` chooses the op's second variant: both sides, the inverse, or a spectrum that is zero but for its
@@ -151,4 +151,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::fourier_ops

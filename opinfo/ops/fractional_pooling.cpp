@@ -6,7 +6,7 @@
 #include "opinfo/samples/windows.h"
 #include "reference/pooling.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::fractional_pooling_ops {
 namespace {
 
 using namespace window;
@@ -125,4 +125,4 @@ const bool registered =
     register_windows({pool_record(2), pool_record(3), backward_record(2), backward_record(3)});
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::fractional_pooling_ops

@@ -6,7 +6,7 @@
 #include "opinfo/op_info.h"
 #include "opinfo/samples/thinning.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::grid_sample_ops {
 namespace {
 
 using reference::GridMode;
@@ -281,4 +281,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::grid_sample_ops

@@ -4,12 +4,12 @@
 #include "opinfo/samples/movement.h"
 #include "reference/gather.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::index_slices_ops {
 namespace {
 
-using moving::below;
-using moving::listed;
-using moving::Mode;
+using movement::below;
+using movement::listed;
+using movement::Mode;
 namespace updates = reference::updates;
 
 struct Family {
@@ -31,7 +31,7 @@ Arguments call(const Sampler& s, const Family& family, const Shape& sizes, int64
   Arguments args = {
       {"self", s.tensor(sizes)},
       {"dim", dim},
-      {"index", distinct ? listed(moving::shuffled(random, size, count)) : below(size, {count})}};
+      {"index", distinct ? listed(movement::shuffled(random, size, count)) : below(size, {count})}};
   Shape source = sizes;
   if (!sizes.empty()) source[wrapped] = count;
   if (family.has_source) args.set("source", s.tensor(source));
@@ -70,7 +70,7 @@ void shapes(Sampler& s, const Family& family, const std::vector<Mode>& modes) {
 }
 
 Generator slice_samples(Family family) {
-  return moving::thinned([family = std::move(family)](Sampler& s) {
+  return movement::thinned([family = std::move(family)](Sampler& s) {
     std::vector<Mode> modes = family.modes(s);
     for (Mode& mode : modes) mode.name = mode.name.empty() ? "" : "/" + mode.name;
     const std::vector<std::string> valued =
@@ -88,8 +88,8 @@ Generator slice_samples(Family family) {
       const Arguments args = call(s, family, {4, 7}, 0, 4).with(mode.args);
       s.values("4x7" + mode.name, args, valued,
                args.has("include_self") ? std::vector{Values::negative, Values::positive, Values::nan_body}
-               : family.reduces         ? moving::updated_values(args)
-                                        : moving::copied_values());
+               : family.reduces         ? movement::updated_values(args)
+                                        : movement::copied_values());
       // Each reduction has a backward formula of its own, and a plain call checks it in every dtype and form.
       if (modes.size() > 2) s.add("layout/4x7" + mode.name + "/contiguous", args);
       if (!family.reduces) continue;
@@ -99,15 +99,15 @@ Generator slice_samples(Family family) {
       s.values("5" + mode.name, call(s, family, {5}, 0, 9).with(mode.args), {"source"},
                {Values::ties, Values::nan_body});
       const Arguments many = call(s, family, {2, 9}, 0, 600).with(mode.args);
-      s.add("long/600" + mode.name, many.with({{"source", s.tensor({600, 9}, moving::exact_terms(many))}}));
+      s.add("long/600" + mode.name, many.with({{"source", s.tensor({600, 9}, movement::exact_terms(many))}}));
       if (mode.name != "/mean_without_self") continue;
-      const Arguments counted = call(s, family, {1}, 0, moving::counted_terms).with(mode.args);
+      const Arguments counted = call(s, family, {1}, 0, movement::counted_terms).with(mode.args);
       s.add("long/count" + mode.name,
-            counted.with({{"source", s.tensor({moving::counted_terms}, moving::one_term())}}));
+            counted.with({{"source", s.tensor({movement::counted_terms}, movement::one_term())}}));
     }
     family.own(s);
     s.mixes(8, valued, [&](Random& random) {
-      const Shape sizes = moving::random_sizes(random);
+      const Shape sizes = movement::random_sizes(random);
       const int64_t dim = random.between(0, std::ssize(sizes) - 1);
       const Arguments args = call(s, family, sizes, dim, random.between(1, sizes[dim]));
       return args.with(random.pick(modes).args);
@@ -116,7 +116,7 @@ Generator slice_samples(Family family) {
 }
 
 Generator wrong_slices(Family family) {
-  return moving::in_float32([family = std::move(family)](Sampler& s) {
+  return movement::in_float32([family = std::move(family)](Sampler& s) {
     const Arguments mode = family.modes(s)[0].args;
     for (const auto& [sizes, dim] : {std::pair{Shape{4}, 0}, {{4, 3}, 0}, {{3, 4}, 1}}) {
       const Arguments args = call(s, family, sizes, dim, 2).with(mode);
@@ -151,7 +151,7 @@ OpInfo record(std::string name, const Family& family, std::string in_place, std:
 OpInfo index_select() {
   OpInfo op = record("aten::index_select", {.has_source = false}, "", "aten::index_select.out");
   op.reference = reference::index_select;
-  op.accuracy = moving::exactly();
+  op.accuracy = movement::exactly();
   return op;
 }
 
@@ -162,18 +162,18 @@ std::vector<Mode> alphas(const Sampler& s) {
 
 OpInfo index_reduce() {
   const auto modes = [](const Sampler& s) {
-    return moving::reduction_modes(s, {"amax", "prod", "amin", "mean"});
+    return movement::reduction_modes(s, {"amax", "prod", "amin", "mean"});
   };
   OpInfo op = record("aten::index_reduce", {.reduces = true, .modes = modes}, "aten::index_reduce_",
                      "aten::index_reduce.out");
   op.dtypes = numeric_types();
-  return moving::reducing(updates::index_reduce, std::move(op));
+  return movement::reducing(updates::index_reduce, std::move(op));
 }
 
 OpInfo index_copy() {
   OpInfo op = record("aten::index_copy", {.takes_int32 = false}, "aten::index_copy_", "aten::index_copy.out");
   op.nondeterministic = "threads race to write a slice that is named twice";
-  return moving::replacing(updates::index_copy, std::move(op));
+  return movement::replacing(updates::index_copy, std::move(op));
 }
 
 /// `value_of` makes the argument `value` from a number.
@@ -203,7 +203,7 @@ OpInfo index_fill(const std::string& overload, Value (*value_of)(const Sampler&,
                      {.has_source = false, .takes_int32 = false, .modes = modes, .own = own},
                      "aten::index_fill_." + overload, "");
   op.layout = layout::preserve("self");
-  return moving::replacing(updates::index_fill, std::move(op));
+  return movement::replacing(updates::index_fill, std::move(op));
 }
 
 Value as_scalar(const Sampler& /*s*/, Number number) {
@@ -214,8 +214,8 @@ Value as_tensor(const Sampler& s, Number number) { return s.tensor({}, fill::con
 
 const bool registered = register_ops({
     index_select(),
-    moving::reducing(updates::index_add, record("aten::index_add", {.reduces = true, .modes = alphas},
-                                                "aten::index_add_", "aten::index_add.out")),
+    movement::reducing(updates::index_add, record("aten::index_add", {.reduces = true, .modes = alphas},
+                                                  "aten::index_add_", "aten::index_add.out")),
     index_reduce(),
     index_copy(),
     index_fill("int_Scalar", as_scalar),
@@ -223,4 +223,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::index_slices_ops

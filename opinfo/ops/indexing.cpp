@@ -6,11 +6,11 @@
 #include "opinfo/samples/movement.h"
 #include "reference/movement.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::indexing_ops {
 namespace {
 
-using moving::listed;
-using moving::mask;
+using movement::listed;
+using movement::mask;
 
 /// Indices into a dimension of size `size`, counted from either end.
 TensorSpec indices(Shape sizes, int64_t size, DType dtype = DType::int64) {
@@ -138,7 +138,7 @@ Layout index_layout(const LayoutQuestion& question) {
 
 /// A call of index() as one of index_put(), with a value for each element that it selects.
 Arguments put_call(const Sampler& s, const Arguments& args, bool accumulate) {
-  return args.with({{"values", s.tensor(moving::result_sizes(s, "aten::index.Tensor", args))},
+  return args.with({{"values", s.tensor(movement::result_sizes(s, "aten::index.Tensor", args))},
                     {"accumulate", accumulate}});
 }
 
@@ -167,13 +167,13 @@ void add_puts(Sampler& s, bool accumulate) {
         accumulate ? call({4099, 2}, {indices({17001}, 4099)}) : call({17003, 2}, {each_once}));
   }
   const Arguments many = call({2, 9}, {indices({600}, 2)});
-  if (accumulate) add("long/600", many.with({{"values", s.tensor({600, 9}, moving::exact_terms(many))}}));
+  if (accumulate) add("long/600", many.with({{"values", s.tensor({600, 9}, movement::exact_terms(many))}}));
   s.layouts("6x19" + mode, call({6, 19}, {accumulate ? indices({9}, 6) : listed({4, 0, -1, 2})}));
   if (!accumulate)
     s.layouts("3x4x1x5/two", call({3, 4, 1, 5}, {listed({2, 0, 1}), none, none, listed({1, -1, 3})}));
   const Arguments small = call({5, 7}, {accumulate ? listed({3, 1, -2, 0}) : rows});
   s.values("5x7" + mode, small, {"self", "values"},
-           accumulate ? moving::updated_values(small) : moving::copied_values());
+           accumulate ? movement::updated_values(small) : movement::copied_values());
   s.mixes(4, {"self", "values"},
           [&](Random& random) { return put_call(s, random_index_call(s, random), accumulate); });
 }
@@ -247,15 +247,15 @@ const bool registered = register_ops({
         .layout = index_layout,
         .accuracy = {.exact = always},
     },
-    moving::reducing(reference::updates::index_put,
-                     {
-                         .name = "aten::index_put",
-                         .dtypes = all_types(),
-                         .samples = moving::thinned(put_samples),
-                         .invalid = moving::in_float32(wrong_puts),
-                         .layout = layout::preserve("self"),
-                         .in_place = "aten::index_put_",
-                     }),
+    movement::reducing(reference::updates::index_put,
+                       {
+                           .name = "aten::index_put",
+                           .dtypes = all_types(),
+                           .samples = movement::thinned(put_samples),
+                           .invalid = movement::in_float32(wrong_puts),
+                           .layout = layout::preserve("self"),
+                           .in_place = "aten::index_put_",
+                       }),
     {
         .name = "aten::nonzero",
         .dtypes = all_types(),
@@ -266,4 +266,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::indexing_ops

@@ -1,10 +1,10 @@
 // Matrix products with a right factor of int8. A sample's sizes are named MxKxN.
-#include "opinfo/samples/contiguous_only.h"
 #include "opinfo/op_info.h"
+#include "opinfo/samples/contiguous_only.h"
 #include "opinfo/samples/products.h"
 #include "reference/matmul.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::int8_products_ops {
 namespace {
 
 const Factors factors = {"self", "mat2"};
@@ -108,4 +108,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::int8_products_ops

@@ -1,11 +1,11 @@
 // The normalizations over the last dimensions.
 #include <algorithm>
 
-#include "opinfo/samples/normalized.h"
 #include "opinfo/op_info.h"
+#include "opinfo/samples/normalized.h"
 #include "reference/norm.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::layer_norm_ops {
 namespace {
 
 Arguments rms_call(const TensorSpec& input, const Shape& shape) {
@@ -181,4 +181,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::layer_norm_ops

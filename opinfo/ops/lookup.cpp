@@ -6,15 +6,15 @@
 #include "opinfo/samples/movement.h"
 #include "reference/gather.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::lookup_ops {
 namespace {
 
-using moving::listed;
-using moving::mask;
+using movement::listed;
+using movement::mask;
 
 /// Samples of an op on `self` and `mask`. `with_source` gives it a source of just enough elements or more.
 Generator masked_samples(bool with_source) {
-  return moving::thinned([with_source](Sampler& s) {
+  return movement::thinned([with_source](Sampler& s) {
     const auto call = [&](const Shape& sizes, const TensorSpec& chosen) {
       Arguments args = {{"self", s.tensor(sizes)}, {"mask", chosen}};
       if (with_source) args.set("source", s.tensor(reference::broadcast_sizes(sizes, chosen.sizes)));
@@ -52,18 +52,18 @@ Generator masked_samples(bool with_source) {
     const std::vector<std::string> valued =
         with_source ? std::vector<std::string>{"self", "source"} : std::vector<std::string>{"self"};
     s.values("3x8", call({3, 8}, mask({3, 8}, fill::values({0.0, 1.0, 1.0}))), valued,
-             moving::copied_values());
-    moving::add_nonfinite(s, same({3, 8}), valued);
-    s.mixes(6, valued, [&](Random& random) { return same(moving::random_sizes(random)); });
+             movement::copied_values());
+    movement::add_nonfinite(s, same({3, 8}), valued);
+    s.mixes(6, valued, [&](Random& random) { return same(movement::random_sizes(random)); });
   });
 }
 
 Generator wrong_masks(bool with_source) {
-  return moving::in_float32([with_source](Sampler& s) {
+  return movement::in_float32([with_source](Sampler& s) {
     Arguments args = {{"self", s.tensor({3, 4})}, {"mask", mask({3, 4}, fill::constant(1.0))}};
     if (with_source) args.set("source", s.tensor({12}));
     s.add("mask_does_not_broadcast", args.with({{"mask", mask({3})}}));
-    s.add("mask_is_not_bool", args.with({{"mask", moving::below(2, {3, 4})}}));
+    s.add("mask_is_not_bool", args.with({{"mask", movement::below(2, {3, 4})}}));
     if (!with_source) return;
     s.add("source_too_short", args.with({{"source", s.tensor({11})}}));
     s.add("source_of_another_dtype",
@@ -89,10 +89,10 @@ void take_samples(Sampler& s) {
   if (s.dtype() == DType::float32) s.add("many_rows/33001", take_call(s, {70001}, {33001}));
   s.layouts("2x3x1x5", take_call(s, {2, 3, 1, 5}, {4, 9}));
   s.values("2x3", {{"self", s.tensor({2, 3})}, {"index", listed({5, 2, 3, 0, 2, 1})}}, {"self"},
-           moving::copied_values());
+           movement::copied_values());
   s.mixes(6, {"self"}, [&](Random& random) {
-    const Shape sizes = moving::random_sizes(random);
-    return take_call(s, sizes, moving::random_sizes(random));
+    const Shape sizes = movement::random_sizes(random);
+    return take_call(s, sizes, movement::random_sizes(random));
   });
 }
 
@@ -168,7 +168,7 @@ void search_samples(Sampler& s) {
   s.layouts("3x9", call({3, 9}, {3, 11}));
   s.layouts("2x3x1x7", call({2, 3, 1, 7}, {2, 3, 1, 4}));
   s.mixes(6, {"self"}, [&](Random& random) {
-    const Shape sizes = moving::random_sizes(random);
+    const Shape sizes = movement::random_sizes(random);
     Shape sought = sizes;
     sought.back() = random.between(1, 9);
     return call(sizes, sought).with({{"right", random.coin()}});
@@ -185,21 +185,21 @@ void wrong_searches(Sampler& s) {
   s.add("scalar_sequence", args.with({{"sorted_sequence", s.tensor({})}}));
   s.add("unknown_side", args.with({{"side", "middle"}}));
   s.add("side_against_right", args.with({{"side", "left"}, {"right", true}}));
-  s.add("sorter_of_other_sizes", args.with({{"sorter", moving::below(3, {3})}}));
+  s.add("sorter_of_other_sizes", args.with({{"sorter", movement::below(3, {3})}}));
   s.add("sorter_too_high",
         args.with({{"sorter", TensorSpec{.dtype = DType::int64, .sizes = {2, 3}, .fill = fill::ramp()}}}));
 }
 
 const bool registered = register_ops({
-    moving::replacing(reference::updates::masked_scatter,
-                      {
-                          .name = "aten::masked_scatter",
-                          .dtypes = all_types(),
-                          .samples = masked_samples(/*with_source=*/true),
-                          .invalid = wrong_masks(/*with_source=*/true),
-                          .layout = layout::contiguous,
-                          .in_place = "aten::masked_scatter_",
-                      }),
+    movement::replacing(reference::updates::masked_scatter,
+                        {
+                            .name = "aten::masked_scatter",
+                            .dtypes = all_types(),
+                            .samples = masked_samples(/*with_source=*/true),
+                            .invalid = wrong_masks(/*with_source=*/true),
+                            .layout = layout::contiguous,
+                            .in_place = "aten::masked_scatter_",
+                        }),
     {
         .name = "aten::masked_select",
         .dtypes = all_types(),
@@ -207,30 +207,30 @@ const bool registered = register_ops({
         .invalid = wrong_masks(/*with_source=*/false),
         .reference = reference::masked_select,
         .layout = layout::contiguous,
-        .accuracy = moving::exactly(),
+        .accuracy = movement::exactly(),
         .out = {"aten::masked_select.out"},
     },
     {
         .name = "aten::take",
         .dtypes = all_types(),
-        .samples = moving::thinned(take_samples),
-        .invalid = moving::in_float32(wrong_takes),
+        .samples = movement::thinned(take_samples),
+        .invalid = movement::in_float32(wrong_takes),
         .reference = reference::take,
         .layout = layout::contiguous,
-        .accuracy = moving::exactly(),
+        .accuracy = movement::exactly(),
         .out = {"aten::take.out"},
     },
     {
         .name = "aten::searchsorted.Tensor",
         .dtypes = numeric_types(),
-        .samples = moving::thinned(search_samples, 2),
-        .invalid = moving::in_float32(wrong_searches),
+        .samples = movement::thinned(search_samples, 2),
+        .invalid = movement::in_float32(wrong_searches),
         .reference = reference::searchsorted,
         .layout = layout::contiguous,
-        .accuracy = moving::exactly(),
+        .accuracy = movement::exactly(),
         .out = {"aten::searchsorted.Tensor_out"},
     },
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::lookup_ops

@@ -1,13 +1,13 @@
 // The negative log likelihood.
 #include <cmath>
 
+#include "opinfo/forms.h"
 #include "opinfo/samples/backward_calls.h"
 #include "opinfo/samples/contiguous_only.h"
-#include "opinfo/forms.h"
 #include "opinfo/samples/losses.h"
 #include "opinfo/samples/thinning.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::loss_ops {
 namespace {
 
 using reference::mean_reduction;
@@ -225,4 +225,4 @@ const bool registered = register_with_thin_forms({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::loss_ops

@@ -3,7 +3,7 @@
 #include "opinfo/samples/contiguous_only.h"
 #include "opinfo/samples/losses.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::margin_loss_ops {
 namespace {
 
 using reference::mean_reduction;
@@ -155,4 +155,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::margin_loss_ops

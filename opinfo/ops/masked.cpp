@@ -4,7 +4,7 @@
 #include "opinfo/samples/elementwise.h"
 #include "reference/comparison.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::masked_ops {
 namespace {
 
 TensorSpec mask(Shape sizes, Fill fill = fill::integers(0, 1)) {
@@ -120,4 +120,4 @@ const bool registered = register_elementwise({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::masked_ops

@@ -8,7 +8,7 @@
 #include "opinfo/samples/products.h"
 #include "opinfo/samples/rowwise.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::matmul_ops {
 namespace {
 
 /// How one op of the family takes its factors.
@@ -333,4 +333,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::matmul_ops

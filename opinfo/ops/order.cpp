@@ -8,7 +8,7 @@
 #include "reference/order.h"
 #include "reference/reductions.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::order_ops {
 namespace {
 
 using enum Values;
@@ -359,4 +359,4 @@ const bool registered = register_with_thin_forms({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::order_ops

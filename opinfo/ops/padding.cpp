@@ -7,7 +7,7 @@
 #include "opinfo/forms.h"
 #include "opinfo/samples/windows.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::padding_ops {
 namespace {
 
 using namespace window;
@@ -278,4 +278,4 @@ const bool registered = register_windows({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::padding_ops

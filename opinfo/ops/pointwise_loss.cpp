@@ -5,7 +5,7 @@
 #include "opinfo/samples/losses.h"
 #include "opinfo/samples/thinning.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::pointwise_loss_ops {
 namespace {
 
 using enum Values;
@@ -244,4 +244,4 @@ const bool registered = register_with_thin_forms({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::pointwise_loss_ops

@@ -7,7 +7,7 @@
 #include "opinfo/samples/pooling.h"
 #include "opinfo/samples/windows.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::pooling_ops {
 namespace {
 
 using namespace window;
@@ -246,4 +246,4 @@ const bool registered = register_windows({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::pooling_ops

@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "opinfo/forms.h"
 #include "opinfo/samples/distributions.h"
 #include "opinfo/samples/elementwise.h"
 #include "opinfo/samples/factories.h"
-#include "opinfo/forms.h"
 #include "opinfo/samples/pointwise.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::random_ops {
 namespace {
 
 /// Enough draws to show a probability that is off by 0.015.
@@ -433,4 +433,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::random_ops

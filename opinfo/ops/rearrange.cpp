@@ -3,13 +3,13 @@
 
 #include "opinfo/samples/movement.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::rearrange_ops {
 namespace {
 
-using moving::Call;
-using moving::Calls;
-using moving::random_sizes;
-using moving::refused;
+using movement::Call;
+using movement::Calls;
+using movement::random_sizes;
+using movement::refused;
 
 Arguments along_dims(const Shape& dims) { return {{"dims", dims}}; }
 
@@ -30,7 +30,7 @@ Calls flip_calls() {
                  .draw = [](Random& random) {
                    const Shape sizes = random_sizes(random);
                    const int64_t count = random.between(1, std::ssize(sizes));
-                   return Call{"", sizes, along_dims(moving::shuffled(random, std::ssize(sizes), count))};
+                   return Call{"", sizes, along_dims(movement::shuffled(random, std::ssize(sizes), count))};
                  }};
   for (const int64_t width : {1, 7, 8, 16, 17, 32, 33, 64, 127, 128, 129, 1025})
     calls.plain.push_back({text("size/2x{}", width), {2, width}, along_dims({-1})});
@@ -73,7 +73,7 @@ Calls roll_calls() {
         const Shape sizes = random_sizes(random);
         const Shape shifts = {random.between(-9, 9), random.between(-9, 9)};
         return Call{"", sizes,
-                    by(shifts, {moving::random_dim(random, sizes), moving::random_dim(random, sizes)})};
+                    by(shifts, {movement::random_dim(random, sizes), movement::random_dim(random, sizes)})};
       }};
   for (const int64_t shift : Shape{0, -1, 7, 9, -16, (int64_t{1} << 32) + 1, -(int64_t{1} << 40), INT64_MAX})
     calls.plain.push_back({text("shift/{}", shift), {3, 7}, by({shift}, {-1})});
@@ -171,17 +171,17 @@ OpInfo rearranging(std::string name, Formula formula, LayoutRule rule, Calls cal
                    std::vector<Call> invalid) {
   return {.name = std::move(name),
           .dtypes = all_types(),
-          .samples = moving::thinned(moving::samples(std::move(calls)), 2),
+          .samples = movement::thinned(movement::samples(std::move(calls)), 2),
           .invalid = refused(std::move(invalid)),
           .reference = std::move(formula),
           .layout = std::move(rule),
-          .accuracy = moving::exactly()};
+          .accuracy = movement::exactly()};
 }
 
 OpInfo triangle(const std::string& name, Formula formula) {
   return {.name = name,
           .dtypes = all_types(),
-          .samples = moving::thinned(moving::samples(triangle_calls()), 8),
+          .samples = movement::thinned(movement::samples(triangle_calls()), 8),
           .invalid = refused({{"vector", {4}}, {"scalar", {}}}),
           .reference = std::move(formula),
           .layout = layout::contiguous,
@@ -219,4 +219,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::rearrange_ops

@@ -8,7 +8,7 @@
 #include "opinfo/samples/thinning.h"
 #include "reference/reductions.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::reductions_ops {
 namespace {
 
 using enum Values;
@@ -248,4 +248,4 @@ const bool registered = register_with_thin_forms({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::reductions_ops

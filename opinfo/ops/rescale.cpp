@@ -5,7 +5,7 @@
 #include "opinfo/samples/thinning.h"
 #include "reference/rescale.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::rescale_ops {
 namespace {
 
 using enum Values;
@@ -161,4 +161,4 @@ const bool registered = register_with_thin_forms({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::rescale_ops

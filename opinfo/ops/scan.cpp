@@ -4,7 +4,7 @@
 #include "opinfo/samples/thinning.h"
 #include "reference/reductions.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::scan_ops {
 namespace {
 
 using namespace reductions;
@@ -49,4 +49,4 @@ const bool registered = register_with_thin_forms({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::scan_ops

@@ -4,11 +4,11 @@
 #include "opinfo/samples/movement.h"
 #include "reference/gather.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::scatter_ops {
 namespace {
 
-using moving::below;
-using moving::Mode;
+using movement::below;
+using movement::Mode;
 namespace updates = reference::updates;
 
 /// What an op of this family takes besides `self`, `dim` and `index`.
@@ -28,14 +28,14 @@ TensorSpec distinct_lines(const Sampler& s, int64_t size, const Shape& sizes, in
   if (sizes.empty() || numel(sizes) == 0 || numel(sizes) > 2000 || sizes[dim] > size)
     return below(size, sizes);
   Random random(s.request().seed, "index");
-  const Shape order = moving::shuffled(random, size, size);
+  const Shape order = movement::shuffled(random, size, size);
   const int64_t step = contiguous_strides(sizes)[dim];
   Shape indices(numel(sizes));
   for (int64_t i = 0; i < std::ssize(indices); ++i) {
     const int64_t along = i / step % sizes[dim];
     indices[i] = order[(along + random.integer(i - along * step, 0, size - 1)) % size];
   }
-  TensorSpec index = moving::listed(indices);
+  TensorSpec index = movement::listed(indices);
   index.sizes = sizes;
   return index;
 }
@@ -122,7 +122,7 @@ void scalars(Sampler& s, const Arguments& args) {
 }
 
 Generator element_samples(Family family) {
-  return moving::thinned([family = std::move(family)](Sampler& s) {
+  return movement::thinned([family = std::move(family)](Sampler& s) {
     std::vector<Mode> modes = family.modes(s);
     for (Mode& mode : modes) mode.name = mode.name.empty() ? "" : "/" + mode.name;
     const bool reduces = family.source != Source::none && !family.distinct;
@@ -140,8 +140,8 @@ Generator element_samples(Family family) {
       const bool brief = args.has("include_self");
       s.values("3x7" + mode.name, args, valued,
                brief     ? std::vector{Values::negative, Values::positive, Values::nan_body}
-               : reduces ? moving::updated_values(args)
-                         : moving::copied_values());
+               : reduces ? movement::updated_values(args)
+                         : movement::copied_values());
       // Each reduction has a backward formula of its own, and a plain call checks it in every dtype and form.
       if (modes.size() > 2) s.add("layout/3x7" + mode.name + "/contiguous", args);
       s.add("by_rows/6x35" + mode.name, rows.with(mode.args));
@@ -149,18 +149,18 @@ Generator element_samples(Family family) {
       if (s.floating())
         s.values("by_rows" + mode.name, rows.with(mode.args), {"src"}, {Values::nan_body, Values::minus_inf});
       const Arguments many = call(s, family, {2, 9}, 0, {600, 9}).with(mode.args);
-      s.add("long/600" + mode.name, many.with({{"src", s.tensor({600, 9}, moving::exact_terms(many))}}));
+      s.add("long/600" + mode.name, many.with({{"src", s.tensor({600, 9}, movement::exact_terms(many))}}));
       if (mode.name != "/mean_without_self") continue;
-      const Arguments counted = call(s, family, {1}, 0, {moving::counted_terms}).with(mode.args);
+      const Arguments counted = call(s, family, {1}, 0, {movement::counted_terms}).with(mode.args);
       s.add("long/count" + mode.name,
-            counted.with({{"src", s.tensor({moving::counted_terms}, moving::one_term())}}));
+            counted.with({{"src", s.tensor({movement::counted_terms}, movement::one_term())}}));
     }
     if (family.source == Source::scalar && family.distinct) scalars(s, call(s, family, {3, 7}, 1, {3, 4}));
     s.mixes(8, valued, [&](Random& random) {
-      const Shape sizes = moving::random_sizes(random);
+      const Shape sizes = movement::random_sizes(random);
       Shape index_sizes = sizes;
       for (int64_t& size : index_sizes) size = random.between(1, size);
-      const int64_t dim = moving::random_dim(random, sizes);
+      const int64_t dim = movement::random_dim(random, sizes);
       const Arguments args = call(s, family, sizes, dim, index_sizes);
       return args.with(random.pick(modes).args);
     });
@@ -170,7 +170,7 @@ Generator element_samples(Family family) {
 }
 
 Generator wrong_elements(Family family) {
-  return moving::in_float32([family = std::move(family)](Sampler& s) {
+  return movement::in_float32([family = std::move(family)](Sampler& s) {
     const Arguments mode = family.modes(s)[0].args;
     const Arguments args = call(s, family, {3, 4}, 1, {3, 2}).with(mode);
     const auto with_index = [](Arguments changed, int64_t index) {
@@ -206,18 +206,18 @@ OpInfo record(std::string name, const Family& family, std::string in_place, std:
 OpInfo gather() {
   OpInfo op = record("aten::gather", {.source = Source::none}, "", "aten::gather.out");
   op.reference = reference::gather;
-  op.accuracy = moving::exactly();
+  op.accuracy = movement::exactly();
   return op;
 }
 
 OpInfo scatter() {
   OpInfo op = record("aten::scatter.src", {.distinct = true}, "aten::scatter_.src", "aten::scatter.src_out");
   op.nondeterministic = "threads race to write an element that is named twice";
-  return moving::replacing(updates::scatter, std::move(op));
+  return movement::replacing(updates::scatter, std::move(op));
 }
 
 std::vector<Mode> reductions(const Sampler& s) {
-  return moving::reduction_modes(s, {"sum", "prod", "amax", "amin", "mean"});
+  return movement::reduction_modes(s, {"sum", "prod", "amax", "amin", "mean"});
 }
 
 std::vector<Mode> add_or_multiply(const Sampler& /*s*/) {
@@ -227,17 +227,18 @@ std::vector<Mode> add_or_multiply(const Sampler& /*s*/) {
 const bool registered = register_ops({
     gather(),
     scatter(),
-    moving::replacing(updates::scatter,
-                      record("aten::scatter.value", {.source = Source::scalar, .distinct = true},
-                             "aten::scatter_.value", "aten::scatter.value_out")),
-    moving::reducing(updates::scatter, record("aten::scatter.reduce", {.modes = add_or_multiply}, "", "")),
-    moving::reducing(updates::scatter, record("aten::scatter.value_reduce",
-                                              {.source = Source::scalar, .modes = add_or_multiply}, "", "")),
-    moving::reducing(updates::scatter_add,
-                     record("aten::scatter_add", {}, "aten::scatter_add_", "aten::scatter_add.out")),
-    moving::reducing(updates::scatter, record("aten::scatter_reduce.two", {.modes = reductions},
-                                              "aten::scatter_reduce_.two", "aten::scatter_reduce.two_out")),
+    movement::replacing(updates::scatter,
+                        record("aten::scatter.value", {.source = Source::scalar, .distinct = true},
+                               "aten::scatter_.value", "aten::scatter.value_out")),
+    movement::reducing(updates::scatter, record("aten::scatter.reduce", {.modes = add_or_multiply}, "", "")),
+    movement::reducing(
+        updates::scatter,
+        record("aten::scatter.value_reduce", {.source = Source::scalar, .modes = add_or_multiply}, "", "")),
+    movement::reducing(updates::scatter_add,
+                       record("aten::scatter_add", {}, "aten::scatter_add_", "aten::scatter_add.out")),
+    movement::reducing(updates::scatter, record("aten::scatter_reduce.two", {.modes = reductions},
+                                                "aten::scatter_reduce_.two", "aten::scatter_reduce.two_out")),
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::scatter_ops

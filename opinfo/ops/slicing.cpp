@@ -2,14 +2,14 @@
 #include "opinfo/samples/movement.h"
 #include "reference/views.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::slicing_ops {
 namespace {
 
-using moving::Call;
-using moving::Calls;
-using moving::random_dim;
-using moving::random_sizes;
-using moving::refused;
+using movement::Call;
+using movement::Calls;
+using movement::random_dim;
+using movement::random_sizes;
+using movement::refused;
 namespace views = reference::views;
 
 /// A view reads no element, so its dtype hardly matters.
@@ -36,7 +36,7 @@ Calls diagonal_calls() {
       .varied = {{"4x5x1x3", {4, 5, 1, 3}, diagonal(1, 0, 1)}, {"corner", {2, 3, 20}, diagonal(2, 0, 1)}},
       .draw = [](Random& random) {
         const Shape sizes = random_sizes(random, 2);
-        const Shape dims = moving::shuffled(random, std::ssize(sizes), 2);
+        const Shape dims = movement::shuffled(random, std::ssize(sizes), 2);
         return Call{"", sizes, diagonal(random.between(-2, 2), dims[0], dims[1])};
       }};
   for (const int64_t offset : {-5, -4, -3, -1, 2, 3, 5, 6, 100})
@@ -166,7 +166,7 @@ Calls squeeze_dims_calls() {
           .varied = {{"2x1x3x1x5", {2, 1, 3, 1, 5}, in(Shape{3, 1})}},
           .draw = [](Random& random) {
             const Shape sizes = random_sizes(random, 2, 2);
-            return Call{"", sizes, in(moving::shuffled(random, std::ssize(sizes), 2))};
+            return Call{"", sizes, in(movement::shuffled(random, std::ssize(sizes), 2))};
           }};
 }
 
@@ -271,7 +271,7 @@ Calls split_calls() {
 OpInfo view(std::string name, reference::View geometry, Calls calls, std::vector<Call> invalid = {}) {
   return {.name = std::move(name),
           .dtypes = all_types(),
-          .samples = moving::thinned(moving::samples(std::move(calls)), view_step),
+          .samples = movement::thinned(movement::samples(std::move(calls)), view_step),
           .invalid = refused(std::move(invalid)),
           .reference = reference::viewed(geometry),
           .layout =
@@ -279,7 +279,7 @@ OpInfo view(std::string name, reference::View geometry, Calls calls, std::vector
                 return Layout{
                     {geometry(question.args, reference::Geometry::of(question.args.tensor("self"))).strides}};
               },
-          .accuracy = moving::exactly(),
+          .accuracy = movement::exactly(),
           .is_view = true};
 }
 
@@ -287,7 +287,7 @@ OpInfo view(std::string name, reference::View geometry, Calls calls, std::vector
 OpInfo view_scatter(std::string name, const std::string& view_op, reference::View geometry,
                     const Calls& calls, std::vector<Call> invalid) {
   const auto with_src = [view_op](const Sampler& s, const Arguments& args) {
-    return args.with({{"src", s.tensor(moving::result_sizes(s, view_op, args))}});
+    return args.with({{"src", s.tensor(movement::result_sizes(s, view_op, args))}});
   };
   const auto converted = [with_src, call = calls.varied[0]](Sampler& s) {
     Arguments args = with_src(s, call.rest.with({{"self", s.tensor(call.sizes)}}));
@@ -296,13 +296,14 @@ OpInfo view_scatter(std::string name, const std::string& view_op, reference::Vie
   };
   invalid.push_back({"src_would_broadcast", calls.varied[0].sizes, calls.varied[0].rest});
   for (Call& call : invalid) call.rest.set("src", TensorSpec{.sizes = {1}});
-  return {.name = std::move(name),
-          .dtypes = all_types(),
-          .samples = moving::thinned(all_of({moving::samples(calls, with_src, {"self", "src"}), converted})),
-          .invalid = refused(std::move(invalid)),
-          .reference = reference::view_replaced(geometry),
-          .layout = moving::strides_of_self,
-          .accuracy = moving::exactly()};
+  return {
+      .name = std::move(name),
+      .dtypes = all_types(),
+      .samples = movement::thinned(all_of({movement::samples(calls, with_src, {"self", "src"}), converted})),
+      .invalid = refused(std::move(invalid)),
+      .reference = reference::view_replaced(geometry),
+      .layout = movement::strides_of_self,
+      .accuracy = movement::exactly()};
 }
 
 const bool registered = register_ops({
@@ -336,7 +337,7 @@ const bool registered = register_ops({
     {
         .name = "aten::split_with_sizes",
         .dtypes = all_types(),
-        .samples = moving::thinned(moving::samples(split_calls()), view_step),
+        .samples = movement::thinned(movement::samples(split_calls()), view_step),
         .invalid = refused({{"sum_too_low", {5}, pieces({2, 2}, 0)},
                             {"sum_too_high", {5}, pieces({3, 3}, 0)},
                             {"sum_wraps", {5}, pieces({INT64_MAX, INT64_MAX, 7}, 0)},
@@ -345,14 +346,15 @@ const bool registered = register_ops({
         .reference = reference::split_with_sizes,
         .layout =
             [](const LayoutQuestion& question) { return Layout{{question.args.tensor("self").strides}}; },
-        .accuracy = moving::exactly(),
+        .accuracy = movement::exactly(),
         .is_view = true,
     },
     {
         .name = "aten::unfold_backward",
         .dtypes = with_complex(floating_types()),
-        .samples = all_of({moving::samples(unfold_calls(), unfold_backward_call, {"grad_in"}), long_windows}),
-        .invalid = moving::in_float32(wrong_windows),
+        .samples =
+            all_of({movement::samples(unfold_calls(), unfold_backward_call, {"grad_in"}), long_windows}),
+        .invalid = movement::in_float32(wrong_windows),
         .reference =
             [](const Args& args) {
               return reference::outputs(reference::applied(reference::updates::unfold_backward(args)));
@@ -364,4 +366,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::slicing_ops

@@ -5,7 +5,7 @@
 #include "opinfo/op_info.h"
 #include "opinfo/samples/rowwise.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::softmax_ops {
 namespace {
 
 /// Arguments go by their names in the op's schema.
@@ -86,4 +86,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::softmax_ops

@@ -6,7 +6,7 @@
 #include "opinfo/samples/thinning.h"
 #include "reference/softmax.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::softmax_variants_ops {
 namespace {
 
 using enum Values;
@@ -168,4 +168,4 @@ const bool registered = register_with_thin_forms({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::softmax_variants_ops

@@ -4,16 +4,16 @@
 #include "opinfo/samples/movement.h"
 #include "reference/views.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::storage_ops {
 namespace {
 
-using moving::Call;
-using moving::Calls;
-using moving::random_sizes;
-using moving::refused;
+using movement::Call;
+using movement::Calls;
+using movement::random_sizes;
+using movement::refused;
 
 /// These ops compute nothing, so their dtype hardly matters.
-Generator sparsely(Generator all) { return moving::thinned(std::move(all), 16); }
+Generator sparsely(Generator all) { return movement::thinned(std::move(all), 16); }
 
 Arguments strided(const Shape& size, const Shape& stride, const Value& offset = none) {
   return {{"size", size}, {"stride", stride}, {"storage_offset", offset}};
@@ -27,22 +27,22 @@ void as_strided_samples(Sampler& s) {
   // The storage of an expanded tensor is too short for these views.
   s.restrict_layouts(
       [](const std::string&, const TensorSpec& t) { return !is_expanded(t.sizes, *t.strides); });
-  moving::samples({.plain = {{"layout/4x6/contiguous", {4, 6}, strided({4, 5}, {1, 4})},
-                             {"size/scalar", {4, 6}, strided({}, {}, 7)},
-                             {"size/1025", {1025}, strided({32, 32}, {1, 32})},
-                             {"size/from_scalar", {}, strided({2, 3}, {0, 0})},
-                             {"stride/overlapping", {4, 6}, strided({5, 4}, {2, 1})},
-                             {"stride/zero", {4, 6}, strided({3, 4}, {0, 5}, 2)},
-                             {"offset/to_last_element", {4, 6}, strided({2, 3}, {6, 2}, 13)},
-                             {"empty/view", {4, 6}, strided({0, 3}, {100, 100}, 50)},
-                             {"empty/self", {0}, strided({2, 0}, {1, 1})}},
-                   .varied = {{"2x3x1x4", {2, 3, 1, 4}, strided({3, 4}, {2, 6})}},
-                   .draw = [](Random& random) {
-                     const Shape size = random_sizes(random, 1, 3);
-                     Shape stride = size;
-                     for (int64_t& each : stride) each = random.between(0, 7);
-                     return Call{"", {3, 4, 5}, strided(size, stride)};
-                   }})(s);
+  movement::samples({.plain = {{"layout/4x6/contiguous", {4, 6}, strided({4, 5}, {1, 4})},
+                               {"size/scalar", {4, 6}, strided({}, {}, 7)},
+                               {"size/1025", {1025}, strided({32, 32}, {1, 32})},
+                               {"size/from_scalar", {}, strided({2, 3}, {0, 0})},
+                               {"stride/overlapping", {4, 6}, strided({5, 4}, {2, 1})},
+                               {"stride/zero", {4, 6}, strided({3, 4}, {0, 5}, 2)},
+                               {"offset/to_last_element", {4, 6}, strided({2, 3}, {6, 2}, 13)},
+                               {"empty/view", {4, 6}, strided({0, 3}, {100, 100}, 50)},
+                               {"empty/self", {0}, strided({2, 0}, {1, 1})}},
+                     .varied = {{"2x3x1x4", {2, 3, 1, 4}, strided({3, 4}, {2, 6})}},
+                     .draw = [](Random& random) {
+                       const Shape size = random_sizes(random, 1, 3);
+                       Shape stride = size;
+                       for (int64_t& each : stride) each = random.between(0, 7);
+                       return Call{"", {3, 4, 5}, strided(size, stride)};
+                     }})(s);
 }
 
 Arguments to(const Shape& size, const Value& format = none) {
@@ -90,7 +90,7 @@ void item_samples(Sampler& s) {
 }
 
 /// For an op that asks about `self`, with each of these other arguments.
-Generator questions(const std::vector<moving::Mode>& modes) {
+Generator questions(const std::vector<movement::Mode>& modes) {
   Calls calls = {.draw = [modes](Random& random) {
     const Shape sizes = random_sizes(random, 3);
     return Call{"", sizes, random.pick(modes).args};
@@ -101,7 +101,7 @@ Generator questions(const std::vector<moving::Mode>& modes) {
   }
   calls.plain.push_back({"empty/3x0x2", {3, 0, 2}, modes[0].args});
   if (!modes[0].args.has("dim")) calls.plain.push_back({"size/scalar", {}, modes[0].args});
-  return sparsely(moving::samples(std::move(calls)));
+  return sparsely(movement::samples(std::move(calls)));
 }
 
 Generator dim_questions() { return questions({{"/dim=1", {{"dim", 1}}}, {"/dim=-1", {{"dim", -1}}}}); }
@@ -126,7 +126,7 @@ OpInfo number(std::string name, Formula formula, Generator samples, Generator in
           .invalid = std::move(invalid),
           .reference = std::move(formula),
           .layout = layout::contiguous,
-          .accuracy = moving::exactly()};
+          .accuracy = movement::exactly()};
 }
 
 const bool registered = register_ops({
@@ -141,14 +141,14 @@ const bool registered = register_ops({
                             {"lengths_differ", {4, 6}, strided({2, 3}, {1})}}),
         .reference = reference::as_strided,
         .layout = [](const LayoutQuestion& question) { return Layout{{question.args.integers("stride")}}; },
-        .accuracy = moving::exactly(),
+        .accuracy = movement::exactly(),
         .is_view = true,
         .derivative = {.unchecked = "it depends on where the elements lie, and float64's lie densely"},
     },
     {
         .name = "aten::resize_",
         .dtypes = all_types(),
-        .samples = sparsely(moving::samples(resize_calls())),
+        .samples = sparsely(movement::samples(resize_calls())),
         .invalid = refused({{"negative_size", {4}, to({2, -1})},
                             {"channels_last_of_3d", {4}, to({2, 3, 4}, "channels_last")},
                             {"preserve", {4}, to({2, 2}, "preserve")}}),
@@ -157,16 +157,16 @@ const bool registered = register_ops({
             [](const LayoutQuestion& question) {
               return Layout{{reference::resized(question.args).strides}};
             },
-        .accuracy = moving::exactly(),
+        .accuracy = movement::exactly(),
         .derivative = {.unchecked = "autograd lets no tensor that takes a gradient be resized"},
     },
     number("aten::_local_scalar_dense", reference::local_scalar_dense, item_samples),
     number("aten::sym_is_contiguous", reference::sym_is_contiguous, format_questions),
-    number("aten::sym_numel", reference::sym_numel, questions({moving::Mode{}})),
+    number("aten::sym_numel", reference::sym_numel, questions({movement::Mode{}})),
     number("aten::sym_size.int", reference::sym_size, dim_questions(), wrong_dims()),
-    number("aten::sym_storage_offset", reference::sym_storage_offset, questions({moving::Mode{}})),
+    number("aten::sym_storage_offset", reference::sym_storage_offset, questions({movement::Mode{}})),
     number("aten::sym_stride.int", reference::sym_stride, dim_questions(), wrong_dims()),
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::storage_ops

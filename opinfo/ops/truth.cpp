@@ -6,7 +6,7 @@
 #include "opinfo/samples/thinning.h"
 #include "reference/reductions.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::truth_ops {
 namespace {
 
 using namespace reductions;
@@ -136,4 +136,4 @@ const bool registered = register_with_thin_forms({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::truth_ops

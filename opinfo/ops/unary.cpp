@@ -6,7 +6,7 @@
 
 #include "opinfo/samples/unary_records.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::unary_ops {
 namespace {
 
 void near_ties(Sampler& s) {
@@ -214,4 +214,4 @@ const bool without_forms =
                                      });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::unary_ops

@@ -3,7 +3,7 @@
 #include "opinfo/samples/windows.h"
 #include "reference/pooling.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::unpooling_ops {
 namespace {
 
 using namespace window;
@@ -85,4 +85,4 @@ OpInfo max_unpool(int64_t dims) {
 const bool registered = register_windows({max_unpool(2), max_unpool(3)});
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::unpooling_ops

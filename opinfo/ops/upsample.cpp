@@ -8,7 +8,7 @@
 #include "opinfo/op_info.h"
 #include "opinfo/samples/thinning.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::upsample_ops {
 namespace {
 
 using reference::Filter;
@@ -324,4 +324,4 @@ const bool registered = register_ops(records({
 }));
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::upsample_ops

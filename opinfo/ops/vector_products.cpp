@@ -6,7 +6,7 @@
 #include "opinfo/samples/rowwise.h"
 #include "reference/matmul.h"
 
-namespace crossref {
+namespace crossref::inline opinfo::vector_products_ops {
 namespace {
 
 const std::vector<DType> dtypes = with_complex(numeric_types());
@@ -228,4 +228,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::inline opinfo::vector_products_ops

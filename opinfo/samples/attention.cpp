@@ -4,10 +4,10 @@
 
 #include "reference/attention.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
-using List = std::vector<Attention>;
+using Attentions = std::vector<Attention>;
 
 Arguments causal(const Arguments& args) { return args.with({{"is_causal", true}}); }
 
@@ -16,11 +16,11 @@ Arguments filled(Arguments args, const std::string& name, const Fill& fill) {
   return args;
 }
 
-void add(Sampler& s, std::string_view kind, const List& list, const Arguments& extra = {}) {
+void add(Sampler& s, std::string_view kind, const Attentions& list, const Arguments& extra = {}) {
   for (const Attention& sizes : list) s.add(text("{}/{}", kind, sizes.tag()), sizes.call(s).with(extra));
 }
 
-void sizes(Sampler& s) {
+void attention_sizes(Sampler& s) {
   add(s, "empty", {{0, 2, 5, 7, 16}});
   add(s, "empty_sequence", {{2, 2, 0, 7, 16}, {2, 2, 5, 0, 16}});
   add(s, "size",
@@ -38,7 +38,7 @@ void sizes(Sampler& s) {
 
 void long_rows(Sampler& s) {
   for (const Attention& sizes :
-       List{{1, 2, 3, 513, 16}, {1, 2, 1, 1024, 32}, {1, 1, 1, 2051, 16}, {1, 1, 2, 4099, 16}}) {
+       Attentions{{1, 2, 3, 513, 16}, {1, 2, 1, 1024, 32}, {1, 1, 1, 2051, 16}, {1, 1, 2, 4099, 16}}) {
     const Arguments args = sizes.call(s);
     s.add("long_row/" + sizes.tag(), args);
     // A narrow accumulator stalls on terms of one sign.
@@ -53,7 +53,7 @@ void long_rows(Sampler& s) {
   }
 }
 
-void arguments(Sampler& s) {
+void attention_arguments(Sampler& s) {
   add(s, "causal",
       {{2, 2, 1, 1, 16},
        {2, 2, 7, 7, 16},
@@ -77,7 +77,7 @@ void arguments(Sampler& s) {
 }
 
 void layouts(Sampler& s) {
-  for (const Attention& sizes : List{{2, 3, 5, 9, 16}, {1, 2, 1, 35, 8}})
+  for (const Attention& sizes : Attentions{{2, 3, 5, 9, 16}, {1, 2, 1, 35, 8}})
     s.layouts(sizes.tag(), sizes.call(s));
   // Models split heads off the last dimension, and often all three tensors off one projection.
   const Attention sizes = {2, 3, 10, 10, 16};
@@ -98,10 +98,10 @@ void layouts(Sampler& s) {
   s.add("shared_storage/" + sizes.tag(), same);
 }
 
-void values(Sampler& s) {
+void attention_values(Sampler& s) {
   using enum Values;
   // Rows shorter than any vector, and rows with a body and a tail.
-  for (const Attention& sizes : List{{2, 2, 4, 3, 8}, {1, 2, 6, 67, 16}}) {
+  for (const Attention& sizes : Attentions{{2, 2, 4, 3, 8}, {1, 2, 6, 67, 16}}) {
     const std::string tag = sizes.tag();
     const Arguments args = sizes.call(s);
     s.values(tag, args, {"query", "key", "value"},
@@ -205,11 +205,11 @@ Arguments Attention::call(const Sampler& s) const {
 std::string Attention::tag() const { return label({batch, heads, queries, keys, width}); }
 
 void attention_samples(Sampler& s) {
-  sizes(s);
+  attention_sizes(s);
   long_rows(s);
-  arguments(s);
+  attention_arguments(s);
   layouts(s);
-  values(s);
+  attention_values(s);
   s.mixes(12, {"value"}, [&](Random& random) {
     const Attention sizes = {random.between(1, 3), random.between(1, 3), random.between(1, 40),
                              random.between(1, 80), 8 * random.between(1, 5)};
@@ -273,4 +273,4 @@ Accuracy attention_accuracy() {
           .matrix_product = true};
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -5,7 +5,7 @@
 
 #include "opinfo/op_info.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// The sizes of one call.
 struct Attention {
@@ -37,4 +37,4 @@ void invalid_attention(Sampler& s);
 
 Accuracy attention_accuracy();
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 Arguments backward_call(const Sampler& s, const Forward& forward, const Arguments& args) {
@@ -56,4 +56,4 @@ Generator backward_calls(Forward forward) {
   };
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

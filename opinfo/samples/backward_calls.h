@@ -3,7 +3,7 @@
 
 #include "opinfo/samples/sampler.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 struct Forward {
   std::string op;
@@ -16,4 +16,4 @@ struct Forward {
 /// and `grad_output` gets special values.
 Generator backward_calls(Forward forward);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -4,7 +4,7 @@
 
 #include "opinfo/case/strides.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 Formula may_refuse_strided(Formula formula, std::vector<std::string> names) {
   return [formula = std::move(formula), names = std::move(names)](const Args& args) {
@@ -19,4 +19,4 @@ Formula may_refuse_strided(Formula formula, std::vector<std::string> names) {
   };
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -3,9 +3,9 @@
 
 #include "reference/formula.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// Where one of these tensors is not contiguous, an error is as right as the formula's value.
 Formula may_refuse_strided(Formula formula, std::vector<std::string> names);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -5,17 +5,17 @@
 #include "opinfo/samples/products.h"
 #include "opinfo/samples/windows.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
-using List = std::vector<Convolution>;
-using Names = std::vector<std::string>;
+using Convolutions = std::vector<Convolution>;
+using TensorNames = std::vector<std::string>;
 
 Shape in_full(const Shape& list, std::size_t dims, int64_t usual) {
   return list.size() > 1 ? list : Shape(dims, list.empty() ? usual : list[0]);
 }
 
-Arguments channels_last(Arguments args, const Names& names) {
+Arguments channels_last(Arguments args, const TensorNames& names) {
   for (const std::string& name : names) {
     TensorSpec& tensor = args.tensor(name);
     tensor.strides = channels_last_strides(tensor.sizes);
@@ -23,16 +23,17 @@ Arguments channels_last(Arguments args, const Names& names) {
   return args;
 }
 
-void add(Sampler& s, std::string_view kind, const List& list) {
+void add(Sampler& s, std::string_view kind, const Convolutions& list) {
   for (const Convolution& conv : list) s.add(text("{}/{}", kind, conv.tag()), conv.call(s));
 }
 
 /// Libraries choose a kernel by shape and by memory format together, and the input or the weight alone
 /// decides the format.
-void add_in_each_format(Sampler& s, std::string_view kind, const List& list) {
+void add_in_each_format(Sampler& s, std::string_view kind, const Convolutions& list) {
   add(s, kind, list);
   for (const Convolution& conv : list) {
-    for (const Names& names : {Names{"input"}, Names{"weight"}, Names{"input", "weight"}}) {
+    for (const TensorNames& names :
+         {TensorNames{"input"}, TensorNames{"weight"}, TensorNames{"input", "weight"}}) {
       s.add(text("{}/{}/{}:channels_last", kind, conv.tag(), join(names, ":channels_last,")),
             channels_last(conv.call(s), names));
     }
@@ -44,7 +45,7 @@ void add_values(Sampler& s, const Convolution& conv) {
 }
 
 /// A narrow accumulator stalls on terms of one sign, and an exact sum shows any lost term.
-void add_long_sums(Sampler& s, const List& list) {
+void add_long_sums(Sampler& s, const Convolutions& list) {
   add(s, "long_sum", list);
   for (const Convolution& conv : list)
     s.values(conv.tag(), conv.call(s), {"input", "weight"}, {Values::positive, Values::ties});
@@ -167,12 +168,13 @@ std::string Convolution::tag() const {
 void convolution_2d_samples(Sampler& s) {
   sizes_2d(s);
   arguments_2d(s);
-  for (const Convolution& conv : List{{{2, 4, 7, 9}, 6, {3, 2}}, {{1, 3, 1, 12}, 5, {1, 3}, {}, {0, 1}}})
+  for (const Convolution& conv :
+       Convolutions{{{2, 4, 7, 9}, 6, {3, 2}}, {{1, 3, 1, 12}, 5, {1, 3}, {}, {0, 1}}})
     s.layouts(conv.tag(), conv.call(s));
   add_values(s, {{2, 5, 6, 9}, 7, {3}, {}, {1}});
   using enum Values;
   for (const Convolution& conv :
-       List{{{2, 9, 5, 6}, 10, {3}, {}, {1}}, {{2, 9, 5, 6}, 9, {3}, {}, {1}, {}, 9}}) {
+       Convolutions{{{2, 9, 5, 6}, 10, {3}, {}, {1}}, {{2, 9, 5, 6}, 9, {3}, {}, {1}, {}, 9}}) {
     s.values(conv.tag() + "/channels_last", channels_last(conv.call(s), {"input", "weight"}),
              {"input", "weight"}, {positive, nan_body, inf_tail});
   }
@@ -197,7 +199,8 @@ void convolution_1d_and_3d_samples(Sampler& s) {
   add_in_each_format(s, "format", {{{1, 3, 4, 5, 6}, 5, {2}}, {{2, 16, 4, 4, 5}, 17, {3}, {}, {1}}});
   add_long_sums(s, {{{2, 2, 1035}, 3, {1025}}, {{1, 67, 4, 4, 5}, 3, {3}}});
   using enum Values;
-  for (const Convolution& conv : List{{line, 6, {3}, {}, {1}}, {{2, 3, 4, 5, 6}, 4, {2, 3, 2}, {}, {1}}}) {
+  for (const Convolution& conv :
+       Convolutions{{line, 6, {3}, {}, {1}}, {{2, 3, 4, 5, 6}, 4, {2, 3, 2}, {}, {1}}}) {
     s.layouts(conv.tag(), conv.call(s));
     s.values(conv.tag(), conv.call(s), {"input", "weight"}, {nan_body, inf_tail, integer_extremes});
   }
@@ -293,4 +296,4 @@ std::vector<Implied> implied_convolution_arguments() {
           {"groups", [](const Arguments&) { return Value(1); }}};
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -6,7 +6,7 @@
 
 #include "opinfo/op_info.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// One call. An empty list has the usual value in each dimension, and a list of one has that value in each.
 struct Convolution {
@@ -41,4 +41,4 @@ Layout convolution_layout(const LayoutQuestion& question);
 /// The usual values of the arguments after `bias`.
 std::vector<Implied> implied_convolution_arguments();
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

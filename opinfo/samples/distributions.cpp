@@ -9,7 +9,7 @@
 #include "reference/creation.h"
 #include "reference/random.h"
 
-namespace crossref::distribution {
+namespace crossref::inline opinfo::distribution {
 namespace {
 
 /// A kernel may make any draw from as few random bits as a float32 has.
@@ -59,7 +59,7 @@ std::string continuous_misfit(const Array& x, const Continuous& law) {
   const double least_mass = std::ldexp(4.0, -std::min(facts(x.dtype).precision, 24));
   const double floor = spacing_at(x.dtype, 0);
   const double relative = spacing_at(x.dtype, 1) - floor;
-  std::vector<Draw> draws;
+  std::vector<DrawnValue> draws;
   draws.reserve(x.real.size());
   for (int64_t i = 0; i < std::ssize(x.real); ++i) {
     const double value = x.real[i];
@@ -129,7 +129,7 @@ std::string integers_misfit(const Args& args, const std::vector<Array>& got) {
   const int64_t high = args.integer("high");
   const int64_t count = x.numel();
   const double mass = 1 / static_cast<double>(gap(low, high));
-  std::vector<Draw> draws;
+  std::vector<DrawnValue> draws;
   int64_t odd = 0;
   for (int64_t i = 0; i < count; ++i) {
     const std::optional<int64_t> value = whole_within(x, i, low, high);
@@ -185,7 +185,7 @@ std::string permutation_misfit(const Args& /*args*/, const std::vector<Array>& g
 }
 
 std::string coins_misfit(const Array& x, const std::vector<double>& chances) {
-  std::vector<Draw> draws;
+  std::vector<DrawnValue> draws;
   for (int64_t i = 0; i < std::ssize(chances); ++i) {
     const double value = x.at(i);
     const double mass = value == 1 ? chances[i] : value == 0 ? 1 - chances[i] : 0;
@@ -224,7 +224,7 @@ std::string multinomial_misfit(const Args& args, const std::vector<Array>& got) 
   const Array& x = got[0];
   const bool replaces = args.flag("replacement");
   const int64_t width = row_of(args.tensor("self"));
-  std::vector<Draw> draws;
+  std::vector<DrawnValue> draws;
   std::vector<double> sums(width);
   int64_t i = 0;
   for (std::vector<double>& weights : weight_rows(args)) {
@@ -312,4 +312,4 @@ Choice dropped_by_mask() {
           }};
 }
 
-}  // namespace crossref::distribution
+}  // namespace crossref::inline opinfo::distribution

@@ -3,7 +3,7 @@
 
 #include "opinfo/op_info.h"
 
-namespace crossref::distribution {
+namespace crossref::inline opinfo::distribution {
 
 /// On [`from`, `to`), or without them [0, 1). Each part of a complex number is a draw.
 Randomness uniform();
@@ -26,4 +26,4 @@ Randomness dropout_mask();
 /// Holds dropout's first output to the mask that the kernel drew.
 Choice dropped_by_mask();
 
-}  // namespace crossref::distribution
+}  // namespace crossref::inline opinfo::distribution

@@ -10,7 +10,7 @@
 #include "base/shape.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 /// Sixteenths, and then ever further into each tail.
@@ -22,12 +22,12 @@ std::vector<double> quantiles() {
   return all;
 }
 
-std::string uneven(std::span<const Draw> draws, double slack, std::string_view which) {
+std::string uneven(std::span<const DrawnValue> draws, double slack, std::string_view which) {
   static const std::vector<double> marks = quantiles();
   // How many draws have each mark as the first that is surely above them, and as the first that may be.
   std::vector<int64_t> surely(marks.size() + 1);
   std::vector<int64_t> maybe(marks.size() + 1);
-  for (const Draw& draw : draws) {
+  for (const DrawnValue& draw : draws) {
     ++surely[std::ranges::upper_bound(marks, draw.high) - marks.begin()];
     ++maybe[std::ranges::lower_bound(marks, draw.low) - marks.begin()];
   }
@@ -46,10 +46,10 @@ std::string uneven(std::span<const Draw> draws, double slack, std::string_view w
 }
 
 /// Independent draws lie on the same side of their medians as often as fair coins agree.
-std::string correlated(const std::vector<Draw>& draws, double slack, int64_t lag) {
+std::string correlated(const std::vector<DrawnValue>& draws, double slack, int64_t lag) {
   const int64_t pairs = std::ssize(draws) - lag;
   if (lag < 1 || pairs < 1) return "";
-  const auto side = [&](const Draw& draw) {
+  const auto side = [&](const DrawnValue& draw) {
     return draw.high < 0.5 - slack ? -1 : draw.low > 0.5 + slack ? 1 : 0;
   };
   int64_t same = 0;
@@ -65,7 +65,7 @@ std::string correlated(const std::vector<Draw>& draws, double slack, int64_t lag
 }
 
 /// Looks for a run of draws that is too unlikely to occur twice, as when threads or blocks share a seed.
-std::string repeated(const std::vector<Draw>& draws, int64_t length) {
+std::string repeated(const std::vector<DrawnValue>& draws, int64_t length) {
   const int64_t count = std::ssize(draws);
   if (count <= length) return "";
   // Rolling hashes of every run.
@@ -94,7 +94,7 @@ std::string repeated(const std::vector<Draw>& draws, int64_t length) {
     const auto found = unlikely.find(hashes[start]);
     if (found == unlikely.end() || found->second <= start) continue;
     const auto run = [&](int64_t first) { return std::span(draws).subspan(first, length); };
-    if (std::ranges::equal(run(start), run(found->second), {}, &Draw::value, &Draw::value))
+    if (std::ranges::equal(run(start), run(found->second), {}, &DrawnValue::value, &DrawnValue::value))
       return text("the {} draws from number {} on repeat those from number {} on", length, found->second,
                   start);
   }
@@ -103,7 +103,7 @@ std::string repeated(const std::vector<Draw>& draws, int64_t length) {
 
 }  // namespace
 
-Draw discrete_draw(int64_t index, double value, double below, double mass) {
+DrawnValue discrete_draw(int64_t index, double value, double below, double mass) {
   // A place that is uniform within the value's share of the scale is uniform overall.
   static const Random within(0, "place");
   const double place = below + mass * within.uniform(index);
@@ -121,7 +121,7 @@ bool too_few(int64_t count, int64_t trials, double probability) {
   return too_many(trials - count, trials, 1 - probability);
 }
 
-std::string misfit(const std::vector<Draw>& draws, double slack, int64_t row) {
+std::string misfit(const std::vector<DrawnValue>& draws, double slack, int64_t row) {
   const int64_t count = std::ssize(draws);
   std::string why = uneven(draws, slack, "all");
   // A kernel's tail often has code of its own.
@@ -137,4 +137,4 @@ std::string misfit(const std::vector<Draw>& draws, double slack, int64_t row) {
   return why;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// Each test accuses a sound kernel with a probability below exp(-this), and a call makes under 1,000 tests.
 inline constexpr double surprise_limit = 29;
 
-struct Draw {
+struct DrawnValue {
   double value = 0;
   /// The bounds of its place on that scale, which rounding leaves uncertain.
   double low = 0;
@@ -19,8 +19,8 @@ struct Draw {
   double mass = 1;  ///< A bound on the probability of this very value.
 };
 
-/// Draw number `index` of a discrete distribution, in which the lower values have probability `below`.
-Draw discrete_draw(int64_t index, double value, double below, double mass);
+/// DrawnValue number `index` of a discrete distribution, in which the lower values have probability `below`.
+DrawnValue discrete_draw(int64_t index, double value, double below, double mass);
 
 /// Whether `count` successes are too many or too few for `trials` independent trials of this probability, by
 /// the Chernoff bound.
@@ -30,6 +30,6 @@ bool too_few(int64_t count, int64_t trials, double probability);
 /// Why the draws are not uniform on that scale, or not independent, or nothing. Any probability may be off by
 /// `slack`, as it is when a kernel makes a draw from few random bits. `row` is the size of the last
 /// dimension.
-std::string misfit(const std::vector<Draw>& draws, double slack, int64_t row);
+std::string misfit(const std::vector<DrawnValue>& draws, double slack, int64_t row);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

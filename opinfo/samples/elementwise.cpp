@@ -7,7 +7,7 @@
 #include "opinfo/forms.h"
 #include "opinfo/samples/thinning.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 using reference::OperandNames;
@@ -17,18 +17,19 @@ bool is_thorough(DType dtype) {
   return dtype == DType::float32 || dtype == DType::bfloat16 || dtype == DType::int32;
 }
 
-Arguments alike(const OperandNames& names, const TensorSpec& tensor) {
+Arguments operands_alike(const OperandNames& names, const TensorSpec& tensor) {
   Arguments args;
   for (const std::string& name : names) args.set(name, tensor);
   return args;
 }
 
-void sizes_and_layouts(Sampler& s, const OperandNames& names, bool thorough) {
-  const auto call = [&](const Shape& sizes) { return alike(names, s.tensor(sizes)); };
+void operand_sizes_and_layouts(Sampler& s, const OperandNames& names, bool thorough) {
+  const auto call = [&](const Shape& sizes) { return operands_alike(names, s.tensor(sizes)); };
   s.add("empty/0", call({0}));
   for (const Shape& sizes : {Shape{}, {7}, {64}, {129}}) s.add("size/" + label(sizes), call(sizes));
   if (!thorough) {
-    s.add("layout/5x40/transposed", alike(names, *arranged(s.tensor({5, 40}), Arrangement::transposed)));
+    s.add("layout/5x40/transposed",
+          operands_alike(names, *arranged(s.tensor({5, 40}), Arrangement::transposed)));
     for (const std::string& name : names) {
       s.add(text("layout/5x40/{}:sliced", name),
             call({5, 40}).with({{name, *arranged(s.tensor({5, 40}), Arrangement::sliced)}}));
@@ -40,7 +41,7 @@ void sizes_and_layouts(Sampler& s, const OperandNames& names, bool thorough) {
     s.add("size/" + label(sizes), call(sizes));
   s.layouts("5x40", call({5, 40}));
   s.add("layout/2x19x3x5/channels_last",
-        alike(names, *arranged(s.tensor({2, 19, 3, 5}), Arrangement::channels_last)));
+        operands_alike(names, *arranged(s.tensor({2, 19, 3, 5}), Arrangement::channels_last)));
   s.past_2_31(call({61, 1031}), names);
   if (s.dtype() == DType::bfloat16) return;
   // Where ATen starts to split the work between threads.
@@ -48,8 +49,8 @@ void sizes_and_layouts(Sampler& s, const OperandNames& names, bool thorough) {
   if (s.floating()) s.layouts("2x5x1x3x6", call({2, 5, 1, 3, 6}));
 }
 
-void broadcasts(Sampler& s, const OperandNames& names, bool thorough) {
-  const Arguments call = alike(names, s.tensor({3, 67}));
+void operand_broadcasts(Sampler& s, const OperandNames& names, bool thorough) {
+  const Arguments call = operands_alike(names, s.tensor({3, 67}));
   for (const std::string& name : names) {
     TensorSpec scalar = s.tensor({});
     scalar.offset = 1;
@@ -59,17 +60,17 @@ void broadcasts(Sampler& s, const OperandNames& names, bool thorough) {
     s.add(text("broadcast/{}:column", name), call.with({{name, s.tensor({3, 1})}}));
   }
   if (!thorough) return;
-  s.add("broadcast/outer", alike(names, s.tensor({9, 1})).with({{names.back(), s.tensor({1, 9})}}));
+  s.add("broadcast/outer", operands_alike(names, s.tensor({9, 1})).with({{names.back(), s.tensor({1, 9})}}));
   TensorSpec view = s.tensor({3, 67});
   view.view_of = names[0];
   s.add("shared_storage/same", call.with({{names[1], view}}));
 }
 
-void promotions(Sampler& s, const OperandNames& names, bool thorough) {
+void operand_promotions(Sampler& s, const OperandNames& names, bool thorough) {
   std::vector<DType> others = {DType::int8, DType::float32};
   if (thorough)
     others = {DType::int8, DType::float32, DType::boolean, DType::int64, DType::float16, DType::float64};
-  const Arguments call = alike(names, s.tensor({67}));
+  const Arguments call = operands_alike(names, s.tensor({67}));
   const auto add = [&](const std::string& name, DType dtype, const Shape& sizes) {
     // A result that was computed in the narrower type wraps.
     const Fill fill = is_whole(dtype) && is_whole(s.dtype())
@@ -111,7 +112,7 @@ void special_values(Sampler& s, const OperandNames& names) {
 void extremes(Sampler& s, const OperandNames& names) {
   const DTypeFacts& type = facts(s.dtype());
   const auto add = [&](const char* name, const Fill& fill) {
-    add_dense_and_strided(s, name, alike(names, s.tensor({259}, fill)));
+    add_dense_and_strided(s, name, operands_alike(names, s.tensor({259}, fill)));
   };
   // Subnormals are inputs only in float16: a GPU may flush the others, and the result would not be small.
   const int bottom = s.dtype() == DType::float16 ? -24 : type.min_exponent;
@@ -120,13 +121,13 @@ void extremes(Sampler& s, const OperandNames& names) {
   add("range/near_zero", fill::exponents(bottom, bottom + 8));
 }
 
-void values(Sampler& s, const ElementwiseOptions& options, bool thorough) {
+void operand_values(Sampler& s, const ElementwiseOptions& options, bool thorough) {
   using enum Values;
   std::vector<Values> kinds = {ties, wide, large_mean};
   if (thorough)
     kinds = {ties, wide, large_mean, positive, negative, small, halves, zeros, nan_tail, inf_body};
   if (s.complex()) kinds.push_back(zeros);
-  s.values("131", alike(options.tensors, s.tensor({131})), options.tensors, kinds);
+  s.values("131", operands_alike(options.tensors, s.tensor({131})), options.tensors, kinds);
   special_values(s, options.tensors);
   if (s.floating() && options.extremes) extremes(s, options.tensors);
 }
@@ -139,7 +140,7 @@ void mixes(Sampler& s, const OperandNames& names, int count) {
     sizes[dim] = random.between(1, 70);
     Shape fewer(sizes.begin() + random.between(0, std::ssize(sizes) - 1), sizes.end());
     for (int64_t& size : fewer) size = random.between(0, 2) == 0 ? 1 : size;
-    return alike(names, s.tensor(sizes)).with({{random.pick(names), s.tensor(fewer)}});
+    return operands_alike(names, s.tensor(sizes)).with({{random.pick(names), s.tensor(fewer)}});
   });
 }
 
@@ -238,12 +239,12 @@ Generator elementwise(ElementwiseOptions options) {
       const bool thorough = is_first && is_thorough(s.dtype());
       const std::size_t first = s.samples().size();
       if (is_first || s.dtype() == DType::float32) {
-        sizes_and_layouts(s, names, thorough);
-        if (names.size() > 1) broadcasts(s, names, thorough);
-        if (names.size() > 1 && options.promotes) promotions(s, names, thorough);
+        operand_sizes_and_layouts(s, names, thorough);
+        if (names.size() > 1) operand_broadcasts(s, names, thorough);
+        if (names.size() > 1 && options.promotes) operand_promotions(s, names, thorough);
         mixes(s, names, thorough ? 4 : 1);
       }
-      values(s, options, thorough);
+      operand_values(s, options, thorough);
       if (options.own) options.own(s);
       for (std::size_t i = first; i < s.samples().size(); ++i) {
         Sample& sample = s.samples()[i];
@@ -298,7 +299,7 @@ void complex_extremes(Sampler& s) {
 Generator last_does_not_broadcast(OperandNames tensors, Arguments rest) {
   return [tensors = std::move(tensors), rest = std::move(rest)](Sampler& s) {
     s.add("no_broadcast/3x4,3",
-          rest.with(alike(tensors, s.tensor({3, 4}))).with({{tensors.back(), s.tensor({3})}}));
+          rest.with(operands_alike(tensors, s.tensor({3, 4}))).with({{tensors.back(), s.tensor({3})}}));
   };
 }
 
@@ -407,4 +408,4 @@ bool register_elementwise(std::vector<ElementwiseOp> records) {
   return true;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

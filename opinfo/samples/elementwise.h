@@ -9,7 +9,7 @@
 #include "opinfo/samples/pointwise.h"
 #include "reference/operands.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 struct ElementwiseOptions {
   reference::OperandNames tensors = reference::self_and_other();
@@ -81,4 +81,4 @@ struct ElementwiseOp {
 /// converted to the promoted type or kept more precisely.
 bool register_elementwise(std::vector<ElementwiseOp> records);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -4,7 +4,7 @@
 
 #include "opinfo/forms.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 Generator without_options(Generator samples) {
@@ -119,4 +119,4 @@ bool register_factories(std::vector<OpInfo> records) {
   return register_ops(std::move(records));
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -3,7 +3,7 @@
 
 #include "opinfo/op_info.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// The arguments that give an op a result of these sizes, in the dtype under test.
 using Sized = std::function<Arguments(const Sampler&, const Shape&)>;
@@ -36,4 +36,4 @@ Generator unexpanded_self(Generator samples);
 /// As register_ops(), for ops whose `out=` form takes `out` in place of `dtype` and the other options.
 bool register_factories(std::vector<OpInfo> records);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

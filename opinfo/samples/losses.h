@@ -6,7 +6,7 @@
 #include "opinfo/op_info.h"
 #include "reference/loss.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 struct NamedReduction {
   const char* name;
@@ -36,4 +36,4 @@ inline Generator with_scalars(Generator invalid, std::vector<std::string> names)
   };
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

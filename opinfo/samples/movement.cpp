@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-namespace crossref::moving {
+namespace crossref::inline opinfo::movement {
 namespace {
 
 Arguments arguments(const Sampler& s, const Call& call) {
@@ -200,4 +200,4 @@ Fill exact_terms(const Arguments& args) {
 
 Fill one_term() { return fill::constant(int64_t{0}).patched({.start = 0, .value = int64_t{100}}); }
 
-}  // namespace crossref::moving
+}  // namespace crossref::inline opinfo::movement

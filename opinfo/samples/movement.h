@@ -4,7 +4,7 @@
 #include "opinfo/op_info.h"
 #include "reference/scatter.h"
 
-namespace crossref::moving {
+namespace crossref::inline opinfo::movement {
 
 /// The kinds of values that show a copy that goes through another type, or through arithmetic.
 const std::vector<Values>& copied_values();
@@ -95,4 +95,4 @@ Fill exact_terms(const Arguments& args);
 inline constexpr int64_t counted_terms = 3000;
 Fill one_term();
 
-}  // namespace crossref::moving
+}  // namespace crossref::inline opinfo::movement

@@ -1,9 +1,9 @@
 #include "opinfo/samples/normalized.h"
 
-#include "opinfo/samples/rowwise.h"
 #include "base/text.h"
+#include "opinfo/samples/rowwise.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 using enum Values;
@@ -140,4 +140,4 @@ Generator normalized_rows(NormCall call, NormOptions options) {
   };
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -8,7 +8,7 @@
 
 #include "opinfo/samples/sampler.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// Makes an op's usual call, with all its optional tensors, from its input and the sizes that it normalizes.
 using NormCall = std::function<Arguments(const TensorSpec& input, const Shape& shape)>;
@@ -39,4 +39,4 @@ Arguments with_dtype(Arguments args, const std::vector<std::string>& names, DTyp
 /// Values of `eps` that show one that is ignored, fixed, or added outside the root.
 void eps_samples(Sampler& s, const std::string& tag, const Arguments& args, const std::string& input);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -5,11 +5,11 @@
 #include <numbers>
 #include <utility>
 
+#include "base/text.h"
 #include "opinfo/op_info.h"
 #include "opinfo/samples/rowwise.h"
-#include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -299,4 +299,4 @@ Generator wrong_dtype(DType dtype, std::vector<std::string> names, Arguments res
   };
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

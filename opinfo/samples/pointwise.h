@@ -6,7 +6,7 @@
 
 #include "opinfo/samples/sampler.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// Other arguments that select another formula. Its samples' names end in "/" and `name`, unless that is
 /// empty.
@@ -48,4 +48,4 @@ Generator sizes_do_not_broadcast(Arguments rest = {});
 /// For OpInfo::invalid: the named tensors have a dtype that the op does not take.
 Generator wrong_dtype(DType dtype, std::vector<std::string> names, Arguments rest = {});
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

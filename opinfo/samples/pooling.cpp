@@ -7,7 +7,7 @@
 #include "opinfo/samples/windows.h"
 #include "reference/pooling.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 Pool Pool::in(int64_t dims) const {
   using window::cut;
@@ -35,19 +35,19 @@ std::string Pool::tag() const {
 namespace window {
 namespace {
 
-using List = std::vector<Pool>;
+using Pools = std::vector<Pool>;
 
-List in(int64_t dims, List list) {
+Pools in(int64_t dims, Pools list) {
   for (Pool& pool : list) pool = pool.in(dims);
   return list;
 }
 
-void add(Sampler& s, int64_t dims, std::string_view kind, const List& list) {
+void add(Sampler& s, int64_t dims, std::string_view kind, const Pools& list) {
   for (const Pool& pool : in(dims, list)) s.add(text("{}/{}", kind, pool.tag()), pool.call(s));
 }
 
 /// Each memory format has a kernel of its own.
-void add_in_each_format(Sampler& s, int64_t dims, std::string_view kind, const List& list) {
+void add_in_each_format(Sampler& s, int64_t dims, std::string_view kind, const Pools& list) {
   add(s, dims, kind, list);
   for (const Pool& pool : in(dims, list))
     s.add(text("{}/{}/self:channels_last", kind, pool.tag()), all_channels_last(pool.call(s)));
@@ -56,7 +56,7 @@ void add_in_each_format(Sampler& s, int64_t dims, std::string_view kind, const L
 const Shape twos = {2, 2, 2};
 const Shape ones = {1, 1, 1};
 
-void sizes(Sampler& s, int64_t dims) {
+void pool_sizes(Sampler& s, int64_t dims) {
   add(s, dims, "empty", {{{0, 3, 4, 6, 8}, twos, twos}});
   add(s, dims, "unbatched", {{{3, 4, 8, 10}, twos, twos}, {{5, 3, 7, 9}, {2, 3, 2}, {1, 2, 1}, {0, 1, 1}}});
   add_in_each_format(s, dims, "size",
@@ -70,8 +70,8 @@ void sizes(Sampler& s, int64_t dims) {
     add_in_each_format(s, dims, "channels", {{{2, size, 2, 4, 5}, twos, twos}});
   }
   // Indices past what 8 and 16 bits hold, in a channel and in a window.
-  const List lines = {{{1, 2, 1, 1, 300}, {290}, {1}}, {{1, 2, 1, 1, 66000}, {64}, {64}}};
-  const List planes = {{{1, 2, 1, 18, 19}, {1, 17, 17}, ones}, {{1, 2, 1, 258, 257}, {1, 8, 8}, {1, 8, 8}}};
+  const Pools lines = {{{1, 2, 1, 1, 300}, {290}, {1}}, {{1, 2, 1, 1, 66000}, {64}, {64}}};
+  const Pools planes = {{{1, 2, 1, 18, 19}, {1, 17, 17}, ones}, {{1, 2, 1, 258, 257}, {1, 8, 8}, {1, 8, 8}}};
   add_in_each_format(s, dims, "large_plane", dims == 1 ? lines : planes);
   if (dims != 2 && s.dtype() != DType::float32) return;
   add(s, dims, "many_batches", {{{65537, 1, 1, 1, 2}, {1, 1, 2}, {1, 1, 2}}});
@@ -98,7 +98,7 @@ void spellings(Sampler& s, int64_t dims, const Shape& input) {
   add(s, dims, "spelling/lists_of_one", {{input, {3}, {2}, {1}}, {input, {3}, {2}, {1}, {2}}});
 }
 
-void arguments(Sampler& s, int64_t dims) {
+void pool_arguments(Sampler& s, int64_t dims) {
   const Shape input = {2, 5, 5, 9, 11};
   spellings(s, dims, input);
   add_in_each_format(s, dims, "stride",
@@ -175,9 +175,9 @@ Arguments random_avg_pool(const Sampler& s, Random& random, int64_t dims) {
 }
 
 void max_pool_windows(Sampler& s, int64_t dims) {
-  sizes(s, dims);
+  pool_sizes(s, dims);
   add_smallest(s, Pool{{2, 1, 2, 2, 4}, twos, twos}.in(dims).call(s));
-  arguments(s, dims);
+  pool_arguments(s, dims);
   drop_repeats(s);
 }
 
@@ -292,4 +292,4 @@ Layout pool1d_layout(const LayoutQuestion& question) {
 }
 
 }  // namespace window
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

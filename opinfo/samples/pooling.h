@@ -6,7 +6,7 @@
 
 #include "opinfo/op_info.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// The windows of one call. An empty list is left out of it.
 struct Pool {
@@ -69,4 +69,4 @@ auto in_dims(Function function, int64_t dims) {
 }
 
 }  // namespace window
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

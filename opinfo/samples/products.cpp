@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 Value scalar(const Sampler& s, double real, int whole) {
@@ -151,4 +151,4 @@ Generator mismatches(Factors factors, std::function<Arguments(const Sampler&)> v
   };
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

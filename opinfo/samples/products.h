@@ -5,7 +5,7 @@
 
 #include "opinfo/samples/sampler.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 struct Factors {
   std::string left;
@@ -44,4 +44,4 @@ std::vector<Shape> varying(const Shape& base, const Shape& places, const Shape& 
 /// size must be one that the right factor has to match.
 Generator mismatches(Factors factors, std::function<Arguments(const Sampler&)> valid);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

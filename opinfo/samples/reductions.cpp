@@ -5,7 +5,7 @@
 
 #include "opinfo/samples/thinning.h"
 
-namespace crossref::reductions {
+namespace crossref::inline opinfo::reductions {
 namespace {
 
 using enum Values;
@@ -221,4 +221,4 @@ Generator empty_row(const RowCall& call) {
   return [=](Sampler& s) { s.add("empty_row", call(s.tensor({3, 0}), -1)); };
 }
 
-}  // namespace crossref::reductions
+}  // namespace crossref::inline opinfo::reductions

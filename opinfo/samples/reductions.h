@@ -4,7 +4,7 @@
 #include "opinfo/op_info.h"
 #include "opinfo/samples/rowwise.h"
 
-namespace crossref::reductions {
+namespace crossref::inline opinfo::reductions {
 
 // The calls of ops whose `dim` is a list, is one number, and is not there.
 Arguments over_dims(const TensorSpec& input, int64_t dim);
@@ -58,4 +58,4 @@ bool is_ordinary(const TensorSpec& tensor);
 void invalid_list(Sampler& s);
 Generator empty_row(const RowCall& call);
 
-}  // namespace crossref::reductions
+}  // namespace crossref::inline opinfo::reductions

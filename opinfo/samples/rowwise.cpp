@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 std::string label(const Shape& sizes, int64_t dim) {
@@ -129,4 +129,4 @@ Generator dim_out_of_range(RowCall call) {
   };
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -3,7 +3,7 @@
 
 #include "opinfo/samples/sampler.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// Either side of vector, warp, tile and block widths.
 const Shape& edge_widths();
@@ -33,4 +33,4 @@ Generator masked_rows(RowCall call);
 /// For OpInfo::invalid.
 Generator dim_out_of_range(RowCall call);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -4,10 +4,10 @@
 #include <stdexcept>
 #include <utility>
 
-#include "opinfo/case/tags.h"
 #include "base/text.h"
+#include "opinfo/case/tags.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 /// Whether `names` has this tensor, or the list that it is in.
@@ -173,4 +173,4 @@ Generator all_of(std::vector<Generator> generators) {
   };
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

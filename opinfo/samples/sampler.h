@@ -17,12 +17,12 @@
 #include <string>
 #include <vector>
 
-#include "opinfo/case/case.h"
 #include "base/random.h"
+#include "opinfo/case/case.h"
 #include "opinfo/case/strides.h"
 #include "opinfo/samples/values.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// The dtype and sizes of each result of an op's reference. Empty if the call is not valid.
 using Predict =
@@ -122,4 +122,4 @@ using Generator = std::function<void(Sampler&)>;
 /// The samples of each in turn.
 Generator all_of(std::vector<Generator> generators);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

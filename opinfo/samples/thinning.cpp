@@ -4,10 +4,10 @@
 #include <cmath>
 #include <utility>
 
-#include "opinfo/forms.h"
 #include "opinfo/case/tags.h"
+#include "opinfo/forms.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 bool is_drawn(const Sample& sample, DType dtype, uint64_t one_in) {
@@ -92,4 +92,4 @@ bool register_with_thin_forms(const std::vector<OpInfo>& records) {
   return true;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -4,7 +4,7 @@
 
 #include "opinfo/op_info.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// The samples of `base`, each as `adapt` changes it. Those for which it returns false are left out.
 Generator adapted(Generator base, std::function<bool(Sample&)> adapt);
@@ -15,4 +15,4 @@ Generator thinned(Generator base, uint64_t one_in = 3);
 /// As register_ops(), but outside float32 the in-place and `out=` forms get only a few samples.
 bool register_with_thin_forms(const std::vector<OpInfo>& records);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -7,7 +7,7 @@
 
 #include "opinfo/forms.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 bool suits_forms(Sample& sample) {
@@ -131,4 +131,4 @@ Choice vanishing_sigmoid() {
           }};
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

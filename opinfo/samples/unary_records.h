@@ -4,7 +4,7 @@
 #include "opinfo/op_info.h"
 #include "opinfo/samples/pointwise.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// The forms that an op has beside its functional one.
 enum class UnaryForms : uint8_t {
@@ -38,4 +38,4 @@ Choice flushed_input(Formula formula);
 /// For sigmoid(x), and functions that go as x * exp(x) below zero.
 Choice vanishing_sigmoid();
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "opinfo/case/far_stride.h"
 #include "base/text.h"
+#include "opinfo/case/far_stride.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 /// Calls `use(name, tensor)` for each tensor argument that has a storage to itself.
@@ -80,4 +80,4 @@ void add_refills(Sampler& s, const std::string& tag, const Arguments& args) {
   for (const Arguments::Item& item : earlier.items) add(item.name + ":refilled", {item});
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -7,7 +7,7 @@
 
 #include "opinfo/samples/sampler.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// Whether the kernel is meant to take that tensor in that layout.
 using TakesLayout = std::function<bool(const std::string& name, const TensorSpec& arranged)>;
@@ -22,4 +22,4 @@ void add_far_strides(Sampler& s, const std::string& tag, const Arguments& args, 
 /// The call after one in which its tensors held other values: all of them, and each by itself.
 void add_refills(Sampler& s, const std::string& tag, const Arguments& args);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 struct Scales {
@@ -172,4 +172,4 @@ std::optional<Fill> fill_for(Values kind, DType dtype, int64_t count) {
   return is_whole(dtype) ? whole_fill(kind, dtype) : floating_fill(kind, dtype, count);
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -7,7 +7,7 @@
 
 #include "opinfo/case/fill.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 enum class Values : uint8_t {
   positive,        ///< One sign: a minimum that starts at 0, or a sum that outgrows its accumulator.
@@ -51,4 +51,4 @@ Fill ordinary(DType dtype);
 /// The fill of that kind for `count` elements, or nothing if the dtype has no such values.
 std::optional<Fill> fill_for(Values kind, DType dtype, int64_t count);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -6,7 +6,7 @@
 
 #include "opinfo/forms.h"
 
-namespace crossref::window {
+namespace crossref::inline opinfo::window {
 namespace {
 
 /// Whether it is aimed at a fault that depends on the dtype.
@@ -165,4 +165,4 @@ bool register_windows(std::vector<OpInfo> records) {
   return register_ops(std::move(records)) && register_ops(std::move(forms));
 }
 
-}  // namespace crossref::window
+}  // namespace crossref::inline opinfo::window

@@ -7,7 +7,7 @@
 
 #include "opinfo/op_info.h"
 
-namespace crossref::window {
+namespace crossref::inline opinfo::window {
 
 /// For Accuracy::rounds_intermediate, of an op whose windows overlap in its result. It covers the few terms
 /// of usual windows, and no long sum.
@@ -57,4 +57,4 @@ OpInfo lightly(OpInfo op);
 /// get all such samples. An `out=` form runs the op's own kernel, and gets those that vary layouts.
 bool register_windows(std::vector<OpInfo> records);
 
-}  // namespace crossref::window
+}  // namespace crossref::inline opinfo::window

@@ -6,7 +6,7 @@
 #include "base/input_error.h"
 #include "opinfo/spec/structures.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 class Drafter {
@@ -112,4 +112,4 @@ Arguments call_of(const Spec& spec, Draft draft, const SampleRequest& request) {
   return Drafter(spec, request).call(std::move(draft));
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

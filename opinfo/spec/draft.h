@@ -6,7 +6,7 @@
 
 #include "opinfo/spec/sizes.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 /// One call, before its layouts and values are varied.
 struct Draft {
@@ -23,4 +23,4 @@ struct Draft {
 /// sizes.
 Arguments call_of(const Spec& spec, Draft draft, const SampleRequest& request);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

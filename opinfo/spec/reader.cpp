@@ -3,15 +3,15 @@
 #include <set>
 #include <utility>
 
+#include "base/input_error.h"
+#include "base/json_input.h"
 #include "opinfo/case/argument_reader.h"
 #include "opinfo/case/case_file.h"
 #include "opinfo/case/domain.h"
-#include "base/input_error.h"
-#include "base/json_input.h"
 #include "opinfo/case/settings.h"
 #include "opinfo/spec/sizes.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 using Kind = Parameter::Kind;
@@ -494,4 +494,4 @@ Spec read_spec(const std::string& path, const Schema& schema) {
   return spec;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

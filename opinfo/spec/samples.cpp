@@ -2,15 +2,15 @@
 #include <cmath>
 #include <set>
 
-#include "opinfo/case/domain.h"
 #include "base/input_error.h"
+#include "opinfo/case/domain.h"
 #include "opinfo/samples/rowwise.h"
+#include "opinfo/samples/user_samples.h"
 #include "opinfo/spec/draft.h"
 #include "opinfo/spec/structures.h"
 #include "opinfo/spec/value_samples.h"
-#include "opinfo/samples/user_samples.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 /// Two rows of it cost as much as all shorter ones together.
@@ -368,4 +368,4 @@ class SpecSampler {
 
 void spec_samples(const Spec& spec, Sampler& s) { SpecSampler(spec, s).run(); }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

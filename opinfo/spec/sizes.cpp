@@ -8,7 +8,7 @@
 #include "base/input_error.h"
 #include "opinfo/spec/structures.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 /// A case lists each element of a tensor with a structure, and hundreds of cases have the usual sizes.
@@ -337,4 +337,4 @@ Sizes sizes_of_example(const Spec& spec, const Arguments& example) {
   return sizes;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -7,7 +7,7 @@
 
 #include "opinfo/spec/spec.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 using Sizes = std::map<std::string, int64_t>;
 
@@ -55,4 +55,4 @@ Sizes sizes_of_call(const Spec& spec, const Args& args);
 /// The same for a call that has no values yet, with the leading dimensions, and only what samples may choose.
 Sizes sizes_of_example(const Spec& spec, const Arguments& example);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

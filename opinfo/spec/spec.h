@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "opinfo/case/schema.h"
 #include "opinfo/graph/expr.h"
 #include "opinfo/op_info.h"
-#include "opinfo/case/schema.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 inline constexpr int spec_format = 1;
 inline constexpr std::size_t max_spec_bytes = std::size_t{32} << 20;
@@ -123,4 +123,4 @@ Spec read_spec(const std::string& path, const Schema& schema);
 /// Varies each size, layout, kind of values, structure and argument in turn, and adds seeded mixes.
 void spec_samples(const Spec& spec, Sampler& s);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

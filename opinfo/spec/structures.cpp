@@ -5,10 +5,10 @@
 #include <numeric>
 #include <unordered_map>
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
-using Kind = Structure::Kind;
+using StructureKind = Structure::Kind;
 
 /// The first steps of a shuffle of 0 to `bound`. Beyond `count`, it keeps only the places that it has
 /// touched.
@@ -66,7 +66,7 @@ Shape draw_lengths(int64_t count, int64_t shortest, int64_t longest, const std::
 }
 
 int64_t count_parts(const Structure& structure, int64_t elements) {
-  return structure.kind == Kind::cumulative_lengths ? elements - 1 : elements;
+  return structure.kind == StructureKind::cumulative_lengths ? elements - 1 : elements;
 }
 
 /// `count` lengths that add up to `total`.
@@ -87,7 +87,7 @@ Shape draw_parts(int64_t count, int64_t shortest, int64_t total, const std::stri
 
 }  // namespace
 
-bool holds_lengths(const Structure& structure) { return structure.kind >= Kind::lengths; }
+bool holds_lengths(const Structure& structure) { return structure.kind >= StructureKind::lengths; }
 
 std::vector<const SpecArgument*> structured_arguments(const Spec& spec) {
   std::vector<const SpecArgument*> args;
@@ -108,7 +108,7 @@ bool structure_fits(const Spec& spec, const SpecTensor& tensor, Sizes& sizes) {
     return false;
   const int64_t count = numel(*shape);
   if (!structure.longest.empty()) sizes[structure.longest] = bound;
-  if (structure.kind == Kind::lengths) return bound >= structure.shortest;
+  if (structure.kind == StructureKind::lengths) return bound >= structure.shortest;
   if (holds_lengths(structure)) {
     const int64_t parts = count_parts(structure, count);
     return parts == 0 ? bound == 0 : parts > 0 && bound / parts >= structure.shortest;
@@ -129,13 +129,14 @@ bool structure_fits(const Spec& spec, const SpecTensor& tensor, Sizes& sizes) {
 std::vector<std::string> patterns(const Structure& structure) {
   if (holds_lengths(structure)) {
     std::vector<std::string> names = {"even", "first_long", "last_long"};
-    if (structure.kind == Kind::lengths) names.emplace_back("shortest");
+    if (structure.kind == StructureKind::lengths) names.emplace_back("shortest");
     return names;
   }
   std::vector<std::string> names = {"ascending", "descending"};
   if (!structure.unique_in_rows) names.emplace_back("ends");
   if (!structure.unique && !structure.unique_in_rows) names.emplace_back("repeated");
-  if ((structure.padding || !structure.padding_argument.empty()) && structure.kind != Kind::block_table)
+  if ((structure.padding || !structure.padding_argument.empty()) &&
+      structure.kind != StructureKind::block_table)
     names.insert(names.end(), {"padding", "all_padding"});
   return names;
 }
@@ -145,11 +146,11 @@ Shape draw_structure(const Structure& structure, const Shape& shape, const std::
   const int64_t count = numel(shape);
   const int64_t bound = *whole_at(structure.bound, sizes);
   if (holds_lengths(structure)) {
-    Shape drawn = structure.kind == Kind::lengths
+    Shape drawn = structure.kind == StructureKind::lengths
                       ? draw_lengths(count, structure.shortest, bound, pattern, random)
                       : draw_parts(count_parts(structure, count), structure.shortest, bound, pattern, random);
     if (!structure.longest.empty()) sizes[structure.longest] = drawn.empty() ? 0 : std::ranges::max(drawn);
-    if (structure.kind != Kind::cumulative_lengths) return drawn;
+    if (structure.kind != StructureKind::cumulative_lengths) return drawn;
     drawn.insert(drawn.begin(), 0);
     std::partial_sum(drawn.begin(), drawn.end(), drawn.begin());
     return drawn;
@@ -162,4 +163,4 @@ Shape draw_structure(const Structure& structure, const Shape& shape, const std::
   return indices;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

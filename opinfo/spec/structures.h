@@ -6,7 +6,7 @@
 
 #include "opinfo/spec/sizes.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 bool holds_lengths(const Structure& structure);
 
@@ -24,4 +24,4 @@ std::vector<std::string> patterns(const Structure& structure);
 Shape draw_structure(const Structure& structure, const Shape& shape, const std::string& pattern,
                      const Shape& lengths, Random random, Sizes& sizes);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -6,7 +6,7 @@
 
 #include "opinfo/samples/rowwise.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 namespace {
 
 bool is_float8(DType dtype) { return is_floating(dtype) && facts(dtype).bytes == 1; }
@@ -242,4 +242,4 @@ void ValueSampler::finish() {
   }
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

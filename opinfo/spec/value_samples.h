@@ -6,7 +6,7 @@
 
 #include "opinfo/spec/draft.h"
 
-namespace crossref {
+namespace crossref::inline opinfo {
 
 class ValueSampler {
  public:
@@ -41,4 +41,4 @@ class ValueSampler {
 /// "hidden=4096", as a part of a sample's name.
 std::string size_label(const SpecSize& size, int64_t value);
 
-}  // namespace crossref
+}  // namespace crossref::inline opinfo

@@ -4,10 +4,10 @@
 #include <map>
 
 #include "base/json_input.h"
-#include "base/text.h"
 #include "base/shell.h"
+#include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 /// Empty for a flag that check() takes only in `args`.
@@ -71,4 +71,4 @@ std::string respelt(Reader reader, std::string_view message) {
   return result.append(message.substr(done));
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace crossref {
+namespace crossref::inline reports {
 
 enum class Reader : uint8_t { shell, python };
 
@@ -16,4 +16,4 @@ std::string option(Reader reader, std::string_view flag, const std::vector<std::
 /// A message of crossref's own, with each flag that it names as the reader knows it.
 std::string respelt(Reader reader, std::string_view message);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

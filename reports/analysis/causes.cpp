@@ -4,10 +4,10 @@
 #include <array>
 #include <cctype>
 
-#include "opinfo/case/case_file.h"
 #include "base/text.h"
+#include "opinfo/case/case_file.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 constexpr std::array most_telling = {Check::crash, Check::timeout, Check::error,     Check::gpu, Check::shape,
@@ -78,4 +78,4 @@ void Causes::finish(Report& report) const {
   for (OpRun& run : report.ops) run.unlisted = unlisted[{run.op, run.backend}].by_status;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

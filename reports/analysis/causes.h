@@ -8,7 +8,7 @@
 
 #include "reports/tables/table.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 /// ATen's in-place and `out=` forms share the functional op's kernel.
 std::string kernel_of(const std::string& op);
@@ -47,4 +47,4 @@ class Causes {
   std::map<std::pair<std::string, std::string>, Counts> counts_;  ///< By op and backend.
 };
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

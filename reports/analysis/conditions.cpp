@@ -10,7 +10,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 constexpr std::size_t most_traits = 3;
@@ -212,4 +212,4 @@ std::vector<Explained> explain(const Rows& marked, const Rows& others) {
   return Search(marked, others).parts();
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -6,7 +6,7 @@
 
 #include "reports/analysis/traits.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 struct Condition {
   std::string words;   ///< Such as "`x` is not contiguous". Empty if nothing tells the cases from the others.
@@ -23,4 +23,4 @@ struct Explained {
 /// case has no tags, there is one part, whose condition is empty.
 std::vector<Explained> explain(const Rows& marked, const Rows& others);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

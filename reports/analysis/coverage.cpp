@@ -10,7 +10,7 @@
 #include "reports/analysis/digest.h"
 #include "reports/analysis/gaps.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 using Kind = Omission::Kind;
@@ -229,4 +229,4 @@ std::string describe_rounding(const Report& report, Reader reader) {
   return text("Each case that passed also meets the tighter rule of `{}`.", once);
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -8,7 +8,7 @@
 #include "reports/analysis/advice.h"
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 struct Omission {
   /// The weightiest comes first.
@@ -26,4 +26,4 @@ std::vector<Omission> find_omissions(const Report& report, Reader reader);
 /// Whether the cases of the user's ops met the tighter rule too. Empty if there is nothing to say.
 std::string describe_rounding(const Report& report, Reader reader);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -4,11 +4,11 @@
 #include <iterator>
 #include <map>
 
+#include "base/pattern.h"
 #include "base/text.h"
 #include "reports/analysis/causes.h"
-#include "base/pattern.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 /// One wrong value fails any of these, by its size.
@@ -213,4 +213,4 @@ std::vector<Diagnosis> diagnose(const Report& report, Reader reader) {
   return all;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

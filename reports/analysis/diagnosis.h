@@ -8,7 +8,7 @@
 #include "reports/analysis/conditions.h"
 #include "reports/analysis/digest.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 struct Diagnosis {
   CaseGroup group;  ///< Its example is its smallest telling case.
@@ -24,4 +24,4 @@ std::vector<Diagnosis> diagnose(const Report& report, Reader reader);
 /// The option that leaves such cases out of a run. Empty if none does. `usable` has the dtypes that work.
 std::string excluding(const Explained& part, std::set<std::string> usable, Reader reader);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -6,10 +6,10 @@
 #include "base/json_input.h"
 #include "base/text.h"
 #include "reports/analysis/causes.h"
-#include "reports/results/identity.h"
 #include "reports/render/terminal_text.h"
+#include "reports/results/identity.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 constexpr std::array<std::string_view, change_names.size()> headings = {"Broke",
@@ -157,4 +157,4 @@ void write_diff_json(const Diff& diff, std::ostream& out) {
   out << dump(json) << '\n';
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -7,7 +7,7 @@
 
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 /// In the order in which they are printed.
 enum class Change : uint8_t { broke, excused, unchecked, grew, fixed, gone, added };
@@ -33,4 +33,4 @@ Diff diff_reports(const Report& before, const Report& after);
 void write_diff(const Diff& diff, bool verbose, std::ostream& out);
 void write_diff_json(const Diff& diff, std::ostream& out);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

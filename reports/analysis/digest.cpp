@@ -8,10 +8,10 @@
 #include "reports/analysis/gaps.h"
 #include "reports/render/terminal_text.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
-std::string key_of(const Result& result) {
+std::string group_key(const Result& result) {
   if (result.status == Status::xpass) return result.note;
   if (result.status == Status::skip) return result.backend + "\n" + first_line(result.note);
   return cause_key(result) + (result.flaky ? "\nflaky" : "");
@@ -34,7 +34,7 @@ std::vector<CaseGroup> group_cases(const Report& report, Status status) {
   std::map<std::string, CaseGroup> by_key;
   for (const Result& result : report.results) {
     if (result.status != status) continue;
-    CaseGroup& group = by_key[key_of(result)];
+    CaseGroup& group = by_key[group_key(result)];
     group.backend = result.backend;
     group.ops.insert(result.op);
     group.dtypes.insert(result.dtype);
@@ -126,4 +126,4 @@ std::string describe_failures(const Result& result) {
   return lines;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -7,7 +7,7 @@
 
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 struct CaseGroup {
   std::string backend;
@@ -46,4 +46,4 @@ std::string why_skipped(const OpSummary& summary);
 /// A failed case's checks, their worst elements, and its replay command, each line indented by two spaces.
 std::string describe_failures(const Result& result);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

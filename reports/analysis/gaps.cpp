@@ -6,11 +6,11 @@
 #include <set>
 #include <sstream>
 
+#include "base/pattern.h"
 #include "base/text.h"
 #include "reports/analysis/diagnosis.h"
-#include "base/pattern.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 bool is_skipped(const Result* row) { return row->status == Status::skip; }
@@ -298,4 +298,4 @@ std::vector<Gap> find_gaps(const Report& report, Reader reader) {
   return gaps;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

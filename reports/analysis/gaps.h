@@ -8,7 +8,7 @@
 #include "reports/analysis/advice.h"
 #include "reports/analysis/traits.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 struct Gap {
   enum class Kind : uint8_t { op, dtype, required, gradient, sizes, most, sample };
@@ -33,4 +33,4 @@ std::vector<std::string> refused_dtypes(const OpSummary& summary);
 /// One of the rows, with the first line of `note` that most of them have. There must be some.
 const Result& commonest_skip(const Rows& skipped);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "reports/results/identity.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 Env identity(const Report& report, const std::vector<Entry>& entries) {
@@ -82,4 +82,4 @@ Report merge_shards(std::vector<NamedReport> shards) {
   return whole;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

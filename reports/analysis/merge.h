@@ -6,7 +6,7 @@
 
 #include "reports/tables/table.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 struct NamedReport {
   std::string name;
@@ -17,4 +17,4 @@ struct NamedReport {
 /// run.
 Report merge_shards(std::vector<NamedReport> shards);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

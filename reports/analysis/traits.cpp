@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "reports/analysis/digest.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 using TensorTest = std::function<bool(const TensorTags&)>;
@@ -235,4 +235,4 @@ std::vector<Trait> candidate_traits(const Rows& marked, const Rows& others) {
   return Candidates(marked, others).all();
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

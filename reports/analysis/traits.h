@@ -7,7 +7,7 @@
 
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 using Rows = std::vector<const Result*>;
 
@@ -28,4 +28,4 @@ inline bool is_mixed(const Tags& tags) { return tags.axis == Axis::mix || tags.a
 /// The traits that may tell the `marked` cases from the `others`. All must have tags.
 std::vector<Trait> candidate_traits(const Rows& marked, const Rows& others);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

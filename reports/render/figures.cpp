@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "reports/render/markup.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 std::string figure(int width, int height, const std::string& label, const std::string& shapes,
@@ -175,4 +175,4 @@ std::string depth_figure(const ModelReport& model) {
          "</div>";
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -5,7 +5,7 @@
 
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 std::string map_figure(const ErrorMap& map);
 std::string histogram_figure(const ErrorMap& map);
@@ -13,4 +13,4 @@ std::string histogram_figure(const ErrorMap& map);
 /// Each node's error against its depth, with the culprits marked. Empty if no error is known.
 std::string depth_figure(const ModelReport& model);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

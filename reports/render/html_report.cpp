@@ -6,13 +6,13 @@
 #include "reports/analysis/causes.h"
 #include "reports/analysis/coverage.h"
 #include "reports/analysis/diagnosis.h"
-#include "reports/render/figures.h"
 #include "reports/analysis/gaps.h"
-#include "reports/results/identity.h"
+#include "reports/render/figures.h"
 #include "reports/render/markup.h"
 #include "reports/render/render.h"
+#include "reports/results/identity.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 #include "html_parts.inc"
@@ -292,4 +292,4 @@ void write_html(const Report& report, const std::string& replay_all, std::ostrea
   out << "</main><script>" << report_js << "</script></body></html>\n";
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -7,7 +7,7 @@
 #include "reports/analysis/gaps.h"
 #include "reports/render/render.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 Json counts_json(const Counts& counts) {
@@ -110,4 +110,4 @@ void write_json(const Report& report, std::ostream& out, Reader reader) {
   out << "]}\n";
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

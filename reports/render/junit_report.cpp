@@ -9,7 +9,7 @@
 #include "reports/render/markup.h"
 #include "reports/render/render.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 std::string totals(const Counts& counts) {
@@ -90,4 +90,4 @@ void write_junit(const Report& report, std::ostream& out, Reader reader) {
   out << "</testsuites>\n";
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -7,7 +7,7 @@
 #include "reports/render/render.h"
 #include "reports/render/terminal_causes.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 // With these, it stays under the 65,536 characters of a comment on GitHub.
@@ -106,4 +106,4 @@ void write_markdown(const Report& report, std::ostream& out, Reader reader) {
   out << message_list("Not covered", find_omissions(report, reader));
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 /// The length of the character at the front, or 0 if it is not UTF-8 or XML 1.0 forbids it.
@@ -76,4 +76,4 @@ std::string markdown_block(std::string_view plain) {
   return text("{0}text\n{1}{2}{0}\n", fence_for(words, 3), words, words.ends_with('\n') ? "" : "\n");
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace crossref {
+namespace crossref::inline reports {
 
 /// For an element or a quoted attribute, in HTML too. What XML cannot hold becomes U+FFFD.
 std::string xml_text(std::string_view plain);
@@ -15,4 +15,4 @@ std::string markdown_code(std::string_view plain, bool in_table = false);
 /// A fenced block that the words cannot close.
 std::string markdown_block(std::string_view plain);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

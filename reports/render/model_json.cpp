@@ -5,7 +5,7 @@
 #include "base/json_whole.h"
 #include "reports/render/render.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutputError, name, candidate, baseline, limit)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Culprit, node, op, replacement, module, source, check, message, region,
@@ -79,4 +79,4 @@ std::string model_members(const ModelReport& report) {
   return members;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

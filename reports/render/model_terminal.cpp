@@ -5,12 +5,12 @@
 #include "reports/render/render.h"
 #include "reports/render/terminal_text.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 constexpr std::size_t culprits_in_full = 3;
 
-std::string figure(double number) { return std::isnan(number) ? "-" : text("{:.3g}", number); }
+std::string short_number(double number) { return std::isnan(number) ? "-" : text("{:.3g}", number); }
 
 std::string node_table(const ModelReport& model, bool verbose) {
   const int step = shown_step(model);
@@ -29,8 +29,8 @@ std::string node_table(const ModelReport& model, bool verbose) {
   for (const NodeError& node : model.nodes) {
     const bool is_view = std::isnan(node.baseline) && node.status != "fail";
     if (node.step != step || (is_view && !verbose)) continue;
-    row(node.node, node.op, figure(node.candidate), figure(node.baseline),
-        node.growth >= 2 ? figure(node.growth) + "x" : "", node.status == "fail" ? "FAIL" : node.status,
+    row(node.node, node.op, short_number(node.candidate), short_number(node.baseline),
+        node.growth >= 2 ? short_number(node.growth) + "x" : "", node.status == "fail" ? "FAIL" : node.status,
         node.module);
   }
   return lines;
@@ -90,8 +90,8 @@ void write_model_terminal(const Report& report, const TerminalStyle& style, std:
   lines +=
       text("\n{:{}}  {:>9} {:>9} {:>9}\n", "RMSE against float64", width, "candidate", "baseline", "limit");
   for (const OutputError& output : model.outputs)
-    lines += text("{:{}}  {:>9} {:>9} {:>9}\n", output.name, width, figure(output.candidate),
-                  figure(output.baseline), figure(output.limit));
+    lines += text("{:{}}  {:>9} {:>9} {:>9}\n", output.name, width, short_number(output.candidate),
+                  short_number(output.baseline), short_number(output.limit));
 
   Counts nodes;
   std::map<std::string, int64_t> skipped;
@@ -127,4 +127,4 @@ void write_model_terminal(const Report& report, const TerminalStyle& style, std:
   out << printable(lines) << '\n';
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

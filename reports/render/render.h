@@ -7,7 +7,7 @@
 #include "reports/analysis/advice.h"
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 inline constexpr int report_format = 1;
 
@@ -38,4 +38,4 @@ std::string write_result(const Result& result);
 /// Throws InputError, which names the key but not the file.
 Result parse_result(std::string_view row);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -4,10 +4,10 @@
 
 #include "base/json_cursor.h"
 #include "reports/analysis/digest.h"
-#include "reports/results/json_rows.h"
 #include "reports/render/render.h"
+#include "reports/results/json_rows.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 Counts parse_counts(const Json& summary) {
@@ -158,4 +158,4 @@ Report read_report(const std::filesystem::path& path) {
   return parse_report(FileBytes(path, max_report_bytes).view(), path);
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

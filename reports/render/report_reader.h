@@ -5,7 +5,7 @@
 
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 inline constexpr std::size_t max_report_bytes = std::size_t{4} << 30;
 
@@ -13,4 +13,4 @@ inline constexpr std::size_t max_report_bytes = std::size_t{4} << 30;
 Report parse_report(std::string_view content, const std::string& name);
 Report read_report(const std::filesystem::path& path);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -2,10 +2,10 @@
 #include <cmath>
 #include <limits>
 
-#include "reports/results/json_rows.h"
 #include "reports/render/render.h"
+#include "reports/results/json_rows.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 /// JSON has no infinity.
@@ -254,4 +254,4 @@ Result parse_result(std::string_view row) {
   return result;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -8,7 +8,7 @@
 #include "reports/analysis/causes.h"
 #include "reports/render/terminal_text.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 /// From the longest.
@@ -97,4 +97,4 @@ std::string describe_causes(std::span<const Diagnosis* const> causes, int64_t ro
   return all();
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

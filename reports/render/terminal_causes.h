@@ -6,7 +6,7 @@
 
 #include "reports/analysis/diagnosis.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 /// The causes of one kernel, in `room` lines. The later ones get shorter first, and are then only counted.
 /// `heading` is the word that opens each, which may be in colour.
@@ -16,4 +16,4 @@ std::string describe_causes(std::span<const Diagnosis* const> causes, int64_t ro
 /// The lines that say when it fails and what to add, each indented by two spaces.
 std::string describe_advice(const Diagnosis& cause);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -9,7 +9,7 @@
 #include "reports/render/terminal_causes.h"
 #include "reports/render/terminal_text.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 /// For a report on one kernel, with the lines that Python puts around it.
@@ -177,4 +177,4 @@ void write_terminal(const Report& report, const TerminalStyle& style, std::ostre
   out << totals.view();
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace crossref {
+namespace crossref::inline reports {
 
 /// A kernel's message must not move the cursor or change colours.
 inline std::string printable(std::string words) {
@@ -26,4 +26,4 @@ inline std::string indented(std::string_view lines, std::string_view indent) {
   return result;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace crossref {
+namespace crossref::inline reports {
 
 bool Findings::failed(Check check) const { return std::ranges::count(failures, check, &Failure::check) > 0; }
 
@@ -42,4 +42,4 @@ void Findings::merge(const Findings& other) {
   if (layouts.empty()) layouts = other.layouts;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace crossref {
+namespace crossref::inline reports {
 
 enum class Check {
   shape,
@@ -131,4 +131,4 @@ struct Findings {
   [[nodiscard]] bool failed(Check check) const;
 };
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 std::string hex_digest(std::string_view content) {
   return text("{:016x}", std::hash<std::string_view>()(content));
@@ -57,4 +57,4 @@ Env fields_for(const Report& report, const std::string& backend) {
   return fields;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -6,7 +6,7 @@
 
 #include "reports/tables/table.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 /// To tell contents apart. It is no defence against forgery.
 std::string hex_digest(std::string_view content);
@@ -24,4 +24,4 @@ Env run_identity(const Report& report, const std::vector<Entry>& entries);
 /// The environment and one backend's fields, as a table's `env` names them.
 Env fields_for(const Report& report, const std::string& backend);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

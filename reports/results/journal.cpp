@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "reports/results/identity.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 constexpr std::string_view magic = "crossref journal\n";
@@ -106,4 +106,4 @@ void Journal::give_up(const std::string& cause) {
   trouble_ = text("{}: cannot write the journal: {}", path_.string(), cause);
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -8,7 +8,7 @@
 
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 /// Each record has a checksum, so one that a kill or a full disk has cut short is dropped. A journal that
 /// cannot be written costs the run nothing but the chance to resume.
@@ -45,4 +45,4 @@ class Journal {
   std::string trouble_;
 };
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

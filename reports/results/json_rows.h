@@ -9,7 +9,7 @@
 #include "base/json_whole.h"
 #include "base/text.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 /// Throws InputError unless the text is one JSON object.
 inline Json parse_object(std::string_view content) {
@@ -69,4 +69,4 @@ Enum from_name(std::string_view kind, const std::array<std::string_view, size>& 
   return static_cast<Enum>(found - names.begin());
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

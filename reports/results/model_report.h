@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace crossref {
+namespace crossref::inline reports {
 
 /// One output's RMSE against float64. Over several training steps, it is that of the median step.
 struct OutputError {
@@ -72,4 +72,4 @@ inline constexpr const char* whole_model = "model";
 std::string pack(const ModelReport& report);
 ModelReport unpack_model_report(const std::string& packed);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <type_traits>
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 template <class T, class Record>
@@ -111,4 +111,4 @@ Result unpack_result(std::string_view bytes) {
   return result;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

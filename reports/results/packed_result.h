@@ -6,11 +6,11 @@
 
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 std::string pack(const Result& result);
 
 /// Throws std::runtime_error if the bytes are no result.
 Result unpack_result(std::string_view bytes);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "reports/analysis/gaps.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 std::string case_key(const Result& result) {
   return join({result.op, result.backend, result.dtype, result.sample}, "\n");
@@ -97,4 +97,4 @@ int exit_status(const Report& report) {
   return worst == Status::skip || has_no_answer || !find_gaps(report).empty() ? 2 : 0;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

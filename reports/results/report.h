@@ -12,7 +12,7 @@
 #include "reports/results/findings.h"
 #include "reports/results/model_report.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 /// From the best to the worst.
 enum class Status : uint8_t { skip, pass, xfail, xpass, fail };
@@ -152,4 +152,4 @@ std::vector<std::string> unchecked_names(const Report& report);
 /// report is partial. A shard that checked nothing is 0, since its merge decides.
 int exit_status(const Report& report);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

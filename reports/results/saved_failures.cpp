@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <fstream>
 
-#include "opinfo/case/case_file.h"
-#include "base/json_input.h"
-#include "base/text.h"
 #include "base/files.h"
+#include "base/json_input.h"
 #include "base/shell.h"
+#include "base/text.h"
+#include "opinfo/case/case_file.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 namespace fs = std::filesystem;
 
@@ -68,4 +68,4 @@ std::string save_failures(Report& report, const fs::path& folder, const ReplayCo
   return saved.size() > 1 ? replay(save(folder, "all", ".jsonl", all), backends) : "";
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -7,7 +7,7 @@
 
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 /// How to run a saved case again: `program replay FILE flags --backend NAME`. Both are already quoted.
 /// Without a program, it is Python's `check()`.
@@ -23,4 +23,4 @@ struct ReplayCommand {
 /// them all to one more file, and returns the command for that.
 std::string save_failures(Report& report, const std::filesystem::path& folder, const ReplayCommand& command);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -5,17 +5,17 @@
 #include <set>
 #include <utility>
 
-#include "opinfo/case/case.h"
 #include "base/input_error.h"
 #include "base/json_input.h"
-#include "base/text.h"
-#include "reports/results/identity.h"
 #include "base/pattern.h"
+#include "base/text.h"
+#include "opinfo/case/case.h"
 #include "reports/render/render.h"
+#include "reports/results/identity.h"
 #include "reports/tables/table.h"
 #include "reports/tables/tag_filter.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -267,4 +267,4 @@ std::vector<Proposal> propose_entries(const Report& report, const Names& ops, co
   return proposals;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -6,7 +6,7 @@
 
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 struct Wording {
   std::string reason;
@@ -26,4 +26,4 @@ struct Proposal {
 std::vector<Proposal> propose_entries(const Report& report, const std::vector<std::string>& ops,
                                       const Wording& wording);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

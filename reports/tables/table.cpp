@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "opinfo/case/case_file.h"
 #include "base/input_error.h"
 #include "base/text.h"
+#include "opinfo/case/case_file.h"
 #include "reports/results/identity.h"
 #include "reports/tables/tag_filter.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 std::string reason_with_link(const Entry& entry) {
@@ -177,4 +177,4 @@ std::vector<const Entry*> apply_tables(const std::vector<Entry>& entries, Report
   return stale;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -10,7 +10,7 @@
 #include "base/pattern.h"
 #include "reports/results/report.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 
 inline constexpr int table_format = 1;
 
@@ -66,4 +66,4 @@ std::vector<Entry> shipped_entries();
 /// again. It gives the entries whose check failed on none of their cases.
 std::vector<const Entry*> apply_tables(const std::vector<Entry>& entries, Report& report);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

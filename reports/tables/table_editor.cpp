@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <set>
 
-#include "opinfo/case/case.h"
 #include "base/json_cursor.h"
 #include "base/json_input.h"
 #include "base/text.h"
+#include "opinfo/case/case.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 constexpr std::size_t nowhere = std::string::npos;
@@ -195,4 +195,4 @@ std::string edit_table(std::string content, const std::string& name, const std::
   return result;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

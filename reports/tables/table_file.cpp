@@ -1,14 +1,14 @@
 #include <algorithm>
 #include <iterator>
 
-#include "opinfo/case/case.h"
 #include "base/input_error.h"
 #include "base/json_input.h"
 #include "base/text.h"
+#include "opinfo/case/case.h"
 #include "reports/tables/table.h"
 #include "reports/tables/tag_filter.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 std::string filled_word(const Field& field) {
@@ -133,4 +133,4 @@ std::vector<Entry> shipped_entries() {
   return entries;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

@@ -5,11 +5,11 @@
 
 #include "base/input_error.h"
 #include "base/json_input.h"
-#include "opinfo/samples/sampler.h"
-#include "base/text.h"
 #include "base/pattern.h"
+#include "base/text.h"
+#include "opinfo/samples/sampler.h"
 
-namespace crossref {
+namespace crossref::inline reports {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -110,7 +110,7 @@ TagCondition read_condition(const std::string& key, const Field& field) {
   return condition;
 }
 
-std::string listed(const Words& items) {
+std::string listed_words(const Words& items) {
   return items.size() == 1 ? items[0] : text("[{}]", join(items, ", "));
 }
 
@@ -151,11 +151,11 @@ std::string TagFilter::json() const {
     for (const TagCondition& condition : conditions) {
       Words quoted;
       for (const std::string& word : condition.words) quoted.push_back(dump(word));
-      members.push_back(text("{}: {}", dump(condition.key()), listed(quoted)));
+      members.push_back(text("{}: {}", dump(condition.key()), listed_words(quoted)));
     }
     objects.push_back(text("{{{}}}", join(members, ", ")));
   }
-  return listed(objects);
+  return listed_words(objects);
 }
 
 TagFilter read_tag_filter(const Field& field) {
@@ -188,4 +188,4 @@ TagConditions traits_of(const Tags& tags) {
   return traits;
 }
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

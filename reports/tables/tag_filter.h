@@ -10,9 +10,11 @@
 
 #include "opinfo/case/tags.h"
 
-namespace crossref {
-
+namespace crossref::inline base {
 class Field;
+}
+
+namespace crossref::inline reports {
 
 /// The first two describe the case, the last an argument that is no tensor, and the others a tensor.
 enum class Facet : uint8_t { axis, size, layout, values, holds, sizes, rank, elements, is };
@@ -50,4 +52,4 @@ TagFilter read_tag_filter(const Field& field);
 /// come first.
 TagConditions traits_of(const Tags& tags);
 
-}  // namespace crossref
+}  // namespace crossref::inline reports

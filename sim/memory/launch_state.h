@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "sim/source/include/crossref_sim/abi.h"
 #include "sim/memory/ordering.h"
-#include "sim/source/simulate.h"
 #include "sim/memory/source_lines.h"
+#include "sim/source/include/crossref_sim/abi.h"
+#include "sim/source/simulate.h"
 
 // Kernels know it as constant: it is, for the life of each thread.
 extern "C" crossref::sim::abi::Position crossref_sim_position;

@@ -7,8 +7,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "sim/source/progress.h"
 #include "sim/memory/regions.h"
+#include "sim/source/progress.h"
 #include "sim/source/scheduler.h"
 
 namespace crossref::sim {

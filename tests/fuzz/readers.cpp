@@ -8,16 +8,16 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "harness/torch/catalog.h"
-#include "harness/cases/inputs.h"
-#include "models/torch/archive.h"
-#include "models/pt2/pt2.h"
-#include "opinfo/case/case_file.h"
 #include "base/input_error.h"
-#include "opinfo/op_info.h"
-#include "opinfo/graph/rewrite.h"
-#include "opinfo/spec/spec.h"
 #include "base/text.h"
+#include "harness/cases/inputs.h"
+#include "harness/torch/catalog.h"
+#include "models/pt2/pt2.h"
+#include "models/torch/archive.h"
+#include "opinfo/case/case_file.h"
+#include "opinfo/graph/rewrite.h"
+#include "opinfo/op_info.h"
+#include "opinfo/spec/spec.h"
 #include "reports/analysis/diff.h"
 #include "reports/render/render.h"
 #include "reports/render/report_reader.h"
@@ -25,6 +25,9 @@
 
 namespace crossref::fuzz {
 namespace {
+
+using namespace crossref::harness;
+using namespace crossref::models;
 
 /// The path of a file in memory that holds the bytes.
 std::string as_file(std::string_view bytes) {

@@ -10,6 +10,8 @@
 namespace crossref {
 namespace {
 
+using namespace crossref::harness;
+
 using test::reals;
 using testing::ElementsAre;
 using testing::HasSubstr;

@@ -5,20 +5,22 @@
 #include <cmath>
 #include <numeric>
 
-#include "harness/backends/backend.h"
-#include "harness/run/case_runner.h"
-#include "harness/torch/codec.h"
-#include "harness/cases/subject.h"
-#include "harness/torch/torch_types.h"
 #include "base/random.h"
+#include "harness/cases/subject.h"
+#include "harness/run/case_runner.h"
+#include "harness/torch/backends/torch_backend.h"
+#include "harness/torch/codec.h"
+#include "harness/torch/torch_types.h"
 
 namespace crossref {
 namespace {
 
+using namespace crossref::harness;
+
 using testing::HasSubstr;
 using Fault = std::function<void(Array&)>;
 
-class FaultyBackend : public Backend {
+class FaultyBackend : public TorchBackend {
  public:
   explicit FaultyBackend(Fault fault) : fault_(std::move(fault)) {}
 

@@ -5,14 +5,16 @@
 #include <map>
 #include <set>
 
-#include "harness/torch/catalog.h"
+#include "base/text.h"
 #include "harness/cases/inputs.h"
+#include "harness/torch/catalog.h"
 #include "opinfo/case/case_file.h"
 #include "opinfo/op_info.h"
-#include "base/text.h"
 
 namespace crossref {
 namespace {
+
+using namespace crossref::harness;
 
 std::vector<Case> float_cases(const OpInfo& op, uint64_t seed = 0) {
   return make_cases(op, {.dtype = op.dtypes.at(0), .seed = seed, .large = true, .predict = predict});

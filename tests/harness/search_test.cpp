@@ -7,6 +7,8 @@
 namespace crossref {
 namespace {
 
+using namespace crossref::models;
+
 TEST(Search, FindsEveryRangeInTwoLogNQuestions) {
   for (std::size_t count = 1; count <= 40; ++count) {
     for (std::size_t begin = 0; begin < count; ++begin) {

@@ -5,10 +5,11 @@
 #include <unistd.h>
 
 #include <csignal>
-
-#include "harness/backends/backend.h"
+#include "harness/torch/backends/torch_backend.h"
 
 namespace {
+
+using namespace crossref::harness;
 
 using at::Tensor;
 
@@ -52,12 +53,12 @@ Tensor hanging_gelu(const Tensor& x) {
 }
 
 /// As nnc, but where it fuses a product into a difference, it adds.
-class BadFuser : public crossref::Backend {
+class BadFuser : public TorchBackend {
  public:
   [[nodiscard]] bool compiles() const override { return true; }
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override { return nnc_->has_kernel(op); }
 
-  [[nodiscard]] crossref::Program prepare(const crossref::Graph& graph) override {
+  [[nodiscard]] Program prepare(const crossref::Graph& graph) override {
     crossref::Graph changed = graph;
     for (std::size_t i = 1; i < changed.nodes.size(); ++i) {
       if (changed.nodes[i - 1].op == "aten::mul.Tensor" && changed.nodes[i].op == "aten::sub.Tensor")
@@ -67,10 +68,10 @@ class BadFuser : public crossref::Backend {
   }
 
  private:
-  std::unique_ptr<crossref::Backend> nnc_ = crossref::make_backend("nnc");
+  std::unique_ptr<Backend> nnc_ = make_backend("nnc");
 };
 
-const bool registered = crossref::register_backend("bad_fuser", [] { return std::make_unique<BadFuser>(); });
+const bool registered = register_backend("bad_fuser", [] { return std::make_unique<BadFuser>(); });
 
 }  // namespace
 

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "tests/support/property.h"
 
-namespace crossref {
+namespace crossref::case_file_test {
 namespace {
 
 using testing::HasSubstr;
@@ -106,4 +106,4 @@ TEST(CaseFile, ADamagedFileIsRefusedOrReadsBackTheSame) {
 }
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::case_file_test

@@ -4,7 +4,7 @@
 
 #include "base/input_error.h"
 
-namespace crossref {
+namespace crossref::expr_test {
 namespace {
 
 /// With every symbol at 7.
@@ -80,4 +80,4 @@ TEST(Expr, MalformedOrDeepTextIsRefused) {
 }
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::expr_test

@@ -4,10 +4,10 @@
 
 #include <cmath>
 
-#include "opinfo/layout.h"
 #include "opinfo/case/strides.h"
+#include "opinfo/layout.h"
 
-namespace crossref {
+namespace crossref::fill_test {
 namespace {
 
 using testing::ElementsAre;
@@ -81,4 +81,4 @@ TEST(LayoutRule, TheFirstOperandWithAnOrderDecides) {
 }
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::fill_test

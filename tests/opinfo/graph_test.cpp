@@ -2,11 +2,11 @@
 
 #include <gmock/gmock.h>
 
-#include "opinfo/graph/rewrite.h"
 #include "base/text.h"
+#include "opinfo/graph/rewrite.h"
 #include "tests/support/property.h"
 
-namespace crossref {
+namespace crossref::graph_test {
 namespace {
 
 using testing::ElementsAre;
@@ -163,4 +163,4 @@ TEST(Graph, ARegionTakesWhatItReadsAndGivesWhatIsReadLater) {
 }
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::graph_test

@@ -6,7 +6,7 @@
 
 #include "tests/support/arrays.h"
 
-namespace crossref::test {
+namespace crossref::test::attention_test {
 namespace {
 
 using testing::DoubleEq;
@@ -78,4 +78,4 @@ TEST(Attention, GradientsOfASharedKeyAddUpOverItsHeads) {
 }
 
 }  // namespace
-}  // namespace crossref::test
+}  // namespace crossref::test::attention_test

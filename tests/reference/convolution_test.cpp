@@ -5,7 +5,7 @@
 #include "reference/columns.h"
 #include "tests/support/arrays.h"
 
-namespace crossref::test {
+namespace crossref::test::convolution_test {
 namespace {
 
 using testing::ElementsAre;
@@ -52,4 +52,4 @@ TEST(Columns, EachTapHasARowAndFoldingAddsOverlaps) {
 }
 
 }  // namespace
-}  // namespace crossref::test
+}  // namespace crossref::test::convolution_test

@@ -7,7 +7,7 @@
 #include "base/array.h"
 #include "tests/support/arrays.h"
 
-namespace crossref {
+namespace crossref::dtype_test {
 namespace {
 
 TEST(RoundTo, SendsTiesToEven) {
@@ -51,4 +51,4 @@ TEST(ParseDtype, TakesCommonSpellings) {
 }
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::dtype_test

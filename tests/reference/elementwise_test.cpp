@@ -8,7 +8,7 @@
 #include "reference/operands.h"
 #include "tests/support/arrays.h"
 
-namespace crossref {
+namespace crossref::elementwise_test {
 namespace {
 
 using test::reals;
@@ -135,4 +135,4 @@ TEST(ActivationBackward, AFlatPieceStopsANanGradient) {
 }
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::elementwise_test

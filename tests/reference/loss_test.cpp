@@ -9,7 +9,7 @@
 #include "reference/distance.h"
 #include "tests/support/arrays.h"
 
-namespace crossref::test {
+namespace crossref::test::loss_test {
 namespace {
 
 using std::numbers::ln2;
@@ -134,4 +134,4 @@ TEST(Distance, EachPairOfRowsHasANorm) {
 }
 
 }  // namespace
-}  // namespace crossref::test
+}  // namespace crossref::test::loss_test

@@ -8,7 +8,7 @@
 #include "reference/fourier.h"
 #include "tests/support/arrays.h"
 
-namespace crossref::test {
+namespace crossref::test::matmul_test {
 namespace {
 
 using testing::ElementsAre;
@@ -126,4 +126,4 @@ TEST(Convolution, AnInfiniteWeightMayOrMayNotMeetThePadding) {
 }
 
 }  // namespace
-}  // namespace crossref::test
+}  // namespace crossref::test::matmul_test

@@ -8,7 +8,7 @@
 #include "reference/embedding.h"
 #include "tests/support/arrays.h"
 
-namespace crossref {
+namespace crossref::movement_test {
 namespace {
 
 using test::reals;
@@ -85,4 +85,4 @@ TEST(Embedding, CopiesRowsAndTakesNoIndexFromTheEnd) {
 }
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::movement_test

@@ -6,7 +6,7 @@
 
 #include "tests/support/arrays.h"
 
-namespace crossref::reference {
+namespace crossref::reference::norm_test {
 namespace {
 
 using test::reals;
@@ -107,4 +107,4 @@ TEST(BatchNorm, EvaluationUsesTheRunningStatisticsAndLeavesThem) {
 }
 
 }  // namespace
-}  // namespace crossref::reference
+}  // namespace crossref::reference::norm_test

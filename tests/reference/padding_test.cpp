@@ -4,7 +4,7 @@
 
 #include "tests/support/arrays.h"
 
-namespace crossref::test {
+namespace crossref::test::padding_test {
 namespace {
 
 using reference::PadMode;
@@ -39,4 +39,4 @@ TEST(CircularPad, WrapsWhatCroppingLeaves) {
 }
 
 }  // namespace
-}  // namespace crossref::test
+}  // namespace crossref::test::padding_test

@@ -7,7 +7,7 @@
 #include "reference/unary.h"
 #include "tests/support/arrays.h"
 
-namespace crossref {
+namespace crossref::pointwise_test {
 namespace {
 
 using test::reals;
@@ -114,4 +114,4 @@ TEST(Binary, WhereIgnoresWhatItDoesNotChoose) {
 }
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::pointwise_test

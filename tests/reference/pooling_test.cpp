@@ -6,7 +6,7 @@
 
 #include "tests/support/arrays.h"
 
-namespace crossref::test {
+namespace crossref::test::pooling_test {
 namespace {
 
 using testing::ElementsAre;
@@ -107,4 +107,4 @@ TEST(MaxUnpool, AnIndexIsAPlaceInItsOwnChannel) {
 }
 
 }  // namespace
-}  // namespace crossref::test
+}  // namespace crossref::test::pooling_test

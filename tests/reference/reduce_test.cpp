@@ -12,7 +12,7 @@
 #include "reference/softmax.h"
 #include "tests/support/arrays.h"
 
-namespace crossref::reference {
+namespace crossref::reference::reduce_test {
 namespace {
 
 using test::reals;
@@ -221,4 +221,4 @@ TEST(NllLoss, MeanDividesByTheWeightsOfTheTargetsThatCount) {
 }
 
 }  // namespace
-}  // namespace crossref::reference
+}  // namespace crossref::reference::reduce_test

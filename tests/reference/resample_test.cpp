@@ -6,7 +6,7 @@
 #include "reference/upsample.h"
 #include "tests/support/arrays.h"
 
-namespace crossref::test {
+namespace crossref::test::resample_test {
 namespace {
 
 using reference::Filter;
@@ -107,4 +107,4 @@ TEST(AffineGrid, MapsThePixelsCentres) {
 }
 
 }  // namespace
-}  // namespace crossref::test
+}  // namespace crossref::test::resample_test

@@ -8,7 +8,7 @@
 #include "reference/gather.h"
 #include "tests/support/arrays.h"
 
-namespace crossref {
+namespace crossref::scatter_test {
 namespace {
 
 using reference::applied;
@@ -113,4 +113,4 @@ TEST(EmbeddingBackward, DividesEachRowByItsOwnFrequency) {
 }
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::scatter_test

@@ -9,7 +9,7 @@
 #include "reference/random.h"
 #include "tests/support/arrays.h"
 
-namespace crossref::test {
+namespace crossref::test::unary_test {
 namespace {
 
 using std::numbers::ln2;
@@ -106,4 +106,4 @@ TEST(RandomOps, DropoutBackwardScalesWhatWasKept) {
 }
 
 }  // namespace
-}  // namespace crossref::test
+}  // namespace crossref::test::unary_test

@@ -7,7 +7,7 @@
 #include "reference/rearrange.h"
 #include "tests/support/arrays.h"
 
-namespace crossref {
+namespace crossref::views_test {
 namespace {
 
 using reference::viewed;
@@ -73,4 +73,4 @@ TEST(Rearrange, ShufflesInterleaveChannels) {
 }
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::views_test

@@ -8,7 +8,7 @@
 #include "reports/render/render.h"
 #include "tests/reports/made_up_run.h"
 
-namespace crossref {
+namespace crossref::diagnosis_test {
 namespace {
 
 using testing::ElementsAre;
@@ -133,4 +133,4 @@ TEST(Advice, APythonCallerReadsKeywords) {
 }
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::diagnosis_test

@@ -9,7 +9,7 @@
 #include "reports/render/report_reader.h"
 #include "tests/reports/made_up_run.h"
 
-namespace crossref {
+namespace crossref::gaps_test {
 namespace {
 
 using testing::AllOf;
@@ -150,4 +150,4 @@ TEST(Coverage, SaysWhatTheCasesLeftOut) {
 }
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::gaps_test

@@ -6,11 +6,11 @@
 #include <sstream>
 
 #include "base/input_error.h"
+#include "base/shell.h"
 #include "base/text.h"
 #include "reports/render/render.h"
-#include "base/shell.h"
 
-namespace crossref {
+namespace crossref::table_test {
 namespace {
 
 using testing::ElementsAre;
@@ -270,4 +270,4 @@ TEST(Report, AKernelsTextStaysText) {
 }
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::table_test

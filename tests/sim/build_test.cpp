@@ -9,14 +9,16 @@
 #include <fstream>
 #include <thread>
 
+#include "base/input_error.h"
 #include "harness/backends/build_steps.h"
 #include "harness/backends/sim_build.h"
 #include "harness/backends/vendor_build.h"
 #include "sim/source/simulate.h"
-#include "base/input_error.h"
 
 namespace crossref::sim {
 namespace {
+
+using namespace crossref::harness;
 
 namespace fs = std::filesystem;
 using testing::HasSubstr;

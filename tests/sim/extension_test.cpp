@@ -11,6 +11,8 @@
 namespace crossref::sim {
 namespace {
 
+using namespace crossref::harness;
+
 using testing::HasSubstr;
 using testing::Not;
 

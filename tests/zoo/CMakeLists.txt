@@ -4,6 +4,7 @@ add_library(zoo SHARED zoo.cpp ${kernels})
 target_include_directories(zoo PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(zoo PUBLIC crossref::torch)
 target_compile_options(zoo PRIVATE -O1)
+target_precompile_headers(zoo PRIVATE zoo.h)
 
 set(python "${CROSSREF_PYTHON}")
 if(NOT python)

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <set>
 
-namespace crossref {
+namespace crossref::harness {
 
 bool lacks_formula(const Raised& raised) {
   const auto says = [&](const char* words) { return raised.message.find(words) != std::string::npos; };
@@ -48,4 +48,4 @@ bool is_constant_by_convention(const std::string& name) {
   return false;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

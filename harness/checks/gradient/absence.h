@@ -5,7 +5,7 @@
 
 #include "harness/torch/autograd/backward.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// Whether autograd says that there is no formula, which is no wrong one.
 bool lacks_formula(const Raised& raised);
@@ -18,4 +18,4 @@ bool has_no_backward_pass(const BackwardRun& run, bool is_declared);
 /// Nothing but its name tells it from a weight.
 bool is_constant_by_convention(const std::string& name);
 
-}  // namespace crossref
+}  // namespace crossref::harness

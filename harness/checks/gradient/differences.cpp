@@ -5,7 +5,7 @@
 #include "harness/checks/accuracy.h"
 #include "harness/checks/gradient/gradients.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 constexpr double usual_step = 0x1p-20;
@@ -176,4 +176,4 @@ Slopes compare_slopes(const Subject& subject, const Args& args, const Incoming& 
   }
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -1,7 +1,5 @@
 #include "harness/checks/gradient/gradient_check.h"
 
-#include <c10/core/InferenceMode.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -13,7 +11,7 @@
 #include "opinfo/case/case_file.h"
 #include "opinfo/case/settings.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 void keep_used(const std::vector<bool>& used, Inputs& incoming) {
@@ -67,7 +65,7 @@ class GradientCheck::Run {
       results_ = pair_outputs(trial.first, *trial.want);
       for (const Output& output : *trial.want) targets_.push_back(output.writes);
     } else {
-      for (const Seen& output : trial.first.outputs) results_.push_back(&output);
+      for (const ObservedTensor& output : trial.first.outputs) results_.push_back(&output);
     }
   }
 
@@ -319,7 +317,7 @@ class GradientCheck::Run {
 
   /// A kernel may take another path for training, which the forward check has not seen.
   bool gives_right_results(BackwardRun& run) {
-    const std::vector<Seen>& plain = trial_.first.outputs;
+    const std::vector<ObservedTensor>& plain = trial_.first.outputs;
     std::optional<Execution> training;
     for (std::size_t i = 0; i < std::min(run.results.size(), plain.size()) && trial_.want != nullptr; ++i) {
       std::optional<Array>& own = run.results[i];
@@ -344,7 +342,7 @@ class GradientCheck::Run {
     std::optional<Pass> traced;
     missing_.clear();
     for (std::size_t i = 0; i < leaves_.size(); ++i) {
-      Seen& seen = run.execution.outputs[i];
+      ObservedTensor& seen = run.execution.outputs[i];
       const Array& leaf = tensor_named(args_, leaves_[i]);
       if (!seen.defined && !op_.is_aten) {
         const bool is_by_name =
@@ -482,7 +480,7 @@ class GradientCheck::Run {
   bool is_declared_;  ///< The op says that it has a backward pass.
   bool works_in_place_;
   std::vector<std::string> leaves_;
-  std::vector<const Seen*> results_;
+  std::vector<const ObservedTensor*> results_;
   std::vector<std::string> targets_;  ///< As in PassPlan.
   std::set<std::string> missing_;     ///< The leaves that got no gradient in the last run.
   std::string layout_;                ///< Of the incoming gradients, unless they are contiguous.
@@ -522,14 +520,13 @@ bool GradientCheck::check(const Trial& trial, const Undecided& undecided, Result
     return !subject.op->is_aten && skip(Skip::other, "the setting 'gradients' is off");
   if (const std::optional<SkippedCheck> obstacle = gradient_obstacle(trial, result))
     return skip(obstacle->kind, obstacle->reason);
-  // The caller may be Python code that has turned autograd off.
-  const c10::InferenceMode inference(false);
   try {
-    Run(*this, trial, undecided, result).in_each_layout();
+    // The caller may be Python code that has turned autograd off.
+    outside_inference_mode([&] { Run(*this, trial, undecided, result).in_each_layout(); });
   } catch (const TooLarge& error) {
     skip(Skip::too_large, error.what());
   }
   return true;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

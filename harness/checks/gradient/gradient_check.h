@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "harness/run/activity.h"
+#include "base/pattern.h"
 #include "harness/checks/checks.h"
+#include "harness/run/activity.h"
 #include "harness/torch/autograd/backward.h"
 #include "harness/torch/autograd/draws.h"
-#include "base/pattern.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// Asks for drawn incoming gradients in those of an op's samples that get the check.
 void add_gradients(const Subject& subject, const Backend& backend, bool thorough, std::vector<Case>& samples);
@@ -46,4 +46,4 @@ class GradientCheck {
   std::set<std::pair<std::string, std::string>> constants_;  ///< ATen's ops, and arguments without a formula.
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

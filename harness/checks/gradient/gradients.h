@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "harness/checks/sensitivity.h"
 #include "harness/cases/subject.h"
+#include "harness/checks/sensitivity.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// For each of the op's results, with lists flattened, its incoming gradient or None.
 using Incoming = Args::Value::List;
@@ -77,4 +77,4 @@ Slopes compare_slopes(const Subject& subject, const Args& args, const Incoming& 
                       const std::vector<std::string>& leaves, const Differentiate& differentiate,
                       DType dtype);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/random.h"
 #include "harness/checks/accuracy.h"
 #include "harness/checks/gradient/vanishing.h"
 #include "harness/checks/gradient/wanted.h"
 #include "harness/checks/stepwise.h"
-#include "base/random.h"
 #include "opinfo/case/settings.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 constexpr int most_draws = 16;
@@ -357,4 +357,4 @@ GradientVerdict judge_gradients(const GradientTrial& trial, const Twin& twin, Dr
   return Judge(trial, twin, cache).judge();
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -2,15 +2,16 @@
 #pragma once
 
 #include "harness/checks/checks.h"
-#include "harness/torch/autograd/draws.h"
 #include "harness/checks/gradient/gradients.h"
+#include "harness/torch/autograd/draws.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// One backward pass of the kernel, and the twin's for the same inputs.
 struct GradientTrial {
   const Trial& forward;
-  const std::vector<const Seen*>& results;  ///< One for each incoming gradient. Null where there is none.
+  const std::vector<const ObservedTensor*>&
+      results;  ///< One for each incoming gradient. Null where there is none.
   const std::vector<std::string>& leaves;
   const Incoming& incoming;
   const Gradients& got;
@@ -31,4 +32,4 @@ GradientVerdict judge_gradients(const GradientTrial& trial, const Twin& twin, Dr
 /// part.
 DType coarsest_dtype(const std::vector<Array>& gradients, const Incoming& incoming);
 
-}  // namespace crossref
+}  // namespace crossref::harness

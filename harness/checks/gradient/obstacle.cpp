@@ -7,7 +7,7 @@
 #include "harness/checks/stepwise.h"
 #include "opinfo/case/tags.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 SkippedCheck because(Skip kind, std::string why) { return {Check::gradient, std::move(why), kind}; }
@@ -62,7 +62,7 @@ bool has_chosen_otherwise(const Trial& trial) {
   const auto& settle = trial.subject.info.accuracy.choice.settle;
   if (!settle || trial.want == nullptr) return false;
   Outputs settled = *trial.want;
-  const std::vector<const Seen*> seen = pair_outputs(trial.first, settled);
+  const std::vector<const ObservedTensor*> seen = pair_outputs(trial.first, settled);
   std::vector<Array> got;
   for (std::size_t i = 0; i < settled.size(); ++i) {
     const Array& own = settled[i].value;
@@ -84,7 +84,7 @@ bool has_ranked_otherwise(const Trial& trial) {
   const auto* stepwise = trial.subject.info.reference.target<Stepwise>();
   if (stepwise == nullptr || trial.want == nullptr || stepwise->composition().choices == 0) return false;
   return !std::ranges::equal(pair_outputs(trial.first, *trial.want), *trial.want,
-                             [](const Seen* seen, const Output& want) {
+                             [](const ObservedTensor* seen, const Output& want) {
                                return seen == nullptr || want.absent || seen->value.whole == want.value.whole;
                              });
 }
@@ -133,4 +133,4 @@ std::optional<SkippedCheck> gradient_obstacle(const Trial& trial, const Result& 
   return std::nullopt;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

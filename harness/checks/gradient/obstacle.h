@@ -5,7 +5,7 @@
 
 #include "harness/checks/checks.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 inline bool takes_gradient(DType dtype) { return !is_whole(dtype) && facts(dtype).bytes > 1; }
 
@@ -15,4 +15,4 @@ std::optional<SkippedCheck> gradient_obstacle(const Subject& subject, const Case
 /// After the forward pass, whose findings are in `result`.
 std::optional<SkippedCheck> gradient_obstacle(const Trial& trial, const Result& result);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace crossref {
+namespace crossref::harness {
 
 struct Inputs;
 
@@ -33,4 +33,4 @@ struct Pass {
   std::vector<bool> is_handwritten;
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

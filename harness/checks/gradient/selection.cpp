@@ -1,17 +1,17 @@
 // Which cases get the `gradient` check, for which arguments, and with what incoming gradients.
 #include <algorithm>
 
+#include "base/input_error.h"
 #include "harness/backends/backend.h"
 #include "harness/checks/gradient/gradient_check.h"
 #include "harness/checks/gradient/obstacle.h"
 #include "opinfo/case/case_file.h"
 #include "opinfo/case/domain.h"
-#include "base/input_error.h"
 #include "opinfo/case/settings.h"
 #include "opinfo/case/strides.h"
 #include "opinfo/case/tags.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 /// Sums of the incoming gradients do not vanish, so an accumulator that is too narrow shows.
@@ -138,4 +138,4 @@ std::vector<std::pair<std::string, Value::List>> incoming_gradients(const Case& 
   return all;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

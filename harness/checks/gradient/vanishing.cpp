@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 double finite_size(double value) { return std::isfinite(value) ? std::abs(value) : 0; }
@@ -70,4 +70,4 @@ std::vector<std::vector<double>> vanishing_terms(const GradientTrial& trial) {
   return terms;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -6,10 +6,10 @@
 
 #include "harness/checks/gradient/judge.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// For each leaf whose whole gradient is 0, or as good as 0, how large such terms may be in each element.
 /// Empty for any other leaf.
 std::vector<std::vector<double>> vanishing_terms(const GradientTrial& trial);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 double size_at(const Array& array, std::size_t i) {
@@ -157,4 +157,4 @@ Overall Wanted::measure(const std::vector<double>& got, const Noise& noise, DTyp
   return overall;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

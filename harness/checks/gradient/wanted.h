@@ -5,7 +5,7 @@
 
 #include "harness/checks/accuracy.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// How many numbers an element has.
 inline std::size_t parts_of(const Array& array) { return is_complex(array.dtype) ? 2 : 1; }
@@ -63,4 +63,4 @@ struct Wanted {
   [[nodiscard]] Overall measure(const std::vector<double>& got, const Noise& noise, DType dtype) const;
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -12,12 +12,12 @@
 #include <set>
 #include <typeinfo>
 
+#include "base/text.h"
 #include "harness/torch/autograd/dataflow.h"
 #include "harness/torch/operands.h"
 #include "harness/torch/spec/script.h"
-#include "base/text.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 constexpr std::array<std::string_view, 16> plumbing = {"torch::autograd::",
@@ -217,4 +217,4 @@ std::vector<at::Tensor> differentiate(const Schema& schema, torch::jit::Stack st
   return gradients;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -11,7 +11,7 @@
 #include "harness/checks/gradient/pass.h"
 #include "opinfo/case/schema.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// Replaces the arguments on the stack with the returned values.
 using Forward = std::function<void(torch::jit::Stack&)>;
@@ -26,4 +26,4 @@ std::vector<at::Tensor> differentiate(const Schema& schema, torch::jit::Stack st
                                       const std::vector<at::Tensor>& incoming, const Forward& forward,
                                       Pass& seen);
 
-}  // namespace crossref
+}  // namespace crossref::harness

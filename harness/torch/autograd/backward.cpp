@@ -2,15 +2,15 @@
 
 #include <optional>
 
-#include "harness/backends/backend.h"
 #include "harness/torch/autograd/autograd.h"
-#include "harness/torch/guarded_memory.h"
+#include "harness/torch/backends/torch_backend.h"
 #include "harness/torch/convert.h"
+#include "harness/torch/guarded_memory.h"
 #include "harness/torch/spec/script.h"
 #include "harness/torch/tensors.h"
 #include "harness/torch/torch_types.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 std::vector<std::optional<Array>> arrays_of(const torch::jit::Stack& returned) {
@@ -26,14 +26,14 @@ std::vector<std::optional<Array>> arrays_of(const torch::jit::Stack& returned) {
 }  // namespace
 
 /// To an Executor, both passes are one op, which takes the incoming gradients too and gives the outgoing.
-class Backward::Differentiating : public Backend {
+class Backward::Differentiating : public TorchBackend {
  public:
   struct Prepared {
     Operator both;
     Program forward;
   };
 
-  explicit Differentiating(Backend& backend) : inner(backend) {}
+  explicit Differentiating(Backend& backend) : inner(as_torch(backend)) {}
 
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override { return inner.has_kernel(op); }
   [[nodiscard]] c10::Device device() const override { return inner.device(); }
@@ -42,10 +42,15 @@ class Backward::Differentiating : public Backend {
     return [this](torch::jit::Stack& stack, Findings& findings) { current(stack, findings); };
   }
 
-  Backend& inner;
+  TorchBackend& inner;
   Program current;
   std::map<const Operator*, Prepared> prepared;
 };
+
+void outside_inference_mode(const std::function<void()>& work) {
+  const c10::InferenceMode inference(false);
+  work();
+}
 
 Backward::Backward(Backend& backend)
     : backend_(std::make_unique<Differentiating>(backend)), executor_(*backend_) {}
@@ -94,4 +99,4 @@ BackwardRun Backward::run(const Operator& op, const Inputs& inputs, const Inputs
   return run;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

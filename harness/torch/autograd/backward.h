@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "harness/torch/execution.h"
 #include "harness/checks/gradient/pass.h"
+#include "harness/torch/execution.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 struct BackwardRun {
   Execution execution;  ///< Its outputs are the gradients, one for each leaf.
@@ -30,7 +30,10 @@ class Backward {
   Executor executor_;
 };
 
-/// The name of that item.
+/// Calls `work` with inference mode off.
+void outside_inference_mode(const std::function<void()>& work);
+
+/// The name of the item in `incoming`.
 inline constexpr const char* incoming_name = "incoming gradient";
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -6,7 +6,7 @@
 #include "harness/torch/intercept.h"
 #include "harness/torch/spec/script.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 using torch::jit::Stack;
@@ -69,4 +69,4 @@ void read_copies_of(const std::vector<at::Tensor>& written, const std::function<
   work();
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -7,7 +7,7 @@
 #include <functional>
 #include <vector>
 
-namespace crossref {
+namespace crossref::harness {
 
 /// For each source, whether ops carry its values into a tensor that `work` gives. Raw pointers do not count.
 std::vector<bool> trace_values(const std::vector<at::Tensor>& sources,
@@ -17,4 +17,4 @@ std::vector<bool> trace_values(const std::vector<at::Tensor>& sources,
 /// survives a later write.
 void read_copies_of(const std::vector<at::Tensor>& written, const std::function<void()>& work);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -9,13 +9,13 @@
 #include <cmath>
 #include <span>
 
-#include "harness/checks/accuracy.h"
-#include "harness/torch/intercept.h"
-#include "harness/torch/convert.h"
-#include "harness/torch/spec/script.h"
 #include "base/rounding.h"
+#include "harness/checks/accuracy.h"
+#include "harness/torch/convert.h"
+#include "harness/torch/intercept.h"
+#include "harness/torch/spec/script.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 using torch::jit::Stack;
@@ -132,7 +132,7 @@ bool has_floating(std::span<const c10::IValue> values) {
 }
 
 /// What the registry knows to cancel within an op, or to be flushed in single precision.
-Outputs cancelling_terms(const OpInfo* record, const Schema& schema, const Stack& args) {
+Outputs record_cancellation(const OpInfo* record, const Schema& schema, const Stack& args) {
   if (record == nullptr || !record->reference || record->accuracy.exact || record->is_view) return {};
   try {
     Args narrow = describe_call(schema, args).values;
@@ -256,12 +256,12 @@ class Draws::Shaker {
  private:
   /// A formula costs far more than its op, so it is not asked where it has nothing to say.
   Outputs cancelling(const OpInfo* record, std::string_view family, const Schema& schema, const Stack& args) {
-    if (!draws_.is_foreign_) return cancelling_terms(record, schema, args);
+    if (!draws_.is_foreign_) return record_cancellation(record, schema, args);
     static const std::set<std::string_view> plain = {"add", "div", "mean", "mul", "pow", "sub", "sum"};
     if (record == nullptr || record->accuracy.matrix_product || plain.contains(family) ||
         draws_.plain_ops_.contains(record))
       return {};
-    Outputs known = cancelling_terms(record, schema, args);
+    Outputs known = record_cancellation(record, schema, args);
     if (std::ranges::all_of(known, [](const Output& output) { return output.cancels.empty(); }))
       draws_.plain_ops_.insert(record);
     return known;
@@ -286,4 +286,4 @@ std::optional<Gradients> Draws::operator()(int number) {
   return twin_(moved, moved.list("(incoming)"));
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

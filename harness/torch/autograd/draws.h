@@ -6,7 +6,7 @@
 
 #include "harness/checks/gradient/gradients.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// What lasts from case to case.
 struct DrawCache {
@@ -45,4 +45,4 @@ class Draws {
   std::set<const OpInfo*> plain_ops_;  ///< Those in which nothing cancels.
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -4,16 +4,16 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/torch/execution.h"
+#include "harness/checks/gradient/gradients.h"
 #include "harness/torch/autograd/autograd.h"
 #include "harness/torch/autograd/dataflow.h"
-#include "harness/checks/gradient/gradients.h"
-#include "harness/torch/guarded_memory.h"
 #include "harness/torch/convert.h"
+#include "harness/torch/execution.h"
+#include "harness/torch/guarded_memory.h"
 #include "harness/torch/spec/composition.h"
 #include "harness/torch/torch_types.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 using torch::jit::Stack;
@@ -149,4 +149,4 @@ std::optional<Gradients> Twin::run(const Args& args, const Incoming& incoming, b
   }
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -1,5 +1,5 @@
-#include "harness/torch/backends/device_backend.h"
-
+// The backends `cuda` and `rocm`. They reach the device through LibTorch's device-generic interfaces alone,
+// so they compile against any LibTorch, and run where it has a device.
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <dlfcn.h>
@@ -9,15 +9,18 @@
 #include <filesystem>
 #include <fstream>
 
-#include "harness/torch/catalog.h"
+#include "base/text.h"
 #include "harness/backends/plugins.h"
 #include "harness/backends/vendor_build.h"
 #include "harness/torch/backends/streams.h"
+#include "harness/torch/backends/torch_backend.h"
+#include "harness/torch/catalog.h"
 #include "harness/torch/torch_types.h"
-#include "base/text.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
+
+enum class Vendor : uint8_t { nvidia, amd };
 
 /// Asks the driver, since LibTorch's own answer is in a header that needs the CUDA toolkit.
 void describe_nvidia(Probe& probe) {
@@ -50,7 +53,7 @@ void describe_amd(Probe& probe) {
   }
 }
 
-class DeviceBackend : public Backend {
+class DeviceBackend : public TorchBackend {
  public:
   explicit DeviceBackend(Vendor vendor) : vendor_(vendor) {}
 
@@ -87,8 +90,8 @@ class DeviceBackend : public Backend {
     Backend::load(name, sources);
     has_sources_ = !sources.files.empty();
     if (!has_sources_) return;
-    const auto compiler = vendor_ == Vendor::amd ? sim::GpuCompiler::hipcc : sim::GpuCompiler::nvcc;
-    load_library(sim::build_for_device(sources, compiler, shipped_folder()));
+    const auto compiler = vendor_ == Vendor::amd ? GpuCompiler::hipcc : GpuCompiler::nvcc;
+    load_library(build_for_device(sources, compiler, shipped_folder()));
   }
 
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
@@ -149,10 +152,9 @@ class DeviceBackend : public Backend {
   bool has_sources_ = false;
 };
 
+const bool has_gpu_backends =
+    register_backend("cuda", [] { return std::make_unique<DeviceBackend>(Vendor::nvidia); }) &&
+    register_backend("rocm", [] { return std::make_unique<DeviceBackend>(Vendor::amd); });
+
 }  // namespace
-
-std::unique_ptr<Backend> make_device_backend(Vendor vendor) {
-  return std::make_unique<DeviceBackend>(vendor);
-}
-
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -1,5 +1,5 @@
 // The backend `inductor`: torch.compile, on the CPU.
-#include "harness/backends/backend.h"
+#include "harness/torch/backends/torch_backend.h"
 #include "harness/torch/catalog.h"
 #include "harness/torch/environment.h"
 #include "harness/torch/operands.h"
@@ -7,7 +7,7 @@
 #include "harness/torch/torch_types.h"
 #include "opinfo/case/settings.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 using torch::jit::Stack;
@@ -61,7 +61,7 @@ void run_compiled(const Graph& graph, Stack& stack) {
        setting(settings, "compile_stage"), setting(settings, "dynamic_shapes") == "true"});
 }
 
-class InductorBackend : public Backend {
+class InductorBackend : public TorchBackend {
  public:
   [[nodiscard]] bool compiles() const override { return true; }
 
@@ -90,8 +90,8 @@ class InductorBackend : public Backend {
   }
 };
 
-[[maybe_unused]] const bool added =
+[[maybe_unused]] const bool has_inductor_backend =
     register_backend("inductor", [] { return std::make_unique<InductorBackend>(); });
 
 }  // namespace
-}  // namespace crossref
+}  // namespace crossref::harness

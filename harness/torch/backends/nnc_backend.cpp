@@ -1,16 +1,16 @@
-#include "harness/torch/backends/nnc_backend.h"
-
+// The backend `nnc`: LibTorch's TensorExpr fuser, which compiles runs of pointwise ops into one loop.
 #include <torch/csrc/jit/ir/ir.h>
 #include <torch/csrc/jit/tensorexpr/kernel.h>
 
 #include <set>
 
+#include "base/text.h"
+#include "harness/torch/backends/torch_backend.h"
 #include "harness/torch/catalog.h"
 #include "harness/torch/operands.h"
 #include "harness/torch/torch_types.h"
-#include "base/text.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 namespace jit = torch::jit;
@@ -70,7 +70,7 @@ std::shared_ptr<jit::Graph> translate(const Graph& graph, const jit::Stack& inpu
   return script;
 }
 
-class NncBackend : public Backend {
+class NncBackend : public TorchBackend {
  public:
   [[nodiscard]] bool compiles() const override { return true; }
 
@@ -106,8 +106,7 @@ class NncBackend : public Backend {
   }
 };
 
+const bool has_nnc_backend = register_backend("nnc", [] { return std::make_unique<NncBackend>(); });
+
 }  // namespace
-
-std::unique_ptr<Backend> make_nnc_backend() { return std::make_unique<NncBackend>(); }
-
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -13,13 +13,13 @@
 #include <algorithm>
 #include <array>
 
-#include "harness/backends/backend.h"
-#include "base/python_interpreter.h"
-#include "harness/torch/torch_types.h"
-#include "base/text.h"
 #include "base/pattern.h"
+#include "base/python_interpreter.h"
+#include "base/text.h"
+#include "harness/torch/backends/torch_backend.h"
+#include "harness/torch/torch_types.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 constexpr c10::DispatchKey key = c10::DispatchKey::PrivateUse1;
@@ -68,7 +68,7 @@ bool has_empty_tensor(const torch::jit::Stack& stack) {
   });
 }
 
-void synchronize() {
+void synchronize_private_device() {
   try {
     const c10::impl::VirtualGuardImpl guard(c10::kPrivateUse1);
     guard.synchronizeDevice(std::max<c10::DeviceIndex>(guard.getDevice().index(), 0));
@@ -98,7 +98,7 @@ void call(const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings& /*f
   std::exception_ptr error;
   try {
     op.callBoxed(stack);
-    synchronize();
+    synchronize_private_device();
   } catch (const c10::NotImplementedError& missing) {
     const std::string cause = first_line(missing.what_without_backtrace());
     throw Declined("the device lacks a kernel: " +
@@ -114,7 +114,7 @@ void call(const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings& /*f
   if (error) std::rethrow_exception(error);
 }
 
-class PrivateBackend : public Backend {
+class PrivateBackend : public TorchBackend {
  public:
   [[nodiscard]] bool probe_touches_device() const override { return true; }
 
@@ -145,4 +145,4 @@ void add_private_backend() {
     register_backend(c10::get_privateuse1_backend(), [] { return std::make_unique<PrivateBackend>(); });
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

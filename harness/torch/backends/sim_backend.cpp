@@ -1,5 +1,4 @@
 // The backends sim32 and sim64: an op's CUDA kernel, built for the simulator and called on CPU tensors.
-#include "harness/backends/backend.h"
 
 #include <ATen/core/Tensor.h>
 
@@ -7,18 +6,20 @@
 #include <cstdlib>
 #include <set>
 
-#include "harness/torch/guarded_memory.h"
+#include "base/array.h"
+#include "base/input_error.h"
+#include "base/text.h"
 #include "harness/backends/plugins.h"
 #include "harness/backends/sim_build.h"
+#include "harness/torch/backends/torch_backend.h"
+#include "harness/torch/guarded_memory.h"
 #include "sim/source/simulate.h"
-#include "base/input_error.h"
-#include "base/array.h"
-#include "base/text.h"
 
-namespace crossref::sim {
+namespace crossref::harness {
 namespace {
 
 using c10::DispatchKey;
+using namespace sim;
 
 std::set<std::string> ops_with_kernel(std::initializer_list<DispatchKey> keys) {
   std::set<std::string> names;
@@ -36,9 +37,9 @@ std::set<std::string> ops_with_kernel(std::initializer_list<DispatchKey> keys) {
 std::set<std::string> ops_added(std::initializer_list<DispatchKey> keys, const std::function<void()>& load) {
   const std::set<std::string> before = ops_with_kernel(keys);
   load();
-  std::set<std::string> added = ops_with_kernel(keys);
-  std::erase_if(added, [&](const std::string& name) { return before.contains(name); });
-  return added;
+  std::set<std::string> has_sim_backends = ops_with_kernel(keys);
+  std::erase_if(has_sim_backends, [&](const std::string& name) { return before.contains(name); });
+  return has_sim_backends;
 }
 
 std::uint64_t work_budget() {
@@ -68,7 +69,7 @@ std::map<const void*, std::string> storage_names(const c10::OperatorHandle& op,
 }
 
 /// Such a call may have nothing to launch.
-bool has_empty_tensor(const torch::jit::Stack& stack) {
+bool has_empty_argument(const torch::jit::Stack& stack) {
   return std::ranges::any_of(stack, [](const c10::IValue& value) {
     return value.isTensor() && value.toTensor().defined() && value.toTensor().numel() == 0;
   });
@@ -87,7 +88,7 @@ void report(const std::vector<Fault>& faults, Findings& findings) {
   if (!messages.empty()) findings.fail(Check::gpu, join(messages, "\n"));
 }
 
-class SimBackend : public Backend {
+class SimBackend : public TorchBackend {
  public:
   explicit SimBackend(int warp_size) : warp_size_(warp_size) {}
 
@@ -131,7 +132,7 @@ class SimBackend : public Backend {
  private:
   void call(const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings& findings) const {
     const std::map<const void*, std::string> names = storage_names(op, stack);
-    const bool empty_input = has_empty_tensor(stack);
+    const bool empty_input = has_empty_argument(stack);
     const auto allocations = [&] {
       std::vector<Buffer> buffers;
       for (const Allocation& allocation : live_allocations()) {
@@ -140,7 +141,7 @@ class SimBackend : public Backend {
       }
       return buffers;
     };
-    const Outcome outcome = simulate({.allocations = allocations, .budget = budget_}, [&] {
+    const sim::Outcome outcome = simulate({.allocations = allocations, .budget = budget_}, [&] {
       op.redispatchBoxed(c10::DispatchKeySet(DispatchKey::CUDA), &stack);
     });
 
@@ -156,7 +157,7 @@ class SimBackend : public Backend {
     if (!outcome.declined.empty()) throw Declined(outcome.declined);
     if (outcome.error) std::rethrow_exception(outcome.error);
     if (outcome.launches > 0 && outcome.faults.empty()) findings.pass(Check::gpu);
-    if (outcome.launches == 0 && !empty_input && !has_empty_tensor(stack)) {
+    if (outcome.launches == 0 && !empty_input && !has_empty_argument(stack)) {
       findings.skip(Check::gpu, "no kernel was launched");
     }
   }
@@ -166,9 +167,9 @@ class SimBackend : public Backend {
   std::set<std::string> ops_;
 };
 
-[[maybe_unused]] const bool added =
+[[maybe_unused]] const bool has_sim_backends =
     register_backend("sim32", [] { return std::make_unique<SimBackend>(32); }) &&
     register_backend("sim64", [] { return std::make_unique<SimBackend>(64); });
 
 }  // namespace
-}  // namespace crossref::sim
+}  // namespace crossref::harness

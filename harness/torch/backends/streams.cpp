@@ -6,10 +6,10 @@
 
 #include <algorithm>
 
-#include "harness/torch/guarded_memory.h"
 #include "base/text.h"
+#include "harness/torch/guarded_memory.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 GraphCapture& graph_capture() {
@@ -99,4 +99,4 @@ bool set_graph_capture(GraphCapture capture) {
   return true;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -3,10 +3,9 @@
 #pragma once
 
 #include <functional>
+#include "harness/torch/backends/torch_backend.h"
 
-#include "harness/backends/backend.h"
-
-namespace crossref {
+namespace crossref::harness {
 
 /// Launches on a new stream, on which the inputs arrive late. Work on any other stream finds zeros.
 Program on_side_stream(Program launch, c10::Device device);
@@ -22,4 +21,4 @@ using GraphCapture = std::function<std::function<void()>(const std::function<voi
 /// Returns true.
 bool set_graph_capture(GraphCapture capture);
 
-}  // namespace crossref
+}  // namespace crossref::harness

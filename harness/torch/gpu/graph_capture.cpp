@@ -28,6 +28,6 @@ std::function<void()> capture(const std::function<void()>& launch) {
   return [graph] { graph->replay(); };
 }
 
-const bool registered = crossref::set_graph_capture(capture);
+const bool registered = crossref::harness::set_graph_capture(capture);
 
 }  // namespace

@@ -9,20 +9,20 @@
 #include <limits>
 #include <set>
 
+#include "base/pattern.h"
 #include "harness/backends/backend.h"
-#include "harness/torch/catalog.h"
-#include "harness/torch/execution.h"
-#include "harness/torch/intercept.h"
-#include "harness/torch/float64_call.h"
-#include "harness/torch/convert.h"
-#include "harness/torch/operands.h"
 #include "harness/checks/sensitivity.h"
+#include "harness/torch/catalog.h"
+#include "harness/torch/convert.h"
+#include "harness/torch/execution.h"
+#include "harness/torch/float64_call.h"
+#include "harness/torch/intercept.h"
+#include "harness/torch/operands.h"
 #include "harness/torch/spec/limits.h"
 #include "harness/torch/spec/step.h"
 #include "opinfo/op_info.h"
-#include "base/pattern.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 using torch::jit::Stack;
@@ -55,7 +55,7 @@ StepKind kind_of(const std::string& op) {
 
 /// The step, with what its op's name says, which is looked up once.
 Step step_of(const Schema& schema, std::span<c10::IValue> args) {
-  static std::unordered_map<std::string, std::pair<StepKind, const Fused*>> known;
+  static std::unordered_map<std::string, std::pair<StepKind, const FusedSteps*>> known;
   const auto [entry, is_new] = known.try_emplace(schema.name);
   if (is_new) entry->second = {kind_of(schema.name), find_fused(schema.name)};
   return {schema, entry->second.first, entry->second.second, args};
@@ -410,4 +410,4 @@ std::vector<bool> float64_requests(const std::function<void()>& work) {
   return requests;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

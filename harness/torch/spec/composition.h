@@ -8,7 +8,7 @@
 #include "harness/checks/stepwise.h"
 #include "opinfo/case/schema.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// An argument as LibTorch takes it: a fresh CPU tensor, in float64 unless it is whole.
 c10::IValue wide_value(const Parameter& parameter, const Args::Value& value);
@@ -26,4 +26,4 @@ void shake_tiny_results(const torch::jit::Stack& results);
 /// Runs `work` as it is, and gives Rounding::means_float64 as far as it gets without raising.
 std::vector<bool> float64_requests(const std::function<void()>& work);
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-namespace crossref {
+namespace crossref::harness {
 
 TypeLimits::TypeLimits(const Args& args) {
   bool is_known = false;
@@ -47,4 +47,4 @@ void TypeLimits::apply(const Step& step) {
   }
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

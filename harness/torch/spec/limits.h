@@ -4,7 +4,7 @@
 
 #include "harness/torch/spec/step.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 class TypeLimits {
  public:
@@ -20,4 +20,4 @@ class TypeLimits {
   DType dtype_ = DType::float64;
 };
 
-}  // namespace crossref
+}  // namespace crossref::harness

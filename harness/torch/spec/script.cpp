@@ -9,12 +9,12 @@
 #include <numbers>
 #include <sstream>
 
+#include "base/input_error.h"
 #include "harness/torch/catalog.h"
 #include "harness/torch/execution.h"
 #include "harness/torch/torch_types.h"
-#include "base/input_error.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 namespace jit = torch::jit;
@@ -166,4 +166,4 @@ Script compile_script(const Spec& spec, const Schema& schema, const std::vector<
   };
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

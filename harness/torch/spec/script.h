@@ -7,7 +7,7 @@
 
 #include "opinfo/spec/sizes.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// Takes the op's arguments. Gives what the reference returns, with lists flattened, and then the new content
 /// of each argument in `written`.
@@ -19,4 +19,4 @@ Script compile_script(const Spec& spec, const Schema& schema, const std::vector<
 /// Appends the value, or each that a tuple or a list holds.
 void flatten(const c10::IValue& value, torch::jit::Stack& values);
 
-}  // namespace crossref
+}  // namespace crossref::harness

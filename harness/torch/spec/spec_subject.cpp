@@ -6,19 +6,19 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/torch/execution.h"
-#include "harness/torch/guarded_memory.h"
-#include "harness/torch/float64_call.h"
-#include "harness/torch/convert.h"
-#include "harness/torch/spec/composition.h"
+#include "base/input_error.h"
 #include "harness/checks/discrete.h"
 #include "harness/checks/nonfinite.h"
 #include "harness/checks/order.h"
+#include "harness/torch/convert.h"
+#include "harness/torch/execution.h"
+#include "harness/torch/float64_call.h"
+#include "harness/torch/guarded_memory.h"
+#include "harness/torch/spec/composition.h"
 #include "harness/torch/spec/script.h"
 #include "harness/torch/torch_types.h"
-#include "base/input_error.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 using torch::jit::Stack;
@@ -456,4 +456,4 @@ Subject spec_subject(const Operator& op, const std::string& path) {
   return subject;
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -6,7 +6,7 @@
 #include "harness/cases/inputs.h"
 #include "harness/cases/subject.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// Throws InputError.
 Subject spec_subject(const Operator& op, const std::string& path);
@@ -19,4 +19,4 @@ void vet_reference(const Case& call, const Inputs& inputs, const Outputs& output
 /// A reference that needs much memory skips its case, unless that is one which the user asked for.
 void allow_expensive_reference(bool allowed);
 
-}  // namespace crossref
+}  // namespace crossref::harness

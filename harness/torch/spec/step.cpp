@@ -6,7 +6,7 @@
 #include "harness/torch/convert.h"
 #include "harness/torch/torch_types.h"
 
-namespace crossref {
+namespace crossref::harness {
 namespace {
 
 bool is_true(const c10::IValue& flag) { return flag.isBool() && flag.toBool(); }
@@ -123,7 +123,8 @@ void EagerSteps::round_operands(const Step& step) const {
     } else if (is_product && is_half(rounding_.dtype)) {
       arg = for_tensor_cores(arg);
     }
-    const Fused::Operand* operand = step.fused == nullptr ? nullptr : step.fused->operand(parameter.name);
+    const FusedSteps::Operand* operand =
+        step.fused == nullptr ? nullptr : step.fused->operand(parameter.name);
     if (operand == nullptr || !arg.isTensor() || !arg.toTensor().defined()) continue;
     const bool is_moved = is_half(result_.dtype) || (operand->meets_tensor_cores && result_.from_half);
     const int64_t width = arg.toTensor().dim() == 0 ? 1 : arg.toTensor().size(-1);
@@ -180,4 +181,4 @@ void steer_results(const Step& call, std::span<c10::IValue> results,
   results[0].toTensor().copy_(keys.gather(dim, indices.reshape(sizes)).reshape(indices.sizes()));
 }
 
-}  // namespace crossref
+}  // namespace crossref::harness

@@ -11,7 +11,7 @@
 #include "harness/checks/stepwise.h"
 #include "opinfo/case/schema.h"
 
-namespace crossref {
+namespace crossref::harness {
 
 /// What an op does, as far as it matters here.
 enum class StepKind : uint8_t {
@@ -31,7 +31,7 @@ enum class StepKind : uint8_t {
 struct Step {
   const Schema& schema;
   StepKind kind;
-  const Fused* fused;  ///< Null unless it is such an op.
+  const FusedSteps* fused;  ///< Null unless it is such an op.
   std::span<c10::IValue> args;
 
   /// None if the op has no such parameter.
@@ -95,4 +95,4 @@ class EagerSteps {
 void steer_results(const Step& call, std::span<c10::IValue> results,
                    const std::function<void(Ranking&)>& steer);
 
-}  // namespace crossref
+}  // namespace crossref::harness

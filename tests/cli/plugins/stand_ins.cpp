@@ -1,28 +1,30 @@
 // Stand-ins on the CPU for the backends `cuda` and `rocm`, each with a convolution and no other op. That of
 // `cuda` takes its output's memory format from the input alone. That of `rocm` has a workaround.
-#include "harness/backends/backend.h"
 #include "harness/torch/backends/streams.h"
+#include "harness/torch/backends/torch_backend.h"
 
 namespace {
 
-class StandIn : public crossref::Backend {
+using namespace crossref::harness;
+
+class StandIn : public TorchBackend {
  public:
   explicit StandIn(bool ignores_weight_format) : ignores_weight_format_(ignores_weight_format) {}
 
-  [[nodiscard]] crossref::Probe probe() const override { return {.env = {{"gpu", "a stand-in on the CPU"}}}; }
-  void load(const std::string& /*name*/, const crossref::Sources& /*sources*/) override {}
+  [[nodiscard]] Probe probe() const override { return {.env = {{"gpu", "a stand-in on the CPU"}}}; }
+  void load(const std::string& /*name*/, const Sources& /*sources*/) override {}
 
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
     return op.operator_name().name == "aten::convolution";
   }
 
-  [[nodiscard]] crossref::Program prepare(const crossref::Graph& graph) override {
-    return crossref::interpret(
-        graph, [this](const c10::OperatorHandle& op, torch::jit::Stack& stack, crossref::Findings&) {
-          const at::MemoryFormat format = stack.at(0).toTensor().suggest_memory_format();
-          op.callBoxed(stack);
-          if (ignores_weight_format_) stack.at(0) = stack.at(0).toTensor().contiguous(format);
-        });
+  [[nodiscard]] Program prepare(const crossref::Graph& graph) override {
+    return interpret(graph,
+                     [this](const c10::OperatorHandle& op, torch::jit::Stack& stack, crossref::Findings&) {
+                       const at::MemoryFormat format = stack.at(0).toTensor().suggest_memory_format();
+                       op.callBoxed(stack);
+                       if (ignores_weight_format_) stack.at(0) = stack.at(0).toTensor().contiguous(format);
+                     });
   }
 
  private:
@@ -31,16 +33,17 @@ class StandIn : public crossref::Backend {
 
 /// Runs the real programs for streams and graphs, on the CPU. Its kernels run at once, as does one that is
 /// launched on the default stream and so escapes a capture: replaying the graph does nothing.
-class EscapesCapture : public crossref::Backend {
+class EscapesCapture : public TorchBackend {
  public:
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& /*op*/) const override { return true; }
 
-  [[nodiscard]] crossref::Program prepare(const crossref::Graph& graph) override {
-    return crossref::interpret(graph, [](const c10::OperatorHandle& op, torch::jit::Stack& stack,
-                                         crossref::Findings&) { op.callBoxed(stack); });
+  [[nodiscard]] Program prepare(const crossref::Graph& graph) override {
+    return interpret(graph, [](const c10::OperatorHandle& op, torch::jit::Stack& stack, crossref::Findings&) {
+      op.callBoxed(stack);
+    });
   }
 
-  [[nodiscard]] std::vector<crossref::LaunchMode> other_modes(const crossref::Graph& graph) override {
+  [[nodiscard]] std::vector<LaunchMode> other_modes(const crossref::Graph& graph) override {
     crossref::set_graph_capture([](const std::function<void()>& launch) {
       launch();
       return [] {};
@@ -51,32 +54,31 @@ class EscapesCapture : public crossref::Backend {
 };
 
 /// As a device on which each kernel makes an illegal access.
-class BreaksContext : public crossref::Backend {
+class BreaksContext : public TorchBackend {
  public:
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& /*op*/) const override { return true; }
   [[nodiscard]] bool healthy() override { return false; }
 
-  [[nodiscard]] crossref::Program prepare(const crossref::Graph& /*graph*/) override {
+  [[nodiscard]] Program prepare(const crossref::Graph& /*graph*/) override {
     return [](torch::jit::Stack&, crossref::Findings&) { TORCH_CHECK(false, "an illegal memory access"); };
   }
 };
 
 /// It declines each case, and says which device its worker was given.
-class ThreeDevices : public crossref::Backend {
+class ThreeDevices : public TorchBackend {
  public:
-  [[nodiscard]] crossref::Probe probe() const override { return {.devices = 3}; }
+  [[nodiscard]] Probe probe() const override { return {.devices = 3}; }
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& /*op*/) const override { return true; }
 
-  [[nodiscard]] crossref::Program prepare(const crossref::Graph& /*graph*/) override {
-    throw crossref::Declined("it ran on device " + std::to_string(device_index()));
+  [[nodiscard]] Program prepare(const crossref::Graph& /*graph*/) override {
+    throw Declined("it ran on device " + std::to_string(device_index()));
   }
 };
 
-const bool registered =
-    crossref::register_backend("three_devices", [] { return std::make_unique<ThreeDevices>(); }) &&
-    crossref::register_backend("breaks", [] { return std::make_unique<BreaksContext>(); }) &&
-    crossref::register_backend("escapes", [] { return std::make_unique<EscapesCapture>(); }) &&
-    crossref::register_backend("cuda", [] { return std::make_unique<StandIn>(true); }) &&
-    crossref::register_backend("rocm", [] { return std::make_unique<StandIn>(false); });
+const bool registered = register_backend("three_devices", [] { return std::make_unique<ThreeDevices>(); }) &&
+                        register_backend("breaks", [] { return std::make_unique<BreaksContext>(); }) &&
+                        register_backend("escapes", [] { return std::make_unique<EscapesCapture>(); }) &&
+                        register_backend("cuda", [] { return std::make_unique<StandIn>(true); }) &&
+                        register_backend("rocm", [] { return std::make_unique<StandIn>(false); });
 
 }  // namespace

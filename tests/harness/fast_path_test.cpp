@@ -5,12 +5,14 @@
 
 #include <cmath>
 
+#include "base/random.h"
 #include "harness/torch/codec.h"
 #include "opinfo/case/fill.h"
-#include "base/random.h"
 
 namespace crossref {
 namespace {
+
+using namespace crossref::harness;
 
 struct Drawn {
   Array got;
@@ -51,7 +53,7 @@ Comparison in_full(Drawn drawn) {
   return compare(drawn.got, drawn.want, drawn.noise);
 }
 
-TEST(Screen, GivesTheVerdictAndTheFiguresOfTheFullComparison) {
+TEST(FastPath, GivesTheVerdictAndTheFiguresOfTheFullComparison) {
   int passes = 0;
   for (uint64_t seed = 0; seed < 4000; ++seed) {
     SCOPED_TRACE(seed);
@@ -72,7 +74,7 @@ TEST(Screen, GivesTheVerdictAndTheFiguresOfTheFullComparison) {
   EXPECT_LT(passes, 3000);
 }
 
-TEST(Screen, ReadsEachTypeAsItIsStored) {
+TEST(FastPath, ReadsEachTypeAsItIsStored) {
   int passes = 0;
   for (uint64_t seed = 0; seed < 2000; ++seed) {
     Drawn drawn = draw(seed);
@@ -80,11 +82,11 @@ TEST(Screen, ReadsEachTypeAsItIsStored) {
     drawn.noise.exact = false;
     std::vector<double> stored(drawn.got.numel());
     encode(drawn.got, {1}, reinterpret_cast<std::byte*>(stored.data()));
-    const std::optional<Comparison> quick = screen({.got = {stored.data(), drawn.got.dtype},
-                                                    .want = {drawn.want.value.real.data()},
-                                                    .count = drawn.got.numel(),
-                                                    .dtype = drawn.got.dtype},
-                                                   drawn.noise);
+    const std::optional<Comparison> quick = compare_fast({.got = {stored.data(), drawn.got.dtype},
+                                                          .want = {drawn.want.value.real.data()},
+                                                          .count = drawn.got.numel(),
+                                                          .dtype = drawn.got.dtype},
+                                                         drawn.noise);
     if (!quick) continue;
     ++passes;
     const Comparison full = in_full(drawn);

@@ -1,0 +1,57 @@
+// The part of a backend that handles LibTorch's values. A plug-in adds a backend from a static initializer:
+//
+//   const bool added = register_backend("mine", [] { return std::make_unique<MyBackend>(); });
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/core/stack.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "harness/backends/backend.h"
+#include "opinfo/graph/graph.h"
+#include "reports/results/findings.h"
+
+namespace crossref::harness {
+
+/// Replaces the graph's inputs on the stack with its outputs, and returns when the device is done.
+/// What only the backend can see, such as a race, goes into the findings, also when it then throws.
+using Program = std::function<void(torch::jit::Stack&, Findings&)>;
+
+/// Another way to launch the same kernels, which must give right values too.
+struct LaunchMode {
+  std::string name;  ///< Such as "on a side stream".
+  Program program;
+};
+
+class TorchBackend : public Backend {
+ public:
+  [[nodiscard]] virtual bool has_kernel(const c10::OperatorHandle& op) const = 0;
+
+  /// Where inputs are placed.
+  [[nodiscard]] virtual c10::Device device() const { return c10::kCPU; }
+
+  [[nodiscard]] virtual Program prepare(const Graph& graph) = 0;
+
+  /// Each is run once on every case that has passed, for the `gpu` check.
+  [[nodiscard]] virtual std::vector<LaunchMode> other_modes(const Graph& /*graph*/) { return {}; }
+
+  [[nodiscard]] bool runs(const std::string& op) const final;
+  [[nodiscard]] std::string device_type() const final;
+
+ protected:
+  [[nodiscard]] c10::DeviceIndex device_index() const {
+    return static_cast<c10::DeviceIndex>(chosen_device());
+  }
+};
+
+inline TorchBackend& as_torch(Backend& backend) { return dynamic_cast<TorchBackend&>(backend); }
+
+/// A Program that calls `call` for each node in turn, with the node's arguments on the stack.
+Program interpret(const Graph& graph,
+                  std::function<void(const c10::OperatorHandle&, torch::jit::Stack&, Findings&)> call,
+                  c10::Device device = c10::kCPU);
+
+}  // namespace crossref::harness

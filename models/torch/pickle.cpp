@@ -1,0 +1,47 @@
+#include "models/torch/pickle.h"
+
+#include <torch/csrc/jit/serialization/pickle.h>
+
+#include "harness/torch/convert.h"
+
+namespace crossref::models {
+
+using namespace harness;
+
+namespace {
+
+void add_tensors(const c10::IValue& value, int depth, std::vector<TensorData>& tensors) {
+  if (depth > 32) throw Declined("it is nested too deeply");
+  if (value.isTensor()) {
+    // The file's word on sizes and strides has not been checked, so only the storage is read.
+    const at::Tensor& tensor = value.toTensor();
+    const auto* bytes = static_cast<const std::byte*>(tensor.storage().data());
+    tensors.push_back(
+        {.dtype = plain_dtype(tensor),
+         .sizes = tensor.sizes().vec(),
+         .strides = tensor.strides().vec(),
+         .offset = tensor.storage_offset(),
+         .bytes = std::make_shared<const std::vector<std::byte>>(bytes, bytes + tensor.storage().nbytes())});
+  } else if (value.isGenericDict()) {
+    for (const auto& entry : value.toGenericDict()) add_tensors(entry.value(), depth + 1, tensors);
+  } else if (value.isTuple() || value.isList()) {
+    for (const c10::IValue& item :
+         value.isList() ? value.toListRef() : value.toTupleRef().elements().asArrayRef())
+      add_tensors(item, depth + 1, tensors);
+  }
+}
+
+}  // namespace
+
+std::vector<TensorData> unpickle_tensors(const std::vector<std::byte>& file) {
+  std::vector<TensorData> tensors;
+  try {
+    const auto* first = reinterpret_cast<const char*>(file.data());
+    add_tensors(torch::jit::pickle_load({first, first + file.size()}), 0, tensors);
+  } catch (const std::exception&) {
+    tensors.clear();
+  }
+  return tensors;
+}
+
+}  // namespace crossref::models
