@@ -9,6 +9,8 @@ add_library(crossref SHARED)
 add_library(crossref::crossref ALIAS crossref)
 target_include_directories(crossref PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(crossref PUBLIC crossref-core crossref::torch ${CMAKE_DL_LIBS})
+# A program that calls only the core still needs the adapter.
+target_link_options(crossref INTERFACE LINKER:--no-as-needed)
 
 # Each library calls its own copy of a template's instance, and not that of a plug-in, which may be unoptimized.
 foreach(library crossref crossref-core)

@@ -2,13 +2,7 @@
 
 #include <algorithm>
 
-namespace crossref {
-
-void no_such_argument(std::string_view name, std::string_view type) {
-  throw std::logic_error(text("the call has no {} argument named '{}'", type, name));
-}
-
-namespace reference {
+namespace crossref::reference {
 
 int64_t wrap_dim(int64_t dim, int64_t rank) {
   const int64_t count = std::max<int64_t>(rank, 1);
@@ -71,5 +65,4 @@ DType dtype_argument(const Args& args, std::string_view name, DType otherwise) {
   return dtype;
 }
 
-}  // namespace reference
-}  // namespace crossref
+}  // namespace crossref::reference

@@ -56,7 +56,9 @@ Tensor hanging_gelu(const Tensor& x) {
 class BadFuser : public TorchBackend {
  public:
   [[nodiscard]] bool compiles() const override { return true; }
-  [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override { return nnc_->has_kernel(op); }
+  [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
+    return as_torch(*nnc_).has_kernel(op);
+  }
 
   [[nodiscard]] Program prepare(const crossref::Graph& graph) override {
     crossref::Graph changed = graph;
@@ -64,7 +66,7 @@ class BadFuser : public TorchBackend {
       if (changed.nodes[i - 1].op == "aten::mul.Tensor" && changed.nodes[i].op == "aten::sub.Tensor")
         changed.nodes[i].op = "aten::add.Tensor";
     }
-    return nnc_->prepare(changed);
+    return as_torch(*nnc_).prepare(changed);
   }
 
  private:

@@ -44,12 +44,12 @@ class EscapesCapture : public TorchBackend {
   }
 
   [[nodiscard]] std::vector<LaunchMode> other_modes(const crossref::Graph& graph) override {
-    crossref::set_graph_capture([](const std::function<void()>& launch) {
+    set_graph_capture([](const std::function<void()>& launch) {
       launch();
       return [] {};
     });
-    return {{"on a side stream", crossref::on_side_stream(prepare(graph), c10::kCPU)},
-            {"replayed from a graph", crossref::from_captured_graph(prepare(graph), c10::kCPU)}};
+    return {{"on a side stream", on_side_stream(prepare(graph), c10::kCPU)},
+            {"replayed from a graph", from_captured_graph(prepare(graph), c10::kCPU)}};
   }
 };
 
