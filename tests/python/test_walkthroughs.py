@@ -1,4 +1,4 @@
-"""Follows the walk-throughs of the docs."""
+"""Follows the walk-throughs of the docs, and the example that opens the README."""
 
 import os
 import re
@@ -12,10 +12,12 @@ PAGES = sorted((ROOT / "docs/walkthroughs").glob("*.md"))
 
 
 def blocks(page):
-    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S)
+    """The page's code blocks. Those of the README end where it starts to install crossref."""
+    text = page.read_text().split("\n## Install")[0]
+    return re.findall(r"^```(\w*)\n(.*?)^```", text, re.M | re.S)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "README.md"], ids=lambda page: page.stem)
 def test_the_commands_do_what_the_page_shows(page):
     """A block that starts with a comment is that file. A plain one has lines of the last output."""
     Path("bin").mkdir()
@@ -35,7 +37,8 @@ def test_the_commands_do_what_the_page_shows(page):
             for line in body.splitlines():
                 # Figures and paths differ from machine to machine.
                 pattern = r".*".join(
-                    re.sub(r"\d[\d\\.e+-]*", r"\\S+", re.escape(part)) for part in line.strip().split("...")
+                    re.sub(r"\d(\d|e|\\[.+-])*", r"\\S+", re.escape(part))
+                    for part in line.strip().split("...")
                 )
                 assert re.search(re.sub(r"(\\ )+", " +", pattern), printed), (line, printed[-3000:])
     assert printed is not None
