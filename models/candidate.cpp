@@ -6,6 +6,7 @@
 
 #include "base/input_error.h"
 #include "harness/backends/backend.h"
+#include "harness/cases/find_subject.h"
 #include "harness/cases/subject.h"
 #include "harness/checks/accuracy.h"
 #include "models/pt2/pt2.h"

@@ -5,18 +5,29 @@
 #include <string>
 #include <vector>
 
+#include "opinfo/allowance.h"
 #include "opinfo/layout.h"
 #include "opinfo/samples/sampler.h"
 #include "reference/formula.h"
 
 namespace crossref::inline opinfo {
 
-/// Where an op leaves a choice, such as which of two equal elements an index names.
+/// Changes `want` to the kernel's answer wherever that answer is acceptable too. `got` has the sizes and
+/// dtypes of `want`, but its values may be anything.
+using Accept = std::function<void(const Args& args, const std::vector<Array>& got, Outputs& want)>;
+
+/// A true tie: several answers are exactly right, such as the indices of two equal maxima. It is settled
+/// before every comparison.
 struct Choice {
   std::string reason;
-  /// Changes `want` to the kernel's answer wherever that answer is right too. `got` has the sizes and dtypes
-  /// of `want`, but its values may be anything.
-  std::function<void(const Args& args, const std::vector<Array>& got, Outputs& want)> settle;
+  Accept settle;
+};
+
+/// A way in which sound kernels depart from the exact result. It is tried only on a case that fails without
+/// it.
+struct Tolerance {
+  Allowance allowance;
+  Accept accept;
 };
 
 /// The op's part in the accuracy rule of docs/checks.md. Bool and integer outputs are always exact.
@@ -28,8 +39,11 @@ struct Accuracy {
   /// If not empty, why sound kernels round an intermediate to the input's type.
   std::string rounds_intermediate;
   Choice choice;
+  std::vector<Tolerance> tolerances;
   /// Whether it is built on matrix products, which the settings tf32 and reduced_precision_reductions loosen.
   bool matrix_product = false;
+
+  [[nodiscard]] bool accepts_alternatives() const { return choice.settle || !tolerances.empty(); }
 };
 
 inline bool always(const Args& /*args*/) { return true; }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/files.h"
+#include "harness/cases/find_subject.h"
 #include "harness/cases/subject.h"
 #include "harness/torch/codec.h"
 #include "opinfo/case/safetensors.h"

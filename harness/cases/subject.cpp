@@ -2,112 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
-
-#include "base/input_error.h"
-#include "base/pattern.h"
-#include "harness/torch/execution.h"
-#include "harness/torch/spec/spec_subject.h"
-#include "opinfo/like_name.h"
 
 namespace crossref::harness {
-namespace {
-
-/// By op, `like` and spec.
-std::map<std::array<std::string, 3>, Subject> subjects;
-std::map<std::string, Subject> fallbacks;
-std::map<std::string, std::string> specs;
-
-/// Their results depend on the dtype or the layout as such, so another of either gives another result.
-constexpr std::array<std::string_view, 17> tied_to_representation = {"aten::view.dtype",
-                                                                     "aten::view_copy.dtype*",
-                                                                     "aten::nextafter*",
-                                                                     "aten::nan_to_num*",
-                                                                     "aten::as_strided*",
-                                                                     "aten::_reshape_alias*",
-                                                                     "aten::empty*",
-                                                                     "aten::new_empty*",
-                                                                     "aten::resize*",
-                                                                     "aten::set*",
-                                                                     "aten::*stride*",
-                                                                     "aten::*storage_offset",
-                                                                     "aten::*is_contiguous*",
-                                                                     "aten::*rms_norm*",
-                                                                     "aten::linalg_matrix_rank*",
-                                                                     "aten::*pinv*",
-                                                                     "aten::linalg_lstsq*"};
-
-/// They have many right results, such as eigenvectors of either sign, or outputs that only their backward op
-/// reads.
-constexpr std::array<std::string_view, 4> not_unique = {"aten::*linalg_eig*", "aten::*svd*",
-                                                        "aten::*embedding_bag*", "aten::mode*"};
-
-Outputs aten_in_float64(const Operator& op, const Args& args) {
-  Execution execution = run_in_float64(op, args);
-  if (!execution.declined.empty()) throw Uncovered(execution.declined);
-  if (execution.raised)
-    throw Uncovered("ATen in float64, the only reference, raises: " + execution.raised->message);
-  Outputs outputs;
-  for (ObservedTensor& seen : execution.outputs) {
-    Output& output = outputs.emplace_back(Output{.value = std::move(seen.value), .absent = !seen.defined});
-    // What ATen leaves unwritten, the op does not define. An integer can be all ones by right.
-    if (is_whole(output.value.dtype)) continue;
-    for (const int64_t index : seen.poisoned) output.allow(index, Leeway::any);
-  }
-  for (auto& [name, touched] : execution.arguments) {
-    const Parameter& parameter = *op.schema.find(name.substr(0, name.find('[')));
-    if (parameter.written && std::ranges::count(op.schema.returns, name) == 0) {
-      outputs.push_back({.value = std::move(touched.after.value), .writes = name});
-    }
-  }
-  return outputs;
-}
-
-/// An op that another is said to be like is its own reference in float64, whoever wrote it.
-Subject make_fallback(const Operator& op, bool as_model = false) {
-  Subject subject{.op = &op, .info = {.name = op.schema.name}};
-  const auto matches = [&](std::string_view glob) { return glob_matches(glob, op.schema.name); };
-  if (op.random) subject.info.nondeterministic = "the op is random";
-  if (!op.is_aten && !as_model) {
-    subject.no_reference = "the op has no reference: name one with --like or --spec";
-  } else if (std::ranges::any_of(not_unique, matches)) {
-    subject.no_reference = "ATen in float64 is no reference for an op with more than one right result";
-  } else if (std::ranges::any_of(tied_to_representation, matches)) {
-    subject.no_reference = "ATen in float64 is no reference for an op that depends on its dtype or layout";
-    if (matches("*empty*") || matches("*resize*"))
-      subject.info.nondeterministic = "the op leaves memory unset";
-  } else {
-    subject.reference = ReferenceKind::aten_float64;
-    subject.info.reference = [&op](const Args& args) {
-      if (draws_random_numbers(op, args)) throw Uncovered("the op is random");
-      return aten_in_float64(op, args);
-    };
-    subject.guesses_terms = true;
-    if (!op.pointwise) subject.info.accuracy.reduces = longest_dimension;
-  }
-  return subject;
-}
-
-Subject make_subject(const Operator& op, const std::string& like) {
-  if (like.empty()) {
-    const OpInfo* info = find_op(op.schema.name);
-    if (info == nullptr || !info->reference) return make_fallback(op);
-    return {.op = &op, .info = *info, .reference = ReferenceKind::eigen};
-  }
-  const Operator* model = find_operator(liked_op(like));
-  if (model == nullptr) require_record(like);
-  Subject subject = find_op(liked_op(like)) != nullptr ? make_subject(*model, "")
-                                                       : make_fallback(*model, /*as_model=*/true);
-  const std::vector<Implied> stated = stated_values(like, model->schema);
-  subject.info.implied.insert(subject.info.implied.begin(), stated.begin(), stated.end());
-  subject.op = &op;
-  subject.likeness.emplace(op.schema, subject.info, model->schema);
-  subject.info = subject.likeness->info();
-  if (subject.reference == ReferenceKind::none) subject.info.reference = nullptr;
-  return subject;
-}
-
-}  // namespace
 
 std::string_view name(ReferenceKind kind) {
   constexpr std::array<std::string_view, 4> names = {"none", "eigen", "aten_float64", "spec"};
@@ -120,37 +16,6 @@ int64_t longest_dimension(const Args& args) {
     for (const int64_t size : input.sizes) longest = std::max(longest, size);
   });
   return longest;
-}
-
-void require_record(const std::string& like) {
-  if (find_op(liked_op(like)) != nullptr) return;
-  std::vector<std::string> known;
-  for (const OpInfo* record : all_ops()) known.push_back(record->name);
-  throw InputError(text("--like: {} (`crossref list` names them all)",
-                        unknown_name("registry op", liked_op(like), known)));
-}
-
-const Subject& find_subject(const std::string& op, const std::string& like, const std::string& spec) {
-  const std::array<std::string, 3> key = {op, like, spec.empty() && like.empty() ? assigned_spec(op) : spec};
-  if (const auto found = subjects.find(key); found != subjects.end()) return found->second;
-  const Operator& known = *find_operator(op);
-  return subjects.emplace(key, key[2].empty() ? make_subject(known, like) : spec_subject(known, key[2]))
-      .first->second;
-}
-
-const Subject& fallback_subject(const std::string& op) {
-  if (!fallbacks.contains(op)) fallbacks.emplace(op, make_fallback(*find_operator(op)));
-  return fallbacks.at(op);
-}
-
-void assign_spec(const std::string& op, const std::string& path) { specs[op] = path; }
-std::string assigned_spec(const std::string& op) { return specs.contains(op) ? specs.at(op) : ""; }
-
-void forget_subjects() {
-  subjects.clear();
-  fallbacks.clear();
-  specs.clear();
-  forget_operators();
 }
 
 }  // namespace crossref::harness

@@ -1,10 +1,11 @@
 #include "harness/checks/accuracy.h"
-#include "harness/checks/error_map.h"
-#include "harness/checks/fast_path.h"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
+
+#include "harness/checks/error_map.h"
+#include "harness/checks/fast_path.h"
 
 namespace crossref::harness {
 namespace {
@@ -14,13 +15,6 @@ constexpr std::size_t worst_shown = 3;
 /// The limits of the rule for eager PyTorch, as multiples of the noise of the reference's steps.
 constexpr double peak_limit = 3;
 constexpr double step_rmse_limit = 2;
-
-/// Below this, kernels may flush to zero.
-double noise_floor(DType dtype) {
-  const DTypeFacts& type = facts(dtype);
-  const double spacing = std::ldexp(1, type.min_exponent - type.precision + 1);
-  return type.precision > 24 ? spacing : std::max<double>(spacing, std::numeric_limits<float>::min());
-}
 
 bool identical(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
@@ -121,6 +115,18 @@ class Comparer {
            [&](int64_t i) { return text("got {}, was {}", got_.at(i), want_.value.at(i)); });
   }
 
+  void note_leeway() {
+    bool is_undefined = false;
+    bool is_nonfinite = false;
+    for (int64_t i = 0; !want_.leeway.empty() && i < std::ssize(want_.leeway) * parts_; ++i) {
+      is_undefined = is_undefined || leeway(i) == Leeway::any;
+      is_nonfinite = is_nonfinite || (leeway(i) == Leeway::nonfinite && !is_whole(dtype_) && is_excused(i) &&
+                                      !identical(got_.real[i], round_to(dtype_, want_.value.real[i])));
+    }
+    if (is_undefined) result_.findings.use(Allowance::undefined_elements);
+    if (is_nonfinite) result_.findings.use(Allowance::any_nonfinite);
+  }
+
   Comparison whole() {
     std::vector<int64_t> wrong;
     for (int64_t i = 0; i < std::ssize(got_.whole); ++i) {
@@ -143,9 +149,11 @@ class Comparer {
       if (is_excused(i)) continue;
       const bool finite = std::isfinite(got) && std::isfinite(want);
       if (finite) errors.add(got - want_.value.real[i]);
-      if (identical(got, want) ||
-          (may_flush && got == 0 && std::abs(want) < std::numeric_limits<float>::min()))
+      if (identical(got, want)) continue;
+      if (may_flush && got == 0 && std::abs(want) < std::numeric_limits<float>::min()) {
+        result_.findings.use(Allowance::flushed_result);
         continue;
+      }
       (finite ? wrong : nonfinite).push_back(i);
     }
     result_.rmse = errors.root();
@@ -186,6 +194,7 @@ class Comparer {
     }
     result_.rmse = measures.errors.root();
     result_.worst = worst;
+    if (measures.overflows_early) result_.findings.use(Allowance::overflow_at_maximum);
     result_.swamped =
         has_signal && zeros_pass &&
         (!measures.has_rmse() || measures.signal.root() <= rmse_limit * measures.rmse_units.root());
@@ -212,9 +221,10 @@ class Comparer {
     MeanSquare errors;
     MeanSquare rmse_units;
     MeanSquare signal;
-    MeanSquare drawn;           ///< The part of `rmse_units` that comes from the draws under way.
-    double most_drawn = 0;      ///< Likewise, the largest part of one of `units`.
-    bool may_overflow = false;  ///< One of `nonfinite` would be right if its unit were large enough.
+    MeanSquare drawn;              ///< The part of `rmse_units` that comes from the draws under way.
+    double most_drawn = 0;         ///< Likewise, the largest part of one of `units`.
+    bool may_overflow = false;     ///< One of `nonfinite` would be right if its unit were large enough.
+    bool overflows_early = false;  ///< An element is infinite, and the exact result only nearly so.
 
     [[nodiscard]] bool has_rmse() const { return errors.count() >= least_for_rmse; }
     [[nodiscard]] double overall() const { return errors.root() / rmse_units.root(); }
@@ -237,13 +247,17 @@ class Comparer {
       }
       const double size = parts_ == 2 ? std::hypot(want[i], want[i ^ 1]) : std::abs(want[i]);
       const double slope = finite_or_zero(noise_.sensitivity, i);
-      const double spread = slope + (want_.cancels.empty() ? 0 : finite_or_zero(want_.cancels, i / parts_));
+      const double spread =
+          slope + (noise_.counts_cancellation ? finite_or_zero(want_.cancels, i / parts_) : 0);
       const double inner = scale.growth * size + of_spread * spread + scale.floor;
       const double unit = scale.element * size + inner;
       // A result within noise of the type's maximum may have overflowed. The noise of steps excuses none.
       if (!std::isfinite(got) || std::abs(want[i]) - element_limit * unit > largest) {
         const bool overflow = identical(got, round_to(dtype_, std::copysign(HUGE_VAL, want[i])));
-        if (overflow && std::abs(want[i]) + element_limit * unit >= largest) continue;
+        if (overflow && std::abs(want[i]) + element_limit * unit >= largest) {
+          found.overflows_early = found.overflows_early || !identical(got, round_to(dtype_, want[i]));
+          continue;
+        }
         found.nonfinite.push_back(i);
         found.may_overflow =
             found.may_overflow ||
@@ -454,32 +468,16 @@ std::optional<Comparison> failure_of_sample(const Array& got, const Output& want
 
 }  // namespace
 
-double unit_roundoff(DType dtype) { return std::ldexp(1, -std::min(facts(dtype).precision, 51)); }
-
-double accumulator_roundoff(DType dtype) {
-  return std::min(unit_roundoff(dtype), unit_roundoff(DType::float32));
-}
-
-bool nears_float16_overflow(double value) { return std::isfinite(value) && std::abs(value) >= 0x1p15; }
-
-NoiseScale noise_scale(DType dtype, int64_t terms) {
-  const double output = unit_roundoff(dtype);
-  return {
-      .output = output,
-      .element = is_half(dtype) ? output / 2 : output,
-      .growth = 4 * accumulator_roundoff(dtype) * std::sqrt(static_cast<double>(std::max<int64_t>(terms, 1))),
-      .floor = noise_floor(dtype)};
-}
-
 Comparison compare(const Array& got, const Output& want, const Noise& noise, const std::string& label) {
   const DType dtype = want.value.dtype;
   if (is_floating(dtype) && want.leeway.empty() && noise.sensitivity.empty() && noise.steps == nullptr &&
       !noise.precision) {
-    const FastPathInput output{.got = {got.real.data()},
-                               .want = {want.value.real.data()},
-                               .count = std::ssize(got.real),
-                               .dtype = dtype,
-                               .cancels = want.cancels.empty() ? nullptr : want.cancels.data()};
+    const FastPathInput output{
+        .got = {got.real.data()},
+        .want = {want.value.real.data()},
+        .count = std::ssize(got.real),
+        .dtype = dtype,
+        .cancels = want.cancels.empty() || !noise.counts_cancellation ? nullptr : want.cancels.data()};
     std::optional<Comparison> plain = noise.exact || want.exact
                                           ? compare_exact_fast(got.real, want.value.real, dtype)
                                           : compare_fast(output, noise);
@@ -490,6 +488,7 @@ Comparison compare(const Array& got, const Output& want, const Noise& noise, con
     return *std::move(failure);
   Comparer comparer(got, want, noise, label);
   comparer.check_kept();
+  comparer.note_leeway();
   if (is_whole(want.value.dtype)) return comparer.whole();
   return is_noisy ? comparer.noisy() : comparer.exact();
 }

@@ -66,7 +66,7 @@ void quantise(Output& output, DType dtype) {
   value = cast(value, dtype);
 }
 
-void settle_crossings(const std::function<Outputs(int draw)>& moved, const std::vector<const Array*>& got,
+void accept_crossings(const std::function<Outputs(int draw)>& moved, const std::vector<const Array*>& got,
                       Outputs& want) {
   std::vector<Dispute> disputes;
   for (std::size_t output = 0; output < want.size(); ++output) {
@@ -100,9 +100,9 @@ void settle_crossings(const std::function<Outputs(int draw)>& moved, const std::
   }
 }
 
-Choice rounding_boundaries(Formula reference, const Accuracy& accuracy,
-                           std::function<bool(const Output&, std::size_t)> applies) {
-  const auto settle = [reference = std::move(reference), accuracy, applies = std::move(applies)](
+Tolerance rounding_boundaries(Formula reference, const Accuracy& accuracy,
+                              std::function<bool(const Output&, std::size_t)> applies) {
+  const auto accept = [reference = std::move(reference), accuracy, applies = std::move(applies)](
                           const Args& args, const std::vector<Array>& got, Outputs& want) {
     std::vector<const Array*> quantised;
     quantised.reserve(want.size());
@@ -113,9 +113,9 @@ Choice rounding_boundaries(Formula reference, const Accuracy& accuracy,
     const auto moved = [&](int draw) {
       return reference(perturbed(args, {.number = draw / 2, .step = draw % 2 == 0 ? step : -step}));
     };
-    if (step > 0) settle_crossings(moved, quantised, want);
+    if (step > 0) accept_crossings(moved, quantised, want);
   };
-  return {.reason = "a quantised result may take either side of a rounding boundary", .settle = settle};
+  return {Allowance::quantization_boundary, accept};
 }
 
 }  // namespace crossref::harness

@@ -14,12 +14,12 @@ bool is_quantised(const ResultRule& rule, DType dtype);
 void quantise(Output& output, DType dtype);
 
 /// Takes the kernel's element wherever the reference gives it too, for inputs that differ by rounding noise.
-Choice rounding_boundaries(Formula reference, const Accuracy& accuracy,
-                           std::function<bool(const Output&, std::size_t index)> applies);
+Tolerance rounding_boundaries(Formula reference, const Accuracy& accuracy,
+                              std::function<bool(const Output&, std::size_t index)> applies);
 
 /// Takes each element of the kernel's that lies between the reference's and that of a draw, in the outputs
 /// for which `got` is not null. An odd draw is the opposite of the one before.
-void settle_crossings(const std::function<Outputs(int draw)>& moved, const std::vector<const Array*>& got,
+void accept_crossings(const std::function<Outputs(int draw)>& moved, const std::vector<const Array*>& got,
                       Outputs& want);
 
 }  // namespace crossref::harness

@@ -1,10 +1,11 @@
+#include "harness/checks/effect_check.h"
+
 #include <algorithm>
 #include <cmath>
 #include <iterator>
 #include <set>
 
 #include "harness/checks/accuracy.h"
-#include "harness/checks/checks.h"
 
 namespace crossref::harness {
 namespace {
@@ -138,6 +139,7 @@ void compare_runs(const Trial& trial, const ObservedTensor& first, const Observe
                                                       "never written, or copied from outside an input"),
                                       bracketed(coordinates(first.value.sizes, unwritten[0]))));
   }
+  if (!changed.empty() && may_differ) findings.use(Allowance::nondeterministic);
   if (!changed.empty() && !may_differ) {
     findings.fail(Check::determinism,
                   text("{}{}\n{}; look for a race, or a read of unset memory", label,
@@ -150,29 +152,42 @@ void check_repeatability(const Trial& trial, Findings& findings) {
   if (trial.second.raised)
     return findings.fail(Check::determinism,
                          "the same call raised the second time: " + trial.second.raised->message);
-  if (!trial.second.declined.empty()) return findings.skip(Check::determinism, trial.second.declined);
+  // The two runs of a repeated case return different blocks, so only unwritten elements can be looked for.
+  const Execution& again = trial.call.repeat ? trial.first : trial.second;
+  if (!again.declined.empty()) return findings.skip(Check::determinism, again.declined);
   const Outputs unknown(trial.want != nullptr ? 0 : trial.first.outputs.size());
   const Outputs& want = trial.want != nullptr ? *trial.want : unknown;
   const std::vector<const ObservedTensor*> first = pair_outputs(trial.first, want);
-  const std::vector<const ObservedTensor*> second = pair_outputs(trial.second, want);
+  const std::vector<const ObservedTensor*> second = pair_outputs(again, want);
   for (std::size_t i = 0; i < want.size(); ++i) {
     if (want[i].absent || first[i] == nullptr || second[i] == nullptr || !first[i]->defined) continue;
     compare_runs(trial, *first[i], *second[i], trial.want != nullptr ? &want[i] : nullptr,
                  output_label(want, i), findings);
   }
-  if (trial.subject.info.nondeterministic.empty()) {
-    findings.pass(Check::determinism);
-  } else {
+  if (!trial.subject.info.nondeterministic.empty()) {
     findings.skip(Check::determinism, trial.subject.info.nondeterministic);
+  } else if (trial.call.repeat) {
+    findings.skip(Check::determinism, "the two runs of a repeated case give different blocks");
+  } else {
+    findings.pass(Check::determinism);
   }
 }
 
 }  // namespace
 
-void check_effects(const Trial& trial, Findings& findings) {
-  check_mutation(trial, findings);
-  check_alias(trial, findings);
-  check_repeatability(trial, findings);
+Next mutation_check(CheckContext& context) {
+  check_mutation(context.trial, context.result.findings);
+  return Next::go_on;
+}
+
+Next alias_check(CheckContext& context) {
+  check_alias(context.trial, context.result.findings);
+  return Next::go_on;
+}
+
+Next determinism_check(CheckContext& context) {
+  check_repeatability(context.trial, context.result.findings);
+  return Next::go_on;
 }
 
 }  // namespace crossref::harness

@@ -94,7 +94,7 @@ double low_median(const Want* want, const double* cancels, int64_t count, const 
 }
 
 template <bool has_cancels, class Got, class Want>
-std::optional<Comparison> screen_as(const FastPathInput& output, const Noise& noise) {
+std::optional<Comparison> compare_fast_as(const FastPathInput& output, const Noise& noise) {
   const NoiseScale scale = noise_scale(output.dtype, noise.terms);
   const auto* want = static_cast<const Want*>(output.want.first);
   Units units{.of_size = scale.element + scale.growth,
@@ -126,9 +126,9 @@ std::optional<Comparison> screen_as(const FastPathInput& output, const Noise& no
 
 template <class Got>
 std::optional<Comparison> compare_fast_against(const FastPathInput& output, const Noise& noise) {
-  if (output.want.stored_as == DType::float64) return screen_as<false, Got, double>(output, noise);
-  if (output.want.stored_as == DType::float32) return screen_as<false, Got, float>(output, noise);
-  return output.want.stored_as == output.got.stored_as ? screen_as<false, Got, Got>(output, noise)
+  if (output.want.stored_as == DType::float64) return compare_fast_as<false, Got, double>(output, noise);
+  if (output.want.stored_as == DType::float32) return compare_fast_as<false, Got, float>(output, noise);
+  return output.want.stored_as == output.got.stored_as ? compare_fast_as<false, Got, Got>(output, noise)
                                                        : std::nullopt;
 }
 
@@ -148,7 +148,7 @@ CROSSREF_VECTORIZED double squared_errors(const double* got, const double* want,
 
 std::optional<Comparison> compare_fast(const FastPathInput& output, const Noise& noise) {
   if (output.count == 0) return std::nullopt;
-  if (output.cancels != nullptr) return screen_as<true, double, double>(output, noise);
+  if (output.cancels != nullptr) return compare_fast_as<true, double, double>(output, noise);
   switch (output.got.stored_as) {
     case DType::float64:
       return compare_fast_against<double>(output, noise);

@@ -2,7 +2,7 @@
 // passes nothing that the full comparison would fail or call uninformative, and leaves all else to that.
 #pragma once
 
-#include "harness/checks/accuracy.h"
+#include "harness/checks/noise.h"
 
 namespace crossref::harness {
 

@@ -1,8 +1,9 @@
+#include "harness/checks/layout_check.h"
+
 #include <algorithm>
 #include <cmath>
 
 #include "base/python_interpreter.h"
-#include "harness/checks/checks.h"
 #include "opinfo/case/strides.h"
 
 namespace crossref::harness {
@@ -167,8 +168,6 @@ void state_layouts(const Trial& trial, const std::optional<Execution>& meta, std
       .strides = rule.strides.empty() ? "" : describe(trial.first.outputs[i].value.sizes, rule);
 }
 
-}  // namespace
-
 void check_layout(const Trial& trial, const std::optional<Execution>& meta, Findings& findings) {
   const bool has_meta = meta_returned(trial, meta, findings);
   const std::vector<ObservedTensor>& outputs = trial.first.outputs;
@@ -193,6 +192,23 @@ void check_layout(const Trial& trial, const std::optional<Execution>& meta, Find
   if (findings.failures.empty()) return;
   const std::size_t shown = at_fault.value_or(findings.failures[0].witness.value_or(Witness()).output);
   if (shown < outputs.size() && outputs[shown].defined) state_layouts(trial, meta, shown, findings);
+}
+
+}  // namespace
+
+Next layout_check(CheckContext& context) {
+  const Trial& trial = context.trial;
+  const Operator& op = *trial.subject.op;
+  std::optional<Execution> meta;
+  // Fake tensors know more of ATen's ops than the dispatcher does.
+  if (op.meta != MetaKernel::none || (op.is_aten && has_python())) {
+    // After a stray write, any crash is still the kernel's fault.
+    if (!context.spoiled) context.enter(Phase::meta);
+    meta = run_on_meta(op, trial.inputs, trial.device, trial.first.outputs);
+    if (!context.spoiled) context.enter(Phase::reference);
+  }
+  check_layout(trial, meta, context.result.findings);
+  return Next::go_on;
 }
 
 }  // namespace crossref::harness

@@ -86,7 +86,7 @@ void excuse_nonfinite(const Composition& composition, Output& output) {
   }
 }
 
-void settle_unused_nan(const Formula& reference, const Args& args, const std::vector<const Array*>& got,
+void accept_unused_nan(const Formula& reference, const Args& args, const std::vector<const Array*>& got,
                        Outputs& want) {
   std::vector<std::pair<std::size_t, int64_t>> disputes;
   for (std::size_t output = 0; output < want.size(); ++output) {
@@ -114,7 +114,7 @@ void settle_unused_nan(const Formula& reference, const Args& args, const std::ve
   }
 }
 
-void settle_spoilt_products(const Stepwise& reference, const Args& args, Outputs& want) {
+void accept_infinite_products(const Stepwise& reference, const Args& args, Outputs& want) {
   Outputs spoilt;
   try {
     spoilt = reference.evaluate(args, {.spoils_products = true});
@@ -130,7 +130,7 @@ void settle_spoilt_products(const Stepwise& reference, const Args& args, Outputs
   }
 }
 
-void settle_empty_rows(const Array& got, Output& want) {
+void accept_empty_rows(const Array& got, Output& want) {
   if (got.rank() == 0 || !is_floating(got.dtype)) return;
   const int64_t width = got.sizes.back();
   for (int64_t row = 0; row < std::ssize(got.real); row += width) {

@@ -19,16 +19,16 @@ void allow_spreading(Output& output);
 /// Where the kernel has a number for a NaN that does not depend on the NaN in the input, as in `0 * x`,
 /// `want` gets the value that any other input would give. `got` has a null for each output that cannot be
 /// compared.
-void settle_unused_nan(const Formula& reference, const Args& args, const std::vector<const Array*>& got,
+void accept_unused_nan(const Formula& reference, const Args& args, const std::vector<const Array*>& got,
                        Outputs& want);
 
 /// On some processors, PyTorch's product of bfloat16 matrices gives NaN for an infinity. Allows that NaN
 /// wherever it goes, also past a `tanh` that would have made a number of the infinity.
-void settle_spoilt_products(const Stepwise& reference, const Args& args, Outputs& want);
+void accept_infinite_products(const Stepwise& reference, const Args& args, Outputs& want);
 
 /// For attention. PyTorch's own takes a row whose scores are all NaN for one that is all masked, and gives
 /// zeros.
-void settle_empty_rows(const Array& got, Output& want);
+void accept_empty_rows(const Array& got, Output& want);
 
 /// The elements in which a kernel shares a NaN that its reference makes of finite input, in several steps.
 std::vector<int64_t> shared_nans(const Composition& composition, const Args& args, const Array& got,

@@ -1,7 +1,8 @@
+#include "harness/checks/random_check.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "harness/checks/checks.h"
 #include "harness/torch/guarded_memory.h"
 
 namespace crossref::harness {
@@ -26,8 +27,6 @@ bool same(const std::vector<Array>& first, const std::vector<Array>& second) {
     return std::ranges::equal(a.real, b.real, identical) && a.whole == b.whole;
   });
 }
-
-}  // namespace
 
 void check_randomness(const Trial& trial, Executor& executor, Result& result) {
   const Randomness& random = trial.subject.info.random;
@@ -60,6 +59,16 @@ void check_randomness(const Trial& trial, Executor& executor, Result& result) {
     if (repeats()) return findings.fail(Check::random, "another seed gives the same numbers");
   }
   findings.pass(Check::random);
+}
+
+}  // namespace
+
+Next random_check(CheckContext& context) {
+  if (!context.trial.subject.info.random.misfit || context.trial.want == nullptr) return Next::go_on;
+  context.enter(Phase::kernel);
+  check_randomness(context.trial, context.executor, context.result);
+  context.enter(Phase::reference);
+  return Next::go_on;
 }
 
 }  // namespace crossref::harness

@@ -1,8 +1,9 @@
+#include "harness/checks/value_check.h"
+
 #include <algorithm>
 #include <cmath>
 
 #include "harness/checks/accuracy.h"
-#include "harness/checks/checks.h"
 #include "harness/checks/nonfinite.h"
 #include "harness/checks/verdict.h"
 #include "opinfo/case/strides.h"
@@ -71,7 +72,7 @@ class ValueCheck {
     std::vector<const Array*> got;
     got.reserve(got_.size());
     for (const ObservedTensor* seen : got_) got.push_back(seen == nullptr ? nullptr : &seen->value);
-    Verdict verdict = judge_values(trial_, got);
+    Verdict verdict = ValueJudge(trial_, got).judge();
     result.rmse = verdict.rmse;
     result.noise = verdict.worst;
     if (verdict.out_of_range) {
@@ -96,7 +97,11 @@ class ValueCheck {
   bool is_comparable(std::size_t i, Findings& findings) const {
     const Output& want = (*trial_.want)[i];
     const std::string label = output_label(*trial_.want, i);
-    if (want.absent) return false;
+    if (want.absent) {
+      if (got_[i] != nullptr && got_[i]->defined && got_[i]->value.numel() > 0)
+        findings.use(Allowance::undefined_output);
+      return false;
+    }
     if (got_[i] == nullptr || !got_[i]->defined || got_[i]->value.sizes != want.value.sizes) {
       const std::string got =
           got_[i] != nullptr && got_[i]->defined ? "sizes " + bracketed(got_[i]->value.sizes) : "no tensor";
@@ -117,6 +122,8 @@ class ValueCheck {
                      .witness = about(i, {.want = std::string(name(want.value.dtype))})});
     } else {
       findings.pass(Check::dtype);
+      if (got != want.value.dtype)
+        findings.use(got == want.other_dtype ? Allowance::other_dtype : Allowance::float32_result);
     }
     return same_category;
   }
@@ -146,47 +153,29 @@ class ValueCheck {
 
 }  // namespace
 
-std::vector<const ObservedTensor*> pair_outputs(const Execution& execution, const Outputs& want) {
-  std::vector<const ObservedTensor*> got;
-  std::size_t next = 0;
-  for (const Output& output : want) {
-    if (output.writes.empty()) {
-      got.push_back(next < execution.outputs.size() ? &execution.outputs[next++] : nullptr);
-    } else {
-      const auto argument = execution.arguments.find(output.writes);
-      got.push_back(argument != execution.arguments.end() ? &argument->second.after : nullptr);
-    }
-  }
-  return got;
-}
-
-std::string output_label(const Outputs& want, std::size_t index) {
-  if (!want[index].writes.empty()) return text("'{}': ", want[index].writes);
-  return want.size() == 1 ? "" : text("output {}: ", index);
-}
-
-void check_other_modes(const Trial& trial, const std::vector<std::pair<std::string, Execution>>& modes,
-                       Findings& findings) {
-  bool all_ran = !modes.empty();
-  for (const auto& [way, execution] : modes) {
-    if (!execution.declined.empty()) {
-      findings.skip(Check::gpu, execution.declined);
-      all_ran = false;
-    } else if (execution.raised) {
-      findings.fail(Check::gpu, text("{}, it raises: {}", way, execution.raised->message));
-    } else {
-      Result result{.findings = execution.findings};
-      check_values(trial.of(execution), result);
-      for (const Failure& failure : result.findings.failures) {
-        findings.fail(Check::gpu, text("{}, it fails {}: {}", way, name(failure.check), failure.message));
-      }
-    }
-  }
-  if (all_ran) findings.pass(Check::gpu);
-}
-
 Undecided check_values(const Trial& trial, Result& result) {
   return ValueCheck(trial, result.findings).judge(result);
+}
+
+Next value_check(CheckContext& context) {
+  using Kind = Expectation::Kind;
+  const Trial& trial = context.trial;
+  const Expectation& expected = context.expected;
+  Result& result = context.result;
+  if (expected.kind == Kind::undefined) {
+    result.leave_unchecked(Skip::undefined, expected.why);
+    return Next::stop;
+  }
+  if (expected.kind != Kind::values) {
+    const std::string lead = expected.kind == Kind::invalid ? "the reference finds the call invalid: " : "";
+    result.leave_unchecked(Skip::no_reference, lead + expected.why);
+    return Next::go_on;
+  }
+  context.undecided = check_values(trial, result);
+  // The two runs of a repeated case return different blocks of the output, so both are compared.
+  if (trial.call.repeat && !trial.second.raised && result.findings.failures.empty())
+    check_values(trial.of(trial.second), result);
+  return Next::go_on;
 }
 
 }  // namespace crossref::harness

@@ -5,10 +5,9 @@
 #include <string>
 #include <vector>
 
-#include <memory>
 #include "base/pattern.h"
+#include "harness/checks/case_check.h"
 #include "harness/run/activity.h"
-#include "harness/torch/execution.h"
 #include "reports/results/report.h"
 
 namespace crossref::harness {
@@ -16,12 +15,10 @@ namespace crossref::harness {
 /// A result that only names the case.
 Result empty_result(const Case& call, const std::string& backend);
 
-class GradientCheck;
-
 class CaseRunner {
  public:
   CaseRunner(
-      Backend& backend, std::string backend_name, std::vector<Regex> refuses,
+      Backend& backend, std::string backend_name, const std::vector<Regex>& refuses,
       std::function<void(Phase)> on_phase = [](Phase) {});
 
   /// The op must exist. Throws InputError if the case does not fit it.
@@ -36,17 +33,20 @@ class CaseRunner {
   [[nodiscard]] bool spoiled() const { return spoiled_; }
 
  private:
-  struct Expectation;
+  struct Runs {
+    Execution first;
+    Execution second;  ///< With another poison byte. It is empty if the first run raised.
+  };
 
   [[nodiscard]] Result record(const Case& call, const std::function<void(Result&)>& checks) const;
   void check(const Case& call, const Inputs& inputs, Result& result);
-  void check_raised(const Case& call, const Operator& op, const Raised& raised, const Expectation& expected,
-                    Result& result) const;
+  /// Nothing if the kernel broke the device or the backend declined the call. The result then says so.
+  std::optional<Runs> run_twice(const Subject& subject, const Case& call, const Inputs& inputs,
+                                const std::vector<std::string>& watched, Result& result);
 
   Executor executor_;
-  std::shared_ptr<GradientCheck> gradient_;
+  std::vector<CaseCheck> checks_;
   std::string backend_name_;
-  std::vector<Regex> refuses_;
   std::function<void(Phase)> on_phase_;
   bool spoiled_ = false;
 };

@@ -8,6 +8,7 @@
 #include "harness/backends/backend.h"
 #include "harness/backends/installation.h"
 #include "harness/backends/plugins.h"
+#include "harness/cases/find_subject.h"
 #include "harness/cases/subject.h"
 #include "harness/run/worker.h"
 #include "harness/torch/backends/private_backend.h"

@@ -5,11 +5,12 @@
 
 #include "base/input_error.h"
 #include "harness/backends/backend.h"
+#include "harness/cases/find_subject.h"
 #include "harness/cases/fuzz.h"
 #include "harness/cases/inputs.h"
 #include "harness/cases/subject.h"
 #include "harness/cases/user_cases.h"
-#include "harness/checks/gradient/gradient_check.h"
+#include "harness/checks/gradient/selection.h"
 #include "opinfo/case/domain.h"
 #include "opinfo/left_out.h"
 #include "opinfo/like_name.h"

@@ -6,6 +6,7 @@
 
 #include "base/input_error.h"
 #include "base/json_input.h"
+#include "harness/cases/find_subject.h"
 #include "harness/run/fork_server.h"
 #include "harness/run/remote.h"
 #include "harness/tools/mutant_probes.h"

@@ -6,8 +6,8 @@
 
 #include "base/json_input.h"
 #include "base/python_interpreter.h"
-#include "harness/checks/gradient/gradient_check.h"
 #include "harness/checks/gradient/gradients.h"
+#include "harness/checks/gradient/selection.h"
 #include "harness/tools/python_text.h"
 #include "harness/tools/shrink_job.h"
 #include "harness/torch/environment.h"

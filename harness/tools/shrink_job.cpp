@@ -4,6 +4,7 @@
 
 #include "base/input_error.h"
 #include "base/json_input.h"
+#include "harness/cases/find_subject.h"
 #include "harness/cases/inputs.h"
 #include "harness/run/fork_server.h"
 #include "harness/tools/repro_script.h"

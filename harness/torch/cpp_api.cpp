@@ -4,9 +4,9 @@
 
 #include "base/input_error.h"
 #include "harness/cases/captured_case.h"
-#include "harness/checks/checks.h"
 #include "harness/checks/fast_path.h"
 #include "harness/checks/nonfinite.h"
+#include "harness/checks/value_check.h"
 #include "harness/run/job.h"
 #include "harness/torch/convert.h"
 #include "harness/torch/environment.h"

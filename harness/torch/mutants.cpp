@@ -135,8 +135,7 @@ class Catalogue {
     }
     if (has_values() && !parameter.is_out) {
       add("dropped tail of", without_row_tails, false);
-      add("low precision of", in_lower_precision, false,
-          static_cast<bool>(subject_.info.accuracy.choice.settle));
+      add("low precision of", in_lower_precision, false, subject_.info.accuracy.accepts_alternatives());
       add("lost NaN of", on_floating(without_nan), false, true);
       add("lost infinity of", on_floating(without_infinity), false, true);
     }
@@ -176,7 +175,7 @@ class Catalogue {
       mutants_.push_back({.name = "ignored argument " + parameter.name,
                           .parameter = index,
                           .before = ignore,
-                          .may_be_right = subject_.info.accuracy.choice.settle || !has_values()});
+                          .may_be_right = subject_.info.accuracy.accepts_alternatives() || !has_values()});
     }
   }
 

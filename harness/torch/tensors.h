@@ -8,8 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "harness/torch/execution.h"
+#include "harness/cases/execution.h"
+#include "harness/cases/inputs.h"
 #include "opinfo/case/far_stride.h"
+#include "opinfo/case/schema.h"
 
 namespace crossref::harness {
 

@@ -8,9 +8,10 @@
 
 #include "base/float_mode.h"
 #include "base/input_error.h"
+#include "harness/cases/find_subject.h"
 #include "harness/torch/backends/torch_backend.h"
 #include "harness/torch/convert.h"
-#include "harness/torch/execution.h"
+#include "harness/torch/executor.h"
 #include "harness/torch/float64_call.h"
 #include "harness/torch/guarded_memory.h"
 #include "harness/torch/operands.h"

@@ -4,6 +4,18 @@
 #include <utility>
 
 namespace crossref::inline reports {
+namespace {
+
+void insert_sorted(std::vector<std::string>& names, std::string_view name) {
+  const auto place = std::ranges::lower_bound(names, name);
+  if (place == names.end() || *place != name) names.emplace(place, name);
+}
+
+}  // namespace
+
+bool Findings::used(Allowance allowance) const { return std::ranges::count(allowances, name(allowance)) > 0; }
+
+void Findings::use(Allowance allowance) { insert_sorted(allowances, name(allowance)); }
 
 bool Findings::failed(Check check) const { return std::ranges::count(failures, check, &Failure::check) > 0; }
 
@@ -39,6 +51,7 @@ void Findings::merge(const Findings& other) {
     if (other.passes[check]) pass(static_cast<Check>(check));
   }
   for (const SkippedCheck& skipped : other.skips) skip(skipped.check, skipped.reason, skipped.kind);
+  for (const std::string& allowance : other.allowances) insert_sorted(allowances, allowance);
   if (layouts.empty()) layouts = other.layouts;
 }
 

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "opinfo/allowance.h"
+
 namespace crossref::inline reports {
 
 enum class Check {
@@ -119,16 +121,19 @@ struct Findings {
   std::bitset<check_names.size()> passes;
   std::vector<Failure> failures;
   std::vector<SkippedCheck> skips;
-  std::vector<StatedLayout> layouts;  ///< Of the output at fault, if a check failed.
+  std::vector<StatedLayout> layouts;    ///< Of the output at fault, if a check failed.
+  std::vector<std::string> allowances;  ///< The names of those that the case used, sorted.
 
   void pass(Check check);
   void fail(Check check, std::string message, std::optional<double> error = std::nullopt);
   void fail(Failure failure);
   void skip(Check check, std::string reason, Skip kind = Skip::other);
+  void use(Allowance allowance);
   void merge(const Findings& other);
 
   [[nodiscard]] bool passed(Check check) const { return passes[static_cast<std::size_t>(check)]; }
   [[nodiscard]] bool failed(Check check) const;
+  [[nodiscard]] bool used(Allowance allowance) const;
 };
 
 }  // namespace crossref::inline reports

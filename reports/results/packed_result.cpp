@@ -25,7 +25,9 @@ void members(auto& visit, Is<Tags> auto& r) { visit(r.axis, r.size, r.tensors, r
 void members(auto& visit, Is<StatedLayout> auto& r) {
   visit(r.source, r.output, r.dtype, r.sizes, r.strides);
 }
-void members(auto& visit, Is<Findings> auto& r) { visit(r.passes, r.failures, r.skips, r.layouts); }
+void members(auto& visit, Is<Findings> auto& r) {
+  visit(r.passes, r.failures, r.skips, r.layouts, r.allowances);
+}
 void members(auto& visit, Is<Result> auto& r) {
   visit(r.op, r.backend, r.dtype, r.sample, r.findings, r.unchecked, r.ran, r.reference, r.refusal, r.rmse,
         r.noise, r.seconds, r.case_json, r.replay, r.flaky, r.sequel, r.place, r.tags, r.skip, r.required,

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "harness/backends/backend.h"
 #include "harness/checks/gradient/absence.h"
 #include "harness/checks/gradient/judge.h"
 #include "harness/checks/gradient/obstacle.h"
+#include "harness/checks/gradient/selection.h"
 #include "harness/checks/gradient/vanishing.h"
+#include "harness/checks/value_check.h"
+#include "harness/torch/autograd/backward.h"
 #include "opinfo/case/case_file.h"
 #include "opinfo/case/settings.h"
 
@@ -44,10 +48,29 @@ void leave_out(const Undecided& undecided, Inputs& incoming) {
 
 /// The check of one case. Each member that gives a bool gives false if no other layout of the incoming
 /// gradients needs a try.
+class GradientCheck {
+ public:
+  GradientCheck(Backend& backend, std::vector<Regex> refuses);
+
+  /// False if no backward pass was tried.
+  bool check(CheckContext& context);
+
+ private:
+  class Run;
+
+  bool differentiates_;
+  Backward backward_;
+  std::vector<Regex> refuses_;
+  DrawCache draws_;
+  std::set<std::pair<std::string, std::string>> constants_;  ///< ATen's ops, and arguments without a formula.
+};
+
 class GradientCheck::Run {
  public:
-  Run(GradientCheck& check, const Trial& trial, const Undecided& undecided, Result& result)
+  Run(GradientCheck& check, const Trial& trial, const Undecided& undecided, Result& result,
+      const std::function<void(Phase)>& enter)
       : check_(check),
+        enter_(enter),
         trial_(trial),
         undecided_(undecided),
         has_undecided_(!std::ranges::all_of(undecided, &std::vector<int64_t>::empty)),
@@ -169,6 +192,9 @@ class GradientCheck::Run {
     } else {
       findings_.pass(Check::gradient);
       eager_only_ = eager_only_ || verdict.eager_only;
+      if (verdict.eager_only) findings_.use(Allowance::eager_rounding);
+      if (!trial_.subject.info.derivative.by_convention.empty())
+        findings_.use(Allowance::gradient_by_convention);
       shares_fault_ = shares_fault_ || verdict.shares_fault;
     }
     if (!is_expanded) accepted_ = std::move(got->values);
@@ -259,7 +285,7 @@ class GradientCheck::Run {
 
   BackwardRun attempt(const Inputs& inputs, const Inputs& incoming, const std::vector<std::string>& leaves,
                       bool traces = false) {
-    check_.on_phase_(Phase::backward);
+    enter_(Phase::backward);
     BackwardRun run = check_.backward_.run(op_, inputs, incoming,
                                            {.leaves = leaves,
                                             .targets = targets_,
@@ -267,7 +293,7 @@ class GradientCheck::Run {
                                             .traces_leaves = traces,
                                             .between = usage_ == Usage::two_layers ? &trial_.inputs : nullptr,
                                             .keeps_results = !op_.is_aten && !has_run_});
-    if (!run.execution.findings.failed(Check::memory)) check_.on_phase_(Phase::reference);
+    if (!run.execution.findings.failed(Check::memory)) enter_(Phase::reference);
     return run;
   }
 
@@ -470,6 +496,7 @@ class GradientCheck::Run {
   static constexpr const char* shared_memory = "it works in place, on a tensor whose elements share memory";
 
   GradientCheck& check_;
+  const std::function<void(Phase)>& enter_;
   const Trial& trial_;
   const Undecided& undecided_;
   bool has_undecided_;
@@ -497,14 +524,12 @@ class GradientCheck::Run {
   bool shares_fault_ = false;  ///< As in GradientVerdict.
 };
 
-GradientCheck::GradientCheck(Backend& backend, std::vector<Regex> refuses,
-                             std::function<void(Phase)> on_phase)
-    : differentiates_(backend.differentiates()),
-      backward_(backend),
-      refuses_(std::move(refuses)),
-      on_phase_(std::move(on_phase)) {}
+GradientCheck::GradientCheck(Backend& backend, std::vector<Regex> refuses)
+    : differentiates_(backend.differentiates()), backward_(backend), refuses_(std::move(refuses)) {}
 
-bool GradientCheck::check(const Trial& trial, const Undecided& undecided, Result& result) {
+bool GradientCheck::check(CheckContext& context) {
+  const Trial& trial = context.trial;
+  Result& result = context.result;
   const Subject& subject = trial.subject;
   const Case& call = trial.call;
   const auto skip = [&](Skip kind, const std::string& why) {
@@ -522,11 +547,22 @@ bool GradientCheck::check(const Trial& trial, const Undecided& undecided, Result
     return skip(obstacle->kind, obstacle->reason);
   try {
     // The caller may be Python code that has turned autograd off.
-    outside_inference_mode([&] { Run(*this, trial, undecided, result).in_each_layout(); });
+    outside_inference_mode(
+        [&] { Run(*this, trial, context.undecided, result, context.enter).in_each_layout(); });
   } catch (const TooLarge& error) {
     skip(Skip::too_large, error.what());
   }
   return true;
+}
+
+CaseCheck gradient_check(Backend& backend, std::vector<Regex> refuses) {
+  return [check = std::make_shared<GradientCheck>(backend, std::move(refuses))](CheckContext& context) {
+    const Findings& findings = context.result.findings;
+    if (check->check(context))
+      context.spoiled =
+          findings.failed(Check::memory) || (findings.failed(Check::gradient) && !context.executor.healthy());
+    return Next::go_on;
+  };
 }
 
 }  // namespace crossref::harness

@@ -1,22 +1,10 @@
 // The accuracy rule for gradients. A backward pass is a chain of ops, each of which may round.
 #pragma once
 
-#include "harness/checks/checks.h"
-#include "harness/checks/gradient/gradients.h"
+#include "harness/checks/gradient/gradient_trial.h"
 #include "harness/torch/autograd/draws.h"
 
 namespace crossref::harness {
-
-/// One backward pass of the kernel, and the twin's for the same inputs.
-struct GradientTrial {
-  const Trial& forward;
-  const std::vector<const ObservedTensor*>&
-      results;  ///< One for each incoming gradient. Null where there is none.
-  const std::vector<std::string>& leaves;
-  const Incoming& incoming;
-  const Gradients& got;
-  const Gradients& want;
-};
 
 struct GradientVerdict {
   std::optional<Failure> failure;

@@ -59,8 +59,8 @@ bool went_well(const Result& result) {
 /// Whether the kernel has read the call in another way than the formula, as it may where rounding picks a
 /// pixel. Its derivative is then that of another function.
 bool has_chosen_otherwise(const Trial& trial) {
-  const auto& settle = trial.subject.info.accuracy.choice.settle;
-  if (!settle || trial.want == nullptr) return false;
+  const Accuracy& accuracy = trial.subject.info.accuracy;
+  if (!accuracy.accepts_alternatives() || trial.want == nullptr) return false;
   Outputs settled = *trial.want;
   const std::vector<const ObservedTensor*> seen = pair_outputs(trial.first, settled);
   std::vector<Array> got;
@@ -70,7 +70,8 @@ bool has_chosen_otherwise(const Trial& trial) {
         seen[i] != nullptr && seen[i]->value.dtype == own.dtype && seen[i]->value.sizes == own.sizes;
     got.push_back(fits ? seen[i]->value : own);
   }
-  settle(trial.inputs.values, got, settled);
+  for (const Tolerance& tolerance : accuracy.tolerances) tolerance.accept(trial.inputs.values, got, settled);
+  if (accuracy.choice.settle) accuracy.choice.settle(trial.inputs.values, got, settled);
   const auto is_near = [](double one, double other) {
     return !(std::abs(one - other) > 0x1p-20 * std::abs(other));
   };

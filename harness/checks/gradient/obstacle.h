@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "harness/checks/checks.h"
+#include "harness/checks/trial.h"
 
 namespace crossref::harness {
 

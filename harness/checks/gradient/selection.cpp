@@ -1,9 +1,9 @@
-// Which cases get the `gradient` check, for which arguments, and with what incoming gradients.
+#include "harness/checks/gradient/selection.h"
+
 #include <algorithm>
 
 #include "base/input_error.h"
 #include "harness/backends/backend.h"
-#include "harness/checks/gradient/gradient_check.h"
 #include "harness/checks/gradient/obstacle.h"
 #include "opinfo/case/case_file.h"
 #include "opinfo/case/domain.h"

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "harness/checks/gradient/judge.h"
+#include "harness/checks/gradient/gradient_trial.h"
 
 namespace crossref::harness {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "harness/checks/gradient/pass.h"
-#include "harness/torch/execution.h"
+#include "harness/torch/executor.h"
 
 namespace crossref::harness {
 

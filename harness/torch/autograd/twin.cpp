@@ -8,7 +8,7 @@
 #include "harness/torch/autograd/autograd.h"
 #include "harness/torch/autograd/dataflow.h"
 #include "harness/torch/convert.h"
-#include "harness/torch/execution.h"
+#include "harness/torch/executor.h"
 #include "harness/torch/guarded_memory.h"
 #include "harness/torch/spec/composition.h"
 #include "harness/torch/torch_types.h"

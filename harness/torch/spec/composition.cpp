@@ -14,7 +14,7 @@
 #include "harness/checks/sensitivity.h"
 #include "harness/torch/catalog.h"
 #include "harness/torch/convert.h"
-#include "harness/torch/execution.h"
+#include "harness/torch/executor.h"
 #include "harness/torch/float64_call.h"
 #include "harness/torch/intercept.h"
 #include "harness/torch/operands.h"

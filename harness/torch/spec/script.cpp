@@ -11,7 +11,7 @@
 
 #include "base/input_error.h"
 #include "harness/torch/catalog.h"
-#include "harness/torch/execution.h"
+#include "harness/torch/executor.h"
 #include "harness/torch/torch_types.h"
 
 namespace crossref::harness {

@@ -7,11 +7,12 @@
 #include <cmath>
 
 #include "base/input_error.h"
+#include "harness/cases/record_subject.h"
 #include "harness/checks/discrete.h"
 #include "harness/checks/nonfinite.h"
 #include "harness/checks/order.h"
 #include "harness/torch/convert.h"
-#include "harness/torch/execution.h"
+#include "harness/torch/executor.h"
 #include "harness/torch/float64_call.h"
 #include "harness/torch/guarded_memory.h"
 #include "harness/torch/spec/composition.h"
@@ -357,14 +358,9 @@ class Reference {
   mutable std::map<DType, std::vector<std::optional<DType>>> own_dtypes_;
 };
 
-Choice discrete_choices(const std::shared_ptr<const Reference>& reference, const OpInfo& info) {
-  const Choice boundaries =
-      rounding_boundaries(info.reference, info.accuracy, [reference](const Output& output, std::size_t i) {
-        return is_quantised(reference->rule_of(output, i), output.value.dtype);
-      });
-  return {.reason = boundaries.reason + ", and an unordered one may come in any order",
-          .settle = [=](const Args& args, const std::vector<Array>& got, Outputs& want) {
-            boundaries.settle(args, got, want);
+Choice unordered_results(const std::shared_ptr<const Reference>& reference) {
+  return {.reason = "an unordered result may come in any order",
+          .settle = [=](const Args&, const std::vector<Array>& got, Outputs& want) {
             std::vector<std::size_t> unordered;
             for (std::size_t i = 0; i < want.size(); ++i) {
               if (!want[i].absent && reference->rule_of(want[i], i).unordered) unordered.push_back(i);
@@ -412,7 +408,7 @@ Subject spec_subject(const Operator& op, const std::string& path) {
   Subject subject{.op = &op, .info = {.name = op.schema.name}, .reference = ReferenceKind::spec};
   OpInfo& info = subject.info;
   if (const OpInfo* record = find_op(spec->reference_op); record != nullptr && record->reference) {
-    const Subject& model = find_subject(op.schema.name, spec->reference_op);
+    const Subject model = record_subject(op, spec->reference_op);
     info = model.info;
     subject.likeness = model.likeness;
   } else {
@@ -438,7 +434,14 @@ Subject spec_subject(const Operator& op, const std::string& path) {
       };
     }
     info.accuracy.rounds_intermediate = spec->rounds_intermediate;
-    info.accuracy.choice = discrete_choices(reference, info);
+    info.accuracy.tolerances = {
+        rounding_boundaries(info.reference, info.accuracy, [reference](const Output& output, std::size_t i) {
+          return is_quantised(reference->rule_of(output, i), output.value.dtype);
+        })};
+    const auto is_unordered = [](const SpecArgument& arg) { return arg.tensor && arg.tensor->unordered; };
+    if (std::ranges::any_of(spec->returns, &SpecReturn::unordered) ||
+        std::ranges::any_of(spec->args, is_unordered))
+      info.accuracy.choice = unordered_results(reference);
   }
   subject.accepts = spec->accepts;
   // What holds for every tensor holds for the incoming gradients too.

@@ -1,4 +1,4 @@
-#include "harness/torch/execution.h"
+#include "harness/torch/executor.h"
 
 #include <ATen/Context.h>
 #include <c10/core/DefaultDtype.h>

@@ -1,0 +1,14 @@
+// The `error` check: a kernel must raise on invalid input, and only on that.
+#pragma once
+
+#include <vector>
+
+#include "base/pattern.h"
+#include "harness/checks/case_check.h"
+
+namespace crossref::harness {
+
+/// It stops the later checks if the kernel raised, or should have.
+CaseCheck error_check(std::vector<Regex> refuses);
+
+}  // namespace crossref::harness
