@@ -14,8 +14,8 @@
 namespace fused {
 namespace {
 
-/// One launch on the device of the call's leading tensor. It keeps the copies that it makes until then; after
-/// that, the allocator reuses their memory only in the stream's order.
+/// One launch on the device of the call's first tensor. It keeps its temporary copies alive until the launch
+/// is queued. After that they are safe, because the allocator reuses memory only in stream order.
 class Launcher {
  public:
   explicit Launcher(const Tensor& leading) : leading_(leading), guard_(leading.device()) {}
@@ -66,7 +66,7 @@ class Launcher {
   std::vector<Tensor> kept_;
 };
 
-/// Adds dimensions in front, or merges those there.
+/// Adds leading dimensions, or merges them, to give exactly four.
 Tensor as_4d(Tensor tensor) {
   while (tensor.dim() < 4) tensor = tensor.unsqueeze(0);
   return tensor.flatten(0, -4);

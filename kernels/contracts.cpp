@@ -44,7 +44,7 @@ struct Checker {
     require(tensor.sizes() == sizes, name, " must have sizes ", sizes, ", got ", tensor.sizes());
   }
 
-  /// If it is given, it has these sizes, and the leading tensor's dtype and device.
+  /// Requires an optional tensor to have these sizes, and the leading tensor's dtype and device.
   void like(const char* name, const OptionalTensor& tensor, const Tensor& leading, IntArrayRef sizes) const {
     if (!is_given(tensor)) return;
     placed(name, *tensor, leading, leading.scalar_type());
@@ -65,7 +65,7 @@ struct Checker {
     return {static_cast<int>(list.front()), static_cast<int>(list.back())};
   }
 
-  /// Fills in `out`.
+  /// Computes the output size, `w.out`.
   [[nodiscard]] Windows slide(Windows w, bool ceil_mode) const {
     for (int Extent::* axis : {&Extent::y, &Extent::x}) {
       const int64_t stride = w.stride.*axis;

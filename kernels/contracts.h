@@ -37,7 +37,7 @@ Pair relu_max_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef st
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const OptionalTensor& attn_mask,
                  bool is_causal, std::optional<double> scale);
 
-// These read every spelling of their lists, and throw if the windows do not fit.
+// These accept every form of the list arguments, and throw if the windows do not fit.
 Windows convolution_windows(const Tensor& input, const Tensor& weight, IntArrayRef stride,
                             IntArrayRef padding, IntArrayRef dilation);
 Windows pool_windows(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding,

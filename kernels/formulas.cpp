@@ -35,7 +35,7 @@ const Array& leading(const Args& args, std::string_view tensor, int64_t least_ra
   return x;
 }
 
-/// Passes over a tensor that is not given.
+/// Checks a tensor's dtype and sizes, if the tensor is given.
 void require_tensor(const Args& args, std::string_view tensor, DType dtype, const Shape& sizes) {
   const Array* x = args.optional_tensor(tensor);
   if (x == nullptr) return;
@@ -65,7 +65,7 @@ Outputs add_rms_norm(const Args& args) {
   require_tensor(args, "residual", sum.dtype, sum.sizes);
   require_tensor(args, "weight", sum.dtype, {sum.sizes.back()});
   flat(sum) += flat(args.tensor("residual"));
-  // The op normalizes the very sum that it returns. A float32 one is rounded by less than the noise.
+  // The op normalizes the rounded sum that it returns. In float32 that rounding is within the noise.
   const Array stored = is_half(sum.dtype) ? cast(sum, sum.dtype) : sum;
   Outputs normalized = reference::rms_norm(over_last_dimension(args).with({{"input", stored}}));
   return outputs(std::move(normalized[0]), std::move(sum));
@@ -183,8 +183,8 @@ Outputs conv_bias_relu(const Args& args) {
   require_tensor(args, "bias", input.dtype, {weight.sizes[0]});
   Output y = std::move(reference::convolution(args)[0]);
   y.value = rectified(std::move(y.value));
-  // Rounding may lift a sum from just below zero, where the ReLU hides its sensitivity. That is the root of
-  // the sum of the squared terms.
+  // Rounding may lift a sum from just below zero, where the ReLU hides its sensitivity. So state the
+  // sensitivity there explicitly, as the L2 norm of the sum's terms.
   flat(input) = flat(input).square();
   flat(weight) = flat(weight).square();
   const Args squares =

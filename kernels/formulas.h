@@ -1,5 +1,5 @@
-// The references of the fused ops, put together from the formulas in reference/. Each reads the arguments of
-// the op of its name, and refuses what that op refuses.
+// The references of the fused ops, built from the formulas in reference/. Each takes the arguments of the op
+// with the same name, and rejects the calls that the op rejects.
 #pragma once
 
 #include <vector>
@@ -22,7 +22,7 @@ Outputs conv_bias_relu(const Args& args);
 Outputs relu_max_pool2d(const Args& args);
 Outputs attention(const Args& args);
 
-/// For Choice::settle: takes any index whose element, after the ReLU, is its window's maximum.
+/// Implements Choice::settle. It accepts any index whose element, after the ReLU, is its window's maximum.
 void settle_relu_max_pool2d(const Args& args, const std::vector<crossref::Array>& got, Outputs& want);
 
 }  // namespace fused::formula

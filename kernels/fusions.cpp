@@ -1,4 +1,4 @@
-// Where `crossref model --fused` puts the fused ops into a model.
+// The patterns by which `crossref model --fused` replaces a model's nodes with fused ops.
 #include <algorithm>
 
 #include "kernels/launch.h"
@@ -12,7 +12,7 @@ using Match = std::optional<Fused>;
 
 const Operand& arg(const Node& node, const char* name) { return *node.args.find(name); }
 
-/// The sizes of an argument that the kernels can take, or none at all.
+/// The sizes of a tensor argument, or an empty shape if the kernels do not support its dtype.
 Shape sizes_of(const Node& node, const char* name, const Neighbours& graph) {
   const std::optional<TensorSpec> tensor = graph.tensor(arg(node, name));
   return tensor && (tensor->dtype == DType::float32 || is_half(tensor->dtype)) ? tensor->sizes : Shape();
@@ -93,7 +93,7 @@ Match relu_then_pool(const Node& node, const Neighbours& graph) {
                          : nullptr;
   if (pool == nullptr || sizes_of(node, "self", graph).size() != 4 || pool->uses().size() != 1)
     return std::nullopt;
-  // The fused op does not write its input, so nothing may look there afterwards.
+  // Unlike relu_, the fused op does not write its input, so nothing else may read that input.
   if (node.op == "aten::relu_" && graph.readers_of(node.uses()[0]) > 1) return std::nullopt;
   return Fused{.op = "fused::relu_max_pool2d",
                .args = pool->args.with({{"self", arg(node, "self")}}),

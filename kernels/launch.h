@@ -62,8 +62,8 @@ struct LayerNorm {
   Element element;
   int64_t rows, width;
   Rows input;
-  const void* weight;  ///< Or null.
-  const void* bias;    ///< Or null.
+  const void* weight;  ///< May be null.
+  const void* bias;    ///< May be null.
   float eps;
   void* out;
   float* mean;
@@ -76,11 +76,11 @@ struct LayerNormBackward {
   Rows grad_out, input;
   const float* mean;
   const float* rstd;
-  const void* weight;  ///< Or null.
+  const void* weight;  ///< May be null.
   void* grad_input;
   void* grad_weight;
   void* grad_bias;
-  int64_t slabs;    ///< Into how many parts the rows are split for the last two. 0 if there are no rows.
+  int64_t slabs;    ///< How many parts the rows are split into for grad_weight and grad_bias. 0 without rows.
   float* partials;  ///< Scratch memory of [slabs, 2, width].
 };
 
@@ -89,7 +89,7 @@ struct ScaledMaskedSoftmax {
   int64_t rows, width;
   int64_t heads, queries;  ///< The rows are [any, heads, queries].
   Rows input;
-  RowsIn4d mask;  ///< Of bool, or null.
+  RowsIn4d mask;  ///< A bool tensor, or null.
   float scale;
   void* out;
 };
@@ -105,7 +105,7 @@ struct CrossEntropy {
 
 struct SiluAndMul {
   Element element;
-  int64_t rows, width;  ///< Of the output.
+  int64_t rows, width;  ///< The sizes of the output.
   Rows input;
   void* out;
 };
@@ -122,11 +122,11 @@ struct RotaryEmbedding {
 struct ConvBiasRelu {
   Element element;
   int64_t batch, groups;
-  int64_t in_channels, out_channels;  ///< In each group.
+  int64_t in_channels, out_channels;  ///< The channels in each group.
   Windows windows;
   Strided4d input, weight;
-  const void* bias;    ///< Or null.
-  bool channels_last;  ///< Of the output.
+  const void* bias;    ///< May be null.
+  bool channels_last;  ///< The memory format of the output.
   void* out;
 };
 
@@ -135,7 +135,7 @@ struct ReluMaxPool {
   int64_t batch, channels;
   Windows windows;
   Strided4d input;
-  bool channels_last;  ///< Of both outputs.
+  bool channels_last;  ///< The memory format of both outputs.
   void* out;
   int64_t* indices;
 };

@@ -132,7 +132,7 @@ struct InFloat32<allocate, compute> {
   }
 };
 
-/// Here the rounding of the sum is part of the op.
+/// This op does not run in float32, because rounding the sum is part of its definition.
 Pair add_rms_norm(const Tensor& input, const Tensor& residual, const Tensor& weight, double eps) {
   Pair outputs = contract::add_rms_norm(input, residual, weight, eps);
   return copied_into(std::move(outputs), twin::add_rms_norm(input, residual, weight, eps));

@@ -1,6 +1,6 @@
-// Each op as a model would write it without the fused kernel: a few ATen calls, on any device and in the
-// inputs' own dtype. They take valid calls only. The benchmark times them as they are, and each op's CPU
-// kernel is its twin in float32.
+// The unfused "twin" of each op: the few ATen calls that a model would write without the fused kernel, on any
+// device and in the inputs' own dtype. They accept valid calls only. The benchmark times them as they are,
+// and each op's CPU kernel runs its twin in float32.
 #pragma once
 
 #include "kernels/contracts.h"

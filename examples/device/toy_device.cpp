@@ -1,7 +1,7 @@
-// A small out-of-tree device, "toy", as one looks early in its life. It knows nothing of crossref.
+// A minimal out-of-tree device, "toy", at an early stage of development. It does not depend on crossref.
 //
 // It has its own memory, the few ops that any device needs, and kernels for relu, _softmax and mm in float32.
-// It hands sigmoid to LibTorch's CPU fallback, and lacks the rest. Its relu has a fault, which toy.json
+// It hands sigmoid to LibTorch's CPU fallback, and lacks the rest. Its relu has a bug, which toy.json
 // expects.
 #include <ATen/EmptyTensor.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>

@@ -20,7 +20,7 @@ from typing import Any
 Report = dict[str, Any]
 
 FAULTS = ["scaled", "one_wrong", "no_tail", "makes_nan", "transposed"]
-# The last three elements of these may be zero by right, which would leave the fault without effect.
+# The last three elements of these may really be zero, in which case the planted bug would have no effect.
 SPARSE = {"relu", "relu_", "threshold_backward", "max_pool2d", "max_pool2d_with_indices_backward", "softmax"}
 
 
@@ -31,7 +31,7 @@ class Trials:
         self.model = model
         self.dtype = dtype
         self.wrong = 0
-        self.known: set[str] = set()  # The nodes that are at fault with nothing planted.
+        self.known: set[str] = set()  # The nodes that fail even without a planted bug.
 
     def bisect(self, what: str, replacements: list[str], culprits: list[str]) -> Report:
         start = time.monotonic()

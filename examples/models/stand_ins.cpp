@@ -78,7 +78,7 @@ class StandIn : public c10::OperatorKernel {
     torch::jit::Stack wide = *stack;
     aten_.callBoxed(stack);
     if (change_ == nullptr) return round_once(std::move(wide), *stack);
-    // Of a backward op's results, the weight's gradient is the one that is always there.
+    // For a backward op this picks the weight's gradient, the one result that is always defined.
     c10::IValue& result = stack->at(stack->size() / 2);
     result = aten_.schema().is_mutable() ? result.toTensor().copy_(change_(result.toTensor()))
                                          : change_(result.toTensor());

@@ -1,3 +1,4 @@
+// Three small CPU ops, which show how a project of your own is tested with crossref.
 #include <ATen/core/Tensor.h>
 #include <torch/library.h>
 

@@ -1,3 +1,4 @@
+// Tests the example ops with crossref's GoogleTest matchers.
 #include <ATen/ops/randn.h>
 #include <crossref/gtest.h>
 

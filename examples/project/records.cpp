@@ -1,4 +1,5 @@
-// A record in a plug-in can use the registry's generators, and have a reference that is independent of ATen.
+// A plug-in that registers a record for my::softsign. It reuses the registry's sample generators, and its
+// reference is independent of ATen.
 #include <crossref/op_info.h>
 
 #include <cmath>

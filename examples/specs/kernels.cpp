@@ -1,5 +1,5 @@
-// The kernels of the example specs. Each has a twin, NAME_faulty, with one fault of a kind that real ones
-// have had. They compute in float32, and leave strides and dtypes to ATen's copies.
+// The kernels of the example specs. Each has a variant, NAME_faulty, with one bug of a kind found in real
+// kernels. They compute in float32, and use ATen's copies to handle strides and dtypes.
 #include <ATen/core/Tensor.h>
 #include <torch/library.h>
 
@@ -15,7 +15,7 @@ Tensor dense_floats(const Tensor& tensor) {
   return tensor.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true, at::MemoryFormat::Contiguous);
 }
 
-/// The fault: the sum of squares leaves out what follows the last whole vector of 8.
+/// The bug: the sum of squares omits the elements after the last full vector of 8.
 template <bool faulty>
 void fused_add_rms_norm(const Tensor& input, const Tensor& residual, const Tensor& weight, double eps) {
   const Tensor sum = dense_floats(input).add_(dense_floats(residual));
@@ -32,7 +32,7 @@ void fused_add_rms_norm(const Tensor& input, const Tensor& residual, const Tenso
   input.copy_(sum);
 }
 
-/// The fault: a padding token is not skipped, and lands in the first slot.
+/// The bug: a padding token is not skipped, and lands in the first slot.
 template <bool faulty>
 void paged_cache_write(const Tensor& key, const Tensor& value, const Tensor& key_cache,
                        const Tensor& value_cache, const Tensor& slot_mapping) {
@@ -46,7 +46,7 @@ void paged_cache_write(const Tensor& key, const Tensor& value, const Tensor& key
   }
 }
 
-/// The fault: query heads take the key heads in turn, where each key head should serve a run of them.
+/// The bug: query heads cycle through the key heads, but each key head should serve consecutive query heads.
 template <bool faulty>
 Tensor varlen_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& cu_seqlens,
                         int64_t /*max_seqlen*/, double scale, bool causal) {
@@ -89,7 +89,8 @@ Tensor varlen_attention(const Tensor& q, const Tensor& k, const Tensor& v, const
   return out.to(q.scalar_type());
 }
 
-/// The fault: the quotient is rounded to the input's type on its way, which moves a few elements by one step.
+/// The bug: the quotient is rounded to the input's dtype before float8, which moves a few elements by one
+/// step.
 template <bool faulty>
 std::tuple<Tensor, Tensor> per_token_fp8_quant(const Tensor& input) {
   const Tensor values = dense_floats(input);

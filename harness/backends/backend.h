@@ -16,7 +16,7 @@
 
 namespace crossref::harness {
 
-/// Thrown by prepare() or a Program: the backend cannot run this, so the case is skipped with this reason.
+/// Thrown by prepare() or a Program if the backend cannot run a case, which is then skipped with this reason.
 struct Declined : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -31,22 +31,23 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// Whether probe() starts a driver that no fork survives. It then runs in a process of its own.
+  /// Whether probe() initialises a driver that does not survive a fork. If so, it runs in a process of its
+  /// own.
   [[nodiscard]] virtual bool probe_touches_device() const { return false; }
   [[nodiscard]] virtual Probe probe() const { return {}; }
 
-  /// Loads the kernels that are built for this backend alone. Throws InputError.
-  /// By default, those are the shipped plug-ins in lib/crossref/NAME; the user's sources are not for it.
+  /// Loads the kernels that are built only for this backend. Throws InputError. The default loads the shipped
+  /// plug-ins in lib/crossref/NAME and ignores the user's sources.
   virtual void load(const std::string& name, const Sources& sources);
 
   /// Whether this backend has a kernel for the op, which must exist. If not, the op is not scheduled here.
   [[nodiscard]] virtual bool runs(const std::string& op) const = 0;
 
-  /// Whether prepare() compiles nodes together. Such a backend is given each run of a model's nodes that it
-  /// has kernels for, and is used only when it is asked for.
+  /// Whether prepare() compiles several nodes together. Such a backend receives each sequence of a model's
+  /// nodes that it has kernels for, and is used only on request.
   [[nodiscard]] virtual bool compiles() const { return false; }
 
-  /// Whether autograd can follow its programs, and then runs this backend's kernels.
+  /// Whether autograd can differentiate this backend's programs, using this backend's kernels.
   [[nodiscard]] virtual bool differentiates() const { return false; }
 
   /// The type of the device on which inputs are placed, such as "cpu" or "cuda".
@@ -55,7 +56,7 @@ class Backend {
   /// False once a kernel has broken the device's context. The worker is then replaced.
   [[nodiscard]] virtual bool healthy() { return true; }
 
-  /// Which of the probe's devices this worker is to use. It touches none.
+  /// Selects which of the probed devices this worker uses, without initialising it.
   void choose_device(int index) { device_index_ = index; }
 
  protected:
@@ -76,7 +77,7 @@ std::unique_ptr<Backend> make_backend(const std::string& name);
 /// The built-in backends and those that loaded plug-ins added.
 std::vector<std::string> backend_names();
 
-/// Those of them that run without being asked for.
+/// The backends that run when the user names none.
 std::vector<std::string> default_backend_names();
 
 }  // namespace crossref::harness

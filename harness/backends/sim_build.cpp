@@ -63,7 +63,7 @@ class Builder {
                  toolchain::headers_digest};
   }
 
-  /// The command that prints a file as the compiler would see it.
+  /// The command that prints the preprocessed file.
   [[nodiscard]] Words showing(const std::string& file, const Words& flags) const {
     return compile_ + includes_ + flags + Words{"-fno-working-directory", "-E", "-x", "c++", file};
   }
@@ -80,7 +80,7 @@ class Builder {
     return is_gpu_source(file) ? target + Words{"-DCROSSREF_SIM_DEVICE_CODE"} : target;
   }
 
-  /// The name to -include. A file of that name lies beside the compiled one, in case g++ rejects that.
+  /// The path to pass to -include. The plain header is linked beside the .gch file, in case g++ rejects that.
   [[nodiscard]] fs::path precompiled_header() const {
     const fs::path source = headers_ / "crossref_sim/precompiled.h";
     const auto view = [&] { return digest_of_outputs({showing(source, {"-dD"})}); };
@@ -135,7 +135,7 @@ class Builder {
     std::string source = preprocess(file, stem, {});
     const bool light_torch = source.find("/extension/torch/all.h\"") != std::string::npos;
     if (source.find("/ATen/ATen.h\"") != std::string::npos) {
-      // What will be refused is refused before the long wait.
+      // Translate first, so that unsupported code is reported before the slow precompilation of the headers.
       source = translated(source);
       source = preprocess(file, stem, {"-fpch-preprocess", "-include", precompiled_header()});
     }

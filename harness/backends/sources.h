@@ -7,7 +7,8 @@
 namespace crossref::harness {
 
 struct Sources {
-  std::vector<std::string> files;     ///< Every --load that is not a shared library. They make one library.
+  /// Every --load that is not a shared library. All are built into one library.
+  std::vector<std::string> files;
   std::vector<std::string> includes;  ///< -I
   std::vector<std::string> defines;   ///< -D, as NAME or NAME=VALUE
 };

@@ -42,11 +42,12 @@ Words safe_for_shell(const Words& command) {
 struct Commands {
   Words compile;
   Words link;
-  Words host_compiler;               ///< The recipe of the one that it calls, if it calls one.
-  std::vector<Words> passes = {{}};  ///< Flags with which -E shows the source as each pass sees it.
+  Words host_compiler;  ///< Identifies the host compiler, if one is used, for the cache key.
+  /// For each compiler pass, the flags that make -E show its view of the source.
+  std::vector<Words> passes = {{}};
 };
 
-// The half types' flags are those of torch.utils.cpp_extension, which extensions are written for.
+// The flags for half types match torch.utils.cpp_extension, which is what extensions are written for.
 Commands for_nvidia(const std::string& architecture) {
   const std::string nvcc = find_gpu_compiler("nvcc", "CUDA_HOME", "/usr/local/cuda");
   const std::string gcc = find_program("gcc");

@@ -34,7 +34,7 @@ double rounded(double number) { return std::stod(text("{:.3g}", number)); }
 Fill similar(const Array& array) {
   constexpr std::size_t few = 4;
   if (is_whole(array.dtype)) {
-    // Indices and offsets often have a structure that no range gives.
+    // Indices and offsets often have a structure that random values in the same range would lack.
     if (array.numel() <= 4096) return fill::values(elements(array));
     return fill::integers(std::ranges::min(array.whole), std::ranges::max(array.whole));
   }

@@ -1,4 +1,4 @@
-// All that can be seen of one call of a kernel afterwards, as plain data.
+// Everything that was observed about one call of a kernel, as plain data.
 #pragma once
 
 #include <map>
@@ -11,20 +11,20 @@
 
 namespace crossref::harness {
 
-/// A tensor after the call. A number that the op returns is a tensor without dimensions.
+/// A tensor after the call. A number that the op returns becomes a 0-dim tensor.
 struct ObservedTensor {
   bool defined = true;
-  Array value;                    ///< With its strides. A meta tensor's has no elements.
-  std::vector<int64_t> poisoned;  ///< The elements that hold nothing but poison, in order.
+  Array value;                    ///< It includes the strides. For a meta tensor it has no elements.
+  std::vector<int64_t> poisoned;  ///< The sorted indices of the elements that still hold poison.
   std::string storage_of;         ///< The argument that owns the storage it lies in, if any does.
   int overlaps_output = -1;       ///< An earlier output that starts at the same address, if any does.
 };
 
-/// An argument that the op may write, or did.
+/// An argument that the op is allowed to write, or did write.
 struct ObservedArgument {
   ObservedTensor after;
   bool changed = false;
-  bool reshaped = false;  ///< Its sizes or strides are no longer those that it came with.
+  bool reshaped = false;  ///< Its sizes or strides changed during the call.
 };
 
 struct Raised {
@@ -35,9 +35,9 @@ struct Raised {
 struct Execution {
   std::string declined;  ///< Why the kernel did not run, or its result cannot be read. Empty if all is well.
   std::optional<Raised> raised;
-  std::vector<ObservedTensor> outputs;  ///< With lists flattened.
+  std::vector<ObservedTensor> outputs;  ///< The returned values, with lists flattened.
   std::map<std::string, ObservedArgument> arguments;
-  Findings findings;  ///< Guard zones, and what the backend saw.
+  Findings findings;  ///< Damaged guard zones, and any faults that the backend detected.
 };
 
 }  // namespace crossref::harness

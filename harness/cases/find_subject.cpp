@@ -9,7 +9,7 @@ namespace crossref::harness {
 
 namespace {
 
-/// By op, `like` and spec.
+/// Keyed by op, `like` and spec.
 std::map<std::array<std::string, 3>, Subject> subjects;
 std::map<std::string, Subject> fallbacks;
 std::map<std::string, std::string> specs;

@@ -7,19 +7,20 @@
 
 namespace crossref::harness {
 
-/// What the file `spec` describes, or the record of `like`, or the op's assigned spec, or its own record, or
-/// else ATen or `like` itself in float64. The op must exist. The result lives until forget_subjects(). Throws
-/// InputError if `like` or the spec does not fit.
+/// Builds the subject from the first of these that applies: the file `spec`, the record of `like`, the op's
+/// assigned spec, its own record, or running the ATen op or `like` in float64. The op must exist. The result
+/// lives until forget_subjects(). Throws InputError if `like` or the spec does not fit the op.
 const Subject& find_subject(const std::string& op, const std::string& like, const std::string& spec = "");
 
 void assign_spec(const std::string& op, const std::string& path);
-/// Empty if it has none.
+/// The path that assign_spec() gave the op, or "".
 std::string assigned_spec(const std::string& op);
 
-/// Also forgets the operators and the assigned specs.
+/// Clears the cached subjects, the cached operators and the assigned specs.
 void forget_subjects();
 
-/// For a call that an ATen op's own formula does not cover: ATen in float64, where that can judge it.
+/// The subject for a call that an ATen op's formula does not cover. Its reference is ATen in float64, if
+/// possible.
 const Subject& fallback_subject(const std::string& op);
 
 }  // namespace crossref::harness

@@ -9,7 +9,7 @@
 namespace crossref::harness {
 namespace {
 
-/// Gives one of its sizes any other value, if the call stays valid and small.
+/// Sets one of the call's sizes to a random value, if the call stays valid and small.
 void draw_a_size(const Subject& subject, Case& call) {
   Random random(call.seed, call.sample);
   Case bound = call;
@@ -23,7 +23,7 @@ void draw_a_size(const Subject& subject, Case& call) {
   if (shares_memory ||
       elements * size * (group.dims.size() > 2 ? size : group.size) > (1 << 15) * group.size * group.size)
     return;
-  // A size may stand twice in a tensor, and among the arguments that give the result's sizes.
+  // Limit memory, because the size may occur twice in a tensor or in arguments that give the result's sizes.
   const int64_t usual_limit = std::exchange(memory_limit(), int64_t{8} << 18);
   std::optional<Case> changed;
   try {
@@ -43,7 +43,7 @@ void keep_crossed(const Subject& subject, std::vector<Case>& cases) {
   });
   for (Case& call : cases) {
     call.sample += text("/seed={}", call.seed);
-    // Only a spec itself knows which of its sizes are valid.
+    // The samples of a spec keep their sizes, since only the spec knows which are valid.
     if (subject.reference == ReferenceKind::eigen) draw_a_size(subject, call);
     if (hash_name(0, call.sample) % 8 != 0) continue;
     call.sample += "/threads=3";

@@ -7,8 +7,8 @@
 
 namespace crossref::harness {
 
-/// Keeps an op's crossed samples, under names that no other round gives. Half get a size that no generator
-/// has chosen, and one in eight gets three threads.
+/// Keeps only the crossed samples, and adds the seed to their names. About half get one random size, and one
+/// in eight runs on three threads.
 void keep_crossed(const Subject& subject, std::vector<Case>& cases);
 
 }  // namespace crossref::harness

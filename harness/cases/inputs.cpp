@@ -67,7 +67,8 @@ struct View {
   Array* values;
 };
 
-/// Gives each element the value that its place in the storage gets first. The storage's owner is `views[0]`.
+/// Makes overlapping views agree: the first value written to each storage location wins. `views[0]` owns the
+/// storage.
 void share_storage(const std::vector<View>& views) {
   const DType dtype = views[0].spec->dtype;
   int64_t elements = 0;

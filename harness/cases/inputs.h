@@ -1,4 +1,4 @@
-// From a case's descriptions of tensors to their values.
+// Generates the values of a case's tensors from their descriptions.
 #pragma once
 
 #include <string>
@@ -10,20 +10,21 @@
 
 namespace crossref::harness {
 
-/// A call that is bound to its schema: both have one item for each parameter, in order.
+/// The arguments of a call. `specs` and `values` each have one item per schema parameter, in order.
 struct Inputs {
   Arguments specs;
-  Args values;   ///< What a kernel finds in each tensor, also where elements share memory.
-  Args earlier;  ///< If it has any, the values of a call that comes first, in the same tensors.
+  Args values;   ///< The values that the kernel will read, taking shared memory into account.
+  Args earlier;  ///< If not empty, the values for a preceding call that uses the same tensors.
 };
 
-/// Throws InputError if a side file or an earlier call does not give what the case says.
+/// Throws InputError if a side file, or the call that a tensor comes `from`, does not match the case.
 Inputs make_inputs(Arguments bound, uint64_t seed);
 
-/// Throws InputError unless each earlier call is one of a registry op, with arguments that fit its schema.
+/// Throws InputError unless every `from` call names a registry op and has arguments that fit its schema.
 void check_earlier_calls(const Arguments& args, const std::string& origin);
 
-/// The Predict function for samples.
+/// The dtypes and sizes of a registry op's results, or nothing if its reference rejects the call. Sample
+/// generators use this as their Predict function.
 std::vector<TensorSpec> predict(const std::string& op, const Arguments& args, uint64_t seed);
 
 }  // namespace crossref::harness

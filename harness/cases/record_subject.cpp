@@ -11,7 +11,7 @@
 namespace crossref::harness {
 namespace {
 
-/// Their results depend on the dtype or the layout as such, so another of either gives another result.
+/// Ops whose results depend on the dtype or the layout itself, so that a dense float64 run is no reference.
 constexpr std::array<std::string_view, 17> tied_to_representation = {"aten::view.dtype",
                                                                      "aten::view_copy.dtype*",
                                                                      "aten::nextafter*",
@@ -30,8 +30,8 @@ constexpr std::array<std::string_view, 17> tied_to_representation = {"aten::view
                                                                      "aten::*pinv*",
                                                                      "aten::linalg_lstsq*"};
 
-/// They have many right results, such as eigenvectors of either sign, or outputs that only their backward op
-/// reads.
+/// Ops with many correct results, such as eigenvectors of either sign, or with outputs only for their
+/// backward op.
 constexpr std::array<std::string_view, 4> not_unique = {"aten::*linalg_eig*", "aten::*svd*",
                                                         "aten::*embedding_bag*", "aten::mode*"};
 
@@ -43,7 +43,8 @@ Outputs aten_in_float64(const Operator& op, const Args& args) {
   Outputs outputs;
   for (ObservedTensor& seen : execution.outputs) {
     Output& output = outputs.emplace_back(Output{.value = std::move(seen.value), .absent = !seen.defined});
-    // What ATen leaves unwritten, the op does not define. An integer can be all ones by right.
+    // Elements that ATen leaves unwritten are undefined. An integer, however, may equal the poison
+    // legitimately.
     if (is_whole(output.value.dtype)) continue;
     for (const int64_t index : seen.poisoned) output.allow(index, Leeway::any);
   }

@@ -7,15 +7,14 @@
 
 namespace crossref::harness {
 
-/// From the op's own record, or from that of `like` if that is not empty. Throws InputError if `like` does
-/// not fit.
+/// Uses the op's own record, or that of `like` if one is given. Throws InputError if `like` does not fit.
 Subject record_subject(const Operator& op, const std::string& like);
 
-/// The op is its own reference, in float64. That holds only for ATen's ops, and with `as_model` for any op
-/// that another is said to be like.
+/// Uses the op itself in float64 as the reference. That is done only for ATen ops, or with `as_model` for an
+/// op that another op is said to be like.
 Subject float64_subject(const Operator& op, bool as_model = false);
 
-/// Throws InputError unless the op is in the registry, as one must be to lend its samples.
+/// Throws InputError unless `like` names a registry op, which it must for its samples to be reused.
 void require_record(const std::string& like);
 
 }  // namespace crossref::harness

@@ -15,7 +15,7 @@ bool is_dim_argument(const std::string& name) {
   return name.find("dim") != std::string::npos || name == "axis";
 }
 
-/// The same order in memory, the same gaps and the same zero strides.
+/// Resizes a tensor, and keeps its dimension order in memory, its gaps and its zero strides.
 void set_sizes(TensorSpec& tensor, const Shape& sizes) {
   if (tensor.strides && tensor.sizes.size() == sizes.size()) {
     const Shape old = *tensor.strides;
@@ -28,7 +28,7 @@ void set_sizes(TensorSpec& tensor, const Shape& sizes) {
     for (const int64_t dim : order) {
       if (old[dim] == 0) continue;
       (*tensor.strides)[dim] = std::max<int64_t>(reach + old[dim] - old_reach, 1);
-      // The stride of a dimension of one element says nothing of the next.
+      // The stride of a dimension of size 1 says nothing about the next stride.
       if (tensor.sizes[dim] <= 1 && old[dim] != old_reach) continue;
       old_reach = old[dim] * std::max<int64_t>(tensor.sizes[dim], 1);
       reach = (*tensor.strides)[dim] * std::max<int64_t>(sizes[dim], 1);
@@ -57,7 +57,7 @@ void replace_integers(Value& value, int64_t from, int64_t to) {
   }
 }
 
-/// An earlier call takes what this one has under the same name, or under the same seed name.
+/// Updates the arguments of a `from` call to match those of the outer call with the same name or fill name.
 void follow(const Arguments& outer, Arguments& inner) {
   for (auto& [name, value] : inner.items) {
     auto* tensor = value.as<TensorSpec>();
@@ -75,7 +75,7 @@ void follow(const Arguments& outer, Arguments& inner) {
   }
 }
 
-/// False if an earlier call is no longer valid.
+/// Returns false if a `from` call is no longer valid.
 bool update_saved_results(Case& call) {
   bool valid = true;
   std::map<Shape, Shape> moves;
@@ -111,7 +111,8 @@ Case with_wrapped_indices(Case call, int64_t size) {
   return call;
 }
 
-/// A backward op's incoming gradient has the sizes of a result that the call does not name.
+/// Guesses new sizes for a backward op's incoming gradient, which must match a forward result that is not
+/// given.
 std::optional<Case> with_fitting_gradient(const Subject& subject, const Case& call, const SizeGroup& group,
                                           int64_t size) {
   const auto is_gradient = [](const Arguments::Item& item) {
@@ -214,7 +215,8 @@ std::vector<SizeGroup> size_groups(const Case& call) {
 std::optional<Case> settled(const Subject& subject, Case call) {
   try {
     if (!update_saved_results(call)) return std::nullopt;
-    // An invalid call is what such a case is about, and its message says whether it is still the same.
+    // A case that tests invalid input stays invalid. The caller can tell from the error whether it is the
+    // same case.
     if (!subject.info.reference || call.outcome != Outcome::value) return call;
     const Outputs results = subject.info.reference(make_inputs(call.args, call.seed).values);
     for (std::size_t i = 0; i < std::min(results.size(), subject.op->schema.returns.size()); ++i) {

@@ -1,4 +1,4 @@
-// Changes a case's sizes, and keeps the rest of it as near to what it was as a valid call can be.
+// Changes a case's sizes, and changes as little else as possible to keep the call valid.
 #pragma once
 
 #include <optional>
@@ -10,34 +10,36 @@
 
 namespace crossref::harness {
 
-/// Dimensions that are to change together. They all have one size.
+/// Dimensions of equal size that must be resized together.
 struct SizeGroup {
   int64_t size = 0;
-  std::vector<std::pair<std::string, std::size_t>> dims;  ///< By tensor and dimension.
+  std::vector<std::pair<std::string, std::size_t>> dims;  ///< Pairs of tensor name and dimension.
   bool with_integers = false;                             ///< Integer arguments of that value change too.
 };
 
-/// The likeliest first: all dimensions of a size, then those in the same place, then each alone.
+/// Candidate groups, the likeliest first: all dimensions of one size, then those at the same position, then
+/// each dimension alone.
 std::vector<SizeGroup> size_groups(const Case& call);
 
-/// Which values a tensor has after it is cut.
+/// What a tensor holds after it shrinks: new values from its fill, its first elements, or its last.
 enum class Keep : uint8_t { fill, head, tail };
 
-/// Nothing if no valid call comes of it. `values` are those of `call`, whose arguments are bound.
+/// Sets the group's dimensions to `size`, or returns nullopt if that gives no valid call. The arguments of
+/// `call` must be bound to the schema, and `values` are their values.
 std::optional<Case> resized(const Subject& subject, const Case& call, const Args& values,
                             const SizeGroup& group, int64_t size, Keep keep);
 
-/// Calls with one dimension fewer, where that has size 1. They may be invalid.
+/// The calls that result from removing one dimension of size 1. They may be invalid.
 std::vector<Case> squeezed(const Case& call);
 
-/// Brings the tensors that follow from other arguments up to date: saved results, and `out=`. Nothing if the
-/// reference refuses the call.
+/// Updates the tensors that depend on other arguments, namely saved forward results and `out=`. Returns
+/// nullopt if the reference rejects the call.
 std::optional<Case> settled(const Subject& subject, Case call);
 
-/// Makes these the tensor's own values, in as few numbers as will do.
+/// Sets the tensor's fill to exactly these values, written as compactly as possible.
 void set_values(TensorSpec& tensor, const Array& values);
 
-/// The tensor of this name, which may be one of a list.
+/// The tensor with this name, which may be a list item such as "tensors[1]".
 TensorSpec& spec_named(Arguments& args, const std::string& name);
 
 }  // namespace crossref::harness

@@ -1,4 +1,4 @@
-// An op under test, and what it is held to.
+// An op under test, together with the reference and the rules that it is checked against.
 #pragma once
 
 #include <optional>
@@ -20,21 +20,22 @@ std::string_view name(ReferenceKind kind);
 
 struct Subject {
   const Operator* op = nullptr;
-  OpInfo info;  ///< Its reference is empty if the kind is `none`, and its layout rule if it has no record.
+  /// `info.reference` is empty if the kind is `none`, and `info.layout` if the op has no record.
+  OpInfo info;
   ReferenceKind reference = ReferenceKind::none;
-  std::string no_reference;          ///< Why it has none.
+  std::string no_reference;          ///< Why there is no reference.
   std::optional<Likeness> likeness;  ///< Set under --like.
-  /// Nobody has said how long its reductions are, so the ratio of input to output elements counts too.
+  /// The reduction length is unknown, so it is also estimated from the ratio of input to output elements.
   bool guesses_terms = false;
-  /// A spec's reference, on tensors that autograd follows. It replaces the arguments with the results.
-  /// Unless it is to widen its steps to float64, it runs as in eager PyTorch.
+  /// A spec's reference in a form that autograd can differentiate. It replaces the arguments on the stack
+  /// with the results. With `widens` its steps run in float64, and otherwise as in eager PyTorch.
   std::function<void(const Args& args, std::vector<c10::IValue>& stack, bool widens)> composition;
-  Domain accepts;                      ///< What its spec says.
-  Settings settings;                   ///< Those of its spec. A job's and a case's override them.
+  Domain accepts;                      ///< The inputs that the spec says the op accepts.
+  Settings settings;                   ///< The spec's settings, which those of a job or a case override.
   std::vector<std::string> trainable;  ///< The arguments that must get a gradient, whatever their names.
 };
 
-/// Whether this call does: dropout and attention do only if they are asked to drop something.
+/// Whether this call uses random numbers. Dropout and attention do only if they are asked to drop something.
 template <class Tensor>
 bool draws_random_numbers(const Operator& op, const BasicArguments<Tensor>& args) {
   const auto is_off = [&](const char* name) {
@@ -47,7 +48,7 @@ bool draws_random_numbers(const Operator& op, const BasicArguments<Tensor>& args
          !(drops && is_off("p"));
 }
 
-/// Of any tensor. It stands in for a reduction length that is not known.
+/// The largest size of any tensor argument. It serves as the reduction length when that is unknown.
 int64_t longest_dimension(const Args& args);
 
 }  // namespace crossref::harness

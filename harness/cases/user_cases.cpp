@@ -12,12 +12,12 @@ namespace crossref::harness {
 namespace {
 
 constexpr double most_elements = 800000;
-/// Of the product of a call's different sizes, which bounds the work of a matrix product or an attention.
+/// The limit on the product of a call's distinct sizes, which bounds the work of a matmul or an attention.
 constexpr double most_work = 0x1p26;
 
 bool takes_any(const std::string& /*name*/, const TensorSpec& /*tensor*/) { return true; }
 
-/// Appends what `samples` makes, but for the copies on several threads.
+/// Appends the cases that `samples` generates, except for their multithreaded copies.
 void append(const Subject& subject, const SampleRequest& request, Generator samples,
             std::vector<Case>& cases) {
   OpInfo record{.name = subject.op->schema.name, .samples = std::move(samples)};
@@ -67,7 +67,7 @@ bool fits_its_buffers(const Subject& subject, const Case& call) {
   }
 }
 
-/// The call with this size in one dimension of one tensor, and in whatever must follow it.
+/// Sets one dimension of one tensor to `size`, along with any other dimensions that must match it.
 std::optional<Case> with_size(const Subject& subject, const Case& call, const std::string& name,
                               std::size_t dim, int64_t size) {
   if (call.args.tensor(name).sizes[dim] == size) return call;
@@ -106,7 +106,8 @@ void add_real_sizes(const Subject& subject, const Case& plain, const std::string
   Case narrow = plain;
   for (std::size_t dim = 0; dim + std::min<std::size_t>(rank / 2, 2) < rank; ++dim)
     narrow = with_size(subject, narrow, first, dim, 2).value_or(narrow);
-  // With four dimensions, it is the number of keys or of rows that gets long, and not the last size.
+  // In a 4-D tensor, as in attention, real models have a long second-to-last dimension and not a long last
+  // one.
   for_each_dim(narrow, [&](const std::string& name, std::size_t dim) {
     const std::size_t own = narrow.args.tensor(name).sizes.size();
     if (own < 2 || dim != own - (own < 4 ? 1 : 2)) return;

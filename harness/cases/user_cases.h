@@ -1,4 +1,5 @@
-// The cases that a user's op gets beside those of the registry op that it is like, and those of --example.
+// Extra cases for a user's op, beyond the samples of the registry op that it is like, and cases from
+// --example.
 #pragma once
 
 #include <vector>
@@ -7,10 +8,11 @@
 
 namespace crossref::harness {
 
-/// From the plain ones among `cases`: real widths, sizes that pass a tile together, far strides and refills.
+/// Derives cases from the first contiguous one in `cases`: the widths of real models, sizes that all exceed a
+/// tile, very large strides, and a second call on refilled tensors.
 void add_user_cases(const Subject& subject, const SampleRequest& request, std::vector<Case>& cases);
 
-/// Each example of this op and dtype as it is given, and in every layout and with every kind of values.
+/// Adds each example of this op and dtype unchanged, and also in every layout and with every kind of values.
 void add_examples(const Subject& subject, const SampleRequest& request, const std::vector<Case>& examples,
                   std::vector<Case>& cases);
 

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t worst_shown = 3;
 
-/// The limits of the rule for eager PyTorch, as multiples of the noise of the reference's steps.
+/// The limits of the eager rule, as multiples of the noise that rounding each step of the reference causes.
 constexpr double peak_limit = 3;
 constexpr double step_rmse_limit = 2;
 
@@ -43,7 +43,7 @@ class MeanSquare {
 
 constexpr int64_t sample_size = 2048;
 
-/// A prime step does not fall into step with the rows.
+/// The index of the i-th sampled element. A prime stride avoids hitting the same column of every row.
 int64_t sample_place(int64_t i, int64_t count) { return i * 2654435761 % count; }
 
 template <class T>
@@ -53,14 +53,14 @@ std::vector<T> sample_of(std::span<const T> all) {
   return sample;
 }
 
-/// Of those that are not 0. It is the lower of the middle two, so that one large element of two lends the
-/// other no noise.
+/// The median of the nonzero units. For an even count it is the lower middle value, so that in an output of
+/// two elements the large one does not widen the limit of the small one.
 double median_of(std::span<const double> units) {
   const auto nth = [](std::vector<double>& values, int64_t rank) {
     std::ranges::nth_element(values, values.begin() + rank);
     return values[rank];
   };
-  // The units between these two, which a sample suggests, are all that need sorting.
+  // Finds the median if it lies between `low` and `high`, by sorting only the units in that range.
   const auto within = [&](double low, double high) -> std::optional<double> {
     std::vector<double> kept;
     int64_t count = 0;
@@ -83,7 +83,7 @@ double median_of(std::span<const double> units) {
   return within(std::numeric_limits<double>::denorm_min(), HUGE_VAL).value_or(0);
 }
 
-/// Counts different errors. Equal ones, as a constant input gives, are one piece of evidence.
+/// Counts distinct errors. Equal errors, which a constant input produces, are only one piece of evidence.
 class Witnesses {
  public:
   bool are_enough_with(double error) {
@@ -157,7 +157,8 @@ class Comparer {
       (finite ? wrong : nonfinite).push_back(i);
     }
     result_.rmse = errors.root();
-    // For a cap in a table, the error of an exact output is in units of its own rounding.
+    // Tables can cap an error, so an exact output needs one too. It is measured in units of the output's
+    // rounding.
     const auto units = [&](int64_t i) {
       const double want = want_.value.real[i];
       return std::abs(got_.real[i] - want) / (unit_roundoff(dtype_) * std::abs(want) + noise_floor(dtype_));
@@ -216,15 +217,16 @@ class Comparer {
   using Describe = std::function<std::string(int64_t)>;
 
   struct Measures {
-    std::vector<double> units;  ///< For `element`. 0 where the element takes no part.
+    std::vector<double> units;  ///< Each element's noise unit, or 0 if the element is not compared.
     std::vector<int64_t> nonfinite;
     MeanSquare errors;
     MeanSquare rmse_units;
     MeanSquare signal;
-    MeanSquare drawn;              ///< The part of `rmse_units` that comes from the draws under way.
-    double most_drawn = 0;         ///< Likewise, the largest part of one of `units`.
-    bool may_overflow = false;     ///< One of `nonfinite` would be right if its unit were large enough.
-    bool overflows_early = false;  ///< An element is infinite, and the exact result only nearly so.
+    MeanSquare drawn;           ///< The part of `rmse_units` that was estimated from random draws.
+    double most_drawn = 0;      ///< The largest part of any one of `units` that was estimated from draws.
+    bool may_overflow = false;  ///< One of `nonfinite` would be right if its unit were large enough.
+    /// The kernel overflowed where the exact result is only close to overflow.
+    bool overflows_early = false;
 
     [[nodiscard]] bool has_rmse() const { return errors.count() >= least_for_rmse; }
     [[nodiscard]] double overall() const { return errors.root() / rmse_units.root(); }
@@ -251,7 +253,8 @@ class Comparer {
           slope + (noise_.counts_cancellation ? finite_or_zero(want_.cancels, i / parts_) : 0);
       const double inner = scale.growth * size + of_spread * spread + scale.floor;
       const double unit = scale.element * size + inner;
-      // A result within noise of the type's maximum may have overflowed. The noise of steps excuses none.
+      // A result within noise of the dtype's maximum may overflow. The noise of eager steps does not count
+      // here.
       if (!std::isfinite(got) || std::abs(want[i]) - element_limit * unit > largest) {
         const bool overflow = identical(got, round_to(dtype_, std::copysign(HUGE_VAL, want[i])));
         if (overflow && std::abs(want[i]) + element_limit * unit >= largest) {
@@ -283,7 +286,8 @@ class Comparer {
     return found;
   }
 
-  /// Draws can understate the noise of one element by much, but hardly that of many different ones.
+  /// Whether the failure is too large for further draws to explain. A few draws can greatly underestimate the
+  /// noise of one element, but hardly that of many different elements.
   [[nodiscard]] bool is_hopeless(const Measures& measures, double median,
                                  const std::vector<int64_t>& wrong) const {
     const std::vector<double>& units = measures.units;
@@ -326,7 +330,8 @@ class Comparer {
     report(Check::nonfinite, nonfinite, "wrong as to NaN or infinity", describe);
     const auto finished = [&] {
       wrong.insert(wrong.end(), nonfinite.begin(), nonfinite.end());
-      // If only the RMSE fails, the elements that are past its limit show where.
+      // If only the RMSE check fails, the error map marks the elements whose own error is above the RMSE
+      // limit.
       const bool is_spread = wrong.empty() && result_.findings.failed(Check::rmse);
       for (int64_t i = 0; is_spread && i < count; ++i) {
         if (units[i] != 0 && std::abs(got_.real[i] - want[i]) > rmse_limit * units[i]) wrong.push_back(i);
@@ -368,7 +373,7 @@ class Comparer {
     return !values.empty() && std::isfinite(values[i]) ? std::abs(values[i]) : 0;
   }
 
-  /// Brings the worst to the front.
+  /// Moves the indices with the largest errors to the front.
   static void rank(std::vector<int64_t>& indices, const auto& error) {
     std::ranges::partial_sort(
         indices, indices.begin() + std::min(worst_shown, indices.size()),
@@ -383,7 +388,7 @@ class Comparer {
     return leeway(i) >= Leeway::any || (leeway(i) == Leeway::nonfinite && !std::isfinite(got_.real[i]));
   }
 
-  /// With enough digits to tell two numbers of the dtype apart.
+  /// Formats a value with enough digits to tell two numbers of the dtype apart.
   [[nodiscard]] std::string shown(double value) const {
     return std::isnan(value) ? "nan" : text("{:.{}g}", value, facts(dtype_).precision * 3 / 10 + 2);
   }
@@ -418,7 +423,7 @@ class Comparer {
       result_.findings.failures.back().map = map_errors(sizes(), wrong, error);
   }
 
-  /// `wrong` is sorted.
+  /// Attaches the error map of an output that must be exact. `wrong` must be sorted.
   void draw_exact(const std::vector<int64_t>& wrong) {
     draw(wrong,
          [&](int64_t i) { return std::optional<double>(std::ranges::binary_search(wrong, i) ? NAN : 0); });
@@ -444,7 +449,7 @@ class Comparer {
   Comparison result_;
 };
 
-/// A large output that is plainly wrong shows it in a sample of its elements.
+/// Tries to fail a large output from a subset of its elements, which is enough if it is plainly wrong.
 std::optional<Comparison> failure_of_sample(const Array& got, const Output& want, Noise noise) {
   if (noise.explains || std::ssize(got.real) <= 4 * sample_size || is_complex(got.dtype)) return std::nullopt;
   const auto sampled = [](const Array& array) {
@@ -461,7 +466,7 @@ std::optional<Comparison> failure_of_sample(const Array& got, const Output& want
                    .cancels = sample_of<double>(want.cancels),
                    .leeway = sample_of<Leeway>(want.leeway)};
   Comparison comparison = Comparer(sampled(got), few, noise, "").noisy();
-  // The median of the sample is a little off, and its RMSE may be far off.
+  // The subset's median is only approximate and its RMSE is unreliable, so require a clear element failure.
   const bool is_clear = comparison.worst > 1.25 * element_limit;
   return is_clear && comparison.hopeless ? std::optional(std::move(comparison)) : std::nullopt;
 }
@@ -500,7 +505,7 @@ std::string describe_places(const Shape& sizes, const std::vector<int64_t>& wron
   for (std::size_t dim = 0; dim < sizes.size(); ++dim) {
     int64_t first = sizes[dim];
     int64_t last = 0;
-    // From both ends, which in an output that is wrong throughout soon span all.
+    // Scanning from both ends stops early when the whole output is wrong.
     for (std::size_t i = 0; i < wrong.size() && (first > 0 || last < sizes[dim] - 1); ++i) {
       const int64_t place = wrong[i % 2 == 0 ? i / 2 : wrong.size() - 1 - i / 2] / strides[dim] % sizes[dim];
       first = std::min(first, place);

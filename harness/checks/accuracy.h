@@ -1,5 +1,5 @@
-// The accuracy rule of docs/checks.md: an output's error, in units of the rounding noise of that very case.
-// It knows no op.
+// The accuracy rule of docs/checks.md. It measures an output's error in noise units, the rounding error to
+// expect in that particular case, and works the same for every op.
 #pragma once
 
 #include <string>
@@ -10,11 +10,12 @@
 
 namespace crossref::harness {
 
-/// `got` has the sizes and the category of `want`. Each message starts with `label`.
+/// Compares one output with its reference. `got` must have the sizes and the dtype category of `want`. Each
+/// failure message starts with `label`.
 Comparison compare(const Array& got, const Output& want, const Noise& noise, const std::string& label = "");
 
-/// "4 of 4100 elements are " and `how`, and then ", all in [:, 1024]" if they lie together. `wrong` is not
-/// empty.
+/// Summarises the flat indices in `wrong`, which must not be empty, as in "4 of 4100 elements are wrong, all
+/// in [:, 1024]". `how` is the text after "are". The slice is given only if the elements lie together.
 std::string describe_places(const Shape& sizes, const std::vector<int64_t>& wrong, std::string_view how);
 
 }  // namespace crossref::harness

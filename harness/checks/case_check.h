@@ -17,12 +17,12 @@ struct CheckContext {
   const Trial& trial;
   const Expectation& expected;
   Result& result;
-  Executor& executor;                       ///< For a check that calls the kernel again.
+  Executor& executor;                       ///< Lets a check call the kernel again.
   const std::vector<std::string>& watched;  ///< The arguments that the op may write.
   /// Tells the parent process whose code runs next, so that a crash is blamed on the right party.
   const std::function<void(Phase)>& enter;
-  bool& spoiled;        ///< A check sets it if the kernel has left this process unfit for more cases.
-  Undecided undecided;  ///< The value check sets it.
+  bool& spoiled;        ///< A check sets this if the kernel has left the process unfit to run more cases.
+  Undecided undecided;  ///< The value check fills this in, and the gradient check reads it.
 };
 
 enum class Next : uint8_t { go_on, stop };

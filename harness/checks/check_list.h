@@ -8,7 +8,8 @@
 
 namespace crossref::harness {
 
-/// In the order in which they run. An error whose message matches one of `refuses` is a skip.
+/// Returns the checks in the order in which they run. If the kernel raises an error whose message matches one
+/// of `refuses`, the case is skipped.
 std::vector<CaseCheck> make_checks(Backend& backend, const std::vector<Regex>& refuses);
 
 }  // namespace crossref::harness

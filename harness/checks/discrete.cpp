@@ -16,7 +16,8 @@ struct Dispute {
   int64_t index;
 };
 
-/// Equal elements, as a constant input gives, may all miss a boundary by one chance.
+/// Whether the disputed elements have many distinct values. Equal elements, which a constant input produces,
+/// can all miss a rounding boundary by the same chance.
 bool are_varied(const std::vector<Dispute>& disputes, const Outputs& want) {
   constexpr std::size_t enough = 8;
   std::set<double> values;
@@ -31,7 +32,7 @@ double step_for(const Args& args, const Accuracy& accuracy) {
   const double terms = accuracy.reduces ? static_cast<double>(accuracy.reduces(args)) : 1;
   args.for_each_tensor([&](const std::string&, const Array& input) {
     if (is_whole(input.dtype)) return;
-    // Most draws then move an element by more than a sound kernel errs.
+    // With this step, most draws move an element by more than the error of a correct kernel.
     step = std::max(step, 2 * element_limit * accumulator_roundoff(input.dtype) * std::sqrt(terms));
   });
   return step;
@@ -53,7 +54,7 @@ void quantise(Output& output, DType dtype) {
   const DTypeFacts& type = facts(dtype);
   for (int64_t i = 0; i < std::ssize(value.real); ++i) {
     double& element = value.real[i];
-    // No kernel is bound to one answer where the type has none.
+    // If the dtype cannot represent the value, any result is accepted.
     if (!std::isfinite(element) && (is_whole(dtype) || !std::isnan(element))) output.allow(i, Leeway::any);
     if (!is_whole(dtype)) {
       element = round_to(dtype, std::clamp(element, -type.max, type.max));
@@ -79,7 +80,7 @@ void accept_crossings(const std::function<Outputs(int draw)>& moved, const std::
   }
   const std::size_t at_first = disputes.size();
   for (int draw = 0; draw < 2 * Sensitivity::draws && !disputes.empty(); ++draw) {
-    // Two pairs of draws settle nearly all the disputes of a sound kernel.
+    // For a correct kernel, two pairs of draws resolve nearly all disputes, so give up if most remain.
     if (draw == 4 && 2 * disputes.size() > at_first && are_varied(disputes, want)) return;
     Outputs other;
     try {
@@ -109,7 +110,7 @@ Tolerance rounding_boundaries(Formula reference, const Accuracy& accuracy,
     for (std::size_t i = 0; i < want.size(); ++i)
       quantised.push_back(!want[i].absent && applies(want[i], i) ? &got[i] : nullptr);
     const double step = step_for(args, accuracy);
-    // Each draw goes both ways, so an element that lies on a boundary crosses it.
+    // Each perturbation is applied with both signs, so an element on a rounding boundary is sure to cross it.
     const auto moved = [&](int draw) {
       return reference(perturbed(args, {.number = draw / 2, .step = draw % 2 == 0 ? step : -step}));
     };

@@ -1,4 +1,4 @@
-// Results that rounding noise can move by a whole step, as quantised values.
+// Checks discrete results, such as quantised values, which rounding noise can move by a full step.
 #pragma once
 
 #include <functional>
@@ -7,18 +7,20 @@
 
 namespace crossref::harness {
 
-/// By the rule, or else if the type has 8 bits.
+/// Whether a result is quantised. Unless its rule says, every 8-bit dtype other than bool is.
 bool is_quantised(const ResultRule& rule, DType dtype);
 
 /// Rounds to the nearest, ties to even, and saturates.
 void quantise(Output& output, DType dtype);
 
-/// Takes the kernel's element wherever the reference gives it too, for inputs that differ by rounding noise.
+/// A tolerance that accepts the kernel's element if the reference gives it too when the inputs are moved by
+/// rounding noise. `applies` selects the outputs.
 Tolerance rounding_boundaries(Formula reference, const Accuracy& accuracy,
                               std::function<bool(const Output&, std::size_t index)> applies);
 
-/// Takes each element of the kernel's that lies between the reference's and that of a draw, in the outputs
-/// for which `got` is not null. An odd draw is the opposite of the one before.
+/// Copies into `want` each kernel element that lies between the reference's value and its value in a
+/// perturbed run, `moved(draw)`. Each odd draw must perturb in the opposite direction to the draw before it.
+/// Outputs for which `got` is null are left alone.
 void accept_crossings(const std::function<Outputs(int draw)>& moved, const std::vector<const Array*>& got,
                       Outputs& want);
 

@@ -22,7 +22,7 @@ void spell_out_gelu(const Likeness& likeness, const Args& args, const Rounding& 
 RoundedReference rounded_steps(const Stepwise& reference, const Args& args) {
   return [&](const Rounding& rounding) {
     if (!rounding.everywhere) return reference.evaluate(args, {.rounding = rounding});
-    // Moving the inputs stands for what is rounded within a step.
+    // Perturbing the inputs imitates the rounding that happens inside a step.
     Args moved = args;
     moved.for_each_tensor([&](const std::string& name, Array& input) {
       if (is_half(input.dtype)) FusedSteps::Operand{.name = name}.move(input.real, 1, rounding, input.dtype);
@@ -93,7 +93,7 @@ void EagerNoise::draw_until(int count) {
       auto& [rms, peak] = noise_[output];
       for (std::size_t i = 0; i < base.size(); ++i) {
         const double change = std::abs(moved[output].value.real[i] - base[i]);
-        // A draw that leaves the domain, or the range of a square, shows nothing.
+        // Ignore a draw that leaves the op's domain, or whose change is too large to square.
         if (!(change < 1e150)) continue;
         peak[i] = std::max(peak[i], change);
         rms[i] = std::sqrt((1 - share) * rms[i] * rms[i] + share * change * change);

@@ -10,27 +10,29 @@
 
 namespace crossref::harness {
 
-/// The reference with its steps rounded. It throws what the reference throws.
+/// Evaluates the reference with its steps rounded. It throws whatever the reference throws.
 using RoundedReference = std::function<Outputs(const Rounding&)>;
 
-/// For a reference whose steps can be seen. Both arguments must outlive the result, as they must below.
+/// Rounds each ATen op that a user's reference calls. Both arguments must outlive the result.
 RoundedReference rounded_steps(const Stepwise& reference, const Args& args);
 
-/// For the formula of a registry op. Null unless that is a fused op.
+/// Rounds the hidden steps of the registry op that a kernel is said to be like. Returns null unless that is a
+/// fused op. Both arguments must outlive the result.
 RoundedReference rounded_model(const Likeness& likeness, const Args& args);
 
-/// For a result of unknown making: the noise of a few steps, on terms as large as those of its row.
+/// Estimates the noise of a result whose steps are unknown. It assumes a few roundings, of terms as large as
+/// the elements in the same row.
 StepNoise guessed_noise(const Array& want, DType dtype);
 
 class EagerNoise {
  public:
   static constexpr int draws = 32;
 
-  /// `base` is what the reference gives with nothing rounded. It must outlive this.
+  /// `base` is the reference's result without any rounding. It must outlive this object.
   EagerNoise(RoundedReference reference, Rounding rounding, const Outputs& base);
 
-  /// Makes draws until there are `count`. The first rounds to the nearest, and so is what eager PyTorch
-  /// gives.
+  /// Evaluates the reference until there are `count` draws. The first draw rounds to nearest, as eager
+  /// PyTorch does, and the others add random errors.
   void draw_until(int count);
 
   [[nodiscard]] const StepNoise& of(std::size_t output) const { return noise_[output]; }

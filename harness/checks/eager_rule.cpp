@@ -1,5 +1,5 @@
-// The part of ValueJudge that passes a user's kernel if it is as accurate as its reference is in eager
-// PyTorch.
+// The eager rule. This part of ValueJudge passes a user's kernel if it is as accurate as its reference would
+// be in eager PyTorch, which rounds after every step.
 #include <algorithm>
 
 #include "harness/checks/discrete.h"
@@ -40,7 +40,7 @@ bool ValueJudge::passes_as_eager(Rounding rounding) {
                : passes_with_draws(reference, rounding);
   }
   if (!stepwise_ || (composition_.is_opaque && !rounding.everywhere)) return passes_with_guess();
-  // One step, rounded, is what the plain rule has allowed for.
+  // The plain accuracy rule already allows for a single rounded step.
   const bool is_one_step = composition_.steps <= 1 && !composition_.fuses && !composition_.narrows;
   const auto is_half_result = [](const Output& output) { return is_half(output.value.dtype); };
   if (is_one_step && !rounding.everywhere && std::ranges::all_of(*base_, is_half_result)) return false;
@@ -102,7 +102,8 @@ bool ValueJudge::passes_with_crossings(const RoundedReference& reference, Roundi
   std::vector<const Array*> discrete(got_.size());
   for (std::size_t i = 0; i < got_.size(); ++i) {
     const Array& value = want()[i].value;
-    // What a spec quantises for its reference is no result of eager PyTorch's, and must be rounded once.
+    // If the spec, and not the reference, quantises a result, eager PyTorch has no say in it, and it must be
+    // rounded only once.
     const bool is_quantised = facts(value.dtype).bytes == 1 && value.dtype != DType::boolean;
     const bool is_discrete =
         is_quantised ? composition_.quantises || rounding.everywhere : is_whole(value.dtype);
@@ -110,7 +111,7 @@ bool ValueJudge::passes_with_crossings(const RoundedReference& reference, Roundi
   }
   if (std::ranges::count(discrete, nullptr) == std::ssize(discrete)) return false;
   const auto moved = [&](int draw) {
-    // Most draws then move an element by more than eager PyTorch errs.
+    // With this gain, most draws move an element by more than the error of eager PyTorch.
     constexpr double gain = 3;
     rounding.draw = (draw + 1) / 2;
     rounding.gain = draw == 0 ? 0 : draw % 2 == 0 ? gain : -gain;
@@ -125,7 +126,7 @@ bool ValueJudge::passes_with_draws(const RoundedReference& reference, const Roun
   if (!verdict_.beyond_noise) return false;
   EagerNoise& noise = eager_.emplace(reference, rounding, *base_);
   for (std::size_t i = 0; i < got_.size(); ++i) steps_[i] = &noise.of(i);
-  // A softmax of huge scores moves by a jump or not at all, so a few draws show nothing of the rest.
+  // A softmax of huge scores either jumps or does not change, so a few draws do not predict the others.
   const bool jumps = (composition_.attends || is_plain_like_) && has_values(ValuesTag::huge);
   for (int draws = 1; draws <= EagerNoise::draws; draws *= 2) {
     noise.draw_until(draws);

@@ -14,7 +14,7 @@ const Parameter& parameter_of(const Trial& trial, const std::string& tensor) {
   return *trial.subject.op->schema.find(tensor.substr(0, tensor.find('[')));
 }
 
-/// For each tensor argument, the one that owns its storage.
+/// Maps each tensor argument to the argument that owns its storage.
 std::map<std::string, std::string> storage_owners(const Trial& trial) {
   std::map<std::string, std::string> owners;
   trial.inputs.specs.for_each_tensor([&](const std::string& name, const TensorSpec& tensor) {
@@ -23,7 +23,7 @@ std::map<std::string, std::string> storage_owners(const Trial& trial) {
   return owners;
 }
 
-/// The elements in which two arrays of one dtype and size differ. Every NaN is the same.
+/// The indices at which two arrays of the same dtype and sizes differ. All NaNs count as equal.
 std::vector<int64_t> differences(const Array& a, const Array& b) {
   std::vector<int64_t> indices;
   const int64_t parts = is_complex(a.dtype) ? 2 : 1;
@@ -54,7 +54,7 @@ void check_mutation(const Trial& trial, Findings& findings) {
   const std::map<std::string, std::string> owners = storage_owners(trial);
   std::set<std::string> writable;
   for (const auto& [name, owner] : owners) {
-    // Where there is a reference, it knows whether this very call writes what the record says the op may.
+    // The record lists what the op may write. A reference, if there is one, knows what this call does write.
     const bool declared = trial.want != nullptr ? std::ranges::count(*trial.want, name, &Output::writes) > 0
                                                 : std::ranges::count(trial.subject.info.writes, name) > 0;
     if (declared || parameter_of(trial, name).written) writable.insert(owner);
@@ -132,7 +132,7 @@ void compare_runs(const Trial& trial, const ObservedTensor& first, const Observe
   std::ranges::set_difference(differences(first.value, second.value), unwritten, std::back_inserter(changed));
   std::erase_if(unwritten, is_open);
   std::erase_if(changed, is_open);
-  // Without a reference, an op that may differ can also be one that leaves memory unset on purpose.
+  // Without a reference, a nondeterministic op may be one that leaves memory uninitialised on purpose.
   if (!unwritten.empty() && (want != nullptr || !may_differ)) {
     findings.fail(Check::memory, text("{}{}\nfirst {}", label,
                                       describe_places(first.value.sizes, unwritten,

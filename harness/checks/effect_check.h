@@ -5,13 +5,13 @@
 
 namespace crossref::harness {
 
-/// `mutation`: it writes only the arguments that it may.
+/// The `mutation` check: the kernel writes only the arguments that it is allowed to write.
 Next mutation_check(CheckContext& context);
 
-/// `alias`: an output shares memory with an input only where the schema says so.
+/// The `alias` check: an output shares memory with an input only where the schema says so.
 Next alias_check(CheckContext& context);
 
-/// `determinism`: two runs agree. An element that both runs left unwritten fails `memory`.
+/// The `determinism` check: two runs agree. An element that both runs leave unwritten fails `memory` instead.
 Next determinism_check(CheckContext& context);
 
 }  // namespace crossref::harness

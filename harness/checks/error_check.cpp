@@ -14,7 +14,7 @@ void judge_raised(const CheckContext& context, const std::vector<Regex>& refuses
   const bool is_aten = context.trial.subject.op->is_aten;
   Result& result = context.result;
   const std::string cause = first_line(raised.message);
-  // A kernel that refuses a dtype raises on invalid input of that dtype too, which shows nothing.
+  // A kernel that refuses a dtype also raises on invalid input of that dtype, so this error proves nothing.
   if (std::ranges::any_of(refuses, [&](const Regex& refusal) { return refusal.found_in(raised.message); })) {
     result.leave_unchecked(Skip::refused, "refused: " + cause);
   } else if (!must_raise && is_aten && raised.unsupported) {

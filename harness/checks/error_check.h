@@ -8,7 +8,7 @@
 
 namespace crossref::harness {
 
-/// It stops the later checks if the kernel raised, or should have.
+/// The check stops the later checks if the kernel raised, or should have raised.
 CaseCheck error_check(std::vector<Regex> refuses);
 
 }  // namespace crossref::harness

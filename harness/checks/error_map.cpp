@@ -9,7 +9,7 @@ namespace {
 
 int bin_of(double error) {
   if (std::isnan(error)) return ErrorMap::bins - 1;
-  // The exponent of the number just below it is that of its logarithm, rounded up, less 1.
+  // Computes ceil(log2(error)) from the exponent bits of the next smaller double.
   const auto exponent = static_cast<int>((std::bit_cast<int64_t>(error) - 1) >> 52) - 1022;
   return std::clamp(exponent - ErrorMap::first_exponent, 0, ErrorMap::bins - 2);
 }
@@ -28,7 +28,7 @@ ErrorMap map_errors(const Shape& sizes, const std::vector<int64_t>& wrong,
   const int64_t columns = std::min(width, ErrorMap::most_columns);
   const int64_t rows = std::min(height, ErrorMap::most_rows);
   std::vector<int64_t> hits(rows * columns);
-  // Most of `wrong` is in order, so the next element is mostly in the same cell.
+  // `wrong` is mostly sorted, so remember the current cell: the next element is usually in it too.
   int64_t first = 0;
   int64_t end = 0;
   int64_t* hit = nullptr;

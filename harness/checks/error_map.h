@@ -1,4 +1,4 @@
-// Where an output is wrong, and by how much, small enough for a report to hold for each failure.
+// A summary of where an output is wrong and by how much, which is small enough to store with every failure.
 #pragma once
 
 #include <functional>
@@ -9,8 +9,8 @@
 
 namespace crossref::harness {
 
-/// `error` gives an element's error in noise units, NaN for one that is wrong without a measure, and nothing
-/// for one that takes no part. `wrong` lists the elements to mark.
+/// `error` returns an element's error in noise units. It returns NaN if the element is wrong by no measurable
+/// amount, and nullopt if the element was not compared. `wrong` lists the elements to mark.
 ErrorMap map_errors(const Shape& sizes, const std::vector<int64_t>& wrong,
                     const std::function<std::optional<double>(int64_t)>& error);
 

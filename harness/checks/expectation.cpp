@@ -8,8 +8,8 @@ namespace crossref::harness {
 
 namespace {
 
-/// A written argument that overlaps another, so that the result depends on the order of the writes. Only a
-/// pointwise op may write the very tensor that it reads. Empty if there is none.
+/// The name of a written argument that overlaps another argument, which makes the result depend on the order
+/// of the writes, or "" if there is none. Only a pointwise op may write exactly the tensor that it reads.
 std::string overlapping_target(const Subject& subject, const Arguments& args) {
   std::string found;
   args.for_each_tensor([&](const std::string& name, const TensorSpec& target) {

@@ -16,10 +16,11 @@ struct Expectation {
     unknown,    ///< No reference covers the call.
   };
 
-  const Subject* subject = nullptr;  ///< It differs from the op's own if the reference fell back to ATen.
+  /// Differs from the op's own subject if the reference fell back to ATen.
+  const Subject* subject = nullptr;
   Kind kind = Kind::unknown;
   Outputs outputs;
-  std::string why;  ///< For every kind but `values`.
+  std::string why;  ///< The reason, for every kind except `values`.
 
   /// Drops all but the first `count` return values. Written arguments stay.
   void keep_returns(std::size_t count);

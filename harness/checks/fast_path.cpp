@@ -23,7 +23,7 @@ double widen(float value) { return value; }
 double widen(BFloat16Bits value) { return std::bit_cast<float>(static_cast<uint32_t>(value.bits) << 16); }
 double widen(Half value) {
   const uint32_t size = value.bits & 0x7fffU;
-  // The exponent's bias is put right by a product, in a type in which no half is subnormal.
+  // The multiplication corrects the exponent's bias. It is done in double, where no float16 is subnormal.
   const double magnitude =
       size < 0x400 ? static_cast<int32_t>(size) * 0x1p-24 : std::bit_cast<float>(size << 13) * 0x1p112;
   return size >= 0x7c00 ? NAN : (value.bits & 0x8000) != 0 ? -magnitude : magnitude;
@@ -39,11 +39,11 @@ struct Units {
 };
 
 struct Totals {
-  double errors = 0;  ///< The sum of the squares, as is the next.
+  double errors = 0;  ///< The sum of the squared errors. `units` is the sum of the squared noise units.
   double units = 0;
   double worst = 0;
   double largest = 0;
-  double clearest = 0;  ///< How far the reference stands above its own noise, at the most.
+  double clearest = 0;  ///< The most by which a reference element exceeds its own error limit.
   double below_median = 0;
 };
 
@@ -76,13 +76,13 @@ CROSSREF_VECTORIZED Totals sweep(const Got* got, const Want* want, const double*
   return {errors, units, worst, largest, clearest, below};
 }
 
-/// The median unit of a small output. Of a large one, a number that is most likely a little below it.
+/// The median noise unit. For a large output it is an estimate that is very likely a little too low.
 template <class Want>
 double low_median(const Want* want, const double* cancels, int64_t count, const Units& scale) {
   std::array<double, 1024> units;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   const int64_t taken = std::min(count, std::ssize(units));
   for (int64_t i = 0; i < taken; ++i) {
-    // A prime step does not fall into step with the rows.
+    // A prime stride avoids hitting the same column of every row.
     const int64_t at = taken == count ? i : i * 2654435761 % count;
     units[i] = scale.of_size * std::abs(widen(want[at])) +
                (scale.of_cancels * (cancels != nullptr ? std::abs(cancels[at]) : 0) + scale.floor);
@@ -108,12 +108,12 @@ std::optional<Comparison> compare_fast_as(const FastPathInput& output, const Noi
   const auto count = static_cast<double>(output.count);
   const double rmse = std::sqrt(totals.errors / count);
   const double rms_unit = std::sqrt(totals.units / count);
-  // Any NaN or infinity fails one of these, and so do numbers whose squares leave the range.
+  // Any NaN or infinity fails one of these tests, and so does a number whose square overflows or underflows.
   const bool is_plain =
       rms_unit > 1e-140 && rms_unit < 1e140 && rmse < 1e140 && totals.largest <= facts(output.dtype).max;
   const bool is_right = totals.worst <= element_limit && 2 * totals.below_median < count &&
                         (output.count < least_for_rmse || rmse <= rmse_limit * rms_unit);
-  // Half of the units are at least the median, so that is at most their RMS times the root of 2.
+  // Half of the units are at least the median, so the median is at most sqrt(2) times their RMS.
   const bool informs = totals.largest <= 4 * element_limit * scale.floor ||
                        totals.clearest > (noise.pointwise ? 0 : 1.5 * element_limit * rms_unit);
   if (!is_plain || !is_right || !informs) return std::nullopt;
@@ -132,7 +132,7 @@ std::optional<Comparison> compare_fast_against(const FastPathInput& output, cons
                                                        : std::nullopt;
 }
 
-/// NaN unless each of `got` equals `rounded`.
+/// The sum of the squared errors, or NaN if any element of `got` differs from `rounded`.
 CROSSREF_VECTORIZED double squared_errors(const double* got, const double* want, const double* rounded,
                                           int64_t count) {
   double squares = 0;

@@ -1,12 +1,13 @@
-// The accuracy rule in one pass with vector instructions, for the usual output: finite, and plainly right. It
-// passes nothing that the full comparison would fail or call uninformative, and leaves all else to that.
+// A vectorised, single-pass version of the accuracy rule for the common output, which is finite and clearly
+// correct. It never passes an output that the full comparison would fail or call uninformative. When in doubt
+// it returns nullopt, and the caller runs the full comparison.
 #pragma once
 
 #include "harness/checks/noise.h"
 
 namespace crossref::harness {
 
-/// Numbers that lie one after another.
+/// A contiguous buffer of numbers.
 struct Dense {
   const void* first = nullptr;
   DType stored_as = DType::float64;
@@ -16,12 +17,12 @@ struct FastPathInput {
   Dense got;
   Dense want;
   int64_t count = 0;
-  DType dtype{};                    ///< The output's.
-  const double* cancels = nullptr;  ///< One for each element, if both are stored as float64.
+  DType dtype{};                    ///< The dtype of the output, which may differ from how it is stored here.
+  const double* cancels = nullptr;  ///< Null, or Output::cancels. If set, `got` and `want` must be float64.
 };
 
-/// `noise` has no sensitivity. In a reduction's large output, the worst error may be overstated by a tenth or
-/// so, since only a lower bound of the median unit is known.
+/// `noise` must have no sensitivity. For a large output of a reduction, the worst error may be overstated by
+/// about a tenth, because only a lower bound of the median noise unit is computed.
 std::optional<Comparison> compare_fast(const FastPathInput& output, const Noise& noise);
 
 std::optional<Comparison> compare_exact_fast(std::span<const double> got, std::span<const double> want,

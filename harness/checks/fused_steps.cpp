@@ -12,24 +12,24 @@
 namespace crossref::harness {
 namespace {
 
-/// The last bits of an element that has been moved. A copy keeps them, and arithmetic does not.
+/// The low bits that mark an element as already perturbed. A copy keeps them, and arithmetic destroys them.
 constexpr uint64_t mark_bits = 0xfffff;
 constexpr uint64_t mark = 0x5a5a5;
 
-/// The shifted score is rounded, and it is at most the logarithm of the probability.
+/// Softmax rounds `score - max`, whose magnitude is at most that of the probability's logarithm.
 double shifted_score(double probability, DType /*dtype*/) {
   return probability > 0 ? -probability * std::log(probability) : 0;
 }
 
-/// The sum under the logarithm is rounded.
+/// log_softmax and logsumexp round the sum inside the logarithm.
 double logged_sum(double result, DType /*dtype*/) { return result == 0 ? 0 : 2; }
 
-/// The sigmoid is subnormal before its product with the input is.
+/// In silu, the sigmoid becomes subnormal before its product with the input does.
 double subnormal_sigmoid(double result, DType dtype) {
   return std::min(std::abs(result) / unit_roundoff(dtype), std::ldexp(16, facts(dtype).min_exponent));
 }
 
-/// From -1 to 1.
+/// A pseudo-random number between -1 and 1.
 double random_share(uint64_t key) {
   return static_cast<double>(static_cast<int64_t>(scramble(key))) * 0x1p-63;
 }
@@ -77,7 +77,7 @@ void FusedSteps::Operand::move(std::span<double> values, int64_t width, const Ro
 }
 
 double gelu_in_steps(double x, bool is_tanh, const Rounding& rounding, DType dtype) {
-  // Libraries reach the argument of tanh by different steps.
+  // Libraries compute the argument of tanh in different ways, so allow it a few roundings.
   const double slip = rounding.gain == 0 ? 0 : (rounding.draw % 2 == 0 ? 3 : -3) * unit_roundoff(dtype);
   const double odd =
       is_tanh ? std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x) * (1 + slip))

@@ -1,5 +1,5 @@
-// The rounding of one step of a reference, and the steps hidden in ATen's fused ops, which model libraries
-// also write out in a half type.
+// Models the rounding of one step of a reference. It also describes the steps hidden inside fused ATen ops
+// such as layer_norm, because model libraries often write those out as separate ops in a half type.
 #pragma once
 
 #include <span>
@@ -12,37 +12,38 @@
 namespace crossref::harness {
 
 struct FusedSteps {
-  /// An argument that is moved, since that has the same effect as rounding a hidden step.
+  /// An argument that is perturbed, because that has the same effect as rounding a hidden step.
   struct Operand {
     std::string_view name;
-    bool by_rows = false;             ///< Each row along the last dimension moves as one.
-    double roundoffs = 1;             ///< The root of the number of steps that it stands for.
-    bool meets_tensor_cores = false;  ///< That step is rounded even if the op is called in float32.
+    bool by_rows = false;             ///< All elements of a row along the last dimension get the same factor.
+    double roundoffs = 1;             ///< The square root of the number of hidden steps that it represents.
+    bool meets_tensor_cores = false;  ///< The hidden step is rounded even if the op is called in float32.
 
     void move(std::span<double> values, int64_t width, const Rounding& rounding, DType dtype) const;
   };
 
-  std::vector<std::string_view> ops;  ///< Globs.
+  std::vector<std::string_view> ops;  ///< Glob patterns of op names.
   std::vector<Operand> operands;
-  /// How large a hidden step is, measured by its effect on this element of the result. It may be null.
+  /// Null, or a function that gives the size of a hidden step, measured by its effect on one result element.
   double (*hidden)(double result, DType dtype) = nullptr;
-  bool is_shared = false;  ///< Whether many elements have that step in common, and so err alike.
+  bool is_shared = false;  ///< Many elements share the hidden step, and so have the same error.
   bool is_gelu = false;
 
-  /// Null if it is not moved.
+  /// Returns null if the argument is not perturbed.
   [[nodiscard]] const Operand* operand(std::string_view name) const;
 };
 
-/// Null for an op that is one step however it is written.
+/// Returns null for an op that is a single step in every implementation.
 const FusedSteps* find_fused(const std::string& op);
 
-/// `x / 2 * (1 + erf)`, or the same with tanh, with the second factor rounded to `dtype`. Below zero that
-/// errs by more than the two formulas differ, so it is truly rounded in every draw, and never moved at
-/// random.
+/// GELU as `x / 2 * (1 + erf)`, or its tanh form, with the second factor rounded to `dtype`. For negative x
+/// that rounding error exceeds the difference between the two forms. So every draw really rounds the factor,
+/// and none replaces the rounding with random noise.
 double gelu_in_steps(double x, bool is_tanh, const Rounding& rounding, DType dtype);
 
-/// Rounds the elements of one step's result to a half type, or moves them as that would. It never overflows.
-/// As in true rounding, equal elements stay equal, and what is exact or was only copied stays as it is.
+/// Rounds the elements of one step's result to a half type, or adds random errors of the same size. It never
+/// overflows. As with real rounding, equal elements stay equal, and exact or merely copied values do not
+/// change.
 class StepRounding {
  public:
   /// Each `step` of a reference has its own random errors.

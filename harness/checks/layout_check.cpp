@@ -31,7 +31,7 @@ const ObservedTensor* meta_output(const Trial& trial, const std::optional<Execut
   return comparable && meta->outputs[i].defined ? &meta->outputs[i] : nullptr;
 }
 
-/// A user's op that has a meta kernel has said what its layout is.
+/// The meta kernel of a user's op declares the layout that the real kernel must produce.
 bool meta_is_the_rule(const Trial& trial) {
   return trial.subject.op->meta == MetaKernel::own && !trial.subject.op->is_aten &&
          (!trial.subject.info.layout ||
@@ -171,7 +171,7 @@ void state_layouts(const Trial& trial, const std::optional<Execution>& meta, std
 void check_layout(const Trial& trial, const std::optional<Execution>& meta, Findings& findings) {
   const bool has_meta = meta_returned(trial, meta, findings);
   const std::vector<ObservedTensor>& outputs = trial.first.outputs;
-  // The first output whose layout is wrong, or else the one whose values are.
+  // The report shows the first output whose layout is wrong, or else the one whose values are wrong.
   std::optional<std::size_t> at_fault;
   const std::size_t earlier_failures = findings.failures.size();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -200,9 +200,9 @@ Next layout_check(CheckContext& context) {
   const Trial& trial = context.trial;
   const Operator& op = *trial.subject.op;
   std::optional<Execution> meta;
-  // Fake tensors know more of ATen's ops than the dispatcher does.
+  // Python's fake tensors have meta kernels for ATen ops that have none in C++.
   if (op.meta != MetaKernel::none || (op.is_aten && has_python())) {
-    // After a stray write, any crash is still the kernel's fault.
+    // After an out-of-bounds write, any later crash is still blamed on the kernel.
     if (!context.spoiled) context.enter(Phase::meta);
     meta = run_on_meta(op, trial.inputs, trial.device, trial.first.outputs);
     if (!context.spoiled) context.enter(Phase::reference);

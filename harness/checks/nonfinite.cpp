@@ -12,19 +12,19 @@ namespace {
 bool is_nan(double x) { return std::isnan(x); }
 bool is_zero(double x) { return x == 0; }
 
-/// Zeros, but for what a NaN or an infinity among the values has spoilt.
+/// Whether the row is zeros, apart from elements that a NaN or an infinity has contaminated.
 bool is_empty_row(std::span<const double> row) {
   return std::ranges::any_of(row, is_zero) &&
          std::ranges::all_of(row, [](double x) { return x == 0 || !std::isfinite(x); });
 }
 
-/// It never takes leeway away.
+/// Raises an element's leeway, and never lowers it.
 void widen_leeway(Output& output, int64_t i, Leeway leeway) {
   const int64_t element = is_complex(output.value.dtype) ? i / 2 : i;
   if (output.leeway.empty() || output.leeway[element] < leeway) output.allow(element, leeway);
 }
 
-/// The reference with a number of this sign in the place of each NaN. Nothing if it refuses that.
+/// Evaluates the reference with each NaN replaced by a number of this sign. Empty if the reference raises.
 Outputs without_nan(const Formula& reference, Args args, double sign) {
   args.for_each_tensor([&](const std::string& name, Array& input) {
     const Random random(sign > 0 ? 0 : 1, name);
@@ -72,7 +72,7 @@ void excuse_nonfinite(const Composition& composition, Output& output) {
                             ? std::ssize(values)
                             : output.value.sizes.back() * (is_complex(output.value.dtype) ? 2 : 1);
   for (int64_t row = 0; row < std::ssize(values); row += width) {
-    // A row that a mask leaves empty is no excuse for another.
+    // This is decided row by row, so that one fully masked row does not excuse the others.
     const bool may_spread = takes_nonfinite && composition.sums &&
                             (composition.spreads || std::any_of(&values[row], &values[row] + width, is_nan));
     // PyTorch's attention gives zeros where infinite keys leave a row empty, and a softmax gives NaN.
@@ -105,7 +105,7 @@ void accept_unused_nan(const Formula& reference, const Args& args, const std::ve
       continue;
     const double one = above[output].value.real[i];
     const double other = below[output].value.real[i];
-    // A NaN that is there without those of the input comes from an infinity, as in a row that is all masked.
+    // A NaN that remains without the input's NaNs comes from an infinity, as in a fully masked row.
     if (std::isnan(one) && std::isnan(other)) {
       widen_leeway(want[output], i, Leeway::any);
     } else if (one == other) {

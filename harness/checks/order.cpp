@@ -16,7 +16,7 @@ namespace {
 /// A number that sorts as the key does, and that a tolerance can be added to.
 double finite_key(double key) { return std::isnan(key) ? 2e300 : std::clamp(key, -1e300, 1e300); }
 
-/// Sorts places by the elements there, and keeps the order of equal ones.
+/// Stably sorts the indices in `places` by their elements in `values`.
 void sort_by(const Array& values, Shape& places) {
   std::ranges::stable_sort(places, {}, [&](int64_t i) { return finite_key(values.at(i)); });
 }
@@ -36,16 +36,17 @@ Shape places_from(int64_t first, int64_t count) {
   return places;
 }
 
-/// The draws of other choices: the first ones, those at random, and those that go through ties in turn.
+/// Each draw tries another way to break ties. Draws below `first_draws` are systematic, those below
+/// `first_turn` are random, and the rest rotate the tied keys.
 constexpr int first_draws = 4;
 constexpr int first_turn = 24;
 constexpr int all_draws = 32;
 
-/// One ranking of the reference, and what is known of the kernel's.
+/// One call of a sorting or selecting op in the reference, and what is known of the kernel's choice there.
 struct Call {
   Ranking own;
-  std::vector<double> noise;     ///< For each key. Empty until it is measured.
-  const Shape* shown = nullptr;  ///< The kernel's indices, if one of its results is those.
+  std::vector<double> noise;     ///< The noise of each key. Empty until it is measured.
+  const Shape* shown = nullptr;  ///< The kernel's indices, if it returns them as one of its outputs.
 
   [[nodiscard]] bool fits(const Ranking& other) const {
     return other.keys.size() == own.keys.size() && other.indices.size() == own.indices.size();
@@ -63,7 +64,7 @@ struct Call {
            tolerance(ranking, a) + tolerance(ranking, b);
   }
 
-  /// Where the keys lie that these indices name in a lane. Nothing if one is out of range.
+  /// The positions in `keys` that these indices select in a lane, or nullopt if an index is out of range.
   static std::optional<Shape> keys_named(const Ranking& ranking, const Shape& indices, int64_t lane) {
     Shape keys;
     for (int64_t place = 0; place < ranking.taken; ++place) {
@@ -92,7 +93,8 @@ struct Call {
     return std::ranges::adjacent_find(*theirs) == theirs->end();
   }
 
-  /// Takes the kernel's indices in each lane where they are valid. True if they all are.
+  /// Adopts the kernel's indices in each lane where they are valid. Returns whether they are valid in all
+  /// lanes.
   bool follow(Ranking& ranking) const {
     bool all = true;
     for (int64_t lane = 0; lane < ranking.lanes(); ++lane) {
@@ -117,9 +119,9 @@ struct Call {
     return sorted;
   }
 
-  /// Makes another valid choice. An odd draw is the opposite of the one before. The first pair moves the
-  /// chosen keys past all that tie with them, the second past their neighbours, and the next move keys at
-  /// random. The last draws are turns.
+  /// Replaces the indices with another valid choice. Each odd draw is the opposite of the one before. Draws 0
+  /// and 1 move the chosen keys past all keys that tie with them, draws 2 and 3 past their neighbours, and
+  /// later draws move keys at random. From `first_turn` on, tied keys are rotated.
   void shuffle(Ranking& ranking, int draw) const {
     const Random random(draw / 2, "order");
     const auto jitter = [&](int64_t at) { return (2 * random.uniform(at) - 1) * (draw % 2 == 0 ? 1 : -1); };
@@ -165,7 +167,7 @@ struct Call {
   }
 };
 
-/// What becomes of one output when the hidden choices change.
+/// Tracks how one output changes when the choices that the kernel does not reveal are varied.
 class Alternatives {
  public:
   explicit Alternatives(const Array& base) : base_(base), changed_(base.numel()) {
@@ -178,7 +180,7 @@ class Alternatives {
     if (other.sizes != base_.sizes || is_complex(base_.dtype)) return;
     bool differs = false;
     for (int64_t i = 0; i < std::ssize(changed_); ++i) {
-      // The order of a sum shows in its last bits.
+      // Ignore changes in the last bits, which come from the order of a sum.
       if (std::abs(finite_key(other.at(i)) - finite_key(base_.at(i))) > rounding_) {
         differs = changed_[i] = true;
         for (const double element : {base_.at(i), other.at(i)}) {
@@ -189,14 +191,14 @@ class Alternatives {
     if (differs) others_.push_back(other);
   }
 
-  /// Whether it changes, and is made of integers or of the same elements each time.
+  /// Whether the output changes, and either holds integers or is only permuted.
   [[nodiscard]] bool is_discrete() const {
     return !others_.empty() && (is_whole(base_.dtype) ||
                                 changing(others_[0], 0, base_.numel()) == changing(base_, 0, base_.numel()));
   }
 
-  /// Whether only a part of some row has changed. The rest may have stayed by chance, as sums of a few small
-  /// integers do.
+  /// Whether only part of some row has changed. The rest may be unchanged by chance, as sums of a few small
+  /// integers can be.
   [[nodiscard]] bool is_partial() const {
     const int64_t width = base_.rank() > 0 && base_.sizes.back() > 1 ? base_.sizes.back() : base_.numel();
     for (auto row = changed_.begin(); row != changed_.end(); row += width) {
@@ -205,8 +207,8 @@ class Alternatives {
     return false;
   }
 
-  /// If the output has an element for each key, as a mask of them has, those whose keys tie change alike. A
-  /// few draws cannot show each of them doing so.
+  /// If the output has one element for each key, as a top-k mask does, marks all tied keys as changing when
+  /// one of them does. A few draws cannot show every one of them changing.
   void spread_over_ties(const Call& call) {
     const Ranking& ranking = call.own;
     if (others_.empty() || ranking.is_stable || ranking.is_listing ||
@@ -226,8 +228,8 @@ class Alternatives {
     }
   }
 
-  /// Elements that only change places must all be there, each among those that it changes places with. Of any
-  /// other that changes, nothing is known but that it is finite, or an infinity that a choice gives.
+  /// Adapts `want` to the kernel's choice. Elements that only swap places must all be present within their
+  /// group. Any other changing element need only be finite, or an infinity that some choice produces.
   void settle(const Array& got, Output& want) const {
     if (others_.empty()) return;
     const Output own = want;
@@ -270,7 +272,7 @@ class Alternatives {
                                [&](const Array& other) { return changing(other, first, count) == own; });
   }
 
-  /// The places that change, joined wherever they have held the same value.
+  /// Groups the changing positions, joining two whenever they have held the same value.
   [[nodiscard]] std::vector<Shape> groups(int64_t first, int64_t count) const {
     const std::vector<double> values = changing(base_, first, count);
     Shape parent = places_from(0, std::ssize(values));
@@ -298,7 +300,7 @@ class Alternatives {
   double rounding_ = 0;
   std::vector<bool> changed_;
   std::vector<Array> others_;
-  std::set<double> infinities_;  ///< That stand where it changes.
+  std::set<double> infinities_;  ///< The infinities seen in elements that change.
 };
 
 class OrderSettler {
@@ -319,7 +321,8 @@ class OrderSettler {
       call->shown = &got[output]->whole;
       ++shown;
     }
-    // A single listing is in the order that it promises. Several make groups, as a kernel does with atomics.
+    // A single `nonzero` must keep its documented order. Several of them sort elements into groups, which a
+    // kernel may fill in any order with atomics.
     frees_listings_ = composition.listings > 1;
     has_hidden_ = shown < composition.choices || frees_listings_;
   }
@@ -355,7 +358,7 @@ class OrderSettler {
     });
   }
 
-  /// The reference with these indices, whatever noise does to its keys.
+  /// The reference, forced to use these indices however noise changes its keys.
   [[nodiscard]] Stepwise holding(const std::shared_ptr<const std::vector<Shape>>& choices) const {
     return {.evaluate =
                 [choices, evaluate = reference_.evaluate](const Args& args, Treatment treatment) {
@@ -436,7 +439,8 @@ class OrderSettler {
                   .steer = [&](std::size_t call, Ranking& ranking) { steer(call, ranking, draw); }});
       for (std::size_t i = 0; i < all.size() && other.size() == all.size(); ++i) all[i].add(other[i].value);
     };
-    // A sum over the chosen mostly shows any change of them. A count or a permutation shows only some.
+    // A sum over the chosen elements reveals almost any change, but a count or a permutation needs more
+    // draws.
     for (int draw = 0;
          draw < first_turn && (draw < first_draws || std::ranges::any_of(all, &Alternatives::is_discrete));
          ++draw)
@@ -458,7 +462,7 @@ class OrderSettler {
   std::vector<Call> calls_;
   Outputs own_;
   bool frees_listings_ = false;
-  bool has_hidden_ = false;  ///< Whether any choice matters that no result shows as it is.
+  bool has_hidden_ = false;  ///< Whether a choice matters whose indices the kernel does not return.
 };
 
 }  // namespace
@@ -479,7 +483,7 @@ void settle_unordered(const std::vector<std::size_t>& outputs, const std::vector
   for (const std::size_t output : outputs) {
     const Array& value = own[output].value;
     if (own[output].absent || value.rank() == 0 || is_complex(value.dtype)) continue;
-    // Integers pair up exactly, so they lead if there are any.
+    // Integers can be matched exactly, so an integer output decides the order if there is one.
     const auto leader = std::ranges::find_if(outputs, [&](std::size_t other) {
       return own[other].value.sizes == value.sizes && is_whole(own[other].value.dtype);
     });

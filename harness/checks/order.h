@@ -1,4 +1,4 @@
-// Ties, and results whose order is free: a kernel's answer is judged by whether it is a valid one.
+// Handles ties and results whose order is unspecified, by accepting any valid answer of the kernel.
 #pragma once
 
 #include <optional>
@@ -8,14 +8,14 @@
 namespace crossref::harness {
 
 struct Ordered {
-  Stepwise reference;  ///< It makes the kernel's choices wherever those are known and valid.
-  Outputs base;        ///< What that gives.
-  Outputs want;        ///< The same, with leeway for the choices that the kernel's results do not show.
+  Stepwise reference;  ///< The reference, made to repeat the kernel's choices where they are known and valid.
+  Outputs base;        ///< The outputs of `reference`.
+  Outputs want;        ///< `base`, with leeway for the choices that the kernel's results do not reveal.
 };
 
-/// Finds the valid choices of the reference's `topk`, `sort`, `argmax` and so on that agree with `got`, which
-/// has a null for each output that cannot be compared. Two keys tie if rounding noise can exchange them,
-/// which includes `rounding` if that is given. Nothing if the reference refuses a choice.
+/// Finds valid choices for the reference's `topk`, `sort`, `argmax` and similar calls that agree with `got`,
+/// which is null for each output that cannot be compared. Two keys tie if rounding noise, including that of
+/// `rounding`, can swap them. Returns nullopt if the reference rejects a choice.
 std::optional<Ordered> settle_order(const Stepwise& reference, const Args& args,
                                     const std::optional<Rounding>& rounding,
                                     const std::vector<const Array*>& got);

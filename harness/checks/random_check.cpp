@@ -8,7 +8,7 @@
 namespace crossref::harness {
 namespace {
 
-/// Empty unless the outputs have the sizes and dtypes that the formula gives.
+/// The kernel's outputs, or nothing if their sizes or dtypes differ from those that the formula gives.
 std::vector<Array> drawn(const Execution& execution, const Outputs& want) {
   const std::vector<const ObservedTensor*> seen = pair_outputs(execution, want);
   std::vector<Array> got;
@@ -42,7 +42,7 @@ void check_randomness(const Trial& trial, Executor& executor, Result& result) {
     result.unchecked = error.what();
     return findings.skip(Check::random, error.what());
   }
-  // The determinism check passes over the elements that a formula leaves open.
+  // The determinism check ignores elements that the formula leaves undefined, so compare the two runs here.
   const bool ran_twice = !trial.second.raised && trial.second.declined.empty();
   if (ran_twice && trial.subject.info.nondeterministic.empty() &&
       !same(got, drawn(trial.second, *trial.want)))

@@ -77,8 +77,8 @@ void Sensitivity::draw_until(int count) {
         const double far_slope = usable ? std::abs(far[output].value.real[i] - base[i]) / step_ : NAN;
         const double near_slope =
             usable ? std::abs(near[output].value.real[i] - base[i]) / step_ * shrink : NAN;
-        // A jump, as in floor, is no slope. At the input itself it makes the near one grow; between the two
-        // steps it leaves the near one true.
+        // A jump, as in floor, must not count as a slope. A jump at the input itself inflates the near slope,
+        // so the draw is discarded. A jump between the two steps leaves the near slope correct.
         if (std::isfinite(far_slope) && near_slope <= 4 * far_slope) {
           const long double slope = std::min(far_slope, near_slope);
           squares_[output][i] += slope * slope;

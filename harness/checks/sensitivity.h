@@ -1,4 +1,5 @@
-// How far each element of the reference moves when the inputs move by a rounding error.
+// Measures sensitivity: how far each element of the reference moves when the inputs move by a rounding error.
+// A draw is one evaluation on randomly perturbed inputs.
 #pragma once
 
 #include <vector>
@@ -9,34 +10,37 @@ namespace crossref::harness {
 
 struct Draw {
   int number = 0;
-  double step = 0;  ///< The relative size of its noise.
+  double step = 0;  ///< The relative size of the perturbation.
 };
 
 /// The arguments with each floating element moved by Gaussian noise.
 Args perturbed(Args args, const Draw& draw);
 
-/// The draw for which a formula is being called, if it is. One that is made of steps can move those too.
+/// The draw that evaluate_draw() is running, if any. A reference with several steps uses it to perturb those
+/// too.
 std::optional<Draw> current_draw();
 
-/// The formula on moved arguments, during that draw. Nothing if it refuses them, as it may at the edge of its
-/// domain.
+/// Evaluates the formula on perturbed arguments. Returns no outputs if the formula rejects them, as it may at
+/// the edge of its domain.
 Outputs evaluate_draw(const Formula& formula, const Args& args, const Draw& draw);
 
 class Sensitivity {
  public:
   static constexpr int draws = 8;
 
-  /// `base` is `formula(args)`. All three must outlive this.
+  /// `base` must equal `formula(args)`. All three arguments must outlive this object.
   Sensitivity(const Formula& formula, const Args& args, const Outputs& base);
 
-  /// Half of the first draw, which takes a jump for a slope. It tells cheaply whether drawing can help.
+  /// A cheap estimate from one evaluation, which shows whether full draws can help. It mistakes a jump for a
+  /// slope.
   [[nodiscard]] std::vector<double> glance(std::size_t output);
 
   /// Makes draws until there are `count`.
   void draw_until(int count);
 
-  /// After a draw: for each element of that output, the RMS change over the relative step. Draws that are
-  /// still to come count as no change, so this only grows, and what passes with some draws passes with all.
+  /// The RMS change of each element of the output, divided by the relative step. Call draw_until() first.
+  /// Draws not yet made count as zero change, so the result only grows, and a case that passes early would
+  /// pass later too.
   [[nodiscard]] std::vector<double> of(std::size_t output) const;
 
  private:

@@ -1,4 +1,4 @@
-// A user's reference as a series of ATen's ops, which can be run again with those steps altered.
+// A user's reference seen as a sequence of ATen ops, which can be rerun with those steps altered.
 #pragma once
 
 #include <functional>
@@ -9,49 +9,49 @@
 
 namespace crossref::harness {
 
-/// What a reference turned out to be made of, on one call.
+/// What was observed about the ops that a reference called, during one call.
 struct Composition {
-  bool is_opaque = false;      ///< It is compiled code, whose steps cannot be seen.
-  int steps = 0;               ///< The ops that compute something.
-  bool sums = false;           ///< Whether any of them may add many terms.
-  bool fuses = false;          ///< Whether any is one that libraries also write in several steps.
-  bool has_gelu = false;       ///< Whether any is one that Rounding::spells_out_gelu changes.
-  bool narrows = false;        ///< Whether any asks for a half type by name.
-  bool names_float64 = false;  ///< Whether any asks for float64, which may just be the dtype of an argument.
-  bool quantises = false;      ///< Whether any rounds a computed value to an integer or to float8.
-  bool attends = false;        ///< Whether a product of matrices follows a softmax.
-  int choices = 0;             ///< The ops that pick or order elements, and whose indices are used.
-  int listings = 0;            ///< The calls of `nonzero`.
+  bool is_opaque = false;      ///< The reference is compiled code, whose steps cannot be observed.
+  int steps = 0;               ///< The number of ops that compute something.
+  bool sums = false;           ///< Some op may add up many terms.
+  bool fuses = false;          ///< Some op is a fused one that libraries also write in several steps.
+  bool has_gelu = false;       ///< Some op is a GELU, which Rounding::spells_out_gelu affects.
+  bool narrows = false;        ///< Some op asks for a half type explicitly.
+  bool names_float64 = false;  ///< Some op asks for float64, which may just be the dtype of an argument.
+  bool quantises = false;      ///< Some op rounds a computed value to an integer or to float8.
+  bool attends = false;        ///< A matmul follows a softmax, as in attention.
+  int choices = 0;             ///< The number of ops that select or sort elements and whose indices are used.
+  int listings = 0;            ///< The number of calls of `nonzero`.
 
-  /// With a Rounding: whether a product of matrices takes or gives more than its half type can hold.
+  /// An operand or result of a matmul overflows its half type. This is only detected under a Rounding.
   bool overflows_product = false;
 
   bool takes_nan = false;        ///< An argument or a constant is NaN.
   bool takes_infinity = false;   ///< An argument is infinite.
-  bool writes_infinity = false;  ///< A constant is.
-  bool spreads = false;          ///< A NaN or an infinity that is no mere mask is at large in it.
-  bool masks_nonfinite = false;  ///< A mask hides one, which a mask that is added would not.
+  bool writes_infinity = false;  ///< A constant is infinite.
+  bool spreads = false;          ///< A NaN or an infinity propagates through the steps, other than as a mask.
+  bool masks_nonfinite = false;  ///< A mask hides a NaN or an infinity, which an additive mask would not do.
 };
 
 /// Rounds each step's result to the type in which eager PyTorch holds it.
 struct Rounding {
-  DType dtype{};  ///< What the reference means when it names the dtype of an argument.
+  DType dtype{};  ///< The dtype under test, which the reference means when it writes `x.dtype`.
   int draw = 0;
-  double gain = 0;  ///< 0 rounds to the nearest. Else the error is random, and at most this many roundoffs.
+  double gain = 0;  ///< 0 rounds to nearest. Otherwise the error is random, and at most this many roundoffs.
   bool everywhere = false;       ///< Round to `dtype` even where the reference says `.float()`.
-  bool spells_out_gelu = false;  ///< Compute it as gelu_in_steps() does.
+  bool spells_out_gelu = false;  ///< Compute GELU as gelu_in_steps() does.
   /// For each dtype that the reference asks for, whether it names float64 itself, as `.double()` does.
   std::vector<bool> means_float64;
 };
 
 /// One call of an op that picks or orders elements. A lane is the elements that it compares with each other.
 struct Ranking {
-  int64_t length = 0;  ///< Of a lane.
-  int64_t taken = 0;   ///< How many of them it names.
+  int64_t length = 0;  ///< The number of elements in a lane.
+  int64_t taken = 0;   ///< The number of indices that the op returns for each lane.
   int64_t inner = 1;   ///< The distance between neighbours in a lane, in `keys` and in `indices`.
   bool is_sorted = true;
   bool is_stable = false;
-  bool is_listing = false;  ///< It is the order of what `nonzero` found, as a sort of equal keys.
+  bool is_listing = false;  ///< The op is `nonzero`, whose order is modelled as a sort of equal keys.
   bool is_whole = false;    ///< Whether the keys are integers.
   std::vector<double> keys;
   Shape indices;
@@ -67,20 +67,21 @@ struct Ranking {
 
 struct Treatment {
   std::optional<Rounding> rounding;
-  /// Gives the factor for this element of what is about to be quantised.
+  /// Returns a factor by which to scale this element of a tensor that is about to be quantised.
   std::function<double(int64_t element)> nudge;
-  /// The factor on each constant that the result of a sum is compared with.
+  /// Scales each constant that the result of a sum is compared with, such as the threshold of top-p sampling.
   double threshold_factor = 1;
   bool spoils_products = false;  ///< Each infinity in the result of a product of matrices becomes NaN.
-  /// It sees each ranking in turn, and may change its indices. The reference goes on with those.
+  /// Called for each ranking in turn. It may change the indices, and the reference continues with the new
+  /// ones.
   std::function<void(std::size_t call, Ranking&)> steer;
 };
 
-/// A Formula that holds one of these gives it up to `target<Stepwise>()`.
+/// A reference whose steps can be altered. Get it from a Formula with `target<Stepwise>()`.
 struct Stepwise {
   std::function<Outputs(const Args&, const Treatment&)> evaluate;
-  std::function<Composition()> composition;  ///< Of the last call.
-  /// Rounding::means_float64, from a call on the arguments in their own dtypes.
+  std::function<Composition()> composition;  ///< Describes the most recent call.
+  /// Computes Rounding::means_float64, by calling the reference on the arguments in their own dtypes.
   std::function<std::vector<bool>(const Args&)> means_float64;
 
   Outputs operator()(const Args& args) const { return evaluate(args, {}); }

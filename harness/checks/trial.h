@@ -1,4 +1,4 @@
-// One call of a kernel that has returned, beside what its reference expects.
+// A finished call of a kernel, together with what its reference expects.
 #pragma once
 
 #include <string>
@@ -18,23 +18,23 @@ struct Trial {
   std::optional<DType> dtype;  ///< The dtype under test.
   std::string device;
   const Execution& first;
-  const Execution& second;  ///< The same call again, with the other poison.
+  const Execution& second;  ///< A second run of the same call, with a different poison value.
   const Outputs* want;      ///< Null if no reference gives a value.
 
-  /// The same trial of another execution.
+  /// A copy of this trial that judges another execution.
   [[nodiscard]] Trial of(const Execution& other) const {
     return {subject, inputs, call, dtype, device, other, other, want};
   }
 };
 
-/// What the kernel gave for each of `want`, in that order. Null where it gave nothing.
+/// The kernel's tensor for each entry of `want`, in that order, or null where it produced none.
 std::vector<const ObservedTensor*> pair_outputs(const Execution& execution, const Outputs& want);
 
-/// "output 1: ", "'running_mean': ", or nothing for an op's only output.
+/// The prefix for messages about an output: "output 1: ", "'running_mean': ", or "" for an op's only output.
 std::string output_label(const Outputs& want, std::size_t index);
 
-/// For each output, the places of the elements that went uncompared because a tie decides them. It may be
-/// shorter than the outputs.
+/// For each output, the indices of the elements that were not compared because they depend on how a tie is
+/// broken. It may have fewer entries than there are outputs.
 using Undecided = std::vector<std::vector<int64_t>>;
 
 }  // namespace crossref::harness

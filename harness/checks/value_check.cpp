@@ -48,7 +48,7 @@ class ValueCheck {
   }
 
  private:
-  /// Why comparing would show nothing. Empty if it would.
+  /// Why a comparison would prove nothing, or "" if it is worth making.
   [[nodiscard]] std::string pointless() const {
     bool defines_any = false;
     bool same_as_kernel = is_fallback_ && !trial_.subject.likeness && trial_.device == "cpu";
@@ -128,7 +128,8 @@ class ValueCheck {
     return same_category;
   }
 
-  /// A quantised result saturates, so there it is a fault. Elsewhere the input may be outside the domain.
+  /// Handles NaNs that the kernel and the reference both produce. In a quantised result that is a bug, since
+  /// it should saturate. Elsewhere the input may be outside the op's domain, so the case is skipped.
   void note_shared_nans(std::size_t i, const std::vector<int64_t>& shared, Result& result) const {
     if (shared.empty()) return;
     const Array& got = got_[i]->value;

@@ -12,8 +12,7 @@
 namespace crossref::harness {
 namespace {
 
-/// The arguments with each floating scalar, or tensor without dimensions, rounded to `dtype`. Nothing if that
-/// changes none.
+/// The arguments with each floating scalar and 0-dim tensor rounded to `dtype`, or nullopt if none changes.
 std::optional<Args> with_rounded_scalars(const Args& args, DType dtype) {
   std::optional<Args> rounded;
   for (const auto& [name, value] : args.items) {
@@ -53,14 +52,14 @@ bool is_unchanged(const Output& before, const Output& after) {
 
 bool may_be_float32(const Trial& trial, const Output& want) {
   if (!is_half(want.value.dtype) || !want.writes.empty() || trial.subject.op == nullptr) return false;
-  // A model that takes a reduction is a loss.
+  // An op that is like one with a `reduction` argument is a loss.
   const auto& likeness = trial.subject.likeness;
   if (likeness && likeness->model_schema().find("reduction") != nullptr) return true;
-  // A spec that states the dtype leaves no other.
+  // If a spec states the dtype, no other is accepted.
   if (likeness ? !trial.subject.op->is_plain
                : trial.subject.reference != ReferenceKind::spec || !want.other_dtype)
     return false;
-  // Where nothing is reduced, float32 is a cast that was forgotten, and it would spread through a model.
+  // If nothing is reduced, a float32 result means a forgotten cast, which would spread through a model.
   const auto& sizes = want.value.sizes;
   bool is_reduced = false;
   trial.inputs.values.for_each_tensor([&](const std::string&, const Array& input) {
@@ -115,7 +114,7 @@ Undecided ValueJudge::undecided() const {
 }
 
 bool ValueJudge::passes_with_any_allowance() {
-  // The indices decide which element is compared with which, so ties are settled before all else.
+  // The indices decide which elements are compared with each other, so ties are resolved first.
   if (composition_.choices > 0 || composition_.listings > 1) {
     verdict_ = compare_all(*base_);
     if (verdict_.passed()) return true;
@@ -259,7 +258,7 @@ bool ValueJudge::passes_with_sensitivity() {
   for (int draws = stops_early ? 1 : 2; draws <= Sensitivity::draws; draws *= stops_early ? 2 : 4) {
     sensitivity.draw_until(draws);
     for (std::size_t i = 0; i < got_.size(); ++i) slopes_[i] = sensitivity.of(i);
-    // The draws to come count as none, which understates the noise further.
+    // Draws not yet made count as zero change, which underestimates the noise further.
     if (passes(doubt_after(draws) * std::sqrt(Sensitivity::draws / static_cast<double>(draws)))) return true;
     if (!verdict_.beyond_noise || (stops_early && verdict_.hopeless)) break;
   }
@@ -270,7 +269,7 @@ bool ValueJudge::passes_at_boundaries() {
   if (!composition_.quantises || !verdict_.beyond_noise || !trial_.dtype) return false;
   const DType dtype = is_floating(*trial_.dtype) ? *trial_.dtype : DType::float32;
   const double step = 2 * element_limit * accumulator_roundoff(dtype);
-  // All go up, all go down, and then they go at random, since the effects of many may cancel in a sum.
+  // Nudge all values up, then all down, and then at random, since the effects of many may cancel in a sum.
   const RoundedReference nudged = [&](const Rounding& rounding) {
     const Random random(rounding.draw, "nudge");
     return stepwise_->evaluate(
@@ -299,7 +298,7 @@ bool ValueJudge::passes_at_boundaries() {
 bool ValueJudge::passes_with_rounded_scalars() {
   if (!trial_.dtype || facts(*trial_.dtype).precision == 53) return false;
   std::vector<DType> dtypes = {*trial_.dtype};
-  // A composition's sensitivity has moved each step by as much as float32 does.
+  // For a stepwise reference, the sensitivity already covers a float32 rounding of each step.
   if (*trial_.dtype != DType::float32 && !(stepwise_ && is_half(*trial_.dtype)))
     dtypes.push_back(DType::float32);
   for (const DType dtype : dtypes) {
@@ -346,13 +345,13 @@ ValueJudge::Intermediate ValueJudge::rounded_intermediate() const {
   });
   if (info_.accuracy.matrix_product ||
       (trial_.subject.reference == ReferenceKind::aten_float64 && info_.accuracy.reduces)) {
-    // TF32 has float16's precision, and may cut off in place of rounding.
+    // TF32 has the precision of float16, and may truncate instead of rounding.
     if (trial_.dtype == DType::float32 && setting(trial_.call.settings, "tf32") == "true")
       return {2 * unit_roundoff(DType::float16), Allowance::tf32};
     if (setting(trial_.call.settings, "reduced_precision_reductions") == "true")
       return {4 * input, Allowance::reduced_precision_reductions};
   }
-  // A spec's `rounds_intermediate` goes to the eager rule, which does not excuse a whole sum in a half
+  // The eager rule handles a spec's `rounds_intermediate`, because it does not excuse accumulating in a half
   // type.
   return {info_.accuracy.rounds_intermediate.empty() || stepwise_ ? 0 : input};
 }
@@ -376,7 +375,8 @@ Comparison ValueJudge::compare_one(const Outputs& outputs, std::size_t i, const 
               .doubt = effort.doubt,
               .counts_cancellation = !effort.without_cancellation,
               .explains = effort.explains};
-  // An output of another dtype is held to the coarser of the two, so that one fault makes one failure.
+  // An output of the wrong dtype is judged in the coarser of the two dtypes, so that one bug gives one
+  // failure.
   bool takes_own_dtype = facts(got.dtype).precision < facts(want.value.dtype).precision ||
                          (got.dtype == want.other_dtype && got.dtype != want.value.dtype);
   if (is_widened(i)) {

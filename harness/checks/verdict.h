@@ -14,23 +14,24 @@
 namespace crossref::harness {
 
 struct Verdict {
-  Findings findings;  ///< On `rmse`, `element` and `nonfinite`.
+  Findings findings;  ///< The outcomes of `rmse`, `element` and `nonfinite`.
   std::optional<double> rmse;
   std::optional<double> worst;
   bool swamped = false;
-  bool beyond_noise = false;  ///< A floating output that need not be exact is wrong.
-  bool hopeless = false;      ///< One is wrong by more than further draws could explain.
-  bool out_of_range = false;  ///< The sample is too large for the reference itself in this dtype.
-  bool eager_only = false;    ///< As in Result.
+  /// A floating output is outside its noise limit, so a wider limit might pass it.
+  bool beyond_noise = false;
+  bool hopeless = false;      ///< An output is wrong by more than further draws could explain.
+  bool out_of_range = false;  ///< The sample's values overflow the reference itself in this dtype.
+  bool eager_only = false;    ///< See Result::eager_only.
   Undecided undecided;
 
   [[nodiscard]] bool passed() const { return findings.failures.empty(); }
 };
 
-/// Whether the kernel may give float32 for this result of a half type, as a loss does.
+/// Whether the kernel may return float32 where a half type is expected, as losses often do.
 bool may_be_float32(const Trial& trial, const Output& want);
 
-/// Judges one trial, once.
+/// Judges one trial. Each object is used only once.
 class ValueJudge {
  public:
   /// `got` has an entry for each of `trial.want`, which is null if that output cannot be compared.
@@ -54,7 +55,7 @@ class ValueJudge {
 
   static bool have_same_sizes(const Outputs& some, const Outputs& others);
 
-  /// By what factor this many draws may understate the noise of many elements.
+  /// The factor by which this many draws may underestimate the noise of many elements.
   static double doubt_after(int draws) { return 1 + 3.0 / draws; }
 
   [[nodiscard]] Undecided undecided() const;
@@ -62,10 +63,11 @@ class ValueJudge {
   /// Tries the allowances from the cheapest to the most expensive. Most stay in force for those that follow.
   bool passes_with_any_allowance();
 
-  /// Two allowances widen the noise unit from the start. A case has used one if it would fail without it.
+  /// Records the two allowances that widen the noise unit from the start, cancellation and rounded
+  /// intermediates, if the case would fail without them.
   void note_wider_units();
 
-  /// Lets `rule` change the expected outputs. If it does, the allowance has been applied.
+  /// Lets `rule` change the expected outputs, and records the allowance if it does.
   void apply(Allowance allowance, Outputs& want, const std::function<void(Outputs&)>& rule);
 
   [[nodiscard]] const Outputs& want() const;
@@ -76,12 +78,13 @@ class ValueJudge {
 
   bool passes(double doubt = 0);
 
-  /// Without any sensitivity, the worst element would be one that cancels, with a limit that no kernel meets.
+  /// Compares again to produce the failure messages. It uses an estimated sensitivity if there is one, or
+  /// else the worst element would be a cancelling one whose limit no kernel meets.
   Verdict explained();
 
   [[nodiscard]] bool has_rules() const;
 
-  /// Lets the op's rules take the kernel's answer wherever that is acceptable too.
+  /// Returns `want` with the kernel's values wherever the op's rules accept those too.
   Outputs settled(Outputs want);
 
   void settle();
@@ -92,13 +95,13 @@ class ValueJudge {
 
   bool passes_nonfinite();
 
-  /// Sensitivity only widens the unit, and costs two references a draw, so it is measured only as needed. A
-  /// registry op gets every draw, so that the errors which tables cap do not depend on when drawing stops. So
-  /// does a small case of a formula, where they cost next to nothing.
+  /// Sensitivity only widens the noise unit and costs two reference calls per draw, so it is measured lazily.
+  /// A registry op never gives up early, so that the errors which tables cap are reproducible. Neither does a
+  /// small case of a formula, where draws are cheap.
   bool passes_with_sensitivity();
 
-  /// Where the reference quantises on its way, a value on a boundary may go either way. What that does to
-  /// each element joins its sensitivity.
+  /// If the reference quantises an intermediate, a value on a rounding boundary may go either way. The effect
+  /// of that on each element is added to its sensitivity.
   bool passes_at_boundaries();
 
   bool passes_with_rounded_scalars();
@@ -111,7 +114,8 @@ class ValueJudge {
 
   [[nodiscard]] Intermediate rounded_intermediate() const;
 
-  /// A composition that turns out to be pointwise gets only float32's part of the median.
+  /// See Noise::median_share. A reference that turns out to be pointwise gets only the float32 part of the
+  /// median.
   [[nodiscard]] double median_share(DType dtype) const;
 
   [[nodiscard]] Comparison compare_one(const Outputs& outputs, std::size_t i, const Effort& effort) const;
@@ -120,27 +124,27 @@ class ValueJudge {
 
   [[nodiscard]] Verdict compare_all(const Outputs& want, const Effort& effort) const;
 
-  // The rule for kernels that are as accurate as eager PyTorch. It is in eager_rule.cpp.
+  // The following methods, in eager_rule.cpp, pass a kernel that is as accurate as eager PyTorch.
 
-  /// Nothing if eager PyTorch would round nothing to a half type, or the kernel is not held to it.
+  /// Returns nullopt if eager PyTorch would round nothing to a half type, or the eager rule does not apply.
   [[nodiscard]] std::optional<Rounding> eager_rounding() const;
 
   bool passes_as_eager(Rounding rounding);
 
-  /// On AVX-512, eager PyTorch's bfloat16 convolution carries a NaN into windows that do not hold it.
+  /// On AVX-512, eager PyTorch's bfloat16 convolution spreads a NaN to windows that do not contain it.
   bool passes_with_wider_windows(DType dtype);
 
-  /// Those steps give other values, which take the place of the reference's.
+  /// Compares with GELU computed in separate rounded steps, in place of the reference's values.
   bool passes_with_gelu_in_steps(const RoundedReference& reference, Rounding rounding);
 
   bool passes_with_guess();
 
-  /// For the results that a step's rounding moves by a whole unit or not at all.
+  /// Handles discrete results, which the rounding of a step changes by a full unit or not at all.
   bool passes_with_crossings(const RoundedReference& reference, Rounding rounding);
 
   bool passes_with_draws(const RoundedReference& reference, const Rounding& rounding);
 
-  /// Whether a sample's made-up values are too large for the float16 steps of the reference itself.
+  /// Whether a sample's generated values overflow the float16 steps of the reference itself.
   [[nodiscard]] bool is_out_of_range() const;
 
   [[nodiscard]] bool has_values(ValuesTag kind) const;
@@ -155,15 +159,17 @@ class ValueJudge {
   Composition composition_;
   std::vector<int64_t> terms_;
 
-  const Outputs* base_;  ///< What draws are measured against.
+  const Outputs* base_;  ///< The unperturbed outputs that draws are measured against.
   std::optional<Ordered> ordered_;
   std::optional<Outputs> settled_;
   std::vector<std::vector<double>> slopes_;
-  std::vector<std::vector<double>> glances_;  ///< In their place, if drawing was of no use.
+  /// Rough estimates that replace `slopes_` if draws could not help.
+  std::vector<std::vector<double>> glances_;
   std::optional<EagerNoise> eager_;
   std::vector<StepNoise> guesses_;
   std::vector<const StepNoise*> steps_;
-  bool allows_half_precision_ = false;  ///< In a float32 result that stands for a half one.
+  /// A float32 result in place of a half one needs only half precision.
+  bool allows_half_precision_ = false;
   bool tolerates_ = false;  ///< The op's tolerances apply, since the case has failed without them.
   std::vector<Allowance> applied_;
   Verdict verdict_;

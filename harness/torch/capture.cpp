@@ -15,7 +15,8 @@
 namespace crossref::harness {
 namespace {
 
-/// The call's sizes and arguments, which cost no look at its values. Throws Declined.
+/// Appends the value's dtype, sizes and strides, or the scalar itself, without reading tensor data. Throws
+/// Declined.
 void add_signature(const c10::IValue& value, std::ostream& signature, bool& has_tensor) {
   if (value.isList()) {
     for (const c10::IValue& item : value.toListRef()) add_signature(item, signature, has_tensor);
@@ -42,7 +43,7 @@ Capture::Capture(Options options)
                       try {
                         keep(op, stack);
                       } catch (const std::exception& error) {
-                        // The workload goes on, whatever becomes of its record.
+                        // A call that cannot be recorded must not stop the workload.
                         const std::lock_guard lock(mutex_);
                         ++left_out_[first_line(error.what())];
                       }
@@ -73,7 +74,7 @@ void Capture::keep(const c10::OperatorHandle& handle, const torch::jit::Stack& s
       args[0].toTensor().nbytes() != args[0].toTensor().storage().nbytes())
     throw Declined("the op reads its input's storage, and a case holds only the input");
   const Inputs inputs = describe_call(schema, args);
-  // One call that no case can hold would make the whole file unreadable.
+  // Validate the call now, because one invalid case would make the entire file unreadable.
   bind_arguments(schema, inputs.specs, name);
   const SavedCase saved = with_real_values(
       {.op = name, .sample = text("{}/{}", options_.label, cases_.size()), .args = inputs.specs}, inputs);

@@ -11,23 +11,24 @@
 
 namespace crossref::harness {
 
-/// It records while it lives.
+/// Records op calls for as long as the object exists.
 class Capture {
  public:
   struct Options {
     std::filesystem::path
-        folder;  ///< For the values of large tensors. The cases name them by bare file names.
-    std::vector<std::string> ops;  ///< Globs. Empty selects all.
-    int64_t repeats = 1;      ///< The most calls that it keeps of one op with the same sizes and arguments.
-    std::string label;        ///< Each sample's name starts with it.
-    bool everything = false;  ///< Also ATen's views, and calls without a tensor.
+        /// Where the values of large tensors are saved. Cases refer to those files without the folder.
+        folder;
+    std::vector<std::string> ops;  ///< Glob patterns of the ops to record. If empty, all ops are recorded.
+    int64_t repeats = 1;           ///< The most calls to keep of one op with the same sizes and arguments.
+    std::string label;             ///< The prefix of each sample's name.
+    bool everything = false;       ///< Also record ATen's views, and calls without a tensor.
   };
 
   explicit Capture(Options options);
 
-  /// One line of JSON for each.
+  /// The recorded cases, each as one line of JSON.
   [[nodiscard]] const std::vector<std::string>& cases() const { return cases_; }
-  /// How many calls it has not kept, by the reason.
+  /// The number of calls that were not recorded, for each reason.
   [[nodiscard]] const std::map<std::string, int64_t>& left_out() const { return left_out_; }
 
  private:

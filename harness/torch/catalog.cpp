@@ -72,7 +72,7 @@ Kind kind_of(const c10::TypePtr& type) {
   }
 }
 
-/// Takes the `?` off a type, and says whether it had one.
+/// Replaces an optional type with its element type, and returns whether it was optional.
 bool unwrap_optional(c10::TypePtr& type) {
   const auto optional = type->cast<c10::OptionalType>();
   if (optional) type = optional->getElementType();
@@ -114,7 +114,7 @@ Operator describe(const std::string& name, const c10::OperatorHandle& handle) {
                        (name.find("unsafe_") != std::string::npos ||
                         handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)))};
   for (const c10::Argument& argument : schema.arguments()) op.schema.parameters.push_back(describe(argument));
-  // Older releases call it "grad", and one case must serve all.
+  // Older releases name this parameter "grad", and a case must work on every release.
   if (name == "aten::_cdist_backward" || name == "aten::_pdist_backward")
     op.schema.parameters[0].name = "grad_output";
   for (const c10::Argument& result : schema.returns()) {
@@ -143,14 +143,14 @@ Operator describe(const std::string& name, const c10::OperatorHandle& handle) {
     op.is_plain = traits.at(1).toBool();
     // torch.library.custom_op registers a meta kernel that only raises, until it is given one.
     has_meta = has_meta && !traits.at(2).toBool();
-    // Likewise for autograd.
+    // It registers an autograd kernel that only raises, too.
     if (traits.at(3).toBool()) op.autograd = Autograd::none;
     op.is_interpreted = traits.at(4).toBool();
   }
   if (has_meta) {
     op.meta = MetaKernel::own;
   } else if (op.is_aten && has_composite_kernel(handle)) {
-    // A user's kernel for every device reads its data, and a meta tensor has none.
+    // Only ATen's composites count. A user's would read data, which a meta tensor does not have.
     op.meta = MetaKernel::composite;
   }
   return op;

@@ -1,4 +1,4 @@
-// Between Arrays and raw tensor memory. No LibTorch kernel takes part, since those are under test.
+// Converts between Arrays and raw tensor memory. It calls no LibTorch kernel, since those are under test.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +7,7 @@
 
 namespace crossref::harness {
 
-/// Writes each element to its place under `strides`. The values must be ones that the dtype holds.
+/// Writes each element at its offset under `strides`. Every value must be representable in the dtype.
 void encode(const Array& array, const Shape& strides, std::byte* first);
 
 /// Reads a tensor whose element [0, 0, ...] is at `first`. The result records `strides`.

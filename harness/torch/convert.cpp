@@ -16,7 +16,7 @@ namespace {
 
 at::Tensor on_host(const at::Tensor& tensor) { return tensor.resolve_conj().resolve_neg().cpu(); }
 
-/// A case has no wrapped numbers, so one becomes a tensor without dimensions that promotes alike.
+/// Cases have no wrapped numbers, so this makes a 0-dim tensor that gives the same type promotion.
 at::Tensor unwrapped(const at::Tensor& number, const torch::jit::Stack& stack) {
   for (const c10::IValue& other : stack) {
     if (!other.isTensor() || !other.toTensor().defined() || other.toTensor().is_same(number)) continue;
@@ -28,7 +28,7 @@ at::Tensor unwrapped(const at::Tensor& number, const torch::jit::Stack& stack) {
   return number;
 }
 
-/// A CPU tensor over the bytes, which nothing may write.
+/// A CPU tensor that views the bytes without copying. It must not be written.
 at::Tensor as_tensor(const TensorData& data) {
   const at::TensorOptions options = at::dtype(scalar_type(data.dtype));
   if (numel(data.sizes) == 0) return at::empty(data.sizes, options);
@@ -36,7 +36,8 @@ at::Tensor as_tensor(const TensorData& data) {
                        data.sizes, data.strides, options);
 }
 
-/// Models mask with the lowest number of their type, which becomes the lowest of the new one.
+/// Casts a tensor. Models use a dtype's lowest number as a mask, so that becomes the new dtype's lowest
+/// number.
 at::Tensor rounded(const at::Tensor& tensor, DType from, DType to, const std::string& name) {
   if (!is_floating(from) || facts(to).max >= facts(from).max || tensor.numel() == 0)
     return tensor.to(scalar_type(to));
@@ -62,7 +63,7 @@ at::Tensor make_input(const Graph::Value& value, const Graph::Input& input) {
       value.type->strides ? known(*value.type->strides).value_or(data.strides) : data.strides;
   at::Tensor source =
       rounded(as_tensor(data), data.dtype, input.rounded_to.value_or(value.type->dtype), value.name);
-  // A user's input may vary along a dimension in which the sample was expanded.
+  // A user's input may vary along a dimension that was expanded when the model was traced.
   const bool expands = is_expanded(data.sizes, strides) && same_strides(data.sizes, strides, data.strides);
   for (int64_t dim = 0; dim < source.dim() && expands; ++dim) {
     if (strides[dim] == 0) source = source.narrow(dim, 0, 1);
@@ -114,7 +115,7 @@ at::Tensor with_strides(const at::Tensor& tensor, const Shape& strides) {
 }
 
 Inputs describe_call(const Schema& schema, const torch::jit::Stack& stack) {
-  // The offset matters only as far as it misaligns.
+  // The storage offset matters only for alignment.
   constexpr int64_t alignment = 64;
   Inputs inputs;
   for (const Parameter& parameter : schema.parameters) {

@@ -1,4 +1,4 @@
-// Between the tensors of a running model and plain data.
+// Converts between the tensors of a running model and crossref's plain data types.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -21,15 +21,16 @@ DType plain_dtype(const at::Tensor& tensor);
 /// A fresh CPU tensor of the value's dtype and strides. Throws InputError if an element does not fit.
 at::Tensor make_input(const Graph::Value& value, const Graph::Input& input);
 
-/// A copy, with the same strides.
+/// Copies a tensor to the host, with the same strides.
 TensorData as_data(const at::Tensor& tensor);
 
 Array as_array(const at::Tensor& tensor);
 
-/// In float64, unless the array is whole.
+/// A contiguous CPU tensor in float64 or complex128. An integer or bool array keeps its dtype.
 at::Tensor from_array(const Array& array);
 
-/// The tensor itself if it has these strides or they cannot be written to, and else a copy that has.
+/// A copy of the tensor with these strides. Returns the tensor itself if it already has them, or if they are
+/// expanded and so cannot be written.
 at::Tensor with_strides(const at::Tensor& tensor, const Shape& strides);
 
 /// The arguments of a call, with their real sizes, strides and values. Throws Declined and TooLarge.

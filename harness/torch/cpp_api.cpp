@@ -1,3 +1,4 @@
+// Implements check_call() and check_tensor() of <crossref/check.h>.
 #include <crossref/check.h>
 
 #include <algorithm>
@@ -28,14 +29,14 @@ Judgement judgement_of(const Result& result) {
   return {.passed = true};
 }
 
-/// The result is held to the precision of its own dtype.
+/// Makes `want` the expected output, to be judged in the precision of the dtype of `got`.
 Outputs as_output_for(const Array& got, Array want) {
   if (is_whole(want.dtype) && is_floating(got.dtype)) want = cast(want, DType::float64);
   if (facts(want.dtype).category == facts(got.dtype).category) want.dtype = got.dtype;
   return reference::outputs(std::move(want));
 }
 
-/// It reads the tensors where they lie.
+/// The fast path, which compares the tensors in place, without copying them.
 bool is_plainly_right(const at::Tensor& got, const at::Tensor& want, int64_t terms) {
   const auto dense = [](const at::Tensor& tensor) -> std::optional<Dense> {
     const bool is_dense = tensor.defined() && tensor.is_cpu() && tensor.layout() == c10::kStrided &&
@@ -105,7 +106,7 @@ Judgement check_call(const OpCall& call, const Standard& standard) {
 
 Judgement check_tensor(const at::Tensor& got, const at::Tensor& want, std::optional<int64_t> terms,
                        Rounded rounded) {
-  // Nothing shows how the tensor was made. This allows for long sums, and still tells float16 from float32.
+  // The reduction length is unknown. This default allows for long sums, and still tells float16 from float32.
   constexpr int64_t usual_terms = 256;
   if (is_plainly_right(got, want, terms.value_or(usual_terms))) return {.passed = true};
   Array values = as_array(got);

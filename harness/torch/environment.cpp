@@ -19,7 +19,7 @@
 namespace crossref::harness {
 namespace {
 
-/// The first processor's fields.
+/// The fields of the first processor in /proc/cpuinfo.
 std::map<std::string, std::string> cpu_facts() {
   std::map<std::string, std::string> fields;
   std::ifstream file("/proc/cpuinfo");
@@ -52,7 +52,8 @@ std::string best_isa(const std::string& flags, const char* limit) {
   return best;
 }
 
-/// Most builds of LibTorch hide oneDNN's own function for this.
+/// The instruction set that oneDNN will use. Most LibTorch builds do not export oneDNN's own function for
+/// this.
 std::string onednn_isa(const std::string& flags) {
   if (!at::hasMKLDNN()) return "none";
   const char* limit = std::getenv("ONEDNN_MAX_CPU_ISA");

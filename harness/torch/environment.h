@@ -1,4 +1,4 @@
-// What results depend on: versions, instruction sets and settings.
+// The environment that results depend on: versions, instruction sets and LibTorch's global settings.
 #pragma once
 
 #include <functional>
@@ -23,10 +23,10 @@ std::string backend_of_device(const std::string& device);
 void apply_settings(const Settings& settings);
 const Settings& applied_settings();
 
-/// Applies the defaults, whatever a user's code has changed since the last call.
+/// Applies the default settings again, even if a user's code has changed LibTorch's since the last call.
 void pin_settings();
 
-/// A function that gives LibTorch back the settings that it has now.
+/// Returns a function that restores LibTorch's current settings.
 std::function<void()> saved_settings();
 
 }  // namespace crossref::harness

@@ -45,7 +45,7 @@ void attempt(Execution& execution, Call call) {
   }
 }
 
-/// What an earlier call returned must outlast the next one, unless it is a view of an argument.
+/// A call must not overwrite the results of the call before it, unless they are views of an argument.
 void check_kept_results(const std::vector<ObservedTensor>& before, const std::vector<ObservedTensor>& after,
                         Findings& findings) {
   const auto same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
@@ -130,7 +130,7 @@ Execution Executor::State::run(const Operator& op, const Program& program, const
   set_poison(poison);
   const c10::Device device = backend.device();
   Placement placement(inputs, device, poison);
-  // A kernel may allocate by its input's strides, and that memory would be touched.
+  // With very large strides, a kernel that allocates by its input's strides would touch gigabytes of memory.
   if (placement.is_far()) limit_allocations(std::size_t{1} << 30);
   torch::jit::Stack stack;
   if (poison == second_poison) use_faint_guards();
@@ -195,7 +195,8 @@ Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::strin
                       const std::vector<ObservedTensor>& real) {
   const Placement placement(inputs, c10::kMeta, first_poison);
   if (!has_python()) return run_directly(op, placement);
-  // Python's meta kernels take milliseconds, and samples that differ only in their values follow one another.
+  // Cache the results: Python meta kernels take milliseconds, and consecutive samples often differ only in
+  // values.
   static std::map<std::string, Execution> recent;
   Case bare{.op = op.schema.name, .sample = device, .args = inputs.specs};
   bare.args.for_each_tensor([](const std::string&, TensorSpec& tensor) {
@@ -250,7 +251,7 @@ Execution run_in_float64(const Operator& op, const Args& args) {
   const Placement placement(inputs, c10::kCPU, first_poison);
   Execution execution = run_directly(op, placement);
   placement.inspect(written, execution);
-  // Damage that the reference did is not the next kernel's.
+  // Consume any guard zone damage, so that it is not blamed on the next kernel.
   if (!take_damage().empty()) execution.declined = "ATen in float64 wrote out of bounds";
   return execution;
 }

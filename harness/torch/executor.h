@@ -20,20 +20,20 @@ class Executor {
   explicit Executor(Backend& backend);
   ~Executor();
 
-  /// "cpu" or "cuda".
+  /// The device type, such as "cpu" or "cuda".
   [[nodiscard]] std::string device() const;
   [[nodiscard]] bool healthy() const;
 
   /// Seeds the device's default generator.
   void seed(uint64_t seed) const;
 
-  /// `watched` names the arguments to read back even if they did not change. A repeated call gives its
-  /// farthest block with the first poison, and its first block with the second.
+  /// `watched` names the arguments to read back even if they did not change. With `repeat`, the result is the
+  /// block that differs most from the first under `first_poison`, and the first block under `second_poison`.
   Execution run(const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched,
                 std::byte poison, const std::optional<Repeat>& repeat);
 
-  /// The call in each of the backend's other ways to launch it, by their names. It stops if the device
-  /// breaks.
+  /// Runs the call in each of the backend's other launch modes, and returns the results with the modes'
+  /// names. It stops early if the device breaks.
   std::vector<std::pair<std::string, Execution>> run_in_other_modes(const Operator& op, const Inputs& inputs,
                                                                     const std::vector<std::string>& watched);
 
@@ -42,18 +42,19 @@ class Executor {
   std::unique_ptr<State> state_;
 };
 
-/// Without a backtrace, and cut to a length that a report can hold. For a Python kernel, it is Python's.
+/// The error's message without a backtrace, truncated for a report. For a Python kernel it is the message of
+/// the Python exception, which this call clears.
 std::string message_of(const std::exception& error);
 
-/// The op on meta tensors. Under Python they are fake tensors of that device, as torch.compile has them, and
-/// `real` supplies the sizes that the data decides.
+/// Runs the op on meta tensors. Under Python they are fake tensors of that device, as in torch.compile, and
+/// `real` supplies the data-dependent sizes.
 Execution run_on_meta(const Operator& op, const Inputs& inputs, const std::string& device,
                       const std::vector<ObservedTensor>& real = {});
 
-/// float64 or complex128, or the dtype itself if it is whole.
+/// float64 for a real dtype and complex128 for a complex one. Integer dtypes and bool are unchanged.
 DType widest(DType dtype);
 
-/// The op on dense CPU tensors of the same values, in float64 or complex128 where they are not whole.
+/// Runs the op on contiguous CPU tensors with the same values, each in its widest() dtype.
 Execution run_in_float64(const Operator& op, const Args& args);
 
 }  // namespace crossref::harness

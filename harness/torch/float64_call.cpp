@@ -16,7 +16,7 @@ c10::ScalarType converted_type(c10::ScalarType type, c10::ScalarType real) {
   return c10::isFloatingType(type) && c10::elementSize(type) > 1 ? real : type;
 }
 
-/// A kernel that misreads strides does so in float64 too, so it gets none to misread.
+/// Also makes the inputs contiguous, because a kernel that misreads strides would do so in float64 too.
 Stack converted_call(const Schema& schema, const Stack& stack, c10::ScalarType real) {
   const bool reads_storage =
       schema.name.starts_with("aten::as_strided") || schema.name.starts_with("aten::sym_");
@@ -29,8 +29,8 @@ Stack converted_call(const Schema& schema, const Stack& stack, c10::ScalarType r
   return result;
 }
 
-/// A formula computes in float64 whatever its inputs are said to be, but may refuse that dtype as its op
-/// does.
+/// A formula always computes in float64, but may reject that dtype as its op does, so retry with float32
+/// labels.
 std::optional<Outputs> by_formula(const Subject& subject, Args args) {
   for (int attempt = 0; attempt < 2; ++attempt) {
     try {
@@ -61,7 +61,7 @@ std::optional<Stack> call_formula(const Subject& subject, const Stack& args) {
   return results.size() == schema.returns.size() ? std::optional(results) : std::nullopt;
 }
 
-/// Gives what the op wrote in its converted arguments to the real ones.
+/// Copies what the op wrote into a converted argument back to the original argument.
 void write_back(const c10::IValue& real, const c10::IValue& written, Stack& results, Stack& wide) {
   if (real.isList()) {
     for (std::size_t i = 0; i < real.toListRef().size(); ++i)
@@ -103,7 +103,7 @@ void call_in_float64(const Subject& subject, Stack& stack, Stack& wide) {
     try {
       operator_handle(schema.name).callBoxed(results.emplace(args));
     } catch (const std::exception&) {
-      // Some kernels have no float64, and this is the best that can be had of them.
+      // Some kernels do not support float64, so float32 is the best available.
       args = converted_call(schema, stack, c10::kFloat);
       operator_handle(schema.name).callBoxed(results.emplace(args));
     }

@@ -46,7 +46,7 @@ class GuardedAllocator final : public c10::Allocator {
     std::memset(data + size, static_cast<int>(guard), guard_bytes);
     const std::lock_guard lock(mutex_);
     live_[data] = {size, guard};
-    // oneDNN needs the context to be the data.
+    // oneDNN requires the DataPtr's context to equal its data pointer.
     return {data, data, &release, c10::kCPU};
   }
 
@@ -55,7 +55,7 @@ class GuardedAllocator final : public c10::Allocator {
     void* block =
         mmap(nullptr, 2 * half, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (block == MAP_FAILED) return nullptr;
-    // A huge page would be cleared for each slice, and a core file would hold all the zeros.
+    // Touching one slice would zero an entire huge page, and a core dump would contain all the zeros.
     madvise(block, 2 * half, MADV_NOHUGEPAGE);
     madvise(block, 2 * half, MADV_DONTDUMP);
     std::byte* data = static_cast<std::byte*>(block) + half;
@@ -103,7 +103,8 @@ class GuardedAllocator final : public c10::Allocator {
     return (size + guard_bytes) / page * page + page;
   }
 
-  /// Records any damage, and mends the guard zones so that it is recorded once.
+  /// Records any damage, and repairs the guard zones so that it is recorded once. Returns whether they were
+  /// intact.
   bool inspect(std::byte* data, const Block& block) {
     std::string where = describe_damage(data, block.size, block.poison);
     if (where.empty()) return true;
@@ -120,7 +121,7 @@ class GuardedAllocator final : public c10::Allocator {
     const std::lock_guard lock(self.mutex_);
     const auto block = self.live_.extract(data);
     if (!block) return self.usual_->raw_deallocate(pointer);
-    // A damaged block is kept: the write may have gone on into malloc's own records.
+    // Leak a damaged block, since the write may also have corrupted malloc's metadata.
     if (!self.inspect(data, block.mapped())) return;
     if (block.mapped().is_mapped) {
       const std::size_t half = mapped_half(block.mapped().size);

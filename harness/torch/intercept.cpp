@@ -16,7 +16,8 @@ std::array<Interception::Handler, keys.size()> handlers;
 template <std::size_t level>
 void handle(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::impl::ExcludeDispatchKeyGuard inner_calls(keys[level]);
-  // One of these ends the interception, and so destroys the handler.
+  // Bypass the handler for crossref's own ops, one of which ends the interception and so destroys the
+  // handler.
   if (op.operator_name().name.starts_with("_crossref::") || !handlers[level]) return op.callBoxed(stack);
   handlers[level](op, *stack);
 }
@@ -30,7 +31,8 @@ std::vector<c10::RegistrationHandleRAII> register_handler() {
     handles.push_back(dispatcher.registerFallback(keys[level], kernel, "crossref"));
     return handles;
   }
-  // Newer releases use the key themselves, and an op's own kernel comes before their fallback.
+  // Newer releases have their own fallback for this key, so register a kernel for each op, which takes
+  // precedence.
   for (const c10::OperatorName& op : dispatcher.getAllOpNames())
     handles.push_back(dispatcher.registerImpl(op, keys[level], kernel, std::nullopt, nullptr, "crossref"));
   return handles;
@@ -42,12 +44,12 @@ Interception::Interception(Level level, Handler handler) : level_(level) {
   const auto index = static_cast<std::size_t>(level);
   if (handlers[index]) throw std::runtime_error("calls are being recorded already");
   if (level == Level::kernels) {
-    // It is registered only meanwhile, since other libraries use the key too.
+    // This level is registered only while it is in use, since other libraries use the key too.
     registrations_ = keep_ready();
   } else if (level == Level::above_autograd) {
     [[maybe_unused]] static const auto* const lasting = new auto(register_handler<2>());
   } else {
-    // Registering takes milliseconds, and each call of a reference needs it.
+    // Register once and for all, because it takes milliseconds and every call of a reference needs it.
     [[maybe_unused]] static const auto* const lasting = new auto(register_handler<0>());
   }
   handlers[index] = std::move(handler);

@@ -1,4 +1,4 @@
-// Sees the ops that code calls.
+// Intercepts op calls in LibTorch's dispatcher.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -8,28 +8,29 @@
 
 namespace crossref::harness {
 
-/// While it lives, `handler` gets each call that this thread makes, and that autograd makes for it. The
-/// handler makes the call itself, and sees none that happen within it.
+/// While this object exists, `handler` receives each op call made by this thread, or by autograd on its
+/// behalf. The handler must make the call itself, and does not see the calls nested inside it.
 class Interception {
  public:
   enum class Level : uint8_t {
-    as_written,      ///< Composite ops are whole.
+    as_written,      ///< Composite ops are seen as single calls.
     kernels,         ///< Below autograd and autocast.
-    above_autograd,  ///< The calls that a handler `as_written` makes, or all if there is none.
+    above_autograd,  ///< Sees the calls of an `as_written` handler, or all calls if there is none.
   };
   using Handler = std::function<void(const c10::OperatorHandle&, torch::jit::Stack&)>;
 
-  /// Throws std::runtime_error if there is one at this level already.
+  /// Throws std::runtime_error if an interception is already active at this level.
   Interception(Level level, Handler handler);
   ~Interception();
   Interception(const Interception&) = delete;
   Interception& operator=(const Interception&) = delete;
 
-  /// For a handler `as_written`: calls the op's CPU kernel, and has the handler see the calls within it.
+  /// For use in an `as_written` handler. Calls the op's CPU kernel, and lets the handler see the nested
+  /// calls.
   static void call_open(const c10::OperatorHandle& op, torch::jit::Stack& stack);
 
-  /// Starting one at Level::kernels takes milliseconds, but not while this is held. It misses the ops that
-  /// are defined meanwhile.
+  /// Keeps the registrations for Level::kernels alive while the result is held, which saves milliseconds for
+  /// each interception. Ops that are defined in the meantime are not intercepted.
   static std::shared_ptr<const void> keep_ready();
 
  private:

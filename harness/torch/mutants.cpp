@@ -16,7 +16,7 @@ namespace {
 using at::Tensor;
 using Kind = Parameter::Kind;
 
-/// The elements in row-major order, after `change`.
+/// An edit that applies `change` to a flattened copy of any tensor with at least `least` elements.
 Edit on_flat(int64_t least, std::function<void(Tensor&)> change) {
   return [least, change = std::move(change)](const Tensor& tensor) {
     if (tensor.numel() < least) return Tensor();
@@ -38,7 +38,7 @@ Tensor as_if_contiguous(const Tensor& tensor) {
   const auto stored =
       static_cast<int64_t>(tensor.storage().nbytes()) / tensor.element_size() - tensor.storage_offset();
   if (stored >= tensor.numel()) return tensor.as_strided(sizes, contiguous_strides(sizes));
-  // What lies beyond an expanded tensor is anyone's guess.
+  // A contiguous read would run past the storage of an expanded tensor, so pad it with zeros.
   Tensor flat = tensor.new_zeros({tensor.numel()});
   flat.narrow(0, 0, stored).copy_(tensor.as_strided({stored}, {1}));
   return flat.view(sizes);
@@ -57,7 +57,7 @@ Tensor without_row_tails(const Tensor& tensor) {
   return cut;
 }
 
-/// float64 by way of float32, float32 of float16's precision, and int64 of int32.
+/// Rounds float64 to float32, float32 to the precision of float16, and int64 to int32.
 Tensor in_lower_precision(const Tensor& tensor) {
   if (tensor.scalar_type() == c10::kDouble) return tensor.to(c10::kFloat).to(c10::kDouble);
   if (tensor.scalar_type() == c10::kLong) return tensor.to(c10::kInt).to(c10::kLong);
@@ -103,7 +103,7 @@ class Catalogue {
   }
 
  private:
-  /// An op that draws its values, or leaves them unset, has no one right value to differ from.
+  /// False for an op that is random or leaves its values uninitialised, which has no single correct result.
   [[nodiscard]] bool has_values() const {
     return !subject_.info.random.misfit && !subject_.info.leaves_unset;
   }

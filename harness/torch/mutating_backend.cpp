@@ -24,7 +24,7 @@ bool writes(const Subject& subject, const Parameter& parameter) {
   return parameter.written || std::ranges::count(subject.info.writes, parameter.name) > 0;
 }
 
-/// What a call leaves behind: its results, and then the arguments that it writes but does not return.
+/// Everything that a call produces: its results, and then the arguments that it writes but does not return.
 Stack outcome(const Subject& subject, const Stack& args, const Stack& returned) {
   const Schema& schema = subject.op->schema;
   Stack all;
@@ -60,7 +60,7 @@ Effect difference(const c10::IValue& sound, const c10::IValue& faulty, bool by_l
              : Effect::slight;
 }
 
-/// A fault that LibTorch cannot plant in this tensor is none of the kernel's.
+/// Declines the call if LibTorch cannot inject the bug into this tensor, so that the kernel is not blamed.
 template <class Work>
 void or_decline(Work work) {
   try {
@@ -127,12 +127,12 @@ void MutatingBackend::run_mutant(const Program& program, Stack& stack, Findings&
   Stack returned = copies;
   program(returned, findings);
   Stack sound = outcome(subject_, copies, returned);
-  // A view would follow what the fault does to the input.
+  // Copy a view, or else it would change when the bug modifies the input.
   for (c10::IValue& value : sound)
     value = is_tensor(value) && subject_.info.is_view && !mutant.replaces ? value.toTensor().clone() : value;
   if (state.defined()) generator.set_state(state);
 
-  // A fault that makes the kernel raise has had its effect.
+  // If the bug makes the kernel raise, the effect remains `gross`.
   const Effect before = std::exchange(effect_, Effect::gross);
   program(stack, findings);
   effect_ = before;

@@ -1,4 +1,4 @@
-// A backend whose kernels have one planted fault at a time.
+// A backend that injects one mutant's bug at a time into the kernels of another backend.
 #pragma once
 
 #include <memory>
@@ -11,20 +11,20 @@ namespace crossref::harness {
 class Mutator {
  public:
   enum class Effect : uint8_t {
-    none,    ///< The mutant gave the same result as the kernel, so the backend declines the call.
-    slight,  ///< Within a few roundings.
+    none,    ///< The result is unchanged, so the backend declines the call.
+    slight,  ///< The result changed by a few rounding errors at most.
     gross,
   };
 
   virtual ~Mutator() = default;
 
-  /// Runs the kernels of the inner backend with the planted fault.
+  /// The backend that runs the inner backend's kernels with the bug injected.
   [[nodiscard]] virtual Backend& backend() = 0;
 
-  /// Null leaves the kernel as it is.
+  /// Selects the bug to inject. Null leaves the kernel unchanged.
   virtual void plant(const Mutant* mutant) = 0;
 
-  /// The largest effect that the fault has had since it was planted.
+  /// The largest effect that the bug has had since plant() was called.
   [[nodiscard]] virtual Effect effect() const = 0;
 };
 

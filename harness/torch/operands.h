@@ -1,4 +1,4 @@
-// A node's operands as LibTorch values.
+// Converts between a graph node's operands and LibTorch values.
 #pragma once
 
 #include <ATen/core/stack.h>
@@ -9,10 +9,10 @@
 
 namespace crossref::harness {
 
-/// A graph's values by their numbers, while it runs.
+/// Looks up a running graph's value by its index.
 using FindValue = std::function<c10::IValue&(std::size_t)>;
 
-/// One for each parameter. A number that stands for a tensor is wrapped, as Python's are.
+/// Returns one value for each parameter. A number given for a tensor becomes a wrapped number, as in Python.
 torch::jit::Stack evaluate_arguments(const Node& node, const Schema& schema, c10::Device device,
                                      const FindValue& find);
 
@@ -25,7 +25,8 @@ c10::IValue named_value(Parameter::Kind kind, const std::string& word, c10::Devi
 /// An empty list of the parameter's type.
 c10::impl::GenericList list_for(const Parameter& parameter);
 
-/// A value that holds no tensor, as a case or a graph spells it. Throws Declined for one that neither holds.
+/// Converts a non-tensor value to the form used in cases and graphs. Throws Declined if they cannot represent
+/// it.
 Value plain_value(Parameter::Kind kind, const c10::IValue& value);
 
 }  // namespace crossref::harness

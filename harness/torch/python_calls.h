@@ -9,7 +9,7 @@
 
 namespace crossref::harness {
 
-/// Readies the interpreter of a process that will fork workers.
+/// Prepares the interpreter of a process that will fork workers.
 void prepare_python_server();
 
 /// Imports a module or a file, and gives the source files that this loaded.

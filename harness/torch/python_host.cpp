@@ -9,7 +9,7 @@ namespace crossref::harness {
 
 torch::jit::Stack call_python(const std::string& function, const torch::jit::Stack& args) {
   torch::jit::Stack stack = {function, python_list(args)};
-  // With the key given, nothing that intercepts ops sees this one.
+  // Dispatching straight to the CPU key hides this call from anything that intercepts ops.
   operator_handle("_crossref::host").callBoxedForDispatchKey(c10::DispatchKey::CPU, stack);
   const std::string& ending = stack.at(0).toStringRef();
   const c10::ArrayRef<c10::IValue> results = stack.at(1).toListRef();

@@ -1,4 +1,5 @@
-// Runs a small case as one of more than 2^31 elements, which no float64 reference could hold.
+// Tests a kernel on more than 2^31 elements, too many for a float64 reference, by stacking copies of a small
+// case.
 #pragma once
 
 #include "harness/backends/backend.h"
@@ -7,7 +8,7 @@
 
 namespace crossref::harness {
 
-/// If the first block is right, and so is the one that differs most from it, all are.
+/// Which copy of the output to check. If the first is correct, and so is the one farthest from it, all are.
 enum class Block : uint8_t { first, farthest };
 
 /// A program that stacks copies of the repeated arguments, runs `program`, and gives back one block of each

@@ -97,7 +97,7 @@ void Placement::allocate(Block& block) const {
   if (!device_.is_cpu()) {
     // A device's allocator keeps no guard zones, so there the storage is the middle of a larger buffer.
     try {
-      // A device that is being brought up may have no more than `empty` and `copy_`.
+      // A new device may implement no ops other than `empty` and `copy_`.
       block.padded = at::empty({size + 2 * guard}, at::TensorOptions(c10::kByte).device(device_));
     } catch (const c10::OutOfMemoryError&) {
       throw block.far ? no_room() : TooLarge("the device has no room for the arguments");

@@ -15,29 +15,31 @@
 
 namespace crossref::harness {
 
-/// The tensors of one call, on a device. What their storages hold besides their elements is poison.
+/// The tensors of one call, allocated on a device. Storage bytes that belong to no element are filled with
+/// poison.
 class Placement {
  public:
   /// On the meta device, only the tensors' descriptions are used.
   Placement(const Inputs& inputs, c10::Device device, std::byte poison);
 
-  /// The tensors start with the call's earlier values, if it has any. This puts its own in their place, as
-  /// `copy_` would.
+  /// Overwrites the tensors with Inputs::values, as `copy_` would. They start with Inputs::earlier, if there
+  /// is any.
   void refill();
 
-  /// Whether a tensor has a far stride.
+  /// Whether a tensor has a far stride, one so large that only the slices which hold elements are touched.
   [[nodiscard]] bool is_far() const;
 
   /// One value for each parameter.
   [[nodiscard]] torch::jit::Stack stack(const Schema& schema) const;
 
-  /// Reads what the call returned. Throws Declined for what is no dense tensor on the device, and no number.
+  /// Reads what the call returned. Throws Declined for anything but a number or a dense tensor on the device.
   [[nodiscard]] std::vector<ObservedTensor> read_outputs(const torch::jit::Stack& returned) const;
 
-  /// Compares each storage with what was put into it, and fills in `arguments` and the memory check.
+  /// Compares each storage with its initial contents, and fills in `execution.arguments` and the `memory`
+  /// check.
   void inspect(const std::vector<std::string>& watched, Execution& execution) const;
 
-  /// "'self'" if an argument's storage starts here, and else nothing.
+  /// The quoted name of the argument whose storage starts at this address, or "".
   [[nodiscard]] std::string owner_of(const std::byte* address) const;
 
  private:
@@ -51,17 +53,18 @@ class Placement {
   struct Block {
     std::string owner;
     std::vector<View> views;
-    std::vector<std::byte> image;  ///< What the storage held before the call. Of a far one, only its slices.
+    /// The storage's contents before the call. With a far stride, only the slices.
+    std::vector<std::byte> image;
     std::optional<FarSlices> far;
     std::size_t bytes = 0;
     c10::Storage storage;
     const std::byte* address = nullptr;
-    at::Tensor padded;  ///< Off the CPU: the device memory of the storage and its guard zones.
+    at::Tensor padded;  ///< On devices other than the CPU, the buffer of the storage and its guard zones.
   };
 
   void allocate(Block& block) const;
   void fill(Block& block, const Args& earlier) const;
-  /// Copies between the storage and bytes that are laid out as its image.
+  /// Copies between the storage and a host buffer that is laid out like `Block::image`.
   void transfer(const Block& block, std::byte* host, bool to_storage) const;
   void inspect(const Block& block, const std::byte* now, const std::vector<std::string>& watched,
                Execution& execution) const;

@@ -1,4 +1,4 @@
-// LibTorch's types for ours.
+// Converts between crossref's dtypes and op names and LibTorch's.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -12,13 +12,13 @@ namespace crossref::harness {
 
 c10::ScalarType scalar_type(DType dtype);
 
-/// Nothing for a type that cases cannot hold, such as a quantized one.
+/// Returns nullopt for a dtype that cases cannot represent, such as a quantized one.
 std::optional<DType> dtype_of(c10::ScalarType type);
 
-/// The op must exist.
+/// Looks up an op, which must exist.
 c10::OperatorHandle operator_handle(const std::string& name);
 
-/// Whether it has one kernel for every device.
+/// Whether the op has a composite kernel, which serves every device.
 bool has_composite_kernel(const c10::OperatorHandle& op);
 
 }  // namespace crossref::harness

@@ -17,7 +17,7 @@
 namespace crossref {
 
 struct Judgement {
-  bool passed = false;  ///< False too if nothing could be checked.
+  bool passed = false;  ///< It is also false if nothing could be checked.
   std::string message;  ///< Why it did not pass.
 };
 
@@ -26,7 +26,8 @@ struct OpCall {
   std::vector<c10::IValue> args;  ///< In the schema's order. Those left out take their defaults.
 };
 
-/// What a call is held to. With neither, it is the op's own record, or ATen in float64.
+/// What a call is compared with. If both fields are empty, that is the op's own record, or else ATen in
+/// float64.
 struct Standard {
   std::string like;  ///< An op that it should equal.
   std::string spec;  ///< The path of a spec.
@@ -38,20 +39,20 @@ Judgement check_call(const OpCall& call, const Standard& standard = {});
 
 /// How accurate a tensor of a half type must be.
 enum class Rounded : uint8_t {
-  eager,  ///< As eager PyTorch, which rounds the result of each step.
-  once,   ///< As a result that is computed in float32, and rounded once.
+  eager,  ///< As accurate as eager PyTorch, which rounds the result of each step.
+  once,   ///< As accurate as a result that is computed in float32 and rounded once.
 };
 
-/// `want` should be in float64. `terms` is the length of the sum behind each element: 1 for a pointwise op,
-/// and by default 256. Unless it is 1, Rounded::eager allows for a few steps on terms as large as the
-/// elements of each row.
+/// Compares `got` with `want`, which should be float64. `terms` is the length of the sum behind each element:
+/// 1 for a pointwise op, and 256 by default. Unless it is 1, Rounded::eager allows for a few roundings of
+/// terms as large as the elements of each row.
 Judgement check_tensor(const at::Tensor& got, const at::Tensor& want,
                        std::optional<int64_t> terms = std::nullopt, Rounded rounded = Rounded::eager);
 
 using TensorReference = std::function<at::Tensor(const std::vector<at::Tensor>&)>;
 
-/// The same against what `reference` gives for the inputs in float64. Only this form can allow for
-/// cancellation, as in a sum that comes to nearly zero. By default, `terms` follows from what it does.
+/// Compares `got` with what `reference` returns for the inputs in float64. Only this overload can allow for
+/// cancellation, as in a sum that is nearly zero. By default, `terms` is inferred from the ops that it calls.
 Judgement check_tensor(const at::Tensor& got, const TensorReference& reference,
                        const std::vector<at::Tensor>& inputs, std::optional<int64_t> terms = std::nullopt,
                        Rounded rounded = Rounded::eager);

@@ -30,7 +30,8 @@ class Judged {
       : standard_(std::move(standard)), judge_(std::move(judge)) {}
 
   bool MatchAndExplain(const Subject& subject, std::ostream* explanation) const {
-    // GoogleTest asks again for the explanation of a failure, and a race may not show twice.
+    // GoogleTest matches a second time to explain a failure. Reuse the first verdict, as a race may not
+    // recur.
     const bool explains_last = explanation != nullptr && last_->first == &subject && !last_->second.passed;
     if (!explains_last) *last_ = {&subject, judge_(subject)};
     if (explanation != nullptr) {
@@ -70,7 +71,7 @@ inline ::testing::Matcher<const OpCall&> FollowsSpec(const std::string& path) {
   return detail::held_to(path, {"", path});
 }
 
-/// For an ATen op, or one whose record the program has registered.
+/// Matches a correct call of an ATen op, or of an op whose record the program has registered.
 inline ::testing::Matcher<const OpCall&> IsRight() { return detail::held_to("its own reference", {}); }
 
 inline ::testing::Matcher<const at::Tensor&> IsWithinNoiseOf(const at::Tensor& want,

@@ -1,5 +1,5 @@
-// What a plug-in needs to register records of its own. examples/plugin is an example, and
-// docs/adding-an-op.md describes the fields.
+// Everything that a plug-in needs to register its own records. examples/project/records.cpp is an example,
+// and docs/adding-an-op.md describes the fields.
 #pragma once
 
 #include "opinfo/op_info.h"

@@ -38,7 +38,7 @@ class Recorder {
   Recorder();
   ~Recorder();
 
-  /// Gives the module's path and the source line of the op that is being called.
+  /// Returns the module path and the source line of the op that is being called.
   using Locate = std::function<std::pair<std::string, std::string>()>;
   void locate_with(Locate locate) { locate_ = std::move(locate); }
 

@@ -11,7 +11,7 @@
 namespace fused {
 namespace {
 
-constexpr int tile_rows = 32;  // Of queries, and of keys.
+constexpr int tile_rows = 32;  // The number of queries, and of keys, in a tile.
 constexpr int team_lanes = 8;
 constexpr int team_queries = 2;
 constexpr int lane_keys = tile_rows / team_lanes;
@@ -127,7 +127,8 @@ class QueryTile {
     return widen(static_cast<const T*>(mask)[at]);
   }
 
-  /// Turns products into probabilities under the query's new maximum, and brings its old sums to that scale.
+  /// Turns dot products into probabilities under the query's new maximum, and rescales its earlier sums to
+  /// match.
   FUSED_DEVICE void weigh(int q, int64_t first_key, int keys, Floats<lane_keys> scores) {
     float top = powers_[q].top;
 #pragma unroll

@@ -1,5 +1,5 @@
-// Moves neighbouring elements between memory and float registers: in one instruction if the chunk is whole
-// and its address is aligned, and else one by one. So kernels assume only an element's own alignment.
+// Moves a chunk of adjacent elements between memory and float registers. A full, aligned chunk takes one
+// instruction, and any other goes element by element, so kernels need only the alignment of one element.
 #pragma once
 
 #include <cstdint>

@@ -15,7 +15,7 @@ namespace {
 constexpr int tile_pixels = 64;
 constexpr int tile_channels = 32;
 constexpr int tile_taps = 16;
-constexpr int side = 4;  // Of a thread's square of results.
+constexpr int side = 4;  // Each thread computes a square of `side` by `side` results.
 constexpr int block_threads = tile_pixels / side * (tile_channels / side);
 
 /// What a tap adds to the offsets of a window and of a filter, and to the window's coordinates.

@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(max_team) cross_entropy_kernel(const CrossEntr
     powers.merge_team();
 
     if (!row.leads) return;
-    // To raise for a bad target, the host would have to wait, and a device assertion would end the context.
+    // A bad target gives NaN. Raising would make the host wait, and a device assertion would end the context.
     float loss = ignored ? 0.0f : NAN;
     if (target >= 0 && target < length) loss = (powers.top - widen(logits[target])) + logf(powers.sum);
     call.loss[row.index] = loss;

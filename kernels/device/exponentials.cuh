@@ -10,7 +10,7 @@ struct Exponentials {
   float top = -INFINITY;
   float sum = 0;
 
-  /// exp(score - top). While `top` is -inf, the subtraction would make NaN of a hidden score.
+  /// exp(score - top), but 0 and not NaN for a masked score while `top` is still -inf.
   FUSED_DEVICE float of(float score) const { return expf(score - (top == -INFINITY ? 0.0f : top)); }
 
   /// Moves to a maximum that is at least the old one, and gives the factor by which old terms shrink.
@@ -37,7 +37,7 @@ struct Exponentials {
     sum = reduce_team(sum, Plus());
   }
 
-  /// A row in which everything is hidden gives zeros.
+  /// A fully masked row gives zeros.
   FUSED_DEVICE float reciprocal() const { return sum == 0 ? 0.0f : 1 / sum; }
 };
 

@@ -31,9 +31,9 @@ RowGrid row_grid(int64_t rows, int64_t width) {
 struct Row {
   int64_t index;
   int64_t length;
-  bool leads;  ///< True in one lane, which writes what the row has only one of.
+  bool leads;  ///< True in one lane of the team, which writes per-row results.
 
-  /// Calls `visit(at, left)` with the start of each of this lane's chunks, and the elements from there on.
+  /// Calls `visit(at, left)` for each of this lane's chunks, with its start and the number of elements left.
   template <int N, class Visit>
   FUSED_DEVICE void for_each_chunk(Visit visit) const {
     const int step = blockDim.x * N;
@@ -57,7 +57,7 @@ struct Plus {
   FUSED_DEVICE float operator()(float a, float b) const { return a + b; }
 };
 
-/// It passes over a NaN.
+/// The maximum, ignoring NaN.
 struct Larger {
   FUSED_DEVICE float operator()(float a, float b) const { return fmaxf(a, b); }
 };
@@ -69,7 +69,7 @@ FUSED_DEVICE float reduce_lanes(float value, int lanes, Combine combine) {
   return value;
 }
 
-/// Gives every lane the same bits: its team's values, combined. The whole block must call it.
+/// Combines the values of a team, and gives every lane the same result. The entire block must call it.
 template <class Combine>
 FUSED_DEVICE float reduce_team(float value, Combine combine) {
   __shared__ float of_warps[max_team / narrowest_warp];

@@ -18,8 +18,8 @@
 
 #include "kernels/launch.h"
 
-// AMD allows 2^32 threads in a grid. Blocks loop over what is left, so any positive value is right, and the
-// simulator's build takes a small one to run those loops on small samples.
+// AMD allows only 2^32 threads in a grid. Blocks loop over the remaining work, so any positive limit is
+// correct. The simulator's build uses a small one to exercise those loops on small samples.
 #ifndef FUSED_MAX_BLOCKS
 #define FUSED_MAX_BLOCKS (1 << 20)
 #endif

@@ -19,10 +19,11 @@ bool has_no_backward_pass(const BackwardRun& run, bool is_declared) {
   const auto says = [&](const char* words) { return raised.message.find(words) != std::string::npos; };
   if (lacks_formula(raised)) return true;
   if (is_declared) return false;
-  // Code that was written without a thought of autograd may overwrite what autograd saved.
+  // Code that was not written for autograd may overwrite a tensor that autograd saved.
   if (run.pass.went_forward)
     return !run.pass.is_custom && (run.pass.is_blind || says("modified by an inplace operation"));
-  // It may also refuse tensors that ask for a gradient, in any words. These come from preparing for one.
+  // Such code may also reject tensors that require grad, with any message. These particular errors, however,
+  // come from code that prepares for a backward pass.
   return !says("NameError") && !says("UnboundLocalError") && !says("save_for_backward") &&
          !says("mark_dirty");
 }

@@ -1,4 +1,4 @@
-// Tells a backward pass that was never offered from one that is broken.
+// Tells an op that offers no backward pass from an op whose backward pass is broken.
 #pragma once
 
 #include <string>
@@ -7,15 +7,15 @@
 
 namespace crossref::harness {
 
-/// Whether autograd says that there is no formula, which is no wrong one.
+/// Whether the error says that autograd has no derivative formula. A missing formula is not a bug.
 bool lacks_formula(const Raised& raised);
 
-/// For a run that raised: whether it only shows that the op is not meant to be differentiated. `is_declared`
-/// says that the op has registered a backward pass.
+/// Whether the error that a run raised only shows that the op is not meant to be differentiated.
+/// `is_declared` says that the op has registered a backward pass.
 bool has_no_backward_pass(const BackwardRun& run, bool is_declared);
 
-/// Whether kernels commonly give this argument no gradient, as with a table of cosines, a mask or a target.
-/// Nothing but its name tells it from a weight.
+/// Whether kernels commonly give no gradient to an argument of this name, such as a table of cosines, a mask
+/// or a target. Only the name distinguishes such an argument from a weight.
 bool is_constant_by_convention(const std::string& name);
 
 }  // namespace crossref::harness

@@ -1,4 +1,4 @@
-// Finite differences of the reference, which know nothing of any derivative formula.
+// Checks gradients against finite differences of the reference, which do not rely on any derivative formula.
 #include <algorithm>
 #include <cmath>
 
@@ -11,14 +11,14 @@ namespace {
 constexpr double usual_step = 0x1p-20;
 constexpr double smaller_step = 0x1p-26;
 
-/// Each element moves a little towards zero, which parts ties and leaves the edge of most domains.
+/// Moves each element slightly towards zero, which breaks ties and steps off the boundary of most domains.
 Args generic_point(Args args, const std::vector<std::string>& leaves, bool rounds) {
   args.for_each_tensor([&](const std::string& name, Array& input) {
     if (std::ranges::count(leaves, name) == 0) return;
     const Random random(0, "point/" + name);
     const DType part = is_complex(input.dtype) ? DType::float32 : input.dtype;
     for (std::size_t i = 0; i < input.real.size(); ++i) {
-      // The axes hold the branch cuts of complex functions.
+      // The branch cuts of complex functions lie on the axes, so move off them.
       if (is_complex(input.dtype) && input.real[i] == 0)
         input.real[i] = std::copysign(0x1p-11 * input.real[i ^ 1], input.real[i]);
       input.real[i] *= 1 - 0x1p-11 * (1 + random.uniform(i));
@@ -28,7 +28,7 @@ Args generic_point(Args args, const std::vector<std::string>& leaves, bool round
   return args;
 }
 
-/// Zeros stay, since many ops have a kink there.
+/// A random direction to differentiate along. It does not move zeros, because many ops have a kink there.
 std::vector<double> direction(const std::string& name, const Array& leaf) {
   const Random random(0, "direction/" + name);
   std::vector<double> along(leaf.real.size());
@@ -39,8 +39,8 @@ std::vector<double> direction(const std::string& name, const Array& leaf) {
 
 struct Measure {
   double slope = 0;
-  double doubt = 0;  ///< What kinks, curvature and the reference's rounding may add to it.
-  double size = 0;   ///< The root of the sum of its terms' squares.
+  double doubt = 0;  ///< A bound on the slope's error from kinks, curvature and the reference's rounding.
+  double size = 0;   ///< The L2 norm of the slope's terms.
 };
 
 class Differences {
@@ -50,7 +50,8 @@ class Differences {
         point_(widened(subject.op->schema, point)),
         base_(formula_(point_)) {}
 
-  /// Zero where the result is open or not finite. False if it changes nothing.
+  /// Zeroes the incoming gradient wherever the result is undefined or not finite. Returns whether it zeroed
+  /// any.
   bool mask(Incoming& incoming) const {
     bool masked = false;
     for (std::size_t output = 0; output < incoming.size(); ++output) {
@@ -74,7 +75,7 @@ class Differences {
     return masked;
   }
 
-  /// Of the sum of each result times its incoming gradient.
+  /// Measures the directional derivative of sum(result * incoming gradient).
   [[nodiscard]] Measure measure(const std::string& leaf, const std::vector<double>& along, double step,
                                 const Incoming& incoming) const {
     const Outputs ahead = moved(leaf, along, step);
@@ -131,7 +132,7 @@ Slopes compare_at(const Subject& subject, const Args& point, Incoming incoming,
     double squares = 0;
     for (std::size_t i = 0; i < along.size(); ++i) {
       const double gradient = gradients->values[leaf].real[i];
-      // A masked result's zero times an infinite derivative is NaN.
+      // A zeroed incoming gradient times an infinite derivative is NaN.
       if (is_masked && !std::isfinite(gradient)) along[i] = 0;
       const double term = along[i] == 0 ? 0 : gradient * along[i];
       derived += term;
@@ -144,13 +145,13 @@ Slopes compare_at(const Subject& subject, const Args& point, Incoming incoming,
     };
     const Measure first = differences.measure(leaves[leaf], along, usual_step, incoming);
     if (!std::isfinite(allowed(first))) continue;
-    // Where a user's formula is a staircase, any gradient is a convention, such as a straight-through one.
+    // Where a user's function is piecewise constant, its gradient is a convention, such as straight-through.
     if (!subject.op->is_aten && first.size == 0 && derived != 0) continue;
     if (std::abs(derived - first.slope) <= allowed(first)) {
       slopes.decided = slopes.decided || first.doubt <= first.size / 16 + 0x1p-20;
       continue;
     }
-    // Jumps on both sides leave no trace in the curvature, but do not stay the same at another step.
+    // Jumps on both sides do not show in the curvature, but they make the slope depend on the step size.
     const Measure second = differences.measure(leaves[leaf], along, smaller_step, incoming);
     const bool is_steady = std::abs(first.slope - second.slope) <= allowed(first) + allowed(second);
     if (is_steady && !(std::abs(derived - second.slope) <= allowed(second)))
@@ -168,10 +169,10 @@ Slopes compare_slopes(const Subject& subject, const Args& args, const Incoming& 
     return compare_at(subject, generic_point(args, leaves, dtype != DType::float64), incoming, leaves,
                       differentiate, dtype);
   } catch (const std::runtime_error&) {
-    // The reference refuses a point nearby.
+    // The reference rejects a nearby point.
     return {};
   } catch (const std::out_of_range&) {
-    // The data decides a size.
+    // An output's size depends on the data, and has changed.
     return {};
   }
 }

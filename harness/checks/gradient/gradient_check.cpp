@@ -26,14 +26,14 @@ void keep_used(const std::vector<bool>& used, Inputs& incoming) {
   }
 }
 
-/// Where a tie may have gone another way in the kernel, its result is another function of the inputs. With no
-/// incoming gradient in those rows, the rest can be checked.
+/// Zeroes the incoming gradient in the rows where the kernel may have broken a tie differently. There it
+/// computes another function of the inputs, but the other rows can still be checked.
 void leave_out(const Undecided& undecided, Inputs& incoming) {
   Incoming& seeds = *incoming.values.items[0].value.as<Incoming>();
   for (std::size_t i = 0; i < std::min(undecided.size(), seeds.size()); ++i) {
     Array* seed = seeds[i].as<Array>();
     if (seed == nullptr || is_complex(seed->dtype)) continue;
-    // An element that has stayed the same has other slopes all the same.
+    // Zero the full row, because an element whose value is unchanged may still have other derivatives.
     const int64_t width = seed->rank() < 2 ? 1 : seed->sizes.back();
     int64_t done = 0;
     for (const int64_t place : undecided[i]) {
@@ -46,13 +46,13 @@ void leave_out(const Undecided& undecided, Inputs& incoming) {
 
 }  // namespace
 
-/// The check of one case. Each member that gives a bool gives false if no other layout of the incoming
-/// gradients needs a try.
+/// The state of the check that lasts from case to case. The nested class Run checks one case, and its methods
+/// return false when there is no point in trying another layout of the incoming gradients.
 class GradientCheck {
  public:
   GradientCheck(Backend& backend, std::vector<Regex> refuses);
 
-  /// False if no backward pass was tried.
+  /// Returns false if no backward pass was tried.
   bool check(CheckContext& context);
 
  private:
@@ -62,7 +62,8 @@ class GradientCheck {
   Backward backward_;
   std::vector<Regex> refuses_;
   DrawCache draws_;
-  std::set<std::pair<std::string, std::string>> constants_;  ///< ATen's ops, and arguments without a formula.
+  /// Pairs of an ATen op and an argument that has no derivative.
+  std::set<std::pair<std::string, std::string>> constants_;
 };
 
 class GradientCheck::Run {
@@ -107,10 +108,11 @@ class GradientCheck::Run {
       return;
     }
     const Case dense{.grads = {"contiguous"}};
-    // An expanded gradient cannot be 0 in single elements.
+    // Single elements of an expanded gradient cannot be zeroed, so use a contiguous one when there are ties.
     const auto layouts = incoming_gradients(is_drawn && has_undecided_ ? dense : trial_.call, results);
     const bool has_several_leaves = leaves_.size() > 1;
-    // The slopes of ATen's ops are the same in every layout and dtype, and cost a few references.
+    // Finite differences cost several reference calls, and for an ATen op they give the same answer in every
+    // layout and dtype, so only some of its cases take them.
     const bool is_news =
         !op_.is_aten || (facts(trial_.dtype.value()).precision == 24 && trial_.call.axis != Axis::layout);
     for (const auto& [layout, seeds] : layouts) {
@@ -125,7 +127,8 @@ class GradientCheck::Run {
     if (has_several_leaves && asked != nullptr && *asked == every_layout)
       again(Usage::each_leaf_alone, layouts[0].first, layouts[0].second);
     if (!trial_.inputs.earlier.items.empty()) again(Usage::two_layers, layouts[0].first, layouts[0].second);
-    // The check has passed, but only in part, and Findings::skip() would take that for the whole.
+    // The check passed only in part. Findings::skip() would mark all of it as skipped, so add the notes
+    // directly.
     if (!findings_.passed(Check::gradient)) return;
     if (shares_fault_) findings_.skips.push_back({Check::gradient, shared_fault(), Skip::no_reference});
     if (!excused_.empty()) {
@@ -136,7 +139,7 @@ class GradientCheck::Run {
   }
 
  private:
-  /// How a model uses the op.
+  /// The ways in which a model may call the op.
   enum class Usage : uint8_t { plain, each_leaf_alone, two_layers };
 
   [[nodiscard]] std::string shared_fault() const {
@@ -158,7 +161,7 @@ class GradientCheck::Run {
     std::optional<Gradients> got = run_kernel(trial_.inputs, incoming);
     if (!got) return is_refused_;
     keep_used(got->used, incoming);
-    // Only shared elements make the values depend on the layout.
+    // Among the layouts, only an expanded one changes the values of the incoming gradient.
     const bool is_expanded = layout.starts_with("expanded");
     const auto is_same = [](const Array& one, const Array& other) { return one.real == other.real; };
     if (!is_expanded && !op_.is_aten && std::ranges::equal(got->values, accepted_, is_same)) return true;
@@ -201,7 +204,8 @@ class GradientCheck::Run {
     return true;
   }
 
-  /// Drops the leaves that PyTorch refuses to differentiate the reference by. False if there are none.
+  /// Drops the leaves for which PyTorch refuses to differentiate the reference. Returns whether it dropped
+  /// any.
   bool drop_constants(const Incoming& incoming) {
     return std::erase_if(leaves_, [&](const std::string& leaf) {
              return !is_trainable(trial_.subject, leaf) &&
@@ -209,25 +213,25 @@ class GradientCheck::Run {
            }) > 0;
   }
 
-  /// Whether the twin's own derivative is in doubt.
+  /// Whether the reference gradients need to be confirmed by finite differences.
   [[nodiscard]] bool needs_slopes(const Twin& twin, const GradientVerdict& verdict, bool takes_slopes) const {
     if (!trial_.subject.info.derivative.by_convention.empty()) return false;
     if (twin.is_the_op()) return takes_slopes;
-    // A registry op's is in doubt only when it accuses this one.
+    // The derivative of a registry op is questioned only when it disagrees with the kernel.
     if (trial_.subject.likeness) return verdict.failure.has_value();
-    // A reference made of LibTorch's ops has the gradient that its author means, with each detach().
+    // A reference made of LibTorch ops has the gradient that its author intends, including any detach().
     if (want_->is_builtin)
       return verdict.failure && verdict.failure->witness && is_zero(verdict.failure->witness->argument);
     return takes_slopes || verdict.failure;
   }
 
-  /// In the reference. It may have taken the argument's value out of autograd's sight, as item() does.
+  /// Whether the reference gradient is all zero, as it is when item() hides the argument from autograd.
   [[nodiscard]] bool is_zero(const std::string& leaf) const {
     const Array& gradient = want_->values[std::ranges::find(leaves_, leaf) - leaves_.begin()];
     return std::ranges::all_of(gradient.real, [](double x) { return x == 0; });
   }
 
-  /// No rounding explains it, unless the true gradient is 0.
+  /// Fails a leaf that got no gradient. Rounding cannot explain that, unless the true gradient is 0.
   [[nodiscard]] std::optional<Failure> find_missing(const GradientTrial& both) const {
     if (missing_.empty()) return std::nullopt;
     const std::vector<std::vector<double>> vanishing = vanishing_terms(both);
@@ -267,7 +271,7 @@ class GradientCheck::Run {
     } else if (usage_ == Usage::two_layers) {
       failure.message = "after a second forward pass on other tensors, " + failure.message;
     }
-    // One call with the case's own incoming gradients does not show it.
+    // A single call with the case's own incoming gradients would not reproduce this failure.
     if (usage_ == Usage::two_layers || has_undecided_) failure.witness.reset();
     failure.incoming_layout = layout_;
     findings_.fail(std::move(failure));
@@ -297,7 +301,7 @@ class GradientCheck::Run {
     return run;
   }
 
-  /// One run for each leaf, put together as if they were one, unless one of them goes wrong.
+  /// Runs once for each leaf and merges the runs. If one of them goes wrong, returns that run alone.
   BackwardRun attempt_each_alone(const Inputs& inputs, const Inputs& incoming) {
     BackwardRun all{.pass = {.used = used_, .went_forward = true}};
     for (const std::string& leaf : leaves_) {
@@ -315,7 +319,8 @@ class GradientCheck::Run {
     return all;
   }
 
-  /// Drops the leaves that have no formula. Nothing if it has skipped or failed the check.
+  /// Runs the kernel's backward pass, and drops the leaves that have no derivative formula. Returns nullopt
+  /// if it has skipped or failed the check.
   std::optional<Gradients> run_kernel(const Inputs& inputs, const Inputs& incoming) {
     BackwardRun run = leaves_.empty()                    ? BackwardRun()
                       : usage_ == Usage::each_leaf_alone ? attempt_each_alone(inputs, incoming)
@@ -341,7 +346,7 @@ class GradientCheck::Run {
     return std::nullopt;
   }
 
-  /// A kernel may take another path for training, which the forward check has not seen.
+  /// A kernel may take another path when an input requires grad, so its results are checked again.
   bool gives_right_results(BackwardRun& run) {
     const std::vector<ObservedTensor>& plain = trial_.first.outputs;
     std::optional<Execution> training;
@@ -360,7 +365,7 @@ class GradientCheck::Run {
     return false;
   }
 
-  /// A gradient that is missing counts as zeros. Drops the leaves for which none is to be expected.
+  /// Gathers the gradients, with zeros for a missing one. Drops the leaves that are not expected to get any.
   Gradients collect(BackwardRun& run, const Inputs& inputs, const Inputs& incoming) {
     used_ = run.pass.used;
     Gradients gradients{.used = used_};
@@ -425,7 +430,7 @@ class GradientCheck::Run {
     const std::string& message = run.execution.raised->message;
     is_refused_ = is_refusal(run);
     if (is_refused_) return skip(Skip::refused, "refused: " + first_line(message));
-    // Once it has shown a backward pass, it has one for every layout.
+    // An op that has run a backward pass for one layout must do so for every layout.
     if (lacks_formula(*run.execution.raised) ? accepted_.empty() || op_.is_aten
                                              : has_no_backward_pass(run, is_declared_))
       return skip(Skip::no_backward_pass, "it has no backward pass: " + first_line(message));
@@ -434,7 +439,7 @@ class GradientCheck::Run {
     return fail({.check = Check::gradient, .message = "the backward pass raises: " + message});
   }
 
-  /// What the run has changed that the forward pass alone does not. Empty if nothing.
+  /// Names a tensor that the backward pass changed and the forward pass did not, or returns "".
   [[nodiscard]] std::string overwritten(const BackwardRun& run) const {
     for (const auto& [name, touched] : run.execution.arguments) {
       const std::string parameter = name.substr(0, name.find('['));
@@ -445,7 +450,8 @@ class GradientCheck::Run {
     return run.pass.overwrites_result ? "the result of the forward pass" : "";
   }
 
-  /// The gradients then depend on the order of the writes.
+  /// Whether it wrote a tensor whose elements share memory, so that the gradients depend on the order of
+  /// writes.
   [[nodiscard]] bool overwrites_shared_memory(const BackwardRun& run) const {
     bool found = false;
     trial_.inputs.specs.for_each_tensor([&](const std::string& name, const TensorSpec& tensor) {
@@ -458,12 +464,12 @@ class GradientCheck::Run {
     return found;
   }
 
-  /// For an op that autograd cannot follow in float64.
+  /// Checks the kernel's gradients by finite differences alone, when autograd gives no float64 reference.
   bool by_slopes_alone(const Inputs& incoming, DType dtype) {
     if (facts(dtype).precision < 24)
       return skip(Skip::no_reference, "it has no backward pass in float64 to compare with");
     const Differentiate kernel = [&](const Args& point, const Incoming& seeds) {
-      // Dense tensors hold any values.
+      // Expanded or overlapping tensors cannot hold arbitrary values, so make them dense.
       Inputs dense{trial_.inputs.specs, point};
       Inputs dense_seeds{incoming.specs, {{incoming_name, seeds}}};
       for (std::size_t i = 0; i < seeds.size(); ++i) {
@@ -508,11 +514,11 @@ class GradientCheck::Run {
   bool works_in_place_;
   std::vector<std::string> leaves_;
   std::vector<const ObservedTensor*> results_;
-  std::vector<std::string> targets_;  ///< As in PassPlan.
+  std::vector<std::string> targets_;  ///< See PassPlan::targets.
   std::set<std::string> missing_;     ///< The leaves that got no gradient in the last run.
-  std::string layout_;                ///< Of the incoming gradients, unless they are contiguous.
-  std::vector<std::string> excused_;  ///< The leaves that get none, and need none, in quotes.
-  std::vector<bool> used_;            ///< As in Pass, of the last run that gave gradients.
+  std::string layout_;                ///< The layout of the incoming gradients, or "" if they are contiguous.
+  std::vector<std::string> excused_;  ///< The quoted names of the leaves that get no gradient and need none.
+  std::vector<bool> used_;            ///< Pass::used of the last run that gave gradients.
   Usage usage_ = Usage::plain;
   std::string failed_alone_;  ///< The leaf whose own run went wrong, if one did.
   std::optional<Gradients> want_;
@@ -521,7 +527,7 @@ class GradientCheck::Run {
   bool is_refused_ = false;
   bool has_written_ = false;
   bool has_run_ = false;
-  bool shares_fault_ = false;  ///< As in GradientVerdict.
+  bool shares_fault_ = false;  ///< See GradientVerdict::shares_fault.
 };
 
 GradientCheck::GradientCheck(Backend& backend, std::vector<Regex> refuses)

@@ -1,4 +1,4 @@
-// What the accuracy rule for gradients is given.
+// The input of the accuracy rule for gradients.
 #pragma once
 
 #include <string>
@@ -9,10 +9,10 @@
 
 namespace crossref::harness {
 
-/// One backward pass of the kernel, and the twin's for the same inputs.
+/// One backward pass of the kernel, with the reference gradients for the same inputs.
 struct GradientTrial {
   const Trial& forward;
-  /// One for each incoming gradient. Null where there is none.
+  /// The forward result for each incoming gradient, or null where there is none.
   const std::vector<const ObservedTensor*>& results;
   const std::vector<std::string>& leaves;
   const Incoming& incoming;

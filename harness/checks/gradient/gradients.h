@@ -1,4 +1,4 @@
-// What the parts of the `gradient` check pass each other, as plain data.
+// The types that the parts of the `gradient` check share. A leaf is a tensor argument that requires grad.
 #pragma once
 
 #include <functional>
@@ -17,35 +17,36 @@ using Incoming = Args::Value::List;
 struct Gradients {
   std::vector<Array> values;  ///< One for each leaf. It is zeros if no gradient reached the leaf.
   std::vector<bool> used;     ///< For each incoming gradient, whether its result takes one.
-  /// They come from LibTorch's own formulas alone, so finite differences have nothing to add.
+  /// Only LibTorch's own derivative formulas were used, so finite differences would add nothing.
   bool is_builtin = false;
-  std::vector<bool> is_handwritten;  ///< As in Pass. Only a kernel's have it.
+  std::vector<bool> is_handwritten;  ///< See Pass::is_handwritten. It is set only for a kernel's gradients.
 };
 
-/// The gradients at a point. Nothing if it has none there.
+/// Computes the gradients for the given arguments, or nullopt if there are none at that point.
 using Differentiate = std::function<std::optional<Gradients>(const Args&, const Incoming&)>;
 
-/// The tensor of this name, which may be one of a list.
+/// The tensor with this name, which may be a list item such as "tensors[1]".
 const Array& tensor_named(const Args& args, const std::string& name);
 
 /// The same call with float64 or complex128 for each floating tensor and dtype.
 Args widened(const Schema& schema, Args args);
 
-/// Autograd in float64 on dense CPU tensors: through the op that the subject is like, through its spec's
-/// reference, or else through the op itself.
+/// The reference for gradients. It runs autograd in float64 on dense CPU tensors, through the op that the
+/// subject is like, or its spec's reference, or else the op itself.
 class Twin {
  public:
   Twin(const Subject& subject, std::vector<std::string> leaves)
       : subject_(subject), leaves_(std::move(leaves)) {}
 
-  /// If so, it shares the derivative formula that is under test.
+  /// Whether it differentiates the op under test itself, and so shares any bug in that op's derivative
+  /// formula.
   [[nodiscard]] bool is_the_op() const { return !subject_.likeness && !subject_.composition; }
 
   std::optional<Gradients> operator()(const Args& args, const Incoming& incoming) const {
     return run(args, incoming, /*widens=*/true);
   }
 
-  /// The same in the arguments' own dtypes, as eager PyTorch computes it.
+  /// Computes the gradients in the arguments' own dtypes, as eager PyTorch does.
   [[nodiscard]] std::optional<Gradients> eager(const Args& args, const Incoming& incoming) const {
     return run(args, incoming, /*widens=*/false);
   }
@@ -61,18 +62,19 @@ class Twin {
   std::vector<std::string> leaves_;
 };
 
-/// The arguments with each floating element moved by that draw, and each zero just off zero.
+/// Like perturbed(), but it also moves each zero to a tiny nonzero value.
 Args nudged(const Args& args, const Draw& draw);
 
 struct Slopes {
-  bool decided = false;  ///< Some leaf's slope was clear of kinks and noise.
-  std::string leaf;      ///< The one whose gradient is wrong, if any is.
-  double derived = 0;    ///< Its slope along one direction, by `differentiate`.
-  double measured = 0;   ///< The same by finite differences.
+  bool decided = false;  ///< For at least one leaf, kinks and noise were small enough to compare the slopes.
+  std::string leaf;      ///< The leaf whose gradient is wrong, or "".
+  double derived = 0;    ///< That leaf's directional derivative according to `differentiate`.
+  double measured = 0;   ///< Its directional derivative according to finite differences.
 };
 
-/// Holds `differentiate` to central differences of the subject's reference, near `args` but off its ties.
-/// `dtype` is the one in which it computes. If that is not float64, the point is rounded as `args` are.
+/// Compares `differentiate` with central differences of the subject's reference, at a point near `args` that
+/// has no ties. `dtype` is the one in which `differentiate` computes. Unless it is float64, the point is
+/// rounded to the dtypes of `args`.
 Slopes compare_slopes(const Subject& subject, const Args& args, const Incoming& incoming,
                       const std::vector<std::string>& leaves, const Differentiate& differentiate,
                       DType dtype);

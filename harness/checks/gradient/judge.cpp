@@ -14,17 +14,17 @@ namespace crossref::harness {
 namespace {
 
 constexpr int most_draws = 16;
-/// If eager PyTorch errs by more than this share of a gradient's RMS, as where a long sum stalls, it has a
-/// fault itself and excuses nothing.
+/// If eager PyTorch's error exceeds this fraction of a gradient's RMS, as when a long sum stops growing, that
+/// is a bug in PyTorch and does not excuse the kernel.
 constexpr double most_eager_error = 0x1p-6;
 
 struct Finding {
   GradientVerdict verdict;
-  std::size_t leaf = 0;       ///< The one that fails.
-  double excess = 0;          ///< The failure's error over its limit.
-  double overall_excess = 0;  ///< The same for the RMSE alone.
-  bool is_broad = false;      ///< Many elements share in it.
-  bool is_erratic = false;    ///< As in Wanted.
+  std::size_t leaf = 0;       ///< The index of the leaf that fails.
+  double excess = 0;          ///< The failure's error divided by its limit.
+  double overall_excess = 0;  ///< The RMSE divided by its limit.
+  bool is_broad = false;      ///< Many elements contribute to the error.
+  bool is_erratic = false;    ///< See Wanted::is_erratic.
   bool is_certain = false;    ///< More draws would hardly move its limit.
 };
 
@@ -47,7 +47,7 @@ class Judge {
 
   GradientVerdict judge() {
     if (!leave_out_nonfinite()) return {.unchecked = "the result is not finite"};
-    // What follows only widens the limits, and costs many backward passes.
+    // The remaining steps only widen the limits, and cost many backward passes, so try without them first.
     GradientVerdict first = find(1, /*explains=*/false).verdict;
     if (!first.failure) return first;
     return is_foreign_ ? judge_foreign() : judge_aten();
@@ -56,7 +56,8 @@ class Judge {
  private:
   static GradientVerdict on_a_kink() { return {.unchecked = "the inputs lie on a kink"}; }
 
-  /// Draws that are still to come count as no change, so what passes with some passes with all.
+  /// Draws not yet made count as zero change, so gradients that pass early would also pass with all the
+  /// draws.
   GradientVerdict judge_aten() {
     if (!leave_out_kinks()) return on_a_kink();
     for (int number = 0; number < most_draws; ++number) {
@@ -76,20 +77,22 @@ class Judge {
     const bool is_smooth = draws_.is_smooth();
     if (!is_smooth && !leave_out_kinks()) return on_a_kink();
     for (int count = 1;; count *= 2) {
-      // Opposite draws cross a kink that is near, and unrelated ones measure a slope better.
+      // Pairs of opposite draws are sure to cross a nearby kink, but independent draws measure a slope
+      // better.
       for (int next = std::max(count / 2, 1); next < count; ++next) add_draw(is_smooth ? 2 * next + 2 : next);
       Finding finding = find(count);
       if (!finding.verdict.failure) return has_kink_ && !is_pointwise_ ? on_a_kink() : finding.verdict;
-      // Rounding may carry a value across a kink that few draws cross, and one value may reach all elements.
+      // Rounding may push a value across a kink that few draws cross, and that value may affect every
+      // element.
       const bool may_jump = !is_smooth && !(is_pointwise_ && finding.is_broad) && count < most_draws / 2;
       if (count == most_draws || (!may_jump && finding.excess > doubt(count, finding)))
         return judge_as_eager(std::move(finding), count);
     }
   }
 
-  /// The draws do not know what cancels or underflows within each op of a backward pass, so the errors that
-  /// the reference really makes in eager PyTorch count as noise too. Large ones are a fault of LibTorch. That
-  /// excuses no handwritten gradient, and leaves nothing to learn from one that LibTorch computes.
+  /// The draws miss cancellation and underflow inside each op of a backward pass, so the errors that the
+  /// reference really makes in eager PyTorch count as noise too. A large error there is a LibTorch bug. It
+  /// does not excuse a handwritten gradient, and a gradient that LibTorch computes is then left unchecked.
   GradientVerdict judge_as_eager(Finding finding, int draws) {
     const bool is_held_to_eager = (subject_.composition || (subject_.likeness && subject_.op->is_plain)) &&
                                   setting(trial_.forward.call.settings, "rounding") != "once";
@@ -121,7 +124,7 @@ class Judge {
     }
   }
 
-  /// By how much that many draws may understate a limit.
+  /// The factor by which `count` draws may underestimate a limit.
   static double doubt(int count, const Finding& finding) {
     if (finding.is_erratic) return HUGE_VAL;
     if (count == 1) return finding.overall_excess > 64 && finding.is_broad ? 1 : HUGE_VAL;
@@ -129,9 +132,10 @@ class Judge {
     return count == 2 ? 32 : count == 4 ? 6 : 1.5;
   }
 
-  /// A result that is NaN or infinite has no derivative. False if that may reach any gradient.
+  /// Excludes the gradients of results that are NaN or infinite, since those have no derivative. Returns
+  /// false if every gradient may be affected.
   bool leave_out_nonfinite() {
-    // A mask may go through to the result, as it does in log_softmax.
+    // The -inf of a mask may pass through to the result, as it does in log_softmax.
     const bool takes_masks =
         is_foreign_ && !is_pointwise_ &&
         std::ranges::all_of(want_, [](const Wanted& want) { return want.output.leeway.empty(); });
@@ -162,8 +166,8 @@ class Judge {
     return has_mask_;
   }
 
-  /// Where the least move makes a gradient jump, any subgradient is right, but NaN is none. False if that
-  /// leaves nothing to check.
+  /// Excludes the elements whose gradient jumps under a tiny perturbation. Any subgradient is correct there,
+  /// but NaN is not. Returns false if nothing is left to check.
   bool leave_out_kinks() {
     for (const double step : {0x1p-44, -0x1p-44}) {
       const std::optional<Gradients> near = twin_(nudged(args_, {.step = step}), trial_.incoming);
@@ -193,7 +197,8 @@ class Judge {
     return found;
   }
 
-  /// Keys that are computed from inputs near 0, as by a softmax, stay tied under any relative move.
+  /// Detects ties by an absolute perturbation. Sort keys that are computed from inputs near 0, as by a
+  /// softmax, stay tied under any relative one.
   [[nodiscard]] bool jumps_at_a_tie() const {
     for (const double step : {0x1p-26, -0x1p-26}) {
       Args moved = args_;
@@ -280,7 +285,7 @@ class Judge {
     Finding finding{.leaf = leaf, .is_broad = overall.breadth >= 16};
     for (const Failure& failure : failures) {
       const bool is_overall = failure.check == Check::rmse;
-      // No number of draws explains a NaN, if the first have none.
+      // A NaN has no error value and counts as infinitely wrong, since further draws cannot explain it.
       const double excess = failure.error.value_or(HUGE_VAL) / (is_overall ? rmse_limit : element_limit);
       finding.excess = std::max(finding.excess, excess);
       if (is_overall) finding.overall_excess = std::max(finding.overall_excess, excess);
@@ -302,7 +307,7 @@ class Judge {
     return op->pointwise || (!op->is_aten && !subject_.info.accuracy.reduces);
   }
 
-  /// A gradient sums over whatever its argument is used for.
+  /// The length of the sum behind each gradient element, which adds up every use of the argument.
   [[nodiscard]] int64_t terms(const Array& leaf) const {
     const Accuracy& accuracy = subject_.info.accuracy;
     int64_t count =
@@ -328,7 +333,7 @@ class Judge {
   const Subject& subject_;
   const Args& args_;
   const Twin& twin_;
-  bool is_foreign_;  ///< It is a user's op, whose backward pass may take other steps than the twin's.
+  bool is_foreign_;  ///< It is a user's op, whose backward pass may take other steps than the reference's.
   DType coarsest_;
   DType drawn_dtype_;
   bool is_pointwise_;

@@ -8,16 +8,16 @@ namespace crossref::harness {
 
 struct GradientVerdict {
   std::optional<Failure> failure;
-  std::string unchecked;    ///< Why it shows nothing.
-  bool eager_only = false;  ///< As in Result.
+  std::string unchecked;    ///< Why the comparison proves nothing, or "".
+  bool eager_only = false;  ///< See Result::eager_only.
   bool shares_fault =
-      false;  ///< Some gradient was left out, since the reference gets it as wrong in eager PyTorch.
+      false;  ///< A gradient was not compared, because in eager PyTorch the reference gets it equally wrong.
 };
 
 GradientVerdict judge_gradients(const GradientTrial& trial, const Twin& twin, DrawCache& cache);
 
-/// The least precise among the leaves and the results that take a gradient. A complex type counts as its
-/// part.
+/// The least precise dtype among the leaves and the results that take a gradient. A complex dtype counts as
+/// the dtype of its real part.
 DType coarsest_dtype(const std::vector<Array>& gradients, const Incoming& incoming);
 
 }  // namespace crossref::harness

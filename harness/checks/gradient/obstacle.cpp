@@ -12,13 +12,14 @@ namespace {
 
 SkippedCheck because(Skip kind, std::string why) { return {Check::gradient, std::move(why), kind}; }
 
-/// ATen's samples also put -inf among the values as such, but a mask hides a run of elements.
+/// Whether a fill's -inf values are a mask, which covers consecutive elements, and not isolated special
+/// values.
 bool is_mask(const Fill& fill) {
   return std::ranges::any_of(fill.patches,
                              [](const Patch& patch) { return patch.count > 1 && patch.step == 1; });
 }
 
-/// At these, sound formulas overflow in ways that no rule can tell from faults.
+/// On extreme values, correct derivative formulas overflow in ways that cannot be told from bugs.
 bool has_extreme_values(const Case& call, bool is_aten) {
   bool found = false;
   call.args.for_each_tensor([&](const std::string& name, const TensorSpec& tensor) {
@@ -33,7 +34,7 @@ bool has_extreme_values(const Case& call, bool is_aten) {
   return found;
 }
 
-/// A -inf is a mask, and in a model so is the lowest number of the dtype.
+/// Whether no input is huge or tiny. Masks do not count: -inf, and for a user's op the dtype's lowest number.
 bool is_moderate(const Inputs& inputs, bool is_aten) {
   bool moderate = true;
   inputs.specs.for_each_tensor([&](const std::string& name, const TensorSpec& tensor) {
@@ -47,7 +48,7 @@ bool is_moderate(const Inputs& inputs, bool is_aten) {
   return moderate;
 }
 
-/// Wrong strides leave the backward pass worth checking.
+/// Whether the forward pass is good enough to check the backward pass. Wrong strides do not matter for that.
 bool went_well(const Result& result) {
   return result.unchecked.empty() &&
          std::ranges::all_of(result.findings.failures, [](const Failure& failure) {
@@ -56,8 +57,8 @@ bool went_well(const Result& result) {
          });
 }
 
-/// Whether the kernel has read the call in another way than the formula, as it may where rounding picks a
-/// pixel. Its derivative is then that of another function.
+/// Whether the kernel made another valid choice than the formula, as when rounding decides which pixel is
+/// read. It then computes another function, with another derivative.
 bool has_chosen_otherwise(const Trial& trial) {
   const Accuracy& accuracy = trial.subject.info.accuracy;
   if (!accuracy.accepts_alternatives() || trial.want == nullptr) return false;
@@ -90,8 +91,8 @@ bool has_ranked_otherwise(const Trial& trial) {
                              });
 }
 
-/// Beside a large mean, a half type rounds attention's scores by more than 1. That changes the weights
-/// severalfold, which no few draws of noise can bound.
+/// With a large mean, a half type rounds attention scores by more than 1. That changes the weights
+/// severalfold, which a few noise draws cannot bound.
 bool has_coarse_scores(const Trial& trial) {
   const auto* stepwise = trial.subject.info.reference.target<Stepwise>();
   if (stepwise == nullptr || !stepwise->composition().attends || !trial.dtype || !is_half(*trial.dtype))

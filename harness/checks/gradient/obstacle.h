@@ -9,10 +9,10 @@ namespace crossref::harness {
 
 inline bool takes_gradient(DType dtype) { return !is_whole(dtype) && facts(dtype).bytes > 1; }
 
-/// Whatever the kernel does. `differentiates` is the backend's answer.
+/// The obstacle that is known before the kernel runs, if any. `differentiates` is Backend::differentiates().
 std::optional<SkippedCheck> gradient_obstacle(const Subject& subject, const Case& call, bool differentiates);
 
-/// After the forward pass, whose findings are in `result`.
+/// The obstacle that the forward pass reveals, if any. `result` holds that pass's findings.
 std::optional<SkippedCheck> gradient_obstacle(const Trial& trial, const Result& result);
 
 }  // namespace crossref::harness

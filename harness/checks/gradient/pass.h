@@ -1,4 +1,4 @@
-// What a forward and a backward pass are asked for, and what they show besides gradients.
+// The options of one forward and backward pass, and what it reveals besides the gradients.
 #pragma once
 
 #include <string>
@@ -9,13 +9,13 @@ namespace crossref::harness {
 struct Inputs;
 
 struct PassPlan {
-  std::vector<std::string> leaves;  ///< Tensor arguments.
+  std::vector<std::string> leaves;  ///< The tensor arguments that require grad.
   /// For each result, the argument that the op writes it into, or "" if it is the next returned value. If
   /// this is empty, the results are the returned values, with lists flattened.
   std::vector<std::string> targets;
   bool watches_results = false;  ///< Fills in Pass::overwrites_result.
   bool traces_leaves = false;    ///< Fills in Pass::flows.
-  /// If set, a second forward pass runs before the backward pass, on fresh tensors with its earlier values.
+  /// If set, a second forward pass runs on fresh tensors made from these inputs, before the backward pass.
   const Inputs* between = nullptr;
   bool keeps_results = false;  ///< Fills in BackwardRun::results.
 };
@@ -23,13 +23,14 @@ struct PassPlan {
 struct Pass {
   std::vector<bool> used;  ///< For each incoming gradient, whether its result takes one.
   bool went_forward = false;
-  /// Autograd saw only copies and views, or an op without a formula. A kernel on raw pointers looks so.
+  /// Autograd saw only copies and views, or an op without a derivative. That is how a raw-pointer kernel
+  /// looks.
   bool is_blind = false;
   bool is_custom = false;  ///< Some step's backward pass is not LibTorch's own.
   bool overwrites_result = false;
-  /// For each leaf, whether ops carry its values into a result, be it detached on the way.
+  /// For each leaf, whether ops carry its values into a result, even if it is detached on the way.
   std::vector<bool> flows;
-  /// For each leaf, whether a backward pass that is not LibTorch's own takes the last step to its gradient.
+  /// For each leaf, whether the last step to its gradient is a custom backward function and not LibTorch's.
   std::vector<bool> is_handwritten;
 };
 

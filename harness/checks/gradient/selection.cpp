@@ -14,7 +14,7 @@
 namespace crossref::harness {
 namespace {
 
-/// Sums of the incoming gradients do not vanish, so an accumulator that is too narrow shows.
+/// The nonzero mean makes sums of incoming gradients grow, which exposes an accumulator that is too narrow.
 const Fill incoming_values = fill::normal(0.5, 1);
 
 bool is_plain(const Case& call) {
@@ -33,8 +33,9 @@ const std::string& drawn_layout(const Case& call) {
   return grad_layouts()[lot_of(call) / 8 % (grad_layouts().size() - 1)];
 }
 
-/// ATen's formulas are the same in every dtype and form, and its backward kernels have their own records. So
-/// only some of its cases get the check, and for the rest this is empty.
+/// The layout of the incoming gradients for a case of an ATen op, or "" to skip the check. Only some cases
+/// get it, because ATen's derivative formulas are the same for every dtype and its backward kernels have
+/// their own records.
 std::string layout_for_aten(const Subject& subject, const Case& call, bool thorough) {
   const Schema& schema = subject.op->schema;
   // The backward op of an op has a record of its own, and second derivatives are not checked.
@@ -48,7 +49,7 @@ std::string layout_for_aten(const Subject& subject, const Case& call, bool thoro
   return is_drawn ? drawn_layout(call) : "";
 }
 
-/// Training mostly gives a dense gradient, and a kernel's fast path takes no other.
+/// Most cases get a contiguous gradient, since that is what training gives and what a fast path requires.
 std::string layout_for_user(const Case& call) {
   if (call.outcome == Outcome::error || call.axis == Axis::invalid) return "";
   const bool is_chosen = is_plain(call) || !call.required.empty();

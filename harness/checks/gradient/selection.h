@@ -9,7 +9,7 @@
 
 namespace crossref::harness {
 
-/// Asks for drawn incoming gradients in those of an op's samples that get the check.
+/// Selects the samples that get the check, and sets the layout of their generated incoming gradients.
 void add_gradients(const Subject& subject, const Backend& backend, bool thorough, std::vector<Case>& samples);
 
 /// Whether the user has said that this tensor, or the list that it is in, must get a gradient.
@@ -18,8 +18,8 @@ bool is_trainable(const Subject& subject, const std::string& leaf);
 /// The arguments that take a gradient.
 std::vector<std::string> leaves_of(const Subject& subject, const Arguments& args);
 
-/// The case's incoming gradients for results like these, in each layout that it asks for and accepts, by its
-/// name. Throws InputError if it spells out some that do not fit.
+/// The incoming gradients for these results, in each layout that the case requests and accepts, with the
+/// layout's name. Throws InputError if the case gives explicit gradients that do not fit the results.
 std::vector<std::pair<std::string, Value::List>> incoming_gradients(const Case& call,
                                                                     const std::vector<TensorSpec>& results);
 

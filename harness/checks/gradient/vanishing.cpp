@@ -1,6 +1,6 @@
-// The reference need not show the terms: it may multiply by a state of zeros where the kernel subtracts. But
-// whatever a pass computes, x * dx of an argument and y * dy of a result are in the same units, so those of
-// the other tensors tell how large they are.
+// The reference may never compute those terms: it may multiply by a state of zeros where the kernel
+// subtracts. But x * dx of any argument and y * dy of any result have the same physical dimension, so the
+// products of the other tensors give the size of the terms.
 #include "harness/checks/gradient/vanishing.h"
 
 #include <algorithm>
@@ -58,7 +58,8 @@ std::vector<std::vector<double>> vanishing_terms(const GradientTrial& trial) {
     const auto& [values, gradient] = of_leaves[leaf];
     if (values.empty() || total == 0 || norm_of(gradient) > negligible * total) continue;
     const double root = std::sqrt(static_cast<double>(values.size()));
-    // An argument that is a logarithm, as a gate is, has no unit to divide by.
+    // Divide only by sizes below 1, because an argument may be a logarithm, such as a gate, which has no
+    // scale.
     const double size = norm_of(values) / root;
     const double scale = size > 0 && size < 1 ? 2 / size : 2;
     terms[leaf].assign(values.size(), scale * total / root);

@@ -1,5 +1,5 @@
-// A gradient that is 0 in truth is often a difference of equal terms in a kernel, and has their rounding
-// errors.
+// A gradient that is exactly 0 is often computed as a difference of equal terms, whose rounding errors
+// remain.
 #pragma once
 
 #include <vector>
@@ -8,8 +8,8 @@
 
 namespace crossref::harness {
 
-/// For each leaf whose whole gradient is 0, or as good as 0, how large such terms may be in each element.
-/// Empty for any other leaf.
+/// For each leaf whose entire gradient is negligible, estimates the size of those terms in each element. The
+/// entry of any other leaf is empty.
 std::vector<std::vector<double>> vanishing_terms(const GradientTrial& trial);
 
 }  // namespace crossref::harness

@@ -25,7 +25,7 @@ Output as_wanted(const Array& gradient) {
   }
   if (sizes.empty()) return want;
   if (constexpr std::size_t enough = 1 << 14; sizes.size() > enough) {
-    // A prime step does not fall into step with the rows.
+    // A prime stride avoids hitting the same column of every row.
     std::vector<double> some(enough / 8);
     for (std::size_t i = 0; i < some.size(); ++i) some[i] = sizes[i * 2654435761 % sizes.size()];
     sizes = std::move(some);
@@ -36,7 +36,7 @@ Output as_wanted(const Array& gradient) {
   return want;
 }
 
-/// How many of the values count, in effect: 1 if one outweighs the rest, and all if they are equally large.
+/// The effective number of values: 1 if one dominates, and their count if all are equally large.
 class Breadth {
  public:
   void add(double value) {
@@ -152,7 +152,7 @@ Overall Wanted::measure(const std::vector<double>& got, const Noise& noise, DTyp
   overall.breadth = errors.count();
   if (count < least_for_rmse) return overall;
   overall.rmse = std::sqrt(errors.squares() / static_cast<double>(count));
-  // A few errors do not average out.
+  // The limit is wider when only a few errors contribute, since they do not average out.
   overall.excess = std::sqrt(errors.squares() / limits) / (1 + 1 / std::sqrt(overall.breadth));
   return overall;
 }

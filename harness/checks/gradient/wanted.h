@@ -7,31 +7,31 @@
 
 namespace crossref::harness {
 
-/// How many numbers an element has.
+/// The number of doubles in one element.
 inline std::size_t parts_of(const Array& array) { return is_complex(array.dtype) ? 2 : 1; }
 
 /// The errors of a whole gradient.
 struct Overall {
   double rmse = 0;
-  double excess = 0;   ///< The RMSE over its limit in a half type.
-  double breadth = 0;  ///< How many of the errors count, in effect.
+  double excess = 0;   ///< The RMSE divided by its limit for a half type.
+  double breadth = 0;  ///< The effective number of elements that contribute to the RMSE.
   std::size_t worst = 0;
-  double tolerance = 0;  ///< Of that element.
+  double tolerance = 0;  ///< The error limit of the element `worst`.
 };
 
-/// Noise is in units of the roundoff.
+/// Every noise figure here is a multiple of the unit roundoff.
 struct Wanted {
   explicit Wanted(const Array& gradient);
 
   Output output;
-  std::vector<double> least_noise;  ///< Empty, or what each element has whatever the draws show.
-  std::vector<double> squares;      ///< Of each element's changes in the draws. Empty before the first.
-  std::vector<double> last_change;  ///< In the last draw.
-  std::vector<double> eager_noise;  ///< Empty, or what stands for the errors of eager PyTorch.
-  /// The last two draws are as large and unrelated, so many errors add up in each, and they measure the RMS
+  std::vector<double> least_noise;  ///< Empty, or each element's noise before the draws add to it.
+  std::vector<double> squares;  ///< The sum of each element's squared changes. Empty before the first draw.
+  std::vector<double> last_change;  ///< Each element's change in the last draw.
+  std::vector<double> eager_noise;  ///< Empty, or the noise that represents the errors of eager PyTorch.
+  /// The last two draws are uncorrelated and of similar size, so each sums many errors and estimates the RMS
   /// well.
   bool is_well_measured = false;
-  /// Some draw has changed it by half its size, so the next may change it by far more.
+  /// A draw has changed the gradient by half its size, so the next may change it by far more.
   bool is_erratic = false;
 
   [[nodiscard]] bool is_open(std::size_t part) const {
@@ -40,26 +40,28 @@ struct Wanted {
   void leave_open(std::size_t part) {
     output.allow(static_cast<int64_t>(part / parts_of(output.value)), Leeway::any);
   }
-  /// A sum that comes close to the end of float16's range may have terms or partial sums beyond it.
+  /// Accepts overflow in elements near the float16 maximum, whose terms or partial sums may exceed it.
   void allow_overflow();
-  /// In a half type, a large score's rounding can make its exponential a thousand times as large, which few
-  /// draws show. That does no harm in an element that is negligible beside the rest.
+  /// Sets a noise floor for elements that are negligible next to the rest. In a half type, rounding a large
+  /// score can make its exponential a thousand times larger, which few draws reveal and which is harmless
+  /// there.
   void neglect_the_least();
 
-  /// `draw` is the gradient with errors of the size of `roundoff` on the way.
+  /// `draw` is the gradient as computed with intermediate errors of relative size `roundoff`.
   void add_draw(const std::vector<double>& draw, double roundoff);
-  /// Each error in `eager` counts as one noise unit, of the size `unit`, and so does their RMS.
+  /// Widens each element's noise to its error in `eager`, or to the RMS of those errors, divided by `unit`.
   void add_eager_noise(const std::vector<double>& eager, double unit);
-  /// Of each element. Empty if nothing is known.
+  /// The noise of each element after this many draws. Empty if nothing is known.
   [[nodiscard]] std::vector<double> sensitivity(int draws) const;
 
-  /// Against the true gradient. With no values, it is the RMS of that.
+  /// The RMSE of `values` against the true gradient. If `values` is empty, it is the true gradient's RMS.
   [[nodiscard]] double rmse(const std::vector<double>& values) const;
-  /// Whether their RMSE is at most this share of the true RMS, or so small that float32 may lose it on the
-  /// way.
+  /// Whether the RMSE of `values` is at most this fraction of the true RMS, or so small that float32 may lose
+  /// it.
   [[nodiscard]] bool is_within(const std::vector<double>& values, double share) const;
-  /// The accuracy rule allows for the worst that any one element may meet, which in a half type is several
-  /// percent. Over a whole gradient, rounding errors stay far below that, and below those of the draws.
+  /// Measures the RMSE against a tighter limit. The accuracy rule allows for the worst error of any one
+  /// element, which is several percent in a half type, but over an entire gradient rounding errors average
+  /// far less.
   [[nodiscard]] Overall measure(const std::vector<double>& got, const Noise& noise, DType dtype) const;
 };
 

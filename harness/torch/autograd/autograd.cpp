@@ -39,7 +39,7 @@ constexpr std::array<std::string_view, 16> plumbing = {"torch::autograd::",
 
 bool is_custom(const torch::autograd::Node& node, const std::string& name) {
   if (name.starts_with("torch::autograd::")) return name.find("CppNode") != std::string::npos;
-  // A Python class may have any name, that of one of LibTorch's nodes too.
+  // Test the C++ type, because a Python class may have the same name as one of LibTorch's nodes.
   return std::string_view(typeid(node).name()).find("generated") == std::string_view::npos;
 }
 
@@ -49,7 +49,7 @@ bool is_plumbing(const std::string& name) {
 
 using Nodes = std::vector<const torch::autograd::Node*>;
 
-/// The nodes that these lead to, themselves included. It goes on past those for which `visit` gives true.
+/// The nodes reachable from `open`, inclusive. The walk continues past a node only if `visit` returns true.
 template <class Visit>
 std::set<const torch::autograd::Node*> walk(Nodes open, Visit visit) {
   std::set<const torch::autograd::Node*> seen;
@@ -58,7 +58,7 @@ std::set<const torch::autograd::Node*> walk(Nodes open, Visit visit) {
     open.pop_back();
     if (node == nullptr || !seen.insert(node).second || !visit(*node)) continue;
     for (const torch::autograd::Edge& edge : node->next_edges()) open.push_back(edge.function.get());
-    // The node of an op that writes into a view is on no edge.
+    // The node of an op that writes into a view is wrapped in CopySlices, and no edge leads to it.
     if (const auto* wrapper = dynamic_cast<const torch::autograd::CopySlices*>(node))
       open.push_back(wrapper->fn.get());
   }
@@ -92,14 +92,15 @@ void survey_graph(const std::vector<at::Tensor>& roots, const std::vector<at::Te
   }
 }
 
-/// Autograd allocates by the strides of a tensor that is written, and these would take gigabytes.
+/// Whether the strides span so much memory that autograd, which copies them for a written tensor, would
+/// allocate gigabytes.
 bool is_far(const at::Tensor& tensor) {
   int64_t reach = 0;
   for (int64_t dim = 0; dim < tensor.dim(); ++dim) reach += (tensor.size(dim) - 1) * tensor.stride(dim);
   return tensor.numel() > 0 && reach > std::max<int64_t>(int64_t{1} << 28, 16 * tensor.numel());
 }
 
-/// The arguments of one forward pass, as autograd follows them.
+/// Prepares the arguments of one forward pass for autograd, and tracks the leaves and the written tensors.
 class Tracked {
  public:
   Tracked(const Schema& schema, torch::jit::Stack& stack, const std::vector<std::string>& leaves)
@@ -120,7 +121,7 @@ class Tracked {
 
   [[nodiscard]] const std::vector<at::Tensor>& inputs() const { return inputs_; }
 
-  /// As PassPlan::targets says. An argument counts only if autograd has seen the write.
+  /// The results that PassPlan::targets selects. A written argument counts only if autograd saw the write.
   [[nodiscard]] torch::jit::Stack results(const torch::jit::Stack& stack,
                                           const std::vector<std::string>& targets) const {
     torch::jit::Stack returned;
@@ -149,7 +150,7 @@ class Tracked {
     if (parameter.written && is_far(tensor)) tensor = tensor.contiguous();
     if (const auto leaf = std::ranges::find(leaves_, name); leaf != leaves_.end()) {
       tensor = inputs_[leaf - leaves_.begin()] = tensor.detach().requires_grad_();
-      // Autograd lets no op write a leaf.
+      // Autograd forbids in-place ops on a leaf, so pass a copy.
       if (parameter.written)
         tensor = at::empty_strided(tensor.sizes(), tensor.strides(), tensor.options()).copy_(tensor);
     }

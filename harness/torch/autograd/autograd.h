@@ -16,12 +16,13 @@ namespace crossref::harness {
 /// Replaces the arguments on the stack with the returned values.
 using Forward = std::function<void(torch::jit::Stack&)>;
 
-/// A forward pass that autograd records. What it saves lives as long as the results do.
+/// Runs a forward pass under autograd. The tensors that it saves live as long as the results do.
 torch::jit::Stack record_forward(const Schema& schema, torch::jit::Stack stack, const PassPlan& plan,
                                  const Forward& forward);
 
-/// The gradient of each leaf, which is undefined if none reached it. `incoming` has an entry for each result,
-/// and it may be undefined. Throws what either pass throws, and `seen` then says how far they came.
+/// Returns the gradient of each leaf, or an undefined tensor if none reached it. `incoming` has an entry for
+/// each result, which may be undefined. Throws whatever either pass throws, and `seen` then says how far they
+/// got.
 std::vector<at::Tensor> differentiate(const Schema& schema, torch::jit::Stack stack, const PassPlan& plan,
                                       const std::vector<at::Tensor>& incoming, const Forward& forward,
                                       Pass& seen);

@@ -25,7 +25,8 @@ std::vector<std::optional<Array>> arrays_of(const torch::jit::Stack& returned) {
 
 }  // namespace
 
-/// To an Executor, both passes are one op, which takes the incoming gradients too and gives the outgoing.
+/// Presents both passes to an Executor as one op, which also takes the incoming gradients and returns the
+/// leaves' gradients.
 class Backward::Differentiating : public TorchBackend {
  public:
   struct Prepared {
@@ -83,13 +84,13 @@ BackwardRun Backward::run(const Operator& op, const Inputs& inputs, const Inputs
         other_results = record_forward(op.schema, others->stack(op.schema), plan, once);
         return;
       }
-      // A trace would see a call through the dispatcher as one step, and not the ops that it is made of.
+      // Redispatch to the kernel, or else the trace would see one op and not the ops that it calls.
       const c10::DispatchKey key = c10::computeDispatchKey(c10::kFloat, c10::kStrided, backend_->device());
       operator_handle(op.schema.name).redispatchBoxed(c10::DispatchKeySet(key), &values);
     };
     const std::vector<at::Tensor> gradients =
         differentiate(op.schema, std::exchange(stack, {}), plan, seeds, forward, run.pass);
-    // A zero tensor has no memory to read.
+    // A ZeroTensor has no memory to read.
     for (const at::Tensor& gradient : gradients)
       stack.emplace_back(gradient.defined() && gradient._is_zerotensor() ? gradient.clone() : gradient);
   };

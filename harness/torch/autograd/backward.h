@@ -13,7 +13,7 @@ namespace crossref::harness {
 struct BackwardRun {
   Execution execution;  ///< Its outputs are the gradients, one for each leaf.
   Pass pass;
-  std::vector<std::optional<Array>> results;  ///< What the forward pass returned, if the plan keeps that.
+  std::vector<std::optional<Array>> results;  ///< The forward results, if PassPlan::keeps_results is set.
 };
 
 class Backward {
@@ -33,7 +33,7 @@ class Backward {
 /// Calls `work` with inference mode off.
 void outside_inference_mode(const std::function<void()>& work);
 
-/// The name of the item in `incoming`.
+/// The name of the single item in the `incoming` argument of Backward::run().
 inline constexpr const char* incoming_name = "incoming gradient";
 
 }  // namespace crossref::harness

@@ -9,7 +9,8 @@
 
 namespace crossref::harness {
 
-/// For each source, whether ops carry its values into a tensor that `work` gives. Raw pointers do not count.
+/// For each source, whether ops carry its values into a tensor that `work` returns. Raw pointer access is not
+/// seen.
 std::vector<bool> trace_values(const std::vector<at::Tensor>& sources,
                                const std::function<torch::jit::Stack()>& work);
 

@@ -29,7 +29,7 @@ std::string_view family_of(const c10::OperatorHandle& op) {
   return name.substr(0, name.find_last_not_of('_') + 1);
 }
 
-/// Those whose every result is a rounded one.
+/// Whether every result of these ops is subject to rounding.
 bool is_arithmetic(std::string_view family) {
   static const std::set<std::string_view> families = {"add",
                                                       "addcdiv",
@@ -84,7 +84,7 @@ bool is_arithmetic(std::string_view family) {
   return families.contains(family);
 }
 
-/// Those that move values about, whatever they are.
+/// Whether these ops only move values, in a way that does not depend on the values.
 bool is_movement(std::string_view family) {
   static const std::set<std::string_view> families = {"cat",
                                                       "clone",
@@ -131,7 +131,7 @@ bool has_floating(std::span<const c10::IValue> values) {
   });
 }
 
-/// What the registry knows to cancel within an op, or to be flushed in single precision.
+/// Runs the op's registry formula to learn what cancels inside the op, or is flushed to zero in float32.
 Outputs record_cancellation(const OpInfo* record, const Schema& schema, const Stack& args) {
   if (record == nullptr || !record->reference || record->accuracy.exact || record->is_view) return {};
   try {
@@ -154,11 +154,11 @@ double quick_noise(const Random& random, uint64_t index) {
 }
 
 enum class Moves : uint8_t {
-  /// An element that the dtype holds already stays, since an op that only selects has not rounded it, and
-  /// formulas find a maximum's place by comparing with it.
+  /// Leave alone an element that the dtype represents exactly. An op that only selects has not rounded it,
+  /// and derivative formulas find the position of a maximum by comparing with it.
   inexact,
   all,
-  to_neighbours,  ///< As those of an approximated function may.
+  to_neighbours,  ///< Move each element to a neighbouring value, as an approximated function may.
 };
 
 void round_noisily(const at::Tensor& result, const std::vector<double>& cancels, const Random& random,
@@ -190,16 +190,16 @@ void round_noisily(const at::Tensor& result, const std::vector<double>& cancels,
   });
 }
 
-/// A softmax hides a step that a whole row shares, and that fused kernels round: the logarithm of its sum
-/// going forwards, and the sum of y * grad going backwards. In a saturated row, that is all the noise there
-/// is.
+/// Adds the error of a step that fused softmax kernels round once for each row: the logarithm of the sum in
+/// the forward pass, and the sum of y * grad in the backward pass. In a saturated row, that is the only
+/// noise.
 void shake_rows(const Stack& args, const at::Tensor& y, bool is_backward, const Random& random, double step) {
   if (y.numel() == 0 || y.dim() == 0 || y.scalar_type() != c10::kDouble) return;
   const at::Tensor& first = args[0].toTensor();
   const int64_t dim = args[is_backward ? 2 : 1].toInt();
   const at::Tensor& chances = is_backward ? args[1].toTensor() : y;
-  // The sum's terms are themselves sums, which kernels round in other ways, so one that is small by chance
-  // counts as much as the usual one.
+  // The terms are themselves sums, which kernels round differently, so a term that is small by chance gets
+  // the noise of a typical one.
   const at::Tensor sizes = is_backward
                                ? (first * chances).sum(dim, true).abs() +
                                      first.square().mean().sqrt() * chances.square().sum(dim, true).sqrt()
@@ -212,7 +212,7 @@ void shake_rows(const Stack& args, const at::Tensor& y, bool is_backward, const 
 
 }  // namespace
 
-/// Handles the calls of one draw.
+/// Intercepts the op calls of one draw, and adds noise to their results.
 class Draws::Shaker {
  public:
   Shaker(Draws& draws, const Draw& draw) : draws_(draws), draw_(draw) {}
@@ -254,7 +254,7 @@ class Draws::Shaker {
   }
 
  private:
-  /// A formula costs far more than its op, so it is not asked where it has nothing to say.
+  /// A formula costs far more than its op, so skip it for ops that are known to have no cancellation.
   Outputs cancelling(const OpInfo* record, std::string_view family, const Schema& schema, const Stack& args) {
     if (!draws_.is_foreign_) return record_cancellation(record, schema, args);
     static const std::set<std::string_view> plain = {"add", "div", "mean", "mul", "pow", "sub", "sum"};

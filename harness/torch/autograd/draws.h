@@ -1,4 +1,5 @@
-// The twin's gradients as a sound, unfused implementation might compute them in a narrower dtype.
+// Estimates the noise of gradients. Each draw recomputes the reference gradients with the rounding errors
+// that a correct, unfused implementation might make in a narrower dtype.
 #pragma once
 
 #include <memory>
@@ -8,15 +9,16 @@
 
 namespace crossref::harness {
 
-/// What lasts from case to case.
+/// State that is expensive to set up, and so is kept from case to case.
 struct DrawCache {
   std::shared_ptr<const void> interception;
 };
 
-/// The inputs and the result of each op within are moved by noise and rounded.
+/// Perturbs and rounds the inputs, and the result of every op in the forward and backward passes.
 class Draws {
  public:
-  /// `is_foreign` says that the kernel may take other steps than the twin. All must outlive this.
+  /// `is_foreign` marks a user's kernel, which may take other steps than the reference. All reference
+  /// arguments must outlive this object.
   Draws(const Twin& twin, const Args& args, const Incoming& incoming, DType dtype, bool is_foreign,
         DrawCache& cache)
       : twin_(twin),
@@ -26,7 +28,7 @@ class Draws {
         is_foreign_(is_foreign),
         cache_(cache) {}
 
-  /// Draws 2n and 2n + 1 move things in opposite ways. Nothing if the twin raises.
+  /// Draws 2n and 2n + 1 perturb in opposite directions. Returns nullopt if the reference raises.
   std::optional<Gradients> operator()(int number);
 
   /// Whether the draws so far have called only ops that have no kinks or jumps.
@@ -42,7 +44,7 @@ class Draws {
   bool is_foreign_;
   DrawCache& cache_;
   bool is_smooth_ = true;
-  std::set<const OpInfo*> plain_ops_;  ///< Those in which nothing cancels.
+  std::set<const OpInfo*> plain_ops_;  ///< The ops that were found to have no cancellation.
 };
 
 }  // namespace crossref::harness

@@ -1,3 +1,4 @@
+// Implements Twin, the float64 autograd reference for gradients that gradients.h declares.
 #include <c10/core/DefaultDtype.h>
 #include <c10/util/ScopeExit.h>
 
@@ -26,7 +27,7 @@ std::string their_name(const Likeness& likeness, const std::string& leaf) {
   throw Uncovered(text("its model has no '{}'", leaf));
 }
 
-/// A None may stand for a number that depends on the dtype, as an `eps` does.
+/// Replaces each None that means a dtype-dependent number, such as a default `eps`, with that number.
 void spell_out_numbers(const Schema& schema, Args& args) {
   const OpInfo* record = find_op(schema.name);
   if (record == nullptr) return;
@@ -96,7 +97,7 @@ std::optional<Gradients> Twin::run(const Args& args, const Incoming& incoming, b
                                    std::string* error) const {
   const auto restore = c10::make_scope_exit([before = c10::get_default_dtype()] {
     c10::set_default_dtype(before);
-    // Damage that the twin did is not the next kernel's.
+    // Discard any guard zone damage by the reference, so that it is not blamed on the next kernel.
     take_damage();
   });
   if (widens) c10::set_default_dtype(c10::scalarTypeToTypeMeta(c10::kDouble));
@@ -122,7 +123,7 @@ std::optional<Gradients> Twin::run(const Args& args, const Incoming& incoming, b
         return read_copies_of(written_tensors(schema, values),
                               [&] { subject_.composition(args, values, widens); });
       const c10::OperatorHandle op = operator_handle(schema.name);
-      // A likeness appends the subject's output buffers to its model's parameters.
+      // Drop the output buffers that Likeness appends to the parameters of the op that the subject is like.
       values.resize(op.schema().arguments().size());
       op.callBoxed(values);
     };

@@ -95,8 +95,8 @@ class DeviceBackend : public TorchBackend {
   }
 
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
-    // Unless it comes from GPU source or Python, a user's kernel for every device is mostly CPU code, which
-    // would read device pointers.
+    // A user's composite kernel is usually CPU code, which would dereference device pointers. So it counts
+    // only if it comes from GPU source or from Python.
     const Operator& known = *find_operator(c10::toString(op.operator_name()));
     return op.hasKernelForDispatchKey(c10::DispatchKey::CUDA) ||
            ((has_sources_ || known.is_aten || known.is_python) && has_composite_kernel(op));
@@ -120,7 +120,7 @@ class DeviceBackend : public TorchBackend {
   }
 
   [[nodiscard]] std::vector<LaunchMode> other_modes(const Graph& graph) override {
-    // Many of ATen's ops wait for the device by design, which no graph can capture.
+    // Many ATen ops synchronise with the device by design, which a CUDA graph cannot capture.
     if (std::ranges::all_of(graph.nodes, [](const Node& node) { return node.op.starts_with("aten::"); }))
       return {};
     const Program launch = interpret(

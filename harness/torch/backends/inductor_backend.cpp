@@ -12,7 +12,7 @@ namespace {
 
 using torch::jit::Stack;
 
-/// What stands for a tensor in the description of a graph.
+/// The placeholder for a tensor in the graph description that is passed to Python.
 c10::IValue marker(std::size_t value) { return c10::ivalue::Tuple::create(static_cast<int64_t>(value)); }
 
 c10::IValue markers(const Operand& result) {
@@ -74,7 +74,7 @@ class InductorBackend : public TorchBackend {
   }
 
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
-    // torch.compile ends a graph where the data decides a size or a number.
+    // torch.compile breaks the graph at an op whose output size or scalar result depends on the data.
     const bool gives_tensors = std::ranges::all_of(op.schema().returns(), [](const c10::Argument& result) {
       return result.type()->str().starts_with("Tensor");
     });

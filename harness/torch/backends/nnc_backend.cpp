@@ -24,11 +24,11 @@ void require_small_float32(const at::Tensor& tensor) {
     throw Declined(text("nnc is given only tensors of 1 to {} elements", most_elements));
 }
 
-/// It becomes a constant. In a case, that is how a model's Python number arrives.
+/// Whether the tensor is how a case stores a model's Python number. Such a tensor is compiled as a constant.
 bool is_number(const at::Tensor& tensor) { return tensor.dim() == 0 && tensor.scalar_type() != c10::kFloat; }
 
-/// The graph in TorchScript's form. A kernel is right only for the strides that its graph names, so each
-/// value gets the sizes and strides that eager ATen gives it for these very inputs.
+/// Converts the graph to TorchScript. A compiled kernel is valid only for the strides in its graph, so each
+/// value gets the sizes and strides that eager ATen gives it for these inputs.
 std::shared_ptr<jit::Graph> translate(const Graph& graph, const jit::Stack& inputs, jit::Stack& tensors) {
   auto script = std::make_shared<jit::Graph>();
   jit::Stack values(graph.values.size());

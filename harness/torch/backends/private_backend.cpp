@@ -1,4 +1,5 @@
-// Without it, at::RecordFunction has a member that it lacks in LibTorch's releases.
+// Without NDEBUG, at::RecordFunction has an extra member, and so differs from that of LibTorch's release
+// builds.
 #ifndef NDEBUG
 #define NDEBUG
 #endif
@@ -24,12 +25,12 @@ namespace {
 
 constexpr c10::DispatchKey key = c10::DispatchKey::PrivateUse1;
 
-/// The kernels that every device has, and that compute nothing.
+/// The memory and view ops that every device has, and that compute nothing.
 constexpr std::array<std::string_view, 7> plumbing = {
     "aten::empty*",  "aten::as_strided",     "aten::view", "aten::*copy*",
     "aten::resize*", "aten::_reshape_alias", "aten::set_"};
 
-/// What happens within one call, as LibTorch's profiling hooks show it.
+/// Uses LibTorch's profiling hooks to see whether a call ran on the device or fell back to the CPU.
 struct Watch {
   std::string op;
   bool went_to_host = false;
@@ -73,7 +74,7 @@ void synchronize_private_device() {
     const c10::impl::VirtualGuardImpl guard(c10::kPrivateUse1);
     guard.synchronizeDevice(std::max<c10::DeviceIndex>(guard.getDevice().index(), 0));
   } catch (const c10::Error& error) {
-    // A device that works synchronously need not offer this.
+    // A synchronous device need not implement synchronisation.
     if (error.msg().find("doesn't support synchronizing") == std::string::npos) throw;
   }
 }

@@ -33,7 +33,7 @@ std::set<std::string> ops_with_kernel(std::initializer_list<DispatchKey> keys) {
   return names;
 }
 
-/// The ops that `load` gives a kernel under one of the keys.
+/// Calls `load`, and returns the ops that gained a kernel under one of the keys.
 std::set<std::string> ops_added(std::initializer_list<DispatchKey> keys, const std::function<void()>& load) {
   const std::set<std::string> before = ops_with_kernel(keys);
   load();
@@ -54,7 +54,7 @@ std::uint64_t work_budget() {
   return static_cast<std::uint64_t>(units);
 }
 
-/// The storage of each tensor argument, under the argument's name.
+/// Maps the storage address of each tensor argument to the argument's quoted name.
 std::map<const void*, std::string> storage_names(const c10::OperatorHandle& op,
                                                  const torch::jit::Stack& stack) {
   std::map<const void*, std::string> names;
@@ -68,14 +68,15 @@ std::map<const void*, std::string> storage_names(const c10::OperatorHandle& op,
   return names;
 }
 
-/// Such a call may have nothing to launch.
+/// A call with an empty tensor may legitimately launch no kernel.
 bool has_empty_argument(const torch::jit::Stack& stack) {
   return std::ranges::any_of(stack, [](const c10::IValue& value) {
     return value.isTensor() && value.toTensor().defined() && value.toTensor().numel() == 0;
   });
 }
 
-/// Each fault's first line stands alone, and the threads follow it.
+/// Turns the simulator's faults into failures: `timeout` for an endless loop, and one `gpu` failure for the
+/// rest.
 void report(const std::vector<Fault>& faults, Findings& findings) {
   std::vector<std::string> messages;
   for (const Fault& fault : faults) {
@@ -147,12 +148,12 @@ class SimBackend : public TorchBackend {
 
     report(outcome.faults, findings);
     if (outcome.stopped) throw Declined("the simulator stopped the kernel at its fault");
-    // As a skip, it would leave the op to pass on the cases that never reach the kernel.
+    // This is an error and not a skip, or else the op would pass on the cases that never reach the kernel.
     if (outcome.unsupported) {
       throw InputError(text("{} on sim{}: {}. Leave out the cases that reach it with --op or --dtype",
                             c10::toString(op.operator_name()), warp_size_, outcome.declined));
     }
-    // A case that is too large keeps no findings.
+    // Skipping a case as too large discards its findings, so do that only if nothing has failed.
     if (outcome.too_large && findings.failures.empty()) throw TooLarge(outcome.declined);
     if (!outcome.declined.empty()) throw Declined(outcome.declined);
     if (outcome.error) std::rethrow_exception(outcome.error);

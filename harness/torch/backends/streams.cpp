@@ -29,7 +29,7 @@ void add_storages(c10::ArrayRef<c10::IValue> values, std::vector<at::Tensor>& st
   }
 }
 
-/// The storages of a call's inputs, and copies of what they hold.
+/// The storages of a call's inputs, and copies of their contents.
 struct SavedInputs {
   std::vector<at::Tensor> storages;
   std::vector<at::Tensor> copies;

@@ -1,5 +1,5 @@
-// Ways to launch a kernel in which one that ignores the caller's stream gives wrong values.
-// In both, `launch` must only queue its work, and not wait for the device.
+// Launch modes that expose a kernel which ignores the current stream, by making it give wrong values. In
+// both, `launch` must only queue its work, and not wait for the device.
 #pragma once
 
 #include <functional>
@@ -7,11 +7,12 @@
 
 namespace crossref::harness {
 
-/// Launches on a new stream, on which the inputs arrive late. Work on any other stream finds zeros.
+/// Launches on a new stream, on which the inputs are written after a delay. Work on any other stream reads
+/// zeros.
 Program on_side_stream(Program launch, c10::Device device);
 
-/// Captures the launch, restores the inputs, poisons the outputs, and replays the graph. Work that escaped
-/// the capture is not done again. It declines if the op cannot be captured, which is no fault.
+/// Captures the launch in a graph, restores the inputs, poisons the outputs, and replays the graph. Work that
+/// escaped the capture is not repeated. An op that cannot be captured is declined, since that is not a bug.
 Program from_captured_graph(Program launch, c10::Device device);
 
 /// Records what its argument queues on the current stream, and returns a function that replays it.

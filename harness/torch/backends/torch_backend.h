@@ -16,8 +16,8 @@
 
 namespace crossref::harness {
 
-/// Replaces the graph's inputs on the stack with its outputs, and returns when the device is done.
-/// What only the backend can see, such as a race, goes into the findings, also when it then throws.
+/// Replaces the graph's inputs on the stack with its outputs, and returns when the device is done. It adds
+/// faults that only the backend can detect, such as races, to the findings, even if it then throws.
 using Program = std::function<void(torch::jit::Stack&, Findings&)>;
 
 /// Another way to launch the same kernels, which must give right values too.
@@ -30,12 +30,12 @@ class TorchBackend : public Backend {
  public:
   [[nodiscard]] virtual bool has_kernel(const c10::OperatorHandle& op) const = 0;
 
-  /// Where inputs are placed.
+  /// The device on which inputs are placed.
   [[nodiscard]] virtual c10::Device device() const { return c10::kCPU; }
 
   [[nodiscard]] virtual Program prepare(const Graph& graph) = 0;
 
-  /// Each is run once on every case that has passed, for the `gpu` check.
+  /// Other ways to launch the graph. The `gpu` check runs each of them once on every case that has passed.
   [[nodiscard]] virtual std::vector<LaunchMode> other_modes(const Graph& /*graph*/) { return {}; }
 
   [[nodiscard]] bool runs(const std::string& op) const final;

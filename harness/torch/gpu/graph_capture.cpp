@@ -13,14 +13,14 @@
 namespace {
 
 std::function<void()> capture(const std::function<void()>& launch) {
-  // Each graph has a memory pool of its own, which is given back only on request.
+  // Each graph has its own memory pool, which is released only on request.
   c10::getDeviceAllocator(c10::kCUDA)->emptyCache();
   const auto graph = std::make_shared<at::cuda::CUDAGraph>();
   graph->capture_begin();
   try {
     launch();
   } catch (...) {
-    // The capture must end in any case. If that raises too, its error says as much.
+    // The capture must be ended even after an error. If ending it raises too, that error is reported.
     graph->capture_end();
     throw;
   }

@@ -53,7 +53,7 @@ StepKind kind_of(const std::string& op) {
   return StepKind::computes;
 }
 
-/// The step, with what its op's name says, which is looked up once.
+/// Builds a Step. The classification of the op by its name is cached.
 Step step_of(const Schema& schema, std::span<c10::IValue> args) {
   static std::unordered_map<std::string, std::pair<StepKind, const FusedSteps*>> known;
   const auto [entry, is_new] = known.try_emplace(schema.name);
@@ -61,9 +61,9 @@ Step step_of(const Schema& schema, std::span<c10::IValue> args) {
   return {schema, entry->second.first, entry->second.second, args};
 }
 
-/// Whether ATen makes the op of other ops, whose results eager PyTorch rounds too.
+/// Whether ATen implements the op with other ops, whose results eager PyTorch rounds too.
 bool is_composite(const c10::OperatorHandle& handle, const Step& step) {
-  // These have kernels of their own, which call other ops all the same.
+  // These are not registered as composite, but their kernels call other ops anyway.
   static const std::set<std::string_view> others = {"aten::_transformer_encoder_layer_fwd",
                                                     "aten::_native_multi_head_attention",
                                                     "aten::_euclidean_dist",
@@ -91,7 +91,7 @@ bool is_view_op(const Schema& schema) {
   });
 }
 
-/// What the registry knows to cancel within the op, for its first result. It may be empty.
+/// Output::cancels for the op's first result, according to its registry formula. It may be empty.
 std::vector<double> cancelling_terms(const Step& step, bool is_pointwise) {
   const OpInfo* record = find_op(step.schema.name);
   if (record == nullptr || !record->reference || record->accuracy.matrix_product || record->is_view ||
@@ -99,7 +99,7 @@ std::vector<double> cancelling_terms(const Step& step, bool is_pointwise) {
     return {};
   try {
     const Stack args(step.args.begin(), step.args.end());
-    // Most formulas have none, and one element of a pointwise op shows that.
+    // Most formulas report no cancellation, and for a pointwise op one element is enough to find that out.
     Stack least = args;
     for (c10::IValue& arg : least) {
       if (arg.isTensor() && arg.toTensor().defined() && arg.toTensor().numel() > 1)
@@ -114,8 +114,8 @@ std::vector<double> cancelling_terms(const Step& step, bool is_pointwise) {
   }
 }
 
-/// Float32 may lose all of a tiny result: silu does, where the exponential within it overflows. This is the
-/// size of a number whose rounding loses as much, or 0.
+/// Float32 may flush a tiny result entirely, as silu does when its exponential overflows. For such an element
+/// this returns the magnitude whose rounding error is as large as the element, and otherwise 0.
 double lost_size(double element, double step) {
   constexpr double least_kept = 128 * std::numeric_limits<float>::min();
   return std::abs(element) < least_kept && std::abs(step) > 0x1p-30 ? std::abs(element) * 0x1p24 : 0;
@@ -223,7 +223,7 @@ class Composer {
     if (!is_view) shake_result(schema, is_pointwise, results[0], cancels);
   }
 
-  /// Indices that are still alive at the end are among the results.
+  /// Indices that are still alive at the end are among the results, so they count as used.
   [[nodiscard]] Composition finish() {
     found_.choices += static_cast<int>(
         std::ranges::count_if(unused_indices_, [](const auto& storage) { return !storage.expired(); }));
@@ -231,7 +231,7 @@ class Composer {
   }
 
  private:
-  /// With `opens`, the ops within it come to run_inner().
+  /// Calls the op. With `opens`, the ops nested inside it go to run_inner().
   void call(const c10::OperatorHandle& handle, const Step& step, Stack& stack, bool opens) {
     if (opens) {
       ++depth_;
@@ -250,7 +250,8 @@ class Composer {
     stack.back().toTensor().copy_(result);
   }
 
-  /// A step of a composite op. It has the dtype of that op's result, and tells nothing of the composition.
+  /// Runs one step of a composite op. It is rounded to that op's result dtype, and not recorded in the
+  /// Composition.
   void run_inner(const c10::OperatorHandle& handle, const Step& step, Stack& stack) {
     if (is_view_op(step.schema) || step.kind == StepKind::copies) return handle.callBoxed(stack);
     const std::size_t first = stack.size() - step.args.size();
@@ -286,7 +287,7 @@ class Composer {
     found_.fuses = found_.fuses || step.fused != nullptr;
     found_.has_gelu = found_.has_gelu || (step.fused != nullptr && step.fused->is_gelu);
     found_.listings += step.kind == StepKind::lists ? 1 : 0;
-    // The order of its values is a choice too.
+    // With sorted=False, the order of the returned values is a choice too.
     if (step.kind == StepKind::ranks && step.argument("sorted") == c10::IValue(false)) ++found_.choices;
     found_.attends = found_.attends || step.kind == StepKind::attention ||
                      (has_weights_ && step.kind == StepKind::product);
@@ -346,7 +347,7 @@ class Composer {
   Composition found_;
   std::vector<c10::weak_intrusive_ptr<c10::StorageImpl>> unused_indices_;
   std::size_t rankings_ = 0;
-  int depth_ = 0;  ///< Of the composite ops that are open.
+  int depth_ = 0;  ///< How many composite ops are being run step by step.
   int shaken_ = 0;
   int64_t nudged_ = 0;
   bool has_weights_ = false;
@@ -404,7 +405,7 @@ std::vector<bool> float64_requests(const std::function<void()>& work) {
   try {
     work();
   } catch (const std::exception& error) {
-    // It is written for float64 alone. Taking the message clears Python's error.
+    // The reference works only in float64. Taking the message clears Python's error.
     message_of(error);
   }
   return requests;

@@ -1,4 +1,4 @@
-// A user's composition of ops as a reference.
+// Runs a user's reference, a composition of ATen ops, in float64, and observes or alters its steps.
 #pragma once
 
 #include <ATen/core/stack.h>
@@ -10,20 +10,20 @@
 
 namespace crossref::harness {
 
-/// An argument as LibTorch takes it: a fresh CPU tensor, in float64 unless it is whole.
+/// Converts an argument to a LibTorch value. A tensor is a fresh CPU copy, widened as from_array() does.
 c10::IValue wide_value(const Parameter& parameter, const Args::Value& value);
 
-/// Runs `work`, in which each op gets float64 for any narrower type of 16 or 32 bits, whatever the code asks
-/// for. During a draw of Sensitivity, each op's result moves as if it were rounded, which shows what cancels
-/// within the composition. `values` are the tensors that stand for `args`, in the same order.
+/// Runs `work` with every 16-bit or 32-bit floating dtype replaced by float64, whatever the code asks for.
+/// During a Sensitivity draw, each op's result is perturbed as if it were rounded, which reveals cancellation
+/// between the steps. `values` are the LibTorch values of `args`, in the same order.
 Composition compose_in_float64(const std::function<void()>& work, const Args& args = {},
                                const torch::jit::Stack& values = {}, const Treatment& treatment = {});
 
-/// For the results of compiled code, whose steps cannot be seen. During a draw of Sensitivity, it moves those
-/// that are so small that float32 may lose them on the way, as compose_in_float64() does for each step.
+/// For a compiled reference, whose steps cannot be observed. During a Sensitivity draw, it perturbs the
+/// results that are so small that float32 may flush them, as compose_in_float64() does for each step.
 void shake_tiny_results(const torch::jit::Stack& results);
 
-/// Runs `work` as it is, and gives Rounding::means_float64 as far as it gets without raising.
+/// Runs `work` unaltered, and returns Rounding::means_float64 for the part that ran without raising.
 std::vector<bool> float64_requests(const std::function<void()>& work);
 
 }  // namespace crossref::harness

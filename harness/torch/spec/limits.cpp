@@ -38,7 +38,7 @@ void TypeLimits::apply(const Step& step) {
       if (!std::isnan(number) && meant(number) != number)
         arg = at::native::wrapped_scalar_tensor(meant(number));
     } else if (arg.isNone() && parameter.name == "eps" && step.schema.name == "aten::rms_norm") {
-      // Its default is the epsilon of the accumulator's type.
+      // The default `eps` is the epsilon of the accumulator's dtype.
       arg = static_cast<double>(std::numeric_limits<float>::epsilon());
     } else if (parameter.kind == Parameter::Kind::dtype && arg.isInt() && step.kind == StepKind::casts &&
                arg.toScalarType() == c10::kFloat) {

@@ -1,5 +1,5 @@
-// A reference that asks for the limits of its input's type, as `torch.finfo(x.dtype).min` does, gets those of
-// float64. It means those of the type that the input has in eager PyTorch.
+// Corrects the dtype limits in a widened reference. There `torch.finfo(x.dtype).min` gives the limit of
+// float64, but the author means that of the dtype which `x` has in eager PyTorch.
 #pragma once
 
 #include "harness/torch/spec/step.h"
@@ -8,10 +8,10 @@ namespace crossref::harness {
 
 class TypeLimits {
  public:
-  /// They start as those of the call's first floating tensor.
+  /// Starts with the limits of the call's first floating tensor.
   explicit TypeLimits(const Args& args);
 
-  /// Replaces each limit of float64 among the step's numbers. After a cast to float32, that type's count.
+  /// Replaces each float64 limit among the step's scalars. After a cast to float32, it uses float32's limits.
   void apply(const Step& step);
 
  private:

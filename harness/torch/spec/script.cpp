@@ -23,7 +23,7 @@ bool any_op_starts_with(const std::string& prefix) {
   return std::ranges::any_of(operator_names(), [&](const std::string& op) { return op.starts_with(prefix); });
 }
 
-/// `torch`, `math` and their like. Each has ATen's ops, the dtypes, and the namespaces of other ops.
+/// A module such as `torch` or `math`. Each offers all ATen ops, the dtypes, and the namespaces of other ops.
 struct Namespace : jit::SugaredValue {
   [[nodiscard]] std::string kind() const override { return "namespace"; }
 
@@ -144,7 +144,7 @@ Script compile_script(const Spec& spec, const Schema& schema, const std::vector<
   std::shared_ptr<jit::Code> code;
   try {
     jit::Function& function = *unit->define(std::nullopt, source, std::make_shared<Names>(), nullptr).at(0);
-    // The interpreter alone: the graph executor would fuse ops, with a compiler that is itself under test.
+    // Use only the interpreter. The graph executor would fuse ops with a compiler that is itself under test.
     code = std::make_shared<jit::Code>(jit::toGraphFunction(function).graph(), "reference");
   } catch (const std::exception& error) {
     std::string cause = message_of(error);

@@ -32,14 +32,14 @@ Array array_of(const c10::IValue& value) {
   return {.dtype = value.isBool() ? DType::boolean : DType::int64, .whole = {value.toScalar().toLong()}};
 }
 
-/// The message of the op that failed, without the interpreter's account of where.
+/// The message of the op that failed, without the TorchScript traceback.
 std::string cause_of(const std::exception& error) {
   const std::string message = message_of(error);
   const std::size_t last = message.rfind("\nRuntimeError: ");
   return first_line(last == std::string::npos ? message : message.substr(last + 15));
 }
 
-/// Nothing is known of a compiled op, but what its arguments hold.
+/// The Composition of a compiled op, of which only the arguments can be observed.
 Composition opaque_composition(const Args& args) {
   Composition composition = compose_in_float64([] {}, args);
   composition.is_opaque = composition.sums = true;
@@ -65,7 +65,7 @@ class Reference {
     }
   }
 
-  /// Of the last call.
+  /// Describes the most recent call.
   [[nodiscard]] const Composition& composition() const { return composition_; }
 
   [[nodiscard]] const ResultRule& rule_of(const Output& output, std::size_t index) const {
@@ -115,7 +115,7 @@ class Reference {
     return outputs;
   }
 
-  /// As in Stepwise. Few references name float64, and one that has not done so is not asked again.
+  /// See Stepwise::means_float64. Few references name float64, so one that did not is never probed again.
   [[nodiscard]] std::vector<bool> means_float64(const Args& args) const {
     std::vector<bool> requests;
     if (never_names_float64_) return requests;
@@ -131,7 +131,7 @@ class Reference {
     return requests;
   }
 
-  /// As Subject::composition.
+  /// Implements Subject::composition.
   void compose(const Args& args, Stack& values, bool widens) const {
     const Widen run = [&](const std::function<void()>& work) {
       if (!widens) return work();
@@ -148,7 +148,8 @@ class Reference {
  private:
   using Widen = std::function<void(const std::function<void()>& work)>;
 
-  /// From the fresh results and then those of `written_`, to the order in which operator() gives them.
+  /// Reorders `values`, which holds the returned results and then those of `written_`, as operator() orders
+  /// them.
   [[nodiscard]] Stack in_order_of_outputs(const Args& args, const Stack& values) const {
     const auto fresh_end = values.end() - std::ssize(written_);
     const auto written = [&](const std::string& name) {
@@ -167,7 +168,8 @@ class Reference {
     return ordered;
   }
 
-  /// Arguments match by name, and the rest in order. A reference that takes fewer needs no buffers.
+  /// Matches the reference op's parameters to the kernel's, by name and then by position. Output buffers are
+  /// left out unless the reference op writes arguments too.
   void pair_with_op() {
     op_ = find_operator(spec_.reference_op);
     if (op_ == nullptr)
@@ -195,8 +197,8 @@ class Reference {
     }
   }
 
-  /// Values beyond the op's own returns are those of the written arguments. For the rest, the reference has
-  /// written its own. `widen` runs the call in float64, unless it is null.
+  /// Calls the reference op. Any values that it returns beyond the kernel's are the new values of the written
+  /// arguments, and it writes the remaining ones in place. `widen`, if set, runs the call in float64.
   [[nodiscard]] Stack call_op(const Stack& mine, const Widen& widen) const {
     const c10::OperatorHandle handle = operator_handle(op_->schema.name);
     Stack stack;
@@ -233,7 +235,7 @@ class Reference {
     return stack;
   }
 
-  /// As the kernel gets them.
+  /// The arguments in the dtypes in which the kernel gets them.
   [[nodiscard]] Stack narrow_arguments(const Args& args) const {
     Stack stack = arguments(args);
     for (std::size_t i = 0; i < stack.size(); ++i) {
@@ -244,7 +246,7 @@ class Reference {
   }
 
   [[nodiscard]] Stack evaluate(const Args& args, const Treatment& treatment) const {
-    // A size that is cheap to make may be dear to use, as the length of an attention is.
+    // Limit memory, because small inputs may need huge intermediates, as a long attention does.
     int64_t elements = 1 << 19;
     args.for_each_tensor(
         [&](const std::string&, const Array& input) { elements = std::max(elements, input.numel()); });
@@ -266,7 +268,7 @@ class Reference {
     return values;
   }
 
-  /// The dtype of the first tensor that the spec gives none of its own.
+  /// The dtype under test, which is that of the first tensor for which the spec fixes none.
   [[nodiscard]] DType tested_dtype_of(const Args& args) const {
     for (const SpecArgument& arg : spec_.args) {
       if (arg.tensor && !arg.tensor->dtype && args.has(arg.name)) return args.tensor(arg.name).dtype;
@@ -274,7 +276,7 @@ class Reference {
     return spec_.dtypes[0];
   }
 
-  /// The dtype that the reference op itself gives a result, when it gets the arguments as the kernel does.
+  /// The dtype of this result when the reference op is called in the kernel's own dtypes.
   [[nodiscard]] std::optional<DType> own_dtype(const Args& args, std::size_t index) const {
     if (op_ == nullptr) return std::nullopt;
     const auto [known, is_new] = own_dtypes_.try_emplace(tested_dtype_of(args));
@@ -287,7 +289,7 @@ class Reference {
                                ? dtype_of(value.toTensor().scalar_type())
                                : std::nullopt);
       } catch (const std::exception& error) {
-        // It is written for float64 alone. Taking the message clears Python's error.
+        // The reference works only in float64. Taking the message clears Python's error.
         message_of(error);
       }
     }
@@ -352,7 +354,8 @@ class Reference {
   std::vector<std::string> written_;
   Script script_;
   const Operator* op_ = nullptr;
-  std::vector<const Parameter*> sources_;  ///< For each parameter of `op_`. Null stands for its default.
+  /// The kernel's parameter for each parameter of `op_`, or null for its default.
+  std::vector<const Parameter*> sources_;
   mutable Composition composition_;
   mutable bool never_names_float64_ = false;
   mutable std::map<DType, std::vector<std::optional<DType>>> own_dtypes_;
@@ -444,7 +447,7 @@ Subject spec_subject(const Operator& op, const std::string& path) {
       info.accuracy.choice = unordered_results(reference);
   }
   subject.accepts = spec->accepts;
-  // What holds for every tensor holds for the incoming gradients too.
+  // A layout restriction on every tensor argument applies to the incoming gradients too.
   Layouts widest = Layouts::aligned;
   for (const SpecArgument& arg : spec->args)
     widest = arg.tensor ? std::min(widest, arg.tensor->layouts) : widest;

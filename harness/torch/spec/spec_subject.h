@@ -1,4 +1,4 @@
-// From a spec's file to the record of its op.
+// Builds the Subject of an op from its spec file.
 #pragma once
 
 #include <string>
@@ -11,12 +11,12 @@ namespace crossref::harness {
 /// Throws InputError.
 Subject spec_subject(const Operator& op, const std::string& path);
 
-/// Most samples vary the usual one. So this throws InputError if the reference gives a `failure` on that, or
-/// does nothing, since a pass would then mean little.
+/// Throws InputError if `call` is the spec's sample at the usual sizes, and the reference has a `failure` on
+/// it or does nothing. Most other samples are variations of that one, so a pass would mean little.
 void vet_reference(const Case& call, const Inputs& inputs, const Outputs& outputs,
                    const std::string& failure);
 
-/// A reference that needs much memory skips its case, unless that is one which the user asked for.
+/// By default a case is skipped if its reference needs much memory. Allow that for cases the user asked for.
 void allow_expensive_reference(bool allowed);
 
 }  // namespace crossref::harness

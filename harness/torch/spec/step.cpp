@@ -56,14 +56,14 @@ void EagerSteps::hold(const at::Tensor& tensor, Held how) {
 }
 
 EagerSteps::Held EagerSteps::promoted(const Step& step) const {
-  // As in PyTorch, a tensor without dimensions counts only if there is no other.
+  // As in PyTorch's type promotion, a 0-dim tensor counts only if there is no other tensor.
   std::optional<DType> dtype;
   std::optional<DType> of_scalars;
   bool from_half = false;
   for (const c10::IValue& arg : step.args) {
     for_each_tensor(arg, [&](const at::Tensor& tensor) {
       if (!tensor.is_floating_point() || tensor.unsafeGetTensorImpl()->is_wrapped_number()) return;
-      // One that the reference brought along, such as a weight, may have been converted like the arguments.
+      // Assume that an unknown tensor, such as a captured weight, has the dtype under test.
       const Held how = held(tensor).value_or(Held{rounding_.dtype});
       std::optional<DType>& so_far = tensor.dim() == 0 ? of_scalars : dtype;
       so_far = promote(so_far.value_or(how.dtype), how.dtype);
@@ -137,7 +137,7 @@ void EagerSteps::round_operands(const Step& step) const {
 
 void EagerSteps::round_results(const Step& step, std::span<c10::IValue> results) {
   if (step.kind == StepKind::casts && results[0].isTensor() && results[0].toTensor().has_storage()) {
-    // From float64 to float64 it gives its argument back, where in eager PyTorch it makes a copy.
+    // A cast from float64 to float64 returns its argument, where the real cast would make a copy.
     const std::optional<Held> before = held(results[0].toTensor());
     if (before && before->dtype == result_.dtype) return;
     results[0] = results[0].toTensor().clone();
@@ -146,7 +146,7 @@ void EagerSteps::round_results(const Step& step, std::span<c10::IValue> results)
   for (const c10::IValue& result : results) {
     for_each_tensor(result, [&](const at::Tensor& tensor) {
       if (tensor.scalar_type() != c10::kDouble) return;
-      // A composite op may give its argument back.
+      // A composite op may return its argument, which must keep its dtype.
       if (const std::optional<Held> before = held(tensor); before && before->dtype != result_.dtype) return;
       hold(tensor, result_);
       if (is_half(result_.dtype))

@@ -13,28 +13,28 @@
 
 namespace crossref::harness {
 
-/// What an op does, as far as it matters here.
+/// The kinds of op that need different treatment.
 enum class StepKind : uint8_t {
   computes,
   copies,
   casts,
   masks,     ///< It replaces some elements with others.
-  compares,  ///< With a constant.
-  product,   ///< Of matrices.
-  rounds,    ///< To the nearest integer.
-  weighs,    ///< It turns scores into weights.
+  compares,  ///< It compares with a constant.
+  product,   ///< It is a matmul or a convolution.
+  rounds,    ///< It rounds to the nearest integer.
+  weighs,    ///< It turns scores into weights, as softmax and exp do.
   attention,
-  ranks,  ///< It picks or orders elements by their size, and gives their indices.
-  lists,  ///< It gives the indices of what is not zero.
+  ranks,  ///< It selects or sorts elements by value, and returns their indices.
+  lists,  ///< It returns the indices of nonzero elements.
 };
 
 struct Step {
   const Schema& schema;
   StepKind kind;
-  const FusedSteps* fused;  ///< Null unless it is such an op.
+  const FusedSteps* fused;  ///< Null unless the op has hidden steps.
   std::span<c10::IValue> args;
 
-  /// None if the op has no such parameter.
+  /// The argument with this name, or None if the op has no such parameter.
   [[nodiscard]] c10::IValue argument(std::string_view name) const {
     const Parameter* parameter = schema.find(name);
     return parameter == nullptr ? c10::IValue() : args[parameter - schema.parameters.data()];
@@ -49,7 +49,7 @@ void for_each_tensor(const c10::IValue& value, Visit visit) {
   }
 }
 
-/// Calls `visit` with each element of a float64 tensor, in row-major order. Other tensors have none.
+/// Calls `visit` with each element of a float64 tensor, in row-major order. It ignores other tensors.
 template <class Visit>
 void for_each_element(const at::Tensor& tensor, Visit visit) {
   if (tensor.scalar_type() != c10::kDouble || tensor.numel() == 0 || tensor._is_zerotensor()) return;
@@ -59,15 +59,16 @@ void for_each_element(const at::Tensor& tensor, Visit visit) {
                   is_flat ? Shape{1} : tensor.strides().vec(), [&](int64_t at) { visit(elements[at]); });
 }
 
-/// Follows the dtype that each float64 tensor would have in eager PyTorch, and rounds it so.
+/// Tracks the dtype that each float64 tensor would have in eager PyTorch, and rounds the tensor to that
+/// dtype.
 class EagerSteps {
  public:
   EagerSteps(const Rounding& rounding, const Args& args, const torch::jit::Stack& values);
 
-  /// Before the arguments are converted to float64.
+  /// Works out the step's result dtype. Call it before the arguments are converted to float64.
   void read(const Step& step);
   [[nodiscard]] DType result_dtype() const { return result_.dtype; }
-  /// After that, and before the call.
+  /// Call this after the arguments are converted to float64, and before the op runs.
   void round_operands(const Step& step) const;
   void round_results(const Step& step, std::span<c10::IValue> results);
 
@@ -84,14 +85,14 @@ class EagerSteps {
   Rounding rounding_;
   Held result_;
   int steps_ = 0;
-  std::size_t requests_ = 0;  ///< Of a dtype.
-  /// A weak pointer keeps the address from being used again, but not the memory.
+  std::size_t requests_ = 0;  ///< How many dtype arguments have been seen.
+  /// The weak pointer prevents reuse of the key's address, without keeping the tensor's data alive.
   std::unordered_map<const c10::StorageImpl*, std::pair<c10::weak_intrusive_ptr<c10::StorageImpl>, Held>>
       held_;
 };
 
-/// Shows `steer` what a step of the kind `ranks` or `lists` chose, and puts its choice into the results.
-/// `call` has the arguments that gave them.
+/// Passes the choice that a `ranks` or `lists` step made to `steer`, and writes any change into the results.
+/// `call` holds the step's arguments.
 void steer_results(const Step& call, std::span<c10::IValue> results,
                    const std::function<void(Ranking&)>& steer);
 

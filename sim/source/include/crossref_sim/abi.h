@@ -12,7 +12,7 @@ struct Index {
   unsigned x, y, z;
 };
 
-/// The place of the running thread.
+/// The coordinates of the running thread, and the sizes of its block and grid.
 struct Position {
   Index thread, block, block_size, grid_size;
 };
@@ -34,12 +34,12 @@ struct LaunchShape {
   int line;
 };
 
-/// Calling a __global__ function only hands its arguments over. The launch() that follows runs it.
+/// Calling a __global__ function only submits its arguments. The launch() that follows runs it.
 void submit(const Kernel& kernel);
 void launch(const LaunchShape& shape);
 void allow_dynamic_shared(const void* kernel, int bytes);
 
-/// Shared variables lie this far from anything else, so that a stray index is seen as one.
+/// The gap around each shared variable, which lets the simulator detect an out-of-bounds index.
 inline constexpr std::size_t shared_guard = std::size_t{1} << 16;
 
 bool declare_shared(void* variable, std::size_t size, const char* name, bool at_file_scope);
@@ -56,13 +56,14 @@ enum class WarpOp { sync, shuffle, ballot, match, active };
 
 /// Waits for the lanes of `mask`. `source` is the lane that a shuffle reads.
 std::uint64_t warp_masked(WarpOp op, std::uint64_t mask, std::uint64_t value, int source);
-/// The same among whichever lanes reach this call together, as in HIP.
+/// Like warp_masked(), but among whichever lanes reach this call together, as in HIP.
 std::uint64_t warp_converged(WarpOp op, std::uint64_t value, int source);
 
 enum class AtomicOp { load, store, exchange, update, guarded_update };
 
-/// An atomic operation is one begin(), which returns the old value, and unless it is a load, one end().
-/// A `guarded_update` is one that kernels precede with a plain look at the value: compare-and-swap, min, max.
+/// An atomic operation calls atomic_begin(), which returns the old value, and then atomic_end() unless it is
+/// a load. A `guarded_update` (compare-and-swap, min or max) is one that kernels often precede with a plain
+/// read.
 std::uint64_t atomic_begin(const volatile void* address, int bytes, AtomicOp op);
 void atomic_end(volatile void* address, int bytes, std::uint64_t value);
 void fence(bool whole_device);
@@ -70,9 +71,9 @@ void fence(bool whole_device);
 void check_read(const void* address, std::size_t bytes);
 void check_write(void* address, std::size_t bytes);
 
-/// The thread ran a `return;`, so it is not one that branched around a barrier.
+/// Records that the thread ran a `return;`, so that it is not reported for skipping a barrier.
 void note_return();
-/// A loop of device code goes round.
+/// Records one iteration of a loop in device code.
 void note_turn();
 
 [[noreturn]] void refuse(const char* what);

@@ -1,4 +1,4 @@
-// cuda_bf16.h and HIP's two bfloat16 headers.
+// Replaces cuda_bf16.h and HIP's two bfloat16 headers.
 #pragma once
 
 #include <crossref_sim/narrow.h>

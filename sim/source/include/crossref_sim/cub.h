@@ -227,7 +227,7 @@ class BlockScan {
   void ExclusiveSum(T value, T& result, T& total) { ExclusiveScan(value, result, T{}, cub::Sum{}, total); }
 
  private:
-  /// `below` combines the values of all earlier threads, and means nothing to the first.
+  /// `below` receives the combined values of all earlier threads, and is undefined in the first thread.
   template <class Op>
   void scan(const T& value, Op op, T& below, T& total) {
     const int thread = detail::thread_number(), warp = thread / warpSize;

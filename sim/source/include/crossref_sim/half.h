@@ -1,4 +1,4 @@
-// cuda_fp16.h and hip/hip_fp16.h.
+// Replaces cuda_fp16.h and hip/hip_fp16.h.
 #pragma once
 
 #include <crossref_sim/narrow.h>

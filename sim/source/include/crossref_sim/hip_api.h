@@ -1,4 +1,4 @@
-// HIP's names for what runtime_api.h has.
+// HIP's names for the functions and types in runtime_api.h.
 #pragma once
 
 #if CROSSREF_SIM_WARP != 64

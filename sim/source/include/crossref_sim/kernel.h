@@ -87,7 +87,7 @@ static inline void launch(const char* file, int line, dim3 grid, dim3 block, std
 template <class T, std::size_t alignment>
 struct Guarded {
   char before[abi::shared_guard];
-  // nvcc places shared arrays so that kernels get away with vector access to them.
+  // nvcc aligns shared arrays generously, and kernels rely on that for vector access.
   union alignas(alignment > 16 ? alignment : 16) {
     char none = 0;
     T value;
@@ -105,7 +105,7 @@ CROSSREF_SIM_INLINE constexpr void note_turn() {
   if (!std::is_constant_evaluated()) abi::note_turn();
 }
 
-// g++ does not instrument these two.
+// g++ does not instrument memcpy and memset, so these check the accesses explicitly.
 CROSSREF_SIM_INLINE void* checked_memcpy(void* to, const void* from, std::size_t bytes) {
   abi::check_read(from, bytes);
   abi::check_write(to, bytes);

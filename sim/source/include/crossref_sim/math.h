@@ -44,7 +44,7 @@ CROSSREF_SIM_INLINE void sine_and_cosine(float x, float* sine, float* cosine) {
   *cosine = ::cosf(x);
 }
 
-/// A GPU saturates, and takes NaN to 0.
+/// Converts to an integer as a GPU does: it saturates, and NaN becomes 0.
 template <class Integer>
 CROSSREF_SIM_INLINE Integer saturate(double whole) {
   using Limits = std::numeric_limits<Integer>;
@@ -72,7 +72,7 @@ inline float normcdff(float x) { return normcdf(x); }
 inline float fdividef(float x, float y) { return x / y; }
 inline float __saturatef(float x) { return ::fminf(::fmaxf(x, 0), 1); }
 
-/// As documented: 0 for a divisor past 2^126.
+/// As CUDA documents, the result is 0 for a divisor larger than 2^126.
 inline float __fdividef(float x, float y) { return ::fabsf(y) > 0x1p126f ? x * ::copysignf(0, y) : x / y; }
 
 #define CROSSREF_SIM_ROUNDED(letter, T)                   \

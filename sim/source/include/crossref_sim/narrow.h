@@ -41,7 +41,8 @@ struct CrossrefBrain16 {
 
 namespace crossref::sim {
 
-/// Rounds to a float whose last bit is set if anything was lost, so that rounding it again does no harm.
+/// Rounds to float, and sets the last bit if the result is inexact. That avoids a double rounding error
+/// later.
 CROSSREF_SIM_INLINE constexpr float round_to_odd(double x) {
   const auto nearest = static_cast<float>(x);
   if (nearest == x || x != x) return nearest;
@@ -92,7 +93,7 @@ struct alignas(4) NarrowPair {
   }
 };
 
-// Templates, so that they yield to the operators that extensions define: PyTorch builds without CUDA's.
+// These are templates so that an extension's own operators take precedence. PyTorch disables CUDA's.
 #define CROSSREF_SIM_OPERATOR(op)                                                                  \
   template <class F>                                                                               \
   CROSSREF_SIM_INLINE Narrow<F> operator op(Narrow<F> a, Narrow<F> b) {                            \

@@ -1,5 +1,5 @@
-// The part of CUDA's runtime API that kernels' host code uses. All work is done at once, so streams and
-// events are empty, and a launch that would fail is a fault and not an error code.
+// The part of CUDA's runtime API that kernels' host code uses. All work runs synchronously, so streams and
+// events do nothing. An invalid launch is reported as a fault of the kernel, and not as an error code.
 #pragma once
 
 #include <crossref_sim/types.h>
@@ -47,7 +47,7 @@ enum cudaDeviceAttr {
   cudaDevAttrComputeCapabilityMinor,
 };
 
-/// An A100 or an MI250, but with few multiprocessors, so that grid-stride loops go round on small inputs.
+/// An A100 or an MI250, but with few multiprocessors, so that grid-stride loops iterate on small inputs.
 struct cudaDeviceProp {
   char name[256] = "crossref simulator";
   char gcnArchName[256] = "gfx90a";

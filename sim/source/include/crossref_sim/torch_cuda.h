@@ -20,7 +20,7 @@
 #define AT_CUDA_CHECK C10_CUDA_CHECK
 
 namespace c10::cuda {
-// A CUDA build of LibTorch in the same process has symbols with the plain names.
+// This namespace avoids clashes with the symbols of a CUDA build of LibTorch in the same process.
 inline namespace simulated {
 
 struct CUDAStream {

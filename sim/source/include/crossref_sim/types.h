@@ -21,7 +21,7 @@
 #define __forceinline__ inline
 #define __align__(n) __attribute__((aligned(n)))
 #define __builtin_assume(...) ((void)0)
-// Kernels pass one array for two such pointers, which g++ would miscompile.
+// Kernels often pass one array as two __restrict__ pointers, which g++ would miscompile.
 #define __restrict__
 
 #define CROSSREF_SIM_INLINE inline __attribute__((always_inline))

@@ -32,7 +32,7 @@ CROSSREF_SIM_WARP_INLINE int lane_xor(int bits, int width) {
   return unsigned(lane ^ bits) >= unsigned((lane & -width) + width) ? lane : lane ^ bits;
 }
 
-/// NVIDIA's instruction reads five bits of its operand, so an offset of 32 is one of 0.
+/// NVIDIA's instruction reads only five bits of its operand, so an offset of 32 acts as 0.
 CROSSREF_SIM_WARP_INLINE int lane_operand(int operand) { return warpSize == 32 ? operand & 31 : operand; }
 
 template <class T>

@@ -1,4 +1,4 @@
-// c10::complex is written on this when it is compiled for a GPU.
+// A minimal thrust::complex, which c10::complex uses when it is compiled for a GPU.
 #pragma once
 
 #include <complex>

@@ -1,5 +1,5 @@
-// Tensors and registration, which is all that most extensions use and half the work to compile.
-// A file that then fails to compile is tried again with the whole C++ front end.
+// Includes only tensors and op registration, which is all that most extensions use and halves the compile
+// time. A file that then fails to compile is retried with the full C++ front end.
 #ifdef CROSSREF_WHOLE_TORCH
 #include_next <torch/all.h>
 #else
