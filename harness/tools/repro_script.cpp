@@ -10,6 +10,7 @@
 #include "harness/checks/gradient/selection.h"
 #include "harness/tools/python_text.h"
 #include "harness/tools/shrink_job.h"
+#include "harness/torch/autograd/backward.h"
 #include "harness/torch/environment.h"
 #include "opinfo/case/settings.h"
 

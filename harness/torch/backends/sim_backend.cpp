@@ -37,9 +37,9 @@ std::set<std::string> ops_with_kernel(std::initializer_list<DispatchKey> keys) {
 std::set<std::string> ops_added(std::initializer_list<DispatchKey> keys, const std::function<void()>& load) {
   const std::set<std::string> before = ops_with_kernel(keys);
   load();
-  std::set<std::string> has_sim_backends = ops_with_kernel(keys);
-  std::erase_if(has_sim_backends, [&](const std::string& name) { return before.contains(name); });
-  return has_sim_backends;
+  std::set<std::string> added = ops_with_kernel(keys);
+  std::erase_if(added, [&](const std::string& name) { return before.contains(name); });
+  return added;
 }
 
 std::uint64_t work_budget() {
