@@ -3,19 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "opinfo/samples/adapt.h"
+
 namespace crossref::inline opinfo {
 namespace {
 
 using reference::require;
-
-constexpr int64_t largest_small_input = 1 << 15;
-
-bool is_small(const Sample& sample) {
-  int64_t largest = 0;
-  sample.args.for_each_tensor(
-      [&](const std::string&, const TensorSpec& t) { largest = std::max(largest, numel(t.sizes)); });
-  return largest <= largest_small_input && !sample.repeat;
-}
 
 /// Calls `use(sample, results)` for each of the op's valid samples that the form takes.
 template <class Use>
@@ -29,7 +22,7 @@ void for_each_sample(const OpInfo& op, const Sampler& form, FormSamples which, U
   }
 }
 
-/// Makes `output` what the tensor `target` holds once the result is written into it.
+/// Changes `output` to what the tensor `target` holds after the result is written into it.
 void write_into(const Array& target, const std::string& name, Output& output) {
   const DType computed = output.value.dtype;
   require(can_cast(computed, target.dtype), "{} is {}, which cannot hold a {} result", name,
@@ -47,7 +40,7 @@ void write_into(const Array& target, const std::string& name, Output& output) {
   }
 }
 
-/// Why a call of the op is no valid in-place call, or nothing.
+/// The reason why the call cannot be made in place, as a sample name, or an empty string if it can.
 std::string in_place_obstacle(const TensorSpec& self, const TensorSpec& result) {
   if (self.sizes != result.sizes) return "self_would_grow";
   if (!can_cast(result.dtype, self.dtype)) return "result_does_not_fit_dtype";
@@ -103,6 +96,19 @@ OpInfo derived(const OpInfo& op, const std::string& name) {
   return form;
 }
 
+/// In an in-place call, the argument `dtype` can only be the dtype of `self`.
+void keep_to_own_dtype(const OpInfo& /*op*/, OpInfo& form) {
+  form.samples = adapted(form.samples, [](Sample& sample) {
+    return !sample.args.has("dtype") || sample.args.word("dtype") == name(sample.args.tensor("self").dtype);
+  });
+  form.reference = [formula = form.reference](const Args& args) {
+    const DType own = args.tensor("self").dtype;
+    if (reference::dtype_argument(args, "dtype", own) != own)
+      throw Undefined("self has another dtype than the one asked for");
+    return formula(args);
+  };
+}
+
 }  // namespace
 
 OpInfo in_place_form(const OpInfo& op, const std::string& target, FormSamples which) {
@@ -136,7 +142,8 @@ OpInfo in_place_form(const OpInfo& op, const std::string& target, FormSamples wh
 OpInfo out_form(const OpInfo& op, FormSamples which) {
   OpInfo form = derived(op, op.out.name);
   form.samples = [op, which](Sampler& s) {
-    // The smallest, so that a kernel that takes it for dense overruns no more than the guard zone.
+    // The smallest call with an expanded `out`. A kernel that treats it as dense then writes no further than
+    // the guard zone.
     std::optional<Arguments> shared;
     for_each_sample(op, s, which, [&](Sample& sample, const std::vector<TensorSpec>& results) {
       const Arguments args = with_outs(std::move(sample.args), op.out.args, results);
@@ -154,7 +161,8 @@ OpInfo out_form(const OpInfo& op, FormSamples which) {
     const std::size_t first = s.samples().size();
     if (op.invalid) op.invalid(s);
     for (std::size_t i = first; i < s.samples().size(); ++i) {
-      // Only the first output is known to have the dtype under test. The others are indices in every such op.
+      // Only the first output is known to have the dtype under test. Any further outputs are taken to be
+      // indices.
       for (const std::string& out : op.out.args) {
         s.samples()[i].args.set(
             out, TensorSpec{.dtype = out == op.out.args[0] ? s.dtype() : DType::int64, .sizes = {0}});
@@ -181,21 +189,12 @@ OpInfo out_form(const OpInfo& op, FormSamples which) {
   return form;
 }
 
-Generator small_samples(Generator base, std::function<bool(Sample&)> adapt) {
-  return [base = std::move(base), adapt = std::move(adapt)](Sampler& s) {
-    std::vector<Sample> kept = std::exchange(s.samples(), {});
-    base(s);
-    for (Sample& sample : s.samples()) {
-      if (is_small(sample) && (!adapt || adapt(sample))) kept.push_back(std::move(sample));
-    }
-    s.samples() = std::move(kept);
-  };
-}
-
-Arguments omitting(Arguments args, const std::vector<std::string>& names) {
-  std::erase_if(args.items,
-                [&](const Arguments::Item& item) { return std::ranges::count(names, item.name) > 0; });
-  return args;
+FormRules light_forms() {
+  // A float16 or bfloat16 result is often computed in a buffer, and so reaches `out` by another path.
+  const Thinning few = {
+      .rules = {{.dtypes = {DType::float32}}, {.dtypes = {DType::bfloat16}, .test = is_layout_base}},
+      .otherwise = 16};
+  return {.in_place = {few, keep_to_own_dtype}, .out = {few}};
 }
 
 }  // namespace crossref::inline opinfo

@@ -18,7 +18,8 @@ Shape broadcast_strides(const Array& operand, const Shape& sizes) {
   return strides;
 }
 
-/// Positive if dimension `a` should be slower than `b`, negative if faster, and 0 if no operand says.
+/// Positive if dimension `a` should have a larger stride than `b`, negative if a smaller one, and 0 if no
+/// operand decides.
 int compare_dims(const std::vector<Shape>& operands, const Shape& sizes, int64_t a, int64_t b) {
   for (const Shape& strides : operands) {
     if (strides[a] == 0 || strides[b] == 0) continue;
@@ -28,8 +29,9 @@ int compare_dims(const std::vector<Shape>& operands, const Shape& sizes, int64_t
   return 0;
 }
 
-/// The comparison is no strict order, so the result depends on the sort: PyTorch's is an insertion sort that
-/// starts from row-major and looks past the dimensions that it cannot rank.
+/// compare_dims() is not a strict weak order, so the result depends on the sorting algorithm. This is
+/// PyTorch's: an insertion sort that starts from row-major order and skips the dimensions that it cannot
+/// rank.
 Shape dense_like(const std::vector<Shape>& operands, const Shape& sizes) {
   Shape order(sizes.size());
   std::iota(order.rbegin(), order.rend(), 0);

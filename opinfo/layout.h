@@ -16,11 +16,12 @@ struct LayoutQuestion {
   std::string_view device;  ///< "cpu" or "cuda": ATen's rules differ between them for a few ops.
 };
 
-/// Any of `strides` is right. If there are none, the layout is open, and `open` says why.
+/// The kernel may return any of `strides`. If the list is empty, every layout is accepted, and `open` says
+/// why.
 struct Layout {
   std::vector<Shape> strides;
   std::string open;
-  std::string source;  ///< Who says so, if not the op's record.
+  std::string source;  ///< Where the expected strides come from, if not the op's record.
 };
 
 using LayoutRule = std::function<Layout(const LayoutQuestion&)>;
@@ -29,11 +30,12 @@ namespace layout {
 
 Layout contiguous(const LayoutQuestion& question);
 
-/// As pointwise ops: dense, in the order of the operands' strides, where an earlier operand has the last
-/// word.
+/// The rule of pointwise ops: dense, with dimensions ordered by the operands' strides. If the operands
+/// disagree, the earlier one decides.
 LayoutRule like_operands(std::vector<std::string> names);
 
-/// As empty_like(): a dense input's own strides, and else dense in the order of its strides.
+/// The rule of empty_like(): the input's strides if it is dense, and otherwise dense with dimensions ordered
+/// by its strides.
 LayoutRule preserve(std::string name);
 
 /// Channels-last if any of these arguments suggests it and the output has 4 or 5 dimensions, else contiguous.
@@ -42,6 +44,7 @@ LayoutRule memory_format_of(std::vector<std::string> names);
 /// One rule for each output.
 LayoutRule each(std::vector<LayoutRule> rules);
 
+/// Accepts every layout.
 LayoutRule open(std::string reason);
 
 }  // namespace layout

@@ -1,4 +1,4 @@
-// Why an op that PyTorch tags `core` has no record.
+// The reason that a report gives for an op which PyTorch tags `core`, but which has no record.
 #pragma once
 
 #include <string>

@@ -1,27 +1,15 @@
 #include "opinfo/op_info.h"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "opinfo/case/case_file.h"
-#include "opinfo/forms.h"
 
 namespace crossref::inline opinfo {
 namespace {
 
-std::map<std::string, OpInfo, std::less<>>& registry() {
-  static std::map<std::string, OpInfo, std::less<>> records;
-  return records;
-}
-
-void add(OpInfo record) {
-  const std::string name = record.name;
-  registry().insert_or_assign(name, std::move(record));
-}
-
-/// Copies of the plain samples and of the largest, on three threads, so that work is split unevenly. Kernels
-/// split it alike in every dtype.
+/// Adds copies of the contiguous samples and of the largest ones that run on three threads, so that the work
+/// is split unevenly. Only float32 needs them, since kernels split work in the same way in every dtype.
 void add_threaded(std::vector<Case>& cases) {
   constexpr std::size_t largest = 4;
   std::vector<const Case*> valid;
@@ -69,26 +57,6 @@ std::vector<DType> real_types() {
 std::vector<DType> with_complex(std::vector<DType> types) {
   types.insert(types.end(), {DType::complex64, DType::complex128});
   return types;
-}
-
-bool register_ops(std::vector<OpInfo> records) {
-  for (OpInfo& record : records) {
-    if (!record.in_place.empty()) add(in_place_form(record));
-    if (!record.out.name.empty()) add(out_form(record));
-    add(std::move(record));
-  }
-  return true;
-}
-
-const OpInfo* find_op(std::string_view name) {
-  const auto found = registry().find(name);
-  return found == registry().end() ? nullptr : &found->second;
-}
-
-std::vector<const OpInfo*> all_ops() {
-  std::vector<const OpInfo*> records;
-  for (const auto& [name, record] : registry()) records.push_back(&record);
-  return records;
 }
 
 std::vector<Case> make_cases(const OpInfo& op, const SampleRequest& request) {

@@ -30,17 +30,18 @@ struct Tolerance {
   Accept accept;
 };
 
-/// The op's part in the accuracy rule of docs/checks.md. Bool and integer outputs are always exact.
+/// How the accuracy check of docs/checks.md treats the op. Bool and integer outputs are always exact.
 struct Accuracy {
   /// Whether floating outputs must be the reference, correctly rounded.
   std::function<bool(const Args&)> exact;
-  /// The number of terms in each result. Not set for a pointwise op.
+  /// The number of terms that are summed into each result element. Not set for a pointwise op.
   std::function<int64_t(const Args&)> reduces;
   /// If not empty, why sound kernels round an intermediate to the input's type.
   std::string rounds_intermediate;
   Choice choice;
   std::vector<Tolerance> tolerances;
-  /// Whether it is built on matrix products, which the settings tf32 and reduced_precision_reductions loosen.
+  /// Whether the op uses matrix products, whose tolerance the settings tf32 and reduced_precision_reductions
+  /// widen.
   bool matrix_product = false;
 
   [[nodiscard]] bool accepts_alternatives() const { return choice.settle || !tolerances.empty(); }
@@ -57,29 +58,28 @@ struct OutForm {
   std::vector<std::string> args = {"out"};
 };
 
-/// The value that an argument is taken to have by a user's op that lacks it, under --like. Without one, that
-/// is the schema's default, else None, else false, else -1 for `dim`.
+/// Under --like, the value to assume for an argument that the user's op does not have. Without an entry, that
+/// is the schema's default, or failing that None, false, or -1 for `dim`.
 struct Implied {
   std::string name;
   std::function<Value(const Arguments& others)> value;
 };
 
-/// The op's part in the `gradient` check.
+/// How the `gradient` check treats the op.
 struct Derivative {
   std::vector<std::string> fixed;  ///< Floating arguments that get no gradient.
-  /// If not empty, why its backward pass is not the derivative of its formula. It is then compared with
-  /// float64 alone.
+  /// If not empty, why the backward pass is not the derivative of the formula. The gradient is then compared
+  /// only with the same op's gradient in float64.
   std::string by_convention;
   std::string unchecked;  ///< If not empty, why its backward pass cannot be judged.
 };
 
-/// For an op that draws random numbers. Its formula gives each output's sizes and dtype, and leaves what is
-/// drawn open.
+/// For an op that draws random numbers. Its formula gives the sizes and dtype of each output, but no values.
 struct Randomness {
-  /// Why `got` is no draw from the op's distribution, or nothing. `got` has the formula's sizes and dtypes. A
-  /// sound kernel must pass with all but one seed in 10^9.
+  /// Returns why `got` is not a plausible draw from the op's distribution, or an empty string. `got` has the
+  /// formula's sizes and dtypes. A correct kernel must pass with all but one seed in 10^9.
   std::function<std::string(const Args& args, const std::vector<Array>& got)> misfit;
-  /// Whether two draws are as sure to differ.
+  /// Whether two calls with these arguments give different results, except with a probability below 10^-9.
   std::function<bool(const Args&)> varies;
 };
 
@@ -91,30 +91,31 @@ struct OpInfo {
   Formula reference;
   LayoutRule layout;
   Accuracy accuracy;
-  std::string in_place;             ///< The in-place form, whose record is derived from this one.
-  OutForm out;                      ///< Likewise.
+  std::string in_place;             ///< The name of the in-place form, whose record is derived.
+  OutForm out;                      ///< The `out=` form, whose record is derived.
   std::vector<std::string> writes;  ///< Arguments that it may write, although its schema does not say so.
   bool is_view = false;             ///< Its output must share the memory of its first argument.
   std::string nondeterministic;     ///< If not empty, why two runs may differ.
   std::vector<Implied> implied;
-  /// What None or an empty list stands for, for a user's op whose schema takes neither.
+  /// Under --like, the values to pass in place of None or an empty list, if the user's schema accepts
+  /// neither.
   std::vector<Implied> spelt_out;
   Derivative derivative;
   Randomness random;
-  bool leaves_unset = false;  ///< It promises sizes, a dtype and strides, but no values.
+  bool leaves_unset = false;  ///< Its outputs have sizes, a dtype and strides, but any values.
 };
 
 std::vector<DType> floating_types();
 /// The floating types, uint8, and the signed integers.
 std::vector<DType> numeric_types();
-/// Those, and bool.
+/// The numeric types and bool.
 std::vector<DType> real_types();
-/// These types, complex64 and complex128. Only the formula of an op that has them is given complex inputs.
+/// The given types, and complex64 and complex128. A formula gets complex inputs only if its op lists them.
 std::vector<DType> with_complex(std::vector<DType> types);
 inline std::vector<DType> all_types() { return with_complex(real_types()); }
 
-/// Adds records, and those of their in-place and `out=` forms. Call it from a static initializer, in
-/// libcrossref or in a plug-in. A record replaces an earlier one of its name. Returns true.
+/// Adds the records, and derives those of the in-place and `out=` forms that they name. Call it from a static
+/// initializer, in crossref or in a plug-in. A record replaces an earlier one of the same name. Returns true.
 bool register_ops(std::vector<OpInfo> records);
 
 /// Null if the op has no record.

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "reference/loss.h"
-
 namespace crossref::reference {
 
 int64_t loss_reduction(const Args& args) {

@@ -5,6 +5,11 @@
 
 namespace crossref::reference {
 
+/// The values of ATen's argument `reduction`.
+inline constexpr int64_t no_reduction = 0;
+inline constexpr int64_t mean_reduction = 1;
+inline constexpr int64_t sum_reduction = 2;
+
 /// Throws Undefined if there is no such reduction.
 int64_t loss_reduction(const Args& args);
 

@@ -12,7 +12,7 @@ void gate_samples(Sampler& s) {
     sizes.back() *= 2;
     return {{"input", s.tensor(std::move(sizes))}};
   };
-  // Names give the output's sizes.
+  // A sample's name gives the sizes of the output.
   const auto add = [&](std::string_view kind, const Shape& sizes) {
     s.add(text("{}/{}", kind, label(sizes)), call(sizes));
   };
@@ -23,7 +23,7 @@ void gate_samples(Sampler& s) {
   for (const Shape& sizes : {Shape{1031, 16}, {65537, 1}}) add("many_rows", sizes);
   for (const Shape& sizes : {Shape{5, 40}, {2, 3, 4, 16}, {3, 1, 12}}) s.layouts(label(sizes), call(sizes));
   for (const Shape& sizes : {Shape{6, 3}, {3, 72}}) s.values(label(sizes), call(sizes), {"input"});
-  // Every gate meets every factor. exp(100) overflows.
+  // Every gate value is paired with every factor. A gate of 100 makes exp() overflow.
   const Fill special = fill::choice({double{NAN}, HUGE_VAL, -HUGE_VAL, 0.0, -0.0, 1.5, 100.0, -60.0});
   s.add("special_values/dense/4x131", {{"input", s.tensor({4, 262}, special)}});
   s.add("range/sweep/4x131", {{"input", s.tensor({4, 262}, fill::uniform(-20, 20))}});

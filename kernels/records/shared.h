@@ -18,8 +18,8 @@ inline std::function<int64_t(const Args&)> row_length(std::string tensor) {
   return [tensor = std::move(tensor)](const Args& args) { return args.tensor(tensor).sizes.back(); };
 }
 
-/// Rows that take several warps, and enough of them that a block takes another after its first. They show a
-/// missing barrier between one row's reduction and the next's.
+/// Rows that need several warps, and so many that a block handles more than one. They reveal a missing
+/// barrier between the reductions of two rows.
 inline Generator successive_long_rows(std::function<Arguments(const TensorSpec&)> call) {
   return [call = std::move(call)](Sampler& s) {
     for (const Shape& sizes : {Shape{15, 520}, {9, 1100}})
@@ -44,7 +44,7 @@ inline void mismatches(Sampler& s, const Arguments& valid, const std::vector<std
   s.add("float64", wide);
 }
 
-/// Fits the samples so far, made for an ATen op, to a schema without these arguments.
+/// Removes these arguments from the samples made so far, to fit an ATen op's samples to a fused op's schema.
 inline Generator without_arguments(std::vector<std::string> names) {
   return [names = std::move(names)](Sampler& s) {
     for (Sample& sample : s.samples()) {

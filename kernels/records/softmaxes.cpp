@@ -27,7 +27,7 @@ Generator along_last_dimension(std::string input, const std::function<Arguments(
                  successive_long_rows(call)});
 }
 
-/// It keeps two thirds of the elements.
+/// A mask that keeps two thirds of the elements.
 TensorSpec mask_of(Shape sizes) {
   return {.dtype = DType::boolean, .sizes = std::move(sizes), .fill = fill::choice({0.0, 1.0, 1.0})};
 }
@@ -62,14 +62,14 @@ void mask_samples(Sampler& s) {
     add("hidden_row", {3, width}, hiding(0, width));
     add("hidden_prefix", {3, width}, hiding(0, width - 2));
     add("hidden_suffix", {3, width}, hiding(2, width - 2));
-    // What is hidden must not count, whatever it is.
+    // Masked elements must not affect the result, whatever their values.
     for (const double value : {6e4, HUGE_VAL, double{NAN}}) {
       const Fill fill = fill::normal().patched({.start = width + 1, .value = value});
       s.add(text("hidden_value/{}/3x{}", value, width),
             unmasked_call(s.tensor({3, width}, fill)).with({{"mask", hiding(1, 1)}}));
     }
   }
-  // A finite stand-in for -inf outweighs these.
+  // A kernel that masks with a large finite number instead of -inf would rank masked elements above these.
   const Arguments masked = call({4, 67}, mask_of({4, 67}));
   s.add("low_scores/4x67", masked.with({{"input", s.tensor({4, 67}, fill::constant(-6e4))}}));
   s.values("masked/4x67", masked, {"input"}, {Values::large_mean, Values::large_negative, Values::nan_body});
@@ -133,7 +133,7 @@ void invalid_loss(Sampler& s) {
 }
 
 void tile_samples(Sampler& s) {
-  // A block to each of 65,537 heads is far past the simulator's budget.
+  // One block for each of 65,537 heads would take the simulator too long.
   if (!s.request().large)
     std::erase_if(s.samples(), [](const Sample& sample) { return sample.name.starts_with("many_heads/"); });
   const crossref::Attention sizes = {2, 2, 37, 41, 8};

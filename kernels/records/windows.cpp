@@ -33,7 +33,7 @@ void invalid_fused_convolutions(Sampler& s) {
   s.add("float64", valid);
 }
 
-/// Its strides are in channels-last order, but its channels are not neighbours.
+/// Adds an input whose strides are in channels-last order, but with gaps between its channels.
 void every_second_channel(Sampler& s) {
   const Pool pool = {{2, 9, 4, 6}, {2, 2}, {2, 2}};
   Arguments args = pool.call(s);

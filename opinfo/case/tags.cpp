@@ -10,7 +10,7 @@
 namespace crossref::inline opinfo {
 namespace {
 
-/// Of values that are mostly about this large.
+/// The tag for values of about this magnitude, or `otherwise` if the magnitude is unremarkable.
 ValuesTag by_magnitude(double size, ValuesTag otherwise) {
   if (size == 0) return ValuesTag::zeros;
   if (size <= 1e-4) return ValuesTag::tiny;

@@ -1,6 +1,6 @@
-// What a case is like, as types: tables, thinning, the choice of gradient cases and the grouping of failures
-// select by these. All but the axis follow from the case's data, so a crossed, shrunk or captured case has
-// them too.
+// Typed descriptions of a case. Tables, thinning, the choice of gradient cases and the grouping of failures
+// select by them. All except the axis are computed from the case's arguments, so crossed, shrunk and captured
+// cases have them too.
 #pragma once
 
 #include <algorithm>
@@ -41,7 +41,8 @@ enum class ValuesTag : uint8_t {
   unset,
 };
 
-/// By the longest dimension of any tensor: 1, up to 128, below 1,024, below 16,384, and beyond.
+/// By the longest dimension of any tensor: `single` is 1, `small` up to 128, `medium` below 1,024, and
+/// `large` below 16,384.
 enum class SizeTag : uint8_t { empty, single, small, medium, large, very_large };
 
 inline constexpr std::array<std::string_view, 10> axis_names = {
@@ -65,7 +66,7 @@ struct TensorTags {
   Shape sizes;
   LayoutTag layout = LayoutTag::contiguous;
   ValuesTag values = ValuesTag::ordinary;
-  // What it holds besides.
+  // Whether it also holds these special values.
   bool nan = false;
   bool inf = false;
   bool minus_inf = false;
@@ -74,7 +75,7 @@ struct TensorTags {
   [[nodiscard]] bool is_finite() const { return !nan && !inf && !minus_inf; }
 };
 
-/// An argument that is no tensor.
+/// An argument that is not a tensor.
 struct ArgumentTag {
   std::string name;
   std::string value;  ///< As Python spells it.
@@ -96,7 +97,7 @@ TensorTags tags_of(const std::string& name, const TensorSpec& tensor);
 Tags tags_of(Axis axis, const Arguments& args);
 inline Tags tags_of(const Case& call) { return tags_of(call.axis, call.args); }
 
-/// The axis that the start of a sample's name stands for. A stored case has only its name.
+/// The axis that the first part of a sample's name stands for. A case file stores the name but not the axis.
 Axis axis_of_sample(std::string_view sample);
 
 }  // namespace crossref::inline opinfo

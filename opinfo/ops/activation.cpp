@@ -1,7 +1,9 @@
 // Activations.
 #include <cmath>
 
-#include "opinfo/samples/unary_records.h"
+#include "opinfo/forms.h"
+#include "opinfo/samples/pointwise.h"
+#include "opinfo/samples/pointwise_rules.h"
 #include "reference/unary.h"
 
 namespace crossref::inline opinfo::activation_ops {
@@ -158,13 +160,16 @@ Layout log_sigmoid_layout(const LayoutQuestion& question) {
 }
 
 /// An activation that takes only the floating types.
-OpInfo activation(const std::string& name, Formula formula, Generator samples, Accuracy accuracy = {}) {
-  return {.name = name,
+OpInfo activation(const OpNames& names, Formula formula, Generator samples, Accuracy accuracy = {}) {
+  return {.name = names.op,
           .dtypes = floating_types(),
           .samples = std::move(samples),
           .invalid = wrong_dtype(DType::int64, {"self"}),
           .reference = std::move(formula),
-          .accuracy = std::move(accuracy)};
+          .layout = layout::like_operands({"self"}),
+          .accuracy = std::move(accuracy),
+          .in_place = names.in_place,
+          .out = {names.out}};
 }
 
 const Generator around_knees = brief_unary({.own = near_points({-3, 3})}, fill::normal(0, 2));
@@ -172,18 +177,24 @@ const Generator shrinking =
     all_of({brief_unary({.own = near_points({-0.5, 0.5})}),
             with_each({{"lambd=0", {{"lambd", 0}}}, {"lambd=0.3", {{"lambd", 0.3}}}}), scalar_mixes(lambd)});
 
-const bool with_both_forms = register_unary(
-    UnaryForms::out_and_in_place,
+const bool relu_registered =
+    register_ops(common_unary_forms(), {
+                                           {
+                                               .name = "aten::relu",
+                                               .dtypes = numeric_types(),
+                                               .samples = unary(),
+                                               .invalid = wrong_dtype(DType::boolean, {"self"}),
+                                               .reference = reference::relu,
+                                               .layout = layout::like_operands({"self"}),
+                                               .accuracy = {.exact = always},
+                                               .in_place = "aten::relu_",
+                                               .out = {"aten::relu.out"},
+                                           },
+                                       });
+
+const bool registered = register_ops(
+    unary_forms(),
     {
-        {
-            .name = "aten::relu",
-            .dtypes = numeric_types(),
-            .samples = unary(),
-            .invalid = wrong_dtype(DType::boolean, {"self"}),
-            .reference = reference::relu,
-            .accuracy = {.exact = always},
-            .in_place = "aten::relu_",
-        },
         {
             .name = "aten::gelu",
             .dtypes = floating_types(),
@@ -191,6 +202,9 @@ const bool with_both_forms = register_unary(
                 {unary({.variants = {{}, {"approximate=tanh", {{"approximate", "tanh"}}}}}), gelu_arguments}),
             .invalid = all_of({wrong_dtype(DType::int64, {"self"}), unknown_approximation}),
             .reference = reference::gelu,
+            .layout = layout::like_operands({"self"}),
+            .in_place = "aten::gelu_",
+            .out = {"aten::gelu.out"},
         },
         {
             .name = "aten::silu",
@@ -198,18 +212,24 @@ const bool with_both_forms = register_unary(
             .samples = unary(),
             .invalid = wrong_dtype(DType::int64, {"self"}),
             .reference = reference::silu,
+            .layout = layout::like_operands({"self"}),
             .accuracy = {.choice = vanishing_sigmoid()},
+            .in_place = "aten::silu_",
+            .out = {"aten::silu.out"},
         },
-        activation("aten::mish", reference::mish, brief_unary(), {.choice = vanishing_sigmoid()}),
-        activation("aten::hardsigmoid", reference::hardsigmoid, around_knees),
-        activation("aten::hardswish", reference::hardswish, around_knees),
+        activation({"aten::mish", "aten::mish_", "aten::mish.out"}, reference::mish, brief_unary(),
+                   {.choice = vanishing_sigmoid()}),
+        activation({"aten::hardsigmoid", "aten::hardsigmoid_", "aten::hardsigmoid.out"},
+                   reference::hardsigmoid, around_knees),
+        activation({"aten::hardswish", "aten::hardswish_", "aten::hardswish.out"}, reference::hardswish,
+                   around_knees),
         activation(
-            "aten::elu", reference::elu,
+            {"aten::elu", "aten::elu_", "aten::elu.out"}, reference::elu,
             all_of({brief_unary(),
                     with_each({{"selu", {{"alpha", 1.6732632423543772}, {"scale", 1.0507009873554805}}},
                                {"celu", {{"alpha", 3}, {"input_scale", 1.0 / 3}}}}),
                     negative_scales, scalar_mixes(elu_arguments)})),
-        activation("aten::leaky_relu", reference::leaky_relu,
+        activation({"aten::leaky_relu", "aten::leaky_relu_", "aten::leaky_relu.out"}, reference::leaky_relu,
                    all_of({brief_unary(),
                            // The larger of x and slope * x is right only for slopes up to 1.
                            with_each({{"slope=3", {{"negative_slope", 3}}},
@@ -227,8 +247,34 @@ const bool with_both_forms = register_unary(
                         scalar_mixes(hardtanh_arguments)}),
             .invalid = hardtanh_invalid,
             .reference = reference::hardtanh,
+            .layout = layout::like_operands({"self"}),
             .accuracy = {.exact = always},
+            .in_place = "aten::hardtanh_",
+            .out = {"aten::hardtanh.out"},
         },
+        activation({"aten::softplus", "", "aten::softplus.out"}, reference::softplus,
+                   all_of({brief_unary({.own = near_points({20})}),
+                           with_each({{"beta=2,threshold=1", {{"beta", 2}, {"threshold", 1}}},
+                                      {"beta=-1", {{"beta", -1}}}}),
+                           high_threshold, scalar_mixes(softplus_arguments)})),
+        activation({"aten::hardshrink", "", "aten::hardshrink.out"}, reference::hardshrink, shrinking,
+                   {.exact = always}),
+        {
+            .name = "aten::softshrink",
+            .dtypes = floating_types(),
+            .samples = shrinking,
+            .invalid = [](Sampler& s) { s.add("lambd=-1", {{"self", s.tensor({5})}, {"lambd", -1}}); },
+            .reference = reference::softshrink,
+            .layout = layout::like_operands({"self"}),
+            .out = {"aten::softshrink.out"},
+        },
+    });
+
+bool every_dtype(DType /*dtype*/) { return true; }
+
+const bool threshold_registered = register_ops(
+    idempotent_unary_forms(every_dtype),
+    {
         {
             .name = "aten::threshold",
             .dtypes = numeric_types(),
@@ -240,57 +286,42 @@ const bool with_both_forms = register_unary(
                                integer_thresholds, scalar_mixes(threshold_arguments)}),
             .invalid = wrong_dtype(DType::boolean, {"self"}, {{"threshold", 0}, {"value", 1}}),
             .reference = reference::threshold,
+            .layout = layout::like_operands({"self"}),
             .accuracy = {.exact = always},
+            .in_place = "aten::threshold_",
+            .out = {"aten::threshold.out"},
         },
     });
 
-const bool repeatable = allow_shared_self("aten::threshold_", [](DType) { return true; });
-
-const bool with_out = register_unary(
-    UnaryForms::out,
+const bool others_registered = register_ops({
     {
-        activation("aten::softplus", reference::softplus,
-                   all_of({brief_unary({.own = near_points({20})}),
-                           with_each({{"beta=2,threshold=1", {{"beta", 2}, {"threshold", 1}}},
-                                      {"beta=-1", {{"beta", -1}}}}),
-                           high_threshold, scalar_mixes(softplus_arguments)})),
-        activation("aten::hardshrink", reference::hardshrink, shrinking, {.exact = always}),
-        {
-            .name = "aten::softshrink",
-            .dtypes = floating_types(),
-            .samples = shrinking,
-            .invalid = [](Sampler& s) { s.add("lambd=-1", {{"self", s.tensor({5})}, {"lambd", -1}}); },
-            .reference = reference::softshrink,
-        },
-        {
-            .name = "aten::log_sigmoid_forward",
-            .dtypes = floating_types(),
-            .samples = brief_unary(),
-            .invalid = wrong_dtype(DType::int64, {"self"}),
-            .reference = reference::log_sigmoid_forward,
-            .layout = log_sigmoid_layout,
-            .out = {"aten::log_sigmoid_forward.output", {"output", "buffer"}},
-        },
-        {
-            .name = "aten::glu",
-            .dtypes = floating_types(),
-            .samples = glu_samples,
-            .invalid = glu_invalid,
-            .reference = reference::glu,
-            .layout = glu_layout,
-            .out = {"aten::glu.out"},
-        },
-    });
-
-const bool backward = register_ops({{
-    .name = "aten::glu_backward",
-    .dtypes = floating_types(),
-    .samples = glu_backward_samples,
-    .invalid = glu_backward_invalid,
-    .reference = reference::glu_backward,
-    .layout = layout::contiguous,
-    .accuracy = {.rounds_intermediate = "the sigmoid may be stored, as an unfused glu stores it"},
-}});
+        .name = "aten::log_sigmoid_forward",
+        .dtypes = floating_types(),
+        .samples = brief_unary(),
+        .invalid = wrong_dtype(DType::int64, {"self"}),
+        .reference = reference::log_sigmoid_forward,
+        .layout = log_sigmoid_layout,
+        .out = {"aten::log_sigmoid_forward.output", {"output", "buffer"}},
+    },
+    {
+        .name = "aten::glu",
+        .dtypes = floating_types(),
+        .samples = glu_samples,
+        .invalid = glu_invalid,
+        .reference = reference::glu,
+        .layout = glu_layout,
+        .out = {"aten::glu.out"},
+    },
+    {
+        .name = "aten::glu_backward",
+        .dtypes = floating_types(),
+        .samples = glu_backward_samples,
+        .invalid = glu_backward_invalid,
+        .reference = reference::glu_backward,
+        .layout = layout::contiguous,
+        .accuracy = {.rounds_intermediate = "the sigmoid may be stored, as an unfused glu stores it"},
+    },
+});
 
 }  // namespace
 }  // namespace crossref::inline opinfo::activation_ops

@@ -4,13 +4,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/samples/elementwise.h"
+#include "opinfo/samples/pointwise.h"
+#include "opinfo/samples/pointwise_rules.h"
 
 namespace crossref::inline opinfo::activation_backward_ops {
 namespace {
 
 struct Backward {
   std::string name;
+  std::string out;  ///< The name of the `out=` form, if there is one.
   Formula reference;
   std::string gradient = "grad_output";
   std::string input = "self";
@@ -20,8 +22,7 @@ struct Backward {
   bool is_smooth = false;  ///< It needs samples over the whole range of its input.
   bool is_exact = false;
   bool input_leads = false;  ///< The input's strides have the last word, and not those of `grad_output`.
-  bool has_out = true;
-  Arguments refused;  ///< Changes to the first variant that make it invalid.
+  Arguments refused;         ///< Changes to the first variant that make it invalid.
 };
 
 void inputs(Sampler& s, const Backward& op) {
@@ -86,7 +87,7 @@ Choice one_rule_for_nan(const Backward& op) {
           }};
 }
 
-ElementwiseOp record(const Backward& op) {
+OpInfo record(const Backward& op) {
   const reference::OperandNames tensors = {op.gradient, op.input};
   const auto refused = [op](Sampler& s) {
     if (op.refused.items.empty()) return;
@@ -94,18 +95,18 @@ ElementwiseOp record(const Backward& op) {
         "arguments",
         op.variants[0].args.with(op.refused).with({{op.gradient, s.tensor({5})}, {op.input, s.tensor({5})}}));
   };
-  return {{.name = text("aten::{}_backward", op.name),
-           .dtypes = op.dtypes,
-           .samples = elementwise({.tensors = tensors,
-                                   .variants = op.variants,
-                                   .own = [op](Sampler& s) { inputs(s, op); },
-                                   .promotes = false,
-                                   .extremes = false}),
-           .invalid = all_of({last_does_not_broadcast(tensors, op.variants[0].args), refused}),
-           .reference = op.reference,
-           .accuracy = {.exact = op.is_exact ? always : nullptr, .choice = one_rule_for_nan(op)},
-           .out = {op.has_out ? text("aten::{}_backward.grad_input", op.name) : "", {"grad_input"}}},
-          {.operands = op.input_leads ? reference::OperandNames{op.input, op.gradient} : tensors}};
+  return promoting({.name = op.name,
+                    .dtypes = op.dtypes,
+                    .samples = elementwise({.tensors = tensors,
+                                            .variants = op.variants,
+                                            .own = [op](Sampler& s) { inputs(s, op); },
+                                            .promotes = false,
+                                            .extremes = false}),
+                    .invalid = all_of({last_does_not_broadcast(tensors, op.variants[0].args), refused}),
+                    .reference = op.reference,
+                    .accuracy = {.exact = op.is_exact ? always : nullptr, .choice = one_rule_for_nan(op)},
+                    .out = {op.out, {"grad_input"}}},
+                   {.operands = op.input_leads ? reference::OperandNames{op.input, op.gradient} : tensors});
 }
 
 Arguments elu(double alpha, double scale, double input_scale, bool is_result) {
@@ -121,95 +122,113 @@ Layout prelu_layout(const LayoutQuestion& question) {
   return (grows ? layout::like_operands(self_and_weight) : layout::preserve("self"))(question);
 }
 
-const bool registered = register_elementwise({
-    record({.name = "sigmoid",
-            .reference = reference::sigmoid_backward,
-            .input = "output",
-            .kinks = {0, 1},
-            .dtypes = with_complex(floating_types())}),
-    record({.name = "tanh",
-            .reference = reference::tanh_backward,
-            .input = "output",
-            .kinks = {-1, 1},
-            .dtypes = with_complex(floating_types())}),
-    record({.name = "gelu",
-            .reference = reference::gelu_backward,
-            .variants = {{}, {"approximate=tanh", {{"approximate", "tanh"}}}},
-            .is_smooth = true,
-            .refused = {{"approximate", "erf"}}}),
-    record({.name = "silu", .reference = reference::silu_backward, .is_smooth = true}),
-    record({.name = "mish", .reference = reference::mish_backward, .is_smooth = true, .has_out = false}),
-    record({.name = "softplus",
-            .reference = reference::softplus_backward,
-            .variants = {{"", {{"beta", 1}, {"threshold", 20}}},
-                         {"beta=2,threshold=1", {{"beta", 2}, {"threshold", 1}}},
-                         {"beta=-0.5,threshold=1000", {{"beta", -0.5}, {"threshold", 1000}}}},
-            .kinks = {0.5, 20, -1600},
-            .is_smooth = true}),
-    record({.name = "elu",
-            .reference = reference::elu_backward,
-            .input = "self_or_result",
-            .variants = {{"", elu(1.5, 1.25, 0.5, false)}, {"is_result", elu(1.5, 1.25, 0.5, true)}},
-            .kinks = {0},
-            .is_smooth = true,
-            .refused = elu(-1, 1, 1, true)}),
-    record({.name = "threshold",
-            .reference = reference::threshold_backward,
-            .variants = {{"", {{"threshold", 0}}}, {"threshold=2", {{"threshold", 2}}}},
-            .kinks = {0, 2},
-            .dtypes = numeric_types(),
-            .is_exact = true,
-            .input_leads = true}),
-    record({.name = "leaky_relu",
-            .reference = reference::leaky_relu_backward,
-            .variants = {{"", {{"negative_slope", 0.01}, {"self_is_result", false}}},
-                         {"negative_slope=-2", {{"negative_slope", -2}, {"self_is_result", false}}},
-                         {"self_is_result", {{"negative_slope", 0.25}, {"self_is_result", true}}}},
-            .kinks = {0},
-            .input_leads = true,
-            .refused = {{"negative_slope", -2}, {"self_is_result", true}}}),
-    record({.name = "hardtanh",
-            .reference = reference::hardtanh_backward,
-            .variants = {{"", {{"min_val", -1}, {"max_val", 1}}},
-                         {"-0.3,6", {{"min_val", -0.3}, {"max_val", 6}}}},
-            .kinks = {-1, 1, -0.3, 6},
-            .is_exact = true}),
-    record({.name = "hardsigmoid", .reference = reference::hardsigmoid_backward, .kinks = {-3, 3}}),
-    record({.name = "hardswish",
-            .reference = reference::hardswish_backward,
-            .kinks = {-3, 3, -1.5},
-            .has_out = false}),
-    record({.name = "hardshrink",
-            .reference = reference::hardshrink_backward,
-            .gradient = "grad_out",
-            .variants = {{"", {{"lambd", 0.5}}}, {"lambd=0.3", {{"lambd", 0.3}}}},
-            .kinks = {-0.5, 0.5, -0.3, 0.3},
-            .is_exact = true}),
-    record({.name = "softshrink",
-            .reference = reference::softshrink_backward,
-            .variants = {{"", {{"lambd", 0.5}}}, {"lambd=0.3", {{"lambd", 0.3}}}},
-            .kinks = {-0.5, 0.5, -0.3, 0.3},
-            .is_exact = true}),
-    record({.name = "logit",
-            .reference = reference::logit_backward,
-            .variants = {{"", {{"eps", 0.125}}}, {"eps=none", {{"eps", none}}}},
-            .kinks = {0, 0.125, 0.875, 1}}),
-    {{.name = "aten::_prelu_kernel",
-      .dtypes = floating_types(),
-      .samples = elementwise({.tensors = self_and_weight, .promotes = false}),
-      .invalid = last_does_not_broadcast(self_and_weight),
-      .reference = reference::prelu_kernel,
-      .layout = prelu_layout,
-      .accuracy = {.exact = always}},
-     {.operands = self_and_weight}},
-    {{.name = "aten::_prelu_kernel_backward",
-      .dtypes = floating_types(),
-      .samples = elementwise({.tensors = prelu_gradient, .promotes = false}),
-      .invalid = last_does_not_broadcast(prelu_gradient),
-      .reference = reference::prelu_kernel_backward,
-      .accuracy = {.exact = always}},
-     {.operands = prelu_gradient}},
-});
+const bool registered = register_ops(
+    elementwise_forms(),
+    {
+        record({.name = "aten::sigmoid_backward",
+                .out = "aten::sigmoid_backward.grad_input",
+                .reference = reference::sigmoid_backward,
+                .input = "output",
+                .kinks = {0, 1},
+                .dtypes = with_complex(floating_types())}),
+        record({.name = "aten::tanh_backward",
+                .out = "aten::tanh_backward.grad_input",
+                .reference = reference::tanh_backward,
+                .input = "output",
+                .kinks = {-1, 1},
+                .dtypes = with_complex(floating_types())}),
+        record({.name = "aten::gelu_backward",
+                .out = "aten::gelu_backward.grad_input",
+                .reference = reference::gelu_backward,
+                .variants = {{}, {"approximate=tanh", {{"approximate", "tanh"}}}},
+                .is_smooth = true,
+                .refused = {{"approximate", "erf"}}}),
+        record({.name = "aten::silu_backward",
+                .out = "aten::silu_backward.grad_input",
+                .reference = reference::silu_backward,
+                .is_smooth = true}),
+        record({.name = "aten::mish_backward", .reference = reference::mish_backward, .is_smooth = true}),
+        record({.name = "aten::softplus_backward",
+                .out = "aten::softplus_backward.grad_input",
+                .reference = reference::softplus_backward,
+                .variants = {{"", {{"beta", 1}, {"threshold", 20}}},
+                             {"beta=2,threshold=1", {{"beta", 2}, {"threshold", 1}}},
+                             {"beta=-0.5,threshold=1000", {{"beta", -0.5}, {"threshold", 1000}}}},
+                .kinks = {0.5, 20, -1600},
+                .is_smooth = true}),
+        record({.name = "aten::elu_backward",
+                .out = "aten::elu_backward.grad_input",
+                .reference = reference::elu_backward,
+                .input = "self_or_result",
+                .variants = {{"", elu(1.5, 1.25, 0.5, false)}, {"is_result", elu(1.5, 1.25, 0.5, true)}},
+                .kinks = {0},
+                .is_smooth = true,
+                .refused = elu(-1, 1, 1, true)}),
+        record({.name = "aten::threshold_backward",
+                .out = "aten::threshold_backward.grad_input",
+                .reference = reference::threshold_backward,
+                .variants = {{"", {{"threshold", 0}}}, {"threshold=2", {{"threshold", 2}}}},
+                .kinks = {0, 2},
+                .dtypes = numeric_types(),
+                .is_exact = true,
+                .input_leads = true}),
+        record({.name = "aten::leaky_relu_backward",
+                .out = "aten::leaky_relu_backward.grad_input",
+                .reference = reference::leaky_relu_backward,
+                .variants = {{"", {{"negative_slope", 0.01}, {"self_is_result", false}}},
+                             {"negative_slope=-2", {{"negative_slope", -2}, {"self_is_result", false}}},
+                             {"self_is_result", {{"negative_slope", 0.25}, {"self_is_result", true}}}},
+                .kinks = {0},
+                .input_leads = true,
+                .refused = {{"negative_slope", -2}, {"self_is_result", true}}}),
+        record({.name = "aten::hardtanh_backward",
+                .out = "aten::hardtanh_backward.grad_input",
+                .reference = reference::hardtanh_backward,
+                .variants = {{"", {{"min_val", -1}, {"max_val", 1}}},
+                             {"-0.3,6", {{"min_val", -0.3}, {"max_val", 6}}}},
+                .kinks = {-1, 1, -0.3, 6},
+                .is_exact = true}),
+        record({.name = "aten::hardsigmoid_backward",
+                .out = "aten::hardsigmoid_backward.grad_input",
+                .reference = reference::hardsigmoid_backward,
+                .kinks = {-3, 3}}),
+        record({.name = "aten::hardswish_backward",
+                .reference = reference::hardswish_backward,
+                .kinks = {-3, 3, -1.5}}),
+        record({.name = "aten::hardshrink_backward",
+                .out = "aten::hardshrink_backward.grad_input",
+                .reference = reference::hardshrink_backward,
+                .gradient = "grad_out",
+                .variants = {{"", {{"lambd", 0.5}}}, {"lambd=0.3", {{"lambd", 0.3}}}},
+                .kinks = {-0.5, 0.5, -0.3, 0.3},
+                .is_exact = true}),
+        record({.name = "aten::softshrink_backward",
+                .out = "aten::softshrink_backward.grad_input",
+                .reference = reference::softshrink_backward,
+                .variants = {{"", {{"lambd", 0.5}}}, {"lambd=0.3", {{"lambd", 0.3}}}},
+                .kinks = {-0.5, 0.5, -0.3, 0.3},
+                .is_exact = true}),
+        record({.name = "aten::logit_backward",
+                .out = "aten::logit_backward.grad_input",
+                .reference = reference::logit_backward,
+                .variants = {{"", {{"eps", 0.125}}}, {"eps=none", {{"eps", none}}}},
+                .kinks = {0, 0.125, 0.875, 1}}),
+        promoting({.name = "aten::_prelu_kernel",
+                   .dtypes = floating_types(),
+                   .samples = elementwise({.tensors = self_and_weight, .promotes = false}),
+                   .invalid = last_does_not_broadcast(self_and_weight),
+                   .reference = reference::prelu_kernel,
+                   .layout = prelu_layout,
+                   .accuracy = {.exact = always}},
+                  {.operands = self_and_weight}),
+        promoting({.name = "aten::_prelu_kernel_backward",
+                   .dtypes = floating_types(),
+                   .samples = elementwise({.tensors = prelu_gradient, .promotes = false}),
+                   .invalid = last_does_not_broadcast(prelu_gradient),
+                   .reference = reference::prelu_kernel_backward,
+                   .accuracy = {.exact = always}},
+                  {.operands = prelu_gradient}),
+    });
 
 }  // namespace
 }  // namespace crossref::inline opinfo::activation_backward_ops

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/forms.h"
 #include "opinfo/samples/attention.h"
+#include "opinfo/samples/thinning.h"
 
 namespace crossref::inline opinfo::attention_ops {
 namespace {

@@ -107,30 +107,32 @@ std::vector<DType> column_types() {
   return types;
 }
 
-const bool registered = window::register_windows({
+const bool registered = register_ops(
+    window::window_forms(),
     {
-        .name = "aten::im2col",
-        .dtypes = column_types(),
-        .samples = [](Sampler& s) { block_samples(s, unfold); },
-        .invalid = [](Sampler& s) { invalid_blocks(s, unfold); },
-        .reference = reference::im2col,
-        .layout = layout::contiguous,
-        .accuracy = {.exact = always},
-        .out = {"aten::im2col.out"},
-    },
-    {
-        .name = "aten::col2im",
-        .dtypes = column_types(),
-        .samples = fold_samples,
-        .invalid = [](Sampler& s) { invalid_blocks(s, fold); },
-        .reference = reference::col2im,
-        .layout = layout::contiguous,
-        .accuracy = {.exact = [](const Args& args) { return reference::col2im_terms(args) == 1; },
-                     .reduces = reference::col2im_terms,
-                     .rounds_intermediate = window::adds_in_place},
-        .out = {"aten::col2im.out"},
-    },
-});
+        window::window_op({
+            .name = "aten::im2col",
+            .dtypes = column_types(),
+            .samples = [](Sampler& s) { block_samples(s, unfold); },
+            .invalid = [](Sampler& s) { invalid_blocks(s, unfold); },
+            .reference = reference::im2col,
+            .layout = layout::contiguous,
+            .accuracy = {.exact = always},
+            .out = {"aten::im2col.out"},
+        }),
+        window::window_op({
+            .name = "aten::col2im",
+            .dtypes = column_types(),
+            .samples = fold_samples,
+            .invalid = [](Sampler& s) { invalid_blocks(s, fold); },
+            .reference = reference::col2im,
+            .layout = layout::contiguous,
+            .accuracy = {.exact = [](const Args& args) { return reference::col2im_terms(args) == 1; },
+                         .reduces = reference::col2im_terms,
+                         .rounds_intermediate = window::adds_in_place},
+            .out = {"aten::col2im.out"},
+        }),
+    });
 
 }  // namespace
 }  // namespace crossref::inline opinfo::columns_ops

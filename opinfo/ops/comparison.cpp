@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "opinfo/forms.h"
-#include "opinfo/samples/elementwise.h"
+#include "opinfo/samples/pointwise.h"
+#include "opinfo/samples/pointwise_rules.h"
+#include "opinfo/samples/thinning.h"
 
 namespace crossref::inline opinfo::comparison_ops {
 namespace {
@@ -41,89 +43,88 @@ void shift_counts(Sampler& s) {
                         {{"self", any}, {"other", s.tensor({259}, fill::integers(width - 1, width + 2))}});
 }
 
-void add_comparisons(std::vector<ElementwiseOp>& records) {
-  // Ordinary values lie on both sides of it.
-  const Generator with_one = with_number("self", "other", {{"", {{"other", 1}}}});
-  for (const auto& [name, relation] : {std::pair{"eq", Relation::eq},
-                                       {"ne", Relation::ne},
-                                       {"lt", Relation::lt},
-                                       {"le", Relation::le},
-                                       {"gt", Relation::gt},
-                                       {"ge", Relation::ge}}) {
-    for (const std::string_view overload : {"Tensor", "Scalar"}) {
-      const bool tensors = overload == "Tensor";
-      records.push_back({{.name = text("aten::{}.{}", name, overload),
-                          .dtypes = relation <= Relation::ne ? all_types() : real_types(),
-                          .samples = tensors ? elementwise({.own = neighbours}) : with_one,
-                          .invalid = tensors ? sizes_do_not_broadcast() : Generator(),
-                          .reference = reference::comparison(relation),
-                          .accuracy = {.exact = always},
-                          .in_place = tensors ? text("aten::{}_.Tensor", name) : "",
-                          .out = {text("aten::{}.{}_out", name, overload)}}});
-    }
-  }
+OpInfo comparison(const OpNames& names, Relation relation, Generator samples, Generator invalid) {
+  return promoting({.name = names.op,
+                    .dtypes = relation <= Relation::ne ? all_types() : real_types(),
+                    .samples = std::move(samples),
+                    .invalid = std::move(invalid),
+                    .reference = reference::comparison(relation),
+                    .accuracy = {.exact = always},
+                    .in_place = names.in_place,
+                    .out = {names.out}});
 }
 
-void add_connectives(std::vector<ElementwiseOp>& records) {
-  std::vector<DType> whole_types = integer_types();
-  whole_types.push_back(DType::boolean);
-  for (const auto& [name, connective] :
-       {std::pair{"and", Connective::both}, {"or", Connective::either}, {"xor", Connective::one}}) {
-    records.push_back({{.name = text("aten::logical_{}", name),
-                        .dtypes = all_types(),
-                        .samples = elementwise({.own = any_bits, .extremes = false}),
-                        .invalid = sizes_do_not_broadcast(),
-                        .reference = reference::logical(connective),
-                        .accuracy = {.exact = always},
-                        .in_place = text("aten::logical_{}_", name),
-                        .out = {text("aten::logical_{}.out", name)}}});
-    records.push_back({{.name = text("aten::bitwise_{}.Tensor", name),
-                        .dtypes = whole_types,
-                        .samples = elementwise(),
-                        .invalid = sizes_do_not_broadcast(),
-                        .reference = reference::bitwise(connective),
-                        .in_place = text("aten::bitwise_{}_.Tensor", name),
-                        .out = {text("aten::bitwise_{}.Tensor_out", name)}}});
-    records.push_back(
-        {{.name = text("aten::bitwise_{}.Scalar", name),
-          .dtypes = whole_types,
-          .samples = with_number(),
-          .invalid = [](Sampler& s) { s.add("floating_number", {{"self", s.tensor({5})}, {"other", 2.0}}); },
-          .reference = reference::bitwise(connective),
-          .in_place = text("aten::bitwise_{}_.Scalar", name)}});
-  }
+OpInfo with_tensor(const OpNames& names, Relation relation) {
+  return comparison(names, relation, elementwise({.own = neighbours}), sizes_do_not_broadcast());
 }
 
-void add_shifts(std::vector<ElementwiseOp>& records) {
-  for (const auto& [side, formula] :
-       {std::pair{"left", &reference::shift_left}, {"right", &reference::shift_right}}) {
-    records.push_back({{.name = text("aten::bitwise_{}_shift.Tensor", side),
-                        .dtypes = integer_types(),
-                        .samples = elementwise({.own = shift_counts}),
-                        .invalid = sizes_do_not_broadcast(),
-                        .reference = formula,
-                        .in_place = text("aten::bitwise_{}_shift_.Tensor", side),
-                        .out = {text("aten::bitwise_{}_shift.Tensor_out", side)}}});
-    records.push_back({{.name = text("aten::bitwise_{}_shift.Tensor_Scalar", side),
-                        .dtypes = integer_types(),
-                        .samples = with_number(),
-                        .reference = formula}});
-  }
+OpInfo with_scalar(const OpNames& names, Relation relation) {
+  // Ordinary values lie on both sides of 1.
+  return comparison(names, relation, with_number("self", "other", {{"", {{"other", 1}}}}), {});
 }
 
-void add_extrema(std::vector<ElementwiseOp>& records) {
-  for (const auto& [name, formula] : {std::pair{"maximum", &reference::maximum},
-                                      {"minimum", &reference::minimum},
-                                      {"fmax", &reference::maximum_number},
-                                      {"fmin", &reference::minimum_number}}) {
-    records.push_back({{.name = text("aten::{}", name),
-                        .dtypes = real_types(),
-                        .samples = elementwise({.own = neighbours, .extremes = false}),
-                        .invalid = sizes_do_not_broadcast(),
-                        .reference = formula,
-                        .accuracy = {.exact = always},
-                        .out = {text("aten::{}.out", name)}}});
-  }
+std::vector<DType> integer_and_bool_types() {
+  std::vector<DType> types = integer_types();
+  types.push_back(DType::boolean);
+  return types;
+}
+
+void floating_number(Sampler& s) { s.add("floating_number", {{"self", s.tensor({5})}, {"other", 2.0}}); }
+
+OpInfo logical(const OpNames& names, Connective connective) {
+  return promoting({.name = names.op,
+                    .dtypes = all_types(),
+                    .samples = elementwise({.own = any_bits, .extremes = false}),
+                    .invalid = sizes_do_not_broadcast(),
+                    .reference = reference::logical(connective),
+                    .accuracy = {.exact = always},
+                    .in_place = names.in_place,
+                    .out = {names.out}});
+}
+
+OpInfo bitwise(const OpNames& names, Connective connective) {
+  return promoting({.name = names.op,
+                    .dtypes = integer_and_bool_types(),
+                    .samples = elementwise(),
+                    .invalid = sizes_do_not_broadcast(),
+                    .reference = reference::bitwise(connective),
+                    .in_place = names.in_place,
+                    .out = {names.out}});
+}
+
+OpInfo bitwise_scalar(const OpNames& names, Connective connective) {
+  return promoting({.name = names.op,
+                    .dtypes = integer_and_bool_types(),
+                    .samples = with_number(),
+                    .invalid = floating_number,
+                    .reference = reference::bitwise(connective),
+                    .in_place = names.in_place,
+                    .out = {names.out}});
+}
+
+OpInfo shift(const OpNames& names, const Formula& formula) {
+  return promoting({.name = names.op,
+                    .dtypes = integer_types(),
+                    .samples = elementwise({.own = shift_counts}),
+                    .invalid = sizes_do_not_broadcast(),
+                    .reference = formula,
+                    .in_place = names.in_place,
+                    .out = {names.out}});
+}
+
+OpInfo shift_by_scalar(const std::string& name, const Formula& formula) {
+  return promoting({.name = name, .dtypes = integer_types(), .samples = with_number(), .reference = formula});
+}
+
+OpInfo extremum(const OpNames& names, const Formula& formula) {
+  return promoting({.name = names.op,
+                    .dtypes = real_types(),
+                    .samples = elementwise({.own = neighbours, .extremes = false}),
+                    .invalid = sizes_do_not_broadcast(),
+                    .reference = formula,
+                    .accuracy = {.exact = always},
+                    .in_place = names.in_place,
+                    .out = {names.out}});
 }
 
 void number_bounds(Sampler& s) {
@@ -163,50 +164,71 @@ void tensor_bounds(Sampler& s) {
 
 void no_bounds(Sampler& s) { s.add("no_bounds", {{"self", s.tensor({5})}}); }
 
-void add_clamps(std::vector<ElementwiseOp>& records) {
-  const ElementwiseTraits traits = {.operands = {"self", "min", "max"}};
-  records.push_back({{.name = "aten::clamp",
-                      .dtypes = numeric_types(),
-                      .samples =
-                          [](Sampler& s) {
-                            const Arguments bounds = s.floating() ? Arguments{{"min", -0.5}, {"max", 0.75}}
-                                                                  : Arguments{{"min", 1}, {"max", 6}};
-                            elementwise({.tensors = {"self"},
-                                         .variants = {{"", bounds}},
-                                         .own = number_bounds,
-                                         .extremes = false})(s);
-                          },
-                      .invalid = no_bounds,
-                      .reference = reference::clamp,
-                      .accuracy = {.exact = always},
-                      .in_place = "aten::clamp_",
-                      .out = {"aten::clamp.out"}},
-                     traits});
-  records.push_back({{.name = "aten::clamp.Tensor",
-                      .dtypes = numeric_types(),
-                      .samples = tensor_bounds,
-                      .invalid = all_of({no_bounds, last_does_not_broadcast(traits.operands)}),
-                      .reference = reference::clamp,
-                      .accuracy = {.exact = always},
-                      .in_place = "aten::clamp_.Tensor",
-                      .out = {"aten::clamp.Tensor_out"}},
-                     traits});
-  for (const char* bound : {"min", "max"}) {
-    records.push_back({{.name = text("aten::clamp_{}", bound),
-                        .dtypes = numeric_types(),
-                        .samples = with_number("self", bound),
-                        .reference = reference::clamp,
-                        .accuracy = {.exact = always},
-                        .in_place = text("aten::clamp_{}_", bound)},
-                       traits});
-  }
+void clamp_samples(Sampler& s) {
+  const Arguments bounds =
+      s.floating() ? Arguments{{"min", -0.5}, {"max", 0.75}} : Arguments{{"min", 1}, {"max", 6}};
+  elementwise({.tensors = {"self"}, .variants = {{"", bounds}}, .own = number_bounds, .extremes = false})(s);
 }
 
-const bool registered = [] {
-  std::vector<ElementwiseOp> records;
-  for (const auto add : {add_comparisons, add_connectives, add_shifts, add_extrema, add_clamps}) add(records);
-  return register_elementwise(std::move(records));
-}();
+const reference::OperandNames self_and_bounds = {"self", "min", "max"};
+
+OpInfo clamp(const OpNames& names, Generator samples, Generator invalid = {}) {
+  return promoting({.name = names.op,
+                    .dtypes = numeric_types(),
+                    .samples = std::move(samples),
+                    .invalid = std::move(invalid),
+                    .reference = reference::clamp,
+                    .accuracy = {.exact = always},
+                    .in_place = names.in_place,
+                    .out = {names.out}},
+                   {.operands = self_and_bounds});
+}
+
+const bool registered = register_ops(
+    elementwise_forms(),
+    {
+        with_tensor({"aten::eq.Tensor", "aten::eq_.Tensor", "aten::eq.Tensor_out"}, Relation::eq),
+        with_scalar({"aten::eq.Scalar", "", "aten::eq.Scalar_out"}, Relation::eq),
+        with_tensor({"aten::ne.Tensor", "aten::ne_.Tensor", "aten::ne.Tensor_out"}, Relation::ne),
+        with_scalar({"aten::ne.Scalar", "", "aten::ne.Scalar_out"}, Relation::ne),
+        with_tensor({"aten::lt.Tensor", "aten::lt_.Tensor", "aten::lt.Tensor_out"}, Relation::lt),
+        with_scalar({"aten::lt.Scalar", "", "aten::lt.Scalar_out"}, Relation::lt),
+        with_tensor({"aten::le.Tensor", "aten::le_.Tensor", "aten::le.Tensor_out"}, Relation::le),
+        with_scalar({"aten::le.Scalar", "", "aten::le.Scalar_out"}, Relation::le),
+        with_tensor({"aten::gt.Tensor", "aten::gt_.Tensor", "aten::gt.Tensor_out"}, Relation::gt),
+        with_scalar({"aten::gt.Scalar", "", "aten::gt.Scalar_out"}, Relation::gt),
+        with_tensor({"aten::ge.Tensor", "aten::ge_.Tensor", "aten::ge.Tensor_out"}, Relation::ge),
+        with_scalar({"aten::ge.Scalar", "", "aten::ge.Scalar_out"}, Relation::ge),
+        logical({"aten::logical_and", "aten::logical_and_", "aten::logical_and.out"}, Connective::both),
+        bitwise({"aten::bitwise_and.Tensor", "aten::bitwise_and_.Tensor", "aten::bitwise_and.Tensor_out"},
+                Connective::both),
+        bitwise_scalar({"aten::bitwise_and.Scalar", "aten::bitwise_and_.Scalar"}, Connective::both),
+        logical({"aten::logical_or", "aten::logical_or_", "aten::logical_or.out"}, Connective::either),
+        bitwise({"aten::bitwise_or.Tensor", "aten::bitwise_or_.Tensor", "aten::bitwise_or.Tensor_out"},
+                Connective::either),
+        bitwise_scalar({"aten::bitwise_or.Scalar", "aten::bitwise_or_.Scalar"}, Connective::either),
+        logical({"aten::logical_xor", "aten::logical_xor_", "aten::logical_xor.out"}, Connective::one),
+        bitwise({"aten::bitwise_xor.Tensor", "aten::bitwise_xor_.Tensor", "aten::bitwise_xor.Tensor_out"},
+                Connective::one),
+        bitwise_scalar({"aten::bitwise_xor.Scalar", "aten::bitwise_xor_.Scalar"}, Connective::one),
+        shift({"aten::bitwise_left_shift.Tensor", "aten::bitwise_left_shift_.Tensor",
+               "aten::bitwise_left_shift.Tensor_out"},
+              reference::shift_left),
+        shift_by_scalar("aten::bitwise_left_shift.Tensor_Scalar", reference::shift_left),
+        shift({"aten::bitwise_right_shift.Tensor", "aten::bitwise_right_shift_.Tensor",
+               "aten::bitwise_right_shift.Tensor_out"},
+              reference::shift_right),
+        shift_by_scalar("aten::bitwise_right_shift.Tensor_Scalar", reference::shift_right),
+        extremum({"aten::maximum", "", "aten::maximum.out"}, reference::maximum),
+        extremum({"aten::minimum", "", "aten::minimum.out"}, reference::minimum),
+        extremum({"aten::fmax", "", "aten::fmax.out"}, reference::maximum_number),
+        extremum({"aten::fmin", "", "aten::fmin.out"}, reference::minimum_number),
+        clamp({"aten::clamp", "aten::clamp_", "aten::clamp.out"}, clamp_samples, no_bounds),
+        clamp({"aten::clamp.Tensor", "aten::clamp_.Tensor", "aten::clamp.Tensor_out"}, tensor_bounds,
+              all_of({no_bounds, last_does_not_broadcast(self_and_bounds)})),
+        clamp({"aten::clamp_min", "aten::clamp_min_"}, with_number("self", "min")),
+        clamp({"aten::clamp_max", "aten::clamp_max_"}, with_number("self", "max")),
+    });
 
 }  // namespace
 }  // namespace crossref::inline opinfo::comparison_ops

@@ -3,9 +3,10 @@
 
 #include <algorithm>
 
-#include "opinfo/forms.h"
+#include "opinfo/samples/adapt.h"
 #include "opinfo/samples/convolution.h"
 #include "opinfo/samples/products.h"
+#include "opinfo/samples/thinning.h"
 #include "opinfo/samples/windows.h"
 
 namespace crossref::inline opinfo::convolution_ops {
@@ -117,7 +118,7 @@ Layout layout_in_any_batch(const LayoutQuestion& question) {
   return layout;
 }
 
-OpInfo conv(const Kind& kind) {
+OpInfo conv(const std::string& name, const Kind& kind) {
   const Formula formula = [kind](const Args& args) {
     return (kind.transposed ? reference::conv_transpose : reference::conv)(args, kind.dims);
   };
@@ -125,8 +126,7 @@ OpInfo conv(const Kind& kind) {
     return reference::convolution_terms(kind.transposed ? args.with({{"transposed", true}}) : args);
   };
   return {
-      .name = kind.transposed ? op_name("aten::conv_transpose", kind.dims, kind.dims > 1 ? ".input" : "")
-                              : op_name("aten::conv", kind.dims),
+      .name = name,
       .dtypes = with_complex(kind.transposed ? floating_and_int64() : numeric_types()),
       .samples = all_of({kind.samples(), kind.short_forms(), kind.nonfinite()}),
       .invalid = kind.dims == 2 && !kind.transposed ? kind.among(invalid_convolutions) : kind.invalid(),
@@ -137,15 +137,14 @@ OpInfo conv(const Kind& kind) {
 }
 
 /// The overload whose padding is a word. An even kernel pads one side more than the other.
-OpInfo conv_with_named_padding(int64_t dims) {
+OpInfo conv_with_named_padding(const std::string& name, int64_t dims) {
   const Kind kind = {dims};
   const auto call = [kind](const Sampler& s, const Convolution& conv, const char* padding) {
     return kind.spelt(conv.call(s)).with({{"padding", padding}});
   };
   const Shape input = cut({2, 4, 4, 6, 9}, dims);
   const Convolution lopsided = {input, 6, cut({2, 3, 4}, dims)};
-  OpInfo op = conv(kind);
-  op.name += ".padding";
+  OpInfo op = conv(name, kind);
   op.dtypes = with_complex(floating_and_int64());
   op.samples = [=](Sampler& s) {
     for (const Convolution& conv :
@@ -328,47 +327,51 @@ OpInfo slow_conv2d_backward() {
   };
 }
 
-const bool registered = register_windows({
+const bool registered = register_ops(
+    window_forms(),
     {
-        .name = "aten::convolution",
-        .dtypes = numeric_types(),
-        .samples = all_of({every_convolution, drop_calls_without_a_kernel}),
-        .invalid = invalid_convolutions,
-        .reference = reference::convolution,
-        .layout = convolution_layout,
-        .accuracy = {.reduces = reference::convolution_terms, .matrix_product = true},
-        .implied = implied_convolution_arguments(),
-    },
-    {
-        .name = "aten::convolution_backward",
-        .dtypes = floating_types(),
-        .samples = backward_samples,
-        .invalid = invalid_backward,
-        .reference = reference::convolution_backward,
-        .layout = gradient_layouts(convolution_layout),
-        .accuracy = {.reduces = reference::convolution_backward_terms, .matrix_product = true},
-        .nondeterministic = atomic,
-        .implied = implied_backward_arguments(),
-    },
-    lightly(conv({1})),
-    conv({2}),
-    lightly(conv({3})),
-    lightly(conv({1, true})),
-    lightly(conv({2, true})),
-    lightly(conv({3, true})),
-    lightly(conv_with_named_padding(1)),
-    lightly(conv_with_named_padding(2)),
-    lightly(conv_with_named_padding(3)),
-    lightly(slow_conv("aten::_slow_conv2d_forward", {2}, false,
-                      {"aten::_slow_conv2d_forward.output", {"output"}})),
-    lightly(
-        slow_conv("aten::slow_conv3d_forward", {3}, false, {"aten::slow_conv3d_forward.output", {"output"}})),
-    lightly(slow_conv("aten::slow_conv_dilated2d", {2}, true)),
-    lightly(slow_conv("aten::slow_conv_dilated3d", {3}, true)),
-    lightly(slow_conv("aten::slow_conv_transpose2d", {2, true}, true, {"aten::slow_conv_transpose2d.out"})),
-    lightly(slow_conv("aten::slow_conv_transpose3d", {3, true}, true, {"aten::slow_conv_transpose3d.out"})),
-    lightly(slow_conv2d_backward()),
-});
+        window_op({
+            .name = "aten::convolution",
+            .dtypes = numeric_types(),
+            .samples = all_of({every_convolution, drop_calls_without_a_kernel}),
+            .invalid = invalid_convolutions,
+            .reference = reference::convolution,
+            .layout = convolution_layout,
+            .accuracy = {.reduces = reference::convolution_terms, .matrix_product = true},
+            .implied = implied_convolution_arguments(),
+        }),
+        window_op({
+            .name = "aten::convolution_backward",
+            .dtypes = floating_types(),
+            .samples = backward_samples,
+            .invalid = invalid_backward,
+            .reference = reference::convolution_backward,
+            .layout = gradient_layouts(convolution_layout),
+            .accuracy = {.reduces = reference::convolution_backward_terms, .matrix_product = true},
+            .nondeterministic = atomic,
+            .implied = implied_backward_arguments(),
+        }),
+        light_window_op(conv("aten::conv1d", {1})),
+        window_op(conv("aten::conv2d", {2})),
+        light_window_op(conv("aten::conv3d", {3})),
+        light_window_op(conv("aten::conv_transpose1d", {1, true})),
+        light_window_op(conv("aten::conv_transpose2d.input", {2, true})),
+        light_window_op(conv("aten::conv_transpose3d.input", {3, true})),
+        light_window_op(conv_with_named_padding("aten::conv1d.padding", 1)),
+        light_window_op(conv_with_named_padding("aten::conv2d.padding", 2)),
+        light_window_op(conv_with_named_padding("aten::conv3d.padding", 3)),
+        light_window_op(slow_conv("aten::_slow_conv2d_forward", {2}, false,
+                                  {"aten::_slow_conv2d_forward.output", {"output"}})),
+        light_window_op(slow_conv("aten::slow_conv3d_forward", {3}, false,
+                                  {"aten::slow_conv3d_forward.output", {"output"}})),
+        light_window_op(slow_conv("aten::slow_conv_dilated2d", {2}, true)),
+        light_window_op(slow_conv("aten::slow_conv_dilated3d", {3}, true)),
+        light_window_op(
+            slow_conv("aten::slow_conv_transpose2d", {2, true}, true, {"aten::slow_conv_transpose2d.out"})),
+        light_window_op(
+            slow_conv("aten::slow_conv_transpose3d", {3, true}, true, {"aten::slow_conv_transpose3d.out"})),
+        light_window_op(slow_conv2d_backward()),
+    });
 
 }  // namespace
 }  // namespace crossref::inline opinfo::convolution_ops

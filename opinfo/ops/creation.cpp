@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/forms.h"
+#include "opinfo/samples/adapt.h"
 #include "opinfo/samples/factories.h"
 
 namespace crossref::inline opinfo::creation_ops {
@@ -139,6 +139,7 @@ OpInfo constant(const std::string& name, int value) {
           .samples = all_of({result_sizes(by_size()), tensor_options(by_size())}),
           .invalid = negative_size(by_size()),
           .reference = with_value(reference::full, "fill_value", value),
+          .layout = requested_layout,
           .accuracy = {.exact = always}};
 }
 
@@ -148,6 +149,7 @@ OpInfo constant_like(const std::string& name, int value) {
           .samples = all_of({result_sizes(by_self()), like_options(by_self())}),
           .invalid = misfit_formats(by_self()),
           .reference = with_value(reference::full_like, "fill_value", value),
+          .layout = requested_layout,
           .accuracy = {.exact = always}};
 }
 
@@ -285,113 +287,131 @@ void linspace_samples(Sampler& s) {
   });
 }
 
-const bool factories = register_factories({
+const bool factories_registered = register_ops(
+    factory_forms(),
     {
-        .name = "aten::arange.start_step",
-        .dtypes = numeric_types(),
-        .samples = arange_samples,
-        .invalid = arange_invalid,
-        .reference = reference::arange,
-        .out = {"aten::arange.start_out"},
-    },
-    {
-        .name = "aten::linspace",
-        .dtypes = with_complex(numeric_types()),
-        .samples = linspace_samples,
-        .invalid = [](Sampler& s) { s.add("steps=-1", spaced(s, 0, 1, -1)); },
-        .reference = reference::linspace,
-        .out = {"aten::linspace.out"},
-    },
-    {
-        .name = "aten::empty.memory_format",
-        .dtypes = all_types(),
-        .samples = all_of({result_sizes(by_size()), tensor_options(by_size()), empty_formats}),
-        .invalid = all_of({negative_size(by_size()), misfit_formats(by_size()), empty_invalid}),
-        .reference = reference::empty,
-        .leaves_unset = true,
-    },
-    {
-        .name = "aten::empty_like",
-        .dtypes = all_types(),
-        .samples = all_of({result_sizes(by_self()), like_options(by_self())}),
-        .invalid = misfit_formats(by_self()),
-        .reference = reference::empty_like,
-        .leaves_unset = true,
-    },
-    {
-        .name = "aten::empty_strided",
-        .dtypes = all_types(),
-        .samples = all_of({result_sizes(strided_call), tensor_options(strided_call), empty_strides}),
-        .invalid = wrong_strides,
-        .reference = reference::empty_strided,
-        .layout = given_strides,
-        .leaves_unset = true,
-    },
-    {
-        .name = "aten::full",
-        .dtypes = all_types(),
-        .samples = all_of({filling(full_call, "fill_value"), tensor_options(full_call), inferred_dtypes}),
-        .invalid = all_of({negative_size(full_call), scalar_overflows(full_call, "fill_value")}),
-        .reference = reference::full,
-        .accuracy = {.exact = always},
-    },
-    {
-        .name = "aten::full.out",
-        .dtypes = all_types(),
-        .samples = full_out_samples,
-        .invalid = scalar_overflows(full_out_call, "fill_value"),
-        .reference = may_refuse_shared(reference::full, "out"),
-        .layout = strides_of("out"),
-        .accuracy = {.exact = always},
-    },
-    {
-        .name = "aten::full_like",
-        .dtypes = all_types(),
-        .samples = all_of({filling(full_like_call, "fill_value"), like_options(full_like_call)}),
-        .invalid = all_of({misfit_formats(full_like_call), scalar_overflows(full_like_call, "fill_value")}),
-        .reference = reference::full_like,
-        .accuracy = {.exact = always},
-    },
-    {
-        .name = "aten::scalar_tensor",
-        .dtypes = all_types(),
-        .samples =
-            all_of({scalar_tensor_samples, each_scalar(scalar_call, "s"), tensor_options(scalar_call)}),
-        .invalid = scalar_overflows(scalar_call, "s"),
-        .reference = reference::scalar_tensor,
-        .accuracy = {.exact = always},
-    },
-    constant("aten::zeros", 0),
-    constant("aten::ones", 1),
-    constant_like("aten::zeros_like", 0),
-    constant_like("aten::ones_like", 1),
-});
+        {
+            .name = "aten::arange.start_step",
+            .dtypes = numeric_types(),
+            .samples = arange_samples,
+            .invalid = arange_invalid,
+            .reference = reference::arange,
+            .layout = requested_layout,
+            .out = {"aten::arange.start_out"},
+        },
+        {
+            .name = "aten::linspace",
+            .dtypes = with_complex(numeric_types()),
+            .samples = linspace_samples,
+            .invalid = [](Sampler& s) { s.add("steps=-1", spaced(s, 0, 1, -1)); },
+            .reference = reference::linspace,
+            .layout = requested_layout,
+            .out = {"aten::linspace.out"},
+        },
+        {
+            .name = "aten::empty.memory_format",
+            .dtypes = all_types(),
+            .samples = all_of({result_sizes(by_size()), tensor_options(by_size()), empty_formats}),
+            .invalid = all_of({negative_size(by_size()), misfit_formats(by_size()), empty_invalid}),
+            .reference = reference::empty,
+            .layout = requested_layout,
+            .leaves_unset = true,
+        },
+        {
+            .name = "aten::empty_like",
+            .dtypes = all_types(),
+            .samples = all_of({result_sizes(by_self()), like_options(by_self())}),
+            .invalid = misfit_formats(by_self()),
+            .reference = reference::empty_like,
+            .layout = requested_layout,
+            .leaves_unset = true,
+        },
+        {
+            .name = "aten::empty_strided",
+            .dtypes = all_types(),
+            .samples = all_of({result_sizes(strided_call), tensor_options(strided_call), empty_strides}),
+            .invalid = wrong_strides,
+            .reference = reference::empty_strided,
+            .layout = given_strides,
+            .leaves_unset = true,
+        },
+        {
+            .name = "aten::full",
+            .dtypes = all_types(),
+            .samples = all_of({filling(full_call, "fill_value"), tensor_options(full_call), inferred_dtypes}),
+            .invalid = all_of({negative_size(full_call), scalar_overflows(full_call, "fill_value")}),
+            .reference = reference::full,
+            .layout = requested_layout,
+            .accuracy = {.exact = always},
+        },
+        {
+            .name = "aten::full.out",
+            .dtypes = all_types(),
+            .samples = full_out_samples,
+            .invalid = scalar_overflows(full_out_call, "fill_value"),
+            .reference = may_refuse_shared(reference::full, "out"),
+            .layout = strides_of("out"),
+            .accuracy = {.exact = always},
+        },
+        {
+            .name = "aten::full_like",
+            .dtypes = all_types(),
+            .samples = all_of({filling(full_like_call, "fill_value"), like_options(full_like_call)}),
+            .invalid =
+                all_of({misfit_formats(full_like_call), scalar_overflows(full_like_call, "fill_value")}),
+            .reference = reference::full_like,
+            .layout = requested_layout,
+            .accuracy = {.exact = always},
+        },
+        {
+            .name = "aten::scalar_tensor",
+            .dtypes = all_types(),
+            .samples =
+                all_of({scalar_tensor_samples, each_scalar(scalar_call, "s"), tensor_options(scalar_call)}),
+            .invalid = scalar_overflows(scalar_call, "s"),
+            .reference = reference::scalar_tensor,
+            .layout = requested_layout,
+            .accuracy = {.exact = always},
+        },
+        constant("aten::zeros", 0),
+        constant("aten::ones", 1),
+        constant_like("aten::zeros_like", 0),
+        constant_like("aten::ones_like", 1),
+    });
 
-/// Registers a fill and its in-place form.
-bool register_fill(const OpInfo& op, const std::string& in_place) {
-  OpInfo form = op;
-  form.name = in_place;
+/// A fill does not read `self`, so its in-place form keeps every sample, including those in which elements of
+/// `self` share memory.
+void fill_in_place(const OpInfo& op, OpInfo& form) {
+  form.samples = op.samples;
   form.reference = may_refuse_shared(op.reference, "self");
   form.layout = strides_of("self");
-  return register_ops({op, form});
 }
 
-const bool fills = register_fill({.name = "aten::fill.Scalar",
-                                  .dtypes = all_types(),
-                                  .samples = filling(fill_call, "value"),
-                                  .invalid = scalar_overflows(fill_call, "value"),
-                                  .reference = reference::fill_scalar,
-                                  .layout = layout::preserve("self"),
-                                  .accuracy = {.exact = always}},
-                                 "aten::fill_.Scalar") &&
-                   register_fill({.name = "aten::fill.Tensor",
-                                  .dtypes = all_types(),
-                                  .samples = all_of({result_sizes(fill_tensor_call), fill_tensor_samples}),
-                                  .invalid = value_with_dimensions,
-                                  .reference = reference::fill_tensor,
-                                  .layout = layout::preserve("self"),
-                                  .accuracy = {.exact = always}},
-                                 "aten::fill_.Tensor");
+const FormRules fill_forms = {.in_place = {.adjust = fill_in_place}};
+
+const bool fills_registered =
+    register_ops(fill_forms, {
+                                 {
+                                     .name = "aten::fill.Scalar",
+                                     .dtypes = all_types(),
+                                     .samples = filling(fill_call, "value"),
+                                     .invalid = scalar_overflows(fill_call, "value"),
+                                     .reference = reference::fill_scalar,
+                                     .layout = layout::preserve("self"),
+                                     .accuracy = {.exact = always},
+                                     .in_place = "aten::fill_.Scalar",
+                                 },
+                                 {
+                                     .name = "aten::fill.Tensor",
+                                     .dtypes = all_types(),
+                                     .samples = all_of({result_sizes(fill_tensor_call), fill_tensor_samples}),
+                                     .invalid = value_with_dimensions,
+                                     .reference = reference::fill_tensor,
+                                     .layout = layout::preserve("self"),
+                                     .accuracy = {.exact = always},
+                                     .in_place = "aten::fill_.Tensor",
+                                 },
+                             });
 
 }  // namespace
 }  // namespace crossref::inline opinfo::creation_ops

@@ -3,10 +3,11 @@
 
 #include <cmath>
 
-#include "opinfo/forms.h"
 #include "opinfo/op_info.h"
+#include "opinfo/samples/adapt.h"
 #include "opinfo/samples/backward_calls.h"
 #include "opinfo/samples/contiguous_only.h"
+#include "opinfo/samples/thinning.h"
 
 namespace crossref::inline opinfo::distance_ops {
 namespace {

@@ -2,7 +2,9 @@
 #include <cmath>
 #include <numbers>
 
-#include "opinfo/samples/unary_records.h"
+#include "opinfo/forms.h"
+#include "opinfo/samples/pointwise.h"
+#include "opinfo/samples/pointwise_rules.h"
 #include "reference/unary.h"
 
 namespace crossref::inline opinfo::elementary_ops {
@@ -58,29 +60,37 @@ struct Traits {
   bool steep_at_zero = false;
 };
 
-OpInfo function(const std::string& name, const Traits& traits = {}) {
-  const Formula formula = reference::elementary(name);
+Formula formula_of(const OpNames& names) {
+  return reference::elementary(names.op.substr(names.op.rfind(':') + 1));
+}
+
+OpInfo function(const OpNames& names, const Traits& traits = {}) {
+  const Formula formula = formula_of(names);
   return {
-      .name = "aten::" + name,
+      .name = names.op,
       .dtypes = traits.complex ? all_types() : real_types(),
       .samples =
           brief_unary({.own = all_of({traits.own, branches}), .converts_integers = true}, traits.domain),
       .invalid = traits.complex ? Generator() : wrong_dtype(DType::complex64, {"self"}),
       .reference = formula,
+      .layout = layout::like_operands({"self"}),
       .accuracy = {.choice = traits.steep_at_zero ? flushed_input(formula) : Choice()},
+      .in_place = names.in_place,
+      .out = {names.out},
   };
 }
 
-/// One of the functions that models use most. It gets the largest samples too, and its in-place form all the
-/// small ones.
-OpInfo common_function(const std::string& name, const Generator& own = all_of({}), Choice choice = {}) {
+/// One of the functions that models use most. It gets the largest samples too.
+OpInfo common_function(const OpNames& names, const Generator& own = all_of({}), Choice choice = {}) {
   return {
-      .name = "aten::" + name,
+      .name = names.op,
       .dtypes = all_types(),
       .samples = unary({.own = all_of({own, branches}), .converts_integers = true}),
-      .reference = reference::elementary(name),
+      .reference = formula_of(names),
+      .layout = layout::like_operands({"self"}),
       .accuracy = {.choice = std::move(choice)},
-      .in_place = "aten::" + name + "_",
+      .in_place = names.in_place,
+      .out = {names.out},
   };
 }
 
@@ -91,36 +101,45 @@ Arguments logit_arguments(const Sampler& /*s*/, Random& random) {
 const Traits within_one = {.domain = fill::uniform(-0.98, 0.98), .own = near_points({-1, 1})};
 const Traits positive = {.domain = fill::uniform(0.01, 9), .own = near_points({1}), .steep_at_zero = true};
 
-const bool registered = register_unary(
-    UnaryForms::out_and_in_place,
+const bool common_registered =
+    register_ops(common_unary_forms(),
+                 {
+                     common_function({"aten::exp", "aten::exp_", "aten::exp.out"}),
+                     common_function({"aten::log1p", "aten::log1p_", "aten::log1p.out"}, near_minus_one),
+                     common_function({"aten::sigmoid", "aten::sigmoid_", "aten::sigmoid.out"}, all_of({}),
+                                     vanishing_sigmoid()),
+                     common_function({"aten::tanh", "aten::tanh_", "aten::tanh.out"}),
+                 });
+
+const bool registered = register_ops(
+    unary_forms(),
     {
-        common_function("exp"),
-        common_function("log1p", near_minus_one),
-        common_function("sigmoid", all_of({}), vanishing_sigmoid()),
-        common_function("tanh"),
-        function("acos", within_one),
-        function("acosh", {.domain = fill::uniform(1.02, 9), .own = near_points({1})}),
-        function("asin", within_one),
-        function("asinh"),
-        function("atan"),
-        function("atanh", within_one),
-        function("cos", {.own = periods}),
-        function("cosh"),
-        function("erf", {.complex = false}),
-        function("erfc", {.complex = false}),
-        function("erfinv", {.domain = within_one.domain, .own = near_points({-1, 0.7, 1}), .complex = false}),
-        function("exp2", {.own = whole_exponents}),
-        function("expm1"),
-        function("lgamma", {.own = near_points({-3, -1, 1, 2}), .complex = false, .steep_at_zero = true}),
-        function("log", positive),
-        function("log10", positive),
-        function("log2", positive),
-        function("reciprocal", {.steep_at_zero = true}),
-        function("rsqrt", positive),
-        function("sin", {.own = periods}),
-        function("sinh"),
-        function("sqrt", positive),
-        function("tan", {.own = periods}),
+        function({"aten::acos", "aten::acos_", "aten::acos.out"}, within_one),
+        function({"aten::acosh", "aten::acosh_", "aten::acosh.out"},
+                 {.domain = fill::uniform(1.02, 9), .own = near_points({1})}),
+        function({"aten::asin", "aten::asin_", "aten::asin.out"}, within_one),
+        function({"aten::asinh", "aten::asinh_", "aten::asinh.out"}),
+        function({"aten::atan", "aten::atan_", "aten::atan.out"}),
+        function({"aten::atanh", "aten::atanh_", "aten::atanh.out"}, within_one),
+        function({"aten::cos", "aten::cos_", "aten::cos.out"}, {.own = periods}),
+        function({"aten::cosh", "aten::cosh_", "aten::cosh.out"}),
+        function({"aten::erf", "aten::erf_", "aten::erf.out"}, {.complex = false}),
+        function({"aten::erfc", "aten::erfc_", "aten::erfc.out"}, {.complex = false}),
+        function({"aten::erfinv", "aten::erfinv_", "aten::erfinv.out"},
+                 {.domain = within_one.domain, .own = near_points({-1, 0.7, 1}), .complex = false}),
+        function({"aten::exp2", "aten::exp2_", "aten::exp2.out"}, {.own = whole_exponents}),
+        function({"aten::expm1", "aten::expm1_", "aten::expm1.out"}),
+        function({"aten::lgamma", "aten::lgamma_", "aten::lgamma.out"},
+                 {.own = near_points({-3, -1, 1, 2}), .complex = false, .steep_at_zero = true}),
+        function({"aten::log", "aten::log_", "aten::log.out"}, positive),
+        function({"aten::log10", "aten::log10_", "aten::log10.out"}, positive),
+        function({"aten::log2", "aten::log2_", "aten::log2.out"}, positive),
+        function({"aten::reciprocal", "aten::reciprocal_", "aten::reciprocal.out"}, {.steep_at_zero = true}),
+        function({"aten::rsqrt", "aten::rsqrt_", "aten::rsqrt.out"}, positive),
+        function({"aten::sin", "aten::sin_", "aten::sin.out"}, {.own = periods}),
+        function({"aten::sinh", "aten::sinh_", "aten::sinh.out"}),
+        function({"aten::sqrt", "aten::sqrt_", "aten::sqrt.out"}, positive),
+        function({"aten::tan", "aten::tan_", "aten::tan.out"}, {.own = periods}),
         {
             .name = "aten::logit",
             .dtypes = real_types(),
@@ -131,7 +150,10 @@ const bool registered = register_unary(
                                scalar_mixes(logit_arguments)}),
             .invalid = wrong_dtype(DType::complex64, {"self"}),
             .reference = reference::logit,
+            .layout = layout::like_operands({"self"}),
             .accuracy = {.choice = flushed_input(reference::logit)},
+            .in_place = "aten::logit_",
+            .out = {"aten::logit.out"},
         },
     });
 

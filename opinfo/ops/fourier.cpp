@@ -127,8 +127,8 @@ int64_t stages(const Args& args) {
   return count;
 }
 
-OpInfo record(const std::string& name, std::vector<DType> dtypes, FourierCall call, Formula formula,
-              Generator samples) {
+OpInfo record(const std::string& name, const std::string& out, std::vector<DType> dtypes, FourierCall call,
+              Formula formula, Generator samples) {
   return {
       .name = name,
       .dtypes = std::move(dtypes),
@@ -140,14 +140,17 @@ OpInfo record(const std::string& name, std::vector<DType> dtypes, FourierCall ca
                    .choice = {"the order of the sums decides which part of a result a NaN or an infinity "
                               "reaches, and as which",
                               accept_any_nonfinite}},
-      .out = {name + ".out"},
+      .out = {out},
   };
 }
 
 const bool registered = register_ops({
-    record("aten::_fft_r2c", {DType::float32, DType::float64}, r2c, reference::fft_r2c, transforms(r2c)),
-    record("aten::_fft_c2r", with_complex({}), c2r, reference::fft_c2r, transforms(c2r)),
-    record("aten::_fft_c2c", with_complex({}), c2c, reference::fft_c2c, all_of({transforms(c2c), no_dims})),
+    record("aten::_fft_r2c", "aten::_fft_r2c.out", {DType::float32, DType::float64}, r2c, reference::fft_r2c,
+           transforms(r2c)),
+    record("aten::_fft_c2r", "aten::_fft_c2r.out", with_complex({}), c2r, reference::fft_c2r,
+           transforms(c2r)),
+    record("aten::_fft_c2c", "aten::_fft_c2c.out", with_complex({}), c2c, reference::fft_c2c,
+           all_of({transforms(c2c), no_dims})),
 });
 
 }  // namespace

@@ -192,13 +192,13 @@ struct Warps {
   }
 };
 
-OpInfo sampler_record(int64_t axes, bool backward) {
+OpInfo sampler_record(const std::string& name, int64_t axes, bool backward) {
   const reference::GridSampling op = {axes};
   const Generator all = [=](Sampler& s) { Warps{s, axes, backward}.samples(); };
   OpInfo info = {
-      .name = text("aten::grid_sampler_{}d{}", axes, backward ? "_backward" : ""),
+      .name = name,
       .dtypes = floating_types(),
-      .samples = [=](Sampler& s) { thinned(all, s.dtype() == DType::bfloat16 ? 1 : 3)(s); },
+      .samples = [=](Sampler& s) { thinned(all, by_geometry(s.dtype() == DType::bfloat16 ? 1 : 3))(s); },
       .invalid = [=](Sampler& s) { Warps{s, axes, backward}.invalid(); },
       .reference = op,
       .layout = layout::contiguous,
@@ -261,10 +261,10 @@ void invalid_affine(Sampler& s) {
 }
 
 const bool registered = register_ops({
-    sampler_record(2, /*backward=*/false),
-    sampler_record(2, /*backward=*/true),
-    sampler_record(3, /*backward=*/false),
-    sampler_record(3, /*backward=*/true),
+    sampler_record("aten::grid_sampler_2d", 2, /*backward=*/false),
+    sampler_record("aten::grid_sampler_2d_backward", 2, /*backward=*/true),
+    sampler_record("aten::grid_sampler_3d", 3, /*backward=*/false),
+    sampler_record("aten::grid_sampler_3d_backward", 3, /*backward=*/true),
     {
         .name = "aten::affine_grid_generator",
         .dtypes = floating_types(),

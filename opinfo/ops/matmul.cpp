@@ -3,10 +3,11 @@
 
 #include <cmath>
 
-#include "opinfo/forms.h"
 #include "opinfo/op_info.h"
+#include "opinfo/samples/adapt.h"
 #include "opinfo/samples/products.h"
 #include "opinfo/samples/rowwise.h"
+#include "opinfo/samples/thinning.h"
 
 namespace crossref::inline opinfo::matmul_ops {
 namespace {

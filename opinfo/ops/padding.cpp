@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/forms.h"
+#include "opinfo/samples/adapt.h"
+#include "opinfo/samples/thinning.h"
 #include "opinfo/samples/windows.h"
 
 namespace crossref::inline opinfo::padding_ops {
@@ -138,10 +139,7 @@ Layout edge_layout(const LayoutQuestion& question) {
   return allowed;
 }
 
-OpInfo edge_record(const EdgePad& pad) {
-  const std::string name =
-      op_name(pad.mode == PadMode::reflect ? "aten::reflection_pad" : "aten::replication_pad", pad.dims,
-              pad.backward ? "_backward" : "");
+OpInfo edge_record(const std::string& name, const std::string& out, const EdgePad& pad) {
   OpInfo op = {
       .name = name,
       .dtypes = with_complex(numeric_types()),
@@ -150,7 +148,7 @@ OpInfo edge_record(const EdgePad& pad) {
       .reference = [pad](const Args& args) { return reference::edge_pad(args, pad.mode, pad.dims); },
       .layout = edge_layout,
       .accuracy = {.exact = always},
-      .out = {name + ".out"},
+      .out = {out},
   };
   if (!pad.backward) return op;
   const auto terms = [pad](const Args& args) {
@@ -161,19 +159,9 @@ OpInfo edge_record(const EdgePad& pad) {
   op.accuracy = {.exact = [terms](const Args& args) { return terms(args) == 1; },
                  .reduces = terms,
                  .rounds_intermediate = window::adds_in_place};
-  op.out = into_grad_input(name);
+  op.out = into_grad_input(out);
   op.nondeterministic = "GPU kernels add the gradients of an element's copies atomically";
   return op;
-}
-
-std::vector<OpInfo> edge_records() {
-  std::vector<OpInfo> records;
-  for (const PadMode mode : {PadMode::reflect, PadMode::replicate}) {
-    for (const int64_t dims : {1, 2, 3}) {
-      for (const bool backward : {false, true}) records.push_back(edge_record({mode, dims, backward}));
-    }
-  }
-  return records;
 }
 
 void constant_samples(Sampler& s) {
@@ -254,28 +242,55 @@ Generator circular(void (*generate)(Sampler&, const EdgePad&)) {
   return all_of(each);
 }
 
-const bool edges_registered = register_windows(edge_records());
-
-const bool registered = register_windows({
+const bool registered = register_ops(
+    window_forms(),
     {
-        .name = "aten::constant_pad_nd",
-        .dtypes = all_types(),
-        .samples = constant_samples,
-        .invalid = invalid_constant_pads,
-        .reference = reference::constant_pad,
-        .layout = constant_layout,
-        .accuracy = {.exact = always},
-    },
-    lightly({
-        .name = "aten::_pad_circular",
-        .dtypes = all_types(),
-        .samples = circular(edge_samples),
-        .invalid = circular(invalid_edge_pads),
-        .reference = reference::circular_pad,
-        .layout = layout::contiguous,
-        .accuracy = {.exact = always},
-    }),
-});
+        window_op(edge_record("aten::reflection_pad1d", "aten::reflection_pad1d.out",
+                              {.mode = PadMode::reflect, .dims = 1})),
+        window_op(edge_record("aten::reflection_pad1d_backward", "aten::reflection_pad1d_backward.grad_input",
+                              {.mode = PadMode::reflect, .dims = 1, .backward = true})),
+        window_op(edge_record("aten::reflection_pad2d", "aten::reflection_pad2d.out",
+                              {.mode = PadMode::reflect, .dims = 2})),
+        window_op(edge_record("aten::reflection_pad2d_backward", "aten::reflection_pad2d_backward.grad_input",
+                              {.mode = PadMode::reflect, .dims = 2, .backward = true})),
+        window_op(edge_record("aten::reflection_pad3d", "aten::reflection_pad3d.out",
+                              {.mode = PadMode::reflect, .dims = 3})),
+        window_op(edge_record("aten::reflection_pad3d_backward", "aten::reflection_pad3d_backward.grad_input",
+                              {.mode = PadMode::reflect, .dims = 3, .backward = true})),
+        window_op(edge_record("aten::replication_pad1d", "aten::replication_pad1d.out",
+                              {.mode = PadMode::replicate, .dims = 1})),
+        window_op(edge_record("aten::replication_pad1d_backward",
+                              "aten::replication_pad1d_backward.grad_input",
+                              {.mode = PadMode::replicate, .dims = 1, .backward = true})),
+        window_op(edge_record("aten::replication_pad2d", "aten::replication_pad2d.out",
+                              {.mode = PadMode::replicate, .dims = 2})),
+        window_op(edge_record("aten::replication_pad2d_backward",
+                              "aten::replication_pad2d_backward.grad_input",
+                              {.mode = PadMode::replicate, .dims = 2, .backward = true})),
+        window_op(edge_record("aten::replication_pad3d", "aten::replication_pad3d.out",
+                              {.mode = PadMode::replicate, .dims = 3})),
+        window_op(edge_record("aten::replication_pad3d_backward",
+                              "aten::replication_pad3d_backward.grad_input",
+                              {.mode = PadMode::replicate, .dims = 3, .backward = true})),
+        window_op({
+            .name = "aten::constant_pad_nd",
+            .dtypes = all_types(),
+            .samples = constant_samples,
+            .invalid = invalid_constant_pads,
+            .reference = reference::constant_pad,
+            .layout = constant_layout,
+            .accuracy = {.exact = always},
+        }),
+        light_window_op({
+            .name = "aten::_pad_circular",
+            .dtypes = all_types(),
+            .samples = circular(edge_samples),
+            .invalid = circular(invalid_edge_pads),
+            .reference = reference::circular_pad,
+            .layout = layout::contiguous,
+            .accuracy = {.exact = always},
+        }),
+    });
 
 }  // namespace
 }  // namespace crossref::inline opinfo::padding_ops

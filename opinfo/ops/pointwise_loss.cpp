@@ -1,9 +1,9 @@
 // The losses that compare each element with its own target.
 #include <cmath>
 
+#include "opinfo/forms.h"
 #include "opinfo/samples/backward_calls.h"
 #include "opinfo/samples/losses.h"
-#include "opinfo/samples/thinning.h"
 
 namespace crossref::inline opinfo::pointwise_loss_ops {
 namespace {
@@ -187,7 +187,8 @@ int64_t terms(const Args& args) {
   return numel(reference::broadcast_sizes(args.tensor("self").sizes, args.tensor("target").sizes));
 }
 
-OpInfo forward(const Loss& loss, Formula formula, LayoutRule rule, const Generator& more = {}) {
+OpInfo forward(const Loss& loss, const std::string& out, Formula formula, LayoutRule rule,
+               const Generator& more = {}) {
   return {
       .name = loss.name,
       .dtypes = floating_types(),
@@ -199,7 +200,7 @@ OpInfo forward(const Loss& loss, Formula formula, LayoutRule rule, const Generat
             return question.sizes.empty() ? layout::contiguous(question) : rule(question);
           },
       .accuracy = {.reduces = terms, .rounds_intermediate = loss.rounds_intermediate},
-      .out = {loss.name + ".out"},
+      .out = {out},
       .implied = {{"reduction", [](const Arguments&) { return mean_reduction; }}},
       .derivative = {.fixed = loss.fixed},
   };
@@ -214,34 +215,47 @@ Generator scaled_loss(const Loss& loss) {
   };
 }
 
-OpInfo backward(const Loss& loss, Formula formula, LayoutRule rule, const std::string& out = "grad_input") {
+OpInfo backward(const Loss& loss, const std::string& name, const std::string& out, Formula formula,
+                LayoutRule rule) {
   return {
-      .name = loss.name + "_backward",
+      .name = name,
       .dtypes = floating_types(),
       .samples = all_of({backward_calls({.op = loss.name, .samples = samples_of(loss)}), scaled_loss(loss)}),
       .invalid = with_scalars(sizes_differ(loss), {"grad_output"}),
       .reference = std::move(formula),
       .layout = std::move(rule),
       .accuracy = {.rounds_intermediate = loss.backward_in_steps ? in_steps : loss.rounds_intermediate},
-      .out = {loss.name + "_backward." + out, {"grad_input"}},
+      .out = {out, {"grad_input"}},
   };
 }
 
 const LayoutRule by_steps = layout::open("the order of its pointwise steps decides which operand it follows");
 
-const bool registered = register_with_thin_forms({
-    forward(mse, reference::mse_loss, layout::like_operands({"self", "target"}), unlike_targets),
-    backward(mse, reference::mse_loss_backward, layout::contiguous),
-    forward(smooth_l1, reference::smooth_l1_loss, layout::like_operands({"self", "target"}), unlike_targets),
-    backward(smooth_l1, reference::smooth_l1_loss_backward, layout::contiguous),
-    forward(huber, reference::huber_loss, layout::preserve("self")),
-    backward(huber, reference::huber_loss_backward, layout::contiguous, "out"),
-    forward(soft_margin, reference::soft_margin_loss, by_steps),
-    backward(soft_margin, reference::soft_margin_loss_backward, by_steps),
-    forward(cross_entropy, reference::binary_cross_entropy, layout::preserve("self")),
-    backward(cross_entropy, reference::binary_cross_entropy_backward, layout::preserve("self")),
-    forward(with_logits, reference::binary_cross_entropy_with_logits, by_steps),
-});
+const bool registered = register_ops(
+    light_forms(),
+    {
+        forward(mse, "aten::mse_loss.out", reference::mse_loss, layout::like_operands({"self", "target"}),
+                unlike_targets),
+        backward(mse, "aten::mse_loss_backward", "aten::mse_loss_backward.grad_input",
+                 reference::mse_loss_backward, layout::contiguous),
+        forward(smooth_l1, "aten::smooth_l1_loss.out", reference::smooth_l1_loss,
+                layout::like_operands({"self", "target"}), unlike_targets),
+        backward(smooth_l1, "aten::smooth_l1_loss_backward", "aten::smooth_l1_loss_backward.grad_input",
+                 reference::smooth_l1_loss_backward, layout::contiguous),
+        forward(huber, "aten::huber_loss.out", reference::huber_loss, layout::preserve("self")),
+        backward(huber, "aten::huber_loss_backward", "aten::huber_loss_backward.out",
+                 reference::huber_loss_backward, layout::contiguous),
+        forward(soft_margin, "aten::soft_margin_loss.out", reference::soft_margin_loss, by_steps),
+        backward(soft_margin, "aten::soft_margin_loss_backward", "aten::soft_margin_loss_backward.grad_input",
+                 reference::soft_margin_loss_backward, by_steps),
+        forward(cross_entropy, "aten::binary_cross_entropy.out", reference::binary_cross_entropy,
+                layout::preserve("self")),
+        backward(cross_entropy, "aten::binary_cross_entropy_backward",
+                 "aten::binary_cross_entropy_backward.grad_input", reference::binary_cross_entropy_backward,
+                 layout::preserve("self")),
+        forward(with_logits, "aten::binary_cross_entropy_with_logits.out",
+                reference::binary_cross_entropy_with_logits, by_steps),
+    });
 
 }  // namespace
 }  // namespace crossref::inline opinfo::pointwise_loss_ops

@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "opinfo/forms.h"
 #include "opinfo/samples/pooling.h"
+#include "opinfo/samples/thinning.h"
 #include "opinfo/samples/windows.h"
 
 namespace crossref::inline opinfo::pooling_ops {
@@ -36,17 +36,18 @@ void max_forward_samples(Sampler& s, int64_t dims) {
 Arguments max_backward(const Sampler& s, int64_t dims, const Arguments& forward) {
   const Arguments usual = {
       {"stride", Shape{}}, {"padding", Shape(dims, 0)}, {"dilation", Shape(dims, 1)}, {"ceil_mode", false}};
-  return with_indices(s, op_name("aten::max_pool", dims, "_with_indices"), forward).with(usual).with(forward);
+  const char* op = dims == 2 ? "aten::max_pool2d_with_indices" : "aten::max_pool3d_with_indices";
+  return with_indices(s, op, forward).with(usual).with(forward);
 }
 
 Arguments avg_backward(const Sampler& s, int64_t dims, const Arguments& forward) {
-  const Arguments usual = {
-      {"grad_output", s.tensor(s.result_of(op_name("aten::avg_pool", dims), forward, 0).sizes)},
-      {"stride", Shape{}},
-      {"padding", Shape(dims, 0)},
-      {"ceil_mode", false},
-      {"count_include_pad", true},
-      {"divisor_override", none}};
+  const char* op = dims == 2 ? "aten::avg_pool2d" : "aten::avg_pool3d";
+  const Arguments usual = {{"grad_output", s.tensor(s.result_of(op, forward, 0).sizes)},
+                           {"stride", Shape{}},
+                           {"padding", Shape(dims, 0)},
+                           {"ceil_mode", false},
+                           {"count_include_pad", true},
+                           {"divisor_override", none}};
   return usual.with(forward);
 }
 
@@ -147,8 +148,7 @@ std::string atomic_in(int64_t dims) {
   return dims == 3 ? "GPU kernels add the gradients of overlapping windows atomically" : "";
 }
 
-OpInfo max_pool_with_indices(int64_t dims) {
-  const std::string name = op_name("aten::max_pool", dims, "_with_indices");
+OpInfo max_pool_with_indices(const std::string& name, const std::string& out, int64_t dims) {
   return {
       .name = name,
       .dtypes = numeric_types(),
@@ -157,13 +157,13 @@ OpInfo max_pool_with_indices(int64_t dims) {
       .reference = in_dims(reference::max_pool, dims),
       .layout = max_layout(dims),
       .accuracy = max_pool_accuracy(dims),
-      .out = {dims == 1 ? "" : name + ".out", {"out", "indices"}},
+      .out = {out, {"out", "indices"}},
   };
 }
 
-OpInfo max_pool(int64_t dims) {
+OpInfo max_pool(const std::string& name, int64_t dims) {
   return {
-      .name = op_name("aten::max_pool", dims),
+      .name = name,
       .dtypes = dims == 1 ? floating_types() : numeric_types(),
       .samples = small_samples(in_dims(max_forward_samples, dims)),
       .invalid = in_dims(invalid_max_pool, dims),
@@ -176,8 +176,7 @@ OpInfo max_pool(int64_t dims) {
   };
 }
 
-OpInfo max_pool_backward(int64_t dims) {
-  const std::string name = op_name("aten::max_pool", dims, "_with_indices_backward");
+OpInfo max_pool_backward(const std::string& name, const std::string& out, int64_t dims) {
   return {
       .name = name,
       .dtypes = floating_types(),
@@ -187,15 +186,14 @@ OpInfo max_pool_backward(int64_t dims) {
       .reference = in_dims(reference::max_pool_backward, dims),
       .layout = max_layout(dims),
       .accuracy = routed(dims),
-      .out = into_grad_input(name),
+      .out = into_grad_input(out),
       .nondeterministic = atomic_in(dims),
       .implied = {usual("stride", {}), usual("padding", Shape(dims, 0)), usual("dilation", Shape(dims, 1))},
       .spelt_out = {stride_of_kernel},
   };
 }
 
-OpInfo avg_pool(int64_t dims) {
-  const std::string name = op_name("aten::avg_pool", dims);
+OpInfo avg_pool(const std::string& name, const std::string& out, int64_t dims) {
   return {
       .name = name,
       .dtypes = avg_types(dims),
@@ -204,12 +202,11 @@ OpInfo avg_pool(int64_t dims) {
       .reference = in_dims(reference::avg_pool, dims),
       .layout = avg_layout(dims),
       .accuracy = {.reduces = in_dims(reference::pool_terms, dims)},
-      .out = {dims == 1 ? "" : name + ".out"},
+      .out = {out},
   };
 }
 
-OpInfo avg_pool_backward(int64_t dims) {
-  const std::string name = op_name("aten::avg_pool", dims, "_backward");
+OpInfo avg_pool_backward(const std::string& name, const std::string& out, int64_t dims) {
   return {
       .name = name,
       .dtypes = avg_types(dims),
@@ -220,7 +217,7 @@ OpInfo avg_pool_backward(int64_t dims) {
       .layout = avg_layout(dims),
       .accuracy = {.reduces = in_dims(reference::avg_pool_backward_terms, dims),
                    .rounds_intermediate = window::adds_in_place},
-      .out = into_grad_input(name),
+      .out = into_grad_input(out),
       .nondeterministic = atomic_in(dims),
       .implied = {usual("stride", {}),
                   usual("padding", Shape(dims, 0)),
@@ -229,21 +226,27 @@ OpInfo avg_pool_backward(int64_t dims) {
   };
 }
 
-const bool registered = register_windows({
-    lightly(max_pool_with_indices(1)),
-    max_pool_with_indices(2),
-    max_pool_with_indices(3),
-    max_pool(1),
-    max_pool(2),
-    lightly(max_pool(3)),
-    max_pool_backward(2),
-    max_pool_backward(3),
-    lightly(avg_pool(1)),
-    avg_pool(2),
-    avg_pool(3),
-    avg_pool_backward(2),
-    avg_pool_backward(3),
-});
+const bool registered = register_ops(
+    window_forms(),
+    {
+        light_window_op(max_pool_with_indices("aten::max_pool1d_with_indices", "", 1)),
+        window_op(
+            max_pool_with_indices("aten::max_pool2d_with_indices", "aten::max_pool2d_with_indices.out", 2)),
+        window_op(
+            max_pool_with_indices("aten::max_pool3d_with_indices", "aten::max_pool3d_with_indices.out", 3)),
+        window_op(max_pool("aten::max_pool1d", 1)),
+        window_op(max_pool("aten::max_pool2d", 2)),
+        light_window_op(max_pool("aten::max_pool3d", 3)),
+        window_op(max_pool_backward("aten::max_pool2d_with_indices_backward",
+                                    "aten::max_pool2d_with_indices_backward.grad_input", 2)),
+        window_op(max_pool_backward("aten::max_pool3d_with_indices_backward",
+                                    "aten::max_pool3d_with_indices_backward.grad_input", 3)),
+        light_window_op(avg_pool("aten::avg_pool1d", "", 1)),
+        window_op(avg_pool("aten::avg_pool2d", "aten::avg_pool2d.out", 2)),
+        window_op(avg_pool("aten::avg_pool3d", "aten::avg_pool3d.out", 3)),
+        window_op(avg_pool_backward("aten::avg_pool2d_backward", "aten::avg_pool2d_backward.grad_input", 2)),
+        window_op(avg_pool_backward("aten::avg_pool3d_backward", "aten::avg_pool3d_backward.grad_input", 3)),
+    });
 
 }  // namespace
 }  // namespace crossref::inline opinfo::pooling_ops

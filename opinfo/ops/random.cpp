@@ -6,9 +6,9 @@
 
 #include "opinfo/forms.h"
 #include "opinfo/samples/distributions.h"
-#include "opinfo/samples/elementwise.h"
 #include "opinfo/samples/factories.h"
 #include "opinfo/samples/pointwise.h"
+#include "opinfo/samples/pointwise_rules.h"
 
 namespace crossref::inline opinfo::random_ops {
 namespace {
@@ -285,13 +285,15 @@ void multinomial_invalid(Sampler& s) {
   }
 }
 
-OpInfo standard(const std::string& name, Randomness random, const Generator& own = all_of({})) {
+OpInfo standard(const std::string& name, const std::string& out, Randomness random,
+                const Generator& own = all_of({})) {
   return {.name = name,
           .dtypes = with_complex(floating_types()),
           .samples = all_of({many_draws(by_size()), result_sizes(by_size()), tensor_options(by_size()), own}),
           .invalid = negative_size(by_size()),
           .reference = reference::continuous_draws,
-          .out = {name + ".out"},
+          .layout = requested_layout,
+          .out = {out},
           .random = std::move(random)};
 }
 
@@ -301,6 +303,7 @@ OpInfo standard_like(const std::string& name, Randomness random) {
           .samples = all_of({result_sizes(by_self()), like_options(by_self())}),
           .invalid = all_of({misfit_formats(by_self()), integer_result(by_self())}),
           .reference = reference::continuous_draws,
+          .layout = requested_layout,
           .derivative = depends_on_draw,
           .random = std::move(random)};
 }
@@ -320,30 +323,34 @@ OpInfo overwriting(OpInfo op, const Sized& call) {
   return form;
 }
 
-const bool factories = register_factories({
-    standard("aten::rand", distribution::uniform()),
-    standard("aten::randn", distribution::normal(), far_tails),
-    standard_like("aten::rand_like", distribution::uniform()),
-    standard_like("aten::randn_like", distribution::normal()),
+const bool factories_registered = register_ops(
+    factory_forms(),
     {
-        .name = "aten::randint.low",
-        .dtypes = real_types(),
-        .samples = all_of({result_sizes(randint_call), tensor_options(randint_call), randint_ranges}),
-        .invalid = all_of({negative_size(randint_call), randint_invalid}),
-        .reference = reference::randint,
-        .out = {"aten::randint.low_out"},
-        .random = distribution::integers(),
-    },
-    {
-        .name = "aten::randperm",
-        .dtypes = numeric_types(),
-        .samples = all_of({randperm_samples, tensor_options(randperm_call)}),
-        .invalid = randperm_invalid,
-        .reference = reference::randperm,
-        .out = {"aten::randperm.out"},
-        .random = distribution::permutation(),
-    },
-});
+        standard("aten::rand", "aten::rand.out", distribution::uniform()),
+        standard("aten::randn", "aten::randn.out", distribution::normal(), far_tails),
+        standard_like("aten::rand_like", distribution::uniform()),
+        standard_like("aten::randn_like", distribution::normal()),
+        {
+            .name = "aten::randint.low",
+            .dtypes = real_types(),
+            .samples = all_of({result_sizes(randint_call), tensor_options(randint_call), randint_ranges}),
+            .invalid = all_of({negative_size(randint_call), randint_invalid}),
+            .reference = reference::randint,
+            .layout = requested_layout,
+            .out = {"aten::randint.low_out"},
+            .random = distribution::integers(),
+        },
+        {
+            .name = "aten::randperm",
+            .dtypes = numeric_types(),
+            .samples = all_of({randperm_samples, tensor_options(randperm_call)}),
+            .invalid = randperm_invalid,
+            .reference = reference::randperm,
+            .layout = requested_layout,
+            .out = {"aten::randperm.out"},
+            .random = distribution::permutation(),
+        },
+    });
 
 const bool registered = register_ops({
     overwriting({.name = "aten::uniform_",

@@ -1,7 +1,9 @@
 // Copies that put a tensor's elements in another order.
 #include "reference/rearrange.h"
 
+#include "opinfo/forms.h"
 #include "opinfo/samples/movement.h"
+#include "opinfo/samples/thinning.h"
 
 namespace crossref::inline opinfo::rearrange_ops {
 namespace {
@@ -171,23 +173,23 @@ OpInfo rearranging(std::string name, Formula formula, LayoutRule rule, Calls cal
                    std::vector<Call> invalid) {
   return {.name = std::move(name),
           .dtypes = all_types(),
-          .samples = movement::thinned(movement::samples(std::move(calls)), 2),
+          .samples = thinned(movement::samples(std::move(calls)), movement::by_width(2)),
           .invalid = refused(std::move(invalid)),
           .reference = std::move(formula),
           .layout = std::move(rule),
           .accuracy = movement::exactly()};
 }
 
-OpInfo triangle(const std::string& name, Formula formula) {
-  return {.name = name,
+OpInfo triangle(const OpNames& names, Formula formula) {
+  return {.name = names.op,
           .dtypes = all_types(),
-          .samples = movement::thinned(movement::samples(triangle_calls()), 8),
+          .samples = thinned(movement::samples(triangle_calls()), movement::by_width(8)),
           .invalid = refused({{"vector", {4}}, {"scalar", {}}}),
           .reference = std::move(formula),
           .layout = layout::contiguous,
           .accuracy = {.exact = always},
-          .in_place = name + "_",
-          .out = {name + ".out"}};
+          .in_place = names.in_place,
+          .out = {names.out}};
 }
 
 const bool registered = register_ops({
@@ -214,8 +216,8 @@ const bool registered = register_ops({
                 {{"does_not_divide", {2, 5, 3}, in_groups(2)},
                  {"no_groups", {2, 4, 3}, in_groups(0)},
                  {"matrix", {2, 4}, in_groups(2)}}),
-    triangle("aten::tril", reference::tril),
-    triangle("aten::triu", reference::triu),
+    triangle({"aten::tril", "aten::tril_", "aten::tril.out"}, reference::tril),
+    triangle({"aten::triu", "aten::triu_", "aten::triu.out"}, reference::triu),
 });
 
 }  // namespace

@@ -1,6 +1,8 @@
 // Ops that scale each slice along a dimension by way of its norm.
 #include <cmath>
 
+#include "opinfo/forms.h"
+#include "opinfo/samples/adapt.h"
 #include "opinfo/samples/rowwise.h"
 #include "opinfo/samples/thinning.h"
 #include "reference/rescale.h"
@@ -127,38 +129,41 @@ std::function<int64_t(const Args&)> slice_length(const std::string& input) {
   };
 }
 
-const bool registered = register_with_thin_forms({
+const bool registered = register_ops(
+    light_forms(),
     {
-        .name = "aten::_weight_norm_interface",
-        .dtypes = floating_types(),
-        .samples = thinned(all_of({slices(weight_call, "v"), other_gains}), 2),
-        .invalid = inner_dim,
-        .reference = reference::weight_norm,
-        .layout = layout::each(
-            {layout::contiguous, layout::open("the norms take the strides of g on some devices")}),
-        .accuracy = {.reduces = slice_length("v")},
-    },
-    {
-        .name = "aten::_weight_norm_interface_backward",
-        .dtypes = floating_types(),
-        .samples = thinned(
-            adapted(all_of({slices(weight_backward_call, "saved_v"), weight_gradients}), save_norms), 2),
-        .reference = reference::weight_norm_backward,
-        .layout = layout::contiguous,
-        .accuracy = {.reduces = slice_length("saved_v")},
-    },
-    {
-        .name = "aten::renorm",
-        .dtypes = with_complex(floating_types()),
-        .samples = thinned(all_of({slices(renorm_call, "self"), renorm_arguments})),
-        .invalid = invalid_renorms,
-        .reference = reference::renorm,
-        .layout = layout::contiguous,
-        .accuracy = {.reduces = slice_length("self")},
-        .in_place = "aten::renorm_",
-        .out = {"aten::renorm.out"},
-    },
-});
+        {
+            .name = "aten::_weight_norm_interface",
+            .dtypes = floating_types(),
+            .samples = thinned(all_of({slices(weight_call, "v"), other_gains}), by_geometry(2)),
+            .invalid = inner_dim,
+            .reference = reference::weight_norm,
+            .layout = layout::each(
+                {layout::contiguous, layout::open("the norms take the strides of g on some devices")}),
+            .accuracy = {.reduces = slice_length("v")},
+        },
+        {
+            .name = "aten::_weight_norm_interface_backward",
+            .dtypes = floating_types(),
+            .samples = thinned(
+                adapted(all_of({slices(weight_backward_call, "saved_v"), weight_gradients}), save_norms),
+                by_geometry(2)),
+            .reference = reference::weight_norm_backward,
+            .layout = layout::contiguous,
+            .accuracy = {.reduces = slice_length("saved_v")},
+        },
+        {
+            .name = "aten::renorm",
+            .dtypes = with_complex(floating_types()),
+            .samples = thinned(all_of({slices(renorm_call, "self"), renorm_arguments}), by_geometry(3)),
+            .invalid = invalid_renorms,
+            .reference = reference::renorm,
+            .layout = layout::contiguous,
+            .accuracy = {.reduces = slice_length("self")},
+            .in_place = "aten::renorm_",
+            .out = {"aten::renorm.out"},
+        },
+    });
 
 }  // namespace
 }  // namespace crossref::inline opinfo::rescale_ops

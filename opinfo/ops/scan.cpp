@@ -1,5 +1,6 @@
 // Running sums and products.
 #include "reference/scan.h"
+#include "opinfo/forms.h"
 #include "opinfo/samples/reductions.h"
 #include "opinfo/samples/thinning.h"
 #include "reference/reductions.h"
@@ -9,44 +10,47 @@ namespace {
 
 using namespace reductions;
 
-const bool registered = register_with_thin_forms({
+const bool registered = register_ops(
+    light_forms(),
     {
-        .name = "aten::cumsum",
-        .dtypes = all_types(),
-        .samples = all_of({rowwise(along_dim, sums), one_hot(along_dim), cancelling_rows(along_dim),
-                           result_dtypes(along_dim, sum_dtypes())}),
-        .invalid = dim_out_of_range(along_dim),
-        .reference = reference::cumsum,
-        .layout = layout::contiguous,
-        .accuracy = {.reduces = along("self", "dim")},
-        .in_place = "aten::cumsum_",
-        .out = {"aten::cumsum.out"},
-    },
-    {
-        .name = "aten::cumprod",
-        .dtypes = all_types(),
-        .samples = thinned(all_of({as_factors(rowwise(along_dim, sums)), hard_products(along_dim),
-                                   product_dtypes(along_dim)}),
-                           5),
-        .invalid = dim_out_of_range(along_dim),
-        .reference = reference::cumprod,
-        .layout = layout::contiguous,
-        .accuracy = {.reduces = along("self", "dim")},
-        .in_place = "aten::cumprod_",
-        .out = {"aten::cumprod.out"},
-    },
-    {
-        .name = "aten::logcumsumexp",
-        .dtypes = with_complex(floating_types()),
-        .samples = thinned(all_of({rowwise(along_dim), masked_rows(along_dim), ramps(along_dim)}), 5),
-        .invalid = dim_out_of_range(along_dim),
-        .reference = reference::logcumsumexp,
-        .layout = layout::contiguous,
-        .accuracy = {.reduces = along("self", "dim"),
-                     .choice = {"a complex logarithm has many branches", reference::settle_branch}},
-        .out = {"aten::logcumsumexp.out"},
-    },
-});
+        {
+            .name = "aten::cumsum",
+            .dtypes = all_types(),
+            .samples = all_of({rowwise(along_dim, sums), one_hot(along_dim), cancelling_rows(along_dim),
+                               result_dtypes(along_dim, sum_dtypes())}),
+            .invalid = dim_out_of_range(along_dim),
+            .reference = reference::cumsum,
+            .layout = layout::contiguous,
+            .accuracy = {.reduces = along("self", "dim")},
+            .in_place = "aten::cumsum_",
+            .out = {"aten::cumsum.out"},
+        },
+        {
+            .name = "aten::cumprod",
+            .dtypes = all_types(),
+            .samples = thinned(all_of({as_factors(rowwise(along_dim, sums)), hard_products(along_dim),
+                                       product_dtypes(along_dim)}),
+                               by_geometry(5)),
+            .invalid = dim_out_of_range(along_dim),
+            .reference = reference::cumprod,
+            .layout = layout::contiguous,
+            .accuracy = {.reduces = along("self", "dim")},
+            .in_place = "aten::cumprod_",
+            .out = {"aten::cumprod.out"},
+        },
+        {
+            .name = "aten::logcumsumexp",
+            .dtypes = with_complex(floating_types()),
+            .samples = thinned(all_of({rowwise(along_dim), masked_rows(along_dim), ramps(along_dim)}),
+                               by_geometry(5)),
+            .invalid = dim_out_of_range(along_dim),
+            .reference = reference::logcumsumexp,
+            .layout = layout::contiguous,
+            .accuracy = {.reduces = along("self", "dim"),
+                         .choice = {"a complex logarithm has many branches", reference::settle_branch}},
+            .out = {"aten::logcumsumexp.out"},
+        },
+    });
 
 }  // namespace
 }  // namespace crossref::inline opinfo::scan_ops

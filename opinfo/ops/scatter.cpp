@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "opinfo/samples/movement.h"
+#include "opinfo/samples/thinning.h"
 #include "reference/gather.h"
 
 namespace crossref::inline opinfo::scatter_ops {
@@ -122,51 +123,57 @@ void scalars(Sampler& s, const Arguments& args) {
 }
 
 Generator element_samples(Family family) {
-  return movement::thinned([family = std::move(family)](Sampler& s) {
-    std::vector<Mode> modes = family.modes(s);
-    for (Mode& mode : modes) mode.name = mode.name.empty() ? "" : "/" + mode.name;
-    const bool reduces = family.source != Source::none && !family.distinct;
-    const std::vector<std::string> valued = family.source == Source::tensor
-                                                ? std::vector<std::string>{"self", "src"}
-                                                : std::vector<std::string>{"self"};
-    shapes(s, family, modes);
-    const Arguments rows = by_rows(call(s, family, {6, 35}, 0, {9, 35}));
-    s.layouts("4x19/dim=1" + modes[0].name, call(s, family, {4, 19}, 1, {4, 11}).with(modes[0].args));
-    s.layouts("3x5x1x4/dim=1" + modes.back().name,
-              call(s, family, {3, 5, 1, 4}, 1, {2, 4, 1, 4}).with(modes.back().args));
-    for (const Mode& mode : modes) {
-      const Arguments args = call(s, family, {3, 7}, 1, {3, 6}).with(mode.args);
-      // Which value `self` has hardly matters to the form of a reduction that leaves it out.
-      const bool brief = args.has("include_self");
-      s.values("3x7" + mode.name, args, valued,
-               brief     ? std::vector{Values::negative, Values::positive, Values::nan_body}
-               : reduces ? movement::updated_values(args)
-                         : movement::copied_values());
-      // Each reduction has a backward formula of its own, and a plain call checks it in every dtype and form.
-      if (modes.size() > 2) s.add("layout/3x7" + mode.name + "/contiguous", args);
-      s.add("by_rows/6x35" + mode.name, rows.with(mode.args));
-      if (!reduces || family.source != Source::tensor) continue;
-      if (s.floating())
-        s.values("by_rows" + mode.name, rows.with(mode.args), {"src"}, {Values::nan_body, Values::minus_inf});
-      const Arguments many = call(s, family, {2, 9}, 0, {600, 9}).with(mode.args);
-      s.add("long/600" + mode.name, many.with({{"src", s.tensor({600, 9}, movement::exact_terms(many))}}));
-      if (mode.name != "/mean_without_self") continue;
-      const Arguments counted = call(s, family, {1}, 0, {movement::counted_terms}).with(mode.args);
-      s.add("long/count" + mode.name,
-            counted.with({{"src", s.tensor({movement::counted_terms}, movement::one_term())}}));
-    }
-    if (family.source == Source::scalar && family.distinct) scalars(s, call(s, family, {3, 7}, 1, {3, 4}));
-    s.mixes(8, valued, [&](Random& random) {
-      const Shape sizes = movement::random_sizes(random);
-      Shape index_sizes = sizes;
-      for (int64_t& size : index_sizes) size = random.between(1, size);
-      const int64_t dim = movement::random_dim(random, sizes);
-      const Arguments args = call(s, family, sizes, dim, index_sizes);
-      return args.with(random.pick(modes).args);
-    });
-    s.restrict_layouts([](const std::string& name, const TensorSpec&) { return name != "index"; });
-    s.layouts("6x35/by_rows" + modes[0].name, rows.with(modes[0].args));
-  });
+  return thinned(
+      [family = std::move(family)](Sampler& s) {
+        std::vector<Mode> modes = family.modes(s);
+        for (Mode& mode : modes) mode.name = mode.name.empty() ? "" : "/" + mode.name;
+        const bool reduces = family.source != Source::none && !family.distinct;
+        const std::vector<std::string> valued = family.source == Source::tensor
+                                                    ? std::vector<std::string>{"self", "src"}
+                                                    : std::vector<std::string>{"self"};
+        shapes(s, family, modes);
+        const Arguments rows = by_rows(call(s, family, {6, 35}, 0, {9, 35}));
+        s.layouts("4x19/dim=1" + modes[0].name, call(s, family, {4, 19}, 1, {4, 11}).with(modes[0].args));
+        s.layouts("3x5x1x4/dim=1" + modes.back().name,
+                  call(s, family, {3, 5, 1, 4}, 1, {2, 4, 1, 4}).with(modes.back().args));
+        for (const Mode& mode : modes) {
+          const Arguments args = call(s, family, {3, 7}, 1, {3, 6}).with(mode.args);
+          // Which value `self` has hardly matters to the form of a reduction that leaves it out.
+          const bool brief = args.has("include_self");
+          s.values("3x7" + mode.name, args, valued,
+                   brief     ? std::vector{Values::negative, Values::positive, Values::nan_body}
+                   : reduces ? movement::updated_values(args)
+                             : movement::copied_values());
+          // Each reduction has a backward formula of its own, and a plain call checks it in every dtype and
+          // form.
+          if (modes.size() > 2) s.add("layout/3x7" + mode.name + "/contiguous", args);
+          s.add("by_rows/6x35" + mode.name, rows.with(mode.args));
+          if (!reduces || family.source != Source::tensor) continue;
+          if (s.floating())
+            s.values("by_rows" + mode.name, rows.with(mode.args), {"src"},
+                     {Values::nan_body, Values::minus_inf});
+          const Arguments many = call(s, family, {2, 9}, 0, {600, 9}).with(mode.args);
+          s.add("long/600" + mode.name,
+                many.with({{"src", s.tensor({600, 9}, movement::exact_terms(many))}}));
+          if (mode.name != "/mean_without_self") continue;
+          const Arguments counted = call(s, family, {1}, 0, {movement::counted_terms}).with(mode.args);
+          s.add("long/count" + mode.name,
+                counted.with({{"src", s.tensor({movement::counted_terms}, movement::one_term())}}));
+        }
+        if (family.source == Source::scalar && family.distinct)
+          scalars(s, call(s, family, {3, 7}, 1, {3, 4}));
+        s.mixes(8, valued, [&](Random& random) {
+          const Shape sizes = movement::random_sizes(random);
+          Shape index_sizes = sizes;
+          for (int64_t& size : index_sizes) size = random.between(1, size);
+          const int64_t dim = movement::random_dim(random, sizes);
+          const Arguments args = call(s, family, sizes, dim, index_sizes);
+          return args.with(random.pick(modes).args);
+        });
+        s.restrict_layouts([](const std::string& name, const TensorSpec&) { return name != "index"; });
+        s.layouts("6x35/by_rows" + modes[0].name, rows.with(modes[0].args));
+      },
+      movement::by_width(4));
 }
 
 Generator wrong_elements(Family family) {

@@ -1,9 +1,9 @@
 // The softmax family. Its first record is annotated, as the example to copy.
 #include "reference/softmax.h"
 
-#include "opinfo/forms.h"
 #include "opinfo/op_info.h"
 #include "opinfo/samples/rowwise.h"
+#include "opinfo/samples/thinning.h"
 
 namespace crossref::inline opinfo::softmax_ops {
 namespace {

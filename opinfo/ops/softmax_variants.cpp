@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "opinfo/forms.h"
+#include "opinfo/samples/adapt.h"
 #include "opinfo/samples/rowwise.h"
 #include "opinfo/samples/thinning.h"
 #include "reference/softmax.h"
@@ -42,7 +43,7 @@ Generator backward_samples(const std::string& forward) {
     return true;
   };
   return thinned(adapted(all_of({rowwise(backward_call, {.input = "grad_output"}), backward_extras}), saved),
-                 2);
+                 by_geometry(2));
 }
 
 void invalid_backward(Sampler& s) {
@@ -106,7 +107,7 @@ void masked_backward_samples(Sampler& s) {
     return true;
   };
   const Generator rows = rowwise(masked_backward_call, {.input = "grad_output"});
-  thinned(small_samples(all_of({rows, nan_under_mask}), saved), 5)(s);
+  thinned(small_samples(all_of({rows, nan_under_mask}), saved), by_geometry(5))(s);
 }
 
 void invalid_masked_backward(Sampler& s) {
@@ -124,48 +125,50 @@ std::function<int64_t(const Args&)> masked_terms(const std::string& input) {
   };
 }
 
-const bool registered = register_with_thin_forms({
+const bool registered = register_ops(
+    light_forms(),
     {
-        .name = "aten::_softmax_backward_data",
-        .dtypes = floating_types(),
-        .samples = backward_samples("aten::_softmax"),
-        .invalid = invalid_backward,
-        .reference = reference::softmax_backward,
-        .layout = layout::contiguous,
-        .accuracy = {.reduces = along("grad_output", "dim")},
-        .out = {"aten::_softmax_backward_data.out", {"grad_input"}},
-    },
-    {
-        .name = "aten::_log_softmax_backward_data",
-        .dtypes = floating_types(),
-        .samples = backward_samples("aten::_log_softmax"),
-        .invalid = invalid_backward,
-        .reference = reference::log_softmax_backward,
-        .layout = layout::contiguous,
-        .accuracy = {.reduces = along("grad_output", "dim")},
-        .out = {"aten::_log_softmax_backward_data.out"},
-    },
-    {
-        .name = "aten::_masked_softmax",
-        .dtypes = floating_types(),
-        .samples = thinned(all_of({small_samples(rowwise(masked_call)), mask_types})),
-        .invalid = invalid_masks,
-        .reference = reference::softmax_under_mask,
-        .layout = layout::contiguous,
-        .accuracy = {.reduces = masked_terms("self")},
-    },
-    {
-        .name = "aten::_masked_softmax_backward",
-        .dtypes = floating_types(),
-        .samples = masked_backward_samples,
-        .invalid = invalid_masked_backward,
-        .reference = reference::masked_softmax_backward,
-        .layout = layout::contiguous,
-        .accuracy = {.reduces = masked_terms("grad_output"),
-                     .rounds_intermediate =
-                         "the products of grad_output and output may be stored before they are summed"},
-    },
-});
+        {
+            .name = "aten::_softmax_backward_data",
+            .dtypes = floating_types(),
+            .samples = backward_samples("aten::_softmax"),
+            .invalid = invalid_backward,
+            .reference = reference::softmax_backward,
+            .layout = layout::contiguous,
+            .accuracy = {.reduces = along("grad_output", "dim")},
+            .out = {"aten::_softmax_backward_data.out", {"grad_input"}},
+        },
+        {
+            .name = "aten::_log_softmax_backward_data",
+            .dtypes = floating_types(),
+            .samples = backward_samples("aten::_log_softmax"),
+            .invalid = invalid_backward,
+            .reference = reference::log_softmax_backward,
+            .layout = layout::contiguous,
+            .accuracy = {.reduces = along("grad_output", "dim")},
+            .out = {"aten::_log_softmax_backward_data.out"},
+        },
+        {
+            .name = "aten::_masked_softmax",
+            .dtypes = floating_types(),
+            .samples = thinned(all_of({small_samples(rowwise(masked_call)), mask_types}), by_geometry(3)),
+            .invalid = invalid_masks,
+            .reference = reference::softmax_under_mask,
+            .layout = layout::contiguous,
+            .accuracy = {.reduces = masked_terms("self")},
+        },
+        {
+            .name = "aten::_masked_softmax_backward",
+            .dtypes = floating_types(),
+            .samples = masked_backward_samples,
+            .invalid = invalid_masked_backward,
+            .reference = reference::masked_softmax_backward,
+            .layout = layout::contiguous,
+            .accuracy = {.reduces = masked_terms("grad_output"),
+                         .rounds_intermediate =
+                             "the products of grad_output and output may be stored before they are summed"},
+        },
+    });
 
 }  // namespace
 }  // namespace crossref::inline opinfo::softmax_variants_ops

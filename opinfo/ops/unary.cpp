@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/samples/unary_records.h"
+#include "opinfo/forms.h"
+#include "opinfo/samples/pointwise.h"
+#include "opinfo/samples/pointwise_rules.h"
 
 namespace crossref::inline opinfo::unary_ops {
 namespace {
@@ -81,41 +83,56 @@ Choice inexact_scaling() {
           }};
 }
 
-OpInfo rounding(const std::string& name, const Formula& formula) {
+OpInfo rounding(const OpNames& names, const Formula& formula) {
   return {
-      .name = name,
+      .name = names.op,
       .dtypes = numeric_types(),
       .samples = brief_unary({.own = near_integers, .converts_integers = true}, fill::normal(0, 9)),
       .invalid = all_of({wrong_dtype(DType::boolean, {"self"}), wrong_dtype(DType::complex64, {"self"})}),
       .reference = formula,
+      .layout = layout::like_operands({"self"}),
       .accuracy = {.exact = always, .choice = flushed_input(formula)},
+      .in_place = names.in_place,
+      .out = {names.out},
   };
 }
 
-OpInfo predicate(const std::string& name, const Formula& formula, std::vector<DType> dtypes) {
+OpInfo predicate(const OpNames& names, const Formula& formula, std::vector<DType> dtypes) {
   return {
-      .name = name,
+      .name = names.op,
       .dtypes = std::move(dtypes),
       .samples = brief_unary({.own = special_parts, .converts_integers = true}, specials),
       .reference = formula,
+      .layout = layout::like_operands({"self"}),
+      .out = {names.out},
   };
 }
 
 bool is_real(const Args& args) { return !is_complex(args.tensor("self").dtype); }
 
-const bool with_both_forms = register_unary(
-    UnaryForms::out_and_in_place,
+/// For an op whose result is never complex, so that it cannot be written in place into a complex tensor.
+FormRules real_result_forms() {
+  FormRules forms = unary_forms();
+  forms.in_place.adjust = [](const OpInfo& /*op*/, OpInfo& form) { std::erase_if(form.dtypes, is_complex); };
+  return forms;
+}
+
+const bool registered = register_ops(
+    unary_forms(),
     {
-        rounding("aten::ceil", reference::ceil),
-        rounding("aten::floor", reference::floor),
-        rounding("aten::trunc", reference::trunc),
+        rounding({"aten::ceil", "aten::ceil_", "aten::ceil.out"}, reference::ceil),
+        rounding({"aten::floor", "aten::floor_", "aten::floor.out"}, reference::floor),
+        rounding({"aten::trunc", "aten::trunc_", "aten::trunc.out"}, reference::trunc),
         {
             .name = "aten::round",
             .dtypes = numeric_types(),
             .samples = unary({.own = near_integers}),
             .invalid = wrong_dtype(DType::boolean, {"self"}),
             .reference = reference::round,
+            .layout = layout::like_operands({"self"}),
             .accuracy = {.exact = always},
+            .in_place = "aten::round_",
+            .out = {"aten::round.out"},
         },
         {
             .name = "aten::round.decimals",
@@ -128,7 +145,10 @@ const bool with_both_forms = register_unary(
                  })}),
             .invalid = wrong_dtype(DType::complex64, {"self"}, {{"decimals", 1}}),
             .reference = reference::round_decimals,
+            .layout = layout::like_operands({"self"}),
             .accuracy = {.choice = inexact_scaling()},
+            .in_place = "aten::round_.decimals",
+            .out = {"aten::round.decimals_out"},
         },
         {
             .name = "aten::frac",
@@ -136,7 +156,10 @@ const bool with_both_forms = register_unary(
             .samples = brief_unary({.own = near_integers}, fill::normal(0, 3)),
             .invalid = wrong_dtype(DType::int64, {"self"}),
             .reference = reference::frac,
+            .layout = layout::like_operands({"self"}),
             .accuracy = {.exact = always},
+            .in_place = "aten::frac_",
+            .out = {"aten::frac.out"},
         },
         {
             .name = "aten::neg",
@@ -144,7 +167,10 @@ const bool with_both_forms = register_unary(
             .samples = brief_unary({.own = special_parts}),
             .invalid = wrong_dtype(DType::boolean, {"self"}),
             .reference = reference::neg,
+            .layout = layout::like_operands({"self"}),
             .accuracy = {.exact = always},
+            .in_place = "aten::neg_",
+            .out = {"aten::neg.out"},
         },
         {
             .name = "aten::sign",
@@ -152,14 +178,20 @@ const bool with_both_forms = register_unary(
             .samples = brief_unary(),
             .invalid = wrong_dtype(DType::complex64, {"self"}),
             .reference = reference::sign,
+            .layout = layout::like_operands({"self"}),
             .accuracy = {.exact = always, .choice = flushed_input(reference::sign)},
+            .in_place = "aten::sign_",
+            .out = {"aten::sign.out"},
         },
         {
             .name = "aten::sgn",
             .dtypes = all_types(),
             .samples = brief_unary({.converts_integers = true}),
             .reference = reference::sgn,
+            .layout = layout::like_operands({"self"}),
             .accuracy = {.exact = is_real, .choice = flushed_input(reference::sgn)},
+            .in_place = "aten::sgn_",
+            .out = {"aten::sgn.out"},
         },
         {
             .name = "aten::bitwise_not",
@@ -170,21 +202,33 @@ const bool with_both_forms = register_unary(
                   if (s.dtype() == DType::int64) s.add("float32_input", {{"self", TensorSpec{.sizes = {5}}}});
                 },
             .reference = reference::bitwise_not,
+            .layout = layout::like_operands({"self"}),
+            .in_place = "aten::bitwise_not_",
+            .out = {"aten::bitwise_not.out"},
         },
+        predicate({"aten::signbit", "", "aten::signbit.out"}, reference::sign_bit, real_types()),
+        predicate({"aten::isinf"}, reference::is_inf, all_types()),
+        predicate({"aten::isnan"}, reference::is_nan, all_types()),
+    });
+
+const bool nan_to_num_registered = register_ops(
+    idempotent_unary_forms(is_whole),
+    {
         {
             .name = "aten::nan_to_num",
             .dtypes = all_types(),
             .samples = all_of({brief_unary({.own = special_parts, .converts_integers = true}, specials),
                                nan_to_num_arguments, finite_layouts}),
             .reference = reference::nan_to_num,
+            .layout = layout::like_operands({"self"}),
             .accuracy = {.exact = always},
+            .in_place = "aten::nan_to_num_",
+            .out = {"aten::nan_to_num.out"},
         },
     });
 
-const bool repeatable = allow_shared_self("aten::nan_to_num_", is_whole);
-
-const bool with_real_results = register_unary(
-    UnaryForms::out_and_real_in_place,
+const bool real_results_registered = register_ops(
+    real_result_forms(),
     {
         {
             .name = "aten::abs",
@@ -192,7 +236,10 @@ const bool with_real_results = register_unary(
             .samples = brief_unary({.own = special_parts}),
             .invalid = wrong_dtype(DType::boolean, {"self"}),
             .reference = reference::absolute,
+            .layout = layout::like_operands({"self"}),
             .accuracy = {.exact = is_real},
+            .in_place = "aten::abs_",
+            .out = {"aten::abs.out"},
         },
         {
             .name = "aten::logical_not",
@@ -200,18 +247,12 @@ const bool with_real_results = register_unary(
             .samples = all_of(
                 {brief_unary({.own = special_parts, .converts_integers = true}, specials), finite_layouts}),
             .reference = reference::logical_not,
+            .layout = layout::like_operands({"self"}),
             .accuracy = {.exact = always, .choice = flushed_input(reference::logical_not)},
+            .in_place = "aten::logical_not_",
+            .out = {"aten::logical_not.out"},
         },
     });
-
-const bool with_out =
-    register_unary(UnaryForms::out, {predicate("aten::signbit", reference::sign_bit, real_types())});
-
-const bool without_forms =
-    register_unary(UnaryForms::none, {
-                                         predicate("aten::isinf", reference::is_inf, all_types()),
-                                         predicate("aten::isnan", reference::is_nan, all_types()),
-                                     });
 
 }  // namespace
 }  // namespace crossref::inline opinfo::unary_ops

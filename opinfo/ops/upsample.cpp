@@ -250,23 +250,18 @@ struct Resizes {
   }
 };
 
-struct Family {
-  std::string name;
-  Upsampling op;
-  bool gradient_keeps_format = false;  ///< Else the backward op's result is contiguous.
-};
+const LayoutRule input_format = layout::memory_format_of({"self", "input", "grad_output"});
 
-OpInfo record(const Family& family, Form form) {
-  const Upsampling op = family.op;
+OpInfo record(const std::string& name, const Upsampling& op, Form form) {
   const bool backward = form == Form::backward;
   const Generator all = [=](Sampler& s) { Resizes{s, op, form}.samples(); };
   OpInfo info = {
-      .name = text("aten::{}{}{}", family.name, backward ? "_backward" : "", form == Form::vec ? ".vec" : ""),
+      .name = name,
       .dtypes = op.is_antialiased() ? std::vector{DType::float32, DType::float64} : floating_types(),
-      .samples = [=](Sampler& s) { thinned(all, s.dtype() == DType::bfloat16 ? 1 : 3)(s); },
+      .samples = [=](Sampler& s) { thinned(all, by_geometry(s.dtype() == DType::bfloat16 ? 1 : 3))(s); },
       .invalid = [=](Sampler& s) { Resizes{s, op, form}.invalid(); },
       .reference = op,
-      .layout = layout::memory_format_of({"self", "input", "grad_output"}),
+      .layout = input_format,
       .accuracy = {.reduces = [=](const Args& args) { return op.terms(args); },
                    .choice = {op.is_nearest() ? "rounding decides which pixel is nearest to a boundary"
                                               : "an axis that keeps its size may be copied, and uint8 may be "
@@ -277,51 +272,96 @@ OpInfo record(const Family& family, Form form) {
   };
   if (!backward && (op.is_nearest() || op.axes == 2)) info.dtypes.push_back(DType::uint8);
   if (!backward && op.is_nearest()) info.accuracy.exact = always;
-  if (backward && !family.gradient_keeps_format) info.layout = layout::contiguous;
   if (backward && !op.is_nearest()) info.nondeterministic = "GPU kernels add the gradients atomically";
-  if (form == Form::forward) info.out = {info.name + ".out"};
-  if (backward) info.out = {info.name + ".grad_input", {"grad_input"}};
   return info;
 }
 
-/// The `out=` form runs its op's kernel, so outside float32 and bfloat16 it gets only the layouts of `out`
-/// and a few more.
-OpInfo thin_out_form(OpInfo op) {
-  op.samples = [base = op.samples](Sampler& s) {
-    adapted(base, [&](Sample& sample) {
-      return s.dtype() == DType::float32 || s.dtype() == DType::bfloat16 || sample.shows_layouts ||
-             hash_name(static_cast<uint64_t>(s.dtype()), sample.name) % 16 == 0;
-    })(s);
-  };
-  return out_form(op);
+OpInfo forward(const std::string& name, const std::string& out, const Upsampling& op) {
+  OpInfo info = record(name, op, Form::forward);
+  info.out = {out};
+  return info;
 }
 
-std::vector<OpInfo> records(const std::vector<Family>& families) {
-  std::vector<OpInfo> all;
-  for (const Family& family : families) {
-    for (const Form form : {Form::forward, Form::vec, Form::backward}) {
-      all.push_back(record(family, form));
-      if (form != Form::vec) all.push_back(thin_out_form(all.back()));
-    }
-  }
-  return all;
+OpInfo vec(const std::string& name, const Upsampling& op) { return record(name, op, Form::vec); }
+
+OpInfo backward(const std::string& name, const std::string& out, const Upsampling& op, LayoutRule rule) {
+  OpInfo info = record(name, op, Form::backward);
+  info.layout = std::move(rule);
+  info.out = {out, {"grad_input"}};
+  return info;
 }
 
-const bool registered = register_ops(records({
-    {"upsample_nearest1d", {Filter::nearest, 1}},
-    {"upsample_nearest2d", {Filter::nearest, 2}, true},
-    {"upsample_nearest3d", {Filter::nearest, 3}},
-    {"_upsample_nearest_exact1d", {Filter::nearest_exact, 1}},
-    {"_upsample_nearest_exact2d", {Filter::nearest_exact, 2}, true},
-    {"_upsample_nearest_exact3d", {Filter::nearest_exact, 3}},
-    {"upsample_linear1d", {Filter::linear, 1}},
-    {"upsample_bilinear2d", {Filter::linear, 2}, true},
-    {"upsample_trilinear3d", {Filter::linear, 3}, true},
-    {"upsample_bicubic2d", {Filter::cubic, 2}},
-    {"_upsample_bilinear2d_aa", {Filter::linear_aa, 2}, true},
-    {"_upsample_bicubic2d_aa", {Filter::cubic_aa, 2}},
-    {"_upsample_lanczos2d_aa", {Filter::lanczos_aa, 2}},
-}));
+/// An `out=` form runs its op's kernel, so outside float32 and bfloat16 it keeps only the layouts of `out`
+/// and a few other samples.
+const Thinning out_samples = {
+    .rules = {{.dtypes = {DType::float32, DType::bfloat16}}, {.test = is_layout_base}},
+    .otherwise = 16,
+    .key = Thinning::Key::full_name};
+
+const FormRules upsample_forms = {.out = {out_samples}};
+
+const bool registered = register_ops(
+    upsample_forms,
+    {
+        forward("aten::upsample_nearest1d", "aten::upsample_nearest1d.out", {Filter::nearest, 1}),
+        vec("aten::upsample_nearest1d.vec", {Filter::nearest, 1}),
+        backward("aten::upsample_nearest1d_backward", "aten::upsample_nearest1d_backward.grad_input",
+                 {Filter::nearest, 1}, layout::contiguous),
+        forward("aten::upsample_nearest2d", "aten::upsample_nearest2d.out", {Filter::nearest, 2}),
+        vec("aten::upsample_nearest2d.vec", {Filter::nearest, 2}),
+        backward("aten::upsample_nearest2d_backward", "aten::upsample_nearest2d_backward.grad_input",
+                 {Filter::nearest, 2}, input_format),
+        forward("aten::upsample_nearest3d", "aten::upsample_nearest3d.out", {Filter::nearest, 3}),
+        vec("aten::upsample_nearest3d.vec", {Filter::nearest, 3}),
+        backward("aten::upsample_nearest3d_backward", "aten::upsample_nearest3d_backward.grad_input",
+                 {Filter::nearest, 3}, layout::contiguous),
+        forward("aten::_upsample_nearest_exact1d", "aten::_upsample_nearest_exact1d.out",
+                {Filter::nearest_exact, 1}),
+        vec("aten::_upsample_nearest_exact1d.vec", {Filter::nearest_exact, 1}),
+        backward("aten::_upsample_nearest_exact1d_backward",
+                 "aten::_upsample_nearest_exact1d_backward.grad_input", {Filter::nearest_exact, 1},
+                 layout::contiguous),
+        forward("aten::_upsample_nearest_exact2d", "aten::_upsample_nearest_exact2d.out",
+                {Filter::nearest_exact, 2}),
+        vec("aten::_upsample_nearest_exact2d.vec", {Filter::nearest_exact, 2}),
+        backward("aten::_upsample_nearest_exact2d_backward",
+                 "aten::_upsample_nearest_exact2d_backward.grad_input", {Filter::nearest_exact, 2},
+                 input_format),
+        forward("aten::_upsample_nearest_exact3d", "aten::_upsample_nearest_exact3d.out",
+                {Filter::nearest_exact, 3}),
+        vec("aten::_upsample_nearest_exact3d.vec", {Filter::nearest_exact, 3}),
+        backward("aten::_upsample_nearest_exact3d_backward",
+                 "aten::_upsample_nearest_exact3d_backward.grad_input", {Filter::nearest_exact, 3},
+                 layout::contiguous),
+        forward("aten::upsample_linear1d", "aten::upsample_linear1d.out", {Filter::linear, 1}),
+        vec("aten::upsample_linear1d.vec", {Filter::linear, 1}),
+        backward("aten::upsample_linear1d_backward", "aten::upsample_linear1d_backward.grad_input",
+                 {Filter::linear, 1}, layout::contiguous),
+        forward("aten::upsample_bilinear2d", "aten::upsample_bilinear2d.out", {Filter::linear, 2}),
+        vec("aten::upsample_bilinear2d.vec", {Filter::linear, 2}),
+        backward("aten::upsample_bilinear2d_backward", "aten::upsample_bilinear2d_backward.grad_input",
+                 {Filter::linear, 2}, input_format),
+        forward("aten::upsample_trilinear3d", "aten::upsample_trilinear3d.out", {Filter::linear, 3}),
+        vec("aten::upsample_trilinear3d.vec", {Filter::linear, 3}),
+        backward("aten::upsample_trilinear3d_backward", "aten::upsample_trilinear3d_backward.grad_input",
+                 {Filter::linear, 3}, input_format),
+        forward("aten::upsample_bicubic2d", "aten::upsample_bicubic2d.out", {Filter::cubic, 2}),
+        vec("aten::upsample_bicubic2d.vec", {Filter::cubic, 2}),
+        backward("aten::upsample_bicubic2d_backward", "aten::upsample_bicubic2d_backward.grad_input",
+                 {Filter::cubic, 2}, layout::contiguous),
+        forward("aten::_upsample_bilinear2d_aa", "aten::_upsample_bilinear2d_aa.out", {Filter::linear_aa, 2}),
+        vec("aten::_upsample_bilinear2d_aa.vec", {Filter::linear_aa, 2}),
+        backward("aten::_upsample_bilinear2d_aa_backward",
+                 "aten::_upsample_bilinear2d_aa_backward.grad_input", {Filter::linear_aa, 2}, input_format),
+        forward("aten::_upsample_bicubic2d_aa", "aten::_upsample_bicubic2d_aa.out", {Filter::cubic_aa, 2}),
+        vec("aten::_upsample_bicubic2d_aa.vec", {Filter::cubic_aa, 2}),
+        backward("aten::_upsample_bicubic2d_aa_backward", "aten::_upsample_bicubic2d_aa_backward.grad_input",
+                 {Filter::cubic_aa, 2}, layout::contiguous),
+        forward("aten::_upsample_lanczos2d_aa", "aten::_upsample_lanczos2d_aa.out", {Filter::lanczos_aa, 2}),
+        vec("aten::_upsample_lanczos2d_aa.vec", {Filter::lanczos_aa, 2}),
+        backward("aten::_upsample_lanczos2d_aa_backward", "aten::_upsample_lanczos2d_aa_backward.grad_input",
+                 {Filter::lanczos_aa, 2}, layout::contiguous),
+    });
 
 }  // namespace
 }  // namespace crossref::inline opinfo::upsample_ops

@@ -41,10 +41,11 @@ void long_rows(Sampler& s) {
        Attentions{{1, 2, 3, 513, 16}, {1, 2, 1, 1024, 32}, {1, 1, 1, 2051, 16}, {1, 1, 2, 4099, 16}}) {
     const Arguments args = sizes.call(s);
     s.add("long_row/" + sizes.tag(), args);
-    // A narrow accumulator stalls on terms of one sign.
+    // A low-precision accumulator stops growing when it sums many terms of one sign.
     s.values(sizes.tag(), args, {"value"}, {Values::positive});
-    // One key outweighs the rest: the last, which a split row may drop, and which changes the running maximum
-    // after every other block has been summed; or the first, after which no block may lower it.
+    // One key outweighs the rest. If it is the last, a kernel that splits the row may drop it, and it changes
+    // the running maximum after every other block has been summed. If it is the first, no later block may
+    // lower the running maximum.
     const Arguments aligned = filled(args, "query", fill::uniform(0.5, 1.5));
     const Patch first = {.start = 0, .count = sizes.width, .value = 2.5};
     const Patch last = {.start = -sizes.width, .count = sizes.width, .value = 2.5};
@@ -108,7 +109,7 @@ void attention_values(Sampler& s) {
              {positive, small, ties, zeros, constant, nan_first, nan_body, nan_tail, inf_body, inf_tail,
               minus_inf});
     s.values(tag + "/value", args, {"value"}, {negative, large_mean, tiny, huge, wide});
-    // Exponentials overflow, or all vanish, unless the row's maximum is taken off.
+    // The exponentials overflow, or all underflow, unless the kernel subtracts the row's maximum.
     const double reach = s.dtype() == DType::float64 ? 400 : 50;
     s.add("large_scores/" + tag, filled(args, "query", fill::normal(0, 2 * reach)));
     const Arguments low =
@@ -135,7 +136,7 @@ struct Masks {
   [[nodiscard]] Number hide() const { return dtype == DType::boolean ? 0.0 : -HUGE_VAL; }
   [[nodiscard]] Fill open() const { return dtype == DType::boolean ? fill::constant(1.0) : fill::normal(); }
 
-  /// It hides a third of the keys, but never a whole row.
+  /// A mask that hides a third of the keys, but never a whole row.
   [[nodiscard]] TensorSpec scattered(const Shape& sizes) const {
     const Fill fill = dtype == DType::boolean ? fill::choice({0.0, 1.0, 1.0})
                                               : fill::choice({-HUGE_VAL, -HUGE_VAL, -1.3, 0.0, 0.7, 2.1});
@@ -184,7 +185,7 @@ struct Masks {
       add_hiding("masked_prefix", 0, keys - 2);
       add_hiding("masked_suffix", 2, keys - 2);
     }
-    // What a hidden key holds must not count, however large it is.
+    // The values of a masked key must not affect the result, however large they are.
     const Attention sizes = {1, 1, 6, 19, 16};
     const Fill mask = open().patched({.start = 17, .count = 2, .value = hide()});
     const TensorSpec large =

@@ -24,8 +24,8 @@ struct Attention {
 /// Sizes, layouts, values and mixes of three 4-d tensors of one width, with `is_causal` and `scale`.
 void attention_samples(Sampler& s);
 
-/// With an `attn_mask` of two or four dimensions: broadcast, in each layout, and hiding whole rows and
-/// blocks.
+/// Calls with an `attn_mask` of two or four dimensions. The mask is broadcast, is in each layout, or hides
+/// whole rows and blocks.
 void float_mask_samples(Sampler& s);
 void bool_mask_samples(Sampler& s);
 

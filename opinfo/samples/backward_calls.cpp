@@ -10,7 +10,7 @@ namespace {
 Arguments backward_call(const Sampler& s, const Forward& forward, const Arguments& args) {
   TensorSpec result = s.result_of(forward.op, args, forward.saved_output);
   const TensorSpec first = forward.saved_output == 0 ? result : s.result_of(forward.op, args, 0);
-  // A lone gradient near 0 would hide the rest.
+  // A single gradient that happened to be near 0 would hide any error.
   const Fill values = first.sizes.empty() ? fill::uniform(-3, -1.5) : fill::normal();
   Arguments call =
       args.with({{"grad_output", TensorSpec{.dtype = first.dtype, .sizes = first.sizes, .fill = values}}});
@@ -33,14 +33,14 @@ Generator backward_calls(Forward forward) {
     std::vector<Sample> earlier = std::exchange(s.samples(), {});
     forward.samples(s);
     std::vector<Sample> calls = std::exchange(s.samples(), std::move(earlier));
-    // Sharing elements of the others would make the saved result another call's.
+    // Expanding a forward input would change its values, and the saved result would no longer match it.
     s.restrict_layouts([saved = forward.saved](const std::string& name, const TensorSpec&) {
       return name == "grad_output" || name == saved;
     });
     for (Sample& sample : calls) {
       if (sample.repeat) continue;
       sample.args = backward_call(s, forward, sample.args);
-      if (sample.name.starts_with("mix/") || sample.name.starts_with("crossed/"))
+      if (sample.axis == Axis::mix || sample.axis == Axis::crossed)
         arrange_gradient(sample, s.request().seed);
       if (!sample.shows_layouts) {
         s.samples().push_back(std::move(sample));

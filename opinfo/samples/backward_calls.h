@@ -12,8 +12,8 @@ struct Forward {
   int64_t saved_output = 0;  ///< Which result.
 };
 
-/// The backward call of each forward sample. Where those show layouts, the new tensors get each layout too,
-/// and `grad_output` gets special values.
+/// The backward call of each forward sample. Where a forward call is tried in every layout, so are the
+/// backward op's extra tensors, and `grad_output` also gets special values.
 Generator backward_calls(Forward forward);
 
 }  // namespace crossref::inline opinfo

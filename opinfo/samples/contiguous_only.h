@@ -5,7 +5,7 @@
 
 namespace crossref::inline opinfo {
 
-/// Where one of these tensors is not contiguous, an error is as right as the formula's value.
+/// If one of these tensors is not contiguous, the kernel may either raise or return the formula's value.
 Formula may_refuse_strided(Formula formula, std::vector<std::string> names);
 
 }  // namespace crossref::inline opinfo

@@ -44,7 +44,8 @@ void add_values(Sampler& s, const Convolution& conv) {
   product_values(s, conv.tag(), conv.call(s), {"input", "weight", "bias"});
 }
 
-/// A narrow accumulator stalls on terms of one sign, and an exact sum shows any lost term.
+/// A low-precision accumulator stops growing on many terms of one sign, and a sum that is exact shows any
+/// lost term.
 void add_long_sums(Sampler& s, const Convolutions& list) {
   add(s, "long_sum", list);
   for (const Convolution& conv : list)
@@ -68,7 +69,7 @@ void add_mixes(Sampler& s, int count, std::size_t dims, bool transposed) {
     }
     return conv.call(s);
   });
-  // As in tag(), so that a table can select one kind of convolution.
+  // The name gets the same prefix as in tag(), so that a table can select one kind of convolution.
   for (std::size_t i = first; i < s.samples().size(); ++i) {
     std::string& name = s.samples()[i].name;
     name.insert(name.find('/') + 1, text("{}{}d/", transposed ? "transposed" : "", dims));
@@ -270,7 +271,8 @@ Layout convolution_layout(const LayoutQuestion& question) {
   const Array& weight = question.args.tensor("weight");
   const Shape contiguous = contiguous_strides(question.sizes);
   if (input.rank() == 3) {
-    // There is no such format for three dimensions, but the 2-d kernel that does the work may find one.
+    // A 3-d tensor has no channels-last format, but ATen runs it through the 2-d kernel, which may detect
+    // one.
     using window::suggests_channels_last_1d;
     if (!suggests_channels_last_1d(input) && !suggests_channels_last_1d(weight)) return {{contiguous}};
     return {{contiguous, channels_last_strides(question.sizes)}};

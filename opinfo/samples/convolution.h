@@ -27,12 +27,12 @@ struct Convolution {
   [[nodiscard]] std::string tag() const;
 };
 
-/// Plain 2-d convolutions along every axis.
+/// Sizes, layouts, values and mixes of 2-d convolutions that are not transposed.
 void convolution_2d_samples(Sampler& s);
 void convolution_1d_and_3d_samples(Sampler& s);
 void transposed_convolution_samples(Sampler& s);
 
-/// For OpInfo::invalid. They are 2-d, and all but one are plain.
+/// For OpInfo::invalid. The calls are 2-d, and all but one are not transposed.
 void invalid_convolutions(Sampler& s);
 
 /// Channels-last if `input` or `weight` is.

@@ -139,7 +139,7 @@ std::string integers_misfit(const Args& args, const std::vector<Array>& got) {
     draws.back().mass = std::max(mass, float32_slack);
     odd += static_cast<int64_t>(gap(low, *value) % 2);
   }
-  // A draw that is scaled up from a floating number has no low bits.
+  // A kernel that scales a random floating number up to the range leaves the low bits zero.
   const double odd_share = static_cast<double>(gap(low, high) >> 1) * mass;
   if (too_many(odd, count, odd_share + float32_slack) || too_few(odd, count, odd_share - float32_slack))
     return text("{} of {} draws are an odd distance from low, want about {:.0f}", odd, count,
@@ -160,9 +160,10 @@ std::string permutation_misfit(const Args& /*args*/, const std::vector<Array>& g
     fixed += *value == i ? 1 : 0;
     descents += i > 0 && x.at(i) < x.at(i - 1) ? 1 : 0;
   }
-  // So many stay with a probability below 1 / fixed!.
+  // The probability that this many numbers stay in place is below 1 / fixed!.
   if (std::lgamma(fixed + 1) > surprise_limit) return text("{} of {} numbers stay in place", fixed, count);
-  // The counts below are no binomials, but each is a sum of independent trials, so the same bound holds.
+  // The counts below are not binomial, but each is a sum of independent trials, so the Chernoff bound still
+  // holds.
   const auto is_off = [](int64_t found, int64_t trials, double share) {
     return too_many(found, trials, share) || too_few(found, trials, share);
   };
@@ -208,7 +209,7 @@ std::vector<double> keep_chances(const Args& args) {
   return chances;
 }
 
-/// Each row of `self` over its largest weight, so that its sum cannot overflow.
+/// Each row of `self` divided by its largest weight, so that its sum cannot overflow.
 std::vector<std::vector<double>> weight_rows(const Args& args) {
   const Array& weights = args.tensor("self");
   std::vector<std::vector<double>> rows;

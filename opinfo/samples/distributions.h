@@ -1,4 +1,4 @@
-// What the ops of reference/random.h must draw.
+// The distributions that the ops of reference/random.h must draw from.
 #pragma once
 
 #include "opinfo/op_info.h"
@@ -20,10 +20,10 @@ Randomness permutation();
 Randomness bernoulli();
 Randomness multinomial();
 
-/// Of dropout's mask, which is its second output.
+/// The distribution of dropout's mask, which is its second output.
 Randomness dropout_mask();
 
-/// Holds dropout's first output to the mask that the kernel drew.
+/// Computes the expected first output of dropout from the mask that the kernel drew.
 Choice dropped_by_mask();
 
 }  // namespace crossref::inline opinfo::distribution

@@ -13,7 +13,7 @@
 namespace crossref::inline opinfo {
 namespace {
 
-/// Sixteenths, and then ever further into each tail.
+/// The multiples of 1/16, and powers of two far into each tail.
 std::vector<double> quantiles() {
   std::vector<double> all;
   for (int power = 20; power > 4; --power) all.push_back(std::ldexp(1.0, -power));
@@ -24,7 +24,8 @@ std::vector<double> quantiles() {
 
 std::string uneven(std::span<const DrawnValue> draws, double slack, std::string_view which) {
   static const std::vector<double> marks = quantiles();
-  // How many draws have each mark as the first that is surely above them, and as the first that may be.
+  // For each quantile, the number of draws for which it is the first that is certainly above them, and the
+  // first that may be.
   std::vector<int64_t> surely(marks.size() + 1);
   std::vector<int64_t> maybe(marks.size() + 1);
   for (const DrawnValue& draw : draws) {
@@ -104,7 +105,7 @@ std::string repeated(const std::vector<DrawnValue>& draws, int64_t length) {
 }  // namespace
 
 DrawnValue discrete_draw(int64_t index, double value, double below, double mass) {
-  // A place that is uniform within the value's share of the scale is uniform overall.
+  // A uniform choice within the value's step of the CDF makes a discrete draw uniform in [0, 1].
   static const Random within(0, "place");
   const double place = below + mass * within.uniform(index);
   return {.value = value, .low = place, .high = place, .mass = mass};

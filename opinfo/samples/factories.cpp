@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "opinfo/forms.h"
+#include "opinfo/samples/adapt.h"
 
 namespace crossref::inline opinfo {
 namespace {
@@ -25,7 +25,7 @@ Sized by_size(Arguments rest) {
 
 Sized by_self(Arguments rest) {
   return [rest = std::move(rest)](const Sampler& s, const Shape& sizes) {
-    // Few ops give these values, so an element that is left as it was shows.
+    // Few ops produce these values, so an element that the kernel does not write is noticed.
     const Fill stale = is_whole(s.dtype()) ? fill::integers(-9, 99) : fill::choice({NAN, -HUGE_VAL, -999.0});
     return rest.with({{"self", s.tensor(sizes, stale)}});
   };
@@ -33,7 +33,7 @@ Sized by_self(Arguments rest) {
 
 Generator result_sizes(Sized call) {
   return [call = std::move(call)](Sampler& s) {
-    // The first samples of an op without inputs are the ones that run on several threads too.
+    // This comes first because an op without tensor inputs runs its first samples on several threads too.
     if (s.dtype() == DType::float32 || s.dtype() == DType::bfloat16) s.add("size/33001", call(s, {33001}));
     for (const Shape& sizes : std::vector<Shape>{{3, 343}, {129}, {64}, {17}, {16}, {15}, {1}, {}})
       s.add("size/" + label(sizes), call(s, sizes));
@@ -103,20 +103,13 @@ Generator unexpanded_self(Generator samples) {
   };
 }
 
-bool register_factories(std::vector<OpInfo> records) {
-  for (OpInfo& op : records) {
-    if (!op.layout) op.layout = requested_layout;
-    if (op.out.name.empty()) continue;
-    OpInfo brief = op;
-    brief.samples =
-        small_samples(op.samples, [](Sample& sample) { return !sample.name.starts_with("distribution/"); });
-    OpInfo form = out_form(brief);
+FormRules factory_forms() {
+  const auto drop_options = [](const OpInfo& /*op*/, OpInfo& form) {
     form.samples = without_options(form.samples);
     form.invalid = without_options(form.invalid);
-    register_ops({form});
-    op.out = {};
-  }
-  return register_ops(std::move(records));
+  };
+  return {.out = {.samples = {.rules = {{.prefixes = {"distribution/"}, .one_in = Thinning::never}}},
+                  .adjust = drop_options}};
 }
 
 }  // namespace crossref::inline opinfo

@@ -1,6 +1,7 @@
 // What the records of ops that make a tensor, or overwrite one, share.
 #pragma once
 
+#include "opinfo/forms.h"
 #include "opinfo/op_info.h"
 
 namespace crossref::inline opinfo {
@@ -8,10 +9,10 @@ namespace crossref::inline opinfo {
 /// The arguments that give an op a result of these sizes, in the dtype under test.
 using Sized = std::function<Arguments(const Sampler&, const Shape&)>;
 
-/// `size` and `dtype`, and `rest`.
+/// A call with `size`, `dtype` and `rest`.
 Sized by_size(Arguments rest = {});
 
-/// `self`, and `rest`. For an op that reads none of its values.
+/// A call with `self` and `rest`, for an op that does not read the values of `self`.
 Sized by_self(Arguments rest = {});
 
 /// Sizes either side of vector widths and of the parallel grain, layouts, and seeded mixes.
@@ -27,13 +28,14 @@ Generator like_options(Sized call);
 Generator negative_size(Sized call);
 Generator misfit_formats(Sized call);
 
-/// By `memory_format`, and by default like `self` if there is one.
+/// The layout that `memory_format` asks for. The default is that of `self`, or contiguous if there is no
+/// `self`.
 Layout requested_layout(const LayoutQuestion& question);
 
 /// For an op that overwrites `self`: leaves out the samples in which its elements share memory.
 Generator unexpanded_self(Generator samples);
 
-/// As register_ops(), for ops whose `out=` form takes `out` in place of `dtype` and the other options.
-bool register_factories(std::vector<OpInfo> records);
+/// For ops whose `out=` form takes `out` in place of `dtype` and the other tensor options.
+FormRules factory_forms();
 
 }  // namespace crossref::inline opinfo

@@ -17,12 +17,7 @@ bool multiplies(const Arguments& args) {
   return args.has("reduce") && (args.word("reduce") == "prod" || args.word("reduce") == "multiply");
 }
 
-/// Whether it shows how values are held, or reaches a kernel that only some dtypes have.
-bool depends_on_dtype(const std::string& sample) {
-  return sample.starts_with("special_values/") || sample.starts_with("wide/") ||
-         sample.starts_with("integer_extremes/") || sample.starts_with("value/") ||
-         sample.starts_with("long/") || sample.starts_with("by_rows/") || sample.starts_with("one_column/");
-}
+bool is_contiguous_call(const Sample& sample) { return sample.name.ends_with("/contiguous"); }
 
 bool is_long(const Sample& sample) {
   bool found = false;
@@ -60,22 +55,15 @@ Accuracy exactly() {
   return {.exact = always, .reduces = [](const Args&) { return int64_t{1}; }};
 }
 
-Generator thinned(Generator all, uint64_t step) {
-  return [all = std::move(all), step](Sampler& s) {
-    if (s.dtype() == DType::float32) return all(s);
-    std::vector<Sample> kept = std::exchange(s.samples(), {});
-    all(s);
-    const std::set<std::string> needed = essentials(s.samples());
-    bool shown = false;
-    for (Sample& sample : s.samples()) {
-      if (sample.shows_layouts) sample.shows_layouts = !std::exchange(shown, true);
-      const bool drawn = hash_name(static_cast<uint64_t>(s.dtype()), sample.name) % step == 0;
-      if (sample.name.ends_with("/contiguous") || drawn || needed.contains(sample.name) ||
-          depends_on_dtype(sample.name))
-        kept.push_back(std::move(sample));
-    }
-    s.samples() = std::move(kept);
-  };
+Thinning by_width(uint64_t one_in) {
+  return {.rules = {{.dtypes = {DType::float32}},
+                    // These show how values are stored, or reach a kernel that only some dtypes have.
+                    {.prefixes = {"special_values/", "wide/", "integer_extremes/", "value/", "long/",
+                                  "by_rows/", "one_column/"}},
+                    {.test = is_contiguous_call, .pick = essentials}},
+          .otherwise = one_in,
+          .key = Thinning::Key::full_name,
+          .out_layouts = {.limit = 1, .unlimited_in = {DType::float32}}};
 }
 
 Generator in_float32(Generator all) {

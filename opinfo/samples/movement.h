@@ -2,28 +2,30 @@
 #pragma once
 
 #include "opinfo/op_info.h"
+#include "opinfo/samples/thinning.h"
 #include "reference/scatter.h"
 
 namespace crossref::inline opinfo::movement {
 
-/// The kinds of values that show a copy that goes through another type, or through arithmetic.
+/// The kinds of values that reveal a copy which goes through another dtype, or through arithmetic.
 const std::vector<Values>& copied_values();
 
-/// Exact, but not pointwise: the result may not be written over an input.
+/// The accuracy of an op that is exact but not pointwise, so that `out` may not be one of its inputs.
 Accuracy exactly();
 
-/// An op that only moves elements picks its path by their width at most. So float32 gets every sample of
-/// `all`, and each other dtype the plain calls, the kinds of values, a long, a sliced and an offset call, and
-/// its own one in `step` of the rest.
-Generator thinned(Generator all, uint64_t step = 4);
+/// For an op that only moves elements, whose code depends on their size in bytes at most. float32 keeps every
+/// sample. Other dtypes keep the contiguous calls, the kinds of values, one long, one sliced and one offset
+/// call, and one in `one_in` of the rest.
+Thinning by_width(uint64_t one_in);
 
-/// For invalid calls, which do not depend on the dtype. On a GPU, each bad index costs a new worker.
+/// Runs `all` only in float32. This is for invalid calls, which do not depend on the dtype, and which on a
+/// GPU each cost a new worker process.
 Generator in_float32(Generator all);
 
 /// Sizes from 1 to `largest`, in `least_rank` to 4 dimensions.
 Shape random_sizes(Random& random, int64_t least_rank = 1, int64_t largest = 6);
 
-/// Counted from either end.
+/// A random dimension, which may be negative.
 int64_t random_dim(Random& random, const Shape& sizes);
 
 /// The first `count` of the numbers below `size`, in a random order.
@@ -40,8 +42,8 @@ TensorSpec mask(Shape sizes, Fill fill = fill::integers(0, 1));
 /// The sizes of an op's first result. The call must be valid.
 Shape result_sizes(const Sampler& s, const std::string& op, const Arguments& args);
 
-/// The call with nothing but NaN and infinities in the named tensors, so that some reach the result whatever
-/// is picked.
+/// Adds the call with only NaN and infinities in the named tensors, so that some reach the result whichever
+/// elements the op picks.
 void add_nonfinite(Sampler& s, Arguments args, const std::vector<std::string>& names);
 
 /// A call on a tensor `self` of these sizes.
@@ -67,13 +69,14 @@ Generator samples(Calls calls, Complete complete = {}, std::vector<std::string> 
 /// For OpInfo::invalid.
 Generator refused(std::vector<Call> calls);
 
-/// The strides of `self`, gaps and all, unless its elements share memory.
+/// The strides of `self`, including any gaps, unless its elements share memory.
 Layout strides_of_self(const LayoutQuestion& question);
 
-/// The record with the formula of these updates, and with their accuracy if they only replace elements.
+/// Gives the record the formula that applies these updates, and the accuracy of an op that only replaces
+/// elements.
 OpInfo replacing(reference::ListUpdates list, OpInfo record);
 
-/// The same for updates that may be reduced.
+/// As replacing(), for an op that may combine several updates of one element.
 OpInfo reducing(reference::ListUpdates list, OpInfo record);
 
 /// One way in which an op updates elements, as the arguments that select it.
@@ -91,7 +94,7 @@ std::vector<Values> updated_values(const Arguments& args);
 /// Many terms of a sum or a product whose partial results are all exact, in any order.
 Fill exact_terms(const Arguments& args);
 
-/// For a mean whose sum is exact, so that only the count of its terms can be wrong.
+/// With one_term(), this many terms give a mean whose sum is exact, so that only the count can be wrong.
 inline constexpr int64_t counted_terms = 3000;
 Fill one_term();
 

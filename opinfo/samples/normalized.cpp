@@ -34,7 +34,8 @@ struct Form {
   }
 };
 
-/// What every form gets. A user's op may have only one of them.
+/// The samples that every combination of optional tensors gets, since a user's op may support only one
+/// combination.
 void basic_samples(const Form& form) {
   Sampler& s = form.s;
   // A mean away from zero shows padding that is counted into the variance.
@@ -83,7 +84,8 @@ void more_values(const Form& form) {
   form.values({2, 1000}, {large_mean, constant, huge});
   form.values({2, 4096}, {positive, large_mean, small, huge, nan_tail});
   form.values({3000, 8}, {positive});
-  // Rows, and parts of a row, whose statistics differ: they show one that is stale, or wrongly merged.
+  // The statistics differ between rows and between parts of a row, which reveals any that are stale or
+  // wrongly merged.
   for (const Shape& sizes : {Shape{9, 40}, {3, 1100}}) {
     form.add("ramp", s.tensor(sizes, fill::ramp(-2, 8.0 / numel(sizes))));
   }

@@ -36,7 +36,7 @@ Arguments without(Arguments args, const std::vector<std::string>& names);
 /// The call with those of these tensors that it has in another dtype.
 Arguments with_dtype(Arguments args, const std::vector<std::string>& names, DType dtype);
 
-/// Values of `eps` that show one that is ignored, fixed, or added outside the root.
+/// Adds calls that reveal an `eps` which is ignored, hard-coded, or added outside the square root.
 void eps_samples(Sampler& s, const std::string& tag, const Arguments& args, const std::string& input);
 
 }  // namespace crossref::inline opinfo

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/forms.h"
+#include "opinfo/samples/adapt.h"
+#include "opinfo/samples/thinning.h"
 #include "opinfo/samples/windows.h"
 #include "reference/pooling.h"
 
@@ -112,7 +113,8 @@ void pool_arguments(Sampler& s, int64_t dims) {
                       {{2, 5, 3, 2, 1}, {2, 4, 3}, ones, {0, 2, 1}}});
   add_in_each_format(s, dims, "dilation",
                      {{input, twos, ones, {}, {3, 2, 2}}, {input, {2, 3, 2}, {3, 2, 1}, ones, {1, 2, 3}}});
-  // The last window overhangs; is not needed; would start in the padding; is larger than the input.
+  // In order: the last window overhangs the input, is not needed, would start in the padding, or is larger
+  // than the input.
   add_in_each_format(s, dims, "ceil_mode",
                      {{input, twos, twos, {}, {}, true},
                       {input, {3, 3, 3}, twos, {}, {}, true},
@@ -196,7 +198,7 @@ void max_pool_samples(Sampler& s, int64_t dims) {
   max_values(s, tiled.tag(), tiled.call(s));
   max_values(s, padded.tag(), padded.call(s));
   max_values(s, padded.tag() + "/self:channels_last", all_channels_last(padded.call(s)));
-  // What lies past the edge must not count as zero, nor be named by an index.
+  // Positions past the edge must not count as zero, and no index may point at them.
   const Shape odd = {2, 3, 5, 7, 9};
   for (const Pool& pool : in(dims, {{odd, twos, twos, {}, {}, true}, {odd, {3, 3, 3}, twos, ones, twos}}))
     s.values(pool.tag(), pool.call(s), {"self"}, {Values::negative, Values::zeros, Values::nan_tail});

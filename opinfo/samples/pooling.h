@@ -19,7 +19,7 @@ struct Pool {
 
   /// These 3-d windows in their last `dims` dimensions.
   [[nodiscard]] Pool in(int64_t dims) const;
-  /// The arguments of aten::max_pool2d_with_indices and its kin.
+  /// The arguments of aten::max_pool2d_with_indices and related ops.
   [[nodiscard]] Arguments call(const Sampler& s) const;
   /// "2x3x9x9/k3x3/s2x1/p1x1/ceil"
   [[nodiscard]] std::string tag() const;
@@ -29,10 +29,10 @@ namespace window {
 
 /// Sizes and arguments, with ordinary values, contiguous and channels-last.
 void max_pool_windows(Sampler& s, int64_t dims);
-/// Those that have no dilation, and each kind of divisor.
+/// The samples of max_pool_windows() that have no dilation, and each kind of divisor.
 void avg_pool_windows(Sampler& s, int64_t dims);
 
-/// The windows, and layouts, values and mixes.
+/// The samples of the functions above, and layouts, values and mixes.
 void max_pool_samples(Sampler& s, int64_t dims);
 void avg_pool_samples(Sampler& s, int64_t dims);
 
@@ -44,10 +44,10 @@ void invalid_avg_pool(Sampler& s, int64_t dims);
 Arguments random_max_pool(const Sampler& s, Random& random, int64_t dims);
 Arguments random_avg_pool(const Sampler& s, Random& random, int64_t dims);
 
-/// Values of `self` that show a wrong start, a lost NaN or a narrow comparison in a maximum.
+/// Values of `self` that reveal a wrong initial maximum, a lost NaN, or a comparison in too low a precision.
 void max_values(Sampler& s, const std::string& tag, const Arguments& args);
 
-/// Values of `self` that show a narrow accumulator or a lost element in an average.
+/// Values of `self` that reveal a low-precision accumulator or a lost element in an average.
 void mean_values(Sampler& s, const std::string& tag, const Arguments& args);
 
 /// The incoming gradient of a call of `op`, its input, and its saved indices.

@@ -106,7 +106,8 @@ Generator planned(ProductPlan plan) {
     for (const Shape& sizes : plan.long_sums) {
       const Arguments args = plan.call(s, sizes);
       s.add("long_sum/" + label(sizes), args);
-      // A narrow accumulator stalls on terms of one sign, and an exact sum shows any lost term.
+      // A low-precision accumulator stops growing on many terms of one sign, and a sum that is exact shows
+      // any lost term.
       s.values(label(sizes), args, {left, right}, {Values::positive, Values::ties});
     }
     for (const Shape& sizes : plan.layouts) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/samples/thinning.h"
+#include "opinfo/samples/adapt.h"
 
 namespace crossref::inline opinfo::reductions {
 namespace {
@@ -88,7 +88,7 @@ Generator cancelling_rows(const RowCall& call) {
     if (!s.floating()) return;
     for (const Shape& sizes : {Shape{16, 256}, {8, 4096}, {1, 40000}})
       s.add("cancelling/" + label(sizes), call(s.tensor(sizes, cancelling(sizes)), -1));
-    // Most running sums are small here, so the large ones lend them no noise.
+    // Most running sums are small here, so the few large ones do not raise the tolerance.
     Fill early = cancelling({16, 2048});
     for (int64_t row = 0; row < 4; ++row)
       early = early.patched({.start = row * 8192 + 2048, .count = 6144, .value = 0.0});

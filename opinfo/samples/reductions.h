@@ -6,7 +6,7 @@
 
 namespace crossref::inline opinfo::reductions {
 
-// The calls of ops whose `dim` is a list, is one number, and is not there.
+// The calls of ops whose `dim` is a list, of those whose `dim` is one integer, and of those without `dim`.
 Arguments over_dims(const TensorSpec& input, int64_t dim);
 Arguments along_dim(const TensorSpec& input, int64_t dim);
 Arguments of_all(const TensorSpec& input, int64_t dim);
@@ -14,11 +14,12 @@ Arguments of_all(const TensorSpec& input, int64_t dim);
 inline const RowOptions sums = {.heavy = 100};
 inline const RowOptions maxima = {.empty_rows = false};
 
-/// What every reduction over a list of dimensions gets. `every_dim` is how its schema says all of them.
+/// The samples of a reduction over a list of dimensions. `every_dim` is the value of `dim` that means all
+/// dimensions.
 Generator over_list(const Value& every_dim, const RowOptions& options);
-/// The same for a reduction along one dimension.
+/// The samples of a reduction along one dimension.
 Generator along_one(const RowCall& call, const RowOptions& options);
-/// The same for one that takes no `dim`.
+/// The samples of a reduction that takes no `dim`.
 Generator to_scalar(const RowOptions& options);
 
 /// Reducing everything to one number is a kernel of its own, which splits a long input among threads.
@@ -27,10 +28,11 @@ Generator whole_tensor(const Arguments& others);
 /// Lists of dimensions, in any order, and the empty one.
 void several_dims(Sampler& s);
 
-/// Parts of a row that differ, which partial results must be merged across.
+/// Rows that rise or fall, so that the partial results which a kernel merges differ.
 Generator ramps(const RowCall& call);
 
-/// Each row has one element that counts, in a place of its own, so no lane can be lost or counted twice.
+/// Each row has one nonzero element, at a different position, which reveals a lane that is lost or counted
+/// twice.
 Generator one_hot(const RowCall& call);
 
 Generator cancelling_rows(const RowCall& call);

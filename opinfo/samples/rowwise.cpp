@@ -82,7 +82,8 @@ Generator rowwise(RowCall call, RowOptions options) {
          std::vector<std::pair<Shape, int64_t>>{{{6, 3}, -1}, {{4, 131}, -1}, {{2, 9, 35}, 1}}) {
       s.values(label(sizes, dim), call(s.tensor(sizes), dim), {options.input});
     }
-    // A narrow accumulator stalls on a long row of one sign, and an exact sum shows any lost element.
+    // A low-precision accumulator stops growing on a long row of one sign, and a sum that is exact shows any
+    // lost element.
     using enum Values;
     s.values("2x5000", call(s.tensor({2, 5000}), -1), {options.input},
              {positive, negative, ties, nan_body, nan_tail});

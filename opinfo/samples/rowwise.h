@@ -5,7 +5,7 @@
 
 namespace crossref::inline opinfo {
 
-/// Either side of vector, warp, tile and block widths.
+/// Sizes at and next to common vector, warp, tile and block widths.
 const Shape& edge_widths();
 
 /// Ordinary values, with a large one at the end of each row, so that a dropped tail stands out of the noise.

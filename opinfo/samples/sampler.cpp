@@ -72,7 +72,8 @@ void Sampler::arrange(const std::string& name, TensorSpec& tensor, Arrangement a
                       std::vector<std::string>& changes) const {
   if (!tensor.view_of.empty()) return;
   if (arrangement == Arrangement::expanded || arrangement == Arrangement::expanded_last) {
-    // Writing to shared elements is invalid, and sharing those of a saved result makes it another call's.
+    // A tensor that the op writes must not be expanded. Nor may another op's result, which would then no
+    // longer match that op's call.
     if (is_named(written_, name) || tensor.from) return;
   }
   if (std::optional<TensorSpec> changed = arranged(tensor, arrangement);
@@ -134,7 +135,7 @@ void Sampler::mixes(int count, const std::vector<std::string>& names,
 std::string Sampler::scatter(Arguments& args, Random& random) const {
   std::vector<std::string> changes;
   args.for_each_tensor([&](const std::string& name, TensorSpec& tensor) {
-    // Many arrangements fit only some shapes, so a tensor has two draws.
+    // Many arrangements fit only some shapes, so each tensor gets two tries.
     const std::size_t before = changes.size();
     for (int tries = 0; tries < 2 && changes.size() == before; ++tries) {
       arrange(name, tensor, random.pick(all_arrangements()), changes);
@@ -160,7 +161,7 @@ void Sampler::cross(const std::vector<std::string>& names, const std::vector<Val
 }
 
 void Sampler::past_2_31(const Arguments& args, const std::vector<std::string>& names) {
-  // Wider types need tens of gigabytes, and index as the narrow ones do.
+  // Wider dtypes would need tens of gigabytes, and kernels index them in the same way.
   if (!request_.large || facts(dtype()).bytes > 2) return;
   const Shape& sizes = args.tensor(names.at(0)).sizes;
   add("past_2_31/" + label(sizes), args);

@@ -8,8 +8,8 @@
 //     s.values("4x33", call, {"self"});  // large_mean/4x33, special_values/nan_tail/4x33, ...
 //   }
 //
-// A name starts with the kind of fault that the sample is aimed at. Tables select by name, so names never
-// change.
+// A sample's name starts with the kind of fault that it is aimed at. Tables select samples by name, so a
+// released name must not change.
 #pragma once
 
 #include <functional>
@@ -31,11 +31,11 @@ using Predict =
 struct SampleRequest {
   DType dtype = DType::float32;
   uint64_t seed = 0;
-  bool large = false;  ///< Also the samples of more than 2^31 elements.
+  bool large = false;  ///< Whether to add samples of more than 2^31 elements.
   Predict predict;
   std::string device = "cpu";  ///< Or "cuda": a few of ATen's backward ops take other dtypes there.
-  /// How many more calls to draw for each that a generator states, with its axes crossed. Their names start
-  /// with "crossed/".
+  /// For each call that a generator states, how many extra calls to draw that vary layouts and values
+  /// together. Their names start with "crossed/".
   int crossings = 0;
 };
 
@@ -44,7 +44,7 @@ struct Sample {
   Arguments args;
   Outcome outcome = Outcome::value;
   std::optional<Repeat> repeat;
-  bool shows_layouts = false;  ///< Its layouts are varied, so those of `out=` are too.
+  bool shows_layouts = false;  ///< An `out=` form varies the layout of `out` on this sample.
   Axis axis = Axis::argument;
   Arguments earlier;     ///< As in Case.
   std::string required;  ///< As in Case.
@@ -75,19 +75,21 @@ class Sampler {
 
   void add(std::string name, Arguments args, Outcome outcome = Outcome::value);
 
-  /// The call as it is, then each arrangement of each tensor on its own, then of all tensors together.
+  /// Adds the call as it is, then with each arrangement applied to each tensor alone, and to all tensors
+  /// together.
   void layouts(const std::string& tag, const Arguments& args);
 
-  /// Each kind of values in the named tensors: in all of them together, or in each in turn if the kind marks.
+  /// Adds the call with each kind of values in all the named tensors. A kind for which is_marking() is true
+  /// goes into one tensor at a time.
   void values(const std::string& tag, const Arguments& args, const std::vector<std::string>& names,
               const std::vector<Values>& kinds = all_values());
 
-  /// Calls that `draw` makes from the seed, with random layouts, and random moderate values in the named
-  /// tensors.
+  /// Adds `count` mixes: calls that `draw` makes from the seed, with random layouts, and with random moderate
+  /// values in the named tensors.
   void mixes(int count, const std::vector<std::string>& names, const std::function<Arguments(Random&)>& draw);
 
-  /// On request, the call with the named tensors stacked until they have more than 2^31 elements. Each
-  /// output's first dimension must be theirs.
+  /// If the request asks for large samples, adds the call with the named tensors repeated along their first
+  /// dimension until they have more than 2^31 elements. Every output must have that first dimension too.
   void past_2_31(const Arguments& args, const std::vector<std::string>& names);
 
   /// From here on, a tensor gets only the arrangements for which this is true.
@@ -98,7 +100,7 @@ class Sampler {
   [[nodiscard]] std::vector<Sample>& samples() { return samples_; }
 
  private:
-  /// Lays one tensor out that way if the op can take it, and adds "name:arrangement" to `changes`.
+  /// Gives the tensor that arrangement if the op accepts it, and adds "name:arrangement" to `changes`.
   void arrange(const std::string& name, TensorSpec& tensor, Arrangement arrangement,
                std::vector<std::string>& changes) const;
   /// Gives each tensor a random arrangement, and returns them as a part of a name.

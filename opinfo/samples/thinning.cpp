@@ -4,20 +4,74 @@
 #include <cmath>
 #include <utility>
 
-#include "opinfo/case/tags.h"
-#include "opinfo/forms.h"
+#include "opinfo/samples/adapt.h"
 
 namespace crossref::inline opinfo {
 namespace {
 
-bool is_drawn(const Sample& sample, DType dtype, uint64_t one_in) {
-  // The rest of a mix's name depends on the seed.
-  const std::string key =
-      sample.axis == Axis::mix ? sample.name.substr(0, sample.name.find('/', 4)) : sample.name;
-  return dtype == DType::float32 || hash_name(static_cast<uint64_t>(dtype), key) % one_in == 0;
+/// A rule that applies in the dtype under test, and the names that it picked from the samples.
+struct ActiveRule {
+  const Thinning::Rule* rule;
+  std::set<std::string> picked;
+
+  [[nodiscard]] bool matches(const Sample& sample) const {
+    if (rule->axes.empty() && rule->prefixes.empty() && rule->test == nullptr && rule->pick == nullptr)
+      return true;
+    const auto starts_name = [&](std::string_view prefix) { return sample.name.starts_with(prefix); };
+    return std::ranges::count(rule->axes, sample.axis) > 0 ||
+           std::ranges::any_of(rule->prefixes, starts_name) ||
+           (rule->test != nullptr && rule->test(sample)) || picked.contains(sample.name);
+  }
+};
+
+std::vector<ActiveRule> active_rules(const Thinning& thinning, DType dtype,
+                                     const std::vector<Sample>& samples) {
+  std::vector<ActiveRule> active;
+  for (const Thinning::Rule& rule : thinning.rules) {
+    if (rule.dtypes.empty() || std::ranges::count(rule.dtypes, dtype) > 0)
+      active.push_back({&rule, rule.pick != nullptr ? rule.pick(samples) : std::set<std::string>()});
+  }
+  return active;
 }
 
-/// Whether a finite value stands out among the others, which shows an element that the walk drops.
+/// The name of a mix up to its number, since the rest depends on the seed. Other names are returned whole.
+std::string_view stable_name(const Sample& sample) {
+  const std::string_view name = sample.name;
+  for (std::size_t end = 0; sample.axis == Axis::mix && end + 1 < name.size(); ++end) {
+    if (name[end] >= '0' && name[end] <= '9' && name[end + 1] == '/') return name.substr(0, end + 1);
+  }
+  return name;
+}
+
+bool is_in_share(const Sample& sample, DType dtype, uint64_t one_in, Thinning::Key key) {
+  if (one_in == Thinning::never) return false;
+  auto salt = static_cast<uint64_t>(dtype);
+  if (key == Thinning::Key::stable_name_and_share) salt = salt * 8 + one_in;
+  const std::string_view name = key == Thinning::Key::full_name ? sample.name : stable_name(sample);
+  return hash_name(salt, name) % one_in == 0;
+}
+
+void limit_out_layouts(std::vector<Sample>& samples, DType dtype, const Thinning::OutLayouts& layouts) {
+  if (std::ranges::count(layouts.unlimited_in, dtype) > 0) return;
+  std::size_t count = 0;
+  for (Sample& sample : samples) {
+    if (sample.shows_layouts) sample.shows_layouts = count++ < layouts.limit;
+  }
+}
+
+void thin(std::vector<Sample>& samples, DType dtype, const Thinning& thinning) {
+  const std::vector<ActiveRule> rules = active_rules(thinning, dtype, samples);
+  std::erase_if(samples, [&](const Sample& sample) {
+    const auto first =
+        std::ranges::find_if(rules, [&](const ActiveRule& rule) { return rule.matches(sample); });
+    const uint64_t one_in = first == rules.end() ? thinning.otherwise : first->rule->one_in;
+    return !is_in_share(sample, dtype, one_in, thinning.key);
+  });
+  limit_out_layouts(samples, dtype, thinning.out_layouts);
+}
+
+/// Whether a tensor's last element is a finite outlier. Such a sample tests indexing rather than arithmetic,
+/// since it is there to show a dropped tail.
 bool has_outlier(const Arguments& args) {
   bool found = false;
   args.for_each_tensor([&](const std::string&, const TensorSpec& tensor) {
@@ -34,7 +88,7 @@ bool varies_geometry(const Sample& sample) {
     case Axis::mix:
       return true;
     case Axis::size:
-      return !sample.repeat && tags_of(sample.axis, sample.args).size != SizeTag::empty;
+      return !sample.repeat && !is_empty_size(sample);
     case Axis::values:
       return has_outlier(sample.args);
     default:
@@ -42,54 +96,46 @@ bool varies_geometry(const Sample& sample) {
   }
 }
 
-/// In place, the argument `dtype` can only be that of `self`.
-OpInfo in_own_dtype(OpInfo form) {
-  form.samples = adapted(form.samples, [](Sample& sample) {
-    return !sample.args.has("dtype") || sample.args.word("dtype") == name(sample.args.tensor("self").dtype);
-  });
-  form.reference = [formula = form.reference](const Args& args) {
-    const DType own = args.tensor("self").dtype;
-    if (reference::dtype_argument(args, "dtype", own) != own)
-      throw Undefined("self has another dtype than the one asked for");
-    return formula(args);
-  };
-  return form;
-}
-
 }  // namespace
 
-Generator adapted(Generator base, std::function<bool(Sample&)> adapt) {
-  return [base = std::move(base), adapt = std::move(adapt)](Sampler& s) {
-    std::vector<Sample> kept = std::exchange(s.samples(), {});
+Generator thinned(Generator base, Thinning thinning) {
+  return [base = std::move(base), thinning = std::move(thinning)](Sampler& s) {
+    std::vector<Sample> earlier = std::exchange(s.samples(), {});
     base(s);
-    for (Sample& sample : s.samples()) {
-      if (adapt(sample)) kept.push_back(std::move(sample));
-    }
-    s.samples() = std::move(kept);
+    if (!thinning.keeps_all_when_crossing || s.request().crossings == 0)
+      thin(s.samples(), s.dtype(), thinning);
+    s.samples().insert(s.samples().begin(), std::move_iterator(earlier.begin()),
+                       std::move_iterator(earlier.end()));
   };
 }
 
-Generator thinned(Generator base, uint64_t one_in) {
-  return [base = std::move(base), one_in](Sampler& s) {
-    adapted(base, [&](Sample& sample) {
-      return sample.shows_layouts || !varies_geometry(sample) || is_drawn(sample, s.dtype(), one_in);
-    })(s);
-  };
+Thinning by_geometry(uint64_t one_in) {
+  return {.rules = {{.dtypes = {DType::float32}},
+                    {.test = is_layout_base},
+                    {.test = varies_geometry, .one_in = one_in}}};
 }
 
-bool register_with_thin_forms(const std::vector<OpInfo>& records) {
-  register_ops(records);
-  for (OpInfo op : records) {
-    op.samples = [base = op.samples](Sampler& s) {
-      adapted(base, [&](Sample& sample) {
-        // A half type's result often goes through a buffer, and so to `out` by another path.
-        return (sample.shows_layouts && s.dtype() == DType::bfloat16) || is_drawn(sample, s.dtype(), 16);
-      })(s);
-    };
-    if (!op.in_place.empty()) register_ops({in_own_dtype(in_place_form(op))});
-    if (!op.out.name.empty()) register_ops({out_form(op)});
-  }
-  return true;
+bool is_layout_base(const Sample& sample) { return sample.shows_layouts; }
+
+bool is_empty_size(const Sample& sample) {
+  if (sample.axis != Axis::size) return false;
+  bool found = false;
+  sample.args.for_each_tensor(
+      [&](const std::string&, const TensorSpec& tensor) { found = found || numel(tensor.sizes) == 0; });
+  return found;
+}
+
+bool is_small(const Sample& sample) {
+  int64_t largest = 0;
+  sample.args.for_each_tensor(
+      [&](const std::string&, const TensorSpec& t) { largest = std::max(largest, numel(t.sizes)); });
+  return largest <= 1 << 15 && !sample.repeat;
+}
+
+Generator small_samples(Generator base, std::function<bool(Sample&)> adapt) {
+  return adapted(std::move(base), [adapt = std::move(adapt)](Sample& sample) {
+    return is_small(sample) && (!adapt || adapt(sample));
+  });
 }
 
 }  // namespace crossref::inline opinfo

@@ -66,7 +66,7 @@ void add_far_strides(Sampler& s, const std::string& tag, const Arguments& args, 
 void add_refills(Sampler& s, const std::string& tag, const Arguments& args) {
   Arguments earlier;
   for_each_own_tensor(args, [&](const std::string& name, TensorSpec tensor) {
-    // Only these depend on the name that seeds them.
+    // Only random fills change with the name that seeds them.
     const bool is_drawn = tensor.fill.kind <= Fill::Kind::exponents || tensor.fill.kind == Fill::Kind::choice;
     if (!is_drawn || tensor.from || tensor.stored) return;
     tensor.fill_name = "earlier " + name;

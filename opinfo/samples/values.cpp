@@ -165,7 +165,8 @@ Fill ordinary(DType dtype) {
 
 std::optional<Fill> fill_for(Values kind, DType dtype, int64_t count) {
   if (is_complex(dtype)) {
-    // Sound kernels differ on which part of a result an infinity or a NaN reaches.
+    // Correct kernels differ in whether an infinity or a NaN reaches the real part of a result, the imaginary
+    // part, or both.
     if (is_marking(kind) && kind != Values::large_tail) return std::nullopt;
     return floating_fill(kind, dtype == DType::complex64 ? DType::float32 : DType::float64, count);
   }

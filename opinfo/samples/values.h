@@ -13,11 +13,11 @@ enum class Values : uint8_t {
   positive,        ///< One sign: a minimum that starts at 0, or a sum that outgrows its accumulator.
   negative,        ///< One sign: a maximum that starts at 0, or padding that counts as 0.
   large_mean,      ///< Small spread: one-pass variance, or exponentials without the maximum taken off.
-  large_negative,  ///< The same below zero, where exponentials vanish.
+  large_negative,  ///< As large_mean but negative, so that exponentials underflow.
   small,           ///< A variance about the size of the usual `eps`.
-  tiny,            ///< Lost in a sum with 1.
+  tiny,            ///< So small that 1 + x rounds to 1.
   huge,            ///< Squares overflow a float16, but sums of them fit the accumulator.
-  wide,            ///< Many binades at once.
+  wide,            ///< Magnitudes across many powers of two.
   ties,            ///< A few small integers: equal elements, and sums that are exact.
   halves,          ///< Multiples of 0.5: the direction of rounding.
   zeros,
@@ -29,7 +29,7 @@ enum class Values : uint8_t {
   inf_body,
   inf_tail,
   minus_inf,  ///< In the first place, the body and the tail.
-  both_infs,  ///< Side by side.
+  both_infs,  ///< +inf next to -inf.
   integer_extremes,
 };
 
@@ -41,8 +41,8 @@ const std::vector<Values>& moderate_values();
 /// The start of a sample's name: "large_mean", or "special_values/nan_tail".
 std::string_view name(Values kind);
 
-/// Whether the kind marks a few places in ordinary values. In a call, only one tensor at a time gets such
-/// marks.
+/// Whether the kind puts special values at a few places among ordinary ones. Only one tensor of a call gets
+/// such values at a time.
 bool is_marking(Values kind);
 
 /// Normal values for a floating dtype, and small integers for the others.

@@ -1,29 +1,19 @@
 #include "opinfo/samples/windows.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 
-#include "opinfo/forms.h"
+#include "opinfo/samples/thinning.h"
 
 namespace crossref::inline opinfo::window {
 namespace {
 
-/// Whether it is aimed at a fault that depends on the dtype.
-bool is_aimed(const Sample& sample) {
-  const auto is_kind = [&](std::string_view kind) { return sample.name.starts_with(kind); };
-  constexpr std::array kinds = {"long_sum", "large_", "lowest/", "near_ties/", "divisor/large/", "value/"};
-  return std::ranges::any_of(kinds, is_kind) ||
-         std::ranges::any_of(all_values(), [&](Values values) { return is_kind(name(values)); });
-}
-
-/// What follows a mix's number depends on the seed.
-std::string_view lasting_name(const Sample& sample) {
-  const std::string_view name = sample.name;
-  for (std::size_t end = 0; name.starts_with("mix/") && end + 1 < name.size(); ++end) {
-    if (name[end] >= '0' && name[end] <= '9' && name[end + 1] == '/') return name.substr(0, end + 1);
-  }
-  return name;
+/// The starts of the names of the samples that are aimed at a fault which depends on the dtype.
+std::vector<std::string_view> dtype_dependent() {
+  std::vector<std::string_view> prefixes = {"long_sum",   "large_",         "lowest/",
+                                            "near_ties/", "divisor/large/", "value/"};
+  for (const Values values : all_values()) prefixes.push_back(name(values));
+  return prefixes;
 }
 
 /// Whether it gives all its tensors an offset, or all of them gaps.
@@ -31,47 +21,44 @@ bool moves_every_tensor(const Sample& sample) {
   int64_t tensors = 0;
   sample.args.for_each_tensor([&](const std::string&, const TensorSpec&) { ++tensors; });
   const std::string& name = sample.name;
-  return name.starts_with("layout/") && (name.ends_with(":offset") || name.ends_with(":sliced")) &&
+  return sample.axis == Axis::layout && (name.ends_with(":offset") || name.ends_with(":sliced")) &&
          std::ranges::count(name, ':') == tensors;
 }
 
-/// Keeps one in `one_in` of the samples, and enough others that each argument matters. Which ones differs
-/// with the dtype, but not with the seed. A run that crosses the axes keeps all.
-Generator share_of(Generator base, uint64_t (*one_in)(const Sample&, DType)) {
-  return [base = std::move(base), one_in](Sampler& s) {
-    base(s);
-    if (s.request().crossings > 0) return;
-    std::set<std::string> kinds;
-    std::vector<Sample> kept;
-    for (Sample& sample : s.samples()) {
-      const std::size_t end =
-          sample.name.find('/', sample.name.starts_with("divisor/") ? sizeof("divisor") : 0);
-      const bool is_first = kinds.insert(sample.name.substr(0, end)).second;
-      const uint64_t lots = one_in(sample, s.dtype());
-      if (is_first || sample.shows_layouts || sample.repeat || moves_every_tensor(sample) ||
-          hash_name(static_cast<uint64_t>(s.dtype()) * 8 + lots, lasting_name(sample)) % lots == 0)
-        kept.push_back(std::move(sample));
-    }
-    s.samples() = std::move(kept);
-  };
+bool is_always_kept(const Sample& sample) {
+  return sample.shows_layouts || sample.repeat || moves_every_tensor(sample);
 }
 
-/// A kernel treats `out=` alike in every dtype, but a half type's result may go through a buffer.
-Generator adapted_for_out(Generator base) {
-  return [base = std::move(base)](Sampler& s) {
-    base(s);
-    const bool is_usual = s.dtype() == DType::float32;
-    std::set<std::string> wanted = {"special_values/nan_body", "special_values/inf_body"};
-    std::erase_if(s.samples(), [&](const Sample& sample) {
-      const bool is_first_nonfinite =
-          wanted.erase(sample.name.substr(0, sample.name.find('/', sizeof("special_values")))) > 0;
-      const bool has_other_path = sample.name.starts_with("layout/") || sample.name.starts_with("empty/") ||
-                                  sample.name.starts_with("crossed/") || is_first_nonfinite;
-      return !sample.shows_layouts && !(is_usual && has_other_path);
-    });
-    if (is_usual || s.dtype() == DType::bfloat16) return;
-    for (Sample& sample : s.samples()) sample.shows_layouts = false;
-  };
+/// The first sample of each kind, so that every argument is tested in every dtype.
+std::set<std::string> first_of_each_kind(const std::vector<Sample>& samples) {
+  std::set<std::string> kinds;
+  std::set<std::string> names;
+  for (const Sample& sample : samples) {
+    const std::size_t end =
+        sample.name.find('/', sample.name.starts_with("divisor/") ? sizeof("divisor") : 0);
+    if (kinds.insert(sample.name.substr(0, end)).second) names.insert(sample.name);
+  }
+  return names;
+}
+
+/// These rules, after one that keeps the samples which every dtype needs.
+Thinning window_thinning(std::vector<Thinning::Rule> rules, uint64_t otherwise) {
+  rules.insert(rules.begin(), {.test = is_always_kept, .pick = first_of_each_kind});
+  return {.rules = std::move(rules),
+          .otherwise = otherwise,
+          .key = Thinning::Key::stable_name_and_share,
+          .keeps_all_when_crossing = true};
+}
+
+/// The first sample with a NaN in the body of a tensor, and the first with an infinity there.
+std::set<std::string> first_nonfinite(const std::vector<Sample>& samples) {
+  std::set<std::string> names;
+  for (const Values kind : {Values::nan_body, Values::inf_body}) {
+    const auto first = std::ranges::find_if(
+        samples, [&](const Sample& sample) { return sample.name.starts_with(name(kind)); });
+    if (first != samples.end()) names.insert(first->name);
+  }
+  return names;
 }
 
 }  // namespace
@@ -129,40 +116,44 @@ bool suggests_channels_last_1d(const Array& tensor) {
                                 {strides[0], strides[1], strides[2] * tensor.sizes[2], strides[2]});
 }
 
-std::string op_name(std::string_view stem, int64_t dims, std::string_view suffix) {
-  return text("{}{}d{}", stem, dims, suffix);
-}
-
-OutForm into_grad_input(const std::string& op) { return {op + ".grad_input", {"grad_input"}}; }
+OutForm into_grad_input(std::string name) { return {std::move(name), {"grad_input"}}; }
 
 void add_smallest(Sampler& s, Arguments args) {
   s.add("layout/smallest/contiguous", std::move(args));
   s.samples().back().shows_layouts = true;
 }
 
-OpInfo lightly(OpInfo op) {
-  op.samples = share_of(op.samples, [](const Sample& sample, DType dtype) -> uint64_t {
-    if (dtype == DType::float32) return sample.name.starts_with("layout/") || is_aimed(sample) ? 1 : 3;
-    if (!is_half(dtype)) return 2;
-    return is_aimed(sample) ? 1 : 6;
-  });
+OpInfo window_op(OpInfo op) {
+  op.samples = thinned(std::move(op.samples),
+                       window_thinning({{.dtypes = {DType::float32, DType::float16, DType::bfloat16}},
+                                        {.dtypes = {DType::complex64, DType::complex128}, .one_in = 4},
+                                        {.prefixes = dtype_dependent()}},
+                                       /*otherwise=*/4));
   return op;
 }
 
-bool register_windows(std::vector<OpInfo> records) {
-  std::vector<OpInfo> forms;
-  for (OpInfo& op : records) {
-    op.samples = share_of(op.samples, [](const Sample& sample, DType dtype) -> uint64_t {
-      if (dtype == DType::float32 || is_half(dtype)) return 1;
-      return is_aimed(sample) && !is_complex(dtype) ? 1 : 4;
-    });
-    if (op.out.name.empty()) continue;
-    OpInfo brief = op;
-    brief.samples = adapted_for_out(op.samples);
-    forms.push_back(out_form(brief));
-    op.out = {};
-  }
-  return register_ops(std::move(records)) && register_ops(std::move(forms));
+OpInfo light_window_op(OpInfo op) {
+  const std::vector<DType> halves = {DType::float16, DType::bfloat16};
+  op.samples = thinned(
+      std::move(op.samples),
+      window_thinning({{.dtypes = {DType::float32}, .axes = {Axis::layout}, .prefixes = dtype_dependent()},
+                       {.dtypes = {DType::float32}, .one_in = 3},
+                       {.dtypes = halves, .prefixes = dtype_dependent()},
+                       {.dtypes = halves, .one_in = 6}},
+                      /*otherwise=*/2));
+  return window_op(std::move(op));
+}
+
+FormRules window_forms() {
+  // A kernel treats `out` alike in every dtype, except that a 16-bit result may be computed in a buffer.
+  const Thinning few = {.rules = {{.test = is_layout_base},
+                                  {.dtypes = {DType::float32},
+                                   .axes = {Axis::layout, Axis::crossed},
+                                   .prefixes = {"empty/"},
+                                   .pick = first_nonfinite}},
+                        .otherwise = Thinning::never,
+                        .out_layouts = {.limit = 0, .unlimited_in = {DType::float32, DType::bfloat16}}};
+  return {.out = {few}};
 }
 
 }  // namespace crossref::inline opinfo::window

@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(crossref-harness-tests ${sources})
 target_link_libraries(crossref-harness-tests PRIVATE crossref GTest::gmock GTest::gtest_main)
+target_compile_definitions(crossref-harness-tests PRIVATE CROSSREF_RECORDS="${PROJECT_SOURCE_DIR}/opinfo/ops")
 crossref_build_quickly(crossref-harness-tests)
 crossref_unity(crossref-harness-tests 30)
 gtest_discover_tests(crossref-harness-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS harness)

@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <fstream>
 #include <map>
 #include <set>
 
@@ -29,7 +31,18 @@ TEST(Registry, EveryOpIsInTheDispatcherAndHasAWholeRecord) {
   }
 }
 
-/// An op's overloads and forms share its kernel, and may leave some axes to each other.
+TEST(Registry, EveryNameIsAStringLiteralInTheRecords) {
+  // Splitting a source at its quotation marks gives each string literal as one piece.
+  std::set<std::string> pieces;
+  for (const auto& entry : std::filesystem::directory_iterator(CROSSREF_RECORDS)) {
+    std::ifstream source(entry.path());
+    for (std::string piece; std::getline(source, piece, '"');) pieces.insert(piece);
+  }
+  for (const OpInfo* op : all_ops()) EXPECT_TRUE(pieces.contains(op->name)) << op->name;
+}
+
+/// The name without its overload or in-place suffix. Ops with the same base name share a kernel, so only one
+/// of them needs each kind of sample.
 std::string kernel_of(const std::string& op) {
   std::string base = op.substr(0, op.find('.'));
   return base.erase(base.find_last_not_of('_') + 1);
@@ -63,13 +76,13 @@ TEST(Registry, SamplesCoverEveryAxisAndSurviveTheirFileFormat) {
                         // The samples of `convolution` and `_adaptive_avg_pool3d_backward` reach these.
                         "aten::conv_transpose1d empty", "aten::conv_transpose3d empty",
                         "aten::slow_conv_transpose3d empty", "aten::adaptive_avg_pool3d_backward mix",
-                        // The gradient check of their forward ops does.
+                        // The gradient check of their forward ops reaches these.
                         "aten::native_batch_norm_backward empty", "aten::fractional_max_pool2d_backward mix",
                         "aten::fractional_max_pool3d_backward mix"));
 }
 
-// An invalid sample's case says that it must raise. A user's copy of the call has only the reference to say
-// so.
+// When a user replays one of these calls, nothing marks it as invalid, so the reference itself must refuse
+// it.
 TEST(Registry, ReferencesRefuseTheInvalidSamples) {
   for (const OpInfo* op : all_ops()) {
     for (const Case& call : float_cases(*op)) {

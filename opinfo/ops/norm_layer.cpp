@@ -5,7 +5,7 @@
 #include "opinfo/samples/normalized.h"
 #include "reference/norm.h"
 
-namespace crossref::inline opinfo::layer_norm_ops {
+namespace crossref::inline opinfo::norm_layer_ops {
 namespace {
 
 Arguments rms_call(const TensorSpec& input, const Shape& shape) {
@@ -181,4 +181,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::layer_norm_ops
+}  // namespace crossref::inline opinfo::norm_layer_ops

@@ -1,8 +1,9 @@
 // Views that pick, add or drop dimensions, and the ops that write into a copy through such a view.
 #include "opinfo/samples/movement.h"
+#include "opinfo/samples/thinning.h"
 #include "reference/views.h"
 
-namespace crossref::inline opinfo::slicing_ops {
+namespace crossref::inline opinfo::views_slicing_ops {
 namespace {
 
 using movement::Call;
@@ -271,7 +272,7 @@ Calls split_calls() {
 OpInfo view(std::string name, reference::View geometry, Calls calls, std::vector<Call> invalid = {}) {
   return {.name = std::move(name),
           .dtypes = all_types(),
-          .samples = movement::thinned(movement::samples(std::move(calls)), view_step),
+          .samples = thinned(movement::samples(std::move(calls)), movement::by_width(view_step)),
           .invalid = refused(std::move(invalid)),
           .reference = reference::viewed(geometry),
           .layout =
@@ -296,14 +297,14 @@ OpInfo view_scatter(std::string name, const std::string& view_op, reference::Vie
   };
   invalid.push_back({"src_would_broadcast", calls.varied[0].sizes, calls.varied[0].rest});
   for (Call& call : invalid) call.rest.set("src", TensorSpec{.sizes = {1}});
-  return {
-      .name = std::move(name),
-      .dtypes = all_types(),
-      .samples = movement::thinned(all_of({movement::samples(calls, with_src, {"self", "src"}), converted})),
-      .invalid = refused(std::move(invalid)),
-      .reference = reference::view_replaced(geometry),
-      .layout = movement::strides_of_self,
-      .accuracy = movement::exactly()};
+  return {.name = std::move(name),
+          .dtypes = all_types(),
+          .samples = thinned(all_of({movement::samples(calls, with_src, {"self", "src"}), converted}),
+                             movement::by_width(4)),
+          .invalid = refused(std::move(invalid)),
+          .reference = reference::view_replaced(geometry),
+          .layout = movement::strides_of_self,
+          .accuracy = movement::exactly()};
 }
 
 const bool registered = register_ops({
@@ -337,7 +338,7 @@ const bool registered = register_ops({
     {
         .name = "aten::split_with_sizes",
         .dtypes = all_types(),
-        .samples = movement::thinned(movement::samples(split_calls()), view_step),
+        .samples = thinned(movement::samples(split_calls()), movement::by_width(view_step)),
         .invalid = refused({{"sum_too_low", {5}, pieces({2, 2}, 0)},
                             {"sum_too_high", {5}, pieces({3, 3}, 0)},
                             {"sum_wraps", {5}, pieces({INT64_MAX, INT64_MAX, 7}, 0)},
@@ -366,4 +367,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::slicing_ops
+}  // namespace crossref::inline opinfo::views_slicing_ops

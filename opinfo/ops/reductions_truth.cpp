@@ -2,11 +2,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "opinfo/forms.h"
+#include "opinfo/samples/adapt.h"
 #include "opinfo/samples/reductions.h"
 #include "opinfo/samples/thinning.h"
 #include "reference/reductions.h"
 
-namespace crossref::inline opinfo::truth_ops {
+namespace crossref::inline opinfo::reductions_truth_ops {
 namespace {
 
 using namespace reductions;
@@ -69,71 +71,73 @@ Generator faint_truths(const RowCall& call, bool sought) {
 }
 
 Generator truths(Generator base, const RowCall& call, bool sought, uint64_t one_in) {
-  return thinned(all_of({sparse(std::move(base), sought), faint_truths(call, sought)}), one_in);
+  return thinned(all_of({sparse(std::move(base), sought), faint_truths(call, sought)}), by_geometry(one_in));
 }
 
 const Accuracy decided = {.reduces = reference::reduced_count};
 
-const bool registered = register_with_thin_forms({
+const bool registered = register_ops(
+    light_forms(),
     {
-        .name = "aten::any",
-        .dtypes = all_types(),
-        .samples = truths(to_scalar(sums), of_all, true, 3),
-        .reference = reference::any_true,
-        .layout = layout::contiguous,
-        .accuracy = decided,
-        .out = {"aten::any.all_out"},
-    },
-    {
-        .name = "aten::any.dim",
-        .dtypes = all_types(),
-        .samples = truths(along_one(along_dim, sums), along_dim, true, 5),
-        .invalid = dim_out_of_range(along_dim),
-        .reference = reference::any_true,
-        .layout = layout::contiguous,
-        .accuracy = decided,
-        .out = {"aten::any.out"},
-    },
-    {
-        .name = "aten::any.dims",
-        .dtypes = all_types(),
-        .samples = truths(all_of({whole_tensor({{"dim", none}}), several_dims}), over_dims, true, 3),
-        .invalid = invalid_list,
-        .reference = reference::any_true,
-        .layout = layout::contiguous,
-        .accuracy = decided,
-        .out = {"aten::any.dims_out"},
-    },
-    {
-        .name = "aten::all",
-        .dtypes = all_types(),
-        .samples = truths(to_scalar(sums), of_all, false, 3),
-        .reference = reference::all_true,
-        .layout = layout::contiguous,
-        .accuracy = decided,
-        .out = {"aten::all.all_out"},
-    },
-    {
-        .name = "aten::all.dim",
-        .dtypes = all_types(),
-        .samples = truths(along_one(along_dim, sums), along_dim, false, 5),
-        .invalid = dim_out_of_range(along_dim),
-        .reference = reference::all_true,
-        .layout = layout::contiguous,
-        .accuracy = decided,
-        .out = {"aten::all.out"},
-    },
-    {
-        .name = "aten::all.dims",
-        .dtypes = all_types(),
-        .samples = truths(all_of({whole_tensor({{"dim", none}}), several_dims}), over_dims, false, 3),
-        .invalid = invalid_list,
-        .reference = reference::all_true,
-        .layout = layout::contiguous,
-        .accuracy = decided,
-        .out = {"aten::all.dims_out"},
-    },
-});
+        {
+            .name = "aten::any",
+            .dtypes = all_types(),
+            .samples = truths(to_scalar(sums), of_all, true, 3),
+            .reference = reference::any_true,
+            .layout = layout::contiguous,
+            .accuracy = decided,
+            .out = {"aten::any.all_out"},
+        },
+        {
+            .name = "aten::any.dim",
+            .dtypes = all_types(),
+            .samples = truths(along_one(along_dim, sums), along_dim, true, 5),
+            .invalid = dim_out_of_range(along_dim),
+            .reference = reference::any_true,
+            .layout = layout::contiguous,
+            .accuracy = decided,
+            .out = {"aten::any.out"},
+        },
+        {
+            .name = "aten::any.dims",
+            .dtypes = all_types(),
+            .samples = truths(all_of({whole_tensor({{"dim", none}}), several_dims}), over_dims, true, 3),
+            .invalid = invalid_list,
+            .reference = reference::any_true,
+            .layout = layout::contiguous,
+            .accuracy = decided,
+            .out = {"aten::any.dims_out"},
+        },
+        {
+            .name = "aten::all",
+            .dtypes = all_types(),
+            .samples = truths(to_scalar(sums), of_all, false, 3),
+            .reference = reference::all_true,
+            .layout = layout::contiguous,
+            .accuracy = decided,
+            .out = {"aten::all.all_out"},
+        },
+        {
+            .name = "aten::all.dim",
+            .dtypes = all_types(),
+            .samples = truths(along_one(along_dim, sums), along_dim, false, 5),
+            .invalid = dim_out_of_range(along_dim),
+            .reference = reference::all_true,
+            .layout = layout::contiguous,
+            .accuracy = decided,
+            .out = {"aten::all.out"},
+        },
+        {
+            .name = "aten::all.dims",
+            .dtypes = all_types(),
+            .samples = truths(all_of({whole_tensor({{"dim", none}}), several_dims}), over_dims, false, 3),
+            .invalid = invalid_list,
+            .reference = reference::all_true,
+            .layout = layout::contiguous,
+            .accuracy = decided,
+            .out = {"aten::all.dims_out"},
+        },
+    });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::truth_ops
+}  // namespace crossref::inline opinfo::reductions_truth_ops

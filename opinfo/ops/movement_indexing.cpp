@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/forms.h"
 #include "opinfo/samples/movement.h"
+#include "opinfo/samples/thinning.h"
 #include "reference/movement.h"
 
-namespace crossref::inline opinfo::indexing_ops {
+namespace crossref::inline opinfo::movement_indexing_ops {
 namespace {
 
 using movement::listed;
@@ -251,7 +251,7 @@ const bool registered = register_ops({
                        {
                            .name = "aten::index_put",
                            .dtypes = all_types(),
-                           .samples = movement::thinned(put_samples),
+                           .samples = thinned(put_samples, movement::by_width(4)),
                            .invalid = movement::in_float32(wrong_puts),
                            .layout = layout::preserve("self"),
                            .in_place = "aten::index_put_",
@@ -266,4 +266,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::indexing_ops
+}  // namespace crossref::inline opinfo::movement_indexing_ops

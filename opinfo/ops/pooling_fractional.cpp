@@ -1,12 +1,12 @@
 // Max pooling over windows that `random_samples` spreads unevenly, and its gradients.
 #include <cmath>
 
-#include "opinfo/forms.h"
+#include "opinfo/samples/adapt.h"
 #include "opinfo/samples/pooling.h"
 #include "opinfo/samples/windows.h"
 #include "reference/pooling.h"
 
-namespace crossref::inline opinfo::fractional_pooling_ops {
+namespace crossref::inline opinfo::pooling_fractional_ops {
 namespace {
 
 using namespace window;
@@ -79,7 +79,7 @@ void invalid_fractional(Sampler& s, int64_t dims) {
 }
 
 Arguments backward(const Sampler& s, int64_t dims, const Arguments& forward) {
-  return with_indices(s, op_name("aten::fractional_max_pool", dims), forward)
+  return with_indices(s, dims == 2 ? "aten::fractional_max_pool2d" : "aten::fractional_max_pool3d", forward)
       .with(omitting(forward, {"random_samples"}));
 }
 
@@ -91,8 +91,7 @@ void backward_samples(Sampler& s, int64_t dims) {
   gradient_values(s, plain.in(dims).tag(), backward(s, dims, plain.in(dims).call(s)));
 }
 
-OpInfo pool_record(int64_t dims) {
-  const std::string name = op_name("aten::fractional_max_pool", dims);
+OpInfo pool_record(const std::string& name, const std::string& out, int64_t dims) {
   return {
       .name = name,
       .dtypes = floating_types(),
@@ -101,13 +100,12 @@ OpInfo pool_record(int64_t dims) {
       .reference = in_dims(reference::fractional_max_pool, dims),
       .layout = layout::contiguous,
       .accuracy = max_pool_accuracy(dims),
-      .out = {name + ".output", {"output", "indices"}},
+      .out = {out, {"output", "indices"}},
       .derivative = {.fixed = {"random_samples"}},
   };
 }
 
-OpInfo backward_record(int64_t dims) {
-  const std::string name = op_name("aten::fractional_max_pool", dims, "_backward");
+OpInfo backward_record(const std::string& name, const std::string& out, int64_t dims) {
   return {
       .name = name,
       .dtypes = floating_types(),
@@ -116,13 +114,21 @@ OpInfo backward_record(int64_t dims) {
       .reference = in_dims(reference::fractional_max_pool_backward, dims),
       .layout = layout::contiguous,
       .accuracy = routed(dims),
-      .out = into_grad_input(name),
+      .out = into_grad_input(out),
       .nondeterministic = "GPU kernels add the gradients of overlapping windows atomically",
   };
 }
 
-const bool registered =
-    register_windows({pool_record(2), pool_record(3), backward_record(2), backward_record(3)});
+const bool registered = register_ops(
+    window_forms(),
+    {
+        window_op(pool_record("aten::fractional_max_pool2d", "aten::fractional_max_pool2d.output", 2)),
+        window_op(pool_record("aten::fractional_max_pool3d", "aten::fractional_max_pool3d.output", 3)),
+        window_op(backward_record("aten::fractional_max_pool2d_backward",
+                                  "aten::fractional_max_pool2d_backward.grad_input", 2)),
+        window_op(backward_record("aten::fractional_max_pool3d_backward",
+                                  "aten::fractional_max_pool3d_backward.grad_input", 3)),
+    });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::fractional_pooling_ops
+}  // namespace crossref::inline opinfo::pooling_fractional_ops

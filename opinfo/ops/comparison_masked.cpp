@@ -1,10 +1,13 @@
 // Choices by a mask.
 #include <cmath>
 
-#include "opinfo/samples/elementwise.h"
+#include "opinfo/forms.h"
+#include "opinfo/samples/adapt.h"
+#include "opinfo/samples/pointwise.h"
+#include "opinfo/samples/pointwise_rules.h"
 #include "reference/comparison.h"
 
-namespace crossref::inline opinfo::masked_ops {
+namespace crossref::inline opinfo::comparison_masked_ops {
 namespace {
 
 TensorSpec mask(Shape sizes, Fill fill = fill::integers(0, 1)) {
@@ -90,34 +93,53 @@ Generator wrong_masks(Value (*value)(const Sampler&, const Value& number)) {
   };
 }
 
-const bool registered = register_elementwise({
-    {{.name = "aten::where.self",
-      .dtypes = all_types(),
-      .samples = where_samples,
-      .invalid = all_of({sizes_do_not_broadcast({{"condition", mask({})}}), wrong_conditions}),
-      .reference = reference::where,
-      .layout = like_converted({"condition", "self", "other"}),
-      .accuracy = {.exact = always},
-      .out = {"aten::where.self_out"}}},
-    {{.name = "aten::masked_fill.Scalar",
-      .dtypes = all_types(),
-      .samples = masked_fill_samples(as_number),
-      .invalid = wrong_masks(as_number),
-      .reference = reference::masked_fill,
-      .layout = layout::contiguous,
-      .accuracy = {.exact = always},
-      .in_place = "aten::masked_fill_.Scalar"},
-     {.operands = {"self"}, .tolerates_expanded_self = true}},
-    {{.name = "aten::masked_fill.Tensor",
-      .dtypes = all_types(),
-      .samples = masked_fill_samples(as_tensor),
-      .invalid = wrong_masks(as_tensor),
-      .reference = reference::masked_fill,
-      .layout = layout::contiguous,
-      .accuracy = {.exact = always},
-      .in_place = "aten::masked_fill_.Tensor"},
-     {.operands = {"self"}, .tolerates_expanded_self = true}},
-});
+/// ATen's masked_fill_ only warns about a `self` whose elements share memory, and promises no values for it.
+FormRules masked_forms() {
+  FormRules forms = elementwise_forms();
+  forms.in_place.adjust = [usual = forms.in_place.adjust](const OpInfo& op, OpInfo& form) {
+    usual(op, form);
+    form.samples =
+        adapted(form.samples, [](Sample& sample) { return sample.name != "invalid/self_shares_memory"; });
+    form.reference = [formula = form.reference](const Args& args) {
+      const Array& self = args.tensor("self");
+      if (self.numel() > 0 && is_expanded(self.sizes, self.strides))
+        throw Undefined("elements of self share memory");
+      return formula(args);
+    };
+  };
+  return forms;
+}
+
+const bool registered = register_ops(
+    masked_forms(),
+    {
+        promoting({.name = "aten::where.self",
+                   .dtypes = all_types(),
+                   .samples = where_samples,
+                   .invalid = all_of({sizes_do_not_broadcast({{"condition", mask({})}}), wrong_conditions}),
+                   .reference = reference::where,
+                   .layout = like_converted({"condition", "self", "other"}),
+                   .accuracy = {.exact = always},
+                   .out = {"aten::where.self_out"}}),
+        promoting({.name = "aten::masked_fill.Scalar",
+                   .dtypes = all_types(),
+                   .samples = masked_fill_samples(as_number),
+                   .invalid = wrong_masks(as_number),
+                   .reference = reference::masked_fill,
+                   .layout = layout::contiguous,
+                   .accuracy = {.exact = always},
+                   .in_place = "aten::masked_fill_.Scalar"},
+                  {.operands = {"self"}}),
+        promoting({.name = "aten::masked_fill.Tensor",
+                   .dtypes = all_types(),
+                   .samples = masked_fill_samples(as_tensor),
+                   .invalid = wrong_masks(as_tensor),
+                   .reference = reference::masked_fill,
+                   .layout = layout::contiguous,
+                   .accuracy = {.exact = always},
+                   .in_place = "aten::masked_fill_.Tensor"},
+                  {.operands = {"self"}}),
+    });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::masked_ops
+}  // namespace crossref::inline opinfo::comparison_masked_ops

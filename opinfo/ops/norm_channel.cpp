@@ -3,12 +3,13 @@
 
 #include "opinfo/forms.h"
 #include "opinfo/op_info.h"
+#include "opinfo/samples/adapt.h"
 #include "opinfo/samples/normalized.h"
 #include "opinfo/samples/rowwise.h"
 #include "opinfo/samples/thinning.h"
 #include "reference/norm.h"
 
-namespace crossref::inline opinfo::channel_norm_ops {
+namespace crossref::inline opinfo::norm_channel_ops {
 namespace {
 
 using enum Values;
@@ -209,14 +210,19 @@ void short_statistics(Sampler& s) {
 /// Makes a sample of native_batch_norm one of an overload that lacks these arguments.
 Generator legit(const Generator& base, const std::vector<std::string>& lacking,
                 std::optional<bool> training) {
-  return thinned(small_samples(base, [=](Sample& sample) {
-    const bool takes_running = std::ranges::count(lacking, "running_mean") == 0;
-    if (training && sample.args.flag("training") != *training) return false;
-    if (takes_running && !(sample.args.has("running_mean") && sample.args.has("running_var"))) return false;
-    if (!takes_running && sample.name.find("running") != std::string::npos) return false;
-    sample.args = omitting(sample.args, lacking);
-    return true;
-  }));
+  return thinned(small_samples(base,
+                               [=](Sample& sample) {
+                                 const bool takes_running = std::ranges::count(lacking, "running_mean") == 0;
+                                 if (training && sample.args.flag("training") != *training) return false;
+                                 if (takes_running &&
+                                     !(sample.args.has("running_mean") && sample.args.has("running_var")))
+                                   return false;
+                                 if (!takes_running && sample.name.find("running") != std::string::npos)
+                                   return false;
+                                 sample.args = omitting(sample.args, lacking);
+                                 return true;
+                               }),
+                 by_geometry(3));
 }
 
 void eval_without_statistics(Sampler& s) {
@@ -463,7 +469,7 @@ const bool registered = register_ops({
     {
         .name = "aten::native_group_norm_backward",
         .dtypes = floating_types(),
-        .samples = thinned(group_backward_samples, 2),
+        .samples = thinned(group_backward_samples, by_geometry(2)),
         .invalid = invalid_group_backward,
         .reference = reference::native_group_norm_backward,
         .layout = first_in_format(layout::contiguous),
@@ -473,7 +479,7 @@ const bool registered = register_ops({
     {
         .name = "aten::native_batch_norm_backward",
         .dtypes = floating_types(),
-        .samples = thinned(batch_backward_samples),
+        .samples = thinned(batch_backward_samples, by_geometry(3)),
         .reference = reference::native_batch_norm_backward,
         .layout = first_in_format(layout::preserve("input")),
         .accuracy = {.reduces = channel_terms},
@@ -495,4 +501,4 @@ OpInfo batch_norm_into() {
 const bool form_registered = register_ops({batch_norm_into()});
 
 }  // namespace
-}  // namespace crossref::inline opinfo::channel_norm_ops
+}  // namespace crossref::inline opinfo::norm_channel_ops

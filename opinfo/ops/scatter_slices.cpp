@@ -2,9 +2,10 @@
 #include <cmath>
 
 #include "opinfo/samples/movement.h"
+#include "opinfo/samples/thinning.h"
 #include "reference/gather.h"
 
-namespace crossref::inline opinfo::index_slices_ops {
+namespace crossref::inline opinfo::scatter_slices_ops {
 namespace {
 
 using movement::below;
@@ -70,49 +71,54 @@ void shapes(Sampler& s, const Family& family, const std::vector<Mode>& modes) {
 }
 
 Generator slice_samples(Family family) {
-  return movement::thinned([family = std::move(family)](Sampler& s) {
-    std::vector<Mode> modes = family.modes(s);
-    for (Mode& mode : modes) mode.name = mode.name.empty() ? "" : "/" + mode.name;
-    const std::vector<std::string> valued =
-        family.has_source ? std::vector<std::string>{"self", "source"} : std::vector<std::string>{"self"};
-    shapes(s, family, modes);
-    const auto layouts = [&](const Shape& sizes, int64_t dim, int64_t count, const Mode& mode) {
-      s.layouts(text("{}/dim={}{}", label(sizes), dim, mode.name),
-                call(s, family, sizes, dim, count).with(mode.args));
-    };
-    layouts({6, 19}, 0, 5, modes[0]);
-    layouts({3, 5, 1, 4}, 1, 4, modes.back());
-    layouts({23}, 0, 17, modes.back());
-    layouts({3, 9}, 1, 7, modes[0]);
-    for (const Mode& mode : modes) {
-      const Arguments args = call(s, family, {4, 7}, 0, 4).with(mode.args);
-      s.values("4x7" + mode.name, args, valued,
-               args.has("include_self") ? std::vector{Values::negative, Values::positive, Values::nan_body}
-               : family.reduces         ? movement::updated_values(args)
-                                        : movement::copied_values());
-      // Each reduction has a backward formula of its own, and a plain call checks it in every dtype and form.
-      if (modes.size() > 2) s.add("layout/4x7" + mode.name + "/contiguous", args);
-      if (!family.reduces) continue;
-      // A slice of one element reaches the kernels for a scalar operand.
-      s.add("one_column/3x1" + mode.name, call(s, family, {3, 1}, 0, 5).with(mode.args));
-      // Vectors have a kernel of their own.
-      s.values("5" + mode.name, call(s, family, {5}, 0, 9).with(mode.args), {"source"},
-               {Values::ties, Values::nan_body});
-      const Arguments many = call(s, family, {2, 9}, 0, 600).with(mode.args);
-      s.add("long/600" + mode.name, many.with({{"source", s.tensor({600, 9}, movement::exact_terms(many))}}));
-      if (mode.name != "/mean_without_self") continue;
-      const Arguments counted = call(s, family, {1}, 0, movement::counted_terms).with(mode.args);
-      s.add("long/count" + mode.name,
-            counted.with({{"source", s.tensor({movement::counted_terms}, movement::one_term())}}));
-    }
-    family.own(s);
-    s.mixes(8, valued, [&](Random& random) {
-      const Shape sizes = movement::random_sizes(random);
-      const int64_t dim = random.between(0, std::ssize(sizes) - 1);
-      const Arguments args = call(s, family, sizes, dim, random.between(1, sizes[dim]));
-      return args.with(random.pick(modes).args);
-    });
-  });
+  return thinned(
+      [family = std::move(family)](Sampler& s) {
+        std::vector<Mode> modes = family.modes(s);
+        for (Mode& mode : modes) mode.name = mode.name.empty() ? "" : "/" + mode.name;
+        const std::vector<std::string> valued =
+            family.has_source ? std::vector<std::string>{"self", "source"} : std::vector<std::string>{"self"};
+        shapes(s, family, modes);
+        const auto layouts = [&](const Shape& sizes, int64_t dim, int64_t count, const Mode& mode) {
+          s.layouts(text("{}/dim={}{}", label(sizes), dim, mode.name),
+                    call(s, family, sizes, dim, count).with(mode.args));
+        };
+        layouts({6, 19}, 0, 5, modes[0]);
+        layouts({3, 5, 1, 4}, 1, 4, modes.back());
+        layouts({23}, 0, 17, modes.back());
+        layouts({3, 9}, 1, 7, modes[0]);
+        for (const Mode& mode : modes) {
+          const Arguments args = call(s, family, {4, 7}, 0, 4).with(mode.args);
+          s.values("4x7" + mode.name, args, valued,
+                   args.has("include_self")
+                       ? std::vector{Values::negative, Values::positive, Values::nan_body}
+                   : family.reduces ? movement::updated_values(args)
+                                    : movement::copied_values());
+          // Each reduction has a backward formula of its own, and a plain call checks it in every dtype and
+          // form.
+          if (modes.size() > 2) s.add("layout/4x7" + mode.name + "/contiguous", args);
+          if (!family.reduces) continue;
+          // A slice of one element reaches the kernels for a scalar operand.
+          s.add("one_column/3x1" + mode.name, call(s, family, {3, 1}, 0, 5).with(mode.args));
+          // Vectors have a kernel of their own.
+          s.values("5" + mode.name, call(s, family, {5}, 0, 9).with(mode.args), {"source"},
+                   {Values::ties, Values::nan_body});
+          const Arguments many = call(s, family, {2, 9}, 0, 600).with(mode.args);
+          s.add("long/600" + mode.name,
+                many.with({{"source", s.tensor({600, 9}, movement::exact_terms(many))}}));
+          if (mode.name != "/mean_without_self") continue;
+          const Arguments counted = call(s, family, {1}, 0, movement::counted_terms).with(mode.args);
+          s.add("long/count" + mode.name,
+                counted.with({{"source", s.tensor({movement::counted_terms}, movement::one_term())}}));
+        }
+        family.own(s);
+        s.mixes(8, valued, [&](Random& random) {
+          const Shape sizes = movement::random_sizes(random);
+          const int64_t dim = random.between(0, std::ssize(sizes) - 1);
+          const Arguments args = call(s, family, sizes, dim, random.between(1, sizes[dim]));
+          return args.with(random.pick(modes).args);
+        });
+      },
+      movement::by_width(4));
 }
 
 Generator wrong_slices(Family family) {
@@ -177,17 +183,18 @@ OpInfo index_copy() {
 }
 
 /// `value_of` makes the argument `value` from a number.
-OpInfo index_fill(const std::string& overload, Value (*value_of)(const Sampler&, Number)) {
+OpInfo index_fill(const std::string& name, const std::string& in_place,
+                  Value (*value_of)(const Sampler&, Number)) {
   const auto modes = [value_of](const Sampler& s) {
     return std::vector<Mode>{
         {"", {{"value", value_of(s, is_whole(s.dtype()) ? Number(int64_t{11}) : -1.25)}}}};
   };
   const auto own = [value_of](Sampler& s) {
-    const auto add = [&](const char* name, Number value) {
-      s.add(name, {{"self", s.tensor({5, 7})},
-                   {"dim", 1},
-                   {"index", listed({-1, 2, -7})},
-                   {"value", value_of(s, value)}});
+    const auto add = [&](const char* sample, Number value) {
+      s.add(sample, {{"self", s.tensor({5, 7})},
+                     {"dim", 1},
+                     {"index", listed({-1, 2, -7})},
+                     {"value", value_of(s, value)}});
     };
     if (is_whole(s.dtype())) {
       add("value/highest", facts(s.dtype()).highest);
@@ -199,9 +206,8 @@ OpInfo index_fill(const std::string& overload, Value (*value_of)(const Sampler&,
     add("special_values/nan", NAN);
     add("special_values/minus_inf", -HUGE_VAL);
   };
-  OpInfo op = record("aten::index_fill." + overload,
-                     {.has_source = false, .takes_int32 = false, .modes = modes, .own = own},
-                     "aten::index_fill_." + overload, "");
+  OpInfo op =
+      record(name, {.has_source = false, .takes_int32 = false, .modes = modes, .own = own}, in_place, "");
   op.layout = layout::preserve("self");
   return movement::replacing(updates::index_fill, std::move(op));
 }
@@ -218,9 +224,9 @@ const bool registered = register_ops({
                                                   "aten::index_add_", "aten::index_add.out")),
     index_reduce(),
     index_copy(),
-    index_fill("int_Scalar", as_scalar),
-    index_fill("int_Tensor", as_tensor),
+    index_fill("aten::index_fill.int_Scalar", "aten::index_fill_.int_Scalar", as_scalar),
+    index_fill("aten::index_fill.int_Tensor", "aten::index_fill_.int_Tensor", as_tensor),
 });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::index_slices_ops
+}  // namespace crossref::inline opinfo::scatter_slices_ops

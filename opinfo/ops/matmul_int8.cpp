@@ -4,7 +4,7 @@
 #include "opinfo/samples/products.h"
 #include "reference/matmul.h"
 
-namespace crossref::inline opinfo::int8_products_ops {
+namespace crossref::inline opinfo::matmul_int8_ops {
 namespace {
 
 const Factors factors = {"self", "mat2"};
@@ -108,4 +108,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::int8_products_ops
+}  // namespace crossref::inline opinfo::matmul_int8_ops

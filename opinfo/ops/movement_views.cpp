@@ -4,7 +4,7 @@
 #include "opinfo/op_info.h"
 #include "reference/movement.h"
 
-namespace crossref::inline opinfo::views_ops {
+namespace crossref::inline opinfo::movement_views_ops {
 namespace {
 
 const std::vector<Values> copied_values = {Values::wide, Values::nan_body, Values::both_infs};
@@ -127,4 +127,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::views_ops
+}  // namespace crossref::inline opinfo::movement_views_ops

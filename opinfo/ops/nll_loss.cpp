@@ -7,7 +7,7 @@
 #include "opinfo/samples/losses.h"
 #include "opinfo/samples/thinning.h"
 
-namespace crossref::inline opinfo::loss_ops {
+namespace crossref::inline opinfo::nll_loss_ops {
 namespace {
 
 using reference::mean_reduction;
@@ -186,43 +186,49 @@ int64_t terms(const Args& args) {
 const std::vector<Implied> usual = {{"reduction", [](const Arguments&) { return mean_reduction; }},
                                     {"ignore_index", [](const Arguments&) { return usual_ignore_index; }}};
 
-OpInfo forward(const std::string& name, Generator samples, Generator invalid, Formula formula) {
+OpInfo forward(const std::string& name, const std::string& out, Generator samples, Generator invalid,
+               Formula formula) {
   return {
-      .name = name + "_forward",
+      .name = name,
       .dtypes = floating_types(),
       .samples = std::move(samples),
       .invalid = std::move(invalid),
       .reference = std::move(formula),
       .layout = layout::contiguous,
       .accuracy = {.reduces = terms},
-      .out = {name + "_forward.output", {"output", "total_weight"}},
+      .out = {out, {"output", "total_weight"}},
       .implied = usual,
       .derivative = {.fixed = {"weight"}},
   };
 }
 
-OpInfo backward(const std::string& name, Generator samples, Generator invalid, Formula formula) {
+OpInfo backward(const std::string& name, const std::string& out, const std::string& forward_op,
+                Generator samples, Generator invalid, Formula formula) {
   return {
-      .name = name + "_backward",
+      .name = name,
       .dtypes = floating_types(),
-      .samples = backward_calls({.op = name + "_forward",
-                                 .samples = std::move(samples),
-                                 .saved = "total_weight",
-                                 .saved_output = 1}),
+      .samples = backward_calls(
+          {.op = forward_op, .samples = std::move(samples), .saved = "total_weight", .saved_output = 1}),
       .invalid = with_scalars(std::move(invalid), {"grad_output", "total_weight"}),
       .reference = may_refuse_strided(std::move(formula), {"grad_input"}),
       .layout = layout::contiguous,
-      .out = {name + "_backward.grad_input", {"grad_input"}},
+      .out = {out, {"grad_input"}},
       .implied = usual,
   };
 }
 
-const bool registered = register_with_thin_forms({
-    forward("aten::nll_loss", nll_samples, invalid_nll, reference::nll_loss_forward),
-    backward("aten::nll_loss", nll_samples, invalid_nll, reference::nll_loss_backward),
-    forward("aten::nll_loss2d", image_samples, invalid_images, reference::nll_loss2d_forward),
-    backward("aten::nll_loss2d", image_samples, invalid_images, reference::nll_loss2d_backward),
-});
+const bool registered = register_ops(
+    light_forms(),
+    {
+        forward("aten::nll_loss_forward", "aten::nll_loss_forward.output", nll_samples, invalid_nll,
+                reference::nll_loss_forward),
+        backward("aten::nll_loss_backward", "aten::nll_loss_backward.grad_input", "aten::nll_loss_forward",
+                 nll_samples, invalid_nll, reference::nll_loss_backward),
+        forward("aten::nll_loss2d_forward", "aten::nll_loss2d_forward.output", image_samples, invalid_images,
+                reference::nll_loss2d_forward),
+        backward("aten::nll_loss2d_backward", "aten::nll_loss2d_backward.grad_input",
+                 "aten::nll_loss2d_forward", image_samples, invalid_images, reference::nll_loss2d_backward),
+    });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::loss_ops
+}  // namespace crossref::inline opinfo::nll_loss_ops

@@ -1,12 +1,12 @@
 // Pooling to a given size, and its gradients.
 #include <cmath>
 
-#include "opinfo/forms.h"
 #include "opinfo/samples/pooling.h"
+#include "opinfo/samples/thinning.h"
 #include "opinfo/samples/windows.h"
 #include "reference/pooling.h"
 
-namespace crossref::inline opinfo::adaptive_pooling_ops {
+namespace crossref::inline opinfo::pooling_adaptive_ops {
 namespace {
 
 using namespace window;
@@ -138,8 +138,8 @@ void invalid_adaptive(Sampler& s, int64_t dims) {
 using Backward = Arguments (*)(const Sampler& s, const Arguments& forward);
 
 Arguments max_backward(const Sampler& s, const Arguments& forward) {
-  return with_indices(s, op_name("aten::adaptive_max_pool", std::ssize(forward.list("output_size"))),
-                      forward);
+  const bool is_2d = forward.list("output_size").size() == 2;
+  return with_indices(s, is_2d ? "aten::adaptive_max_pool2d" : "aten::adaptive_max_pool3d", forward);
 }
 
 Arguments avg_backward(const Sampler& s, const Arguments& forward) {
@@ -188,8 +188,7 @@ LayoutRule adaptive_layout(int64_t dims) {
   return dims == 1 ? pool1d_layout : layout::contiguous;
 }
 
-OpInfo max_pool(int64_t dims) {
-  const std::string name = op_name("aten::adaptive_max_pool", dims);
+OpInfo max_pool(const std::string& name, const std::string& out, int64_t dims) {
   return {
       .name = name,
       .dtypes = floating_types(),
@@ -198,14 +197,14 @@ OpInfo max_pool(int64_t dims) {
       .reference = in_dims(reference::adaptive_max_pool, dims),
       .layout = adaptive_layout(dims),
       .accuracy = max_pool_accuracy(dims),
-      .out = {dims == 1 ? "" : name + ".out", {"out", "indices"}},
+      .out = {out, {"out", "indices"}},
   };
 }
 
 /// The op that the backends implement.
-OpInfo avg_kernel(int64_t dims) {
+OpInfo avg_kernel(const std::string& name, int64_t dims) {
   return {
-      .name = op_name("aten::_adaptive_avg_pool", dims),
+      .name = name,
       .dtypes = floating_types(),
       .samples = in_dims(forward_samples, dims),
       .invalid = in_dims(invalid_adaptive, dims),
@@ -215,10 +214,9 @@ OpInfo avg_kernel(int64_t dims) {
   };
 }
 
-OpInfo avg_pool(int64_t dims) {
-  OpInfo op = avg_kernel(dims);
-  op.name = op_name("aten::adaptive_avg_pool", dims);
-  if (dims > 1) op.out = {op.name + ".out"};
+OpInfo avg_pool(const std::string& name, const std::string& out, int64_t dims) {
+  OpInfo op = avg_kernel(name, dims);
+  op.out = {out};
   if (dims == 3) op.samples = small_samples(op.samples);
   op.implied = {{"output_size", [dims](const Arguments&) { return Value(Shape(dims, 1)); }}};
   return op;
@@ -226,8 +224,7 @@ OpInfo avg_pool(int64_t dims) {
 
 constexpr const char* atomic = "GPU kernels add the gradients of overlapping windows atomically";
 
-OpInfo max_pool_backward(int64_t dims) {
-  const std::string name = op_name("aten::adaptive_max_pool", dims, "_backward");
+OpInfo max_pool_backward(const std::string& name, const std::string& out, int64_t dims) {
   return {
       .name = name,
       .dtypes = floating_types(),
@@ -236,14 +233,14 @@ OpInfo max_pool_backward(int64_t dims) {
       .reference = in_dims(reference::adaptive_max_pool_backward, dims),
       .layout = adaptive_layout(dims),
       .accuracy = routed(dims),
-      .out = into_grad_input(name),
+      .out = into_grad_input(out),
       .nondeterministic = atomic,
   };
 }
 
-OpInfo avg_pool_backward(int64_t dims) {
+OpInfo avg_pool_backward(const std::string& name, const std::string& out, int64_t dims) {
   return {
-      .name = op_name("aten::_adaptive_avg_pool", dims, "_backward"),
+      .name = name,
       .dtypes = floating_types(),
       .samples = [dims](Sampler& s) { backward_samples(s, dims, avg_backward); },
       .invalid = in_dims(invalid_avg_backward, dims),
@@ -251,25 +248,30 @@ OpInfo avg_pool_backward(int64_t dims) {
       .layout = adaptive_layout(dims),
       .accuracy = {.reduces = in_dims(reference::avg_pool_backward_terms, dims),
                    .rounds_intermediate = window::adds_in_place},
-      .out = dims == 3 ? into_grad_input("aten::adaptive_avg_pool3d_backward") : OutForm{},
+      .out = into_grad_input(out),
       .nondeterministic = atomic,
   };
 }
 
-const bool registered = register_windows({
-    lightly(max_pool(1)),
-    max_pool(2),
-    max_pool(3),
-    max_pool_backward(2),
-    max_pool_backward(3),
-    lightly(avg_pool(1)),
-    avg_pool(2),
-    lightly(avg_pool(3)),
-    avg_kernel(2),
-    avg_kernel(3),
-    avg_pool_backward(2),
-    avg_pool_backward(3),
-});
+const bool registered = register_ops(
+    window_forms(),
+    {
+        light_window_op(max_pool("aten::adaptive_max_pool1d", "", 1)),
+        window_op(max_pool("aten::adaptive_max_pool2d", "aten::adaptive_max_pool2d.out", 2)),
+        window_op(max_pool("aten::adaptive_max_pool3d", "aten::adaptive_max_pool3d.out", 3)),
+        window_op(max_pool_backward("aten::adaptive_max_pool2d_backward",
+                                    "aten::adaptive_max_pool2d_backward.grad_input", 2)),
+        window_op(max_pool_backward("aten::adaptive_max_pool3d_backward",
+                                    "aten::adaptive_max_pool3d_backward.grad_input", 3)),
+        light_window_op(avg_pool("aten::adaptive_avg_pool1d", "", 1)),
+        window_op(avg_pool("aten::adaptive_avg_pool2d", "aten::adaptive_avg_pool2d.out", 2)),
+        light_window_op(avg_pool("aten::adaptive_avg_pool3d", "aten::adaptive_avg_pool3d.out", 3)),
+        window_op(avg_kernel("aten::_adaptive_avg_pool2d", 2)),
+        window_op(avg_kernel("aten::_adaptive_avg_pool3d", 3)),
+        window_op(avg_pool_backward("aten::_adaptive_avg_pool2d_backward", "", 2)),
+        window_op(avg_pool_backward("aten::_adaptive_avg_pool3d_backward",
+                                    "aten::adaptive_avg_pool3d_backward.grad_input", 3)),
+    });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::adaptive_pooling_ops
+}  // namespace crossref::inline opinfo::pooling_adaptive_ops

@@ -1,10 +1,10 @@
 // Batches of matrix products with an added term. A sample's sizes are named BxMxKxN.
+#include "opinfo/forms.h"
 #include "opinfo/op_info.h"
 #include "opinfo/samples/products.h"
-#include "opinfo/samples/thinning.h"
 #include "reference/matmul.h"
 
-namespace crossref::inline opinfo::batch_products_ops {
+namespace crossref::inline opinfo::matmul_batched_ops {
 namespace {
 
 const Factors factors = {"batch1", "batch2", "self"};
@@ -47,30 +47,31 @@ int64_t terms_of_one(const Args& args) { return args.tensor("batch1").sizes[2] +
 
 int64_t terms_of_all(const Args& args) { return args.tensor("batch1").sizes[0] * terms_of_one(args); }
 
-const bool registered = register_with_thin_forms({
-    {
-        .name = "aten::baddbmm",
-        .dtypes = with_complex(numeric_types()),
-        .samples = batches(baddbmm, 33),
-        .invalid = invalid_batches(baddbmm),
-        .reference = reference::baddbmm,
-        .layout = layout::contiguous,
-        .accuracy = {.reduces = terms_of_one, .matrix_product = true},
-        .in_place = "aten::baddbmm_",
-        .out = {"aten::baddbmm.out"},
-    },
-    {
-        .name = "aten::addbmm",
-        .dtypes = with_complex(numeric_types()),
-        .samples = batches(addbmm, 600),
-        .invalid = invalid_batches(addbmm),
-        .reference = reference::addbmm,
-        .layout = layout::contiguous,
-        .accuracy = {.reduces = terms_of_all, .matrix_product = true},
-        .in_place = "aten::addbmm_",
-        .out = {"aten::addbmm.out"},
-    },
-});
+const bool registered =
+    register_ops(light_forms(), {
+                                    {
+                                        .name = "aten::baddbmm",
+                                        .dtypes = with_complex(numeric_types()),
+                                        .samples = batches(baddbmm, 33),
+                                        .invalid = invalid_batches(baddbmm),
+                                        .reference = reference::baddbmm,
+                                        .layout = layout::contiguous,
+                                        .accuracy = {.reduces = terms_of_one, .matrix_product = true},
+                                        .in_place = "aten::baddbmm_",
+                                        .out = {"aten::baddbmm.out"},
+                                    },
+                                    {
+                                        .name = "aten::addbmm",
+                                        .dtypes = with_complex(numeric_types()),
+                                        .samples = batches(addbmm, 600),
+                                        .invalid = invalid_batches(addbmm),
+                                        .reference = reference::addbmm,
+                                        .layout = layout::contiguous,
+                                        .accuracy = {.reduces = terms_of_all, .matrix_product = true},
+                                        .in_place = "aten::addbmm_",
+                                        .out = {"aten::addbmm.out"},
+                                    },
+                                });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::batch_products_ops
+}  // namespace crossref::inline opinfo::matmul_batched_ops

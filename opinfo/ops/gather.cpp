@@ -4,9 +4,10 @@
 #include <numeric>
 
 #include "opinfo/samples/movement.h"
+#include "opinfo/samples/thinning.h"
 #include "reference/gather.h"
 
-namespace crossref::inline opinfo::lookup_ops {
+namespace crossref::inline opinfo::gather_ops {
 namespace {
 
 using movement::listed;
@@ -14,48 +15,50 @@ using movement::mask;
 
 /// Samples of an op on `self` and `mask`. `with_source` gives it a source of just enough elements or more.
 Generator masked_samples(bool with_source) {
-  return movement::thinned([with_source](Sampler& s) {
-    const auto call = [&](const Shape& sizes, const TensorSpec& chosen) {
-      Arguments args = {{"self", s.tensor(sizes)}, {"mask", chosen}};
-      if (with_source) args.set("source", s.tensor(reference::broadcast_sizes(sizes, chosen.sizes)));
-      return args;
-    };
-    const auto same = [&](const Shape& sizes) { return call(sizes, mask(sizes)); };
-    for (const int64_t size : {1, 8, 17, 65, 1025}) s.add(text("size/{}", size), same({size}));
-    s.add("scalar/true", call({}, mask({}, fill::constant(1.0))));
-    s.add("scalar/false", call({}, mask({}, fill::constant(0.0))));
-    s.add("mask/all_true", call({3, 23}, mask({3, 23}, fill::constant(1.0))));
-    s.add("mask/all_false", call({3, 23}, mask({3, 23}, fill::constant(0.0))));
-    s.add("mask/only_last",
-          call({3, 23}, mask({3, 23}, fill::constant(0.0).patched({.start = -1, .value = 1.0}))));
-    s.add("broadcast/row", call({4, 9}, mask({9})));
-    s.add("broadcast/column", call({9, 4}, mask({9, 1})));
-    s.add("broadcast/scalar_mask", call({4, 9}, mask({}, fill::constant(1.0))));
-    s.add("broadcast/self", call({4, 1}, mask({2, 4, 9})));
-    s.add("empty/3x0", same({3, 0}));
-    if (with_source) {
-      s.add("source/just_enough",
-            call({3, 4}, mask({3, 4}, fill::values({1.0, 0.0}))).with({{"source", s.tensor({6})}}));
-      s.add("source/empty",
-            call({3, 4}, mask({3, 4}, fill::constant(0.0))).with({{"source", s.tensor({0})}}));
-    }
-    if (s.dtype() == DType::float32) {
-      // Threads must each find where their part starts, in row-major order whatever the layout.
-      Arguments large = same({181, 183});
-      s.add("many_rows/181x183", large);
-      large.for_each_tensor(
-          [](const std::string&, TensorSpec& t) { t = *arranged(t, Arrangement::transposed); });
-      s.add("many_rows/181x183/transposed", large);
-    }
-    s.layouts("5x19", same({5, 19}));
-    s.layouts("2x3x1x5", same({2, 3, 1, 5}));
-    const std::vector<std::string> valued =
-        with_source ? std::vector<std::string>{"self", "source"} : std::vector<std::string>{"self"};
-    s.values("3x8", call({3, 8}, mask({3, 8}, fill::values({0.0, 1.0, 1.0}))), valued,
-             movement::copied_values());
-    movement::add_nonfinite(s, same({3, 8}), valued);
-    s.mixes(6, valued, [&](Random& random) { return same(movement::random_sizes(random)); });
-  });
+  return thinned(
+      [with_source](Sampler& s) {
+        const auto call = [&](const Shape& sizes, const TensorSpec& chosen) {
+          Arguments args = {{"self", s.tensor(sizes)}, {"mask", chosen}};
+          if (with_source) args.set("source", s.tensor(reference::broadcast_sizes(sizes, chosen.sizes)));
+          return args;
+        };
+        const auto same = [&](const Shape& sizes) { return call(sizes, mask(sizes)); };
+        for (const int64_t size : {1, 8, 17, 65, 1025}) s.add(text("size/{}", size), same({size}));
+        s.add("scalar/true", call({}, mask({}, fill::constant(1.0))));
+        s.add("scalar/false", call({}, mask({}, fill::constant(0.0))));
+        s.add("mask/all_true", call({3, 23}, mask({3, 23}, fill::constant(1.0))));
+        s.add("mask/all_false", call({3, 23}, mask({3, 23}, fill::constant(0.0))));
+        s.add("mask/only_last",
+              call({3, 23}, mask({3, 23}, fill::constant(0.0).patched({.start = -1, .value = 1.0}))));
+        s.add("broadcast/row", call({4, 9}, mask({9})));
+        s.add("broadcast/column", call({9, 4}, mask({9, 1})));
+        s.add("broadcast/scalar_mask", call({4, 9}, mask({}, fill::constant(1.0))));
+        s.add("broadcast/self", call({4, 1}, mask({2, 4, 9})));
+        s.add("empty/3x0", same({3, 0}));
+        if (with_source) {
+          s.add("source/just_enough",
+                call({3, 4}, mask({3, 4}, fill::values({1.0, 0.0}))).with({{"source", s.tensor({6})}}));
+          s.add("source/empty",
+                call({3, 4}, mask({3, 4}, fill::constant(0.0))).with({{"source", s.tensor({0})}}));
+        }
+        if (s.dtype() == DType::float32) {
+          // Threads must each find where their part starts, in row-major order whatever the layout.
+          Arguments large = same({181, 183});
+          s.add("many_rows/181x183", large);
+          large.for_each_tensor(
+              [](const std::string&, TensorSpec& t) { t = *arranged(t, Arrangement::transposed); });
+          s.add("many_rows/181x183/transposed", large);
+        }
+        s.layouts("5x19", same({5, 19}));
+        s.layouts("2x3x1x5", same({2, 3, 1, 5}));
+        const std::vector<std::string> valued =
+            with_source ? std::vector<std::string>{"self", "source"} : std::vector<std::string>{"self"};
+        s.values("3x8", call({3, 8}, mask({3, 8}, fill::values({0.0, 1.0, 1.0}))), valued,
+                 movement::copied_values());
+        movement::add_nonfinite(s, same({3, 8}), valued);
+        s.mixes(6, valued, [&](Random& random) { return same(movement::random_sizes(random)); });
+      },
+      movement::by_width(4));
 }
 
 Generator wrong_masks(bool with_source) {
@@ -213,7 +216,7 @@ const bool registered = register_ops({
     {
         .name = "aten::take",
         .dtypes = all_types(),
-        .samples = movement::thinned(take_samples),
+        .samples = thinned(take_samples, movement::by_width(4)),
         .invalid = movement::in_float32(wrong_takes),
         .reference = reference::take,
         .layout = layout::contiguous,
@@ -223,7 +226,7 @@ const bool registered = register_ops({
     {
         .name = "aten::searchsorted.Tensor",
         .dtypes = numeric_types(),
-        .samples = movement::thinned(search_samples, 2),
+        .samples = thinned(search_samples, movement::by_width(2)),
         .invalid = movement::in_float32(wrong_searches),
         .reference = reference::searchsorted,
         .layout = layout::contiguous,
@@ -233,4 +236,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::lookup_ops
+}  // namespace crossref::inline opinfo::gather_ops

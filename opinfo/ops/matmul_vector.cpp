@@ -1,12 +1,13 @@
 // Products with vectors, and the trace. A sample's sizes are those of its matrix, if it has one.
 #include <algorithm>
 
+#include "opinfo/forms.h"
 #include "opinfo/op_info.h"
 #include "opinfo/samples/products.h"
 #include "opinfo/samples/rowwise.h"
 #include "reference/matmul.h"
 
-namespace crossref::inline opinfo::vector_products_ops {
+namespace crossref::inline opinfo::matmul_vector_ops {
 namespace {
 
 const std::vector<DType> dtypes = with_complex(numeric_types());
@@ -17,7 +18,7 @@ std::function<int64_t(const Args&)> last_size_of(std::string tensor, int64_t mor
   };
 }
 
-OpInfo by_vector(const std::string& name, const Factors& factors, Formula formula) {
+OpInfo by_vector(const OpNames& names, const Factors& factors, Formula formula) {
   const auto call = [factors](const Sampler& s, const Shape& sizes) {
     Arguments args = {{factors.left, s.tensor(sizes)}, {factors.right, s.tensor({sizes[1]})}};
     if (!factors.added.empty()) args.set(factors.added, s.tensor({sizes[0]}));
@@ -31,7 +32,7 @@ OpInfo by_vector(const std::string& name, const Factors& factors, Formula formul
              {Values::positive, Values::large_tail, Values::nan_tail});
   };
   return {
-      .name = name,
+      .name = names.op,
       .dtypes = dtypes,
       .samples = all_of(
           {planned(
@@ -56,12 +57,12 @@ OpInfo by_vector(const std::string& name, const Factors& factors, Formula formul
       .layout = layout::contiguous,
       .accuracy = {.reduces = last_size_of(factors.left, factors.added.empty() ? 0 : 1),
                    .matrix_product = true},
-      .in_place = factors.added.empty() ? "" : name + "_",
-      .out = {name + ".out"},
+      .in_place = names.in_place,
+      .out = {names.out},
   };
 }
 
-OpInfo inner_product(const std::string& name, const std::string& other, Formula formula) {
+OpInfo inner_product(const OpNames& names, const std::string& other, Formula formula) {
   const Factors factors = {"self", other};
   const auto call = [other](const Sampler& s, const Shape& sizes) {
     return Arguments{{"self", s.tensor(sizes)}, {other, s.tensor(sizes)}};
@@ -79,7 +80,7 @@ OpInfo inner_product(const std::string& name, const std::string& other, Formula 
                                 {other, s.tensor({1024}, fill::integers(7, 9, 0.125))}});
   };
   return {
-      .name = name,
+      .name = names.op,
       .dtypes = dtypes,
       .samples = all_of(
           {planned({.factors = factors,
@@ -96,7 +97,7 @@ OpInfo inner_product(const std::string& name, const std::string& other, Formula 
       .reference = std::move(formula),
       .layout = layout::contiguous,
       .accuracy = {.reduces = last_size_of("self")},
-      .out = {name + ".out"},
+      .out = {names.out},
   };
 }
 
@@ -188,10 +189,10 @@ void invalid_trace(Sampler& s) {
 }
 
 const bool registered = register_ops({
-    by_vector("aten::mv", {"self", "vec"}, reference::mv),
-    by_vector("aten::addmv", {"mat", "vec", "self"}, reference::addmv),
-    inner_product("aten::dot", "tensor", reference::dot),
-    inner_product("aten::vdot", "other", reference::vdot),
+    by_vector({"aten::mv", "", "aten::mv.out"}, {"self", "vec"}, reference::mv),
+    by_vector({"aten::addmv", "aten::addmv_", "aten::addmv.out"}, {"mat", "vec", "self"}, reference::addmv),
+    inner_product({"aten::dot", "", "aten::dot.out"}, "tensor", reference::dot),
+    inner_product({"aten::vdot", "", "aten::vdot.out"}, "other", reference::vdot),
     {
         .name = "aten::addr",
         .dtypes = all_types(),
@@ -228,4 +229,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::vector_products_ops
+}  // namespace crossref::inline opinfo::matmul_vector_ops

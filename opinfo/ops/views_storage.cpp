@@ -2,9 +2,10 @@
 #include <cmath>
 
 #include "opinfo/samples/movement.h"
+#include "opinfo/samples/thinning.h"
 #include "reference/views.h"
 
-namespace crossref::inline opinfo::storage_ops {
+namespace crossref::inline opinfo::views_storage_ops {
 namespace {
 
 using movement::Call;
@@ -13,7 +14,7 @@ using movement::random_sizes;
 using movement::refused;
 
 /// These ops compute nothing, so their dtype hardly matters.
-Generator sparsely(Generator all) { return movement::thinned(std::move(all), 16); }
+Generator sparsely(Generator all) { return thinned(std::move(all), movement::by_width(16)); }
 
 Arguments strided(const Shape& size, const Shape& stride, const Value& offset = none) {
   return {{"size", size}, {"stride", stride}, {"storage_offset", offset}};
@@ -169,4 +170,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::storage_ops
+}  // namespace crossref::inline opinfo::views_storage_ops

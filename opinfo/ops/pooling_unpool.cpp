@@ -3,15 +3,19 @@
 #include "opinfo/samples/windows.h"
 #include "reference/pooling.h"
 
-namespace crossref::inline opinfo::unpooling_ops {
+namespace crossref::inline opinfo::pooling_unpool_ops {
 namespace {
 
 using namespace window;
 
+const char* pool_op(int64_t dims) {
+  return dims == 2 ? "aten::max_pool2d_with_indices" : "aten::max_pool3d_with_indices";
+}
+
 /// Any values, in the places that this pool names.
 Arguments unpool(const Sampler& s, const Pool& pool) {
   const int64_t dims = std::ssize(pool.kernel);
-  const TensorSpec indices = s.result_of(op_name("aten::max_pool", dims, "_with_indices"), pool.call(s), 1);
+  const TensorSpec indices = s.result_of(pool_op(dims), pool.call(s), 1);
   Arguments args = {{"self", s.tensor(indices.sizes)},
                     {"indices", indices},
                     {"output_size", Shape(pool.input.end() - dims, pool.input.end())}};
@@ -34,8 +38,7 @@ void unpool_samples(Sampler& s, int64_t dims) {
   for (const int64_t size : {7, 16, 33}) add("channels", tiles({2, size, 3, 4, 5}, dims));
   // Windows that share a maximum write it twice.
   const Pool overlapping = Pool{{2, 3, 4, 5, 6}, {3, 3, 3}, {1, 1, 1}}.in(dims);
-  const TensorSpec maxima =
-      s.result_of(op_name("aten::max_pool", dims, "_with_indices"), overlapping.call(s), 0);
+  const TensorSpec maxima = s.result_of(pool_op(dims), overlapping.call(s), 0);
   add_in_both_formats(s, "ties/" + overlapping.tag(), unpool(s, overlapping).with({{"self", maxima}}));
   const Pool plain = tiles({2, 5, 4, 7, 9}, dims, {2, 3, 2});
   for (const Pool& pool : {plain, tiles({3, 4, 1, 12}, dims, {2, 1, 3})})
@@ -67,8 +70,7 @@ void invalid_unpool(Sampler& s, int64_t dims) {
   s.add("one_output_size", args.with({{"output_size", Shape{192}}}));
 }
 
-OpInfo max_unpool(int64_t dims) {
-  const std::string name = op_name("aten::max_unpool", dims);
+OpInfo max_unpool(const std::string& name, const std::string& out, int64_t dims) {
   return {
       .name = name,
       .dtypes = floating_types(),
@@ -77,12 +79,16 @@ OpInfo max_unpool(int64_t dims) {
       .reference = in_dims(reference::max_unpool, dims),
       .layout = dims == 2 ? layout::memory_format_of({"self"}) : layout::contiguous,
       .accuracy = {.exact = always},
-      .out = {name + ".out"},
+      .out = {out},
       .derivative = {.by_convention = "each of several values for one place gets that place's gradient"},
   };
 }
 
-const bool registered = register_windows({max_unpool(2), max_unpool(3)});
+const bool registered =
+    register_ops(window_forms(), {
+                                     window_op(max_unpool("aten::max_unpool2d", "aten::max_unpool2d.out", 2)),
+                                     window_op(max_unpool("aten::max_unpool3d", "aten::max_unpool3d.out", 3)),
+                                 });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::unpooling_ops
+}  // namespace crossref::inline opinfo::pooling_unpool_ops

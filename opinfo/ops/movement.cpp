@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opinfo/forms.h"
 #include "opinfo/samples/movement.h"
 #include "opinfo/samples/pointwise.h"
+#include "opinfo/samples/thinning.h"
 #include "reference/movement.h"
 #include "reference/places.h"
 
-namespace crossref::inline opinfo::copy_ops {
+namespace crossref::inline opinfo::movement_ops {
 namespace {
 
 /// Values on which a conversion between these types rounds, overflows or wraps.
@@ -360,7 +360,7 @@ const bool registered = register_ops({
     {
         .name = "aten::clone",
         .dtypes = all_types(),
-        .samples = movement::thinned(clone_samples),
+        .samples = thinned(clone_samples, movement::by_width(4)),
         .invalid = movement::in_float32(wrong_formats),
         .reference = reference::clone,
         .layout = copy_layout,
@@ -369,7 +369,7 @@ const bool registered = register_ops({
     {
         .name = "aten::copy",
         .dtypes = all_types(),
-        .samples = movement::thinned(copy_into_samples, 3),
+        .samples = thinned(copy_into_samples, movement::by_width(3)),
         .invalid = movement::in_float32(wrong_sources),
         .reference = reference::copy,
         .layout = movement::strides_of_self,
@@ -379,7 +379,7 @@ const bool registered = register_ops({
     {
         .name = "aten::stack",
         .dtypes = all_types(),
-        .samples = movement::thinned(stack_samples),
+        .samples = thinned(stack_samples, movement::by_width(4)),
         .invalid = movement::in_float32(wrong_stacks),
         .reference = reference::stack,
         .layout = stack_layout,
@@ -398,4 +398,4 @@ const bool registered = register_ops({
 });
 
 }  // namespace
-}  // namespace crossref::inline opinfo::copy_ops
+}  // namespace crossref::inline opinfo::movement_ops
