@@ -407,18 +407,28 @@ Likeness::Likeness(const Schema& op, const OpInfo& model, const Schema& model_sc
       return match->model.accuracy.reduces(match->to_theirs(args));
     };
   }
-  if (form.accuracy.choice.settle) {
-    info_.accuracy.choice.settle = [match](const Args& args, const std::vector<Array>& got, Outputs& want) {
-      // The model's rule reads all its results, so the reference stands in for those that the op does not
-      // give.
+  const auto adapted = [&match](const Accept& accept) -> Accept {
+    return [match, accept](const Args& args, const std::vector<Array>& got, Outputs& want) {
+      // The rule reads all the results of the registry op, so the reference stands in for those that this op
+      // does not give.
       const Args theirs = match->to_theirs(args);
       Outputs all = match->model.reference(theirs);
       std::vector<Array> padded = got;
       for (std::size_t i = got.size(); i < all.size(); ++i) padded.push_back(all[i].value);
-      match->model.accuracy.choice.settle(theirs, padded, all);
+      // What an earlier rule has accepted stays accepted.
+      for (std::size_t i = 0; i < std::min(want.size(), all.size()); ++i) {
+        if (want[i].value.sizes != all[i].value.sizes || want[i].value.dtype != all[i].value.dtype) continue;
+        all[i].value = std::move(want[i].value);
+        all[i].leeway = std::move(want[i].leeway);
+      }
+      accept(theirs, padded, all);
       want = match->my_outputs(std::move(all));
     };
-  }
+  };
+  if (form.accuracy.choice.settle)
+    info_.accuracy.choice.settle = adapted(match->model.accuracy.choice.settle);
+  info_.accuracy.tolerances = match->model.accuracy.tolerances;
+  for (Tolerance& tolerance : info_.accuracy.tolerances) tolerance.accept = adapted(tolerance.accept);
   for (const std::string& written : form.writes) {
     if (match->mine.contains(written)) info_.writes.push_back(match->mine[written]);
   }

@@ -287,7 +287,7 @@ int64_t GridSampling::terms(const Args& args) const {
   return call.gradient == nullptr ? taps : std::max(taps * call.channels, call.points);
 }
 
-void GridSampling::settle(const Args& args, const std::vector<Array>& got, Outputs& want) const {
+void GridSampling::accept_alternatives(const Args& args, const std::vector<Array>& got, Outputs& want) const {
   Call call = read_call(axes, args);
   if (call.gradient == nullptr && call.mode == GridMode::nearest && has_doubts(call)) {
     for (int64_t ways = 0; ways < int64_t{1} << axes; ++ways) {

@@ -23,7 +23,7 @@ struct GridSampling {
   [[nodiscard]] int64_t terms(const Args& args) const;
 
   /// Accepts either pixel where rounding decides the nearest, and the slope on either side of a kink.
-  void settle(const Args& args, const std::vector<Array>& got, Outputs& want) const;
+  void accept_alternatives(const Args& args, const std::vector<Array>& got, Outputs& want) const;
 };
 
 /// An axis of one pixel lies at 0, whether or not corners are aligned.

@@ -29,7 +29,8 @@ inline void allow_tainted(Output& output) {
   }
 }
 
-/// For a Choice: takes each element from `other`, which is as right as `want`, where that is nearer to `got`.
+/// For a Tolerance: takes each element from `other`, which is as right as `want`, where that is nearer to
+/// `got`.
 inline void take_nearer(const Array& got, const Output& other, Output& want) {
   const auto gap = [&](const Output& output, int64_t i) {
     const double value = output.value.at(i);

@@ -311,7 +311,7 @@ int64_t Upsampling::terms(const Args& args) const {
   return static_cast<int64_t>(std::ceil(count));
 }
 
-void Upsampling::settle(const Args& args, const std::vector<Array>& got, Outputs& want) const {
+void Upsampling::accept_alternatives(const Args& args, const std::vector<Array>& got, Outputs& want) const {
   if (agrees(got[0], want[0].value)) return;
   const Call call = read_call(*this, args);
   const bool has_byte_passes = call.tensor.dtype == DType::uint8 && !is_nearest();

@@ -41,7 +41,7 @@ struct Upsampling {
 
   /// Accepts either pixel where rounding decides the nearest, a copy of an axis that keeps its size under
   /// an explicit scale, and uint8 results that were rounded and clamped after each axis.
-  void settle(const Args& args, const std::vector<Array>& got, Outputs& want) const;
+  void accept_alternatives(const Args& args, const std::vector<Array>& got, Outputs& want) const;
 };
 
 }  // namespace crossref::reference

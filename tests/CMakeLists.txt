@@ -4,6 +4,7 @@ file(GLOB unit_tests CONFIGURE_DEPENDS reference/*.cpp opinfo/*.cpp reports/*.cp
 add_executable(crossref-unit-tests ${unit_tests})
 target_link_libraries(crossref-unit-tests PRIVATE crossref GTest::gmock GTest::gtest_main rapidcheck)
 target_compile_options(crossref-unit-tests PRIVATE -O0)
+target_compile_definitions(crossref-unit-tests PRIVATE CROSSREF_DOCS="${PROJECT_SOURCE_DIR}/docs")
 crossref_unity(crossref-unit-tests 12)
 gtest_discover_tests(crossref-unit-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS unit)
 

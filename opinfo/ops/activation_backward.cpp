@@ -76,11 +76,9 @@ void let_nans_be_masked(const Array& input, const Array& got, Output& want) {
 }
 
 Choice one_rule_for_nan(const Backward& op) {
-  const Choice precision = operand_precision(op.reference, {op.gradient, op.input});
-  return {.reason = "NaN inputs may all give NaN, or all count as out of range, and " + precision.reason,
-          .settle = [precision, input = op.input, selects = op.is_exact](
-                        const Args& args, const std::vector<Array>& got, Outputs& want) {
-            precision.settle(args, got, want);
+  return {.reason = "NaN inputs may all give NaN, or all count as out of range",
+          .settle = [input = op.input, selects = op.is_exact](const Args& args, const std::vector<Array>& got,
+                                                              Outputs& want) {
             if (!is_floating(args.tensor(input).dtype)) return;
             hold_nans_to_one_rule(args.tensor(input), got[0], want[0]);
             if (selects || args.has("eps")) let_nans_be_masked(args.tensor(input), got[0], want[0]);
@@ -104,7 +102,9 @@ OpInfo record(const Backward& op) {
                                             .extremes = false}),
                     .invalid = all_of({last_does_not_broadcast(tensors, op.variants[0].args), refused}),
                     .reference = op.reference,
-                    .accuracy = {.exact = op.is_exact ? always : nullptr, .choice = one_rule_for_nan(op)},
+                    .accuracy = {.exact = op.is_exact ? always : nullptr,
+                                 .choice = one_rule_for_nan(op),
+                                 .tolerances = {operand_precision(op.reference, tensors)}},
                     .out = {op.out, {"grad_input"}}},
                    {.operands = op.input_leads ? reference::OperandNames{op.input, op.gradient} : tensors});
 }

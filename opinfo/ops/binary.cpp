@@ -17,10 +17,9 @@ bool has_mode(const Args& args, std::string_view mode) {
 
 bool is_plain_sum(const Args& args) { return one_real_dtype(args) && args.number("alpha") == 1; }
 
-void settle_quotient(const Args& args, const std::vector<Array>& got, Outputs& want) {
+void accept_rounded_quotient(const Args& args, const std::vector<Array>& got, Outputs& want) {
   Array& quotient = want[0].value;
   const std::optional<Args> wider = with_wider_operands(args, reference::self_and_other(), quotient.dtype);
-  if (wider) prefer_nearer(reference::div(*wider)[0].value, got[0], quotient);
   if (!is_floating(quotient.dtype) || !has_mode(args, "trunc")) return;
   for (const Args& call : {args, wider.value_or(args)}) {
     const Array unrounded = reference::div(call.with({{"rounding_mode", none}}))[0].value;
@@ -44,14 +43,12 @@ bool has_exact_floors(const Args& args) {
 }
 
 Accuracy quotient_accuracy() {
-  return {
-      .exact =
-          [](const Args& args) {
-            return has_mode(args, "floor") ? has_exact_floors(args) : one_real_dtype(args);
-          },
-      .choice = {"a quotient may be rounded before it is truncated, and an operand of another dtype may or "
-                 "may not be rounded to the result's",
-                 settle_quotient}};
+  return {.exact =
+              [](const Args& args) {
+                return has_mode(args, "floor") ? has_exact_floors(args) : one_real_dtype(args);
+              },
+          .tolerances = {operand_precision(reference::div, reference::self_and_other()),
+                         {Allowance::rounded_quotient, accept_rounded_quotient}}};
 }
 
 void alphas(Sampler& s) {

@@ -197,7 +197,7 @@ int64_t terms(const Args& args) {
   return args.integer("reduction") == no_reduction ? classes : std::max(classes, x.numel() / classes);
 }
 
-void settle_mean_of_nothing(const Args& args, const std::vector<Array>& got, Outputs& want) {
+void accept_mean_of_nothing(const Args& args, const std::vector<Array>& got, Outputs& want) {
   const Array& target = args.tensor("target");
   const auto is_ignored = [&](int64_t label) { return label == args.integer("ignore_index"); };
   if (args.integer("reduction") == mean_reduction && target.real.empty() &&
@@ -212,10 +212,7 @@ const bool registered = register_ops({{
     .invalid = invalid,
     .reference = reference::cross_entropy,
     .layout = layout::contiguous,
-    .accuracy =
-        {.reduces = terms,
-         .choice = {"the mean over no target is NaN in PyTorch, and 0 in kernels that guard the division",
-                    settle_mean_of_nothing}},
+    .accuracy = {.reduces = terms, .tolerances = {{Allowance::mean_of_nothing, accept_mean_of_nothing}}},
     .derivative = {.fixed = {"target", "weight"}},
 }});
 

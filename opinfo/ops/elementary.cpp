@@ -74,21 +74,23 @@ OpInfo function(const OpNames& names, const Traits& traits = {}) {
       .invalid = traits.complex ? Generator() : wrong_dtype(DType::complex64, {"self"}),
       .reference = formula,
       .layout = layout::like_operands({"self"}),
-      .accuracy = {.choice = traits.steep_at_zero ? flushed_input(formula) : Choice()},
+      .accuracy = {.tolerances =
+                       traits.steep_at_zero ? std::vector{flushed_input(formula)} : std::vector<Tolerance>()},
       .in_place = names.in_place,
       .out = {names.out},
   };
 }
 
 /// One of the functions that models use most. It gets the largest samples too.
-OpInfo common_function(const OpNames& names, const Generator& own = all_of({}), Choice choice = {}) {
+OpInfo common_function(const OpNames& names, const Generator& own = all_of({}),
+                       std::vector<Tolerance> tolerances = {}) {
   return {
       .name = names.op,
       .dtypes = all_types(),
       .samples = unary({.own = all_of({own, branches}), .converts_integers = true}),
       .reference = formula_of(names),
       .layout = layout::like_operands({"self"}),
-      .accuracy = {.choice = std::move(choice)},
+      .accuracy = {.tolerances = std::move(tolerances)},
       .in_place = names.in_place,
       .out = {names.out},
   };
@@ -107,7 +109,7 @@ const bool common_registered =
                      common_function({"aten::exp", "aten::exp_", "aten::exp.out"}),
                      common_function({"aten::log1p", "aten::log1p_", "aten::log1p.out"}, near_minus_one),
                      common_function({"aten::sigmoid", "aten::sigmoid_", "aten::sigmoid.out"}, all_of({}),
-                                     vanishing_sigmoid()),
+                                     {vanishing_sigmoid()}),
                      common_function({"aten::tanh", "aten::tanh_", "aten::tanh.out"}),
                  });
 
@@ -151,7 +153,7 @@ const bool registered = register_ops(
             .invalid = wrong_dtype(DType::complex64, {"self"}),
             .reference = reference::logit,
             .layout = layout::like_operands({"self"}),
-            .accuracy = {.choice = flushed_input(reference::logit)},
+            .accuracy = {.tolerances = {flushed_input(reference::logit)}},
             .in_place = "aten::logit_",
             .out = {"aten::logit.out"},
         },

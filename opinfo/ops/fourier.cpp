@@ -136,10 +136,7 @@ OpInfo record(const std::string& name, const std::string& out, std::vector<DType
       .invalid = invalid_transforms(call),
       .reference = std::move(formula),
       .layout = layout::open("each FFT library gets the order of dimensions that suits it"),
-      .accuracy = {.reduces = stages,
-                   .choice = {"the order of the sums decides which part of a result a NaN or an infinity "
-                              "reaches, and as which",
-                              accept_any_nonfinite}},
+      .accuracy = {.reduces = stages, .tolerances = {{Allowance::fft_nonfinite, accept_any_nonfinite}}},
       .out = {out},
   };
 }

@@ -203,10 +203,10 @@ OpInfo sampler_record(const std::string& name, int64_t axes, bool backward) {
       .reference = op,
       .layout = layout::contiguous,
       .accuracy = {.reduces = [=](const Args& args) { return op.terms(args); },
-                   .choice = {"rounding decides on which side of a pixel's edge or centre a point lies",
-                              [=](const Args& args, const std::vector<Array>& got, Outputs& want) {
-                                op.settle(args, got, want);
-                              }}},
+                   .tolerances = {{Allowance::pixel_boundary,
+                                   [=](const Args& args, const std::vector<Array>& got, Outputs& want) {
+                                     op.accept_alternatives(args, got, want);
+                                   }}}},
   };
   if (backward) {
     info.nondeterministic = "GPU kernels add the gradients atomically";

@@ -155,7 +155,7 @@ Layout copy_layout(const LayoutQuestion& question) {
                                 : Layout{{channels_last_strides(question.sizes)}};
 }
 
-void settle_double_rounding(const Args& args, const std::vector<Array>& got, Outputs& want) {
+void accept_double_rounding(const Args& args, const std::vector<Array>& got, Outputs& want) {
   Array& y = want[0].value;
   if (!is_floating(y.dtype) || facts(y.dtype).bytes >= 4) return;
   const Array source = reference::broadcast_to(args.tensor(args.has("src") ? "src" : "self"), y.sizes);
@@ -166,8 +166,7 @@ void settle_double_rounding(const Args& args, const std::vector<Array>& got, Out
 }
 
 Accuracy converts() {
-  return {.exact = always,
-          .choice = {"kernels reach the narrow floating types through float32", settle_double_rounding}};
+  return {.exact = always, .tolerances = {{Allowance::double_rounding, accept_double_rounding}}};
 }
 
 void clone_samples(Sampler& s) {

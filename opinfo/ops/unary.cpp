@@ -67,9 +67,8 @@ void nan_to_num_arguments(Sampler& s) {
   });
 }
 
-Choice inexact_scaling() {
-  return {.reason = "PyTorch documents that the scaled value is rounded, which may take it across a tie",
-          .settle = [](const Args& args, const std::vector<Array>& got, Outputs& want) {
+Tolerance inexact_scaling() {
+  return {Allowance::rounded_scaling, [](const Args& args, const std::vector<Array>& got, Outputs& want) {
             const Array& x = args.tensor("self");
             const double scale = std::pow(10.0, args.number("decimals"));
             const double noise = std::ldexp(2.0, -facts(x.dtype).precision);
@@ -91,7 +90,7 @@ OpInfo rounding(const OpNames& names, const Formula& formula) {
       .invalid = all_of({wrong_dtype(DType::boolean, {"self"}), wrong_dtype(DType::complex64, {"self"})}),
       .reference = formula,
       .layout = layout::like_operands({"self"}),
-      .accuracy = {.exact = always, .choice = flushed_input(formula)},
+      .accuracy = {.exact = always, .tolerances = {flushed_input(formula)}},
       .in_place = names.in_place,
       .out = {names.out},
   };
@@ -146,7 +145,7 @@ const bool registered = register_ops(
             .invalid = wrong_dtype(DType::complex64, {"self"}, {{"decimals", 1}}),
             .reference = reference::round_decimals,
             .layout = layout::like_operands({"self"}),
-            .accuracy = {.choice = inexact_scaling()},
+            .accuracy = {.tolerances = {inexact_scaling()}},
             .in_place = "aten::round_.decimals",
             .out = {"aten::round.decimals_out"},
         },
@@ -179,7 +178,7 @@ const bool registered = register_ops(
             .invalid = wrong_dtype(DType::complex64, {"self"}),
             .reference = reference::sign,
             .layout = layout::like_operands({"self"}),
-            .accuracy = {.exact = always, .choice = flushed_input(reference::sign)},
+            .accuracy = {.exact = always, .tolerances = {flushed_input(reference::sign)}},
             .in_place = "aten::sign_",
             .out = {"aten::sign.out"},
         },
@@ -189,7 +188,7 @@ const bool registered = register_ops(
             .samples = brief_unary({.converts_integers = true}),
             .reference = reference::sgn,
             .layout = layout::like_operands({"self"}),
-            .accuracy = {.exact = is_real, .choice = flushed_input(reference::sgn)},
+            .accuracy = {.exact = is_real, .tolerances = {flushed_input(reference::sgn)}},
             .in_place = "aten::sgn_",
             .out = {"aten::sgn.out"},
         },
@@ -248,7 +247,7 @@ const bool real_results_registered = register_ops(
                 {brief_unary({.own = special_parts, .converts_integers = true}, specials), finite_layouts}),
             .reference = reference::logical_not,
             .layout = layout::like_operands({"self"}),
-            .accuracy = {.exact = always, .choice = flushed_input(reference::logical_not)},
+            .accuracy = {.exact = always, .tolerances = {flushed_input(reference::logical_not)}},
             .in_place = "aten::logical_not_",
             .out = {"aten::logical_not.out"},
         },

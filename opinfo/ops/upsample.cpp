@@ -263,12 +263,10 @@ OpInfo record(const std::string& name, const Upsampling& op, Form form) {
       .reference = op,
       .layout = input_format,
       .accuracy = {.reduces = [=](const Args& args) { return op.terms(args); },
-                   .choice = {op.is_nearest() ? "rounding decides which pixel is nearest to a boundary"
-                                              : "an axis that keeps its size may be copied, and uint8 may be "
-                                                "rounded after each axis",
-                              [=](const Args& args, const std::vector<Array>& got, Outputs& want) {
-                                op.settle(args, got, want);
-                              }}},
+                   .tolerances = {{op.is_nearest() ? Allowance::pixel_boundary : Allowance::resampling_passes,
+                                   [=](const Args& args, const std::vector<Array>& got, Outputs& want) {
+                                     op.accept_alternatives(args, got, want);
+                                   }}}},
   };
   if (!backward && (op.is_nearest() || op.axes == 2)) info.dtypes.push_back(DType::uint8);
   if (!backward && op.is_nearest()) info.accuracy.exact = always;

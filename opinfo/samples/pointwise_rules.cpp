@@ -100,18 +100,16 @@ std::optional<Args> with_wider_operands(const Args& args, const OperandNames& na
   return call;
 }
 
-Choice operand_precision(const Formula& formula, const OperandNames& names) {
-  return {
-      .reason = "an operand of another dtype may be rounded to the result's first, or kept more precisely",
-      .settle = [=](const Args& args, const std::vector<Array>& got, Outputs& want) {
-        if (const auto call = with_wider_operands(args, names, want[0].value.dtype)) {
-          prefer_nearer(formula(*call)[0].value, got[0], want[0].value);
-        }
-      }};
+Tolerance operand_precision(const Formula& formula, const OperandNames& names) {
+  return {Allowance::operand_precision, [=](const Args& args, const std::vector<Array>& got, Outputs& want) {
+            if (const auto call = with_wider_operands(args, names, want[0].value.dtype)) {
+              prefer_nearer(formula(*call)[0].value, got[0], want[0].value);
+            }
+          }};
 }
 
-Choice flushed_input(Formula formula) {
-  const auto settle = [formula = std::move(formula)](const Args& args, const std::vector<Array>& got,
+Tolerance flushed_input(Formula formula) {
+  const auto accept = [formula = std::move(formula)](const Args& args, const std::vector<Array>& got,
                                                      Outputs& want) {
     const Array& x = args.tensor("self");
     const auto is_subnormal = [](double v) {
@@ -127,12 +125,11 @@ Choice flushed_input(Formula formula) {
       if (is_subnormal(x.real[i]) && got[0].at(i) == other.at(i)) want[0].allow(i, Leeway::any);
     }
   };
-  return {.reason = "a subnormal float32 or bfloat16 input may be flushed to zero", .settle = settle};
+  return {Allowance::flushed_input, accept};
 }
 
-Choice vanishing_sigmoid() {
-  return {.reason = "a sigmoid below the accumulator's normal range may be flushed, or lose its digits",
-          .settle = [](const Args& args, const std::vector<Array>& got, Outputs& want) {
+Tolerance vanishing_sigmoid() {
+  return {Allowance::vanishing_sigmoid, [](const Args& args, const std::vector<Array>& got, Outputs& want) {
             Array& y = want[0].value;
             const Array& x = args.tensor("self");
             const int64_t parts = is_complex(y.dtype) ? 2 : 1;
@@ -171,7 +168,8 @@ LayoutRule like_converted(OperandNames names, bool converts_integers) {
 
 OpInfo promoting(OpInfo op, const PromotedOperands& promoted) {
   if (!op.layout) op.layout = like_converted(promoted.operands, promoted.converts_integers);
-  if (!op.accuracy.choice.settle) op.accuracy.choice = operand_precision(op.reference, promoted.operands);
+  if (!op.accuracy.accepts_alternatives())
+    op.accuracy.tolerances = {operand_precision(op.reference, promoted.operands)};
   return op;
 }
 

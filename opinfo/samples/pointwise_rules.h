@@ -22,13 +22,13 @@ void prefer_nearer(const Array& also_right, const Array& got, Array& want);
 std::optional<Args> with_wider_operands(const Args& args, const reference::OperandNames& names, DType result);
 
 /// Also accepts the result of the call that with_wider_operands() makes.
-Choice operand_precision(const Formula& formula, const reference::OperandNames& names);
+Tolerance operand_precision(const Formula& formula, const reference::OperandNames& names);
 
 /// For an op whose value at a subnormal number is far from its value at zero.
-Choice flushed_input(Formula formula);
+Tolerance flushed_input(Formula formula);
 
 /// For sigmoid(x), and for functions that behave like x * exp(x) for large negative x.
-Choice vanishing_sigmoid();
+Tolerance vanishing_sigmoid();
 
 /// As layout::like_operands(), but a kernel may either convert an operand as it loads it or first make a
 /// dense copy, as ATen does on the CPU. An operand named `condition` is never converted.

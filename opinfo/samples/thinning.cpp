@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "opinfo/samples/adapt.h"
@@ -44,7 +45,6 @@ std::string_view stable_name(const Sample& sample) {
 }
 
 bool is_in_share(const Sample& sample, DType dtype, uint64_t one_in, Thinning::Key key) {
-  if (one_in == Thinning::never) return false;
   auto salt = static_cast<uint64_t>(dtype);
   if (key == Thinning::Key::stable_name_and_share) salt = salt * 8 + one_in;
   const std::string_view name = key == Thinning::Key::full_name ? sample.name : stable_name(sample);
@@ -57,17 +57,6 @@ void limit_out_layouts(std::vector<Sample>& samples, DType dtype, const Thinning
   for (Sample& sample : samples) {
     if (sample.shows_layouts) sample.shows_layouts = count++ < layouts.limit;
   }
-}
-
-void thin(std::vector<Sample>& samples, DType dtype, const Thinning& thinning) {
-  const std::vector<ActiveRule> rules = active_rules(thinning, dtype, samples);
-  std::erase_if(samples, [&](const Sample& sample) {
-    const auto first =
-        std::ranges::find_if(rules, [&](const ActiveRule& rule) { return rule.matches(sample); });
-    const uint64_t one_in = first == rules.end() ? thinning.otherwise : first->rule->one_in;
-    return !is_in_share(sample, dtype, one_in, thinning.key);
-  });
-  limit_out_layouts(samples, dtype, thinning.out_layouts);
 }
 
 /// Whether a tensor's last element is a finite outlier. Such a sample tests indexing rather than arithmetic,
@@ -97,6 +86,21 @@ bool varies_geometry(const Sample& sample) {
 }
 
 }  // namespace
+
+void thin(std::vector<Sample>& samples, DType dtype, const Thinning& thinning) {
+  const std::vector<ActiveRule> rules = active_rules(thinning, dtype, samples);
+  std::map<Axis, uint64_t> positions;
+  std::erase_if(samples, [&](const Sample& sample) {
+    if (!sample.required.empty()) return false;
+    const auto first =
+        std::ranges::find_if(rules, [&](const ActiveRule& rule) { return rule.matches(sample); });
+    const uint64_t one_in = first == rules.end() ? thinning.otherwise : first->rule->one_in;
+    if (one_in == Thinning::never) return true;
+    if (thinning.key == Thinning::Key::position) return positions[sample.axis]++ % one_in != 0;
+    return !is_in_share(sample, dtype, one_in, thinning.key);
+  });
+  limit_out_layouts(samples, dtype, thinning.out_layouts);
+}
 
 Generator thinned(Generator base, Thinning thinning) {
   return [base = std::move(base), thinning = std::move(thinning)](Sampler& s) {

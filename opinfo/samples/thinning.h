@@ -40,6 +40,7 @@ struct Thinning {
     /// That part and `one_in`, so that two thinnings of the same samples choose independently.
     stable_name_and_share,
     full_name,  ///< Which random mixes are kept then depends on the seed.
+    position,   ///< Nothing is hashed: each axis keeps its first sample, and then one in every `one_in`.
   };
 
   /// An `out=` form tries every layout of `out` on each sample that has `shows_layouts`. This limits how many
@@ -53,9 +54,12 @@ struct Thinning {
   uint64_t otherwise = 1;  ///< As `one_in`, for a sample that no rule matches.
   Key key = Key::stable_name;
   OutLayouts out_layouts;
-  bool keeps_all_when_crossing =
-      false;  ///< Whether a request with crossings, as under --thorough, is exempt.
+  /// Whether a request with crossings, as under --thorough, is exempt.
+  bool keeps_all_when_crossing = false;
 };
+
+/// Removes the samples that the thinning does not keep. One that the user asked for always stays.
+void thin(std::vector<Sample>& samples, DType dtype, const Thinning& thinning);
 
 /// The samples of `base` that the thinning keeps, in their order.
 Generator thinned(Generator base, Thinning thinning);

@@ -5,6 +5,7 @@
 #include "base/input_error.h"
 #include "opinfo/case/domain.h"
 #include "opinfo/samples/rowwise.h"
+#include "opinfo/samples/thinning.h"
 #include "opinfo/samples/user_samples.h"
 #include "opinfo/spec/draft.h"
 #include "opinfo/spec/structures.h"
@@ -319,12 +320,8 @@ class SpecSampler {
   /// Where fixed sizes make every call large, as a module's weights do, each axis keeps a share of its
   /// samples.
   void thin_if_large() {
-    const int one_in = static_cast<int>(std::min(elements_at(spec_, usual_.sizes) / 0x1p20, 32.0));
-    if (one_in < 2) return;
-    std::map<Axis, int> seen;
-    std::erase_if(s_.samples(), [&](const Sample& sample) {
-      return sample.required.empty() && seen[sample.axis]++ % one_in != 0;
-    });
+    const auto one_in = static_cast<uint64_t>(std::min(elements_at(spec_, usual_.sizes) / 0x1p20, 32.0));
+    if (one_in > 1) thin(s_.samples(), s_.dtype(), {.otherwise = one_in, .key = Thinning::Key::position});
   }
 
   [[nodiscard]] Draft random_draft(Random& random, bool goes_far) const {
