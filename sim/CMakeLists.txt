@@ -2,7 +2,8 @@ include("${PROJECT_SOURCE_DIR}/cmake/Simulator.cmake")
 
 # The runtime knows nothing of LibTorch. Every library that is built for the simulator links it.
 file(GLOB memory CONFIGURE_DEPENDS memory/*.cpp)
-add_library(crossref-sim SHARED ${memory} source/progress.cpp source/scheduler.cpp source/simulate.cpp ../base/subprocess.cpp)
+add_library(crossref-sim SHARED ${memory} source/access_hooks.cpp source/engine_state.cpp source/kernel_memory.cpp
+                                source/progress.cpp source/scheduler.cpp source/simulate.cpp ../base/subprocess.cpp)
 crossref_unity(crossref-sim 30)
 target_include_directories(crossref-sim PUBLIC "${PROJECT_SOURCE_DIR}")
 # A fiber has no shadow stack.

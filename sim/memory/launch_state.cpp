@@ -1,12 +1,17 @@
 #include "sim/memory/launch_state.h"
 
 #include <algorithm>
-
-crossref::sim::abi::Position crossref_sim_position;
+#include <cstdlib>
 
 namespace crossref::sim {
 
 Device device;
+
+void Device::halt() {
+  halted = true;
+  abandon_thread();
+  std::abort();
+}
 
 bool Device::wants(FaultKind kind, CallSite site, CallSite other_site) const {
   constexpr std::size_t most = 8;
@@ -18,18 +23,9 @@ bool Device::wants(FaultKind kind, CallSite site, CallSite other_site) const {
                                        });
 }
 
-std::string Device::who(std::size_t block, int thread_number) const {
-  return "block " + describe(coordinates(block, shape.grid)) + " thread " +
-         describe(coordinates(thread_number, shape.block));
-}
-
-abi::Index coordinates(std::uint64_t n, const abi::Index& size) {
-  return {static_cast<unsigned>(n % size.x), static_cast<unsigned>(n / size.x % size.y),
-          static_cast<unsigned>(n / size.x / size.y)};
-}
-
-std::string describe(const abi::Index& index) {
-  return "(" + std::to_string(index.x) + "," + std::to_string(index.y) + "," + std::to_string(index.z) + ")";
+std::string Device::who(std::size_t block_number, int thread_number) const {
+  return "block " + describe_index(coordinates(block_number, grid)) + " thread " +
+         describe_index(coordinates(thread_number, block));
 }
 
 }  // namespace crossref::sim

@@ -1,58 +1,52 @@
-// The state of the launch in progress, which the scheduler and the memory checker share.
+// The state of the launch in progress that the memory checks share with the engine that runs the threads.
+// Nothing in this folder knows how that engine works.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "sim/memory/fault.h"
 #include "sim/memory/ordering.h"
 #include "sim/memory/source_lines.h"
-#include "sim/source/include/crossref_sim/abi.h"
-#include "sim/source/simulate.h"
-
-// Kernels know it as constant: it is, for the life of each thread.
-extern "C" crossref::sim::abi::Position crossref_sim_position;
 
 namespace crossref::sim {
 
-/// A fault before its lines are looked up, which is slow.
+/// A fault whose source lines have not been looked up yet, since that is slow.
 struct Finding {
   FaultKind kind{};
-  std::string title;  ///< "race on shared memory"
+  std::string title;  ///< For example, "race on shared memory".
   CallSite site{};
   CallSite other_site{};
   std::string detail;        ///< What happened at `site`.
   std::string other_detail;  ///< What happened at `other_site`.
 };
 
-struct Device {
-  bool running{};  ///< A kernel's code is being run, and not the host's.
-  int thread{};
-  std::uint64_t work{};
-  std::uint64_t budget{};
-  std::uint64_t attention{};  ///< Past this much work, progress.h wants to hear of each step.
-  bool watching{};            ///< It wants to hear of comparisons too.
-  std::uintptr_t stacks{};
-  std::size_t stacks_size{};
+struct Dim3 {
+  unsigned x, y, z;
+};
 
-  abi::Kernel kernel{};
-  abi::LaunchShape shape{};
-  std::vector<Finding> findings;
-  bool halted{};         ///< The launch ended early: by a fault, unless one of the next says otherwise.
-  std::string declined;  ///< It cannot be simulated.
-  bool too_large{};      ///< And that is only for its size.
-  std::string trapped;   ///< A device assertion failed.
-  CallSite halted_at{};  ///< The assertion, or what cannot be simulated.
+struct Device {
+  // The engine sets these.
+  Dim3 grid{}, block{};
+  int thread{};  ///< The running thread's number in its block.
+  /// Leaves the running thread for good, and returns control to the host.
+  void (*abandon_thread)(){};
 
   Ordering order;
+  std::vector<Finding> findings;
+  bool halted{};         ///< The launch ended early.
+  std::string declined;  ///< Why the launch cannot be simulated. Empty if it can.
+  bool too_large{};      ///< It was declined only because of its size.
 
-  /// Whether the address is in a thread's own variables, which a GPU keeps in registers.
-  [[nodiscard]] bool is_local(std::uintptr_t address) const { return address - stacks < stacks_size; }
+  /// Ends the launch from within a thread. The thread's stack is not unwound, so the caller must hold nothing
+  /// that needs a destructor.
+  [[noreturn]] void halt();
 
-  /// Whether a finding like this would be new, and there is room for it.
+  /// Whether such a finding would be new, and there is room for it.
   [[nodiscard]] bool wants(FaultKind kind, CallSite site, CallSite other_site) const;
 
-  /// "block (1,0,0) thread (3,0,0)"
-  [[nodiscard]] std::string who(std::size_t block, int thread_number) const;
+  /// For example, "block (1,0,0) thread (3,0,0)".
+  [[nodiscard]] std::string who(std::size_t block_number, int thread_number) const;
   [[nodiscard]] std::string who(int thread_number) const {
     return who(order.block_at(order.now), thread_number);
   }
@@ -60,8 +54,17 @@ struct Device {
 
 extern Device device __attribute__((visibility("hidden")));
 
-/// The coordinates of the n-th of `size`, x fastest.
-abi::Index coordinates(std::uint64_t n, const abi::Index& size);
-std::string describe(const abi::Index& index);
+/// The coordinates of element `n` of a grid or block of this size, with x changing fastest. Index is Dim3, or
+/// an engine's own type with the same members.
+template <class Index>
+Index coordinates(std::uint64_t n, const Index& size) {
+  return {static_cast<unsigned>(n % size.x), static_cast<unsigned>(n / size.x % size.y),
+          static_cast<unsigned>(n / size.x / size.y)};
+}
+
+template <class Index>
+std::string describe_index(const Index& index) {
+  return "(" + std::to_string(index.x) + "," + std::to_string(index.y) + "," + std::to_string(index.z) + ")";
+}
 
 }  // namespace crossref::sim

@@ -33,7 +33,8 @@ void Ordering::barrier() {
     std::fill_n(acquired_.begin(), threads_,
                 *std::max_element(acquired_.begin(), acquired_.begin() + threads_));
   }
-  // Writers fence, the block meets, and one thread signals for all.
+  // This covers the pattern in which the writers fence, the block synchronizes, and one thread signals for
+  // all.
   const auto fenced_device = [](const Fenced& fenced) { return fenced.whole_device; };
   if (fenced_any_ && std::any_of(fenced_.begin(), fenced_.begin() + threads_, fenced_device)) {
     Time latest = 0;
@@ -58,7 +59,8 @@ void Ordering::meet(int warp, Lanes lanes, bool whole_warp, bool orders_writes) 
     each_lane([&](int lane) { heard[lane] = now; });
     each_lane([&](int lane) { met.pairs[lane] = heard; });
   }
-  // Even through a shuffle: a lane that is handed "the flag is set" acts only after it was set.
+  // An acquire passes through a shuffle too, since a lane that is told that the flag is set acts only after
+  // it was set.
   const int first = warp * warp_size_;
   if (acquired_any_) {
     Time latest = 0;

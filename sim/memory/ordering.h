@@ -52,7 +52,7 @@ class Ordering {
     return after_within_warp(access, was_write, thread);
   }
 
-  /// By program order or a barrier.
+  /// Whether the thread is ordered after the access by program order or by a barrier.
   [[nodiscard]] bool plainly_after(const Stamp& access, int thread) const {
     return access.time >= block_start && (access.time < barrier_ || access.thread == thread);
   }
@@ -60,7 +60,7 @@ class Ordering {
   [[nodiscard]] bool same_warp(int a, int b) const { return (a ^ b) < warp_size_; }
 
  private:
-  /// When each lane last heard from each other lane.
+  /// The time at which each lane last synchronized with each other lane.
   struct Meetings {
     Time all{};
     std::array<std::array<Time, 64>, 64> pairs{};

@@ -1,19 +1,15 @@
 #include "sim/memory/regions.h"
 
-#include <link.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
-#include <span>
-
-#include "sim/source/include/crossref_sim/abi.h"
 
 namespace crossref::sim {
 namespace {
 
 constexpr std::size_t spare_cells_kept = std::size_t{16} << 20;
-/// Farther than this from every region, an address is not told as an overrun of one.
+/// An address that is farther than this from every region is not described as an overrun of one.
 constexpr std::size_t far_away = std::size_t{1} << 20;
 
 std::string describe_region(const Region& region) {
@@ -28,34 +24,6 @@ std::size_t distance(const Region& region, std::uintptr_t address) {
   return address - std::min(address, region.begin + region.size);
 }
 
-struct Segment {
-  std::uintptr_t begin{};
-  std::size_t size{};
-  bool writable{};
-};
-
-std::vector<Segment> segments_of_module(const void* code) {
-  struct Search {
-    std::uintptr_t code{};
-    std::vector<Segment> segments;
-  } search{.code = reinterpret_cast<std::uintptr_t>(code)};
-  dl_iterate_phdr(
-      [](dl_phdr_info* module, std::size_t, void* data) {
-        auto& [code, segments] = *static_cast<Search*>(data);
-        segments.clear();
-        for (const auto& header : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
-          if (header.p_type != PT_LOAD) continue;
-          segments.push_back(
-              {module->dlpi_addr + header.p_vaddr, header.p_memsz, (header.p_flags & PF_W) != 0});
-        }
-        const auto at = code;
-        return static_cast<int>(
-            std::ranges::any_of(segments, [&](auto& s) { return at - s.begin < s.size; }));
-      },
-      &search);
-  return search.segments;
-}
-
 }  // namespace
 
 void FreeCells::operator()(Cell* cells) const {
@@ -63,16 +31,12 @@ void FreeCells::operator()(Cell* cells) const {
   munmap(cells, mapped_bytes);
 }
 
-void Regions::reset(const std::vector<Buffer>& buffers, const void* code) {
+void Regions::reset(const std::vector<Buffer>& buffers, std::size_t shared_guard) {
+  shared_guard_ = shared_guard;
   for (Region& region : regions_) keep_shadow(std::move(region.shadow));
   regions_.clear();
   shared_.clear();
   for (const Buffer& buffer : buffers) add(Space::global, buffer.begin, buffer.size, buffer.name);
-  for (const Segment& segment : segments_of_module(code)) {
-    regions_.push_back({.begin = segment.begin,
-                        .size = segment.size,
-                        .space = segment.writable ? Space::statics : Space::constant});
-  }
 }
 
 Region& Regions::add(Space space, const void* begin, std::size_t size, std::string name) {
@@ -87,8 +51,7 @@ Region& Regions::add(Space space, const void* begin, std::size_t size, std::stri
 Region* Regions::find(std::uintptr_t address, std::size_t bytes) {
   // Shared variables and their guards lie inside the module's data, so they come first.
   for (Region* region : shared_) {
-    if (distance(*region, address) < abi::shared_guard)
-      return region->holds(address, bytes) ? region : nullptr;
+    if (distance(*region, address) < shared_guard_) return region->holds(address, bytes) ? region : nullptr;
   }
   const auto found = std::ranges::find_if(regions_, [&](const Region& r) { return r.holds(address, bytes); });
   return found == regions_.end() ? nullptr : &*found;
@@ -123,7 +86,7 @@ void Regions::refine(Region& region, std::uintptr_t address, std::size_t bytes, 
       std::fill(&finer.cells[i << split], finer.cells.get() + std::min(count, (i + 1) << split), cell);
     }
   }
-  // Not kept for reuse: its stamps are of this launch.
+  // The old shadow is freed and not reused, because its stamps are from this launch.
   region.shadow = std::move(finer);
   region.cells = region.shadow.cells.get();
   region.shift = shift;

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "sim/memory/buffer.h"
 #include "sim/memory/ordering.h"
-#include "sim/source/simulate.h"
 
 namespace crossref::sim {
 
@@ -58,8 +58,9 @@ struct Region {
 
 class Regions {
  public:
-  /// Forgets the last launch's regions. The variables of the module that holds `code` are added.
-  void reset(const std::vector<Buffer>& buffers, const void* code);
+  /// Replaces the last launch's regions with these buffers of global memory. Nothing else may lie within
+  /// `shared_guard` bytes of a shared variable.
+  void reset(const std::vector<Buffer>& buffers, std::size_t shared_guard);
   Region& add(Space space, const void* begin, std::size_t size, std::string name);
 
   /// The region that holds the whole access, or null.
@@ -69,7 +70,7 @@ class Regions {
 
   /// Gives the region cells that fit an access, keeping what the old ones said.
   void refine(Region& region, std::uintptr_t address, std::size_t bytes, Time launch_start);
-  /// For when the clock restarts.
+  /// Forgets all recorded accesses. Call it when the ordering's clock restarts.
   void drop_shadows();
 
   [[nodiscard]] const std::vector<Region*>& shared() const { return shared_; }
@@ -78,6 +79,7 @@ class Regions {
   Shadow take_shadow(std::size_t cells);
   void keep_shadow(Shadow shadow);
 
+  std::size_t shared_guard_{};
   std::deque<Region> regions_;
   std::vector<Region*> shared_;
   std::vector<Shadow> spare_;

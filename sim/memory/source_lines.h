@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "sim/source/simulate.h"
+#include "sim/memory/fault.h"
 
 namespace crossref::sim {
 

@@ -10,7 +10,7 @@
 #include <optional>
 #include <utility>
 
-#include "sim/source/scheduler.h"
+#include "sim/source/engine_state.h"
 
 namespace crossref::sim {
 namespace {
@@ -28,7 +28,7 @@ constexpr std::uint64_t most_patience = 32'000'000;
 constexpr std::uint64_t least_stall = 2'000'000;
 constexpr std::uint64_t stall_factor = 8;
 constexpr std::uint64_t time_slice = 256;
-/// Once one block is hung, the others are expected to be, and there may be many.
+/// Once one block has hung, later ones are judged this many times sooner, since there may be many of them.
 constexpr std::uint64_t haste = 32;
 
 std::uint64_t mix(std::uint64_t a, std::uint64_t b) {
@@ -40,6 +40,12 @@ std::uint64_t load(std::uintptr_t address, std::size_t bytes) {
   std::uint64_t value = 0;
   std::memcpy(&value, reinterpret_cast<const void*>(address), std::min(bytes, sizeof value));  // NOLINT
   return value;
+}
+
+[[noreturn]] void halt_over_budget() {
+  device.declined = "it is past the simulator's work budget";
+  device.too_large = true;
+  device.halt();
 }
 
 struct Poll {
@@ -56,14 +62,14 @@ class Progress {
   }
 
   void begin_block() {
-    block_start_ = device.work;
+    block_start_ = engine.work;
     next_watch_ = first_watch / (hang_ ? haste * 4 : 1);
     is_hung_ = had_last_watch_ = false;
     stop_watching();
   }
 
   void end_block(bool is_last) {
-    device.watching = false;
+    engine.watching = false;
     if (!hang_ || (device.halted && !is_hung_)) return;
     const bool is_answered = std::ranges::any_of(
         awaited_, [](const auto& each) { return load(each.first, each.second.bytes) != each.second.value; });
@@ -76,12 +82,12 @@ class Progress {
   }
 
   void attend() {
-    if (device.watching) return;
-    const std::uint64_t done = device.work - block_start_;
-    if (device.work <= device.budget) {
+    if (engine.watching) return;
+    const std::uint64_t done = engine.work - block_start_;
+    if (engine.work <= engine.budget) {
       next_watch_ = 4 * done;
     } else if (std::exchange(had_last_watch_, true) ||
-               done < std::max(device.budget / 8, least_work_to_watch)) {
+               done < std::max(engine.budget / 8, least_work_to_watch)) {
       halt_over_budget();
     }
     start_watching(std::clamp(done / 8, least_patience, most_patience));
@@ -130,10 +136,10 @@ class Progress {
     return mix(reinterpret_cast<std::uintptr_t>(site), device.thread);
   }
 
-  /// Only progress before `patience` is forgiven. After that, the block is left to run.
+  /// If the block still makes progress after `patience` ticks, the watch ends and the block runs on.
   void start_watching(std::uint64_t patience) {
-    device.watching = true;
-    device.attention = 0;
+    engine.watching = true;
+    engine.attention = 0;
     patience_ = patience;
     now_ = last_progress_ = last_yield_ = 0;
     seen_.assign(std::bit_ceil(patience) / 8, 0);
@@ -142,12 +148,12 @@ class Progress {
   }
 
   void stop_watching() {
-    device.watching = false;
-    device.attention = std::min(device.budget, block_start_ + next_watch_);
+    engine.watching = false;
+    engine.attention = std::min(engine.budget, block_start_ + next_watch_);
   }
 
-  /// By a Bloom filter. It may overlook one new thing in eight, but not the several in a row that make a
-  /// stall.
+  /// Whether the hash has not been seen, according to a Bloom filter. It may miss one new hash in eight, but
+  /// not the long series that would look like a stall.
   bool is_new(std::uint64_t hash) {
     std::uint64_t& word = seen_[(hash >> 32) & (seen_.size() - 1)];
     const std::uint64_t bit = std::uint64_t{1} << ((hash >> 26) & 63);
@@ -161,7 +167,7 @@ class Progress {
     polls_.clear();
   }
 
-  /// In the second half of a stall, it notes what the block is doing.
+  /// Whether a stall is in its second half, during which the block's loops and polls are recorded.
   [[nodiscard]] bool is_stalled() const { return now_ - last_progress_ > stall_ / 2; }
 
   void tick(bool is_progress) {
@@ -173,7 +179,7 @@ class Progress {
       // Without a loop of the kernel's own, this is code whose comparisons may not be seen.
       if (turns_.empty()) return stop_watching();
       note_hang();
-      halt();
+      device.halt();
     }
   }
 
@@ -247,9 +253,9 @@ void attend_to_access(std::uintptr_t address, CallSite site) {
 }
 
 void abi::note_turn() {
-  if (!device.running) return;
-  device.work += ++turns % turns_per_unit_of_work == 0 ? 1 : 0;
-  if (device.work > device.attention) [[unlikely]] {
+  if (!engine.running) return;
+  engine.work += ++turns % turns_per_unit_of_work == 0 ? 1 : 0;
+  if (engine.work > engine.attention) [[unlikely]] {
     attend_to_turn(__builtin_return_address(0));
   }
 }
@@ -258,7 +264,7 @@ void abi::note_turn() {
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define COMPARE_HOOK(name, Type)                                     \
   void __wrap___sanitizer_cov_trace_##name(Type a, Type b) {         \
-    if (device.watching) compare(a, b, __builtin_return_address(0)); \
+    if (engine.watching) compare(a, b, __builtin_return_address(0)); \
   }
 
 extern "C" {
@@ -275,7 +281,7 @@ COMPARE_HOOK(cmpf, float)
 COMPARE_HOOK(cmpd, double)
 
 void __wrap___sanitizer_cov_trace_switch(std::uint64_t value, const void* /*cases*/) {
-  if (device.watching) progress.access(value, __builtin_return_address(0));
+  if (engine.watching) progress.access(value, __builtin_return_address(0));
 }
 }
 // NOLINTEND(bugprone-macro-parentheses)

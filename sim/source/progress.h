@@ -9,24 +9,24 @@
 
 #include <cstdint>
 
-#include "sim/memory/launch_state.h"
+#include "sim/memory/source_lines.h"
 
 namespace crossref::sim {
 
 void begin_progress();
-/// Call it before each block, and its partner after.
+/// Call this before each block, and end_block_progress() after it.
 void begin_block_progress();
-/// A block that waits in vain for global memory is set aside, since a later block may be the one to write it.
-/// This lets the launch go on with those, and gives the verdict once they have shown.
+/// A block that waits forever on global memory is set aside, since a later block may write that memory. This
+/// lets the launch go on with the later blocks, and gives the verdict once they have run.
 void end_block_progress(bool is_last);
 
-/// Call these once `device.work` is past `device.attention`. They may end the block.
+/// Call these once `engine.work` is past `engine.attention`. They may end the block.
 void attend();
 void attend_to_access(std::uintptr_t address, CallSite site);
 
-/// For an atomic or volatile read while `device.watching`, once it has been checked.
+/// For an atomic or volatile read while `engine.watching`, once it has been checked.
 void note_poll(std::uintptr_t address, std::size_t bytes);
-/// Whether a thread that polls while `device.watching` has had its turn.
+/// Whether a thread that polls while `engine.watching` has had its turn.
 bool should_yield();
 
 }  // namespace crossref::sim

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "sim/memory/memory_check.h"
+#include "sim/source/engine_state.h"
 #include "sim/source/progress.h"
 
 namespace crossref::sim {
@@ -59,10 +60,10 @@ class Scheduler {
   std::optional<Finding> undefined;
 
   void begin(std::uint8_t undefined_byte) {
-    if (device.stacks_size == 0) map_stacks();
-    const abi::Index& size = device.shape.block;
+    if (engine.stacks_size == 0) map_stacks();
+    const abi::Index& size = engine.shape.block;
     count_ = static_cast<int>(size.x * size.y * size.z);
-    lane_bits_ = std::countr_zero(static_cast<unsigned>(device.shape.warp_size));
+    lane_bits_ = std::countr_zero(static_cast<unsigned>(engine.shape.warp_size));
     warp_count_ = ((count_ - 1) >> lane_bits_) + 1;
     warps_.fill({});
     for (int t = 0; t < count_; ++t) {
@@ -79,15 +80,15 @@ class Scheduler {
       warps_[w] = {.present = present, .live = present, .ready = present};
     }
     for (int t = 0; t < count_; ++t) {
-      void* top = reinterpret_cast<void*>(device.stacks + (t + 1) * stack_bytes);  // NOLINT
+      void* top = reinterpret_cast<void*>(engine.stacks + (t + 1) * stack_bytes);  // NOLINT
       threads_[t].context = context::make_fcontext(top, stack_bytes, start_thread);
       threads_[t].returned = false;
     }
     warp_ = 0;
     yes_ = 0;
-    device.running = true;
+    engine.running = true;
     switch_from(host_);
-    device.running = false;
+    engine.running = false;
   }
 
   abi::Tally barrier(bool predicate, CallSite site) {
@@ -113,7 +114,7 @@ class Scheduler {
     self.value = value;
     if ((mask & bit(lane_of(device.thread))) == 0) {
       report_outside_mask(mask, site);
-      halt();
+      device.halt();
     }
     warp.waiting |= bit(lane_of(device.thread));
     switch_from(self.context);
@@ -127,11 +128,7 @@ class Scheduler {
 
   void note_return() { threads_[device.thread].returned = true; }
 
-  [[noreturn]] void halt() {
-    device.halted = true;
-    jump(threads_[device.thread].context, host_);
-    __builtin_unreachable();
-  }
+  void abandon_thread() { jump(threads_[device.thread].context, host_); }
 
  private:
   static void map_stacks() {
@@ -140,8 +137,8 @@ class Scheduler {
         mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (stacks == MAP_FAILED) throw std::bad_alloc();
     madvise(stacks, size, MADV_NOHUGEPAGE);
-    device.stacks = reinterpret_cast<std::uintptr_t>(stacks);
-    device.stacks_size = size;
+    engine.stacks = reinterpret_cast<std::uintptr_t>(stacks);
+    engine.stacks_size = size;
   }
 
   static void start_thread(context::transfer_t from);
@@ -154,8 +151,8 @@ class Scheduler {
 
   void switch_from(context::fcontext_t& self) {
     settle_write();
-    device.work += switch_cost;
-    if (device.work > device.attention && &self != &host_) attend();
+    engine.work += switch_cost;
+    if (engine.work > engine.attention && &self != &host_) attend();
     const int next = next_thread();
     if (next < 0) return jump(self, host_);
     device.thread = next;
@@ -252,7 +249,7 @@ class Scheduler {
     warp.waiting &= ~group;
     warp.ready |= group;
     // An AMD wavefront runs in lockstep, so there any meeting of lanes orders their memory.
-    const bool lockstep = device.shape.warp_size == 64;
+    const bool lockstep = engine.shape.warp_size == 64;
     if (op != WarpOp::active || lockstep) {
       device.order.meet(warp_, group, group == warp.live, op == WarpOp::sync || lockstep);
     }
@@ -372,29 +369,26 @@ Scheduler scheduler;
 
 void Scheduler::start_thread(context::transfer_t from) {
   *static_cast<context::fcontext_t*>(from.data) = from.fctx;
-  device.kernel.run(device.kernel.arguments);
+  engine.kernel.run(engine.kernel.arguments);
   scheduler.warp_of(device.thread).live &= ~bit(scheduler.lane_of(device.thread));
   scheduler.switch_from(scheduler.threads_[device.thread].context);
   __builtin_unreachable();
 }
 
 void require_kernel() {
-  if (!device.running) throw std::logic_error("host code called a device function");
+  if (!engine.running) throw std::logic_error("host code called a device function");
 }
 
 }  // namespace
 
-void begin_threads(std::uint8_t undefined_byte) { scheduler.begin(undefined_byte); }
+void begin_threads(std::uint8_t undefined_byte) {
+  device.abandon_thread = [] { scheduler.abandon_thread(); };
+  scheduler.begin(undefined_byte);
+}
+
 void run_block() { scheduler.run_block(); }
 std::optional<Finding> undefined_shuffle() { return scheduler.undefined; }
 void yield_thread() { scheduler.yield(); }
-void halt() { scheduler.halt(); }
-
-void halt_over_budget() {
-  device.declined = "it is past the simulator's work budget";
-  device.too_large = true;
-  halt();
-}
 
 abi::Tally abi::barrier(bool predicate) {
   require_kernel();
@@ -412,22 +406,22 @@ std::uint64_t abi::warp_converged(WarpOp op, std::uint64_t value, int source) {
 }
 
 void abi::note_return() {
-  if (device.running) scheduler.note_return();
+  if (engine.running) scheduler.note_return();
 }
 
 void abi::refuse(const char* what) {
-  if (!device.running) throw std::logic_error(std::string(what) + " cannot be simulated");
+  if (!engine.running) throw std::logic_error(std::string(what) + " cannot be simulated");
   device.declined = what;
   device.declined += " cannot be simulated";
-  device.halted_at = __builtin_return_address(0);
-  halt();
+  engine.halted_at = __builtin_return_address(0);
+  device.halt();
 }
 
 void abi::trap(const char* why) {
-  if (!device.running) throw std::runtime_error(std::string("assertion failed: ") + why);
-  device.trapped = device.who(device.thread) + ": " + why;
-  device.halted_at = __builtin_return_address(0);
-  halt();
+  if (!engine.running) throw std::runtime_error(std::string("assertion failed: ") + why);
+  engine.trapped = device.who(device.thread) + ": " + why;
+  engine.halted_at = __builtin_return_address(0);
+  device.halt();
 }
 
 }  // namespace crossref::sim

@@ -19,9 +19,4 @@ std::optional<Finding> undefined_shuffle();
 /// Lets the block's other threads run, for one that spins on a flag.
 void yield_thread();
 
-/// Ends the launch from within a thread. Its fiber is dropped without unwinding, so the caller must hold
-/// nothing that needs a destructor.
-[[noreturn]] void halt();
-[[noreturn]] void halt_over_budget();
-
 }  // namespace crossref::sim

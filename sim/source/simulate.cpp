@@ -13,6 +13,9 @@
 #include <stdexcept>
 
 #include "sim/memory/memory_check.h"
+#include "sim/source/access_hooks.h"
+#include "sim/source/engine_state.h"
+#include "sim/source/kernel_memory.h"
 #include "sim/source/progress.h"
 #include "sim/source/scheduler.h"
 
@@ -97,7 +100,7 @@ void add_fault(const Finding& finding) {
   Fault fault{
       .kind = finding.kind, .where = source_line(finding.site), .other = source_line(finding.other_site)};
   fault.message =
-      finding.title + " at " + describe(fault.where) + ", in " + device.kernel.name + "\n" + finding.detail;
+      finding.title + " at " + describe(fault.where) + ", in " + engine.kernel.name + "\n" + finding.detail;
   if (!finding.other_detail.empty()) fault.message += "\n" + finding.other_detail;
   if (finding.other_site != nullptr) fault.message += " (" + describe(fault.other) + ")";
   add_fault(std::move(fault));
@@ -110,26 +113,29 @@ void require_legal(const abi::LaunchShape& shape, std::size_t static_shared) {
   add_fault({.kind = FaultKind::illegal_launch,
              .where = where,
              .message = "illegal launch at " + describe(where) + ", of " + submitted.kernel.name + "\ngrid " +
-                        describe(shape.grid) + ", block " + describe(shape.block) + ": " + why});
+                        describe_index(shape.grid) + ", block " + describe_index(shape.block) + ": " + why});
   simulation->outcome.stopped = true;
   throw Stop{};
 }
 
 void run_grid(const std::vector<Buffer>& buffers, std::uint8_t undefined_byte, std::uint64_t budget) {
   if (device.order.now > std::numeric_limits<Time>::max() / 4) {
-    forget_accesses();
+    checker.regions.drop_shadows();
     device.order = {};
   }
-  const abi::LaunchShape& shape = device.shape;
+  const abi::LaunchShape& shape = engine.shape;
+  device.grid = {shape.grid.x, shape.grid.y, shape.grid.z};
+  device.block = {shape.block.x, shape.block.y, shape.block.z};
   device.findings.clear();
   device.halted = device.too_large = false;
-  device.halted_at = nullptr;
+  engine.halted_at = nullptr;
   device.declined.clear();
-  device.trapped.clear();
-  device.work = 0;
-  device.budget = std::min(budget, most_work_per_launch);
+  engine.trapped.clear();
+  engine.work = 0;
+  engine.budget = std::min(budget, most_work_per_launch);
   device.order.begin_launch(static_cast<int>(product(shape.block)), shape.warp_size);
-  begin_memory(buffers);
+  begin_kernel_memory(buffers);
+  begin_polls();
   begin_threads(undefined_byte);
   begin_progress();
   crossref_sim_position.grid_size = shape.grid;
@@ -138,7 +144,7 @@ void run_grid(const std::vector<Buffer>& buffers, std::uint8_t undefined_byte, s
   const std::uint64_t blocks = product(shape.grid);
   for (std::uint64_t block = 0; block < blocks && !device.halted; ++block) {
     // Give up as soon as the pace shows that the budget will not do.
-    if (device.work > device.budget / 32 && block >= 8 && device.work / block > device.budget / blocks) {
+    if (engine.work > engine.budget / 32 && block >= 8 && engine.work / block > engine.budget / blocks) {
       device.declined = "it is past the simulator's work budget";
       device.halted = device.too_large = true;
       break;
@@ -155,16 +161,17 @@ void run_grid(const std::vector<Buffer>& buffers, std::uint8_t undefined_byte, s
 
 /// Runs the launch again with other undefined values. Sound kernels often shuffle in a value and drop it.
 bool undefined_value_matters(const std::vector<Buffer>& buffers, std::uint64_t budget) {
-  const Contents first = written_memory();
+  const Contents first = checker.undo_log.written();
   for (const std::uint8_t huge : {0x7b, 0xfb}) {
-    undo_writes();
+    checker.undo_log.undo();
     run_grid(buffers, huge, budget);
-    if (device.halted || written_memory() != first) return true;
+    if (device.halted || checker.undo_log.written() != first) return true;
   }
   return false;
 }
 
-/// Whether another library comes first with the hooks that kernels call, so that no access would be seen.
+/// Whether another library defines the hooks that kernels call and comes first, so that no access would be
+/// checked.
 bool hooks_are_taken() {
   Dl_info first{}, own{};
   return dladdr(dlsym(RTLD_DEFAULT, "__tsan_read4"), &first) != 0 && dladdr(&submitted, &own) != 0 &&
@@ -174,7 +181,7 @@ bool hooks_are_taken() {
 }  // namespace
 
 void abi::submit(const Kernel& kernel) {
-  if (device.running) refuse("a launch from device code");
+  if (engine.running) refuse("a launch from device code");
   constexpr std::size_t alignment = 128;
   submitted.storage.resize(kernel.arguments_size + alignment);
   void* copy = submitted.storage.data();
@@ -200,8 +207,8 @@ void abi::launch(const LaunchShape& shape) {
   if (submitted.kernel.run == nullptr)
     throw std::logic_error("the function that was launched is not __global__");
   require_legal(shape, 0);
-  device.kernel = submitted.kernel;
-  device.shape = shape;
+  engine.kernel = submitted.kernel;
+  engine.shape = shape;
 
   const Options& options = simulation->options;
   std::vector<Buffer> buffers = options.allocations ? options.allocations() : std::vector<Buffer>{};
@@ -209,19 +216,19 @@ void abi::launch(const LaunchShape& shape) {
     buffers.push_back({begin, size, "memory from cudaMalloc"});
   const std::uint64_t budget = options.budget - std::min(options.budget, outcome.work);
   run_grid(buffers, 0xff, budget);
-  outcome.work += device.work;
+  outcome.work += engine.work;
   require_legal(shape, static_shared_bytes());
   submitted.kernel.run = nullptr;
 
   for (const Finding& finding : device.findings) add_fault(finding);
   const std::string place =
-      device.halted_at == nullptr ? "" : " at " + describe(source_line(device.halted_at));
-  if (!device.trapped.empty()) {
-    throw std::runtime_error("device-side assertion failed" + place + ", " + device.trapped);
+      engine.halted_at == nullptr ? "" : " at " + describe(source_line(engine.halted_at));
+  if (!engine.trapped.empty()) {
+    throw std::runtime_error("device-side assertion failed" + place + ", " + engine.trapped);
   }
   if (!device.declined.empty()) {
-    outcome.declined = std::string("kernel ") + device.kernel.name + place + ": " + device.declined;
-    outcome.unsupported = device.halted_at != nullptr;
+    outcome.declined = std::string("kernel ") + engine.kernel.name + place + ": " + device.declined;
+    outcome.unsupported = engine.halted_at != nullptr;
     outcome.too_large = device.too_large;
     throw Stop{};
   }

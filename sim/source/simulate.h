@@ -6,21 +6,16 @@
 // of LibTorch. One simulation runs at a time.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <functional>
 #include <string>
 #include <vector>
 
-namespace crossref::sim {
+#include "sim/memory/buffer.h"
+#include "sim/memory/fault.h"
 
-/// Memory that stands for a device allocation. A kernel may touch nothing else but its own variables.
-struct Buffer {
-  const void* begin{};
-  std::size_t size{};
-  std::string name;  ///< For messages; may be empty.
-};
+namespace crossref::sim {
 
 /// A memory access counts as one unit of work, as do eight turns of a loop, and a switch of threads as four.
 inline constexpr std::uint64_t default_budget = 150'000'000;
@@ -29,32 +24,6 @@ struct Options {
   /// Asked at each launch. What cudaMalloc gave need not be listed.
   std::function<std::vector<Buffer>()> allocations;
   std::uint64_t budget = default_budget;  ///< For all launches together.
-};
-
-enum class FaultKind {
-  shared_race,
-  global_race,
-  divergent_barrier,
-  unset_shared,
-  out_of_bounds,
-  misaligned,
-  warp_mask,
-  illegal_launch,
-  endless_loop,
-};
-
-struct SourceLine {
-  std::string file;
-  int line{};  ///< 0 if unknown.
-
-  bool operator==(const SourceLine&) const = default;
-};
-
-struct Fault {
-  FaultKind kind{};
-  SourceLine where;
-  SourceLine other;     ///< For a race the earlier access, for a barrier the other barrier.
-  std::string message;  ///< The first line gives the kind and place; the others, the blocks and threads.
 };
 
 struct Outcome {
