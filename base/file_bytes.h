@@ -9,7 +9,7 @@ namespace crossref::inline base {
 
 inline constexpr std::size_t max_file_bytes = std::size_t{256} << 20;
 
-/// A regular file is mapped, so that a reader which refuses its start has not paid for the rest.
+/// A regular file is memory-mapped, so that a reader which rejects its start does not pay for the rest.
 class FileBytes {
  public:
   /// Throws InputError if the file cannot be read or is past the limit.

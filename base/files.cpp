@@ -9,8 +9,8 @@
 #include <cstring>
 #include <fstream>
 
+#include "base/hash.h"
 #include "base/input_error.h"
-#include "base/random.h"
 #include "base/text.h"
 
 namespace crossref::inline base {
@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
   throw InputError(text("{}: cannot write the file: {}", path.string(), cause));
 }
 
-/// It appends, since /dev/stdout may be a log that has begun.
+/// Opens the file for appending, since /dev/stdout may be a log that already has content.
 void write_to(const fs::path& path, const std::function<void(std::ostream&)>& write, const fs::path& name) {
   std::ofstream out(path, std::ios::binary | std::ios::app);
   if (out) write(out);
@@ -50,7 +50,7 @@ class Draft {
 
   [[nodiscard]] std::string path() const { return unnamed_ < 0 ? name_ : text("/proc/self/fd/{}", unnamed_); }
 
-  /// Without this, a power cut could leave an empty file in place of the old one.
+  /// Flushes the file to disk. Otherwise a power cut could leave an empty file in place of the old one.
   [[nodiscard]] bool reach_disk() const {
     const int file = open(path().c_str(), O_WRONLY | O_CLOEXEC);
     const bool is_safe = file < 0 || fdatasync(file) == 0 || errno == EINVAL;
@@ -101,13 +101,13 @@ std::string file_name(std::string stem, std::string_view extension, const std::s
       stem,
       [](char letter) { return letter != '.' && std::isalnum(static_cast<unsigned char>(letter)) == 0; },
       '_');
-  return text("{}-{:012x}{}", stem.substr(0, 100), hash_name(0, content) >> 16, extension);
+  return text("{}-{}{}", stem.substr(0, 100), hex_digest(content).substr(0, 12), extension);
 }
 
 fs::path save(const fs::path& folder, const std::string& stem, std::string_view extension,
               const std::string& content) {
   fs::path path = folder / file_name(stem, extension, content);
-  // A run may save thousands, and can make each again.
+  // These files are not flushed to disk, since a run may save thousands and can make them again.
   put(path, [&](std::ostream& out) { out << content; }, /*is_precious=*/false);
   return path;
 }

@@ -1,4 +1,4 @@
-// Writes files so that no good one is lost.
+// Writes files atomically, so that a failed write never destroys a good file.
 #pragma once
 
 #include <filesystem>
@@ -18,11 +18,11 @@ void write_file(const std::filesystem::path& path, const std::function<void(std:
 /// A name that depends on the content, so that runs which share a folder never replace each other's files.
 std::string file_name(std::string stem, std::string_view extension, const std::string& content);
 
-/// Writes a file of that name.
+/// Writes the content into `folder` under the name that file_name() gives, and returns its path.
 std::filesystem::path save(const std::filesystem::path& folder, const std::string& stem,
                            std::string_view extension, const std::string& content);
 
-/// Neither need exist.
+/// Whether the two paths name the same file. The file need not exist.
 bool is_same_file(const std::filesystem::path& one, const std::filesystem::path& other);
 
 /// $CROSSREF_CACHE, or else crossref's folder in the user's cache.

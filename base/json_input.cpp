@@ -4,43 +4,65 @@
 #include <cmath>
 
 #include "base/input_error.h"
+#include "base/json_reader.h"
 #include "base/text.h"
 
 namespace crossref::inline base {
+
 namespace {
 
-std::string plain_key(std::string_view key) {
-  if (std::ranges::all_of(key, [](char letter) { return letter >= '_'; })) return std::string(key);
-  std::string plain = lowercase(key.substr(0, key.find_last_not_of(' ') + 1));
-  plain.erase(0, plain.find_first_not_of(' '));
-  std::ranges::replace(plain, '-', '_');
-  std::ranges::replace(plain, ' ', '_');
-  return plain;
+bool spells_loosely(std::string_view spelling, std::string_view wanted) {
+  while (spelling.ends_with(' ')) spelling.remove_suffix(1);
+  while (spelling.starts_with(' ')) spelling.remove_prefix(1);
+  const auto plain = [](char c) {
+    return c == '-' || c == ' ' ? '_' : c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+  };
+  return std::ranges::equal(spelling, wanted, [&](char a, char b) { return a == b || plain(a) == plain(b); });
 }
 
-std::string child(const std::string& path, std::string_view key) {
-  return path.empty() ? std::string(key) : (path + '.').append(key);
+/// Most pairs are told apart by their first letters or their lengths, without a call.
+[[gnu::always_inline]] inline bool is_spelling(std::string_view spelling, std::string_view wanted) {
+  if (spelling.empty() || wanted.empty()) return spelling == wanted;
+  if (spelling[0] >= 'a' && wanted[0] >= 'a' &&
+      (spelling[0] != wanted[0] || (spelling.size() != wanted.size() && spelling.back() != ' ')))
+    return false;
+  return spelling == wanted || spells_loosely(spelling, wanted);
 }
 
 }  // namespace
 
-std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+bool spells(std::string_view spelling, std::string_view wanted) { return is_spelling(spelling, wanted); }
 
-std::optional<Field> Members::find(std::string_view key) const {
-  const auto found = std::ranges::find_if(values_, [&](const auto& member) { return member.first == key; });
-  if (found == values_.end() || found->second->is_null()) return std::nullopt;
-  return Field(*found->second, *origin_, child(path_, key));
+Field Field::child(const Json& value, std::size_t position) const {
+  Field field = *this;
+  field.json_ = &value;
+  for (; position >= 128; position /= 128) field.steps_ += static_cast<char>(128 + position % 128);
+  field.steps_ += static_cast<char>(position);
+  return field;
 }
 
-Field Members::at(std::string_view key) const {
-  if (std::optional<Field> field = find(key)) return *std::move(field);
-  Field(*object_, *origin_, path_).fail(text("\"{}\" is missing", key));
+std::string Field::place() const {
+  std::string path;
+  const Json* parent = root_;
+  std::size_t position = 0;
+  std::size_t weight = 1;
+  for (const unsigned char byte : steps_) {
+    position += byte % 128 * weight;
+    weight *= 128;
+    if (byte >= 128) continue;
+    if (parent->is_array()) {
+      path += text("[{}]", position);
+      parent = &(*parent)[position];
+    } else {
+      const auto& [key, value] = std::span(parent->get_ref<const Json::object_t&>())[position];
+      path.append(path.empty() ? "" : ".").append(key);
+      parent = &value;
+    }
+    position = 0;
+    weight = 1;
+  }
+  return path.empty() ? *origin_ : text("{}: {}", *origin_, path);
 }
-
-Field::Field(const Json& json, const std::string& origin, std::string path)
-    : json_(&json), origin_(&origin), path_(std::move(path)) {}
-
-std::string Field::place() const { return path_.empty() ? *origin_ : text("{}: {}", *origin_, path_); }
 
 void Field::fail(const std::string& cause) const { throw InputError(text("{}: {}", place(), cause)); }
 
@@ -82,8 +104,14 @@ DType Field::dtype() const {
 }
 
 std::size_t Field::one_of(std::string_view kind, const std::vector<std::string>& known) const {
-  const auto found = std::ranges::find(known, plain_key(word()));
-  if (found == known.end()) fail(unknown_name(kind, word(), known));
+  return index_among(kind, std::vector<std::string_view>(known.begin(), known.end()));
+}
+
+std::size_t Field::index_among(std::string_view kind, std::span<const std::string_view> known) const {
+  const std::string spelling = word();
+  const auto found =
+      std::ranges::find_if(known, [&](std::string_view name) { return is_spelling(spelling, name); });
+  if (found == known.end()) fail(unknown_name(kind, spelling, {known.begin(), known.end()}));
   return found - known.begin();
 }
 
@@ -91,7 +119,7 @@ std::vector<Field> Field::items() const {
   if (!json_->is_array()) expected("a list");
   std::vector<Field> fields;
   fields.reserve(json_->size());
-  for (const Json& item : *json_) fields.emplace_back(item, *origin_, text("{}[{}]", path_, fields.size()));
+  for (const Json& item : *json_) fields.push_back(child(item, fields.size()));
   return fields;
 }
 
@@ -99,53 +127,72 @@ std::vector<Field> Field::one_or_many() const {
   return json_->is_array() ? items() : std::vector<Field>{*this};
 }
 
-std::vector<std::pair<std::string, Field>> Field::entries() const {
+const Json::object_t& Field::object() const {
   if (!json_->is_object()) expected("an object");
+  return json_->get_ref<const Json::object_t&>();
+}
+
+std::vector<std::pair<std::string, Field>> Field::entries() const {
   std::vector<std::pair<std::string, Field>> fields;
-  fields.reserve(json_->size());
-  for (const auto& [key, value] : json_->get_ref<const Json::object_t&>())
-    fields.emplace_back(key, Field(value, *origin_, child(path_, key)));
+  fields.reserve(object().size());
+  for (const auto& [key, value] : object()) fields.emplace_back(key, child(value, fields.size()));
   return fields;
 }
 
-Members Field::members(const std::vector<std::string>& known) const {
+std::optional<Field> Field::find(std::string_view key) const {
+  const Json::object_t& all = object();
+  const auto found =
+      std::ranges::find_if(all, [&](const auto& member) { return is_spelling(member.first, key); });
+  if (found == all.end() || found->second.is_null()) return std::nullopt;
+  return child(found->second, found - all.begin());
+}
+
+Field Field::at(std::string_view key) const {
+  if (std::optional<Field> field = find(key)) return *std::move(field);
+  fail(text("\"{}\" is missing", key));
+}
+
+Field Field::members(const std::vector<std::string>& known) const {
   return members_among(std::vector<std::string_view>(known.begin(), known.end()));
 }
 
-Members Field::members(std::initializer_list<std::string_view> known) const { return members_among(known); }
+Field Field::members(std::initializer_list<std::string_view> known) const { return members_among(known); }
 
-Members Field::members_among(std::span<const std::string_view> known) const {
-  if (!json_->is_object()) expected("an object");
-  Members members;
-  members.object_ = json_;
-  members.origin_ = origin_;
-  members.path_ = path_;
-  members.values_.reserve(json_->size());
-  for (const auto& [spelling, value] : json_->get_ref<const Json::object_t&>()) {
-    const std::string plain = plain_key(spelling);
-    const std::string_view key = plain;
-    if (key == "comment" || key == "_comment" || key == "$schema") continue;
-    if (std::ranges::find(known, key) == known.end())
-      fail(unknown_name("key", spelling, std::vector<std::string>(known.begin(), known.end())));
-    if (std::ranges::any_of(members.values_, [&](const auto& member) { return member.first == key; }))
-      fail(text("the key '{}' stands twice", key));
-    members.values_.emplace_back(key, &value);
+Field Field::members_among(std::span<const std::string_view> known) const {
+  const Json::object_t& all = object();
+  for (auto member = all.begin(); member != all.end(); ++member) {
+    const auto is_it = [&](std::string_view key) { return is_spelling(member->first, key); };
+    const auto key = std::ranges::find_if(known, is_it);
+    if (key == known.end()) {
+      if (is_it("comment") || is_it("_comment") || is_it("$schema")) continue;
+      fail(unknown_name("key", member->first, {known.begin(), known.end()}));
+    }
+    if (std::any_of(all.begin(), member,
+                    [&](const auto& earlier) { return is_spelling(earlier.first, *key); }))
+      fail(text("the key '{}' appears twice", *key));
   }
-  return members;
+  return *this;
 }
 
 void Field::require_format(int64_t latest) const {
-  if (!json_->is_object()) expected("an object");
-  for (const auto& [key, value] : json_->get_ref<const Json::object_t&>()) {
-    if (plain_key(key) != "format") continue;
-    const Field field(value, *origin_, child(path_, key));
-    if (field.integer(1) > latest) {
-      field.fail(
-          text("format {} is newer than this crossref, which reads up to {}", field.integer(), latest));
-    }
-    return;
+  const std::optional<Field> format = find("format");
+  if (!format) fail(text("\"format\" is missing; add \"format\": {}", latest));
+  if (format->integer(1) > latest)
+    format->fail(
+        text("format {} is newer than this crossref, which reads up to {}", format->integer(), latest));
+}
+
+void for_each_document(std::string_view content, const std::string& name,
+                       const std::function<void(const Field&)>& use) {
+  JsonReader reader(content, name);
+  if (reader.at_end()) throw InputError(text("{}: the file is empty", name));
+  for (bool is_first = true; !reader.at_end(); is_first = false) {
+    if (!reader.is_at('{') && !reader.is_at('[')) reader.fail(not_json_text);
+    const std::size_t line = reader.line();
+    const Json json = reader.value();
+    const std::string origin = is_first && reader.at_end() ? name : text("{}:{}", name, line);
+    use(Field(json, origin));
   }
-  fail(text("\"format\" is missing; add \"format\": {}", latest));
 }
 
 }  // namespace crossref::inline base

@@ -10,6 +10,7 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "reports/analysis/conclusion.h"
 #include "reports/analysis/gaps.h"
 #include "reports/render/render.h"
 #include "reports/render/terminal_text.h"

@@ -1,6 +1,6 @@
 include(GoogleTest)
 
-file(GLOB unit_tests CONFIGURE_DEPENDS reference/*.cpp opinfo/*.cpp reports/*.cpp)
+file(GLOB unit_tests CONFIGURE_DEPENDS base/*.cpp reference/*.cpp opinfo/*.cpp reports/*.cpp)
 add_executable(crossref-unit-tests ${unit_tests})
 target_link_libraries(crossref-unit-tests PRIVATE crossref GTest::gmock GTest::gtest_main rapidcheck)
 target_compile_options(crossref-unit-tests PRIVATE -O0)

@@ -12,9 +12,9 @@
 #include <sstream>
 
 #include "base/files.h"
+#include "base/hash.h"
 #include "base/input_error.h"
 #include "base/text.h"
-#include "reports/results/identity.h"
 
 namespace crossref::harness {
 namespace {
@@ -102,7 +102,8 @@ fs::path cached(const Words& recipe, const std::string& file_name, const SourceV
   }
   std::erase_if(files, [&](const std::string& file) { return file.starts_with(root.string()); });
   const std::string contents = digest_of_contents(seen, files);
-  // A file that was saved during the build may not be what was compiled. Then the product serves this once.
+  // A file that was saved during the build may differ from what was compiled. The product is then used once
+  // and not cached.
   const bool changed = view() != seen || std::ranges::any_of(files, [&](const std::string& file) {
                          const fs::file_time_type saved = fs::last_write_time(file, ignored);
                          return saved > start && saved <= fs::file_time_type::clock::now();

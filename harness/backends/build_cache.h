@@ -10,12 +10,12 @@ namespace crossref::harness {
 
 using Words = std::vector<std::string>;
 
-/// Makes `product`, in a folder that is otherwise its own to use and is then removed. Returns the files that
-/// it read, whose contents decide whether the product can be used again.
+/// Builds `product`. The build may use the rest of that file's folder, which is removed afterwards. Returns
+/// the files that it read, whose contents decide whether the product can be reused.
 using Build = std::function<Words(const std::filesystem::path& product)>;
 
-/// What a build would be given now, such as the preprocessor's output. The files that the last build read do
-/// not tell that: a new header may come first on the search path.
+/// Describes what a build would see now, for example by the preprocessor's output. The files that the last
+/// build read are not enough, because a new header may come earlier on the search path.
 using SourceView = std::function<std::string()>;
 
 /// The file that `build` makes. It runs only if this recipe has not been built from the present view and
@@ -29,7 +29,7 @@ Words read_dependencies(const std::filesystem::path& depfile);
 /// Throws InputError if the file cannot be read.
 std::string read_whole(const std::filesystem::path& file);
 
-/// Text that changes when the file is replaced, for a recipe.
+/// Text for a recipe, which changes whenever the file is replaced.
 std::string identity(const std::filesystem::path& file);
 
 }  // namespace crossref::harness

@@ -8,11 +8,11 @@
 #include <sstream>
 #include <thread>
 
+#include "base/hash.h"
 #include "base/input_error.h"
 #include "base/text.h"
 #include "harness/backends/installation.h"
 #include "harness/backends/toolchain.h"
-#include "reports/results/identity.h"
 
 namespace crossref::harness {
 namespace {
@@ -128,7 +128,8 @@ std::string find_program(const std::string& name) {
 Words compiler_recipe(const std::string& compiler) {
   Words recipe{identity(compiler), hex_digest(read_whole(compiler)),
                run_process({compiler, "--version"}).output};
-  // Those that only move the search for headers, such as CPATH, show in the preprocessor's output.
+  // Variables that only change the header search, such as CPATH, show in the preprocessor's output and are
+  // not listed here.
   for (const char* name : {"GCC_EXEC_PREFIX", "COMPILER_PATH", "LIBRARY_PATH", "NVCC_PREPEND_FLAGS",
                            "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "HIPCC_COMPILE_FLAGS_APPEND",
                            "HIPCC_LINK_FLAGS_APPEND", "HIP_CLANG_PATH", "HCC_AMDGPU_TARGET"}) {

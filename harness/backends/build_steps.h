@@ -12,7 +12,8 @@ namespace crossref::harness {
 
 Words operator+(Words left, const Words& right);
 
-/// With absolute paths. Throws InputError for a file or folder that is missing, or a file that is not source.
+/// Returns the sources with absolute paths. Throws InputError for a missing file or folder, or a file that is
+/// not source code.
 Sources checked(const Sources& sources);
 
 /// Whether it is for the GPU's compiler, by its extension.
@@ -20,7 +21,7 @@ bool is_gpu_source(const std::filesystem::path& file);
 
 /// The user's -I and -D, and what PyTorch's own build of an extension defines.
 Words user_flags(const Sources& sources);
-/// LibTorch's headers, behind stand-ins for Python's.
+/// The include flags for LibTorch, preceded by stand-ins for the headers that would need Python.
 Words torch_include_flags(const std::filesystem::path& headers);
 /// Those of LibTorch's `libraries` that exist, and where to find them at run time.
 Words torch_link_flags(const Words& libraries);
@@ -28,8 +29,8 @@ Words torch_link_flags(const Words& libraries);
 /// The full path of a program on PATH, or empty.
 std::string find_program(const std::string& name);
 
-/// For a recipe: it changes with the compiler, also behind a wrapper, and with the variables that give it
-/// flags.
+/// The part of a recipe that changes with the compiler, even behind a wrapper script, and with the
+/// environment variables that give it flags.
 Words compiler_recipe(const std::string& compiler);
 
 /// For a SourceView: a digest of what each of the commands prints. They run at the same time, and may fail.

@@ -1,5 +1,6 @@
 #include "harness/tools/shrink_oracle.h"
 
+#include "base/hash.h"
 #include "base/input_error.h"
 #include "harness/cases/resize.h"
 #include "harness/checks/accuracy.h"
@@ -69,7 +70,7 @@ Oracle::Answer Oracle::ask(Case& call) {
   std::optional<Case> valid = out_of_time() ? std::nullopt : settled(subject_, call);
   if (!valid) return Answer::unclear;
   call = *std::move(valid);
-  const auto [known, is_new] = known_.try_emplace(hash_name(0, write_case(call)), Answer::unclear);
+  const auto [known, is_new] = known_.try_emplace(hash_bytes(write_case(call)), Answer::unclear);
   if (!is_new) return known->second;
   try {
     const Result result = prober_.run(call);

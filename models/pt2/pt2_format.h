@@ -39,6 +39,9 @@ struct ExportedProgram {
 /// Reads `models/model.json`. Throws InputError, which names `origin`.
 ExportedProgram read_program(const Tree& program, const std::string& origin);
 
+/// Throws std::runtime_error for a number that the JSON library would truncate or wrap.
+int64_t read_integer(const Tree& number);
+
 /// Throws std::runtime_error for a tensor that crossref cannot hold.
 TensorType read_type(const Tree& meta, Symbols& symbols);
 

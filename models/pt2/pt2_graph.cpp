@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/input_error.h"
-#include "base/json_whole.h"
+#include "base/text.h"
 #include "harness/cases/subject.h"
 #include "harness/torch/catalog.h"
 #include "models/pt2/pt2_format.h"
@@ -31,9 +31,9 @@ std::pair<std::string, const Tree&> only(const Tree& choice) {
 }
 
 DType read_dtype(const Tree& code) {
-  const auto* found = std::ranges::find(dtype_codes, whole_number(code));
+  const auto* found = std::ranges::find(dtype_codes, read_integer(code));
   if (found == dtype_codes.end())
-    throw Refusal(text("crossref has no dtype with the code {}", whole_number(code)));
+    throw Refusal(text("crossref has no dtype with the code {}", read_integer(code)));
   return static_cast<DType>(found - dtype_codes.begin());
 }
 
@@ -43,7 +43,7 @@ double read_real(const Tree& number) {
 
 /// An expression that cannot be read stands as a symbol that nothing binds.
 Expr read_size(const Tree& size, Symbols& symbols) {
-  if (const auto [kind, number] = only(size); kind != "as_expr") return Expr::constant(whole_number(number));
+  if (const auto [kind, number] = only(size); kind != "as_expr") return Expr::constant(read_integer(number));
   const std::optional<Expr> expr = parse_expr(size["as_expr"].at("expr_str").get<std::string>(), symbols);
   return expr ? *expr : Expr::of(std::make_shared<const Symbol>());
 }
@@ -52,7 +52,7 @@ Expr read_size(const Tree& size, Symbols& symbols) {
 std::optional<int64_t> read_bound(const Tree& range, const char* key) {
   const Tree bound = range.value(key, Tree());
   if (!bound.is_number() || std::abs(bound.get<double>()) >= 0x1p63) return std::nullopt;
-  return whole_number(bound);
+  return read_integer(bound);
 }
 
 /// Gives each symbol its range and its hint, before anything refers to it.
@@ -71,7 +71,7 @@ void add_symbols(const Tree& program, const Tree& tree, Symbols& symbols) {
     symbol.most = read_bound(range, "max_val").value_or(symbol.most);
     const Tree hint = tree.value("hint", Tree());
     if (expr && expr->symbol && hint.contains("as_int") && !name.starts_with('u'))
-      symbol.hint = whole_number(hint["as_int"]);
+      symbol.hint = read_integer(hint["as_int"]);
     symbols[name] = std::make_shared<const Symbol>(symbol);
   }
 }
@@ -159,7 +159,7 @@ class Reader {
     if (kind == "as_none") return none;
     if (kind == "as_tensor") return named(content.at("name"));
     if (kind == "as_name") return named(content);
-    if (kind == "as_int") return whole_number(content);
+    if (kind == "as_int") return read_integer(content);
     if (kind == "as_float") return read_real(content);
     if (kind == "as_bool") return content.get<bool>();
     if (kind == "as_string") return content.get<std::string>();
@@ -167,7 +167,7 @@ class Reader {
     if (kind == "as_scalar_type") return std::string(name(read_dtype(content)));
     if (kind == "as_layout" && content == strided_code) return "strided";
     if (kind == "as_memory_format")
-      return memory_format_names().at(std::ranges::find(memory_format_codes, whole_number(content)) -
+      return memory_format_names().at(std::ranges::find(memory_format_codes, read_integer(content)) -
                                       memory_format_codes.begin());
     if (kind == "as_sym_int" || kind == "as_sym_float" || kind == "as_sym_bool" ||
         kind == "as_optional_tensor")
@@ -358,7 +358,7 @@ class Reader {
   /// The size that `sym_size` gives, if the model's inputs decide it.
   std::optional<Expr> decided_size(const Tree& node, const Scope& scope) {
     const Tree& result = node.at("outputs").at(0).at("as_sym_int");
-    if (!result.contains("as_name")) return Expr::constant(whole_number(result.at("as_int")));
+    if (!result.contains("as_name")) return Expr::constant(read_integer(result.at("as_int")));
     Expr size =
         read_size(scope.graph.at("sym_int_values").at(result["as_name"].get<std::string>()), symbols_);
     bool decided = true;
@@ -424,6 +424,13 @@ class Reader {
 };
 
 }  // namespace
+
+int64_t read_integer(const Tree& number) {
+  if (!number.is_number_integer() || (number.is_number_unsigned() && number.get<int64_t>() < 0))
+    throw Refusal(
+        text("expected a 64-bit integer, got {}", number.is_number() ? number.dump() : number.type_name()));
+  return number.get<int64_t>();
+}
 
 TensorType read_type(const Tree& meta, Symbols& symbols) {
   if (meta.at("layout") != strided_code) throw Refusal("crossref reads no sparse or opaque tensors");

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/file_bytes.h"
 #include "base/input_error.h"
-#include "base/json_input.h"
-#include "base/json_whole.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "harness/torch/codec.h"
 #include "models/pt2/pt2.h"
@@ -25,6 +25,7 @@ using pt2::Tree;
 /// Each wrapper within a wrapper adds seven levels.
 constexpr int deepest = 128;
 
+/// The nesting is checked while the record is inflated, so that a small hostile archive is refused at once.
 Tree read_json(Archive& archive, const std::string& name) {
   const auto fail = [&](std::string_view cause) {
     return InputError(text("{}: {}: {}", archive.path(), name, cause));
@@ -49,8 +50,7 @@ Tree read_json(Archive& archive, const std::string& name) {
   try {
     return Tree::parse(json);
   } catch (const Tree::exception& error) {
-    const std::string_view cause = error.what();
-    throw fail(cause.substr(cause.find(' ') + 1, 300));
+    throw fail(json_cause(error));
   }
 }
 
@@ -142,7 +142,7 @@ class Weights {
     TensorData data{.dtype = type.dtype,
                     .sizes = known(type.sizes).value(),
                     .strides = known(*type.strides).value(),
-                    .offset = whole_number(entry["tensor_meta"].at("storage_offset").at("as_int")),
+                    .offset = pt2::read_integer(entry["tensor_meta"].at("storage_offset").at("as_int")),
                     .bytes = bytes};
     check_extent(data);
     return data;

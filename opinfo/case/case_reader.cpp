@@ -62,9 +62,12 @@ std::vector<Number> read_elements(const Field& field, const TensorSpec& tensor) 
 }
 
 const FillFormat& fill_format(const Field& kind) {
-  std::vector<std::string> names;
-  for (const FillFormat& format : fill_formats()) names.push_back(format.name);
-  return fill_formats()[kind.one_of("fill", names)];
+  static const std::vector<std::string_view> names = [] {
+    std::vector<std::string_view> all;
+    for (const FillFormat& format : fill_formats()) all.emplace_back(format.name);
+    return all;
+  }();
+  return fill_formats()[kind.named<std::size_t>("fill", names)];
 }
 
 Fill read_fill(const Field& field, const TensorSpec& tensor) {
@@ -187,8 +190,8 @@ TensorSpec read_tensor(const Field& field, const fs::path& folder) {
   }
   if (const auto offset = members.find("offset")) tensor.offset = offset->integer(0);
   check_extent(field, members, tensor);
-  if (const auto name = members.find("fill_name")) tensor.fill_name = name->word();
-  if (const auto base = members.find("view_of")) tensor.view_of = base->word();
+  members.take("fill_name", tensor.fill_name);
+  members.take("view_of", tensor.view_of);
   read_source(field, members, folder, tensor);
   return tensor;
 }
@@ -252,15 +255,13 @@ Case read_case(const Field& field, const fs::path& folder) {
   Case call{.op = canonical_op(members.at("op").word()),
             .args = read_arguments(members.at("args"), folder),
             .origin = field.place()};
-  if (const auto sample = members.find("sample")) call.sample = sample->word();
+  members.take("sample", call.sample);
   call.axis = axis_of_sample(call.sample);
   if (const auto accepts = members.find("accepts")) {
     for (const Field& word : accepts->one_or_many()) narrow(call.accepts, word.word(), word.place());
   }
   if (const auto dtype = members.find("dtype")) call.dtype = dtype->dtype();
-  if (const auto seed = members.find("seed")) {
-    call.seed = seed->json().is_number_unsigned() ? seed->json().get<uint64_t>() : seed->integer(0);
-  }
+  members.take("seed", call.seed);
   if (const auto outcome = members.find("outcome")) {
     call.outcome =
         static_cast<Outcome>(outcome->one_of("outcome", {outcome_names.begin(), outcome_names.end()}));
@@ -280,7 +281,7 @@ Case read_case(const Field& field, const fs::path& folder) {
       call.grads.push_back(grad.json().is_null() ? Value() : read_tensor(grad, folder));
   }
   if (const auto earlier = members.find("earlier")) call.earlier = read_earlier(*earlier, call.args, folder);
-  if (const auto required = members.find("required")) call.required = required->word();
+  members.take("required", call.required);
   if (const auto repeat = members.find("repeat")) call.repeat = read_repeat(*repeat, call.args);
   if (const auto promises = members.find("promises")) {
     for (const Field& promise : promises->items()) call.promises.push_back(read_expected_output(promise));

@@ -19,7 +19,7 @@ Json to_json(const Number& number) {
   return whole != nullptr ? Json(*whole) : to_json(std::get<double>(number));
 }
 
-/// As the tensor holds it, since the reader refuses what an integer type cannot hold.
+/// The value as the tensor would hold it, since the reader refuses a value that an integer dtype cannot hold.
 Json element(const Number& number, DType dtype) {
   return is_whole(dtype) ? Json(generate(fill::constant(number), dtype, {}, 0, "").whole[0])
                          : to_json(number);
@@ -34,7 +34,7 @@ void add_fill(Json& json, const TensorSpec& tensor) {
     for (const Number& number : fill.numbers) list.push_back(element(number, dtype));
   }
   if (fill.kind == Fill::Kind::values) {
-    // The reader takes a list that is too long for a mistake in the sizes.
+    // The reader would refuse a list that is longer than the tensor, as a mistake in the sizes.
     const int64_t used = numel(tensor.sizes) * (is_complex(dtype) ? 2 : 1);
     if (used < std::ssize(list)) list.erase(list.begin() + used, list.end());
     json["values"] = list;

@@ -54,8 +54,10 @@ TensorSpec seek_tensor(std::ifstream& file, const StoredTensor& stored) {
   uint64_t data_bytes = 0;
   const nlohmann::json index = read_index(file, stored.file, data_bytes);
   if (!index.contains(stored.key)) throw fail(unknown_name("tensor", stored.key, stored_keys(stored.file)));
-  const Json entry = index[stored.key];
-  const Members members = Field(entry, stored.file, stored.key).members({"dtype", "shape", "data_offsets"});
+  Json entry;
+  entry[stored.key] = Json(index[stored.key]);
+  const Members members =
+      Field(entry, stored.file).entries()[0].second.members({"dtype", "shape", "data_offsets"});
   const auto* code = std::ranges::find(type_codes, members.at("dtype").word());
   if (code == type_codes.end()) members.at("dtype").fail("crossref has no such dtype");
   TensorSpec tensor{.dtype = static_cast<DType>(code - type_codes.begin())};

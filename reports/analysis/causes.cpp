@@ -38,7 +38,7 @@ std::string symptom(const Failure& failure) {
 
 std::string cause_key(const Result& result) {
   Failure failure = main_failure(result);
-  // Which of these a wrong value fails depends on its size.
+  // These checks count as one cause, since the size of a wrong value decides which of them fails.
   if (failure.check == Check::rmse) failure.check = Check::element;
   if (failure.check == Check::memory_format) failure.check = Check::stride;
   return join({kernel_of(result.op), result.backend, symptom(failure), failure.excuse}, "\n");

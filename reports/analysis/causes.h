@@ -13,14 +13,14 @@ namespace crossref::inline reports {
 /// ATen's in-place and `out=` forms share the functional op's kernel.
 std::string kernel_of(const std::string& op);
 
-/// The check that says most about a failed case. Values come before their side effects, such as two runs that
-/// differ. Expected failures count only if there is no other.
+/// The failure that says most about a failed case. Wrong values rank above their side effects, such as two
+/// runs that differ. An expected failure is chosen only if there is no other.
 const Failure& main_failure(const Result& result);
 
-/// A failure's check, and what its message says apart from numbers, where that tells causes apart.
+/// A failure's check, followed by its message without the numbers if the message tells causes apart.
 std::string symptom(const Failure& failure);
 
-/// Equal for failed cases of one kernel and backend that fail in the same way.
+/// A key that is equal for the failed cases of one kernel and backend that fail in the same way.
 std::string cause_key(const Result& result);
 
 class Causes {
@@ -30,7 +30,7 @@ class Causes {
   /// `context` gives the environment, for the tables.
   void add(std::vector<Result> results, const Report& context);
 
-  /// Gives the report each cause's smallest case, and counts all others in its ops.
+  /// Adds each cause's smallest case to the report as a row, and the other cases only to its ops' counts.
   void finish(Report& report) const;
 
  private:

@@ -1,6 +1,7 @@
-// A condition is a conjunction of traits. The best is the one that gives the shortest description of which
-// cases are marked: its traits' costs, and then the choice of the marked cases among those that meet it, and
-// among those that do not. So a trait that fits a few cases by chance does not pay for itself.
+// A condition is a conjunction of traits, chosen by minimum description length. The description of the marked
+// cases consists of the traits' costs, the choice of the marked cases among those that meet the condition,
+// and the choice among those that do not. A trait that fits a few cases by chance therefore costs more than
+// it saves.
 #include "reports/analysis/conditions.h"
 
 #include <algorithm>
@@ -15,7 +16,7 @@ namespace {
 
 constexpr std::size_t most_traits = 3;
 constexpr std::size_t most_parts = 4;
-/// The conjunctions that are kept at each length.
+/// How many conjunctions the beam search keeps at each length.
 constexpr std::size_t beam_width = 12;
 /// A condition explains its cases if this share of those that meet it are marked.
 constexpr double convincing = 0.75;
@@ -54,7 +55,8 @@ double choice(int64_t all, int64_t some) {
   return log_factorial(all) - log_factorial(some) - log_factorial(all - some);
 }
 
-/// Such a sample is unusual in many ways at once, so one of them singles it out by chance.
+/// A sample that mixes many variations is unusual in many ways at once, so some trait will single it out by
+/// chance.
 bool is_one_mixed_sample(const Rows& rows) {
   return std::ranges::all_of(rows, [&](const Result* row) {
     return row->sample == rows[0]->sample && row->tags && is_mixed(*row->tags);
@@ -98,14 +100,15 @@ class Search {
       left = left.where(rule.marked, false);
       add_part(explained(rule), found);
     }
-    // One fault that strikes at random would otherwise become several.
+    // A split must save a lot, or one fault that strikes at random would be reported as several.
     return length < 0.6 * single.length ? found : std::vector{explained(single)};
   }
 
  private:
   static constexpr double part_cost = 1;
 
-  /// What one option would leave out is one fault, such as a transposed and a channels-last input.
+  /// Parts that the same option would exclude are merged into one, such as transposed and channels-last
+  /// inputs.
   static void add_part(Explained part, std::vector<Explained>& parts) {
     const auto twin = std::ranges::find(parts, part.condition.exclusion,
                                         [](const Explained& each) { return each.condition.exclusion; });
@@ -116,7 +119,7 @@ class Search {
     twin->condition.others += part.condition.others;
   }
 
-  /// An empty trait holds of all.
+  /// An empty trait holds for every case.
   static Rule rule_of(const Trait& trait, const Rows& marked, const Rows& others) {
     const auto meeting = [&](const Rows& rows) {
       Subset subset(rows.size());
@@ -185,7 +188,7 @@ class Search {
     std::vector<std::string> words;
     for (const std::size_t i : rule.traits) {
       words.push_back(traits_[i].words);
-      // A kernel that is wrong on some cases of a dtype does take that dtype.
+      // A kernel that is wrong on only some cases of a dtype still supports that dtype.
       const bool excludes =
           traits_[i].exclusion != Exclusion::dtypes || (rule.traits.size() == 1 && rule.share() >= 0.5);
       if (excludes && part.condition.exclusion == Exclusion::none)

@@ -15,7 +15,7 @@ namespace {
 
 using Kind = Omission::Kind;
 
-/// The omissions of one op on one backend, of which some case was checked.
+/// Finds what was not covered for one op on one backend. At least one of its cases must have been checked.
 class OpCoverage {
  public:
   OpCoverage(const Report& report, const OpSummary& summary, Reader reader)
@@ -98,7 +98,7 @@ class OpCoverage {
     return text("the gradients of {} ({})", counted(commonest(lost).second, "case"), commonest(lost).first);
   }
 
-  /// A check that has both passed and been skipped has left some arguments out.
+  /// A check that both passed and was skipped has covered only some of the arguments.
   [[nodiscard]] std::string excused_gradients() const {
     std::set<std::string> reasons;
     for (const Result* row : checked_) {
@@ -135,7 +135,8 @@ class OpCoverage {
                              : "other values of the arguments that had only one: " + join(constants, ", ");
   }
 
-  /// From the cases, since a spec may state the domain too. The example runs wherever it lies.
+  /// The domain is inferred from the cases, since a spec may restrict it too. The user's example runs even if
+  /// it lies outside the domain.
   [[nodiscard]] std::string domain() const {
     std::set<LayoutTag> layouts;
     bool is_finite = true;

@@ -1,4 +1,4 @@
-// What a run of a user's op did not cover, though nobody asked it to. None of it fails the run.
+// What a run of a user's op did not cover, and was not asked to. None of it fails the run.
 #pragma once
 
 #include <array>
@@ -11,7 +11,7 @@
 namespace crossref::inline reports {
 
 struct Omission {
-  /// The weightiest comes first.
+  /// The most important kind comes first.
   enum class Kind : uint8_t { shared_nan, gradient, caller, dtypes, skipped, one_value, domain };
   static constexpr std::array<std::string_view, 7> kind_names = {
       "shared_nan", "gradient", "caller", "dtypes", "skipped", "one_value", "domain"};
@@ -20,10 +20,11 @@ struct Omission {
   std::string message;           ///< It names the ops, unless it holds for all of the user's.
 };
 
-/// In the order of their kinds. A shard or a partial report has only the caller's.
+/// The omissions, in the order of their kinds. A shard or a partial report has only those that the caller
+/// stated.
 std::vector<Omission> find_omissions(const Report& report, Reader reader);
 
-/// Whether the cases of the user's ops met the tighter rule too. Empty if there is nothing to say.
+/// A sentence on whether the user's ops also met the tighter accuracy rule. Empty if there is nothing to say.
 std::string describe_rounding(const Report& report, Reader reader);
 
 }  // namespace crossref::inline reports

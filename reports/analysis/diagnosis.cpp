@@ -11,7 +11,7 @@
 namespace crossref::inline reports {
 namespace {
 
-/// One wrong value fails any of these, by its size.
+/// The size of a wrong value decides which of these checks it fails.
 Check family_of(Check check) {
   if (check == Check::rmse || check == Check::nonfinite) return Check::element;
   return check == Check::memory_format ? Check::stride : check;
@@ -32,8 +32,8 @@ std::string key_of(const Result& result) {
   return std::string(name(family_of(failure.check)));
 }
 
-/// The best example has the least that is unusual. After that, a few dozen elements say more than a single
-/// one, or a million.
+/// The best example is the least unusual case. Among equals, a few dozen elements say more than one element
+/// or a million.
 auto rank_as_example(const Result* result) {
   constexpr double telling = 64;
   const Failure& failure = main_failure(*result);
@@ -81,7 +81,7 @@ class Kernel {
     const auto is_alike = [&](const Failure& failure) {
       return family_of(failure.check) == family_of(first.check);
     };
-    // Invalid input says something only of other invalid input, and an empty tensor of other empty ones.
+    // Invalid inputs are compared only with other invalid inputs, and empty tensors with other empty ones.
     const auto kind_of = [](const Result* row) {
       return std::pair(row->tags && row->tags->axis == Axis::invalid,
                        row->tags && row->tags->size == SizeTag::empty);
@@ -95,7 +95,7 @@ class Kernel {
              std::ranges::none_of(row->findings.failures, is_alike) && !is_fuzzed_;
     });
     if (failed[0]->flaky || is_in_place_backward(first)) return {{failed, {.others = std::ssize(passed)}}};
-    // Nothing records the incoming gradient of a case that passed, so its layout is no trait.
+    // The layout of the incoming gradient is not recorded for cases that pass, so it cannot be a trait.
     Explained by_incoming{
         .condition = {"the incoming gradient is not contiguous", unknown, Exclusion::contiguous}};
     Rows rest;
@@ -106,7 +106,7 @@ class Kernel {
         parts.size() == 1 && !parts[0].condition.words.empty() && parts[0].condition.others == 0;
     if (rest.empty() && !is_exact) return {by_incoming};
     if (by_incoming.cases.empty() || is_exact) return parts;
-    // A backward pass that assumes one layout mostly does so for its inputs too.
+    // A backward pass that assumes a layout for the incoming gradient usually assumes it for its inputs too.
     std::vector<Explained> of_rest = explain(rest, passed);
     if (of_rest.size() > 1 || of_rest[0].condition.exclusion != Exclusion::contiguous) return parts;
     by_incoming.cases = failed;

@@ -1,4 +1,5 @@
-// Sorts a report's failures by cause, and says for each when it strikes and what to do if that is by design.
+// Groups a report's failures by cause. For each cause, it says when the kernel fails and what to do if that
+// is by design.
 #pragma once
 
 #include <string>

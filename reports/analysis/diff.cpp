@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "reports/analysis/causes.h"
 #include "reports/render/terminal_text.h"
-#include "reports/results/identity.h"
+#include "reports/results/environment.h"
 
 namespace crossref::inline reports {
 namespace {
@@ -20,8 +20,8 @@ constexpr std::array<std::string_view, change_names.size()> headings = {"Broke",
                                                                         "Only in the first",
                                                                         "Only in the second"};
 
-/// Another order of summation moves an error by less. The noise unit widens once a case needs its
-/// sensitivity, so the plain RMSE counts too.
+/// The thresholds are above what a different order of summation changes. The noise unit becomes wider when a
+/// case needs the sensitivity estimate, so the plain RMSE is compared too.
 bool has_grown(const Result& before, const Result& after) {
   if (!before.noise || !after.noise) return false;
   return (*after.noise >= 1.5 * *before.noise && *after.noise >= *before.noise + 0.5) ||

@@ -21,7 +21,7 @@ struct ChangedCase {
   const Result* after = nullptr;   ///< Null if it is gone.
 };
 
-/// It points into the reports.
+/// The differences between two reports, which must outlive it.
 struct Diff {
   std::vector<ChangedCase> cases;
   std::vector<std::string> context;  ///< How the two runs differ.

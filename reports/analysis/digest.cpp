@@ -5,7 +5,6 @@
 #include "base/shape.h"
 #include "base/text.h"
 #include "reports/analysis/causes.h"
-#include "reports/analysis/gaps.h"
 #include "reports/render/terminal_text.h"
 
 namespace crossref::inline reports {
@@ -17,7 +16,7 @@ std::string group_key(const Result& result) {
   return cause_key(result) + (result.flaky ? "\nflaky" : "");
 }
 
-/// A map of a few dozen elements says more than one of a single element, or of a million.
+/// An error map of a few dozen elements makes a better example than a map of one element or of a million.
 double distance_from_telling(const Result* result) {
   constexpr double telling = 64;
   if (result->findings.failures.empty()) return 0;
@@ -48,47 +47,6 @@ std::vector<CaseGroup> group_cases(const Report& report, Status status) {
   }
   std::ranges::stable_sort(groups, std::greater(), [](const CaseGroup& group) { return group.cases.size(); });
   return groups;
-}
-
-std::string some_of(const std::set<std::string>& names, std::size_t most) {
-  const std::vector<std::string> first(names.begin(), std::next(names.begin(), std::min(most, names.size())));
-  return join(first, ", ") + (names.size() > most ? text(" and {} more", names.size() - most) : "");
-}
-
-std::string alternatives(std::vector<std::string> words) {
-  if (words.size() < 2) return join(words, "");
-  const std::string last = words.back();
-  words.pop_back();
-  return text("{} or {}", join(words, ", "), last);
-}
-
-std::string counted(int64_t number, std::string_view singular, std::string_view plural) {
-  std::string digits = std::to_string(number);
-  for (int64_t at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
-  if (singular.empty()) return digits;
-  return number == 1 || !plural.empty() ? text("{} {}", digits, number == 1 ? singular : plural)
-                                        : text("{} {}s", digits, singular);
-}
-
-std::string headline(const Report& report, std::size_t causes, std::size_t stale_entries) {
-  std::vector<std::string> parts;
-  if (!report.partial.empty()) parts.emplace_back("The run is partial");
-  if (report.model && !report.model->culprits.empty()) {
-    parts.push_back(counted(std::ssize(report.model->culprits), "culprit"));
-  } else if (causes > 0) {
-    parts.push_back(counted(static_cast<int64_t>(causes), "cause of failure", "causes of failure"));
-  }
-  if (stale_entries > 0)
-    parts.push_back(
-        counted(static_cast<int64_t>(stale_entries), "unexpected success", "unexpected successes"));
-  if (!parts.empty()) return join(parts, ", ");
-  if (count(report).worst() == Status::skip || (report.model && exit_status(report) != 0))
-    return "Nothing was checked";
-  const std::vector<std::string> names = unchecked_names(report);
-  const auto unchecked = std::ssize(names) + std::ssize(report.absent);
-  if (unchecked > 0)
-    return "Nothing was checked of " + counted(unchecked, "named op or backend", "named ops or backends");
-  return find_gaps(report).empty() ? "All is as expected" : "Too little was checked";
 }
 
 std::string describe_counts(const Counts& counts) {

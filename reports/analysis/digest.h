@@ -1,10 +1,11 @@
-// What the formats that people read have in common: groups of one cause, and their wording.
+// Groups cases and describes them, for the report formats that people read.
 #pragma once
 
 #include <set>
 #include <string>
 #include <vector>
 
+#include "reports/analysis/phrases.h"
 #include "reports/results/report.h"
 
 namespace crossref::inline reports {
@@ -23,21 +24,9 @@ struct CaseGroup {
 /// diagnose() groups the unexpected failures.
 std::vector<CaseGroup> group_cases(const Report& report, Status status);
 
-/// "aten::gelu, aten::gelu_ and 2 more"
-std::string some_of(const std::set<std::string>& names, std::size_t most);
-
-/// "float16, float32 or float64"
-std::string alternatives(std::vector<std::string> words);
-
-/// "1 case", "2 cases"
-std::string counted(int64_t number, std::string_view singular, std::string_view plural = "");
-
-/// One line that says whether the report needs action, such as "2 causes of failure".
-std::string headline(const Report& report, std::size_t causes, std::size_t stale_entries);
-
 /// "12 cases: 10 pass, 2 fail, ..."
 std::string describe_counts(const Counts& counts);
-/// That the report is partial or a shard. Empty if it is whole.
+/// A sentence that says that the report is partial or a shard. Empty if it is whole.
 std::string describe_extent(const Report& report);
 
 /// If most of an op's cases are skipped, their commonest reason, on one line.

@@ -29,7 +29,7 @@ std::map<std::string, Rows> by_dtype(const Rows& rows) {
   return all;
 }
 
-/// The case ran, but its values leave any result right.
+/// Whether the case ran, but with values for which any result would pass.
 bool is_beyond_judging(const Result* row) {
   return row->skip == Skip::uninformative || row->skip == Skip::undefined || row->skip == Skip::shared_nan;
 }
@@ -53,7 +53,7 @@ class OpGaps {
 
   void find(bool is_named) {
     named_dtypes();
-    // An op need not take the dtypes that nobody has named, unless the example has no other.
+    // An op need not support a dtype that the user did not name, unless it is the example's only dtype.
     const std::vector<std::string> refused = refused_dtypes(summary_);
     const auto is_taken = [&](const Result* row) { return std::ranges::count(refused, row->dtype) == 0; };
     const auto in_taken_dtypes = [&](const Rows& rows) {
@@ -72,7 +72,7 @@ class OpGaps {
     if (request_.all_samples || (is_named && request_.selection.contains("cases"))) most();
   }
 
-  /// Why the cases were skipped, and the cure.
+  /// Why the cases were skipped, and what the user can do about it.
   [[nodiscard]] std::string why(const Rows& skipped, Gap::Kind kind) const {
     const Result& row = commonest_skip(skipped);
     const std::string advice = cure(row.skip, kind, skipped);
@@ -251,7 +251,7 @@ bool is_users(const OpRun& run) {
 std::vector<std::string> refused_dtypes(const OpSummary& summary) {
   std::vector<std::string> dtypes;
   for (const auto& [dtype, rows] : by_dtype(where(summary.results, is_valid))) {
-    // A few cases may never reach the kernel's test: one with an empty tensor, or one that is promoted.
+    // A few cases may bypass the kernel's dtype check, because a tensor is empty or the dtype is promoted.
     const Rows telling =
         where(rows, [](const Result* row) { return !row->tags || row->tags->size != SizeTag::empty; });
     const Rows skipped = where(telling, is_skipped);

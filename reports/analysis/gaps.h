@@ -1,4 +1,5 @@
-// What a run was meant to check and did not. A gap fails the run, so that unchecked is never green.
+// What a run was meant to check and did not. A gap fails the run, so that an unchecked op never looks as if
+// it passed.
 #pragma once
 
 #include <array>
@@ -20,17 +21,18 @@ struct Gap {
   std::string message;  ///< What went unchecked, why, and the cure.
 };
 
-/// Those of the user's ops and of the ops that were named in full. An op that fails has none, since its
-/// failures may be why cases were skipped. Nor has a shard, a partial report or a model's.
+/// The gaps of the user's ops and of the ops that were named in full. An op that fails has none, since its
+/// failures may be why cases were skipped. A shard, a partial report and a model's report have none either.
 std::vector<Gap> find_gaps(const Report& report, Reader reader = Reader::shell);
 
-/// Whether it is no op that LibTorch or crossref ships, or is held to something else than its own record.
+/// Whether the op is not one that LibTorch or crossref ships, or is checked against something other than its
+/// own record.
 bool is_users(const OpRun& run);
 
 /// The dtypes in which all or nearly all valid cases were refused, by the kernel or by its backend.
 std::vector<std::string> refused_dtypes(const OpSummary& summary);
 
-/// One of the rows, with the first line of `note` that most of them have. There must be some.
+/// A row whose `note` starts with the most common first line. `skipped` must not be empty.
 const Result& commonest_skip(const Rows& skipped);
 
 }  // namespace crossref::inline reports

@@ -70,7 +70,7 @@ Report merge_shards(std::vector<NamedReport> shards) {
   whole.shard.reset();
   std::ranges::stable_sort(whole.results, {}, &Result::place);
   const auto twice = std::ranges::adjacent_find(whole.results, [](const Result& one, const Result& next) {
-    // Rows that are no case have odd places, and may share one.
+    // Rows that do not stand for a case have odd `place` numbers, and may share one.
     return one.place == next.place && one.place % 2 == 0;
   });
   if (twice != whole.results.end()) {

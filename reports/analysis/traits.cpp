@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "reports/analysis/digest.h"
+#include "reports/analysis/phrases.h"
 
 namespace crossref::inline reports {
 namespace {
@@ -46,7 +46,7 @@ const TensorTags* find_tensor(const Tags& tags, const std::string& name) {
   return found == tags.tensors.end() ? nullptr : &*found;
 }
 
-/// Of the sizes but for the last few. A stored report may hold any numbers, so it stops growing.
+/// The product of all sizes but the last few. It saturates, since a stored report may hold any numbers.
 int64_t product(const Shape& sizes, std::size_t left_out) {
   double all = 1;
   for (std::size_t i = 0; i + left_out < sizes.size(); ++i)
@@ -107,7 +107,7 @@ class Candidates {
     }
   }
 
-  /// Without a name, of any tensor.
+  /// If the name is empty, the traits are about any of the tensors.
   void contents(const std::string& name) {
     const auto add_test = [&](std::string_view words, double cost, const TensorTest& test,
                               Exclusion exclusion = Exclusion::none) {
@@ -178,7 +178,8 @@ class Candidates {
     for (const Result* row : others_) unmarked.insert(measure(row->tags.value()));
     own.erase(-1);
     if (own.empty()) return;
-    // A bound is the nearest size that was tried on its other side. Where it is a round one, it is likelier.
+    // A bound is the nearest size that was tried on its other side. A round number is a likelier bound, so it
+    // costs less.
     std::set<int64_t> bounds;
     for (const int64_t size : own) {
       const auto above = unmarked.lower_bound(size);

@@ -11,7 +11,7 @@ namespace crossref::inline reports {
 
 using Rows = std::vector<const Result*>;
 
-/// What keeps the cases with a trait out of a run.
+/// The option that would leave the cases with a trait out of a run.
 enum class Exclusion : uint8_t { none, contiguous, aligned, finite, nonempty, dtypes };
 
 struct Trait {

@@ -1,23 +1,24 @@
-// The HTML report. It reads whole without its script, which some CI servers block, and which only filters.
+// The HTML report. Its script only filters, so the page is complete on CI servers that block scripts.
 #include <algorithm>
 #include <cmath>
 
 #include "base/text.h"
 #include "reports/analysis/causes.h"
+#include "reports/analysis/conclusion.h"
 #include "reports/analysis/coverage.h"
 #include "reports/analysis/diagnosis.h"
 #include "reports/analysis/gaps.h"
 #include "reports/render/figures.h"
 #include "reports/render/markup.h"
 #include "reports/render/render.h"
-#include "reports/results/identity.h"
+#include "reports/results/environment.h"
 
 namespace crossref::inline reports {
 namespace {
 
 #include "html_parts.inc"
 
-// Past these, the page would be slow to open. The JSON report has every case.
+// Beyond these limits, the page would be slow to open. The JSON report has every case.
 constexpr std::size_t most_groups = 600;
 constexpr std::size_t most_cases = 30;
 

@@ -5,6 +5,7 @@
 #include "reports/analysis/coverage.h"
 #include "reports/analysis/diagnosis.h"
 #include "reports/analysis/gaps.h"
+#include "reports/render/model_json.h"
 #include "reports/render/render.h"
 
 namespace crossref::inline reports {
@@ -58,7 +59,7 @@ Json request_json(const Request& request) {
   return json;
 }
 
-/// What follows from the rows, so that no reader takes it back in.
+/// Writes what can be derived from the rows. read_report() ignores these members.
 void write_conclusions(const Report& report, Reader reader, std::ostream& out) {
   Json causes = Json::array();
   for (const Diagnosis& cause : diagnose(report, reader)) {

@@ -36,7 +36,7 @@ std::string outcome(const Result& result) {
               xml_text(first_line(first.message)), xml_text(describe_failures(result)));
 }
 
-/// A failed test for each thing that is wrong with the run, and with none of its cases.
+/// Adds a failed test for each problem that belongs to the run as a whole and not to one case.
 std::vector<std::string> failures_of_run(const Report& report, Reader reader) {
   std::vector<std::string> tests;
   const auto add = [&](const std::string& title, std::string_view type, const std::string& message) {

@@ -1,6 +1,7 @@
-// The summary for a pull request. All that a user or a kernel has written stands in code.
+// The summary for a pull request. All text from a user or a kernel is formatted as code.
 #include "base/text.h"
 #include "reports/analysis/causes.h"
+#include "reports/analysis/conclusion.h"
 #include "reports/analysis/coverage.h"
 #include "reports/analysis/gaps.h"
 #include "reports/render/markup.h"
@@ -10,7 +11,7 @@
 namespace crossref::inline reports {
 namespace {
 
-// With these, it stays under the 65,536 characters of a comment on GitHub.
+// These limits keep the summary under the 65,536 characters that GitHub allows in a comment.
 constexpr std::size_t most_rows = 25;
 constexpr std::size_t most_in_full = 5;
 constexpr std::size_t longest_cell = 200;
@@ -76,7 +77,7 @@ std::string culprit_table(const ModelReport& model) {
   return lines + more_rows(model.culprits.size());
 }
 
-/// Of gaps or omissions.
+/// Lists the messages of gaps or of omissions.
 std::string message_list(std::string_view title, const auto& items) {
   constexpr std::size_t most_items = 12;
   constexpr std::size_t longest_item = 400;

@@ -25,7 +25,8 @@ std::size_t character_length(std::string_view rest) {
   return code < least || forbidden ? 0 : length;
 }
 
-/// Valid UTF-8. `spell` gives the spelling of an ASCII character, or nothing if it stands for itself.
+/// Converts the text to valid UTF-8. `spell` gives the escape for an ASCII character, or nothing if it needs
+/// none.
 template <class Spell>
 std::string respelled(std::string_view plain, Spell spell) {
   std::string result;
@@ -38,7 +39,7 @@ std::string respelled(std::string_view plain, Spell spell) {
   return result;
 }
 
-/// Longer than any run of backticks in the words.
+/// A run of backticks that is longer than any in the text.
 std::string fence_for(std::string_view words, std::size_t least) {
   std::size_t run = 0;
   for (const char letter : words) {

@@ -1,4 +1,4 @@
-// Users' words as text, in formats where they could be taken for markup.
+// Escapes text from users and kernels for the formats in which it could be taken for markup.
 #pragma once
 
 #include <string>
@@ -6,13 +6,14 @@
 
 namespace crossref::inline reports {
 
-/// For an element or a quoted attribute, in HTML too. What XML cannot hold becomes U+FFFD.
+/// Escapes the content of an element or of a quoted attribute, in XML or HTML. What XML cannot hold becomes
+/// U+FFFD.
 std::string xml_text(std::string_view plain);
 
-/// One line in a code span, which a table's cell can hold. There, nothing is a link or a mention.
+/// One line as a code span that fits in a table cell. Nothing in a code span becomes a link or a mention.
 std::string markdown_code(std::string_view plain, bool in_table = false);
 
-/// A fenced block that the words cannot close.
+/// A fenced code block that its content cannot close.
 std::string markdown_block(std::string_view plain);
 
 }  // namespace crossref::inline reports

@@ -1,9 +1,7 @@
-#include <limits>
+#include "reports/render/model_json.h"
 
-#include "base/input_error.h"
-#include "base/json_input.h"
-#include "base/json_whole.h"
-#include "reports/render/render.h"
+#include <limits>
+#include <tuple>
 
 namespace crossref::inline reports {
 
@@ -32,24 +30,23 @@ void restore_numbers(nlohmann::json& json) {
 
 }  // namespace
 
-ModelReport parse_model_members(const std::string& object) {
+ModelReport read_model_members(const Field& head) {
+  // The library would cast any number to an int, so the integers are checked first.
+  std::ignore = head.at("runs").as<int>();
+  for (const Field& node : head.at("model").at("nodes").items()) std::ignore = node.at("step").as<int>();
+  std::vector<Field> culprits = head.at("culprits").items();
+  const std::optional<Field> broken = head.at("model").find("broken_promise");
+  if (broken) culprits.push_back(*broken);
+  for (const Field& culprit : culprits) std::ignore = culprit.at("steps").as<std::vector<int>>();
   try {
-    const auto top = nlohmann::json::parse(object, nullptr, true, /*ignore_comments=*/true);
-    nlohmann::json json = top.at("model");
-    for (const char* key : {"runs", "culprits"}) json[key] = top.at(key);
-    const nlohmann::json promise = json.at("broken_promise");
-    json["broken_promise"] = promise.is_null() ? nlohmann::json::array() : nlohmann::json::array({promise});
-    whole_number<int>(json["runs"]);
-    for (const nlohmann::json& node : json.at("nodes")) whole_number<int>(node.at("step"));
-    for (const nlohmann::json& culprit : json["culprits"]) {
-      for (const nlohmann::json& step : culprit.at("steps")) whole_number<int>(step);
-    }
+    nlohmann::json json = head.at("model").json();
+    for (const char* key : {"runs", "culprits"}) json[key] = head.at(key).json();
+    json["broken_promise"] = nlohmann::json::array();
+    if (broken) json["broken_promise"].emplace_back(broken->json());
     restore_numbers(json);
     return json.get<ModelReport>();
-  } catch (const std::range_error& error) {
-    throw InputError(text("a step, or the count of runs: {}", error.what()));
   } catch (const nlohmann::json::exception& error) {
-    throw InputError(json_cause(error));
+    head.at("model").fail(json_cause(error));
   }
 }
 

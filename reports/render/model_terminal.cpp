@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "reports/analysis/conclusion.h"
 #include "reports/analysis/digest.h"
 #include "reports/render/render.h"
 #include "reports/render/terminal_text.h"

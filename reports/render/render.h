@@ -28,14 +28,9 @@ void write_html(const Report& report, const std::string& replay_all, std::ostrea
 /// Short enough for a comment on a pull request.
 void write_markdown(const Report& report, std::ostream& out, Reader reader = Reader::shell);
 
-/// The JSON report's members on a model, each after a comma.
-std::string model_members(const ModelReport& report);
-/// From an object with those members. Throws InputError, which does not name the file.
-ModelReport parse_model_members(const std::string& object);
-
 /// One row of the JSON report's `results`, on one line.
 std::string write_result(const Result& result);
-/// Throws InputError, which names the key but not the file.
+/// Reads what write_result() wrote. Throws InputError.
 Result parse_result(std::string_view row);
 
 }  // namespace crossref::inline reports

@@ -1,9 +1,13 @@
-// One row of the JSON report's `results`.
+#include "reports/render/result_json.h"
+
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
+#include "base/input_error.h"
+#include "base/json_reader.h"
+#include "base/text.h"
 #include "reports/render/render.h"
-#include "reports/results/json_rows.h"
 
 namespace crossref::inline reports {
 namespace {
@@ -11,7 +15,7 @@ namespace {
 /// JSON has no infinity.
 double finite(double number) { return std::isfinite(number) ? number : std::numeric_limits<double>::max(); }
 
-/// A run has a million rows, and the library takes ten times as long over a plain one.
+/// Plain ASCII is quoted here, because a run has a million rows and the library is ten times slower at it.
 void add_quoted(std::string& row, std::string_view words) {
   const auto is_plain = [](char letter) {
     return letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
@@ -83,7 +87,7 @@ void add_findings(std::string& row, const Findings& findings) {
   row += R"(,"layouts":)" + dump(layouts);
 }
 
-/// A tensor's usual tags are left out.
+/// Tags that have their default values are left out.
 void add_tags(std::string& row, const Tags& tags) {
   row += R"(,"tags":{)";
   add_words(row, "axis", name(tags.axis));
@@ -108,85 +112,89 @@ void add_tags(std::string& row, const Tags& tags) {
   row += "}}";
 }
 
-Tags parse_tags(const Json& json) {
-  Tags tags{.axis = from_name<Axis>("axis", axis_names, member<std::string>(json, "axis")),
-            .size = from_name<SizeTag>("size", size_tag_names, member<std::string>(json, "size"))};
-  for (const Json& each : list_member(json, "tensors")) {
-    TensorTags tensor{.name = member<std::string>(each, "name"), .sizes = member<Shape>(each, "sizes")};
-    if (const auto layout = optional_member<std::string>(each, "layout"))
-      tensor.layout = from_name<LayoutTag>("layout", layout_tag_names, *layout);
-    if (const auto values = optional_member<std::string>(each, "values"))
-      tensor.values = from_name<ValuesTag>("values", values_tag_names, *values);
-    take_member(each, "nan", tensor.nan);
-    take_member(each, "inf", tensor.inf);
-    take_member(each, "minus_inf", tensor.minus_inf);
+std::vector<Field> optional_items(const Field& object, std::string_view key) {
+  const std::optional<Field> list = object.find(key);
+  return list ? list->items() : std::vector<Field>();
+}
+
+Tags read_tags(const Field& field) {
+  Tags tags{.axis = field.at("axis").named<Axis>("axis", axis_names),
+            .size = field.at("size").named<SizeTag>("size", size_tag_names)};
+  for (const Field& each : optional_items(field, "tensors")) {
+    TensorTags tensor{.name = each.at("name").word(), .sizes = each.at("sizes").as<Shape>()};
+    if (const auto layout = each.find("layout"))
+      tensor.layout = layout->named<LayoutTag>("layout", layout_tag_names);
+    if (const auto values = each.find("values"))
+      tensor.values = values->named<ValuesTag>("values", values_tag_names);
+    each.take("nan", tensor.nan);
+    each.take("inf", tensor.inf);
+    each.take("minus_inf", tensor.minus_inf);
     tags.tensors.push_back(std::move(tensor));
   }
-  if (const auto arguments = json.find("arguments"); arguments != json.end()) {
-    for (const auto& item : arguments->items())
-      tags.arguments.push_back({item.key(), member<std::string>(*arguments, item.key().c_str())});
+  if (const auto arguments = field.find("arguments")) {
+    for (const auto& [name, value] : arguments->entries()) tags.arguments.push_back({name, value.word()});
   }
   return tags;
 }
 
-Skip parse_skip(const Json& json, const char* key) {
-  return from_name<Skip>("kind of skip", skip_names,
-                         optional_member<std::string>(json, key).value_or("other"));
+Skip read_skip(const std::optional<Field>& kind) {
+  return kind ? kind->named<Skip>("kind of skip", skip_names) : Skip::other;
 }
 
-ErrorMap parse_map(const Json& json) {
-  ErrorMap map{.sizes = member<std::vector<int64_t>>(json, "sizes"),
-               .rows = member<std::vector<std::string>>(json, "rows"),
-               .histogram = member<std::vector<int64_t>>(json, "histogram")};
+ErrorMap read_map(const Field& field) {
+  ErrorMap map{.sizes = field.at("sizes").as<std::vector<int64_t>>(),
+               .rows = field.at("rows").as<std::vector<std::string>>(),
+               .histogram = field.at("histogram").as<std::vector<int64_t>>()};
   const auto fits = [&](const std::string& row) {
     return !row.empty() && row.size() == map.rows[0].size() && row.size() <= ErrorMap::most_columns &&
            row.find_first_not_of("0123456789") == std::string::npos;
   };
   if (map.rows.empty() || map.rows.size() > ErrorMap::most_rows || !std::ranges::all_of(map.rows, fits))
-    throw InputError("map.rows: expected up to 16 rows of one length, of up to 64 digits");
+    field.at("rows").fail("expected up to 16 rows of one length, of up to 64 digits");
   if (map.histogram.size() != ErrorMap::bins || std::ranges::min(map.histogram) < 0)
-    throw InputError("map.histogram: expected 20 counts");
+    field.at("histogram").fail("expected 20 counts");
   return map;
 }
 
-Check parse_check(const std::string& word) { return from_name<Check>("check", check_names, word); }
-
-Failure parse_failure(const Json& json) {
-  Failure failure{.check = parse_check(member<std::string>(json, "check")),
-                  .message = member<std::string>(json, "message"),
-                  .error = optional_member<double>(json, "error")};
-  take_member(json, "expected", failure.excuse);
-  take_member(json, "incoming_layout", failure.incoming_layout);
-  if (const auto witness = json.find("witness"); witness != json.end()) {
-    failure.witness = {.output = member<int64_t>(*witness, "output"),
-                       .argument = member<std::string>(*witness, "argument"),
-                       .index = member<std::vector<int64_t>>(*witness, "index"),
-                       .want = member<std::string>(*witness, "want"),
-                       .tolerance = member<double>(*witness, "tolerance")};
+Failure read_failure(const Field& field) {
+  Failure failure{.check = field.at("check").named<Check>("check", check_names),
+                  .message = field.at("message").word()};
+  field.take("error", failure.error);
+  field.take("expected", failure.excuse);
+  field.take("incoming_layout", failure.incoming_layout);
+  if (const auto witness = field.find("witness")) {
+    failure.witness = {.output = witness->at("output").integer(),
+                       .argument = witness->at("argument").word(),
+                       .index = witness->at("index").as<std::vector<int64_t>>(),
+                       .want = witness->at("want").word(),
+                       .tolerance = witness->at("tolerance").number()};
   }
-  if (const auto map = json.find("map"); map != json.end()) failure.map = parse_map(*map);
+  if (const auto map = field.find("map")) failure.map = read_map(*map);
   return failure;
 }
 
-Findings parse_findings(const Json& row) {
+Findings read_findings(const Field& row) {
   Findings findings;
-  for (const Json& failure : list_member(row, "failures"))
-    findings.failures.push_back(parse_failure(failure));
-  for (const Json& check : list_member(row, "passed"))
-    findings.pass(parse_check(check.is_string() ? check.get_ref<const std::string&>() : dump(check)));
-  if (const auto skipped = row.find("skipped"); skipped != row.end()) {
+  for (const Field& failure : optional_items(row, "failures"))
+    findings.failures.push_back(read_failure(failure));
+  for (const Field& check : optional_items(row, "passed"))
+    findings.pass(check.named<Check>("check", check_names));
+  if (const auto skipped = row.find("skipped")) {
     const auto kinds = row.find("skip_kinds");
-    for (const auto& skip : skipped->items()) {
-      findings.skips.push_back({parse_check(skip.key()), member<std::string>(*skipped, skip.key().c_str()),
-                                kinds == row.end() ? Skip::other : parse_skip(*kinds, skip.key().c_str())});
+    for (const auto& [name, reason] : skipped->entries()) {
+      const auto* check = std::ranges::find(check_names, name);
+      if (check == check_names.end())
+        skipped->fail(unknown_name("check", name, {check_names.begin(), check_names.end()}));
+      findings.skips.push_back({static_cast<Check>(check - check_names.begin()), reason.word(),
+                                read_skip(kinds ? kinds->find(name) : std::nullopt)});
     }
   }
-  for (const Json& layout : list_member(row, "layouts")) {
-    findings.layouts.push_back({.source = member<std::string>(layout, "source"),
-                                .output = member<int64_t>(layout, "output"),
-                                .dtype = member<std::string>(layout, "dtype"),
-                                .sizes = member<std::string>(layout, "sizes"),
-                                .strides = member<std::string>(layout, "strides")});
+  for (const Field& layout : optional_items(row, "layouts")) {
+    findings.layouts.push_back({.source = layout.at("source").word(),
+                                .output = layout.at("output").integer(),
+                                .dtype = layout.at("dtype").word(),
+                                .sizes = layout.at("sizes").word(),
+                                .strides = layout.at("strides").word()});
   }
   return findings;
 }
@@ -224,34 +232,38 @@ std::string write_result(const Result& result) {
   return row += '}';
 }
 
-Result parse_result(std::string_view row) {
-  const Json json = parse_object(row);
-  Result result{.op = member<std::string>(json, "op"),
-                .backend = member<std::string>(json, "backend"),
-                .dtype = member<std::string>(json, "dtype"),
-                .sample = member<std::string>(json, "sample"),
-                .findings = parse_findings(json),
-                .rmse = optional_member<double>(json, "rmse"),
-                .noise = optional_member<double>(json, "noise"),
-                .case_json = json.contains("case") ? dump(json["case"]) : "",
-                .status = from_name<Status>("status", status_names, member<std::string>(json, "status"))};
-  take_member(json, "unchecked", result.unchecked);
-  // Rows of the first release have only the words.
-  const bool was_refused = !json.contains("skip_kind") && result.unchecked.starts_with("refused: ");
-  result.skip = was_refused ? Skip::refused : parse_skip(json, "skip_kind");
-  if (const auto tags = json.find("tags"); tags != json.end()) result.tags = parse_tags(*tags);
-  take_member(json, "required", result.required);
-  take_member(json, "eager_only", result.eager_only);
-  take_member(json, "ran", result.ran);
-  take_member(json, "reference", result.reference);
-  take_member(json, "refusal", result.refusal);
-  take_member(json, "seconds", result.seconds);
-  take_member(json, "replay", result.replay);
-  take_member(json, "flaky", result.flaky);
-  take_member(json, "place", result.place);
-  take_member(json, "message", result.note);
-  for (const Json& later : list_member(json, "sequel")) result.sequel.push_back(dump(later));
+Result read_result(const Field& row) {
+  Result result{.op = row.at("op").word(),
+                .backend = row.at("backend").word(),
+                .dtype = row.at("dtype").word(),
+                .sample = row.at("sample").word(),
+                .findings = read_findings(row),
+                .status = row.at("status").named<Status>("status", status_names)};
+  row.take("unchecked", result.unchecked);
+  // The first release wrote no "skip_kind", and marked a refusal only by this prefix.
+  const std::optional<Field> kind = row.find("skip_kind");
+  result.skip = !kind && result.unchecked.starts_with("refused: ") ? Skip::refused : read_skip(kind);
+  if (const auto tags = row.find("tags")) result.tags = read_tags(*tags);
+  if (const auto call = row.find("case")) result.case_json = dump(call->json());
+  row.take("rmse", result.rmse);
+  row.take("noise", result.noise);
+  row.take("required", result.required);
+  row.take("eager_only", result.eager_only);
+  row.take("ran", result.ran);
+  row.take("reference", result.reference);
+  row.take("refusal", result.refusal);
+  row.take("seconds", result.seconds);
+  row.take("replay", result.replay);
+  row.take("flaky", result.flaky);
+  row.take("place", result.place);
+  row.take("message", result.note);
+  for (const Field& later : optional_items(row, "sequel")) result.sequel.push_back(dump(later.json()));
   return result;
+}
+
+Result parse_result(std::string_view row) {
+  const std::string origin = "a result";
+  return read_result(Field(JsonReader(row, origin, RepeatedKeys::keep_last).value(), origin));
 }
 
 }  // namespace crossref::inline reports

@@ -11,7 +11,7 @@
 namespace crossref::inline reports {
 namespace {
 
-/// From the longest.
+/// The levels of detail, from the longest to the shortest.
 enum class Detail : uint8_t { full, brief, line };
 
 std::string first_lines(const std::string& words, std::size_t most) {
@@ -54,7 +54,7 @@ std::string describe(const Diagnosis& cause, Detail detail) {
     return text("{}  {}: {}\n{}", first_line(title), name(failure.check), first_line(failure.message),
                 describe_advice(cause));
   }
-  // A simulator's report and a crash's last words take more lines than the worst elements do.
+  // The simulator's message and a crashed process's output need more lines than a list of the worst elements.
   const std::size_t lines = detail == Detail::full ? (failure.map ? 3 : 6) : 2;
   std::string words = text("{}\n{}  {}: {}\n", title, describe_advice(cause), name(failure.check),
                            indented(first_lines(failure.message, lines), "    "));

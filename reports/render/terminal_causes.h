@@ -8,12 +8,12 @@
 
 namespace crossref::inline reports {
 
-/// The causes of one kernel, in `room` lines. The later ones get shorter first, and are then only counted.
-/// `heading` is the word that opens each, which may be in colour.
+/// Describes the causes of one kernel's failures in `room` lines. To fit, the later causes are shortened, and
+/// then only counted. `heading` is the word that opens each cause, and may be in colour.
 std::string describe_causes(std::span<const Diagnosis* const> causes, int64_t room,
                             const std::string& heading, Reader reader);
 
-/// The lines that say when it fails and what to add, each indented by two spaces.
+/// The lines that say when the kernel fails and which option to add, each indented by two spaces.
 std::string describe_advice(const Diagnosis& cause);
 
 }  // namespace crossref::inline reports

@@ -12,7 +12,7 @@
 namespace crossref::inline reports {
 namespace {
 
-/// For a report on one kernel, with the lines that Python puts around it.
+/// The most lines in a report on one kernel, including the lines that Python puts around it.
 constexpr int64_t most_lines = 25;
 constexpr int64_t lines_of_python = 4;
 constexpr std::size_t omissions_beside_failures = 3;
@@ -22,7 +22,7 @@ class Terminal {
  public:
   Terminal(const TerminalStyle& style, std::ostream& out) : style_(style), out_(out) {}
 
-  /// `room` is for each kernel.
+  /// `room` is the number of lines for each kernel.
   void failures(const std::vector<Diagnosis>& all, int64_t room) {
     std::map<std::pair<std::string, std::string_view>, std::vector<const Diagnosis*>> by_kernel;
     for (const Diagnosis& cause : all)
@@ -127,7 +127,7 @@ class Terminal {
                    style_.reader == Reader::python ? "the report's `results` has" : "--verbose prints");
   }
 
-  /// What needs action is in capitals.
+  /// A status that needs action is printed in capitals.
   [[nodiscard]] std::string painted(Status status, int width) const {
     constexpr std::array<std::string_view, 5> words = {"skip", "pass", "xfail", "XPASS", "FAIL"};
     constexpr std::array<std::string_view, 5> colours = {"2", "32", "33", "1;35", "1;31"};

@@ -8,10 +8,11 @@
 #include <cstring>
 #include <utility>
 
+#include "base/hash.h"
 #include "base/input_error.h"
 #include "base/json_input.h"
 #include "base/text.h"
-#include "reports/results/identity.h"
+#include "reports/results/environment.h"
 
 namespace crossref::inline reports {
 namespace {
@@ -24,9 +25,7 @@ struct Header {
   uint32_t checksum = 0;
 };
 
-uint32_t checksum_of(std::string_view record) {
-  return static_cast<uint32_t>(std::hash<std::string_view>()(record));
-}
+uint32_t checksum_of(std::string_view record) { return static_cast<uint32_t>(hash_bytes(record)); }
 
 /// Takes the next record from `rest`. Empty if there is no sound one.
 std::string_view take_record(std::string_view& rest) {

@@ -25,7 +25,7 @@ struct Culprit {
   std::string message;
   std::vector<std::string> region;  ///< The nodes that fail only together, if it is not one alone.
   std::vector<int> steps;           ///< The training steps in which it fails.
-  bool confirmed = false;           ///< With the culprits put right, the model passes.
+  bool confirmed = false;           ///< The model passes once the culprits are corrected.
   std::string sample;               ///< That of its result, if it has one.
   std::string replay;               ///< For a region, only the command's words after `crossref model`.
 };

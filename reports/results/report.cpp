@@ -5,7 +5,6 @@
 #include <set>
 
 #include "base/text.h"
-#include "reports/analysis/gaps.h"
 
 namespace crossref::inline reports {
 
@@ -85,16 +84,6 @@ std::vector<std::string> unchecked_names(const Report& report) {
     }
   }
   return names;
-}
-
-int exit_status(const Report& report) {
-  const Status worst = count(report).worst();
-  if (worst >= Status::xpass) return 1;
-  if (!report.partial.empty()) return 2;
-  if (report.shard && !report.ops.empty()) return 0;
-  // That a model drowns its output in its own rounding is an answer too.
-  const bool has_no_answer = report.model && !report.model->amplifies && !model_was_judged(report);
-  return worst == Status::skip || has_no_answer || !find_gaps(report).empty() ? 2 : 0;
 }
 
 }  // namespace crossref::inline reports

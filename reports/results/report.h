@@ -148,8 +148,4 @@ bool model_was_judged(const Report& report);
 /// cannot tell.
 std::vector<std::string> unchecked_names(const Report& report);
 
-/// 0 if all is as expected, 1 for a failure or an unexpected success, and 2 if nothing was checked or the
-/// report is partial. A shard that checked nothing is 0, since its merge decides.
-int exit_status(const Report& report);
-
 }  // namespace crossref::inline reports

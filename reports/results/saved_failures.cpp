@@ -15,13 +15,14 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// The files in which Python stores an example's large tensors end with the call of check().
+/// Python stores an example's large tensors in files that are deleted when check() returns, so they are
+/// copied.
 std::string with_side_files_in(const fs::path& folder, const std::string& case_json) {
   Case call = parse_cases(case_json, "the example").at(0);
   call.args.for_each_tensor([&](const std::string&, TensorSpec& tensor) {
     if (!tensor.stored) return;
     const fs::path copy = fs::absolute(folder / fs::path(tensor.stored->file).filename());
-    // Its name is a digest of its content.
+    // The file's name is a digest of its content, so an existing copy is the right one.
     if (std::error_code unknown; !fs::exists(copy, unknown))
       write_file(copy, [&](std::ostream& out) {
         out << std::ifstream(tensor.stored->file, std::ios::binary).rdbuf();

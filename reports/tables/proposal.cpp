@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "opinfo/case/case.h"
 #include "reports/render/render.h"
-#include "reports/results/identity.h"
+#include "reports/results/environment.h"
 #include "reports/tables/table.h"
 #include "reports/tables/tag_filter.h"
 
@@ -28,7 +28,7 @@ struct Group {
   std::optional<double> worst = 0;  ///< Nothing if one of them has no measure.
 };
 
-/// A name may hold a wildcard, or have blanks at an end, which a table's reader trims.
+/// A sample's name may contain a wildcard, or have spaces at its ends, which the table reader would trim.
 std::string literal(std::string name) {
   std::ranges::replace(name, '*', '?');
   if (name.starts_with(' ')) name.front() = '?';
@@ -47,7 +47,8 @@ Names globs_for(const std::string& sample) {
   return globs;
 }
 
-/// A glob stands only for several failing samples, and no other. That is known only if all samples ran.
+/// A glob is used only if it matches several failing samples and no others, which is known only if all
+/// samples ran.
 Names select_samples(const Group& group, const OpSummary& summary) {
   std::set<std::string_view> sound;
   for (const Result* result : summary.results) {
@@ -80,7 +81,7 @@ using Cases = std::vector<const Tags*>;
 /// The one or two traits of one case that select the most of `failing`, and nothing of `sound`.
 TagConditions best_cause(const Tags& one, const Cases& failing, const Cases& sound) {
   TagConditions best;
-  // What holds for a single case says no more than its name.
+  // A trait that selects a single case is no better than that case's name.
   std::ptrdiff_t most = 1;
   const auto consider = [&](const TagConditions& conditions) {
     const auto holds = [&](const Tags* tags) { return all_hold(conditions, *tags); };
@@ -109,8 +110,8 @@ void add_alternative(TagFilter& filter, const TagConditions& conditions) {
   alike->front().words.push_back(conditions[0].words[0]);
 }
 
-/// The name of a crossed sample does not come again, and a fuzzing run does not list the cases that pass. So
-/// each is described by all that sets it apart.
+/// The name of a crossed sample does not recur in other runs, and a fuzzing run does not list the cases that
+/// pass. Each such failure is therefore described by all the tags that set it apart.
 TagFilter describe_crossed(const Cases& failing) {
   TagFilter filter;
   for (const Tags* tags : failing) {
@@ -155,8 +156,8 @@ TagFilter select_tags(const Group& group, Check check, const OpSummary& summary)
   return filter;
 }
 
-/// The member that selects cases, for each entry that the group needs: one by tags, and one by name for the
-/// rest. It is empty if the dtypes say all.
+/// The JSON member that selects cases, for each entry that the group needs: one by tags, and one by name for
+/// the rest. It is empty if the dtypes alone select the failures.
 Names selections(Group group, Check check, const OpSummary& summary) {
   if (select_samples(group, summary).empty()) return {""};
   Names members;
@@ -193,7 +194,7 @@ std::string env_member(const Report& report, const std::string& backend, const N
   return text(R"("env": {{{}}})", join(limits, ", "));
 }
 
-/// By check, and whether they are flaky.
+/// Groups the failures by their check and by whether they are flaky.
 std::map<std::pair<Check, bool>, std::vector<Group>> group_failures(const OpSummary& summary) {
   std::map<std::pair<Check, bool>, std::map<std::string, Group>> by_dtype;
   for (const Result* result : summary.results) {

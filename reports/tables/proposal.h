@@ -21,8 +21,8 @@ struct Proposal {
   std::vector<std::string> lines;  ///< Its members as JSON, without the braces.
 };
 
-/// Of the ops that the globs select, or all. An entry selects no case of the report that passed its
-/// check. Throws InputError for an unknown field.
+/// Proposes entries for the ops that the globs select, or for all ops if there are no globs. No entry selects
+/// a case of the report that passed its check. Throws InputError for an unknown field.
 std::vector<Proposal> propose_entries(const Report& report, const std::vector<std::string>& ops,
                                       const Wording& wording);
 

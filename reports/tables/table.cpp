@@ -5,7 +5,7 @@
 #include "base/input_error.h"
 #include "base/text.h"
 #include "opinfo/case/case_file.h"
-#include "reports/results/identity.h"
+#include "reports/results/environment.h"
 #include "reports/tables/tag_filter.h"
 
 namespace crossref::inline reports {
@@ -24,8 +24,8 @@ bool meet(const Env& fields, const EnvConditions& conditions, const std::string&
   });
 }
 
-/// Whether a pass of this case speaks against the entry. A case that the seed draws may lack any part of a
-/// cause, so only a mix counts, and only for an entry that describes no cause by tags.
+/// Whether a pass of this case is evidence that the entry is stale. A randomly drawn case may lack part of
+/// what triggers the fault, so among those only a mix counts, and only for an entry without tags.
 bool can_refute(const Result& result, const Entry& entry) {
   const Axis axis = result.tags ? result.tags->axis : axis_of_sample(result.sample);
   return axis != Axis::crossed && (axis != Axis::mix || !entry.tags);
@@ -46,8 +46,8 @@ void recover_tags(Result& result) {
 /// Whether every case that the entry selects was tried.
 bool all_ran(const Entry& entry, const OpRun& run, const std::vector<Result*>& selected,
              const Report& report) {
-  // A shipped entry describes the default seed, unless it names one. Under another its fault may just not
-  // show.
+  // A shipped entry describes the default seed, unless it names another. With a different seed, the fault may
+  // simply not show.
   if (!run.all_samples || (entry.shipped && report.seed != 0 && !entry.confirmed.contains("seed")))
     return false;
   Env fields = fields_for(report, run.backend);
@@ -121,7 +121,7 @@ void set_status(Result& result) {
   }
 }
 
-/// A kernel that refuses all valid input raises on invalid input too, which then shows nothing.
+/// A kernel that raises on every valid input raises on invalid input too, so those passes prove nothing.
 void discount_bare_errors(const std::vector<Result*>& results) {
   const auto gave_values = [](const Result* result) {
     return result->status > Status::pass ||

@@ -47,13 +47,13 @@ struct Entry {
 
   [[nodiscard]] bool applies(const Env& fields) const;
   [[nodiscard]] bool selects(const Result& result) const;
-  /// Of a result of its op and backend.
+  /// The result must be of the entry's op and backend.
   [[nodiscard]] bool excuses(const Result& result, const Failure& failure) const;
 };
 
 /// Throws InputError.
 std::vector<Entry> parse_table(std::string_view content, const std::string& name);
-/// As strict JSON, without its comments.
+/// Reads a table file, and returns it as strict JSON without its comments.
 TableText read_table(const std::filesystem::path& path);
 
 /// The shipped entries if the request takes them, and those of its own tables.

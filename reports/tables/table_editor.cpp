@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "base/json_cursor.h"
 #include "base/json_input.h"
+#include "base/json_reader.h"
 #include "base/text.h"
 #include "opinfo/case/case.h"
 
@@ -30,42 +30,42 @@ struct TableSpans {
   std::vector<List> ops;  ///< For each entry, its list of ops, if it has one.
 };
 
-std::string unquoted(std::string_view quoted) {
-  auto word = Json::parse(quoted).get<std::string>();
+std::string trimmed_string(const Json& string) {
+  auto word = string.get<std::string>();
   return word.erase(word.find_last_not_of(' ') + 1).erase(0, word.find_first_not_of(' '));
 }
 
-List read_list(JsonCursor& cursor, const std::function<void()>& pass_item) {
+List read_list(JsonReader& reader, const std::function<void()>& pass_item) {
   List list;
-  cursor.items([&] {
-    Item& item = list.items.emplace_back(Item{.begin = cursor.next()});
+  reader.items([&] {
+    Item& item = list.items.emplace_back(Item{.begin = reader.next()});
     pass_item();
-    item.end = cursor.offset();
-    if (cursor.is_at(',')) item.comma = cursor.offset();
+    item.end = reader.offset();
+    if (reader.is_at(',')) item.comma = reader.offset();
   });
-  list.close = cursor.offset() - 1;
+  list.close = reader.offset() - 1;
   return list;
 }
 
 std::vector<TableSpans> find_tables(std::string_view content, const std::string& name) {
   std::vector<TableSpans> tables;
-  for (JsonCursor cursor(content, name); !cursor.at_end();) {
+  for (JsonReader reader(content, name); !reader.at_end();) {
     TableSpans& table = tables.emplace_back();
     const auto pass_entry = [&] {
       List& ops = table.ops.emplace_back();
-      cursor.members([&](const std::string& key) {
-        if (key == "op" && cursor.is_at('[')) {
-          ops = read_list(cursor, [&] { cursor.value(); });
+      reader.members([&](const std::string& key) {
+        if (spells(key, "op") && reader.is_at('[')) {
+          ops = read_list(reader, [&] { reader.value(); });
         } else {
-          cursor.value();
+          reader.value();
         }
       });
     };
-    cursor.members([&](const std::string& key) {
-      if (key == "expect") {
-        table.entries = read_list(cursor, pass_entry);
-      } else if (const std::string_view value = cursor.value(); key == "backend") {
-        table.backend = lowercase(unquoted(value));
+    reader.members([&](const std::string& key) {
+      if (spells(key, "expect")) {
+        table.entries = read_list(reader, pass_entry);
+      } else if (const Json value = reader.value(); spells(key, "backend")) {
+        table.backend = lowercase(trimmed_string(value));
       }
     });
   }
@@ -97,7 +97,7 @@ class Edit {
     return content_.find_last_not_of(" \t\r\n", list.close - 1) + 1;
   }
 
-  /// A line that the edit leaves blank goes too.
+  /// The edited text. A line that the edit leaves blank is removed.
   [[nodiscard]] std::string result() const {
     std::string all;
     std::string line;
@@ -122,14 +122,14 @@ class Edit {
  private:
   static bool is_blank(const std::string& line) { return line.find_first_not_of(" \t\r\n") == nowhere; }
 
-  /// All but the comments within it.
+  /// Removes an item, but keeps the comments inside it.
   void drop(const Item& item) {
     const std::string_view own = std::string_view(content_).substr(item.begin, item.end - item.begin);
     for (std::size_t at = 0; at < own.size();) {
-      JsonCursor cursor(own.substr(at), name_);
-      const std::size_t gap = cursor.next();
+      JsonReader reader(own.substr(at), name_);
+      const std::size_t gap = reader.next();
       const bool is_comment = !is_blank(std::string(own.substr(at, gap)));
-      const std::size_t length = gap > 0 ? gap : own[at] == '"' ? cursor.value().size() : 1;
+      const std::size_t length = gap > 0 ? gap : reader.token().size();
       for (const std::size_t end = at + length; at < end; ++at)
         dropped_[item.begin + at] = !is_comment && own[at] != '\n' && own[at] != '\r';
     }
@@ -144,7 +144,8 @@ class Edit {
   std::map<std::size_t, std::string> inserted_;
 };
 
-/// The positions of the table's entries that go whole. It takes stale ops out of the lists of the others.
+/// Removes stale ops from the entries that list several, and returns the positions of the entries that have
+/// no op left.
 std::set<std::size_t> prune(const TableSpans& table, std::size_t first,
                             const std::vector<const Entry*>& stale, std::string_view content, Edit& edit) {
   std::set<std::size_t> whole;
@@ -156,8 +157,8 @@ std::set<std::size_t> prune(const TableSpans& table, std::size_t first,
     const std::vector<Item>& ops = table.ops[i].items;
     std::set<std::size_t> positions;
     for (std::size_t op = 0; op < ops.size(); ++op) {
-      if (names.contains(canonical_op(unquoted(content.substr(ops[op].begin, ops[op].end - ops[op].begin)))))
-        positions.insert(op);
+      const Json name = Json::parse(content.substr(ops[op].begin, ops[op].end - ops[op].begin));
+      if (names.contains(canonical_op(trimmed_string(name)))) positions.insert(op);
     }
     if (names.empty()) continue;
     positions.size() == ops.size() ? void(whole.insert(i)) : edit.remove(table.ops[i], positions, false);
@@ -167,9 +168,8 @@ std::set<std::size_t> prune(const TableSpans& table, std::size_t first,
 
 }  // namespace
 
-std::string edit_table(std::string content, const std::string& name, const std::vector<const Entry*>& stale,
-                       const std::vector<Proposal>& added) {
-  content = from_utf16(content, name).value_or(content);
+std::string edit_table(const std::string& content, const std::string& name,
+                       const std::vector<const Entry*>& stale, const std::vector<Proposal>& added) {
   const std::string newline = content.find("\r\n") == nowhere ? "\n" : "\r\n";
   std::map<std::string, std::vector<std::string>> fresh;
   for (const Proposal& proposal : added)

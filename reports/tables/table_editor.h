@@ -11,7 +11,7 @@ namespace crossref::inline reports {
 
 /// `content` is a valid table file or empty, and `stale` are entries that were read from it. A backend that
 /// the file lacks gets a table of its own at the end. Throws InputError.
-std::string edit_table(std::string content, const std::string& name, const std::vector<const Entry*>& stale,
-                       const std::vector<Proposal>& added);
+std::string edit_table(const std::string& content, const std::string& name,
+                       const std::vector<const Entry*>& stale, const std::vector<Proposal>& added);
 
 }  // namespace crossref::inline reports

@@ -39,7 +39,7 @@ EnvConditions read_conditions(const Field& field) {
   return all;
 }
 
-/// One for each op that it names, so that each is judged on its own.
+/// Adds one Entry for each op that the object names, so that each op is judged on its own.
 void read_entries(const Field& field, const std::string& backend, std::size_t position,
                   std::vector<Entry>& entries) {
   const Members members = field.members({"op", "check", "reason", "link", "dtype", "sample", "tags", "env",
@@ -103,7 +103,8 @@ TableText read_table(const std::filesystem::path& path) {
   parse_table(file.view(), path);
   TableText table{.name = path};
   for_each_document(file.view(), path, [&](const Field& document) {
-    // Each of several tables stays on its line, which the places of its entries name.
+    // If the file has several tables, each stays on its original line, because messages name its entries by
+    // that line.
     const std::size_t line =
         document.origin() == table.name ? 1 : std::stoull(document.origin().substr(table.name.size() + 1));
     table.json.append(line - 1 - std::ranges::count(table.json, '\n'), '\n');

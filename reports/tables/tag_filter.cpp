@@ -22,7 +22,7 @@ constexpr const char* noncontiguous = "noncontiguous";
 bool describes_case(Facet facet) { return facet <= Facet::size; }
 bool is_number(Facet facet) { return facet == Facet::rank || facet == Facet::elements; }
 
-/// Empty if any word will do.
+/// The values that the tag can have. Empty if it can have any.
 Words known_words(Facet facet) {
   Words words;
   if (facet == Facet::axis) words.assign(axis_names.begin(), axis_names.end());
@@ -36,7 +36,7 @@ Words known_words(Facet facet) {
   return words;
 }
 
-/// All that is true of the tensor in that respect.
+/// The values of this tag that describe the tensor.
 Words words_for(Facet facet, const TensorTags& tensor) {
   Words words;
   if (facet == Facet::layout) words.emplace_back(name(tensor.layout));

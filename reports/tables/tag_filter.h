@@ -41,11 +41,11 @@ struct TagFilter {
   std::vector<TagConditions> alternatives;
 
   [[nodiscard]] bool selects(const Tags& tags) const;
-  /// As a table spells it.
+  /// The filter as JSON, as a table would have it.
   [[nodiscard]] std::string json() const;
 };
 
-/// From an object, or a list of objects of which one must hold. Throws InputError.
+/// Reads an object, or a list of objects of which one must hold. Throws InputError.
 TagFilter read_tag_filter(const Field& field);
 
 /// What sets a case apart from a plain one, as conditions that hold for it. The likeliest causes of a fault

@@ -46,8 +46,7 @@ class BadInput(ProgramTest):
         relu = ("run", "--op", "relu", "--backend", "cpu")
         readers = [("replay",), (*relu, "--expect"), ("report", "show")]
         for start, size, message, commands in [
-            (b'{"comment": "', 33, "line 1: a value is larger than 32 MiB", readers),
-            (b"\xff\xfe{\0", 33, "the file is larger than 32 MiB, which is the limit for UTF-16", readers),
+            (b'{"comment": "', 33, "line 1, column 13: a value is larger than 32 MiB", readers),
             (b"{", 33, "the file is larger than 32 MiB", [(*relu, "--spec")]),
             (b"{", 257, "the file is larger than 256 MiB", readers[:2]),
             (b"{", 4097, "the file is larger than 4096 MiB", readers[2:]),
@@ -57,6 +56,20 @@ class BadInput(ProgramTest):
                 file.truncate(size << 20)
             for command in commands:
                 self.refuses(f"big.json: {message}", *command, "big.json")
+
+    def test_utf16_is_refused_with_the_encoding_to_use(self):
+        (self.folder / "wide.json").write_text(json.dumps(GOOD), encoding="utf-16")
+        for command in [("replay",), ("run", "--expect"), ("report", "show")]:
+            self.refuses("wide.json: line 1, column 1: expected a JSON object", *command, "wide.json")
+            self.assertIn("UTF-8", self.err)
+
+    def test_a_damaged_row_of_a_report_is_named(self):
+        report = self.report(0, "replay", self.write("c.json", GOOD), "--backend", "cpu")
+        report["results"][0]["tags"]["tensors"][0]["sizes"] = [2.5]
+        self.refuses(
+            "bad.json: line 1: results[0]: tags.tensors[0].sizes[0]: expected a 64-bit integer, got 2.5",
+            *("report", "show", self.write("bad.json", json.dumps(report))),
+        )
 
     def test_tables(self):
         entry = {"op": "aten::relu", "check": "rmse", "reason": "why"}

@@ -60,6 +60,17 @@ class Format1(ProgramTest):
         merged = self.again(0, "report", "merge", "shard1.json", "shard2.json")
         self.assertEqual(merged["summary"], {"pass": 6, "fail": 0, "xfail": 1, "xpass": 0, "skip": 1})
 
+    def test_shards_merge_by_the_digests_that_they_store(self):
+        other = self.read("shard2.json")
+        other["request"]["selection"]["cases"] = "cases.jsonl(0123456789abcdef)"
+        self.call(2, "report", "merge", "shard1.json", self.write("other.json", other))
+        self.assertIn("are shards of different runs: --cases", self.err)
+
+    def test_a_stored_report_is_the_baseline_of_a_new_run(self):
+        self.again(1, "replay", "cases.jsonl", *EXAMPLES, "--backend", "cpu", "--no-expect")
+        self.call(0, "report", "diff", "report.json", "again.json")
+        self.assertIn("8 cases in both: 0 broke", self.out)
+
     def test_a_region_is_held_to_a_stored_run(self):
         report = self.again(0, "bisect", "region.pt2", "--baseline", "run.json")
         self.assertEqual([node["node"] for node in report["model"]["nodes"]], ["gelu", "gelu_1"])

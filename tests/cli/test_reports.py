@@ -32,7 +32,7 @@ class Reports(ProgramTest):
         printed = self.out
         self.assertEqual(self.report(1, "report", "show", "report.json"), report)
         self.assertEqual(self.out, printed)
-        (self.folder / "pretty.json").write_text(json.dumps(report, indent=2), encoding="utf-16")
+        (self.folder / "pretty.json").write_text(json.dumps(report, indent=2), encoding="utf-8-sig")
         self.assertEqual(self.report(1, "report", "show", "pretty.json"), report)
 
     def test_users_words_stay_text_in_every_format(self):

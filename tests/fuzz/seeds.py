@@ -18,7 +18,6 @@ def cases(_):
 def tables(_):
     yield (STORED / "table.json").read_bytes()
     yield b"// comment\r\n" + (STORED / "table.json").read_bytes().replace(b"},\n", b"}, # why\r\n") * 2
-    yield (STORED / "table.json").read_text().encode("utf-16")
     entries = json.loads((ROOT / "ci/expectations/cpu.json").read_text())["expect"]
     for start in range(0, len(entries), 10):
         yield json.dumps({"format": 1, "backend": "cpu", "expect": entries[start : start + 2]}).encode()

@@ -49,9 +49,6 @@ TEST(CaseFile, OrdinaryVariantsReadAsCleanFiles) {
                       "\"args\": {\"self\": {\"dtype\": \"torch.Float\", \"sizes\": [2,], \"values\": [NaN, "
                       "1.5],},},}\r\n"),
             plain);
-  std::string utf16 = "\xff\xfe";
-  for (const char letter : plain) utf16 += {letter, '\0'};
-  EXPECT_EQ(rewritten(utf16), plain);
 }
 
 TEST(CaseFile, HoldsOneCaseALineOrAList) {
@@ -74,7 +71,7 @@ TEST(CaseFile, ErrorsNameThePlaceAndTheCause) {
   EXPECT_THAT(tensor_error(R"("sizes": [2], "values": [])"), HasSubstr("the list is empty"));
   EXPECT_THAT(tensor_error(R"("sizes": [2], "values": [1, 2, 3])"), HasSubstr("3 values for 2 elements"));
   EXPECT_THAT(tensor_error(R"("sizes": [2], "fill": "nromal")"), HasSubstr("did you mean 'normal'"));
-  EXPECT_THAT(tensor_error(R"("sizes": [2], "sizes": [3])"), HasSubstr("the key 'sizes' stands twice"));
+  EXPECT_THAT(tensor_error(R"("sizes": [2], "sizes": [3])"), HasSubstr("the key 'sizes' appears twice"));
   EXPECT_THAT(error_of("{\n \"format\": 1\n \"op\": 2}"), HasSubstr("c.json: line 3, column 5"));
   EXPECT_THAT(error_of(R"({"format": 2, "new_key": 0})"), HasSubstr("format 2 is newer"));
   EXPECT_THAT(error_of(std::string(100000, '[')), HasSubstr("line 1, column 33: nested more than 32"));

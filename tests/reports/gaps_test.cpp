@@ -4,6 +4,7 @@
 
 #include <sstream>
 
+#include "reports/analysis/conclusion.h"
 #include "reports/analysis/coverage.h"
 #include "reports/render/render.h"
 #include "reports/render/report_reader.h"

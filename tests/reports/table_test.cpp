@@ -8,6 +8,7 @@
 #include "base/input_error.h"
 #include "base/shell.h"
 #include "base/text.h"
+#include "reports/analysis/conclusion.h"
 #include "reports/render/render.h"
 
 namespace crossref::table_test {
