@@ -81,6 +81,7 @@ void add_findings(std::string& row, const Findings& findings) {
     for (const SkippedCheck& skip : findings.skips) add_words(row, name(skip.check), name(skip.kind));
     row += '}';
   }
+  if (!findings.allowances.empty()) row += R"(,"allowances":)" + dump(findings.allowances);
   if (findings.layouts.empty()) return;
   Json layouts = Json::array();
   for (const StatedLayout& layout : findings.layouts) layouts.push_back(layout_json(layout));
@@ -189,6 +190,7 @@ Findings read_findings(const Field& row) {
                                 read_skip(kinds ? kinds->find(name) : std::nullopt)});
     }
   }
+  row.take("allowances", findings.allowances);
   for (const Field& layout : optional_items(row, "layouts")) {
     findings.layouts.push_back({.source = layout.at("source").word(),
                                 .output = layout.at("output").integer(),

@@ -253,8 +253,16 @@ TEST(Report, ARowReadsBackWhole) {
   row.case_json = R"({"format":1})";
   row.rmse = 0.25;
   row.ran = false;
+  row.findings.allowances = {"one", "other"};
   EXPECT_EQ(write_result(parse_result(write_result(row))), write_result(row));
+  EXPECT_EQ(parse_result(write_result(row)).findings.allowances, row.findings.allowances);
   EXPECT_THAT(write_result(row), HasSubstr(R"("skipped":{"meta":"none"})"));
+}
+
+TEST(Report, ARowThatSkipsACheckTwiceStillReads) {
+  Result row = result("float32", "huge/3", Check::rmse);
+  row.findings.skips = {{Check::gradient, "one part"}, {Check::gradient, "another part"}};
+  EXPECT_EQ(parse_result(write_result(row)).findings.skips.at(0).reason, "another part");
 }
 
 TEST(Report, AKernelsTextStaysText) {
