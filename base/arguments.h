@@ -1,5 +1,5 @@
-// The named arguments of one call. A case holds descriptions of tensors, and a reference the tensors' values,
-// so the tensor type is a parameter.
+// The named arguments of one op call. The tensor type is a template parameter, because a case holds
+// descriptions of tensors while a reference holds their values.
 #pragma once
 
 #include <concepts>
@@ -17,7 +17,7 @@ namespace crossref::inline base {
 using None = std::monostate;
 inline constexpr None none{};
 
-/// Dtypes, memory formats, layouts and devices are strings.
+/// The value of one argument. Dtypes, memory formats, layouts and devices are stored as strings.
 template <class Tensor>
 struct BasicValue {
   using List = std::vector<BasicValue>;
@@ -59,7 +59,7 @@ void visit_tensors(const std::string& name, Value& value, const Visit& visit) {
   }
 }
 
-/// The value with `convert(name, tensor)` in place of each tensor.
+/// Returns a copy of the value in which each tensor is replaced by `convert(name, tensor)`.
 template <class To, class From, class Convert>
 BasicValue<To> map_tensors(const std::string& name, const BasicValue<From>& value, const Convert& convert) {
   return std::visit(
@@ -124,7 +124,7 @@ struct BasicArguments {
     return value != nullptr && !value->is_none();
   }
 
-  /// Null if the argument is of another type, None or not there.
+  /// Returns null if the argument is missing, is None, or has another type.
   template <class T>
   [[nodiscard]] const T* get_if(std::string_view name) const {
     const Value* value = find(name);
@@ -156,7 +156,7 @@ struct BasicArguments {
     return real != nullptr ? *real : static_cast<double>(integer(name));
   }
 
-  /// An int list. None gives an empty one, and an int a list of one.
+  /// Reads an int list. None gives an empty list, and a single int gives a list of one.
   [[nodiscard]] std::vector<int64_t> integers(std::string_view name) const {
     if (const auto* single = get_if<int64_t>(name)) return {*single};
     std::vector<int64_t> numbers;

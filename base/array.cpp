@@ -8,8 +8,8 @@
 namespace crossref::inline base {
 namespace {
 
-/// Rounds through a double that keeps a trace of every dropped bit, since two plain roundings can differ from
-/// one.
+/// Rounds an integer to a floating dtype. The low bits that a double cannot hold are first folded into a
+/// sticky bit, because rounding twice can give a different result from rounding once.
 double round_integer(DType dtype, int64_t value) {
   constexpr int64_t exact = int64_t{1} << 53;
   if (dtype != DType::float64 && (value > exact || value < -exact) && (value & 0x7ff) != 0) {
@@ -18,7 +18,8 @@ double round_integer(DType dtype, int64_t value) {
   return round_to(dtype, static_cast<double>(value));
 }
 
-/// A real number gains an imaginary part of 0. A complex one loses its own, unless it becomes a bool.
+/// A real number gets an imaginary part of 0. A complex number loses its imaginary part, except in a cast to
+/// bool, which tests both parts.
 Array cast_complex(const Array& array, DType dtype) {
   if (is_complex(dtype)) {
     Array result = Array::zeros(dtype, array.sizes);

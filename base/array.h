@@ -10,7 +10,7 @@
 
 namespace crossref::inline base {
 
-/// An array would pass the memory limit. The case is skipped.
+/// Thrown when an array would exceed the memory limit. The case is then skipped.
 struct TooLarge : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -21,12 +21,13 @@ int64_t& memory_limit();
 struct Array {
   DType dtype = DType::float64;  ///< The tensor's type. A result's values are not rounded to it.
   Shape sizes;
-  Shape strides;               ///< How an input lies in the kernel's memory. Only layout rules read it.
+  /// An input's strides in the kernel's memory. The data here is always row-major.
+  Shape strides;
   std::vector<double> real;    ///< For floating types. A complex element is a real and an imaginary part.
   std::vector<int64_t> whole;  ///< For bool and integer types.
-  int64_t offset = 0;          ///< How many elements into its storage an input starts.
+  int64_t offset = 0;          ///< An input's storage offset, in elements.
 
-  /// Throws TooLarge.
+  /// Throws TooLarge if the array would exceed the memory limit.
   static Array zeros(DType dtype, Shape sizes);
 
   [[nodiscard]] int64_t rank() const { return static_cast<int64_t>(sizes.size()); }
@@ -35,11 +36,11 @@ struct Array {
   [[nodiscard]] double at(int64_t i) const { return whole.empty() ? real[i] : static_cast<double>(whole[i]); }
 };
 
-/// The array as a tensor of another real type holds it: rounded, wrapped, or cut off towards zero.
-/// A floating value that an integer type cannot hold gives an unspecified result.
+/// Converts the array to another dtype by rounding, wrapping or truncating towards zero. A floating value
+/// that an integer type cannot hold gives an unspecified result.
 Array cast(const Array& array, DType dtype);
 
-/// The elements that a view with these sizes and strides finds in `array`'s row-major data.
+/// Copies the elements that as_strided() with these arguments would select from `array`'s row-major data.
 Array strided_copy(const Array& array, const Shape& sizes, const Shape& strides, int64_t offset = 0);
 
 /// Dimension `d` of the result is dimension `order[d]` of `array`.

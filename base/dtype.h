@@ -42,7 +42,7 @@ struct DTypeFacts {
   int min_exponent = 0;  ///< Its smallest normal number is 2 to this power.
   double max = 0;        ///< Its largest finite number.
   bool has_infinity = true;
-  int64_t lowest = 0;  ///< The range of an integer type. uint64 is held as the int64 of the same bits.
+  int64_t lowest = 0;  ///< The range of an integer type. A uint64 is held as the int64 with the same bits.
   int64_t highest = 0;
 };
 
@@ -50,7 +50,7 @@ const DTypeFacts& facts(DType dtype);
 inline std::string_view name(DType dtype) { return facts(dtype).name; }
 inline bool is_floating(DType dtype) { return facts(dtype).category == Category::floating; }
 inline bool is_complex(DType dtype) { return facts(dtype).category == Category::complex; }
-/// Bool or integer.
+/// Whether the dtype is bool or an integer type.
 inline bool is_whole(DType dtype) { return facts(dtype).category <= Category::integer; }
 inline bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
 
@@ -66,7 +66,7 @@ double round_to(DType dtype, double value);
 /// The value modulo an integer type's range. For bool, whether it is not zero.
 int64_t wrap_to(DType dtype, int64_t value);
 
-/// The type of arithmetic between two tensors that both have dimensions.
+/// PyTorch's type promotion for two tensors that both have at least one dimension.
 DType promote(DType a, DType b);
 
 /// Whether PyTorch lets a result of type `from` be written into a tensor of type `to`.

@@ -28,7 +28,7 @@ class Gil {
   int state_ = python<int>("PyGILState_Ensure");
 };
 
-/// It takes the reference to `string`, which may be null.
+/// Converts a Python string, which may be null, and releases the caller's reference to it.
 std::string take_text(void* string) {
   const char* letters =
       string != nullptr ? python<const char*>("PyUnicode_AsUTF8AndSize", string, nullptr) : nullptr;
@@ -55,7 +55,7 @@ pid_t fork_process() {
   const pid_t pid = fork();
   const int error = errno;
   python(pid == 0 ? "PyOS_AfterFork_Child" : "PyOS_AfterFork_Parent");
-  // Python's handler only sets a flag, which no child would look at.
+  // Python's SIGINT handler only sets a flag, which the child would never check.
   if (pid == 0) std::signal(SIGINT, SIG_DFL);
   errno = error;
   return pid;

@@ -1,4 +1,5 @@
-// The Python that this process may be. libcrossref does not link it, and finds its few functions by name.
+// Access to the Python interpreter, when crossref runs inside one. libcrossref does not link against Python,
+// so it looks up the few functions that it needs with dlsym().
 #pragma once
 
 #include <sys/types.h>
@@ -7,17 +8,18 @@
 
 namespace crossref::inline base {
 
-/// The binding calls this when `torch_crossref` loads it.
+/// Records that this process runs Python. The binding calls it when `torch_crossref` loads the library.
 void adopt_python();
 bool has_python();
 
 /// "3.13.1", or "none".
 std::string python_version();
 
-/// fork(), with what Python needs around it.
+/// Calls fork(), along with Python's fork hooks if this process runs Python.
 pid_t fork_process();
 
-/// "ValueError: ...", if a Python kernel has left an exception behind in this thread. It clears that.
+/// Clears the Python exception that a kernel left pending in this thread, and returns it as "ValueError:
+/// ...". Returns an empty string if there is none.
 std::string take_python_error();
 
 }  // namespace crossref::inline base

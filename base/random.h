@@ -1,4 +1,4 @@
-// Random numbers that are the same on every machine, which those of <random>'s distributions are not.
+// Random numbers that are the same on every machine. The distributions in <random> do not guarantee that.
 #pragma once
 
 #include <bit>
@@ -22,7 +22,7 @@ constexpr uint64_t hash_name(uint64_t seed, std::string_view name) {
   return key;
 }
 
-/// Draw number `index` of a stream depends on nothing but the seed, the name and `index`.
+/// A counter-based random stream: draw number `index` depends only on the seed, the name and `index`.
 class Random {
  public:
   Random(uint64_t seed, std::string_view name) : key_(hash_name(seed, name)) {}
@@ -34,7 +34,8 @@ class Random {
     return static_cast<double>(static_cast<int64_t>(bits(index) >> 11)) * 0x1p-53;
   }
 
-  /// Mean 0 and variance 1: 64 coin tosses, smoothed by a uniform draw. No library function rounds it.
+  /// An approximately normal draw with mean 0 and variance 1: the sum of 64 coin tosses and a uniform draw.
+  /// It calls no math library function, whose rounding could differ between machines.
   [[nodiscard]] double normal(uint64_t index) const {
     constexpr double deviation = 4.010403138505322;  // sqrt(64 / 4 + 1 / 12)
     return (std::popcount(bits(2 * index)) - 32.5 + uniform(2 * index + 1)) * (1 / deviation);
@@ -46,8 +47,8 @@ class Random {
     return static_cast<int64_t>(static_cast<uint64_t>(low) + (span == 0 ? bits(index) : bits(index) % span));
   }
 
-  // The next draw in turn. C++ leaves the order of a function's arguments open, so use one for each
-  // statement, or a braced list.
+  // Returns the next integer of the stream, in [low, high]. C++ evaluates a function's arguments in an
+  // unspecified order, so make one draw per statement, or use a braced list.
   int64_t between(int64_t low, int64_t high) { return integer(next_++, low, high); }
   bool coin() { return between(0, 1) == 1; }
   template <class T>

@@ -1,4 +1,4 @@
-// Rounding to a floating type, without branches, so that a loop of it takes vectors.
+// Rounding to a floating dtype. It has no branches, so that the compiler can vectorize loops over it.
 #include "base/rounding.h"
 
 #include <bit>
@@ -24,7 +24,7 @@ class Rounding {
 
   double operator()(double value) const {
     const double size = std::abs(value);
-    // In a sum with this constant, the last place of a double is the type's subnormal spacing.
+    // Adding and subtracting this constant rounds a double to a multiple of the dtype's smallest subnormal.
     const double subnormal = (size + shift_) - shift_;
     auto bits = std::bit_cast<uint64_t>(size);
     bits += (uint64_t{1} << (dropped_ - 1)) - 1 + ((bits >> dropped_) & 1);

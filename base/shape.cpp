@@ -8,7 +8,7 @@ int64_t numel(const Shape& sizes) {
   if (std::ranges::count(sizes, 0) > 0) return 0;
   int64_t count = 1;
   for (const int64_t size : sizes) {
-    // Saturates, so that a limit on the count also stops sizes whose product overflows.
+    // Saturate, so that a limit on the element count also rejects sizes whose product overflows.
     if (__builtin_mul_overflow(count, size, &count)) return INT64_MAX;
   }
   return count;

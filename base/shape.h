@@ -1,4 +1,4 @@
-// Sizes, strides and dimensions.
+// Helpers for tensor sizes, strides and coordinates.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Commands for users to paste.
+// Shell quoting, for the commands that crossref prints for users to paste.
 #pragma once
 
 #include <string>
@@ -6,7 +6,7 @@
 
 namespace crossref::inline base {
 
-/// The word as a POSIX shell reads it back unchanged.
+/// Quotes one argument, if necessary, so that a POSIX shell reads it back unchanged.
 inline std::string shell_word(std::string_view word) {
   constexpr std::string_view plain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:=+,@";

@@ -1,5 +1,5 @@
-// Text formatting for every folder. Only format.cpp compiles fmt's implementation, which keeps the others
-// quick.
+// String formatting helpers. fmt's implementation is compiled only in format.cpp, which keeps other files
+// quick to compile.
 #pragma once
 
 #include <fmt/base.h>
@@ -13,7 +13,8 @@ namespace crossref::inline base {
 
 std::string vformat(fmt::string_view pattern, fmt::format_args args);
 
-/// As std::format, which g++ 12 lacks. It has another name so that lookup never finds both.
+/// A replacement for std::format, which g++ 12 lacks. The name differs so that argument-dependent lookup
+/// never finds both.
 template <class... T>
 std::string text(fmt::format_string<T...> pattern, T&&... args) {
   return crossref::vformat(pattern.get(), fmt::make_format_args(args...));
@@ -21,7 +22,7 @@ std::string text(fmt::format_string<T...> pattern, T&&... args) {
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
-/// "[2, 3]"
+/// Formats the numbers as "[2, 3]".
 std::string bracketed(const std::vector<int64_t>& numbers);
 
 std::string lowercase(std::string_view words);

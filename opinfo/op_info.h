@@ -12,8 +12,8 @@
 
 namespace crossref::inline opinfo {
 
-/// Changes `want` to the kernel's answer wherever that answer is acceptable too. `got` has the sizes and
-/// dtypes of `want`, but its values may be anything.
+/// Changes the reference's outputs, `want`, to the kernel's answer wherever that answer is also acceptable.
+/// The kernel's outputs, `got`, have the right sizes and dtypes, but may hold any values.
 using Accept = std::function<void(const Args& args, const std::vector<Array>& got, Outputs& want)>;
 
 /// A true tie: several answers are exactly right, such as the indices of two equal maxima. It is settled
@@ -23,7 +23,7 @@ struct Choice {
   Accept settle;
 };
 
-/// A way in which sound kernels depart from the exact result. It is tried only on a case that fails without
+/// A way in which correct kernels depart from the exact result. It is tried only on a case that fails without
 /// it.
 struct Tolerance {
   Allowance allowance;
@@ -32,11 +32,11 @@ struct Tolerance {
 
 /// How the accuracy check of docs/checks.md treats the op. Bool and integer outputs are always exact.
 struct Accuracy {
-  /// Whether floating outputs must be the reference, correctly rounded.
+  /// Whether floating outputs must equal the correctly rounded reference.
   std::function<bool(const Args&)> exact;
   /// The number of terms that are summed into each result element. Not set for a pointwise op.
   std::function<int64_t(const Args&)> reduces;
-  /// If not empty, why sound kernels round an intermediate to the input's type.
+  /// If not empty, the reason why correct kernels round an intermediate result to the input's dtype.
   std::string rounds_intermediate;
   Choice choice;
   std::vector<Tolerance> tolerances;
@@ -49,7 +49,8 @@ struct Accuracy {
 
 inline bool always(const Args& /*args*/) { return true; }
 
-/// For Accuracy::reduces: the size of dimension `dim` of `tensor`.
+/// For Accuracy::reduces: the size of the argument named `tensor` in the dimension that the argument named
+/// `dim` gives.
 std::function<int64_t(const Args&)> along(std::string tensor, std::string dim);
 
 /// The `out=` form of an op, and the names of its output arguments.
@@ -71,7 +72,7 @@ struct Derivative {
   /// If not empty, why the backward pass is not the derivative of the formula. The gradient is then compared
   /// only with the same op's gradient in float64.
   std::string by_convention;
-  std::string unchecked;  ///< If not empty, why its backward pass cannot be judged.
+  std::string unchecked;  ///< If not empty, the reason why the backward pass cannot be checked.
 };
 
 /// For an op that draws random numbers. Its formula gives the sizes and dtype of each output, but no values.
@@ -102,7 +103,7 @@ struct OpInfo {
   std::vector<Implied> spelt_out;
   Derivative derivative;
   Randomness random;
-  bool leaves_unset = false;  ///< Its outputs have sizes, a dtype and strides, but any values.
+  bool leaves_unset = false;  ///< Its outputs are uninitialized, so their values are not checked.
 };
 
 std::vector<DType> floating_types();

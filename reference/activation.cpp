@@ -24,7 +24,7 @@ Output gated(const Array& x, double (*gate)(double)) {
 
 double normal_cdf(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
 
-/// (1 + tanh(u)) / 2 is logistic(2 * u), in which nothing cancels.
+/// (1 + tanh(u)) / 2 equals logistic(2 * u), which has no cancellation.
 double approximate_normal_cdf(double x) {
   return logistic(2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
 }
@@ -108,7 +108,7 @@ Outputs softplus(const Args& args) {
 
 Outputs log_sigmoid_forward(const Args& args) {
   const Array& x = floating_self(args);
-  // The buffer is private to the backward op, and empty on a GPU.
+  // The second output is a buffer that only the backward op reads, and it is empty on a GPU.
   return outputs(mapped(x, [](double value) { return -log_one_plus_exp(-value); }),
                  Output{.value = x, .absent = true});
 }
@@ -192,9 +192,9 @@ Outputs glu_backward(const Args& args) {
     y.value.real[first] = grad.real[i] * open;
     y.cancels[first] = grad.real[i] * lost;
     y.value.real[second] = grad.real[i] * open * logistic(-gate.real[i]) * x.real[i];
-    // Kernels take the sigmoid from 1.
+    // Kernels compute 1 - sigmoid, which cancels.
     y.cancels[second] = grad.real[i] * (open + lost) * x.real[i];
-    // An infinity may meet a factor that has vanished.
+    // An infinity may be multiplied by a factor that has underflowed to zero.
     if (std::isinf(grad.real[i])) y.allow(first, Leeway::nonfinite);
     if (std::isinf(grad.real[i]) || std::isinf(x.real[i])) y.allow(second, Leeway::nonfinite);
   }

@@ -24,9 +24,10 @@ BroadcastOperands with_gradient(const Args& args, const char* input = "self",
 
 double sigmoid_of(double x) { return std::exp(std::min(x, 0.0)) / (1 + std::exp(-std::abs(x))); }
 
-/// For a slope that is made of exponentials.
+/// The backward formula of an activation whose derivative is made of exponentials.
 Outputs smooth(const BroadcastOperands& x, const std::function<Slope(double)>& slope) {
-  // The slope at an infinity is its limit, which a number this large reaches, and whose cube is still finite.
+  // At an infinity, use the derivative's limit. 1e100 is large enough to reach it, and its cube is still
+  // finite.
   const auto at = [&](double input) { return slope(std::clamp(input, -1e100, 1e100)); };
   Output y = combine(x, {.real = [&](Reals v) { return v[0] * at(v[1]).value; }});
   const DTypeFacts& accumulator = facts(promote(x.dtype, DType::float32));
@@ -36,20 +37,22 @@ Outputs smooth(const BroadcastOperands& x, const std::function<Slope(double)>& s
         std::ldexp(1 + std::min(std::abs(v[1]), 1e3), accumulator.min_exponent + accumulator.precision);
     return std::abs(v[0]) * (at(v[1]).cancels + flushed);
   });
-  // An infinity may meet a factor that has vanished.
+  // An infinity may be multiplied by a factor that has underflowed to zero.
   allow_where(y, x, Leeway::nonfinite, [](Reals v) { return std::isinf(std::abs(v[0]) + std::abs(v[1])); });
   return outputs(std::move(y));
 }
 
-/// A NaN input takes the branch that the comparisons give it, or else makes the result NaN.
+/// The backward formula of a piecewise activation. For a NaN input, a kernel may either take the branch that
+/// the comparisons select or return NaN.
 Outputs piecewise(const BroadcastOperands& x, const ElementRules& rules) {
   Output y = combine(x, rules);
   allow_where(y, x, Leeway::nonfinite, [](Reals v) { return std::isnan(v[1]); });
   return outputs(std::move(y));
 }
 
-/// The slope of x * gate(x), for kernels that get the gate's slope from 1 - gate or 1 - gate^2. `inner` is
-/// the factor on that difference. The difference is exactly 0 once the gate has saturated.
+/// The derivative of x * gate(x). Kernels compute the gate's derivative from 1 - gate or 1 - gate^2, which
+/// cancels until the gate saturates and makes it exactly 0. `inner` is the factor that multiplies that
+/// difference.
 Slope gated_slope(double x, double gate, double gate_slope, double inner) {
   return {gate + x * gate_slope, gate + (std::abs(x) < 40 ? std::abs(x) * inner : 0)};
 }
@@ -143,7 +146,7 @@ Outputs elu_backward(const Args& args) {
                               is_result ? v[1] + alpha * scale : alpha * scale * std::exp(v[1] * input_scale);
                           return v[0] * (v[1] <= 0 ? input_scale * below : scale);
                         }});
-  // An infinite gradient may meet an exponential that has vanished.
+  // An infinite gradient may be multiplied by an exponential that has underflowed to zero.
   allow_where(y[0], x, Leeway::nonfinite, [](Reals v) { return std::isinf(v[0]) && v[1] < 0; });
   const DTypeFacts& accumulator = facts(promote(x.dtype, DType::float32));
   const double flushed =
@@ -198,7 +201,7 @@ Outputs logit_backward(const Args& args) {
                           if (v[1] < eps || v[1] > 1 - eps) return clamps ? 0 : NAN;
                           return v[0] / std::abs(v[1] * (1 - v[1]));
                         }});
-  // The pole at -0 may be taken from either side.
+  // At -0, a kernel may return an infinity of either sign.
   allow_where(y[0], x, Leeway::nonfinite,
               [=](Reals v) { return v[1] == 0 && std::signbit(v[1]) && eps == 0; });
   // The slope jumps at each bound, which a kernel may round to the input's type.

@@ -1,12 +1,12 @@
-// The backward ops of activations: `grad_output` times a slope. Where a function is flat the result is 0,
-// whatever `grad_output` is.
+// The backward ops of activations, which multiply `grad_output` by the activation's derivative. Where the
+// activation is flat the result is 0, whatever `grad_output` is.
 #pragma once
 
 #include "reference/formula.h"
 
 namespace crossref::reference {
 
-// From the activation's `output`. A complex slope is conjugated.
+// These two compute the derivative from the activation's `output`. A complex derivative is conjugated.
 Outputs sigmoid_backward(const Args& args);
 Outputs tanh_backward(const Args& args);
 
@@ -21,7 +21,7 @@ Outputs leaky_relu_backward(const Args& args);
 Outputs hardtanh_backward(const Args& args);
 Outputs hardsigmoid_backward(const Args& args);
 Outputs hardswish_backward(const Args& args);
-/// Its gradient is called `grad_out`.
+/// This op names its incoming gradient `grad_out`.
 Outputs hardshrink_backward(const Args& args);
 Outputs softshrink_backward(const Args& args);
 Outputs logit_backward(const Args& args);

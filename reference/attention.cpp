@@ -27,7 +27,8 @@ Array transposed(const Array& array) {
   return permuted(array, order);
 }
 
-/// Each head of a key or value serves a run of neighbouring query heads.
+/// Repeats the heads of a key or value for grouped-query attention. Each serves several consecutive query
+/// heads.
 Array with_heads_of(const Array& query, const Array& shared) {
   require(query.rank() >= 3 && shared.rank() >= 3, "grouped heads need at least 3 dimensions");
   const int64_t dim = shared.rank() - 3;
@@ -110,7 +111,7 @@ class Bias {
 struct Weights {
   Array probabilities;
   std::vector<bool> hidden;  ///< For each probability, whether its score is -inf.
-  Shape unsure_rows;         ///< Those that sound kernels may also fill with NaN.
+  Shape unsure_rows;         ///< The rows that correct kernels may also fill with NaN.
   Output logsumexp;
 };
 
@@ -137,11 +138,11 @@ Weights weigh(const Args& args, const Array& q, const Array& k) {
     }
     const auto [top, log_sum] = normalize(scores, keys);
     const bool empty = top == -HUGE_VAL;
-    // Adding a mask to a NaN or +inf gives NaN, and skipping the key does not. Likewise, only a kernel that
-    // looks at the scores takes a row for masked when its inputs made them all -inf.
+    // Adding -inf to a NaN or +inf score gives NaN, while skipping the masked key does not. Also, if the
+    // inputs rather than the mask make all scores -inf, only some kernels treat the row as fully masked.
     const bool unsure = masks_nonfinite || (empty && !all_masked);
     if (unsure) w.unsure_rows.push_back(row);
-    // The log of an empty sum is -inf, for which PyTorch stores 0. That of an infinite one is +inf or NaN.
+    // The log of an empty sum is -inf, but PyTorch stores 0. The log of an infinite sum may be +inf or NaN.
     w.logsumexp.value.real[row] = empty ? 0 : top + log_sum;
     if (unsure || std::isinf(top)) w.logsumexp.allow(row, Leeway::nonfinite);
     // The sum is at least 1 and is rounded before its logarithm is taken, however small the result.
@@ -150,8 +151,9 @@ Weights weigh(const Args& args, const Array& q, const Array& k) {
   return w;
 }
 
-/// A value that is not finite reaches the rows that attend to it. Kernels that multiply it by a probability
-/// of zero, masked or underflowed, turn any row's result into NaN, and are sound too.
+/// Multiplies the probabilities by the values. A non-finite value must reach the rows that attend to it. In
+/// any other row, a correct kernel may multiply it by a masked or underflowed probability of zero, and get
+/// NaN.
 Output mix(const Weights& w, const Array& v) {
   Array finite = v;
   std::ranges::replace_if(finite.real, [](double value) { return !std::isfinite(value); }, 0.0);
@@ -199,15 +201,15 @@ void validate_flash(const Args& args) {
     throw Undefined("the op does not broadcast batches");
 }
 
-/// A weight of attention, before it multiplies anything.
+/// One attention probability, as the backward pass uses it.
 struct Share {
   double weight;
   bool is_zero;
-  double underflow;  ///< An error of the smallest normal number, over the accumulator's roundoff.
+  double underflow;  ///< The accumulator's smallest normal number divided by its unit roundoff.
 };
 
-/// Adds a share of `factor` times a row of `from` to a row of `sum`. Kernels may skip a key that has no
-/// weight, or multiply by its zero, and differ in which of NaN and the infinities they get.
+/// Adds `share.weight * factor` times a row of `from` to a row of `sum`. Kernels may either skip a key whose
+/// weight is zero or multiply by that zero, so they differ on NaN and infinities.
 void add_row(Output& sum, int64_t to_row, double factor, const Array& from, int64_t from_row,
              const Share& share) {
   const int64_t width = from.sizes.back();
@@ -227,7 +229,7 @@ Outputs scaled_dot_product_attention(const Args& args) {
   validate(args);
   Outputs results = attend(args, is_set(args, "enable_gqa"));
   results.pop_back();
-  // PyTorch documents both together as an error, but some of its backends apply both.
+  // PyTorch documents attn_mask together with is_causal as an error, but some of its backends apply both.
   results[0].may_raise = args.has("attn_mask") && is_set(args, "is_causal");
   return results;
 }

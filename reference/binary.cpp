@@ -9,10 +9,10 @@
 namespace crossref::reference {
 namespace {
 
-/// Modulo 2^64.
+/// Computes a * b + c modulo 2^64.
 int64_t multiply_add(uint64_t a, uint64_t b, uint64_t c) { return static_cast<int64_t>(a * b + c); }
 
-/// For the ops that divide with a whole quotient.
+/// The formula shared by ops that use an integer quotient, such as floor_divide and remainder.
 Output divided(const BroadcastOperands& x, double (*real)(double, double),
                int64_t (*whole)(int64_t, int64_t)) {
   require(x.dtype != DType::boolean, "self and other must not both be bool");
@@ -32,13 +32,14 @@ int64_t truncated(int64_t a, int64_t b) { return b == -1 ? multiply_add(a, b, 0)
 
 double rest_of(double a, double b) { return std::fmod(a, b); }
 
-/// a / b could round up to the next integer. Taking the exact remainder off first leaves a multiple of b.
+/// a / b could round up to the next integer. Subtracting the exact remainder first leaves a multiple of b.
 double truncated(double a, double b) {
   if (!std::isfinite(a / b)) return a / b;
   return static_cast<double>(std::round((static_cast<long double>(a) - std::fmod(a, b)) / b));
 }
 
-/// Whether the floored quotient is one less than the truncated one, which leaves `rest`.
+/// Whether the floored quotient is one less than the truncated one, given the remainder of truncated
+/// division.
 template <class T>
 bool steps_down(T rest, T b) {
   return (rest < 0 && b > 0) || (rest > 0 && b < 0);
@@ -198,7 +199,7 @@ Outputs power(const Args& args) {
                          .whole = [](Wholes v) { return whole_power(v[0], v[1]); },
                          .complex = complex_power});
   for (int64_t i = 0; i < std::ssize(y.value.whole); ++i) {
-    // An integer is divided by zero.
+    // Zero to a negative power is an integer division by zero.
     if (x.each[0].whole[i] == 0 && x.each[1].whole[i] < 0) y.allow(i, Leeway::any);
   }
   if (is_complex(x.dtype)) {
@@ -260,7 +261,8 @@ Outputs lerp(const Args& args) {
                 return static_cast<double>((1.0L - v[2]) * v[0] + static_cast<long double>(v[2]) * v[1]);
               },
           .complex = [](Complexes v) { return (1.0L - v[2]) * v[0] + v[2] * v[1]; }});
-  // A kernel may step from either end, by a multiple of their difference, which may overflow or be inf - inf.
+  // A kernel may start from either endpoint and add a multiple of their difference, which may overflow or be
+  // inf - inf.
   y.cancels = each_modulus(x, [](Reals v) { return v[2] * v[0] + v[2] * v[1]; });
   allow_where(y, x, Leeway::nonfinite, [largest = accumulator_max(x.dtype)](Reals v) {
     return !(std::abs(v[1] - v[0]) * (1 + std::abs(v[2])) <= largest) && !std::isnan(v[0]) &&

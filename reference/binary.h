@@ -11,7 +11,7 @@ Outputs sub(const Args& args);
 /// other - alpha * self
 Outputs rsub(const Args& args);
 Outputs mul(const Args& args);
-/// With a `rounding_mode` of None, "trunc" or "floor", if any. The last two round the exact quotient.
+/// `rounding_mode` may be missing, None, "trunc" or "floor". The last two round the exact quotient.
 Outputs div(const Args& args);
 Outputs floor_divide(const Args& args);
 /// Has the sign of `other`, as in Python.
@@ -19,7 +19,7 @@ Outputs remainder(const Args& args);
 /// Has the sign of `self`, as in C.
 Outputs fmod(const Args& args);
 
-/// Of `self` and `exponent`. An integer to a negative power is cut off towards zero.
+/// The operands are `self` and `exponent`. An integer raised to a negative power is truncated towards zero.
 Outputs power(const Args& args);
 Outputs arctangent2(const Args& args);
 Outputs hypotenuse(const Args& args);

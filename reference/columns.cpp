@@ -16,7 +16,7 @@ Shape pair(const Args& args, std::string_view list, int64_t least) {
 }
 
 struct Blocks {
-  Shape image;  ///< Height and width, as are the others.
+  Shape image;  ///< Each member is a pair of height and width.
   Shape kernel;
   Shape dilation;
   Shape padding;
@@ -39,7 +39,7 @@ struct Blocks {
       throw TooLarge("there are too many blocks");
   }
 
-  /// The pixel that each tap of the kernel meets in each block.
+  /// Maps each kernel position in each window to the pixel that it reads.
   [[nodiscard]] PlaneMap map() const {
     PlaneMap map = {.source_size = numel(image)};
     for (int64_t tap = 0; tap < numel(kernel); ++tap) {
@@ -58,7 +58,7 @@ struct Blocks {
   }
 };
 
-/// The batch's size, or nothing if `self` has only its last `dims` dimensions.
+/// Returns the batch size as a shape, which is empty if `self` has only `dims` dimensions.
 Shape batch_of(const Array& self, int64_t dims) {
   require((self.rank() == dims || self.rank() == dims + 1) &&
               numel(Shape(self.sizes.end() - dims, self.sizes.end())) > 0,

@@ -135,7 +135,7 @@ Outputs clamp(const Args& args) {
   BroadcastOperands x = read_operands(args, names);
   const DType dtype = x.dtype;
   const bool overflows = x.may_raise;
-  // A number past the range of an integer type is no bound that has wrapped.
+  // A scalar bound outside the range of an integer dtype must not wrap, so compare in int64.
   if (overflows && is_whole(dtype)) x = read_operands(args, names, DType::int64);
   const std::size_t last = x.each.size() - 1;
   const auto real = [=](Reals v) {
@@ -151,7 +151,7 @@ Outputs clamp(const Args& args) {
     if (wrap_to(dtype, value) != value) throw Undefined(text("the result does not fit {}", name(dtype)));
   }
   y.value.dtype = dtype;
-  // ATen clamps bools only with one tensor for a bound.
+  // ATen clamps bools only when it is given a single bound that is a tensor.
   y.may_raise = overflows || dtype == DType::boolean;
   return outputs(std::move(y));
 }

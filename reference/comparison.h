@@ -7,11 +7,11 @@
 namespace crossref::reference {
 
 enum class Relation : uint8_t { eq, ne, lt, le, gt, ge };
-/// In the promoted type.
+/// Compares the operands after converting them to their promoted dtype.
 Formula comparison(Relation relation);
 
 enum class Connective : uint8_t { both, either, one };
-/// Of whether each operand is not zero.
+/// Treats each nonzero operand as true.
 Formula logical(Connective connective);
 Formula bitwise(Connective connective);
 
@@ -19,14 +19,14 @@ Formula bitwise(Connective connective);
 Outputs shift_left(const Args& args);
 Outputs shift_right(const Args& args);
 
-// NaN if either operand is.
+// These two return NaN if either operand is NaN.
 Outputs maximum(const Args& args);
 Outputs minimum(const Args& args);
-// NaN only if both are.
+// fmax and fmin, which return NaN only if both operands are NaN.
 Outputs maximum_number(const Args& args);
 Outputs minimum_number(const Args& args);
 
-/// Of `self`, and `min`, `max` or both. Where the bounds cross, `max` wins.
+/// The operands are `self`, and `min`, `max` or both. Where min > max, the result is `max`.
 Outputs clamp(const Args& args);
 
 /// `self` where `condition` holds, and else `other`.

@@ -1,5 +1,5 @@
-// Each result is a row of weights times the column of inputs that they meet. A transposed convolution differs
-// only in which input each weight meets.
+// Convolution is computed as im2col followed by a matrix product. A transposed convolution differs only in
+// which input each weight multiplies. A tap is one spatial position of the weight.
 #include "reference/convolution.h"
 
 #include <algorithm>
@@ -11,13 +11,13 @@
 namespace crossref::reference {
 namespace {
 
-/// In place of an input's position: padding, or a gap that a transposed convolution's stride leaves.
+/// Marks a position that is in the padding, or in a gap that a transposed convolution's stride leaves.
 constexpr int64_t outside = -1;
 
 struct Geometry {
   bool transposed = false;
   int64_t groups = 1;
-  int64_t in_channels = 0;  ///< In each group, as is the next.
+  int64_t in_channels = 0;  ///< Both channel counts are per group.
   int64_t out_channels = 0;
   Shape in;  ///< These have one entry for each spatial dimension.
   Shape out;
@@ -84,7 +84,7 @@ Geometry geometry(const Args& args) {
       if (g.out[d] == 0) throw Undefined("PyTorch's backends disagree on an output that padding empties");
     } else if (same) {
       require(g.stride[d] == 1, "a padding of 'same' needs a stride of 1, got {}", g.stride[d]);
-      // Of an odd amount, the far side gets more.
+      // If the total padding is odd, the extra element goes at the end.
       g.padding[d] = (reach - 1) / 2;
       g.out.push_back(g.in[d]);
     } else {
@@ -96,7 +96,7 @@ Geometry geometry(const Args& args) {
   return g;
 }
 
-/// The coordinate of the input that a tap meets at one coordinate of the output.
+/// The input coordinate that a tap reads for one output coordinate, or `outside`.
 int64_t source_along(const Geometry& g, std::size_t d, int64_t tap, int64_t out) {
   int64_t in = outside;
   if (!g.transposed) {
@@ -107,7 +107,8 @@ int64_t source_along(const Geometry& g, std::size_t d, int64_t tap, int64_t out)
   return in >= 0 && in < g.in[d] ? in : outside;
 }
 
-/// [taps, output positions]: the position in an input channel that each tap meets, or `outside`.
+/// A table of sizes [taps, output positions] that gives the position in an input channel that each tap reads,
+/// or `outside`.
 Array sources(const Geometry& g) {
   Array table = Array::zeros(DType::int64, {numel(g.kernel), numel(g.out)});
   for (int64_t tap = 0; tap < table.sizes[0]; ++tap) {
@@ -128,7 +129,7 @@ Array sources(const Geometry& g) {
   return table;
 }
 
-/// [groups, output channels, input channels * taps]
+/// Rearranges the weight to sizes [groups, output channels, input channels * taps].
 Array weight_rows(Array weight, const Geometry& g) {
   if (g.transposed) {
     weight.sizes = {g.groups, g.in_channels, g.out_channels, numel(g.kernel)};
@@ -138,8 +139,8 @@ Array weight_rows(Array weight, const Geometry& g) {
   return weight;
 }
 
-/// Makes `columns`, [groups, input channels * taps, output positions], those of one item of the batch. What
-/// lies outside is the same for every item, and stays 0.
+/// im2col for one batch item: fills `columns`, of sizes [groups, input channels * taps, output positions].
+/// The padding is in the same places for every item, so it stays 0.
 template <class T>
 void gather(const std::vector<T>& input, int64_t item, const Geometry& g, const Array& table,
             std::vector<T>& columns) {
@@ -154,8 +155,8 @@ void gather(const std::vector<T>& input, int64_t item, const Geometry& g, const 
   }
 }
 
-/// Where a weight is not finite, kernels that multiply the padding give NaN, and those that skip it do not.
-/// Both are sound. This sums one channel's terms again without the padding, and allows either.
+/// With a non-finite weight, kernels that multiply the padding give NaN, and those that skip it do not. Both
+/// are correct. This recomputes one channel without the padding, and allows either result.
 void skip_padding(const Array& rows, const Array& columns, const Array& table, int64_t channel, int64_t start,
                   Output& y) {
   const int64_t terms = rows.sizes[2];
@@ -253,16 +254,16 @@ Outputs complex_convolution(const Args& args) {
   return outputs(std::move(y));
 }
 
-/// What one weight multiplies in one item of the batch. `narrow` is a channel of a plain convolution's
-/// result, and `wide` one of its input. A transposed convolution swaps the two.
+/// The elements that one weight connects in one batch item. `narrow` is an output channel of a plain
+/// convolution, and `wide` is an input channel. A transposed convolution swaps the two.
 struct Pairing {
   int64_t weight;
-  int64_t narrow;  ///< The start of that channel, as is the next.
+  int64_t narrow;  ///< Both `narrow` and `wide` are the index at which the channel starts.
   int64_t wide;
   const int64_t* sources;  ///< For each narrow position, the wide one or `outside`.
 };
 
-/// `g` is that of a plain convolution.
+/// `g` must describe a convolution that is not transposed.
 template <class Visit>
 void for_each_pairing(const Geometry& g, int64_t batch, const Visit& visit) {
   if (batch == 0) return;

@@ -13,13 +13,14 @@ Outputs convolution(const Args& args);
 Outputs conv(const Args& args, int64_t dims);
 Outputs conv_transpose(const Args& args, int64_t dims);
 
-/// The arguments of one of ATen's own kernels, such as aten::slow_conv_dilated2d, as those of the above.
+/// Converts the arguments of a native ATen kernel, such as aten::slow_conv_dilated2d, to those that conv()
+/// takes.
 Args from_slow_convolution(const Args& args, bool transposed);
 
 /// The gradients of the input, the weight and the bias.
 Outputs convolution_backward(const Args& args);
 
-/// The most terms in one result of a valid call.
+/// The largest number of terms that are summed into one output element. The call must be valid.
 int64_t convolution_terms(const Args& args);
 int64_t convolution_backward_terms(const Args& args);
 

@@ -29,7 +29,7 @@ Outputs filled(const Shape& sizes, Output element) {
   return outputs(std::move(element));
 }
 
-/// Throws Undefined unless an integer dtype holds this value of a sequence.
+/// Converts one value of a sequence to an integer. Throws Undefined if it is outside the dtype's range.
 int64_t whole_term(DType dtype, long double value) {
   if (value < facts(dtype).lowest || value > facts(dtype).highest)
     throw Undefined(text("the sequence leaves the range of {}", name(dtype)));
@@ -137,7 +137,7 @@ Outputs fill_tensor(const Args& args) {
   try {
     return filled(self.sizes, scalar_in(number, "value", self.dtype));
   } catch (const Invalid& error) {
-    // A tensor is copied, and a copy does not check the range.
+    // A tensor value is copied, and copy_() does not check the range.
     throw Undefined(error.what());
   }
 }
@@ -152,7 +152,7 @@ Outputs arange(const Args& args) {
   require(dtype != DType::boolean && !is_complex(dtype), "the dtype must be real, and not bool");
   require(std::isfinite(start) && std::isfinite(end), "start and end must be finite");
   require(step > 0 ? end >= start : step < 0 && end <= start, "step must lead from start to end");
-  // With a floating argument, the length is that of NumPy: a quotient in float64.
+  // If any argument is floating, the length is computed in float64, as in NumPy.
   const long double length =
       all_whole ? std::ceil((end - start) / step)
                 : std::ceil((args.number("end") - args.number("start")) / args.number("step"));
@@ -190,7 +190,8 @@ Outputs linspace(const Args& args) {
     const bool inner = i > 0 && i < steps - 1;
     if (is_whole(dtype)) {
       y.value.whole[i] = whole_term(dtype, std::trunc(value));
-      // Kernels cut off a floating value, which a rounded step leaves on either side of an integer.
+      // Kernels truncate a floating value, and the rounding of the step can leave it on either side of an
+      // integer.
       if (inner && !exact_step && std::abs(value - std::round(value)) <= reach * 0x1p-21)
         y.allow(i, Leeway::any);
     } else {

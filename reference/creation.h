@@ -8,10 +8,10 @@ namespace crossref::reference {
 /// The dtype of `out` if the call has one, else the argument `dtype`, else `otherwise`.
 DType created_dtype(const Args& args, DType otherwise);
 
-/// An array of these sizes whose every element is left open. Throws Invalid for a negative size.
+/// An output of these sizes whose elements may hold any value. Throws Invalid for a negative size.
 Output open_array(DType dtype, const Shape& sizes);
 
-/// A Scalar argument, with every digit of an integer.
+/// Reads a Scalar argument without rounding a large integer.
 long double exact_number(const Args& args, std::string_view name);
 
 /// A Scalar argument as one element of that dtype. Throws Invalid if an integer type cannot hold it.

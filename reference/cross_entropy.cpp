@@ -41,13 +41,14 @@ struct Loss {
     const double term = logits.loss_of(c);
     value += share * term;
     cancels += std::abs(share) * logits.cancels();
-    // A masked class without a share gives 0 * inf. ATen makes NaN of that, and other kernels leave it out.
+    // A logit of -inf with a target probability of 0 gives 0 * inf. ATen returns NaN, and other kernels skip
+    // the term.
     if (std::isinf(term) && share == 0) leeway = Leeway::any;
     if (!std::isfinite(term)) leeway = std::max(leeway, Leeway::nonfinite);
   }
 };
 
-/// Returns the sizes of the losses.
+/// Validates the call, and returns the sizes of the unreduced losses.
 Shape validated(const Args& args, int64_t dim, bool soft) {
   const Array& x = args.tensor("self");
   const Array& target = args.tensor("target");

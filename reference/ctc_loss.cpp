@@ -1,5 +1,5 @@
-// The recursions of connectionist temporal classification, in logarithms. A sequence's states are its
-// labels, with a blank before, between and after them.
+// The CTC loss, computed by the forward-backward recursions in log space. A sequence's states are its labels,
+// with a blank before, between and after them.
 #include <algorithm>
 #include <cmath>
 
@@ -16,7 +16,7 @@ double log_sum(double a, double b) {
 }
 
 struct Sequence {
-  Shape states;  ///< The class of each.
+  Shape states;  ///< The class of each state.
   Shape frames;  ///< For each time, where its classes start in `log_probs`.
 };
 
@@ -94,7 +94,7 @@ Outputs ctc_loss(const Args& args) {
   const Shape sizes = alpha_sizes(x, all);
   Array losses = Array::zeros(x.dtype, {sizes[0]});
   Output alpha{.value = Array::zeros(x.dtype, sizes)};
-  // Nothing reads the padding.
+  // Nothing reads the padding of log_alpha, so it may hold any value.
   alpha.leeway.assign(numel(sizes), Leeway::any);
   for (int64_t b = 0; b < sizes[0]; ++b) {
     const auto table = paths(x, all[b]);

@@ -16,7 +16,7 @@ void put_distance(Row a, Row b, double p, Output& y, int64_t at) {
   for (std::size_t k = 0; k < a.size(); ++k) {
     const double gap = std::abs(a[k] - b[k]);
     if (p == 0) {
-      // A NaN may count as a difference, or spread.
+      // A kernel may count a NaN as a difference, or propagate it.
       if (std::isnan(gap)) y.allow(at, Leeway::nonfinite);
       total += gap != 0 ? 1 : 0;
     } else if (std::isinf(p)) {
@@ -29,8 +29,8 @@ void put_distance(Row a, Row b, double p, Output& y, int64_t at) {
   y.value.real[at] = p == 0 || std::isinf(p) ? sum : std::pow(sum, 1 / p);
 }
 
-/// The documented shortcut for p = 2 takes the root of |a|^2 + |b|^2 - 2ab. That cancels, and makes NaN of an
-/// infinity.
+/// For p = 2, PyTorch documents that it may compute sqrt(|a|^2 + |b|^2 - 2ab). That cancels, and turns an
+/// infinity into NaN.
 void allow_for_expansion(Row a, Row b, Output& y, int64_t at) {
   double squares = 0;
   for (std::size_t k = 0; k < a.size(); ++k) squares += a[k] * a[k] + b[k] * b[k];
@@ -40,7 +40,7 @@ void allow_for_expansion(Row a, Row b, Output& y, int64_t at) {
   if (squares > 0) y.cancels[at] = squares / (2 * (y.value.real[at] + least));
 }
 
-/// The derivative of a distance by one of its differences, which is 0 at a kink.
+/// The derivative of a distance with respect to one coordinate's difference. It is 0 where it is not defined.
 double slope(double gap, double distance, double p, DType dtype) {
   if (p == 0 || gap == 0) return 0;
   const double sign = std::copysign(1.0, gap);
@@ -59,7 +59,8 @@ void add_gradient(Row a, Row b, double distance, double grad, double p, Output& 
     if (!std::isfinite(gap) || !std::isfinite(distance)) y.allow(at, Leeway::any);
     const double term = p == 0 ? 0 : grad * slope(gap, distance, p, y.value.dtype);
     y.value.real[at] += term;
-    // Moving the inputs unties the largest difference from the saved distance, which hides how terms cancel.
+    // Perturbing the inputs makes the largest difference unequal to the saved distance, so the noise estimate
+    // cannot see these terms. Report their magnitude here.
     if (std::isinf(p)) {
       y.cancels.resize(y.value.numel());
       y.cancels[at] = std::hypot(y.cancels[at], term);
@@ -72,7 +73,7 @@ void require_points(const Array& x, std::string_view what) {
   require(x.rank() >= 2, "{} must have at least 2 dimensions, got {}", what, x.rank());
 }
 
-/// The two sets of points of a cdist call, with one batch.
+/// The two sets of points of a cdist call, broadcast to the same batch sizes.
 struct PointSets {
   Array x1;
   Array x2;
@@ -107,7 +108,7 @@ struct PointSets {
   [[nodiscard]] Row second(int64_t i) const { return row_of(x2, i / (rows1 * rows2) * rows2 + i % rows2); }
 };
 
-/// Only the public functions check the exponent for these ops.
+/// These ops do not validate `p`. Only the public functions that call them do.
 double unchecked_exponent(const Args& args) {
   if (!(args.number("p") >= 0)) throw Undefined("p is negative");
   return args.number("p");

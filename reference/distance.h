@@ -1,4 +1,4 @@
-// p-norm distances between rows, and their gradients.
+// p-norm distances between rows (cdist and pdist), and their gradients.
 #pragma once
 
 #include "reference/formula.h"
@@ -11,7 +11,7 @@ Outputs cdist_forward(const Args& args);
 /// The gradient of `x1`, with the broadcast batch.
 Outputs cdist_backward(const Args& args);
 
-/// From each row to each later one.
+/// The distance from each row of `self` to each later row.
 Outputs pdist_forward(const Args& args);
 Outputs pdist_backward(const Args& args);
 

@@ -18,11 +18,11 @@ inline Eigen::Map<const Vector> flat(const std::vector<double>& values) {
 inline Eigen::Map<Vector> flat(Array& array) { return flat(array.real); }
 inline Eigen::Map<const Vector> flat(const Array& array) { return flat(array.real); }
 
-/// The lines of a row-major array along one dimension. A scalar is one line of one element.
+/// The 1-d slices, or lines, of a row-major array along one dimension. A scalar is one line of one element.
 struct Lines {
   int64_t length = 1;  ///< Elements in a line.
-  int64_t step = 1;    ///< The distance between them.
-  int64_t count = 1;   ///< Lines, numbered in the row-major order of the other dimensions.
+  int64_t step = 1;    ///< The stride between a line's elements.
+  int64_t count = 1;   ///< The number of lines. They are numbered in row-major order of the other dimensions.
 
   Lines(const Shape& sizes, int64_t dim) {
     for (int64_t d = 0; d < std::ssize(sizes); ++d) {

@@ -13,7 +13,7 @@ namespace {
 
 using Z = WideComplex;
 
-/// Newton's method on erf, or in the tails on log(erfc), where erf has no digits left.
+/// Uses Newton's method on erf. In the tails, where erf rounds to 1, it uses log(erfc) instead.
 double inverse_erf(double y) {
   const double size = std::abs(y);
   if (!(size < 1)) return size == 1 ? y * HUGE_VAL : NAN;
@@ -27,7 +27,7 @@ double inverse_erf(double y) {
   return std::copysign(x, y);
 }
 
-/// exp(z) - 1 is 2 * exp(z/2) * sinh(z/2), in which nothing cancels.
+/// exp(z) - 1 equals 2 * exp(z/2) * sinh(z/2), which has no cancellation.
 Z complex_expm1(Z z) {
   return std::abs(z.real()) < 1 ? 2.0L * std::exp(z / 2.0L) * std::sinh(z / 2.0L) : std::exp(z) - 1.0L;
 }
@@ -36,7 +36,8 @@ Z complex_log1p(Z z) {
   return std::abs(z) < 0.5 ? 2.0L * std::atanh(z / (2.0L + z)) : std::log(Z(1 + z.real(), z.imag()));
 }
 
-/// The angle of exp2(z) is a rounded product, of which no digit is left after many turns.
+/// The phase of exp2(z) is the rounded product imag(z) * ln(2). For a large imaginary part, it has no correct
+/// digits.
 void allow_lost_angle(const Array& z, Output& y) {
   const double many_turns = z.dtype == DType::complex64 ? 0x1p16 : 0x1p32;
   for (int64_t i = 0; i < z.numel(); ++i) {
@@ -48,10 +49,10 @@ struct Function {
   std::string_view name;
   double (*real)(double);
   Z (*complex)(Z) = nullptr;
-  void (*allow)(const Array& z, Output& y) = nullptr;  ///< What else is right for a complex input.
+  void (*allow)(const Array& z, Output& y) = nullptr;  ///< Grants leeway for complex inputs.
 };
 
-/// For a generic lambda that serves both kinds of number.
+/// Makes a Function from a generic lambda that takes both real and complex numbers.
 template <class Generic>
 constexpr Function both(std::string_view name, Generic generic) {
   return {name, generic, generic};
@@ -119,7 +120,7 @@ Outputs logit(const Args& args) {
   const DType accumulator = promote(y.value.dtype, DType::float32);
   for (int64_t i = 0; eps > 0 && i < x.numel(); ++i) {
     if (!(1 - x.at(i) < eps)) continue;
-    // Kernels round the bound 1 - eps, and then take it from 1.
+    // Kernels round the bound 1 - eps and then subtract it from 1, which cancels.
     y.cancels[i] = 1 / eps;
     if (round_to(accumulator, 1 - eps) == 1) y.allow(i, Leeway::nonfinite);
   }

@@ -23,13 +23,14 @@ void require_rows(const Array& indices, const Array& weight) {
   }
 }
 
-/// A backward op trusts the indices that its forward op has checked or made.
+/// Returns the index, or throws Undefined if it is out of range. Backward ops do not validate indices,
+/// because the forward op has checked or produced them.
 int64_t trusted(int64_t index, int64_t count) {
   if (index < 0 || index >= count) throw Undefined(text("index {} lies outside [0, {})", index, count));
   return index;
 }
 
-/// Both matrices have one width.
+/// Adds `scale` times a row of `from` to a row of `to`. Both matrices must have the same width.
 void add_row(const Array& from, int64_t from_row, double scale, Array& to, int64_t to_row) {
   const int64_t width = to.sizes[1] * (is_complex(to.dtype) ? 2 : 1);
   for (int64_t i = 0; i < width; ++i) to.real[to_row * width + i] += scale * from.real[from_row * width + i];
@@ -86,12 +87,12 @@ const Array* sample_weights(const Args& args, std::string_view like) {
   return weights;
 }
 
-/// As torch.max, by which PyTorch documents this mode, it keeps a NaN.
+/// Computes one bag in max mode. NaN propagates, because PyTorch documents this mode in terms of torch.max.
 void take_maxima(const Array& weight, const Shape& rows, int64_t bag, Array& maxima, Output& chosen) {
   const int64_t width = weight.sizes[1];
   for (int64_t column = 0; column < width; ++column) {
     const int64_t at = bag * width + column;
-    // For an empty bag the CPU names row 0, and a GPU row -1.
+    // For an empty bag, the CPU returns index 0 and a GPU returns -1.
     if (rows.empty()) chosen.allow(at, Leeway::any);
     for (std::size_t k = 0; k < rows.size() && !std::isnan(maxima.real[at]); ++k) {
       const double value = weight.real[rows[k] * width + column];
@@ -170,7 +171,7 @@ Outputs embedding_bag(const Args& args) {
   const DType index_type = promote(indices.dtype, args.tensor("offsets").dtype);
   Output y{.value = Array::zeros(weight.dtype, {count, weight.sizes[1]}), .exact = mode == bag_max};
   Output owners{.value = Array::zeros(index_type, indices.sizes), .absent = mode == bag_sum};
-  // With include_last_offset, a GPU gives one size too many.
+  // With include_last_offset, a GPU returns one extra bag size.
   Output sizes{.value = Array::zeros(index_type, {count}),
                .absent = mode == bag_sum || args.flag("include_last_offset")};
   Output chosen{.value = Array::zeros(index_type, mode == bag_max ? y.value.sizes : Shape{count}),

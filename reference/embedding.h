@@ -1,4 +1,4 @@
-// Rows of a table, alone or reduced in bags, and their gradients.
+// embedding and embedding_bag, and their gradients.
 #pragma once
 
 #include "reference/formula.h"
@@ -8,12 +8,12 @@ namespace crossref::reference {
 /// The values of the argument `mode`.
 enum BagMode : uint8_t { bag_sum, bag_mean, bag_max };
 
-/// The arguments after `indices` bear only on the gradient.
+/// The arguments after `indices` affect only the gradient.
 Outputs embedding(const Args& args);
 Outputs embedding_dense_backward(const Args& args);
 
-/// The bags, each index's bag, each bag's size, and the row of each maximum. The last three are there for
-/// every mode, but absent where kernels may leave them unset. Of equal maxima it names the first.
+/// Returns output, offset2bag, bag_size and max_indices. The last three are marked absent in the modes in
+/// which kernels may leave them unset. Among equal maxima, the first is chosen.
 Outputs embedding_bag(const Args& args);
 Outputs embedding_bag_dense_backward(const Args& args);
 Outputs embedding_bag_per_sample_weights_backward(const Args& args);

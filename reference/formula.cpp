@@ -36,7 +36,7 @@ Array broadcast_to(const Array& array, const Shape& sizes) {
 }
 
 DType result_type(const Array& a, const Array& b) {
-  // PyTorch promotes few pairs of the rarer types.
+  // PyTorch defines few promotions for float8 and the wide unsigned types.
   if (a.dtype != b.dtype) {
     if (!is_complex(a.dtype)) require_common_dtype(a);
     if (!is_complex(b.dtype)) require_common_dtype(b);

@@ -24,23 +24,28 @@ namespace crossref {
 
 using Args = BasicArguments<Array>;
 
-/// What else is right for one element. A formula that grants any says why, in a comment.
+/// Which values besides the reference's are acceptable for one element. A formula that grants leeway explains
+/// why in a comment.
 enum class Leeway : uint8_t {
   none,
   nonfinite,  ///< NaN or either infinity.
   any,        ///< The op does not define this element.
-  kept,       ///< None at all: the element is part of an argument that the op must leave as it was.
+  kept,       ///< No error at all: the element is in an argument, and the op must not change it.
 };
 
 struct Output {
-  Array value;                  ///< Its dtype and sizes are the op's rule.
-  std::vector<double> cancels;  ///< Empty, or for each element the size of what cancels inside the op.
-  std::vector<Leeway> leeway;   ///< Empty, or one for each element.
-  bool absent = false;          ///< The op returns no tensor here, or one that nobody may read.
-  std::string writes;           ///< If set, this is no return value but the new content of this argument.
-  bool may_raise = false;       ///< Raising an error is as right as this value.
-  std::optional<DType> other_dtype;  ///< A floating dtype that is as right as that of `value`.
-  bool exact = false;                ///< This output must be exact, though the op's others need not.
+  Array value;  ///< The kernel's output must have this dtype and these sizes.
+  /// Either empty, or for each element the magnitude of the intermediate terms that cancel inside a correct
+  /// kernel. It increases the element's noise unit.
+  std::vector<double> cancels;
+  std::vector<Leeway> leeway;  ///< Empty, or one for each element.
+  bool absent = false;         ///< The op returns no tensor here, or one whose content is unspecified.
+  /// If set, this is the new content of the named argument rather than a return value.
+  std::string writes;
+  bool may_raise = false;            ///< The kernel may raise an error instead of returning this value.
+  std::optional<DType> other_dtype;  ///< Another floating dtype that the kernel's output may have.
+  /// This output must be exact, even if the op's other outputs need not be.
+  bool exact = false;
 
   void allow(int64_t index, Leeway what) {
     leeway.resize(value.numel());
@@ -86,17 +91,19 @@ Outputs outputs(T... each) {
   return all;
 }
 
-/// A dimension counted from the front. A scalar has one dimension here, as in PyTorch. Throws Invalid.
+/// Converts a possibly negative `dim` to a non-negative one. As in PyTorch, a scalar counts as having one
+/// dimension. Throws Invalid if `dim` is out of range.
 int64_t wrap_dim(int64_t dim, int64_t rank);
 
-/// Throws Invalid.
+/// These two throw Invalid if the sizes do not broadcast.
 Shape broadcast_sizes(const Shape& a, const Shape& b);
 Array broadcast_to(const Array& array, const Shape& sizes);
 
 /// PyTorch's type promotion, in which a tensor without dimensions counts only if it is of a higher category.
 DType result_type(const Array& a, const Array& b);
 
-/// Throws Uncovered for the types that few kernels take: complex, float8, and unsigned ones past 8 bits.
+/// Throws Uncovered for dtypes that few kernels support: complex, float8, and unsigned types wider than 8
+/// bits.
 void require_common_dtype(const Array& array);
 
 /// A ScalarType argument, or `otherwise` if it is None.

@@ -22,8 +22,8 @@ Signal roots_of_unity(int64_t n, double sign) {
   return roots;
 }
 
-/// Writes the transform of `n` points, `step` apart, to `y`. The defining sum is split by the remainder of
-/// the index modulo a factor of `n`, which makes each part a shorter transform.
+/// Writes the transform of `n` points, `step` apart, to `y`. This is the mixed-radix Cooley-Tukey algorithm,
+/// which splits the sum by the smallest factor of `n`.
 void transform(const Complex* x, int64_t step, int64_t n, const Signal& roots, Complex* y) {
   if (n == 1) {
     *y = *x;
@@ -54,8 +54,8 @@ struct Grid {
     }
   }
 
-  /// Transforms each line along `dim` as one of `n` points, and keeps `kept` results. Points past the line's
-  /// end are the conjugates of their mirror images.
+  /// Applies an `n`-point transform to each line along `dim`, and keeps the first `kept` results. If a line
+  /// is shorter than `n`, the missing points follow from Hermitian symmetry.
   void transform_along(int64_t dim, double sign, int64_t n, int64_t kept) {
     const int64_t length = sizes[dim];
     const int64_t step = numel({sizes.begin() + dim + 1, sizes.end()});
@@ -97,7 +97,8 @@ int64_t take_last(Shape& dims) {
   return last;
 }
 
-/// Raises each of `sizes` to the RMS of the values that differ from its own only along `dims`.
+/// Increases each element of `sizes` to at least the RMS of the slice of `grid` along `dims` that contains
+/// it.
 void raise_to_rms(const Grid& grid, const Shape& dims, std::vector<double>& sizes) {
   Shape groups = grid.sizes;
   double count = 1;
@@ -114,7 +115,7 @@ void raise_to_rms(const Grid& grid, const Shape& dims, std::vector<double>& size
   });
 }
 
-/// `signal` has the sizes of the transform, of which `grid` may be a half.
+/// Applies `normalization`. `signal` has the sizes of the full transform, while `grid` may be one-sided.
 Outputs normalized(const Args& args, Grid grid, const Shape& signal, DType dtype) {
   const int64_t mode = args.integer("normalization");
   if (mode < 0 || mode > 2) throw Undefined("there is no such normalization");
@@ -132,8 +133,9 @@ Outputs normalized(const Args& args, Grid grid, const Shape& signal, DType dtype
       y.value.real[i] = value.real();
     }
   }
-  // Every result is made of all inputs, so its error goes with the size of its whole transform. Kernels take
-  // one dimension at a time, in any order, so a line or a plane that holds a peak has larger errors still.
+  // Every output depends on all inputs, so its error scales with the RMS of its whole transform. Kernels
+  // transform one dimension at a time, in any order, so a line or plane that contains a peak has even larger
+  // errors.
   raise_to_rms(grid, dims, y.cancels);
   for (const int64_t dim : dims) {
     Shape others = dims;
@@ -182,7 +184,8 @@ Outputs fft_c2r(const Args& args) {
   const int64_t n = args.integer("last_dim_size");
   require(n >= 0, "last_dim_size must not be negative, got {}", n);
   if (n == 0 || x.sizes[last] != n / 2 + 1) throw Undefined("self is not half of last_dim_size");
-  // Any other part has a weight of exactly 0 in some results, which a kernel may or may not multiply by.
+  // Only the real part of the zero-frequency term may be non-finite. Any other part has a weight of exactly 0
+  // in some outputs, and a kernel may or may not multiply by that zero.
   for (int64_t i = 0; i < std::ssize(x.real); ++i) {
     if (std::isfinite(x.real[i])) continue;
     const Shape at = coordinates(x.sizes, i / 2);

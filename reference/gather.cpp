@@ -15,7 +15,7 @@ bool comes_before(T a, T b) {
   return a < b || (std::isnan(b) && !std::isnan(a));
 }
 
-/// Counts the elements of `row` that come before `value`. Both are of one kind.
+/// Counts the elements of `row` that sort before `value`. With `right`, equal elements count too.
 template <class T>
 int64_t insertion_point(const T* row, int64_t length, T value, bool right) {
   return std::count_if(row, row + length, [&](T each) {

@@ -1,4 +1,4 @@
-// Reading the elements that an index or a mask names, and finding where values belong.
+// Ops that read elements by index or by mask, and searchsorted.
 #pragma once
 
 #include "reference/places.h"
@@ -12,10 +12,11 @@ Outputs masked_select(const Args& args);
 /// A NaN in `self` belongs after every number. A sequence that is not sorted, or has a NaN, is Undefined.
 Outputs searchsorted(const Args& args);
 
-/// The place in `self` that each element of `index` names along `dim`, as in gather and scatter.
+/// For each element of `index`, the row-major index in `self` that it selects along `dim`, as in gather and
+/// scatter.
 Shape places_of_elements(const Args& args);
 
-/// Slices of a tensor, side by side.
+/// Selected slices of a tensor: their combined sizes, and the row-major index in the tensor of each element.
 struct Slices {
   Shape sizes;
   Shape places;
@@ -30,7 +31,7 @@ const Shape& index_vector(const Args& args);
 /// `positions` in a dimension of that size, with the negative ones counted from its end.
 Shape from_either_end(Shape positions, int64_t size);
 
-/// `self` broadcast with `mask`, and its places where that is true.
+/// Returns `self` broadcast with `mask`, and the row-major indices at which the mask is true.
 std::pair<Array, Shape> masked_places(const Args& args);
 
 }  // namespace crossref::reference

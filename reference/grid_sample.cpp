@@ -9,7 +9,7 @@
 namespace crossref::reference {
 namespace {
 
-/// Which way to move a coordinate that is within rounding of a jump or a kink.
+/// Which way to move a coordinate that is within rounding error of a discontinuity or a kink.
 enum class Nudge : uint8_t { none, down, up, onto };
 
 struct Call {
@@ -21,8 +21,8 @@ struct Call {
   bool align_corners = false;
   int64_t axes = 0;
   int64_t channels = 0;
-  int64_t pixels = 0;  ///< In one channel of one image.
-  int64_t points = 0;  ///< For one image.
+  int64_t pixels = 0;  ///< The number of pixels in one channel of one image.
+  int64_t points = 0;  ///< The number of grid points for one image.
   Shape result;
   std::array<Nudge, 3> nudges = {};
 
@@ -65,22 +65,22 @@ Call read_call(int64_t axes, const Args& args) {
 
 constexpr int64_t outside = -1;
 
-/// One pixel's part in the value at a point.
+/// One pixel's contribution to the interpolated value at a grid point.
 struct Tap {
   int64_t pixel = 0;
   double weight = 1;
-  double slip = 0;  ///< How far the weight moves, for each relative error of the coordinates.
-  std::array<double, 3> slopes = {};  ///< The weight's derivative by each of the point's numbers in the grid.
+  double slip = 0;  ///< The change in the weight per unit of relative error in the coordinates.
+  std::array<double, 3> slopes = {};  ///< The weight's derivative with respect to each grid coordinate.
 };
 
 struct Footprint {
   std::vector<Tap> taps;
-  double blur = 0;       ///< How far the coordinates move, in pixels, for each relative error.
-  bool has_nan = false;  ///< Handing a NaN on is as sound as taking it for -1.
-  bool is_lost = false;  ///< It is reflected so often that rounding may put it anywhere.
+  double blur = 0;       ///< The change in the coordinates, in pixels, per unit of relative error.
+  bool has_nan = false;  ///< A coordinate is NaN. A kernel may propagate it or treat it as -1.
+  bool is_lost = false;  ///< The point is reflected so many times that rounding may put it anywhere.
 };
 
-/// A coordinate after padding, and its derivative by the one before.
+/// Returns the coordinate after the padding mode is applied, and its derivative with respect to `x`.
 std::pair<double, double> padded(const Call& call, double x, int64_t size) {
   if (call.padding == GridPadding::zeros) return {x, 1};
   if (size == 1) return {0, 0};
@@ -102,14 +102,14 @@ double cubic_slope(double distance, double a) {
   return distance < 0 ? -slope : slope;
 }
 
-/// Whether float32 finds the coordinate without rounding, in whatever order it works.
+/// Whether float32 computes the pixel coordinate exactly, in any order of operations.
 bool is_exact(double place, int64_t size) {
   const double steps = 4096 * place;
   return steps == std::floor(steps) && (std::abs(place) + 1) * size < 2048;
 }
 
-/// The taps along one axis, each with its slope in the first place. Those that only rounding may give a
-/// weight are listed too.
+/// The taps along one axis, each with its derivative in slopes[0]. It includes pixels that could get a
+/// nonzero weight only through rounding.
 Footprint axis_footprint(const Call& call, double place, int64_t size, Nudge nudge) {
   Footprint found{.has_nan = std::isnan(place)};
   if (found.has_nan) place = -1;
@@ -131,7 +131,7 @@ Footprint axis_footprint(const Call& call, double place, int64_t size, Nudge nud
     found.taps.push_back({index, weight, nearest ? 0 : found.blur / 2, {slope * scale}});
   };
   if (call.mode == GridMode::cubic) {
-    // Here the pixels are padded, and not the point.
+    // In cubic mode, padding applies to each pixel that is read, rather than to the point.
     for (auto pixel = static_cast<int64_t>(std::ceil(x - 2 - doubt)); pixel <= x + 2 + doubt; ++pixel)
       add(padded(call, pixel, size).first, cubic_filter(x - pixel, -0.75), cubic_slope(x - pixel, -0.75));
     return found;
@@ -151,7 +151,7 @@ Footprint axis_footprint(const Call& call, double place, int64_t size, Nudge nud
   return found;
 }
 
-/// A point's first number is for the image's last axis.
+/// The taps of one grid point. Its first coordinate refers to the image's last dimension.
 Footprint footprint(const Call& call, int64_t point) {
   Footprint all{.taps = {Tap{}}};
   int64_t stride = 1;
@@ -182,7 +182,8 @@ Output zeros_like(const Call& call, const Shape& sizes) {
   return output;
 }
 
-/// A kernel need not read a number whose weight is within rounding of zero.
+/// Returns weight * value, except that a non-finite value is skipped if its weight is within rounding error
+/// of zero.
 double term(double weight, double value, double doubt) {
   return std::isfinite(value) || std::abs(weight) > doubt ? weight * value : 0;
 }
@@ -204,7 +205,8 @@ Outputs forward(const Call& call) {
       };
       double& sum = y.value.real[at];
       for (const Tap& tap : found.taps) sum += term(tap.weight, read(tap), 4 * tap.slip * call.slack());
-      // The weights add up to 1, so an error in a coordinate counts only by the differences between pixels.
+      // The weights sum to 1, so the effect of a coordinate's error is proportional to the differences
+      // between pixels.
       for (const Tap& tap : found.taps)
         y.cancels[at] += std::abs(tap.weight * read(tap)) + tap.slip * std::abs(read(tap) - sum);
       if (found.has_nan) widen(y, at, Leeway::nonfinite);
@@ -223,7 +225,7 @@ void scatter(const Call& call, const Footprint& found, int64_t plane, double inc
     const int64_t at = plane * call.pixels + tap.pixel;
     image.value.real[at] += term(tap.weight, incoming, 4 * tap.slip * call.slack());
     image.cancels[at] += (std::abs(tap.weight) + tap.slip) * std::abs(incoming);
-    // Rounding decides which of these pixels gets it, and several such points may share a pixel.
+    // Rounding decides which of these pixels gets the gradient, and several such points may share a pixel.
     if (call.mode == GridMode::nearest && found.taps.size() > 1) widen(image, at, Leeway::any);
   }
   for (int64_t pixel = 0; (found.is_lost || found.has_nan) && pixel < call.pixels; ++pixel)
@@ -250,7 +252,7 @@ Outputs backward(const Call& call) {
       }
     }
     for (int64_t a = 0; a < call.axes; ++a) {
-      // Each slope is at most half the axis's size, and moves with every coordinate.
+      // Each derivative is at most half the axis's size, and is affected by the error in every coordinate.
       const double slip = call.mode == GridMode::nearest ? 0 : found.blur / 4;
       grid.cancels[point * call.axes + a] = size * slip * call.input.sizes[call.axes + 1 - a] / 2;
       if (found.has_nan || found.is_lost) widen(grid, point * call.axes + a, Leeway::any);
@@ -261,7 +263,7 @@ Outputs backward(const Call& call) {
   return outputs(std::move(image), std::move(grid));
 }
 
-/// Whether any point is within rounding of a jump or a kink, where a footprint has a spare tap.
+/// Whether any point is within rounding error of a discontinuity or a kink. Such a point has an extra tap.
 bool has_doubts(const Call& call) {
   const std::size_t usual = call.mode == GridMode::nearest ? 1 : std::size_t{1} << call.axes;
   for (int64_t point = 0; point < call.result[0] * call.points; ++point) {
@@ -295,7 +297,7 @@ void GridSampling::accept_alternatives(const Args& args, const std::vector<Array
       take_nearer(got[0], forward(call)[0], want[0]);
     }
   } else if (call.gradient != nullptr && call.mode == GridMode::linear && has_doubts(call)) {
-    // A slope jumps only along its own axis.
+    // A derivative is discontinuous only along its own axis, so all axes can be nudged together.
     for (const Nudge nudge : {Nudge::down, Nudge::up, Nudge::onto}) {
       call.nudges.fill(nudge);
       take_nearer(got[1], backward(call)[1], want[1]);
@@ -335,7 +337,7 @@ Outputs affine_grid_generator(const Args& args) {
       for (int64_t a = 0; a <= axes; ++a) {
         const double factor = theta.real[row * (axes + 1) + a];
         grid.value.real[at] += factor * place[a];
-        // A place near 0 is found by steps from -1 or 1.
+        // Kernels compute a coordinate near 0 by stepping from -1 or 1, which cancels.
         if (a < axes) grid.cancels[at] += std::abs(factor);
       }
     }

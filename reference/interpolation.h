@@ -1,4 +1,4 @@
-// What upsampling and grid sampling share.
+// Interpolation filters and helpers that the upsampling and grid_sample formulas share.
 #pragma once
 
 #include <algorithm>
@@ -17,11 +17,12 @@ inline double cubic_filter(double distance, double a) {
   return x <= 1 ? (x - 1) * ((a + 2) * x * x - x - 1) : a * (x - 1) * (x - 2) * (x - 2);
 }
 
-/// How far rounding may move a coordinate of size 1 in a sound kernel for this dtype.
+/// The relative error that rounding may cause in a coordinate, in a correct kernel for this dtype.
 inline double coordinate_slack(DType dtype) { return dtype == DType::float64 ? 0x1p-50 : 0x1p-21; }
 
-/// An element's `cancels` is not finite if a NaN or an infinity lies under its filter. Sound kernels multiply
-/// that by a weight of zero, or at an edge by weights of both signs, and get NaN.
+/// Allows non-finite results wherever the filter covers a NaN or an infinity, which shows as a non-finite
+/// `cancels`. Correct kernels may multiply it by a weight of zero, or at an edge by weights of both signs,
+/// and get NaN.
 inline void allow_tainted(Output& output) {
   for (int64_t i = 0; i < std::ssize(output.cancels); ++i) {
     const bool is_free = !output.leeway.empty() && output.leeway[i] == Leeway::any;
@@ -29,8 +30,8 @@ inline void allow_tainted(Output& output) {
   }
 }
 
-/// For a Tolerance: takes each element from `other`, which is as right as `want`, where that is nearer to
-/// `got`.
+/// For a Tolerance: `other` is an equally acceptable result. Copies each of its elements into `want` if that
+/// is nearer to `got`.
 inline void take_nearer(const Array& got, const Output& other, Output& want) {
   const auto gap = [&](const Output& output, int64_t i) {
     const double value = output.value.at(i);

@@ -9,7 +9,7 @@ namespace crossref::reference {
 /// The negative log likelihood, and the total weight of the targets that are not ignored.
 Outputs nll_loss_forward(const Args& args);
 Outputs nll_loss_backward(const Args& args);
-/// The same for each pixel of a batch of images, whose channels are the classes.
+/// The negative log likelihood for each pixel of a batch of images, whose channels are the classes.
 Outputs nll_loss2d_forward(const Args& args);
 Outputs nll_loss2d_backward(const Args& args);
 
@@ -22,9 +22,9 @@ Outputs huber_loss_backward(const Args& args);
 Outputs soft_margin_loss(const Args& args);
 Outputs soft_margin_loss_backward(const Args& args);
 
-/// No logarithm is below -100.
+/// As in PyTorch, logarithms are clamped to at least -100.
 Outputs binary_cross_entropy(const Args& args);
-/// It divides by no less than 1e-12.
+/// As in PyTorch, the denominator is clamped to at least 1e-12.
 Outputs binary_cross_entropy_backward(const Args& args);
 Outputs binary_cross_entropy_with_logits(const Args& args);
 

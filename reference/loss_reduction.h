@@ -1,4 +1,4 @@
-// The argument `reduction` of a loss, forwards and backwards.
+// Helpers that apply a loss's `reduction` argument in the forward and backward passes.
 #pragma once
 
 #include "reference/formula.h"
@@ -13,10 +13,10 @@ inline constexpr int64_t sum_reduction = 2;
 /// Throws Undefined if there is no such reduction.
 int64_t loss_reduction(const Args& args);
 
-/// The losses as they are, or their sum, or that over `mean_divisor`.
+/// Applies `reduction`: returns the losses unchanged, their sum, or their sum divided by `mean_divisor`.
 Output reduced_losses(const Args& args, Output losses, double mean_divisor);
 
-/// What `grad_output` makes the gradient of each of the losses, which have these sizes.
+/// The incoming gradient of each unreduced loss, computed from `grad_output`. The losses have these sizes.
 std::vector<double> loss_gradients(const Args& args, const Shape& sizes, double mean_divisor);
 
 /// One weight for each class of `self`, from the optional argument `weight`.

@@ -18,7 +18,7 @@ Output mapped_complex(const Array& x, WideComplex (*function)(WideComplex)) {
     const WideComplex result = function(z);
     y.value.real[2 * i] = static_cast<double>(result.real());
     y.value.real[2 * i + 1] = static_cast<double>(result.imag());
-    // Sound kernels differ on which part of a result an infinity or a NaN reaches.
+    // Correct kernels differ on whether an infinity or a NaN reaches the real or the imaginary part.
     if (!std::isfinite(std::norm(z)) || std::isnan(result.real()) || std::isnan(result.imag())) {
       y.allow(i, Leeway::any);
     } else if (std::abs(result) > max) {

@@ -18,7 +18,7 @@ struct Hinge {
 struct Hinges {
   int64_t rows = 1;
   int64_t classes = 1;
-  Shape sizes;  ///< Of the losses.
+  Shape sizes;  ///< The sizes of the unreduced losses.
   double margin = 1;
   bool squared = false;
   std::vector<Hinge> all;
@@ -59,7 +59,7 @@ Hinges one_target(const Args& args) {
   return hinges;
 }
 
-/// Also marks the targets in `is_target`.
+/// The hinges of the multilabel loss. It also marks the targets in `is_target`.
 Hinges many_targets(const Args& args, Array& is_target) {
   Hinges hinges = rows_of(args);
   const Array& x = args.tensor("self");
@@ -106,7 +106,7 @@ Outputs backward(const Args& args, const Hinges& hinges) {
   Output y{.value = Array::zeros(x.dtype, x.sizes)};
   for (const auto& [right, wrong, weight] : hinges.all) {
     const double gap = hinges.margin + (x.real[wrong] - x.real[right]);
-    // Rounding picks the side of the kink, and a NaN has none.
+    // Near the hinge, rounding decides which side a kernel takes. A NaN is on neither side.
     const double noise =
         roundoff * (std::abs(hinges.margin) + std::abs(x.real[wrong]) + std::abs(x.real[right]));
     if (std::isnan(gap) || (!hinges.squared && gap != 0 && std::abs(gap) < noise)) {

@@ -60,7 +60,7 @@ void require_one_dtype(const Array& a, const Array& b) {
   if (a.dtype == DType::boolean) throw Undefined("PyTorch defines no sums of products of bools");
 }
 
-/// Kernels differ on which part of a complex result such a value reaches, and as what.
+/// Kernels differ on how an infinity or a NaN spreads to the two parts of a complex result.
 void allow_for_complex_infinities(Output& y) {
   for (int64_t i = 0; is_complex(y.value.dtype) && i < y.value.numel(); ++i) {
     if (!std::isfinite(y.value.real[2 * i] + y.value.real[2 * i + 1])) y.allow(i, Leeway::any);
@@ -74,12 +74,12 @@ Outputs finished(Output y) {
 
 Outputs finished(Array y) { return finished(Output{.value = std::move(y)}); }
 
-/// The sizes before a factor's matrix.
+/// The batch sizes of a factor: all but its last two dimensions.
 Shape batch_of(const Array& factor) {
   return {factor.sizes.begin(), factor.sizes.end() - std::min<int64_t>(factor.rank(), 2)};
 }
 
-/// Which of a factor's matrices each member of the broadcast batch takes.
+/// For each item of the broadcast batch, the index of the factor's matrix that it uses.
 Shape matrices_of(const Array& factor, const Shape& batch) {
   Array order = Array::zeros(DType::int64, batch_of(factor));
   std::iota(order.whole.begin(), order.whole.end(), 0);
@@ -107,7 +107,8 @@ Array broadcast_product(const Array& a, const Array& b) {
   return c;
 }
 
-/// Reads a floating weight in place, since that of a language model's head takes hundreds of megabytes.
+/// Computes x @ weight.T without copying a floating weight, which in a language model's head takes hundreds
+/// of megabytes.
 Array times_transpose(const Array& x, const Array& weight) {
   if (weight.rank() == 1) return broadcast_product(x, weight);
   if (!is_floating(x.dtype)) return broadcast_product(x, permuted(weight, {1, 0}));
@@ -141,8 +142,8 @@ Array reshaped(Array array, Shape sizes) {
   return array;
 }
 
-/// As a wider type holds it. Floating values are not rounded, which would undo the steps that measure
-/// sensitivity.
+/// Converts to a wider dtype. Floating values are not rounded, because that would erase the small
+/// perturbations that measure sensitivity to the inputs.
 Array widened(Array array, DType dtype) {
   if (is_whole(array.dtype) && !is_complex(dtype)) return cast(array, dtype);
   if (is_complex(dtype) && !is_complex(array.dtype)) {
@@ -188,7 +189,8 @@ Outputs scaled_sum(const Args& args, Array term, const Array& added) {
   const double beta = real_factor(args, "beta", dtype);
   for (int64_t i = 0; i < std::ssize(self.real); ++i) {
     double& value = y.value.real[i];
-    // PyTorch promises to ignore `self` if beta is 0. If alpha is, BLAS skips the product, and others don't.
+    // PyTorch documents that `self` is ignored if beta is 0. If alpha is 0, BLAS skips the product, but other
+    // kernels do not.
     if (alpha == 0 && !std::isfinite(value)) y.allow(is_complex(dtype) ? i / 2 : i, Leeway::nonfinite);
     value = (alpha == 0 ? 0 : alpha * value) + (beta == 0 ? 0 : beta * self.real[i]);
   }
@@ -295,7 +297,7 @@ Outputs weight_int8pack_mm(const Args& args) {
   for (int64_t i = 0; i < y.value.numel(); ++i) {
     const double scale = scales.real[i % scales.numel()];
     y.value.real[i] *= scale;
-    // The weights may be scaled first, which makes infinities of both signs meet.
+    // A kernel may scale the weights first, and then add infinities of opposite signs.
     if (std::isinf(scale)) y.allow(i, Leeway::nonfinite);
   }
   return outputs(std::move(y));
@@ -360,7 +362,8 @@ Outputs linear(const Args& args) {
   Output y{.value = times_transpose(x, weight)};
   const Array* given = args.optional_tensor("bias");
   if (given == nullptr) return finished(std::move(y));
-  // ATen picks addmm, or matmul and add, by the input's rank and strides, and they take different biases.
+  // ATen uses either addmm or matmul and add, depending on the input's rank and strides, and they accept
+  // different biases.
   if (given->dtype != x.dtype) throw Undefined("a bias of another dtype may be converted or refused");
   if (given->rank() > 1 && (x.rank() != 2 || weight.rank() != 2))
     throw Uncovered("the bias has several dimensions, and a factor is no matrix");

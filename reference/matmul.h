@@ -5,11 +5,11 @@
 
 namespace crossref::reference {
 
-/// [..., m, k] times [..., k, n], with one dtype and as many matrices in each, which the caller has checked.
+/// Multiplies [..., m, k] by [..., k, n]. The caller must have checked that the dtypes and batch sizes match.
 /// Integers wrap. No term is skipped, so zero times infinity is NaN.
 Array product(const Array& a, const Array& b);
 
-/// Requires one real dtype of both factors, in which products and sums are defined.
+/// Throws unless both factors have the same dtype, and it is neither bool nor complex.
 void require_factors(const Array& a, const Array& b);
 
 Outputs mm(const Args& args);
@@ -17,7 +17,7 @@ Outputs bmm(const Args& args);
 Outputs mv(const Args& args);
 Outputs dot(const Args& args);
 
-/// With the conjugate of `self`.
+/// The dot product of conj(self) and `other`.
 Outputs vdot(const Args& args);
 
 /// `alpha` times a product, plus `beta` times `self`, which is ignored if `beta` is 0.
@@ -25,13 +25,13 @@ Outputs addmm(const Args& args);
 Outputs baddbmm(const Args& args);
 Outputs addmv(const Args& args);
 
-/// Likewise, with the sum of a batch of products.
+/// Like addmm, but it sums a batch of products.
 Outputs addbmm(const Args& args);
 
-/// Likewise, with an outer product. The dtypes are promoted, and bools take `and` and `or`.
+/// Like addmm, but with an outer product. The dtypes are promoted, and bools use `and` and `or`.
 Outputs addr(const Args& args);
 
-/// Factors of 8 bits, and a result of 32.
+/// Multiplies 8-bit integer matrices, with an int32 result.
 Outputs int_mm(const Args& args);
 
 /// `self` times the transpose of the int8 matrix `mat2`, each of whose rows has a scale.

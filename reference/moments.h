@@ -10,8 +10,9 @@ namespace crossref::reference {
 struct Moments {
   double mean = 0;
   double squares = 0;  ///< The sum of the squared distances from the mean.
-  /// There is an infinity and no NaN. A running mean then becomes NaN where a sum stays infinite, and a
-  /// variance that is merged from parts stays infinite where two passes give NaN. All of these are sound.
+  /// Whether the values include an infinity but no NaN. A running mean then becomes NaN where a sum stays
+  /// infinite, and a variance that is merged from parts stays infinite where two passes give NaN. All of
+  /// these are correct.
   bool infinite = false;
 };
 

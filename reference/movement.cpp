@@ -29,7 +29,8 @@ void add_mask(const Array& mask, const Shape& sizes, int64_t first_dim, IndexPla
   }
 }
 
-/// For each of the broadcast indices' elements, where in a tensor of these sizes its part starts.
+/// For each element of the broadcast indices, the offset of the slice that it selects in a tensor of these
+/// sizes.
 Shape selected_offsets(const Shape& sizes, const IndexPlan& plan) {
   const Shape strides = contiguous_strides(sizes);
   Shape offsets = Array::zeros(DType::int64, plan.index_sizes).whole;
@@ -49,7 +50,7 @@ Shape selected_offsets(const Shape& sizes, const IndexPlan& plan) {
   return offsets;
 }
 
-/// `sizes` with its -1, if it has one, worked out.
+/// Returns `sizes` with any -1 replaced by the size that gives `count` elements.
 Shape inferred_sizes(Shape sizes, int64_t count) {
   const std::string given = bracketed(sizes);
   const auto unknown = std::ranges::find(sizes, -1);
@@ -90,7 +91,7 @@ Outputs cat(const Args& args) {
     const Array& part = std::get<Array>(item.data);
     require(part.rank() > 0, "a tensor without dimensions cannot be concatenated");
     dtype = promote(dtype, part.dtype);
-    // Sizes [0] stand for "nothing" beside tensors of any rank.
+    // cat skips tensors of sizes [0], whatever the rank of the others.
     if (part.sizes != Shape{0}) parts.push_back(&part);
   }
   if (parts.empty()) return outputs(Array::zeros(dtype, {0}));
@@ -141,7 +142,7 @@ Shape IndexPlan::arranged(const Shape& of_self, const Shape& of_indices) const {
 Shape IndexPlan::places(const Shape& of_self) const {
   const Shape sizes = arranged(of_self, index_sizes);
   const Shape selected = selected_offsets(of_self, *this);
-  // An element's place is its selected part's offset plus its own within that part.
+  // An element's index is the offset of its selected slice plus its offset within that slice.
   Shape all = Geometry{sizes, arranged(contiguous_strides(of_self), Shape(index_sizes.size(), 0))}.places();
   auto next = all.begin();
   for_each_offset(sizes, arranged(Shape(of_self.size(), 0), contiguous_strides(index_sizes)),
@@ -174,7 +175,7 @@ IndexPlan plan_index(const Args& args) {
   for (dim = 0; dim < x.rank(); ++dim) {
     if (std::ranges::count(plan.indexed, dim) == 0) plan.kept.push_back(dim);
   }
-  // As in NumPy, the indices' dimensions go first if a kept one parts them.
+  // As in NumPy, the indices' dimensions go first if the indexed dimensions are not adjacent.
   const bool adjacent = plan.indexed.back() - plan.indexed.front() + 1 == std::ssize(plan.indexed);
   plan.position = adjacent ? plan.indexed.front() : 0;
   return plan;
@@ -205,7 +206,7 @@ Outputs permute(const Args& args) {
 std::optional<Shape> view_strides(const Shape& sizes, const Shape& strides, const Shape& new_sizes) {
   Shape result = contiguous_strides(new_sizes);
   if (numel(sizes) == 0) return result;
-  // A run is as many neighbouring dimensions as one stride can step through.
+  // A run is a maximal group of adjacent dimensions that can be merged into one.
   struct Run {
     int64_t length;
     int64_t stride;

@@ -18,14 +18,14 @@ Outputs nonzero(const Args& args);
 Outputs permute(const Args& args);
 Outputs view(const Args& args);
 
-/// How index() lays out its result: the dimensions of `self` that are not indexed, with the indices' sizes
-/// among them.
+/// How index() lays out its result: the dimensions of `self` that are not indexed, with the indices'
+/// broadcast dimensions inserted among them.
 struct IndexPlan {
-  std::vector<Array> indices;  ///< Integers. A mask gives one for each of its dimensions.
+  std::vector<Array> indices;  ///< Integer indices. A mask gives one for each of its dimensions.
   Shape indexed;               ///< The dimension of `self` that each one selects along.
   Shape kept;                  ///< The other dimensions of `self`.
   Shape index_sizes;           ///< The sizes that the indices broadcast to.
-  int64_t position = 0;        ///< How many kept dimensions come before those.
+  int64_t position = 0;        ///< How many kept dimensions come before the indices' dimensions.
 
   /// For each dimension of the result, its entry in `of_self` or in `of_indices`.
   [[nodiscard]] Shape arranged(const Shape& of_self, const Shape& of_indices) const;

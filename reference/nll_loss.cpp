@@ -8,9 +8,9 @@
 namespace crossref::reference {
 namespace {
 
-/// What the targets of a call pick.
+/// The elements and class weights that the targets of a call select.
 struct Picks {
-  Shape sizes;                  ///< Of the losses.
+  Shape sizes;                  ///< The sizes of the unreduced losses.
   Shape places;                 ///< For each target, an element of `self`, or -1 if it is ignored.
   std::vector<double> weights;  ///< For each target.
   bool may_raise = false;
@@ -53,7 +53,7 @@ Outputs forward(const Args& args, const Picks& picked) {
   Output total{.value = Array::zeros(x.dtype, {}), .may_raise = picked.may_raise};
   total.value.real[0] =
       static_cast<double>(std::accumulate(picked.weights.begin(), picked.weights.end(), 0.0L));
-  // Only the backward pass of a mean reads it, so ATen leaves it at 0.
+  // Only the backward pass of a mean reads total_weight, so without a reduction ATen leaves it at 0.
   if (loss_reduction(args) == no_reduction && x.rank() > 1) total.allow(0, Leeway::any);
   Output loss = reduced_losses(args, std::move(losses), total.value.real[0]);
   return outputs(std::move(loss), std::move(total));

@@ -17,7 +17,8 @@ const Array& floating_input(const Args& args) {
   return x;
 }
 
-/// The elements of an optional tensor, which must have these sizes.
+/// The elements of an optional tensor, which must have these sizes. If it is None, they all equal
+/// `otherwise`.
 Vector parameter(const Args& args, std::string_view name, const Shape& sizes, double otherwise) {
   const Array* given = args.optional_tensor(name);
   if (given == nullptr) {
@@ -30,7 +31,8 @@ Vector parameter(const Args& args, std::string_view name, const Shape& sizes, do
   return flat(*given);
 }
 
-/// Whether one of these tensors has another dtype than the input. Devices differ in which mixtures they take.
+/// Whether any of these tensors differs from the input in dtype. Devices differ in which combinations they
+/// accept.
 bool is_mixed(const Args& args, std::initializer_list<std::string_view> names) {
   return std::ranges::any_of(names, [&](std::string_view name) {
     return args.has(name) && args.tensor(name).dtype != args.tensor("input").dtype;
@@ -48,7 +50,7 @@ Output statistic(DType input, bool mixed, const Shape& sizes) {
 /// The input as a matrix, each of whose rows is normalized.
 struct Rows {
   Shape shape;  ///< The normalized dimensions.
-  Shape kept;   ///< The input's sizes, with 1 in those.
+  Shape kept;   ///< The input's sizes, with 1 in the normalized dimensions.
   int64_t length;
   int64_t count;
 
@@ -113,7 +115,7 @@ Outputs running_statistics(const Args& args) {
 void update_running(Outputs& running, int64_t channel, const Moments& found, int64_t count, double momentum) {
   const auto blend = [&](Output& average, double latest) {
     double& value = average.value.real[channel];
-    // Kernels that add momentum * (latest - value) meet inf - inf.
+    // Kernels that add momentum * (latest - value) compute inf - inf.
     if (found.infinite || std::isinf(value)) average.allow(channel, Leeway::nonfinite);
     value = (1 - momentum) * value + momentum * latest;
   };
@@ -123,14 +125,15 @@ void update_running(Outputs& running, int64_t channel, const Moments& found, int
   if (count == 1) running[1].allow(channel, Leeway::any);
 }
 
-/// What the backward pass of a norm over an input of sizes [N, C, ...] is given.
+/// The saved inputs of the backward pass of a norm over an input of sizes [N, C, ...].
 struct SavedChannels {
   Vector weight;
-  Vector mean;  ///< One for each group, as is `rstd`.
+  Vector mean;  ///< `mean` and `rstd` have one element for each group.
   Vector rstd;
   int64_t channels_in_group = 1;
-  bool across_batch = false;  ///< Whether the members of the batch share their groups.
-  bool from_input = true;     ///< Whether the statistics are the input's, and so have a part in its gradient.
+  bool across_batch = false;  ///< Whether each group spans the whole batch, as in batch norm.
+  /// Whether the statistics were computed from the input, and so contribute to its gradient.
+  bool from_input = true;
   DType parameters = DType::float32;
 };
 
@@ -175,7 +178,7 @@ Outputs channel_gradients(const Args& args, const SavedChannels& saved) {
     const int64_t members = count / std::ssize(shifts);
     const auto through = static_cast<double>((shifts[group] + normal(i) * slopes[group]) / members);
     dx.value.real[i] -= through * saved.rstd[group];
-    // Which infinities meet depends on how a kernel groups the terms.
+    // Whether infinities cancel to NaN depends on how a kernel groups the terms.
     if (infinite[group] || std::isinf(slopes[group])) dx.allow(i, Leeway::nonfinite);
   }
   Outputs all = outputs(std::move(dx), Array::zeros(saved.parameters, {channels}),
@@ -183,14 +186,15 @@ Outputs channel_gradients(const Args& args, const SavedChannels& saved) {
   for (int64_t channel = 0; channel < channels; ++channel) {
     all[1].value.real[channel] = static_cast<double>(dweight[channel]);
     all[2].value.real[channel] = static_cast<double>(dbias[channel]);
-    // Kernels that take dy * x and dy * mean apart meet inf - inf.
+    // Kernels that sum dy * x and dy * mean separately compute inf - inf.
     if (std::isinf(dweight[channel])) all[1].allow(channel, Leeway::nonfinite);
   }
   for (std::size_t i = 0; i < all.size(); ++i) all[i].absent = !std::get<bool>(mask[i].data);
   return all;
 }
 
-/// The elements of a tensor that the op trusts to be there and to have that many.
+/// The elements of a tensor that the op does not validate. Throws Undefined unless it is floating and has
+/// `count` elements.
 Vector trusted(const Args& args, std::string_view name, int64_t count) {
   const Array* given = args.optional_tensor(name);
   if (given == nullptr || given->numel() != count || !is_floating(given->dtype))
@@ -269,7 +273,7 @@ Outputs native_layer_norm_backward(const Args& args) {
       // In a short row the three terms cancel whatever the inputs are.
       rows.of(dx.cancels, row) = (g * rstd.real[row]).abs();
     } else if (!g.isNaN().any() && !normal.isNaN().any()) {
-      // Which infinities meet depends on how a kernel groups the terms.
+      // Whether infinities cancel to NaN depends on how a kernel groups the terms.
       for (int64_t i = 0; i < rows.length; ++i) dx.allow(row * rows.length + i, Leeway::nonfinite);
     }
   }
@@ -281,11 +285,11 @@ Outputs native_layer_norm_backward(const Args& args) {
   };
   Outputs all = outputs(std::move(dx), gradient_of("weight", dweight), gradient_of("bias", dbias));
   for (std::size_t i = 0; i < all.size(); ++i) all[i].absent = !std::get<bool>(mask[i].data);
-  // Kernels that take dy * x and dy * mean apart meet inf - inf.
+  // Kernels that sum dy * x and dy * mean separately compute inf - inf.
   for (int64_t i = 0; i < rows.length; ++i) {
     if (std::isinf(dweight[i])) all[1].allow(i, Leeway::nonfinite);
   }
-  // ATen shapes a gradient after its parameter, and so needs that.
+  // ATen allocates each gradient like its parameter, so it may raise if that parameter is None.
   all[0].may_raise = is_mixed(args, {"grad_out", "mean", "rstd", "weight", "bias"}) ||
                      (!all[1].absent && !args.has("weight")) || (!all[2].absent && !args.has("bias"));
   return all;
@@ -400,7 +404,7 @@ Outputs native_group_norm_backward(const Args& args) {
                                .rstd = trusted(args, "rstd", batch * groups),
                                .channels_in_group = channels / groups,
                                .parameters = args.tensor(args.has("weight") ? "weight" : "input").dtype});
-  // ATen shapes a gradient after the weight, and so may need that.
+  // ATen allocates the parameters' gradients like the weight, so it may raise if that is None.
   all[0].may_raise = is_mixed(args, {"mean", "rstd", "weight"}) ||
                      (!args.has("weight") && !(all[1].absent && all[2].absent));
   return all;

@@ -26,7 +26,7 @@ Outputs group_norm(const Args& args);
 /// After the three returns come the new `running_mean` and `running_var`, if the call has them.
 Outputs native_batch_norm(const Args& args);
 
-/// With `training` false.
+/// native_batch_norm with `training` set to false.
 Outputs batch_norm_no_training(const Args& args);
 
 /// As native_batch_norm, without the two saved statistics.

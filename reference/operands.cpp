@@ -8,7 +8,7 @@ namespace {
 
 bool is_finite(std::complex<long double> z) { return std::isfinite(z.real()) && std::isfinite(z.imag()); }
 
-/// A tensor without dimensions that stands for this type in result_type().
+/// An array without data that represents this dtype in result_type().
 Array stand_in(DType dtype, const Shape& sizes = {}) { return {.dtype = dtype, .sizes = sizes}; }
 
 void combine_complex(const BroadcastOperands& x, const ElementRules& rules, Output& y) {
@@ -38,7 +38,7 @@ Array as_array(const Args& args, std::string_view name) {
 }
 
 DType promoted_type(const Args& args, const OperandNames& names) {
-  // Of the tensors with dimensions, those without, and the numbers.
+  // The promoted types of the tensors with dimensions, of the 0-d tensors, and of the numbers.
   std::array<std::optional<DType>, 3> types;
   for (const std::string& name : names) {
     if (!args.has(name)) continue;

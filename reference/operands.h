@@ -13,24 +13,26 @@
 
 namespace crossref::reference {
 
-/// At most three. One that is None is left out.
+/// The names of at most three arguments. An argument that is None is left out.
 using OperandNames = std::vector<std::string>;
 const OperandNames& self_and_other();
 
 /// A tensor argument, or a number as a bool, int64 or float64 tensor without dimensions.
 Array as_array(const Args& args, std::string_view name);
 
-/// PyTorch's type promotion. A tensor without dimensions counts only if it is of a higher category than those
-/// with some, and a number only if it is of a higher category than all tensors.
+/// PyTorch's type promotion. A 0-d tensor counts only if its category is higher than that of all tensors with
+/// dimensions, and a number only if its category is higher than that of all tensors.
 DType promoted_type(const Args& args, const OperandNames& names = self_and_other());
 
-/// The same, but float32 in place of bool or an integer type.
+/// Like promoted_type(), but bool and integer types become float32.
 DType promoted_floating_type(const Args& args, const OperandNames& names = self_and_other());
 
-/// As cast(), but a conversion that loses nothing rounds nothing, so the sensitivity to an operand shows.
+/// Like cast(), but widening to float32 or beyond does not round. That keeps the small perturbations that
+/// measure sensitivity to an operand.
 Array promoted(const Array& array, DType dtype);
 
-/// Whether the number lies within the dtype's range, or is not finite and the dtype not an integer type.
+/// Whether the Scalar argument is within the dtype's range. NaN and infinities fit any dtype but an integer
+/// one.
 bool number_fits(const Args& args, std::string_view name, DType dtype);
 
 struct BroadcastOperands {
@@ -40,7 +42,7 @@ struct BroadcastOperands {
   bool may_raise = false;   ///< A kernel may refuse the call, as when a number does not fit `dtype`.
 };
 
-/// Converts to `dtype`, or else to the promoted type.
+/// Broadcasts the operands, and converts them to `dtype`, which defaults to their promoted type.
 BroadcastOperands read_operands(const Args& args, const OperandNames& names = self_and_other(),
                                 std::optional<DType> dtype = std::nullopt);
 
@@ -49,21 +51,22 @@ using Reals = const std::array<double, 3>&;
 using Wholes = const std::array<int64_t, 3>&;
 using Complexes = const std::array<std::complex<long double>, 3>&;
 
-/// An op's result for one element. It is invalid for a category that has no rule.
+/// How to compute one element, for each category of dtype. A call is invalid if its category has no rule.
 struct ElementRules {
   std::function<double(Reals)> real;
   std::function<int64_t(Wholes)> whole;  ///< The result is wrapped into the dtype.
   std::function<std::complex<long double>(Complexes)> complex;
 };
 
-/// A complex element is left open unless it and its operands are finite: sound kernels differ on which part
-/// an infinity or a NaN reaches.
+/// Applies the rules to each element. A complex element may have any value unless it and its operands are
+/// finite, because correct kernels differ on which part an infinity or a NaN reaches.
 Output combine(const BroadcastOperands& x, const ElementRules& rules);
 
-/// `function` of each element of real operands, as for Output::cancels. Empty for integers.
+/// Applies `function` to each element of floating operands, for example to fill Output::cancels. The result
+/// is empty for other dtypes.
 std::vector<double> each_real(const BroadcastOperands& x, const std::function<double(Reals)>& function);
 
-/// The same for the moduli of real or complex operands.
+/// Like each_real(), but on the absolute values of floating or complex operands.
 std::vector<double> each_modulus(const BroadcastOperands& x, const std::function<double(Reals)>& function);
 
 /// Grants leeway to the elements of a real result whose operands meet `condition`.

@@ -73,13 +73,13 @@ Outputs extremes(const Args& args, bool largest) {
   });
 }
 
-/// The results of an op that need not take bool.
+/// Lets the kernel raise for a bool input, which the op need not support.
 Outputs refusing_bool(const Args& args, Outputs results) {
   results[0].may_raise = args.tensor("self").dtype == DType::boolean;
   return results;
 }
 
-/// Where the element is that has `rank` of the `length` from `start` below it.
+/// The index of the element with 0-based rank `rank` among the `length` elements that begin at `start`.
 int64_t ranked_element(const Array& x, int64_t start, int64_t length, int64_t rank) {
   Shape places(length);
   std::iota(places.begin(), places.end(), start);
@@ -98,7 +98,7 @@ Outputs running_extremes(const Args& args, bool largest) {
   for (int64_t line = 0; line < lines.count && lines.length > 0; ++line) {
     const int64_t start = lines.start(line);
     for (int64_t j = 0, at = start, best = start; j < lines.length; ++j, at += lines.step) {
-      // Every device names the last of equal elements, which decides where the gradient goes.
+      // Every device returns the index of the last of equal elements, which decides where the gradient goes.
       if (!order.displaces(best, at)) best = at;
       copy_element(x, best, values, at);
       indices.whole[at] = (best - start) / lines.step;
@@ -107,7 +107,8 @@ Outputs running_extremes(const Args& args, bool largest) {
   return outputs(std::move(values), std::move(indices));
 }
 
-/// A running extreme has a result for each element of a line, and any other selection has one.
+/// Accepts the kernel's index wherever it selects an equal element. With `running`, a line has one result per
+/// element, as in cummax. Otherwise it has a single result.
 void settle_ties(const Args& args, const std::vector<Array>& got, Outputs& want, bool running) {
   const Array& x = args.tensor("self");
   const Lines in(x.sizes, wrap_dim(args.integer("dim"), x.rank()));

@@ -1,12 +1,12 @@
-// Extremes, selection and sorting. NaN sorts above every number, and is both the largest and the smallest
-// of any elements that it is among. Of equal elements, the earlier comes first.
+// Extremes, selection and sorting. NaN sorts above every number, and propagates through both max and min.
+// Among equal elements, the earlier one comes first.
 #pragma once
 
 #include "reference/formula.h"
 
 namespace crossref::reference {
 
-// A `dim` of None, an empty list, or none in the schema is every dimension.
+// These reduce all dimensions if `dim` is None, an empty list, or not in the schema.
 Outputs amax(const Args& args);
 Outputs amin(const Args& args);
 Outputs aminmax(const Args& args);
@@ -25,15 +25,15 @@ Outputs median_along(const Args& args);
 Outputs topk(const Args& args);
 Outputs sort_along(const Args& args);
 
-// For Choice::settle.
+// The following functions are for Choice::settle. Each accepts the kernel's way of breaking ties.
 
-/// Takes any distinct indices that select the right values, and any order of them unless `sorted` is set.
+/// Accepts any distinct indices that select the right values, in any order unless `sorted` is set.
 void settle_topk(const Args& args, const std::vector<Array>& got, Outputs& want);
-/// Takes any order of equal elements, unless `stable` is set.
+/// Accepts any order of equal elements, unless `stable` is set.
 void settle_sort(const Args& args, const std::vector<Array>& got, Outputs& want);
-/// Takes the index of any element that equals the selected one.
+/// Accepts the index of any element that equals the selected one.
 void settle_selection(const Args& args, const std::vector<Array>& got, Outputs& want);
-/// The same, among the elements so far.
+/// For cummax and cummin: accepts the index of any equal element up to the current position.
 void settle_running_extreme(const Args& args, const std::vector<Array>& got, Outputs& want);
 
 }  // namespace crossref::reference

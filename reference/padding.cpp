@@ -8,7 +8,7 @@
 namespace crossref::reference {
 namespace {
 
-/// The coordinate that stands for `at`, which may lie past either end of a dimension of this size.
+/// Maps `at`, which may lie past either end of a dimension of this size, to the coordinate that it copies.
 using Fold = int64_t (*)(int64_t at, int64_t size);
 
 int64_t mirrored(int64_t at, int64_t size) { return at < size ? std::abs(at) : 2 * (size - 1) - at; }
@@ -28,7 +28,7 @@ Shape padded_sizes(Shape sizes, const Shape& padding) {
   return sizes;
 }
 
-/// For a valid call whose result is not empty.
+/// The source of each padded element. The call must be valid, and its result must not be empty.
 PlaneMap pad_map(const Shape& sizes, const Shape& padding, Fold fold) {
   const Shape plane(sizes.end() - std::ssize(padding) / 2, sizes.end());
   std::vector<Shape> coordinates(plane.size());
@@ -66,7 +66,7 @@ bool has_empty_planes(const Shape& sizes, int64_t dims) {
   return numel(Shape(sizes.end() - dims, sizes.end())) == 0;
 }
 
-/// `value` is one float64 or int64.
+/// Whether `dtype` can represent `value`, which is a single float64 or int64.
 bool holds(DType dtype, const Array& value) {
   const DTypeFacts& type = facts(dtype);
   const double number = value.at(0);

@@ -1,4 +1,4 @@
-// Padding. Its list has the two sides of the last dimension first, and a negative side crops.
+// Padding ops. The padding list starts with the two sides of the last dimension, and a negative amount crops.
 #pragma once
 
 #include "reference/formula.h"

@@ -1,4 +1,5 @@
-// Ops that rearrange each plane of a tensor alike, such as padding, and their gradients.
+// Helpers for ops that rearrange every plane of a tensor in the same way, such as padding, and for their
+// gradients. A plane is a slice over the trailing, spatial dimensions.
 #pragma once
 
 #include <vector>
@@ -7,7 +8,7 @@
 
 namespace crossref::reference {
 
-/// In place of a position or a coordinate: the element has no source.
+/// A special position or coordinate, which means that the element has no source.
 inline constexpr int64_t outside_plane = -1;
 
 /// Where each element of a result's plane comes from.
@@ -22,10 +23,11 @@ Shape plane_positions(const Shape& sizes, const std::vector<Shape>& coordinates)
 /// Copies elements of `source` into `result`, and leaves those without a source as they are.
 void gather_planes(const Array& source, const PlaneMap& map, Array& result);
 
-/// The transpose of that: adds each element of `terms` to its source in `sums`. Bools add up as in `or`.
+/// The transpose of gather_planes(): adds each element of `terms` to its source in `sums`. Bools combine by
+/// `or`.
 void scatter_planes(const Array& terms, const PlaneMap& map, Array& sums);
 
-/// The most elements that have one source, and at least 1.
+/// The largest number of elements that share one source, and at least 1.
 int64_t most_copies(const PlaneMap& map);
 
 }  // namespace crossref::reference

@@ -15,7 +15,7 @@ struct Point {
   double pos_weight;
 };
 
-/// A loss or a slope.
+/// One element's loss or derivative.
 struct Term {
   double value;
   double cancels = 0;
@@ -24,7 +24,7 @@ struct Term {
 
 using TermOf = std::function<Term(const Point&)>;
 
-/// How freely a loss takes its target.
+/// Whether the target must have the sizes and dtype of `self`.
 enum class Target : uint8_t { like_self, any };
 
 /// Zeros with the dtype and sizes of the losses.
@@ -111,7 +111,7 @@ Outputs smooth_l1_loss_backward(const Args& args) {
   const double beta = args.number("beta");
   if (!(beta >= 0)) throw Undefined("beta is negative");
   return backward(args, [&](const Point& p) {
-    // Without the quadratic part, there is a kink.
+    // With beta = 0 this is the L1 loss, which has no derivative where x equals the target.
     if (beta == 0 && p.x == p.target) return Term{.value = 0, .leeway = Leeway::any};
     return Term{std::clamp((p.x - p.target) / beta, -1.0, 1.0)};
   });
@@ -156,7 +156,8 @@ Outputs binary_cross_entropy_backward(const Args& args) {
     constexpr double least = 1e-12;
     const double variance = p.x * (1 - p.x);
     const double slope = (p.x - p.target) / std::max(variance, least);
-    // Each step rounds, even where the slope is flat in every input. The guard may be a float32 in any type.
+    // Each step rounds, even where the result is insensitive to the inputs. A float64 kernel may hold the
+    // 1e-12 bound as a float32.
     return Term{.value = slope, .cancels = in_float64 && variance < least ? 0x1p24 * slope : slope};
   });
 }
@@ -165,8 +166,8 @@ Outputs binary_cross_entropy_with_logits(const Args& args) {
   return forward(args, Target::like_self, [](const Point& p) {
     const double on = p.pos_weight * p.target;
     const double off = 1 - p.target;
-    // Kernels take one logarithm, and get softplus(x) as x + softplus(-x). That cancels, and makes NaN of an
-    // infinity.
+    // Kernels take one logarithm, and compute softplus(x) as x + softplus(-x). That cancels, and turns an
+    // infinity into NaN.
     return Term{.value = (on == 0 ? 0 : on * softplus(-p.x)) + (off == 0 ? 0 : off * softplus(p.x)),
                 .cancels = softplus(-p.x),
                 .leeway = std::isinf(p.x) ? Leeway::nonfinite : Leeway::none};

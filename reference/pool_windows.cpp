@@ -6,7 +6,8 @@
 namespace crossref::reference::pool {
 namespace {
 
-/// A list of one entry, or of one for each of the last `dims` dimensions. The others get `least`.
+/// Reads a list that has one entry, or one for each of the last `dims` dimensions. Other dimensions get
+/// `least`.
 std::array<int64_t, 3> per_dimension(const Args& args, std::string_view list, int64_t dims, int64_t least) {
   Shape values = args.find(list) != nullptr ? args.integers(list) : Shape{least};
   if (values.size() == 1) values = Shape(dims, values[0]);
@@ -87,7 +88,7 @@ Windows fixed_windows(const Args& args, int64_t dims) {
         in + 2 * padding[d] - (kernel[d] - 1) * dilation[d] - 1 + (ceil_mode ? stride[d] - 1 : 0);
     require(room >= 0, "the window does not fit an input of sizes {}", bracketed(self.sizes));
     size = room / stride[d] + 1;
-    // Rounding up adds no window that starts past the input.
+    // ceil_mode does not add a window that starts past the end of the input.
     if (ceil_mode && (size - 1) * stride[d] >= in + padding[d]) --size;
     windows.in[d] = in;
     windows.out[d] = size;
@@ -132,7 +133,7 @@ Windows fractional_windows(const Args& args, int64_t dims) {
   windows.shift = [=, &draws, in = windows.in, count = windows.out](int64_t channel, int d, int64_t out) {
     const int64_t room = in[d] - kernel[d];
     if (out == count[d] - 1) return room;
-    // A plane's first draw is for its width, and a volume's for its depth.
+    // The first random sample is for the width in 2-d pooling, but for the depth in 3-d pooling.
     const double u = draws.real[channel * dims + (dims == 2 ? 2 - d : d)];
     return whole_steps(static_cast<double>(out) + u, room, count[d] - 1, draws.dtype) -
            whole_steps(u, room, count[d] - 1, draws.dtype);

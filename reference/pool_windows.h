@@ -17,13 +17,13 @@ struct Span {
   int64_t padded = 1;  ///< Its length with the padding, but not with what ceil_mode adds beyond that.
 };
 
-/// Depth, height and width. A pool in fewer dimensions has sizes of 1 in the first.
+/// The arrays hold depth, height and width. A pool in fewer dimensions has leading sizes of 1.
 struct Windows {
   Shape sizes;  ///< The output's.
   std::array<int64_t, 3> in = {1, 1, 1};
   std::array<int64_t, 3> out = {1, 1, 1};
   std::function<Span(int dim, int64_t out)> span;
-  /// If set, how far each channel's windows lie past `span`.
+  /// If set, the offset from `span` of each channel's windows, as in fractional pooling.
   std::function<int64_t(int64_t channel, int dim, int64_t out)> shift;
 
   [[nodiscard]] int64_t channel_size() const { return in[0] * in[1] * in[2]; }
@@ -59,14 +59,14 @@ void for_each_window(const Windows& windows, const Visit& visit) {
   }
 }
 
-/// These validate the call. All but `self` and `kernel_size` may be missing from this one's.
+/// These validate the call. For fixed_windows(), all arguments except `self` and `kernel_size` are optional.
 Windows fixed_windows(const Args& args, int64_t dims);
 Windows adaptive_windows(const Args& args, int64_t dims);
 Windows fractional_windows(const Args& args, int64_t dims);
-/// The windows of an adaptive backward call, whose gradient tells the output's size.
+/// The windows of an adaptive pool's backward call, which takes the output's size from `grad_output`.
 Windows gradient_windows(const Args& args, int64_t dims);
 
-/// For windows without dilation: the most elements in one, and the most that cover one element.
+/// For windows without dilation: the size of the largest window, and the most windows that cover one element.
 int64_t largest_window(const Windows& windows);
 int64_t deepest_overlap(const Windows& windows);
 

@@ -15,7 +15,7 @@ void require_floating(const Array& self) {
   if (!is_floating(self.dtype)) throw Undefined(text("PyTorch has no such kernel for {}", name(self.dtype)));
 }
 
-/// Takes an output element and the positions in its window.
+/// Returns an average's divisor, given the output element's index and the positions in its window.
 using Divisor = std::function<int64_t(int64_t, const Shape&)>;
 
 int64_t elements_in(int64_t /*output*/, const Shape& window) { return std::ssize(window); }
@@ -35,12 +35,12 @@ Divisor fixed_divisor(const Args& args, const Windows& windows) {
   };
 }
 
-/// Towards zero. It wraps, as sums do.
+/// Divides, truncating towards zero. Overflow wraps, as it does in sums.
 uint64_t quotient(uint64_t sum, int64_t divisor) {
   return divisor == -1 ? -sum : static_cast<int64_t>(sum) / divisor;
 }
 
-/// Each window's sum over its divisor.
+/// Divides each window's sum by its divisor.
 Output means(const Array& x, const Windows& windows, const Divisor& divisor) {
   Array y = Array::zeros(x.dtype, windows.sizes);
   for_each_window(windows, [&](int64_t i, int64_t channel, const Shape& window) {
@@ -67,7 +67,7 @@ const Array& checked_gradient(const Args& args, const Windows& windows) {
   return grad;
 }
 
-/// Adds each gradient, over its window's divisor, to every element in that window.
+/// Divides each incoming gradient by its window's divisor, and adds that to every element in the window.
 Output shares(const Args& args, const Windows& windows, const Divisor& divisor) {
   const Array& grad = checked_gradient(args, windows);
   Array y = Array::zeros(grad.dtype, args.tensor("self").sizes);
@@ -90,7 +90,7 @@ Outputs fixed_average(const Args& args, int64_t dims, bool backward) {
   const Divisor divisor = fixed_divisor(args, windows);
   if (self.dtype != DType::int64) require_floating(self);
   Output y = backward ? shares(args, windows, divisor) : means(self, windows, divisor);
-  // In three dimensions alone, ATen wants the kernel to fit the input without its padding.
+  // Only in 3-d pooling, ATen requires the window to fit the unpadded input.
   const Shape kernel = args.integers("kernel_size");
   for (std::size_t d = 0; dims == 3 && d < 3; ++d)
     y.may_raise = y.may_raise || kernel[d % kernel.size()] > windows.in[d];
@@ -109,7 +109,7 @@ Outputs maxima(const Array& x, const Windows& windows) {
   std::ranges::fill(values.whole, facts(x.dtype).lowest);
   Output indices{.value = Array::zeros(DType::int64, windows.sizes)};
   for_each_window(windows, [&](int64_t i, int64_t channel, const Shape& window) {
-    // A dilated window can step over the whole input. It then has only padding, which no index names.
+    // A dilated window can step over the whole input. It then covers only padding, so no index is right.
     if (window.empty()) return indices.allow(i, Leeway::any);
     int64_t best = window[0];
     for (const int64_t at : window) {
@@ -137,7 +137,8 @@ void settle(const Array& x, const Windows& windows, const std::vector<Array>& go
 
 /// The elements that the indices of a backward call may name.
 enum class Reach : uint8_t {
-  window,  ///< Some kernels gather from the windows over each element, and so never find another index.
+  /// Some kernels visit only the windows that cover an element, so they miss an index outside its window.
+  window,
   channel,
 };
 
@@ -184,7 +185,7 @@ Outputs adaptive_max_pool_backward(const Args& args, int64_t dims) {
 Outputs fractional_max_pool(const Args& args, int64_t dims) {
   const Windows windows = fractional_windows(args, dims);
   Outputs results = maxima(args.tensor("self"), windows);
-  // In three dimensions alone, ATen wants an element to spare.
+  // Only in 3-d pooling, ATen requires the input to be one element larger than the windows need.
   const Shape kernel = args.integers("kernel_size");
   for (int d = 0; dims == 3 && d < 3; ++d)
     results[0].may_raise = results[0].may_raise || windows.out[d] + kernel[d] > windows.in[d];

@@ -18,14 +18,14 @@ Outputs fractional_max_pool(const Args& args, int64_t dims);
 Outputs fractional_max_pool_backward(const Args& args, int64_t dims);
 Outputs max_unpool(const Args& args, int64_t dims);
 
-/// In int64, each quotient is cut off towards zero.
+/// In int64, each quotient is truncated towards zero.
 Outputs avg_pool(const Args& args, int64_t dims);
 Outputs avg_pool_backward(const Args& args, int64_t dims);
 Outputs adaptive_avg_pool(const Args& args, int64_t dims);
 Outputs adaptive_avg_pool_backward(const Args& args, int64_t dims);
 
-/// For Choice::settle, with any kind of windows: takes each of the kernel's indices that lies in its
-/// own window and selects its maximum.
+/// For Choice::settle, with any kind of max pool: accepts each index that lies in its own window and selects
+/// a maximum.
 void settle_max_pool(const Args& args, int64_t dims, const std::vector<Array>& got, Outputs& want);
 
 /// The elements in the largest window of a valid call, fixed or adaptive.

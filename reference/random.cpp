@@ -10,7 +10,7 @@ namespace {
 
 bool is_probability(double p) { return p >= 0 && p <= 1; }
 
-/// Whether the dtype holds every whole number from `low` to `high`.
+/// Whether the dtype represents every integer from `low` to `high` exactly.
 bool holds_all(DType dtype, int64_t low, int64_t high) {
   const DTypeFacts& type = facts(dtype);
   if (is_whole(dtype)) return low >= type.lowest && high <= type.highest;
@@ -149,7 +149,7 @@ Outputs native_dropout_backward(const Args& args) {
   const double scale = args.number("scale");
   for (int64_t i = 0; i < mask.numel(); ++i) {
     double& value = y.value.real[i];
-    // Kernels multiply by the mask.
+    // Kernels multiply by the mask, so a dropped non-finite gradient may become NaN.
     if (mask.whole[i] == 0 && !(std::isfinite(value) && std::isfinite(scale))) y.allow(i, Leeway::nonfinite);
     value = mask.whole[i] == 0 ? 0 : value * scale;
   }

@@ -1,5 +1,5 @@
 // Ops that draw random numbers. These formulas validate a call, and give the sizes and dtypes of its results.
-// opinfo/samples/distributions.h judges what is drawn.
+// opinfo/samples/distributions.h checks the values that are drawn.
 #pragma once
 
 #include "reference/formula.h"
@@ -16,14 +16,14 @@ Outputs randint(const Args& args);
 Outputs randperm(const Args& args);
 Outputs multinomial(const Args& args);
 
-/// The probability of a 1 for each element of `self`: `p`, or without it `self`.
+/// The probability of a 1 for each element of `self`. It comes from `p`, or from `self` if there is no `p`.
 std::vector<double> bernoulli_chances(const Args& args);
 Outputs bernoulli(const Args& args);
 
 /// The probability that dropout keeps an element.
 double keep_chance(const Args& args);
 
-/// Its first output is the one in which every element that may be kept is.
+/// The first output holds the value that each element has if it is kept.
 Outputs native_dropout(const Args& args);
 Outputs native_dropout_backward(const Args& args);
 

@@ -13,7 +13,7 @@ int64_t product(int64_t a, int64_t b) {
   return result;
 }
 
-/// `x` split into dimensions of sizes `parts`, which are put in `order` and merged into `sizes`.
+/// Reshapes `x` to `parts`, permutes it by `order`, and reshapes the result to `sizes`.
 Outputs regrouped(Array x, Shape parts, const Shape& order, Shape sizes) {
   x.sizes = std::move(parts);
   Array y = permuted(x, order);

@@ -106,7 +106,7 @@ void RunningProduct::store(Output& y, int64_t i) const {
     return;
   }
   set_wide(y.value, i, zero_ && !infinite_ && !nan_ ? 0 : value_);
-  // A kernel may group the factors as it likes, and so leave the accumulator's range on its way.
+  // A kernel may group the factors in any way, so a partial product may overflow or underflow.
   const DTypeFacts& accumulator = accumulator_facts(dtype);
   const long double least = accumulator.precision == 53 ? 0x1p-1022 : 0x1p-126;
   const bool may_overflow = growth_ > accumulator.max;
@@ -141,7 +141,7 @@ void RunningLogSum::store(Output& y, int64_t i) const {
   const bool complex = is_complex(y.value.dtype);
   if (nan_ || !std::isfinite(largest_)) {
     set_wide(y.value, i, nan_ ? NAN : largest_);
-    // Sound kernels differ on which part an infinity or a NaN reaches.
+    // Correct kernels differ on whether an infinity or a NaN reaches the real or the imaginary part.
     if (complex && (nan_ || largest_ > 0)) y.allow(i, Leeway::any);
     return;
   }

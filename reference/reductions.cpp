@@ -12,7 +12,7 @@ namespace {
 
 int64_t parts_of(const Array& x) { return is_complex(x.dtype) ? 2 : 1; }
 
-/// One part of each term of result `i`, out of an input that was permuted into the reduction's order.
+/// The real or imaginary parts of the terms of result `i`. `x` must be permuted into the reduction's order.
 ConstLine terms_of(const Array& x, const Reduction& reduction, int64_t i, int64_t part) {
   const int64_t start = reduction.length == 0 ? 0 : i * reduction.length * parts_of(x) + part;
   return {x.real.data() + start, reduction.length, Eigen::InnerStride<>(parts_of(x))};
@@ -37,7 +37,7 @@ Output divided_sum(const Args& args, const Array& self, double divisor) {
   return y;
 }
 
-/// Gives each result's terms to a `Running` of its own.
+/// Reduces the terms of each result with a fresh accumulator of type `Running`.
 template <class Running>
 Outputs folded(const Args& args, const Array& self, DType dtype) {
   const Reduction reduction(args);
@@ -51,7 +51,7 @@ Outputs folded(const Args& args, const Array& self, DType dtype) {
   return outputs(std::move(y));
 }
 
-/// Whether `sought` is the truth of any term, or with `sought` false, whether it is of none.
+/// Computes any() if `sought` is true, and all() if it is false.
 Outputs truth(const Args& args, bool sought) {
   const Reduction reduction(args, Reduction::EmptyList::no_dim);
   const Array x = permuted(reduced_self(args), reduction.order);
@@ -63,7 +63,7 @@ Outputs truth(const Args& args, bool sought) {
   return outputs(std::move(y));
 }
 
-/// Sets result `i` to the norm of a vector whose elements have these sizes.
+/// Sets result `i` to the norm of a vector whose elements have the magnitudes `sizes`.
 void set_norm(Output& y, int64_t i, const std::vector<double>& sizes, double ord) {
   double& norm = y.value.real[i];
   if (ord == 0) {
@@ -73,7 +73,7 @@ void set_norm(Output& y, int64_t i, const std::vector<double>& sizes, double ord
   } else if (std::isinf(ord)) {
     norm = ord > 0 ? std::ranges::max(sizes) : std::ranges::min(sizes);
   } else if (!sizes.empty()) {
-    // The element that counts most is taken out, so that no power overflows here.
+    // Factor out the dominant element, so that no power overflows in the reference.
     const double scale = ord > 0 ? std::ranges::max(sizes) : std::ranges::min(sizes);
     norm = scale;
     if (scale == 0 || std::isinf(scale)) return;
@@ -143,7 +143,8 @@ Outputs var_mean(const Args& args) {
         y.allow(i, Leeway::nonfinite);
         centre.allow(i, Leeway::nonfinite);
       }
-      // Two passes add the square of the mean's rounding error, which in a constant row grows as the count.
+      // A two-pass kernel adds the square of the mean's rounding error. In a constant row, that error grows
+      // linearly with the count.
       const bool constant = count > 0 && (terms == terms[0]).all();
       const double residue = roundoff * (constant ? count : std::sqrt(count)) * found.mean * found.mean;
       if (std::isfinite(residue)) y.cancels[i] += residue;
@@ -158,7 +159,8 @@ Outputs var(const Args& args) { return outputs(std::move(var_mean(args)[0])); }
 Outputs standard_deviation(const Args& args) {
   Outputs all = var(args);
   Output& y = all[0];
-  // The root of a variance that is off by its residue, at the rate at which the rule turns that into noise.
+  // Propagate the variance's `cancels` through the square root. `rate` is the factor by which the accuracy
+  // rule turns `cancels` into noise.
   const double rate = std::ldexp(std::sqrt(reduced_count(args)), -accumulator_facts(y.value.dtype).precision);
   for (std::size_t i = 0; i < y.cancels.size(); ++i) {
     const double root = std::sqrt(y.value.real[i]);
@@ -181,7 +183,8 @@ void settle_branch(const Args& /*args*/, const std::vector<Array>& got, Outputs&
   if (!is_complex(y.dtype)) return;
   constexpr double turn = 2 * std::numbers::pi;
   for (std::size_t i = 1; i < y.real.size(); i += 2) {
-    // Far from the principal branch, an angle's own rounding would excuse anything.
+    // Limit the distance from the principal branch, because a huge angle's rounding error would excuse any
+    // value.
     const double turns = std::round((got[0].real[i] - y.real[i]) / turn);
     const double reach = want[0].cancels.empty() ? 0 : want[0].cancels[i / 2];
     if (std::abs(turns) <= 16 + reach) y.real[i] += turn * turns;

@@ -8,7 +8,7 @@
 namespace crossref::reference {
 namespace {
 
-/// The parts of an array that have one index in a dimension.
+/// The slices of an array along one dimension, as select() gives them.
 struct Slices {
   int64_t count;
   int64_t step;
@@ -100,7 +100,7 @@ Outputs renorm(const Args& args) {
     set_wide(y.value, i, scaled);
     const auto size = static_cast<double>(std::abs(scaled.real()) + std::abs(scaled.imag()));
     if (norm > limit) y.cancels[i] = size * norms.cancels[slice] / norm;
-    // `eps` makes a jump at the limit, and rounding decides on which side a norm falls.
+    // `eps` makes the result discontinuous at maxnorm, and rounding decides on which side a norm falls.
     if (std::abs(norm - limit) < 64 * roundoff * limit) y.cancels[i] += size * eps / norm / roundoff;
     // A norm that leaves the accumulator's range gives a factor of 0 or 1.
     const Leeway range = norms.leeway.empty() ? Leeway::none : norms.leeway[slice];

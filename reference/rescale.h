@@ -1,11 +1,11 @@
-// Ops that scale each slice along a dimension by way of its norm.
+// weight_norm and renorm, which scale each slice along a dimension according to its norm.
 #pragma once
 
 #include "reference/formula.h"
 
 namespace crossref::reference {
 
-/// g * v / |v|, and the norms. Those are float32 for a half type.
+/// Returns g * v / |v| and the norms. The norms are float32 if `v` has a half type.
 Outputs weight_norm(const Args& args);
 
 /// The gradients of v and g, from `saved_norms` as they are given.

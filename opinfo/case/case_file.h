@@ -1,4 +1,4 @@
-// The case format of docs/formats.md.
+// Reads and writes cases in the format that docs/formats.md describes.
 #pragma once
 
 #include <array>
@@ -15,22 +15,23 @@ inline constexpr int max_rank = 64;
 /// In the order of Outcome.
 inline constexpr std::array<const char*, 4> outcome_names = {"as_reference", "value", "error", "either"};
 
-/// The start of the name of a sample that is drawn with its axes crossed.
+/// The prefix of the names of crossed samples, in which every axis is chosen at random.
 inline constexpr std::string_view crossed_prefix = "crossed/";
 
-/// In place of tensors, Case::grads may hold one of these names. The incoming gradients are then drawn from
-/// the seed, and laid out that way. The last is `every_layout`.
+/// Case::grads may hold one of these layout names instead of tensors. The incoming gradients are then
+/// generated from the seed, in that layout. The last name is `every_layout`.
 const std::vector<std::string>& grad_layouts();
 inline constexpr const char* every_layout = "every_layout";
 
-/// One case, a list of them, or one a line. Side files are relative to `name`'s folder. Throws InputError.
+/// Parses one case, a JSON list of cases, or one case per line. Paths of tensor files are relative to the
+/// folder of `name`. Throws InputError.
 std::vector<Case> parse_cases(std::string_view content, const std::string& name);
 std::vector<Case> read_cases(const std::filesystem::path& path);
 
-/// Of all its tensors together.
+/// The total number of elements in the case's input tensors.
 int64_t input_elements(const Case& call);
 
-/// One line of JSON.
+/// Returns the case as one line of JSON.
 std::string write_case(const Case& call);
 
 /// NaN or an infinity, from "nan", "inf", "-Infinity" and the like.

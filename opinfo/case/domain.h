@@ -12,14 +12,14 @@ namespace crossref::inline opinfo {
 /// In the order of Layouts.
 const std::vector<std::string>& layouts_names();
 
-/// Narrows it by "contiguous", "aligned", "last_dim_contiguous", "finite" or "nonempty". Throws InputError,
-/// which names `place`.
+/// Restricts the domain by "contiguous", "aligned", "last_dim_contiguous", "finite" or "nonempty". For an
+/// unknown name it throws an InputError that mentions `place`.
 void narrow(Domain& domain, std::string_view word, const std::string& place);
 
-/// Narrows it to the inputs that `other` allows too.
+/// Restricts the domain to the inputs that `other` also allows.
 void narrow(Domain& domain, const Domain& other);
 
-/// The words that narrow() makes it from.
+/// The names of the domain's restrictions, as narrow() accepts them.
 std::vector<std::string> words_of(const Domain& domain);
 
 bool allows(Layouts layouts, const TensorSpec& tensor);

@@ -1,5 +1,5 @@
-// The values of a tensor, as a short description. They depend only on the seed, the argument's name and the
-// element's row-major index, so they are the same bits in every layout and on every machine.
+// Fills: recipes that generate a tensor's values. The values depend only on the seed, the argument's name and
+// the element's row-major index, so they are bitwise identical in every layout and on every machine.
 #pragma once
 
 #include <cstdint>
@@ -11,13 +11,13 @@
 
 namespace crossref::inline opinfo {
 
-/// An int64 keeps all its digits.
+/// Integers are kept as int64, because a double would round large ones.
 using Number = std::variant<int64_t, double>;
 
 double as_double(const Number& number);
 
-/// Overwrites `count` elements, `step` apart. A negative `start` counts from the end. Those outside are
-/// ignored.
+/// Overwrites `count` elements, `step` apart. A negative `start` counts from the end. Positions outside the
+/// tensor are ignored.
 struct Patch {
   int64_t start = 0;
   int64_t count = 1;
@@ -39,9 +39,9 @@ namespace fill {
 
 Fill normal(double mean = 0, double deviation = 1);
 Fill uniform(double low, double high);
-/// Whole numbers from `low` to `high`, both included, times `scale`.
+/// Integers from `low` to `high` inclusive, multiplied by `scale`.
 Fill integers(int64_t low, int64_t high, double scale = 1);
-/// Either sign, and a size from 2^low up to 2^(high+1) that is as likely in each binade.
+/// Values of either sign whose binary exponent is uniform from `low` to `high` inclusive.
 Fill exponents(int64_t low, int64_t high);
 /// start, start + step, ...
 Fill ramp(double start = 0, double step = 1);
@@ -55,8 +55,9 @@ Fill unset();
 
 }  // namespace fill
 
-/// Rounded to a floating dtype. For an integer dtype, rounded to a whole number and wrapped; a bool is true
-/// where that is positive. A complex element takes two values in turn.
+/// Generates a tensor's values, rounded to `dtype`. For an integer dtype they are rounded to integers and
+/// wrapped, and a bool is true where that integer is positive. A complex element takes two consecutive
+/// values.
 Array generate(const Fill& fill, DType dtype, const Shape& sizes, uint64_t seed, std::string_view name);
 
 }  // namespace crossref::inline opinfo

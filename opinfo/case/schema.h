@@ -33,7 +33,7 @@ struct Parameter {
   int fixed_length = 0;  ///< 2 for `int[2]`, which also takes one int for both.
   std::optional<Value> default_value;
   bool written = false;    ///< `Tensor(a!)`
-  bool is_out = false;     ///< Written, and keyword-only.
+  bool is_out = false;     ///< It is both written and keyword-only.
   bool may_alias = false;  ///< `Tensor(a)` or `Tensor(a!)`
   bool keyword_only = false;
 };
@@ -41,7 +41,7 @@ struct Parameter {
 struct Schema {
   std::string name;
   std::vector<Parameter> parameters;
-  /// For each return, the name of the written parameter that it is, or nothing.
+  /// For each return value, the name of the written parameter that it returns, or an empty string.
   std::vector<std::string> returns;
   bool returns_list = false;  ///< Its only return is a list.
 
@@ -51,10 +51,11 @@ struct Schema {
 /// The names that MemoryFormat arguments take, in the order of LibTorch's enum.
 const std::vector<std::string>& memory_format_names();
 
-/// The value as the parameter takes it, in its plain spelling. Throws InputError, which names `place`.
+/// Converts the value to the parameter's type, in its canonical spelling. Throws an InputError that mentions
+/// `place`.
 Value bind_value(const Parameter& parameter, const Value& value, const std::string& place);
 
-/// One value for each parameter, in the schema's order, defaults filled in. Throws InputError.
+/// Returns one value for each parameter, in the schema's order, with defaults filled in. Throws InputError.
 Arguments bind_arguments(const Schema& schema, const Arguments& given, const std::string& origin);
 
 }  // namespace crossref::inline opinfo

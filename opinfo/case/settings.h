@@ -1,4 +1,5 @@
-// The settings that change results. Each is pinned to a default, whatever the environment says, and recorded.
+// The settings that affect results, such as tf32. Each has a fixed default that ignores the environment, and
+// each is recorded in reports.
 #pragma once
 
 #include <string>
@@ -14,8 +15,8 @@ const Settings& default_settings();
 /// The values of `compile_stage`, in the order in which torch.compile goes through them.
 const std::vector<std::string>& compile_stages();
 
-/// Stores the value in its plain spelling: "true", "false", a number or a word. Throws InputError, which
-/// names `place`.
+/// Stores the value in its canonical spelling: "true", "false", a number or a name. Throws an InputError that
+/// mentions `place`.
 void set_setting(Settings& settings, std::string_view name, std::string_view value, const std::string& place);
 
 /// The value in `changed`, or else the default.

@@ -1,4 +1,4 @@
-// Facts about strides, and the ways in which samples lay a tensor out.
+// Queries about strides, and the layouts that samples give to their tensors.
 #pragma once
 
 #include <optional>
@@ -11,19 +11,20 @@ namespace crossref::inline opinfo {
 /// Dense strides under which the dimensions in `order` go from the fastest to the slowest.
 Shape strides_in_order(const Shape& sizes, const Shape& order);
 
-/// For any rank from 3: dimension 1 is the fastest, and the rest are row-major.
+/// Generalizes channels_last to any rank of 3 or more: dimension 1 is the fastest, and the rest are
+/// row-major.
 Shape channels_last_strides(const Shape& sizes);
 
-/// Whether both address the same elements. Size-1 dimensions and empty tensors don't count.
+/// Whether strides `a` and `b` address the same elements. Size-1 dimensions and empty tensors are ignored.
 bool same_strides(const Shape& sizes, const Shape& a, const Shape& b);
 
-/// Whether the elements fill one block of memory, in any order.
+/// Whether the elements fill one block of memory without gaps or overlap, in any order of dimensions.
 bool is_dense(const Shape& sizes, const Shape& strides);
 
 /// Whether a dimension of more than one element has stride 0.
 bool is_expanded(const Shape& sizes, const Shape& strides);
 
-/// PyTorch's guess from the order of a 4-d or 5-d tensor's strides, Tensor::suggest_memory_format().
+/// Whether Tensor::suggest_memory_format() would choose a channels-last format for these strides.
 bool suggests_channels_last(const Shape& sizes, const Shape& strides);
 
 enum class Arrangement : uint8_t {
@@ -35,13 +36,13 @@ enum class Arrangement : uint8_t {
   expanded,       ///< Stride 0 in the first dimension that has several elements.
   expanded_last,  ///< Stride 0 in the last dimension.
   channels_last,
-  odd_unit_strides,  ///< Contiguous, with strides on size-1 dimensions that nothing may use.
+  odd_unit_strides,  ///< Contiguous, with arbitrary strides on size-1 dimensions, which kernels must ignore.
 };
 
 const std::vector<Arrangement>& all_arrangements();
 std::string_view name(Arrangement arrangement);
 
-/// The tensor laid out that way, or nothing if its shape leaves no room for it.
+/// Returns the tensor in that layout, or nullopt if its shape does not allow it.
 std::optional<TensorSpec> arranged(TensorSpec tensor, Arrangement arrangement);
 
 }  // namespace crossref::inline opinfo

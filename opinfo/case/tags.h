@@ -1,6 +1,6 @@
-// Typed descriptions of a case. Tables, thinning, the choice of gradient cases and the grouping of failures
-// select by them. All except the axis are computed from the case's arguments, so crossed, shrunk and captured
-// cases have them too.
+// Tags: typed descriptions of a case. They are used to match table entries, thin out samples, choose cases
+// for the gradient check and group failures. All tags except the axis are computed from the case's arguments,
+// so crossed, shrunk and captured cases have them too.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +16,7 @@ namespace crossref::inline opinfo {
 enum class LayoutTag : uint8_t {
   contiguous,
   offset,            ///< Contiguous, but not at the start of its storage.
-  odd_unit_strides,  ///< Contiguous, with other strides on dimensions of size 1.
+  odd_unit_strides,  ///< Contiguous, with unusual strides on dimensions of size 1.
   padded,            ///< Dense rows with gaps between them.
   far,               ///< Some element lies 2^31 or more elements into its storage.
   channels_last,
@@ -29,7 +29,7 @@ enum class ValuesTag : uint8_t {
   ordinary,
   positive,
   negative,
-  large_mean,  ///< Of either sign, with a small spread.
+  large_mean,  ///< A large mean of either sign, with a small spread.
   small,
   tiny,
   huge,
@@ -41,8 +41,8 @@ enum class ValuesTag : uint8_t {
   unset,
 };
 
-/// By the longest dimension of any tensor: `single` is 1, `small` up to 128, `medium` below 1,024, and
-/// `large` below 16,384.
+/// Classifies a case by the longest dimension of any tensor: `single` is 1, `small` is up to 128, `medium` is
+/// below 1,024, and `large` is below 16,384.
 enum class SizeTag : uint8_t { empty, single, small, medium, large, very_large };
 
 inline constexpr std::array<std::string_view, 10> axis_names = {

@@ -117,7 +117,7 @@ class Parser {
 
   std::optional<Expr> leaf(const std::string& kind) {
     const std::string name = word();
-    // The rest are SymPy's assumptions and precision.
+    // Skip the remaining arguments, which are SymPy's assumptions and precision.
     rest_.remove_prefix(std::min(rest_.find(')'), rest_.size()));
     if (!take(')')) return std::nullopt;
     if (kind != "Symbol") return kind == "Integer" ? literal<int64_t>(name) : literal<double>(name);

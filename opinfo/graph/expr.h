@@ -15,22 +15,23 @@
 
 namespace crossref::inline opinfo {
 
-/// A size that the model's inputs decide, or its data.
+/// A symbolic size, which depends on the sizes of the model's inputs or on their data.
 struct Symbol {
   std::string name;
   int64_t least = INT64_MIN;
   int64_t most = INT64_MAX;
-  std::optional<int64_t> hint;  ///< Its value when the model was exported. One that data decides has none.
+  std::optional<int64_t> hint;  ///< Its value when the model was exported. A data-dependent size has none.
 };
 
 using Symbols = std::map<std::string, std::shared_ptr<const Symbol>>;
 
-/// A tree of values: a copy has its own operands, and shares only the symbols, which cannot change.
+/// An expression tree with value semantics. A copy has its own operands, and shares only the immutable
+/// symbols.
 struct Expr {
   enum class Kind : uint8_t { number, value, symbol, call };
 
   Kind kind = Kind::number;
-  Number number = int64_t{0};  ///< A truth is 0 or 1.
+  Number number = int64_t{0};  ///< A bool is 0 or 1.
   std::size_t value = 0;       ///< An index into the graph's values.
   std::shared_ptr<const Symbol> symbol;
   std::string function;  ///< As canonical_function() names it.
@@ -48,28 +49,31 @@ struct Expr {
   bool operator==(const Expr& other) const = default;
 };
 
-/// Calls `visit` on the expression and on all within it.
+/// Calls `visit` on the expression and on all its subexpressions.
 template <class E, class Visit>
 void walk(E& expr, const Visit& visit) {
   visit(expr);
   for (auto& operand : expr.operands) walk(operand, visit);
 }
 
-/// "floordiv" for SymPy's "FloorDiv" and for Python's "_operator.floordiv". Empty if evaluate() lacks it.
+/// Normalizes a function's name: SymPy's "FloorDiv" and Python's "_operator.floordiv" both become "floordiv".
+/// Returns an empty string if evaluate() does not support the function.
 std::string canonical_function(std::string_view spelling);
 
-/// The number that a value or a symbol stands for, if it is known.
+/// Looks up the number that a graph value or a symbol stands for, if it is known.
 using Leaves = std::function<std::optional<Number>(const Expr&)>;
 
-/// By Python's rules. Nothing if a leaf is unknown, a divisor is zero, or an integer overflows.
+/// Evaluates by Python's rules. Returns nullopt if a leaf is unknown, a divisor is zero, or an integer
+/// overflows.
 std::optional<Number> evaluate(const Expr& expr, const Leaves& leaves = {});
 
-/// Reads Python's arithmetic, comparisons and logic: "heads % groups == 0 and 2 * d <= max(n, 8)". It adds
-/// the symbols that it meets. Throws InputError, which names `place`.
+/// Parses Python's arithmetic, comparisons and logic, such as "heads % groups == 0 and 2 * d <= max(n, 8)".
+/// New symbols are added to `symbols`. Throws an InputError that mentions `place`.
 Expr parse_infix(std::string_view text, Symbols& symbols, const std::string& place);
 
-/// Reads SymPy's `srepr`: "Mul(Integer(8), Symbol('s0', integer=True))". It adds the symbols that it meets.
-/// Nothing if the text is malformed, has an unknown function, or is nested more than 64 deep.
+/// Parses SymPy's `srepr`, such as "Mul(Integer(8), Symbol('s0', integer=True))". New symbols are added to
+/// `symbols`. Returns nullopt if the text is malformed, has an unknown function, or is nested more than 64
+/// deep.
 std::optional<Expr> parse_expr(std::string_view text, Symbols& symbols);
 
 }  // namespace crossref::inline opinfo

@@ -1,7 +1,7 @@
-// What a backend is asked to run: op calls over numbered values. A model is a graph, and so is one op.
-//
-// A graph is a plain value, so a copy is a deep clone: it has its own nodes and its own argument and size
-// expressions. It shares only the leaves, which are symbols and the bytes of weights, and both are const.
+// The graph that a backend runs: a list of op calls over numbered values. It represents either a model or a
+// single op.
+// Copying a graph makes a deep clone, with its own nodes and its own argument and size expressions. Only the
+// symbols and the bytes of the weights are shared, and both are const.
 #pragma once
 
 #include <cstddef>
@@ -25,27 +25,28 @@ struct Node {
   std::vector<Operand> results;  ///< For each return of the schema: a value, a list of values, or None.
   std::string module;            ///< Such as "blocks.3.mlp".
   std::string source;            ///< "FILE:LINE: CODE"
-  int step = 0;                  ///< In a recording of several training steps, from 1.
-  std::string like;              ///< The op whose reference it is held to, if not its own.
-  bool own_layout = false;       ///< Its results are copied into the promised strides, if they have others.
-  bool may_be_wider = false;     ///< The model's code runs it in float32, which a cast has undone.
-  std::vector<Node> replaces;    ///< The model's own nodes, if a rewrite put this one in their place.
+  int step = 0;                  ///< Its step in a recording of several training steps, counted from 1.
+  std::string like;              ///< The op whose reference it is compared with, if that is not `op`.
+  /// Its results may have any strides, and are copied into the strides that the graph expects.
+  bool own_layout = false;
+  bool may_be_wider = false;   ///< The model's source runs it in float32, but cast() has changed its dtype.
+  std::vector<Node> replaces;  ///< The original nodes, if a rewrite replaced them with this one.
 
-  /// The values that it reads, and those that it makes.
+  /// The indices of the values that the node reads, and of those that it produces.
   [[nodiscard]] std::vector<std::size_t> uses() const;
   [[nodiscard]] std::vector<std::size_t> makes() const;
   /// "gelu_3", or "step 2: gelu_3".
   [[nodiscard]] std::string label() const;
 };
 
-/// What the model's file says that a tensor will be.
+/// A tensor's dtype, sizes and strides, as the model's file declares them.
 struct TensorType {
   DType dtype = DType::float32;
   std::vector<Expr> sizes;
   std::optional<std::vector<Expr>> strides;
 };
 
-/// The numbers, if none of them waits for a symbol.
+/// Evaluates the expressions. Returns nullopt if any of them still depends on a symbol.
 std::optional<Shape> known(const std::vector<Expr>& exprs);
 std::vector<Expr> constants(const Shape& numbers);
 
@@ -61,21 +62,21 @@ struct TensorData {
 struct Graph {
   struct Value {
     std::string name;
-    std::optional<TensorType> type;  ///< A number has none.
+    std::optional<TensorType> type;  ///< Not set if the value is a number.
   };
 
   struct Input {
     std::size_t value = 0;
     bool is_weight = false;
     std::optional<TensorData> data;   ///< It is converted to the value's type when it is first used.
-    std::optional<DType> rounded_to;  ///< On the way there.
+    std::optional<DType> rounded_to;  ///< The data is rounded to this dtype before it is converted.
   };
 
   struct Output {
     enum class Kind : uint8_t {
       result,
       state,  ///< The new content of a buffer or an input.
-      probe,  ///< A tensor that is judged because a result is too small to be.
+      probe,  ///< An intermediate tensor that is compared because a result is too small to judge.
     };
     std::size_t value = 0;
     std::string name;  ///< The same in each training step.
@@ -86,10 +87,10 @@ struct Graph {
   std::vector<Input> inputs;
   std::vector<Node> nodes;  ///< In the order in which they run.
   std::vector<Output> outputs;
-  std::string device = "cpu";  ///< The one for which the strides are promised.
-  bool is_cast = false;        ///< The dtypes are then those that a cast aims at, and no promise.
+  std::string device = "cpu";  ///< The device for which the declared strides hold.
+  bool is_cast = false;        ///< The dtypes are the targets of a cast, so the actual ones may differ.
 
-  /// One call, whose arguments are the graph's inputs.
+  /// Makes a graph of one call, whose arguments are the graph's inputs.
   static Graph single(const Schema& schema);
 
   std::size_t add_value(std::string name, std::optional<TensorType> type = std::nullopt);
@@ -97,11 +98,11 @@ struct Graph {
   /// For each node, the values that nothing needs after it.
   [[nodiscard]] std::vector<std::vector<std::size_t>> last_uses() const;
 
-  /// That of its first floating weight, or else of its first floating value.
+  /// The dtype of its first floating weight, or else of its first floating value.
   [[nodiscard]] std::optional<DType> dtype() const;
 };
 
-/// Calls `visit` on each expression in an operand, and on all within them.
+/// Calls `visit` on each expression in an operand, and on all their subexpressions.
 template <class O, class Visit>
 void walk_operand(O& operand, const Visit& visit) {
   if (auto* expr = operand.template as<Expr>()) {
@@ -111,7 +112,7 @@ void walk_operand(O& operand, const Visit& visit) {
   }
 }
 
-/// A value that holds no tensor, such as a parameter's default.
+/// Converts a value that holds no tensor, such as a parameter's default, to an operand.
 Operand constant_operand(const Value& value);
 
 }  // namespace crossref::inline opinfo

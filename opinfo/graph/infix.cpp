@@ -1,4 +1,4 @@
-// The reader of the expressions that users write in specs.
+// Parses the infix expressions that users write in specs.
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -23,7 +23,7 @@ constexpr int not_level = 2;
 constexpr int comparison_level = 3;
 constexpr int sign_level = 6;
 
-/// A token comes before those that it starts with.
+/// A token must be listed before its prefixes, as "<=" is before "<".
 constexpr std::array<Infix, 15> operators = {{{"or", "or", 0},
                                               {"and", "and", 1},
                                               {"==", "eq", comparison_level},
@@ -78,7 +78,7 @@ class Reader {
     Expr left = take("not") ? Expr::call("not", {binary(not_level)})
                 : take("-") ? Expr::call("neg", {binary(sign_level)})
                             : primary();
-    // As in Python, a < b < c compares b twice.
+    // Comparisons chain as in Python: a < b < c means a < b and b < c.
     std::optional<Expr> compared;
     for (;;) {
       const auto* op = std::ranges::find_if(operators, [&](const Infix& any) { return sees(any.token); });

@@ -19,7 +19,8 @@ bool is_constant(const Operand& operand) {
   return constant;
 }
 
-/// A number that the data decides stands as one that is no default of any op.
+/// Converts a graph operand to a case's argument. A data-dependent number is given a placeholder that differs
+/// from every op's defaults.
 Value described(const Graph& graph, const Operand& operand) {
   constexpr int64_t unknown = 1000003;
   return map_tensors<TensorSpec>("", operand, [&](const std::string&, const Expr& expr) -> Value {
@@ -35,7 +36,7 @@ Value described(const Graph& graph, const Operand& operand) {
 Node replacement(const Graph& graph, const Node& node, const Schema& op, const Likeness& likeness) {
   Arguments call;
   for (const auto& [name, operand] : node.args.items) {
-    // A number may stand for a tensor in a graph, but not in a case.
+    // A graph may pass a number for a tensor parameter, but a case may not.
     const Parameter* parameter = likeness.model_schema().find(name);
     const bool is_wrapped = parameter->kind == Parameter::Kind::tensor && !parameter->list &&
                             !operand.is_none() && is_constant(operand);

@@ -14,7 +14,7 @@ namespace {
 
 using Bindings = std::map<const Symbol*, int64_t>;
 
-/// Also the nodes that they replace.
+/// Visits each node, and also the original nodes that it replaces.
 void for_each_node(std::vector<Node>& nodes, const std::function<void(Node&)>& change) {
   for (Node& node : nodes) {
     change(node);
@@ -29,7 +29,8 @@ Leaves leaves_of(const Bindings& bindings) {
   };
 }
 
-/// Binds the one open symbol of a size such as `2 * s + 1`, which grows with it.
+/// Solves `size == actual` by bisection, if `size` has exactly one unbound symbol. The size must increase
+/// with that symbol, as `2 * s + 1` does.
 void solve(const Expr& size, int64_t actual, Bindings& bindings) {
   std::set<const Symbol*> open;
   walk(size, [&](const Expr& expr) {
@@ -62,7 +63,7 @@ void check_input(const Graph::Value& value, const TensorData& data, const Bindin
     walk(size, [&](const Expr& expr) {
       const auto bound = bindings.find(expr.symbol.get());
       if (bound == bindings.end()) return;
-      // Export says 2 for a size that may also be 0 or 1.
+      // torch.export records a minimum of 2 for a size that may also be 0 or 1.
       if (expr.symbol->least > 2 && bound->second < expr.symbol->least)
         fail(text("{} of at least {}", expr.symbol->name, expr.symbol->least));
       if (bound->second > expr.symbol->most)
@@ -114,7 +115,7 @@ bool is_floating_value(const Graph& graph, std::size_t value) {
   return graph.values[value].type && is_floating(graph.values[value].type->dtype);
 }
 
-/// The types of 8 bits are a model's own quantisation, which no cast undoes.
+/// The 8-bit floating types are part of a model's quantisation, so they are not widened.
 DType widened(DType dtype) {
   if (is_complex(dtype)) return DType::complex128;
   return is_floating(dtype) && facts(dtype).bytes > 1 ? DType::float64 : dtype;
@@ -142,14 +143,16 @@ Graph with_dtypes(Graph graph, const std::function<DType(DType)>& convert) {
       if (operand.is_none() && makes_floats)
         operand = std::string(crossref::name(graph.values[made[0]].type->dtype));
     }
-    // A conversion that has nothing left to do, or now has, keeps or drops the gaps in its input.
+    // The cast can turn a conversion into a no-op or the reverse. A no-op keeps its input's strides, while a
+    // copy is dense.
     if (node.op.starts_with("aten::to.") || node.op == "aten::type_as") node.own_layout = true;
   });
   graph.is_cast = true;
   return graph;
 }
 
-/// From each conversion whose source line names float32, up to the next conversion or product with a weight.
+/// Sets Node::may_be_wider from each conversion whose source line mentions float32, up to the next conversion
+/// or the next node that reads a weight matrix.
 void mark_wider_parts(Graph& graph) {
   std::set<std::size_t> matrices;
   for (const Graph::Input& input : graph.inputs) {
@@ -216,7 +219,7 @@ Graph in_float64(Graph graph) {
     if (graph.values[input.value].type) input.rounded_to = graph.values[input.value].type->dtype;
   }
   for_each_node(graph.nodes, [&](Node& node) {
-    // The default depends on the dtype.
+    // rms_norm's default eps depends on the dtype, so keep the one that the original dtype had.
     const bool default_eps =
         node.op.ends_with("rms_norm") && node.args.find("eps") != nullptr && !node.args.has("eps");
     if (default_eps && graph.values[node.uses().at(0)].type->dtype != DType::float64)
@@ -236,7 +239,7 @@ Graph in_memory_format(Graph graph, const std::string& format, std::set<std::siz
   }
   for_each_node(graph.nodes, [&](Node& node) {
     if (node.op.starts_with("aten::as_strided")) kept.insert(node.uses().at(0));
-    // Export drops each contiguous() that had nothing to do, so a view may now need a copy.
+    // torch.export drops contiguous() calls that were no-ops, so in the new format a view may need a copy.
     if (node.op == "aten::view" || node.op == "aten::_unsafe_view") {
       node.op = "aten::reshape";
       node.args.items.at(1).name = "shape";

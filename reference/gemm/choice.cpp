@@ -1,3 +1,4 @@
+// Chooses the build of the matrix product that suits the processor.
 #include "reference/gemm/gemm.h"
 
 namespace crossref::reference {

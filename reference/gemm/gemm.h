@@ -1,4 +1,4 @@
-// The product of two float64 matrices, with the widest vectors that the processor has.
+// The product of two float64 matrices, using the widest SIMD instructions that the processor has.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ struct Gemm {
 
 void gemm(const Gemm& call);
 
-// One source, built for each instruction set.
+// These all come from product.cpp, which is compiled once for each instruction set.
 void gemm_plain(const Gemm& call);
 void gemm_avx2(const Gemm& call);
 void gemm_avx512(const Gemm& call);

@@ -1,5 +1,5 @@
-// Eigen picks its vectors when it is compiled. Each build of this file gives Eigen's namespace another name,
-// so that the linker cannot mix them.
+// The matrix product, compiled once for each instruction set because Eigen chooses its SIMD code at compile
+// time. Each build renames Eigen's namespace, so that the linker cannot mix them.
 #include <Eigen/Core>
 
 #include "reference/gemm/gemm.h"

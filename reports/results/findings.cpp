@@ -33,7 +33,7 @@ void Findings::fail(Failure failure) {
   const Check check = failure.check;
   passes.reset(static_cast<std::size_t>(check));
   std::erase_if(skips, [&](const SkippedCheck& skip) { return skip.check == check; });
-  // A case's second run finds what its first did.
+  // A second run of a case reports the same failures again, so drop duplicates.
   const auto same = [&](const Failure& other) {
     return other.check == check && other.message == failure.message;
   };

@@ -41,12 +41,14 @@ inline constexpr std::array<std::string_view, 18> check_names = {
 
 constexpr std::string_view name(Check check) { return check_names[static_cast<std::size_t>(check)]; }
 
-/// The one thing in a failure that a script can check without crossref.
+/// One piece of evidence for a failure, which a repro script can check without crossref.
 struct Witness {
-  int64_t output = 0;          ///< Among the op's results, with lists flattened.
-  std::string argument;        ///< If set, it is about this argument or its gradient, and no result.
-  std::vector<int64_t> index;  ///< Of the worst element. A complex one's last says which part.
-  std::string want;            ///< A number with all its digits, a list of sizes or strides, or a dtype.
+  int64_t output = 0;  ///< The index among the op's results, with lists flattened.
+  /// If set, the evidence is in this argument or its gradient instead of a result.
+  std::string argument;
+  /// The worst element's coordinates. For a complex element, the last one selects the real or imaginary part.
+  std::vector<int64_t> index;
+  std::string want;  ///< The expected number at full precision, list of sizes or strides, or dtype.
   double tolerance = 0;
 };
 
@@ -54,14 +56,15 @@ struct Witness {
 struct ErrorMap {
   static constexpr int64_t most_rows = 16;
   static constexpr int64_t most_columns = 64;
-  /// Bin 0 has the errors up to 2^-3 noise units, and each later one reaches twice as far. The last but one
-  /// is open, and the last has the elements that are wrong without a measure, such as a NaN.
+  /// Bin 0 counts errors of up to 2^-3 noise units, and each later bin doubles the upper bound. The
+  /// second-to-last bin has no upper bound, and the last counts wrong elements with no measurable error, such
+  /// as NaN.
   static constexpr int bins = 20;
   static constexpr int first_exponent = -3;
 
   std::vector<int64_t> sizes;
-  /// The last dimension runs along a row, and the others down. A cell is '0' if all its elements are right,
-  /// and else the share of wrong ones, from '1' to '9'.
+  /// A coarse picture of the output, with the last dimension across and the others down. A cell is '0' if all
+  /// its elements are right, and otherwise '1' to '9' according to the fraction that is wrong.
   std::vector<std::string> rows;
   std::vector<int64_t> histogram;
 };
@@ -70,14 +73,15 @@ struct Failure {
   Check check{};
   std::string message;          ///< The first line stands alone; more lines give the worst elements.
   std::optional<double> error;  ///< In noise units, for `rmse` and `element`.
-  std::string excuse;           ///< The reason of the table entry that expects it, if any does.
+  std::string excuse;           ///< If a table entry expects this failure, the reason that the entry gives.
   std::optional<Witness> witness;
   std::optional<ErrorMap> map;
   /// For `gradient`: the incoming gradient's layout, if it is not contiguous.
   std::string incoming_layout;
 };
 
-/// One account of how an output lies in memory. A field that its source leaves open is empty.
+/// An output's dtype, sizes and strides according to one source. A field that the source does not specify is
+/// empty.
 struct StatedLayout {
   std::string source;  ///< "kernel", "meta" or "reference".
   int64_t output = 0;
@@ -92,13 +96,13 @@ enum class Skip : uint8_t {
   refused,        ///< The kernel's error matches --refuses.
   unsupported,    ///< LibTorch has no kernel for the dtype.
   declined,       ///< The backend cannot run the call, or read its result.
-  no_reference,   ///< None covers the call, or it raises.
+  no_reference,   ///< No reference covers the call, or the reference raises.
   undefined,      ///< The op does not define the result.
-  uninformative,  ///< Rounding noise or a kink leaves any result right.
-  shared_nan,     ///< The reference makes a NaN of finite input, and so does the kernel.
+  uninformative,  ///< Rounding noise or a non-differentiable point makes any result acceptable.
+  shared_nan,     ///< Both the reference and the kernel produce NaN from finite input.
   too_large,      ///< The case or its reference needs too much memory.
-  by_table,       ///< An entry keeps it from running.
-  not_run,        ///< An earlier crash or hang does.
+  by_table,       ///< A table entry prevents it from running.
+  not_run,        ///< An earlier crash or hang prevented it from running.
   died,           ///< The process or the device's context ended.
   no_backward_pass,
 };
@@ -115,14 +119,15 @@ struct SkippedCheck {
   Skip kind = Skip::other;
 };
 
-/// A check may report on each output. A failure outweighs a pass, and a pass outweighs a skip.
-/// A check that is in none of the three did not apply to the case.
+/// The outcome of each check on one case. A check may report once for each output: a failure overrides a
+/// pass, and a pass overrides a skip. A check that has not passed, failed or been skipped did not apply to
+/// the case.
 struct Findings {
   std::bitset<check_names.size()> passes;
   std::vector<Failure> failures;
   std::vector<SkippedCheck> skips;
-  std::vector<StatedLayout> layouts;    ///< Of the output at fault, if a check failed.
-  std::vector<std::string> allowances;  ///< The names of those that the case used, sorted.
+  std::vector<StatedLayout> layouts;    ///< If a check failed, the layouts of the failing output.
+  std::vector<std::string> allowances;  ///< The sorted names of the allowances that the case used.
 
   void pass(Check check);
   void fail(Check check, std::string message, std::optional<double> error = std::nullopt);
