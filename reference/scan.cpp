@@ -8,7 +8,7 @@ namespace {
 
 class RunningSum {
  public:
-  /// With `hidden`, each sum is stored with the size of its terms.
+  /// With `hidden`, it also stores the magnitude of each sum's terms in Output::cancels. See hides_terms().
   explicit RunningSum(bool hidden) : hidden_(hidden) {}
 
   void take(const Array& terms, int64_t i) {

@@ -23,7 +23,8 @@ bool same_element(const Array& a, int64_t i, const Array& b, int64_t j) {
   return same(element(a, i).real(), element(b, j).real()) && same(element(a, i).imag(), element(b, j).imag());
 }
 
-/// Calls `visit(place, terms)` for each element that gets updates. `terms` has no sizes.
+/// Calls `visit(place, terms)` for each element that is updated. `terms` is a flat list whose `sizes` is not
+/// set.
 template <class Visit>
 void for_each_group(const Updates& updates, Visit visit) {
   std::vector<Shape> groups(updates.base.numel());
@@ -92,7 +93,7 @@ Complex reduce_complex(const Array& terms, ScatterReduction reduction) {
 
 Output replaced(const Updates& updates) {
   Output y{.value = overwritten(updates.base, updates.places, updates.values), .exact = true};
-  // PyTorch documents that any one of the values may land.
+  // PyTorch documents that, with duplicate indices, any one of the values may be written.
   for (int64_t i = 0; i < std::ssize(updates.places); ++i) {
     if (!same_element(updates.values, i, y.value, updates.places[i])) y.allow(updates.places[i], Leeway::any);
   }
@@ -121,7 +122,7 @@ Array repeated_value(const Args& args, std::size_t count) {
                       {static_cast<int64_t>(count)});
 }
 
-/// The slices of `source` go to those of `self` that `index` names.
+/// The updates that send the slices of `source` to the slices of `self` that `index` selects.
 Updates slice_updates(const Args& args) {
   const Array& x = args.tensor("self");
   const Array& source = args.tensor("source");

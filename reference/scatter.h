@@ -1,5 +1,5 @@
-// Writing or reducing values into the elements that an index or a mask names. Each op only lists its updates,
-// and one formula applies them.
+// Scatter ops, which write or reduce values into the elements that an index or a mask selects. Each op only
+// lists its updates, and applied() carries them out.
 #pragma once
 
 #include "reference/places.h"
@@ -8,30 +8,31 @@ namespace crossref::reference {
 
 enum class ScatterReduction : uint8_t { replace, sum, prod, mean, amax, amin };
 
-/// Element `i` of `values` goes to element `places[i]` of `base`. Both arrays have one dtype.
+/// Element `i` of `values` goes to element `places[i]` of `base`. The arrays must have the same dtype.
 struct Updates {
   Array base;
   Shape places;
   Array values;
   ScatterReduction reduction = ScatterReduction::replace;
-  bool includes_base = true;  ///< Whether an element that gets updates takes part in their reduction.
+  /// Whether an updated element's old value is part of the reduction, as with include_self.
+  bool includes_base = true;
 
-  /// The most terms that one element of the result has.
+  /// The largest number of terms in one element of the result.
   [[nodiscard]] int64_t most_terms() const;
 };
 
-/// An element that is replaced by several different values is left open.
+/// Applies the updates. An element that is overwritten with several different values may hold any value.
 Output applied(const Updates& updates);
 
-/// Closes the elements that applied() left open: each must be one of its values, and is that of `got` if
-/// that is one.
+/// Tightens the result of applied(): an element that is overwritten several times must hold one of the values
+/// that were written to it. If the kernel's value in `got` is one of them, it becomes the expected value.
 void settle_replacements(const Updates& updates, const Array& got, Output& want);
 
 using ListUpdates = Updates (*)(const Args&);
 
 namespace updates {
 
-/// For `src` or `value`, and with `reduce` and `include_self` if the op has them.
+/// Covers the `src` and `value` overloads, with `reduce` and `include_self` if the op has them.
 Updates scatter(const Args& args);
 Updates scatter_add(const Args& args);
 Updates index_put(const Args& args);

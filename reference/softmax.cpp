@@ -7,8 +7,8 @@
 namespace crossref::reference {
 namespace {
 
-/// Calls `finish(output, lines, line, shifted, powers)` with x - max(x) and its exponentials.
-/// A line with NaN, with +inf, or with nothing but -inf comes out as NaN throughout.
+/// Calls `finish(output, lines, line, shifted, powers)` for each line along `dim`, with x - max(x) and its
+/// exponentials. A line that has NaN or +inf, or is entirely -inf, comes out as all NaN.
 template <class Finish>
 Outputs along_lines(const Args& args, Finish finish) {
   const Array& x = args.tensor("self");
@@ -34,7 +34,8 @@ Args converted(const Args& args) {
   Array& x = native.tensor("self");
   require_common_dtype(x);
   const DType dtype = dtype_argument(args, "dtype", x.dtype);
-  // A conversion that loses nothing must not round away the small steps that measure sensitivity.
+  // A lossless conversion must not round, because that would erase the small perturbations that measure
+  // sensitivity to the inputs.
   if (is_floating(x.dtype) && is_floating(dtype) &&
       (dtype == x.dtype || facts(dtype).bytes > facts(x.dtype).bytes)) {
     x.dtype = dtype;
@@ -44,8 +45,8 @@ Args converted(const Args& args) {
   return native;
 }
 
-/// Calls `finish(result, g, output)` with each line of the result, `grad_output` and `output`. It returns the
-/// sum that it took.
+/// Calls `finish(result, g, output)` with each line of the result, `grad_output` and `output`. `finish`
+/// returns the sum that it computed over the line.
 template <class Finish>
 Outputs backward_along_lines(const Args& args, Finish finish) {
   const Array& g = args.tensor("grad_output");
@@ -65,14 +66,15 @@ Outputs backward_along_lines(const Args& args, Finish finish) {
     if (!std::isinf(
             finish(lines.of(y.value.real, line), lines.of(g.real, line), lines.of(output.real, line))))
       continue;
-    // Which infinities meet depends on how a kernel groups the terms, and on what it flushes to zero.
+    // Whether infinities cancel to NaN depends on how a kernel groups the terms, and on what it flushes to
+    // zero.
     for (int64_t j = 0; j < lines.length; ++j) y.allow(lines.start(line) + j * lines.step, Leeway::nonfinite);
   }
   return outputs(std::move(y));
 }
 
-/// The mask, in the input's sizes. Scores of sizes [batch, heads, L, L] may have one of [L, L], which is type
-/// 0, or of [batch, L], which is type 1.
+/// The mask, broadcast to the input's sizes. For scores of sizes [batch, heads, L, L], a mask of type 0 has
+/// sizes [L, L], and one of type 1 has sizes [batch, L].
 Array full_mask(const Args& args) {
   const Shape& sizes = args.tensor("self").sizes;
   Array mask = args.tensor("mask");
@@ -107,7 +109,7 @@ Outputs log_softmax(const Args& args) {
       args, [&](Output& y, const Lines& lines, int64_t line, const Vector& shifted, const Vector& powers) {
         lines.of(y.value.real, line) = shifted - std::log(precise_sum(powers));
         // The sum is at least 1 and is rounded before its logarithm is taken, however small the result.
-        // Kernels that subtract max + log(sum) in one step round at the size of the maximum too.
+        // Kernels that subtract max + log(sum) in one step also have an error proportional to the maximum.
         y.cancels.resize(y.value.real.size());
         lines.of(y.cancels, line).setConstant(1 + std::abs(lines.of(x.real, line).maxCoeff()));
       });
@@ -138,9 +140,9 @@ Outputs softmax_under_mask(const Args& args) {
   for (std::size_t i = 0; i < x.real.size(); ++i) x.real[i] = mask.whole[i] != 0 ? -HUGE_VAL : x.real[i];
   const int64_t dim = args.has("dim") ? args.integer("dim") : -1;
   Outputs all = softmax({{"self", std::move(x)}, {"dim", dim}, {"half_to_float", false}});
-  // A GPU needs to be told the type.
+  // The GPU kernel requires mask_type.
   all[0].may_raise = !args.has("mask_type");
-  // In a line that has no softmax, devices give a masked element either zero or NaN.
+  // In a line whose softmax is NaN, devices give a masked element either zero or NaN.
   for (int64_t i = 0; i < std::ssize(mask.whole); ++i) {
     if (mask.whole[i] == 0 || !std::isnan(all[0].value.real[i])) continue;
     all[0].value.real[i] = 0;
@@ -173,7 +175,7 @@ Outputs masked_softmax_backward(const Args& args) {
   Outputs all = softmax_backward(open.with({{"dim", args.has("dim") ? args.integer("dim") : -1}}));
   for (int64_t i = 0; i < std::ssize(mask.whole); ++i) {
     if (mask.whole[i] == 0) continue;
-    // A kernel may get its zero by multiplying with the output.
+    // A kernel may zero a masked element by multiplying it by the output, which keeps a NaN.
     if (std::isnan(all[0].value.real[i])) all[0].allow(i, Leeway::nonfinite);
     all[0].value.real[i] = 0;
   }

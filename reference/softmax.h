@@ -12,10 +12,10 @@ Outputs log_softmax(const Args& args);
 Outputs softmax_in_dtype(const Args& args);
 Outputs log_softmax_in_dtype(const Args& args);
 
-/// As softmax_in_dtype, but a line of nothing but -inf gives zeros.
+/// Like softmax_in_dtype(), but a row that is entirely -inf gives zeros.
 Outputs safe_softmax(const Args& args);
 
-/// Over the elements whose `mask` is false. The others give zero.
+/// The softmax over the elements whose `mask` is false. Masked elements give zero.
 Outputs softmax_under_mask(const Args& args);
 
 /// The gradient of the input, from the forward op's `output` as it is given.

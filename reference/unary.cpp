@@ -1,4 +1,4 @@
-// Rounding, signs and tests of single elements.
+// Elementwise rounding, sign functions, and predicates such as isnan.
 #include "reference/unary.h"
 
 #include <algorithm>
@@ -17,12 +17,12 @@ Outputs to_whole(const Args& args, double (*direction)(double)) {
   return is_whole(x.dtype) ? outputs(x) : outputs(mapped(x, direction));
 }
 
-/// The lowest integer of a type is its own negative.
+/// Negation wraps, so the lowest integer of a signed type is its own negative.
 int64_t negated(DType dtype, int64_t value) {
   return wrap_to(dtype, static_cast<int64_t>(0 - static_cast<uint64_t>(value)));
 }
 
-/// Whether `holds` for each element, or for either part of a complex one.
+/// Applies the predicate `holds` to each element. A complex element is true if either part is.
 Array tested(const Array& x, bool (*holds)(double)) {
   Array y = Array::zeros(DType::boolean, x.sizes);
   for (int64_t i = 0; i < std::ssize(y.whole); ++i)
@@ -98,7 +98,7 @@ Outputs sign(const Args& args) {
   Output y{.value = x};
   for (double& value : y.value.real) value = value > 0 ? 1 : value < 0 ? -1 : 0;
   for (int64_t& value : y.value.whole) value = std::clamp<int64_t>(value, -1, 1);
-  // PyTorch does not say what the sign of NaN is. Its kernels give 0, and NumPy NaN.
+  // PyTorch does not say what the sign of NaN is. Its kernels give 0, and NumPy gives NaN.
   allow_at_nan(x, y, Leeway::nonfinite);
   return outputs(std::move(y));
 }

@@ -7,7 +7,7 @@
 
 namespace crossref::reference {
 
-/// The function that ATen calls `name`, such as "sin" or "erfinv". It takes integers too, and then gives
+/// The formula of the function that ATen calls `name`, such as "sin" or "erfinv". An integer input gives
 /// float32. Complex branch cuts are those of C.
 Formula elementary(std::string_view name);
 

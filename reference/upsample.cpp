@@ -16,12 +16,12 @@ struct Axis {
   double scale = 0;  ///< Not positive if the call gives none.
   bool align_corners = false;
 
-  /// The distance in the input that so many output pixels span.
+  /// The distance in the input that this many output pixels span.
   [[nodiscard]] double span(double pixels) const {
     if (align_corners) return out > 1 ? pixels * (in - 1) / (out - 1) : 0;
     return scale > 0 ? pixels / scale : pixels * in / out;
   }
-  /// Where an output pixel lies, with the centres of the input's pixels at whole numbers.
+  /// An output pixel's coordinate in the input, where the centres of the input's pixels are at integers.
   [[nodiscard]] double source(int64_t pixel) const {
     return align_corners ? span(pixel) : span(pixel + 0.5) - 0.5;
   }
@@ -38,7 +38,7 @@ struct Tap {
   int64_t out = 0;
   int64_t in = 0;
   double weight = 1;
-  double slip = 0;  ///< How far the weight moves, for each relative error of the coordinate.
+  double slip = 0;  ///< The change in the weight per unit of relative error in the coordinate.
 
   bool operator==(const Tap&) const = default;
 };
@@ -96,7 +96,7 @@ Call read_call(const Upsampling& op, const Args& args) {
   return call;
 }
 
-/// `position` takes a number of output pixels to a distance in the input.
+/// `position` converts a number of output pixels to a distance in the input.
 Taps nearest_taps(const Upsampling& op, const Axis& axis, const std::function<double(double)>& position) {
   Taps taps;
   for (int64_t out = 0; out < axis.out; ++out) {
@@ -147,7 +147,8 @@ Taps filter_taps(const Upsampling& op, const Axis& axis, DType dtype) {
   return taps;
 }
 
-/// Every matrix that is right for the axis, the formula's own first.
+/// The acceptable weight matrices for the axis. The first is the formula's own, and without `all` it is the
+/// only one.
 std::vector<Taps> readings(const Upsampling& op, const Axis& axis, DType dtype, bool all) {
   std::vector<Taps> found;
   const auto add = [&](Taps taps) {
@@ -161,10 +162,10 @@ std::vector<Taps> readings(const Upsampling& op, const Axis& axis, DType dtype, 
     if (all && axis.in == axis.out) add(filter_taps(op, copied, dtype));
     return found;
   }
-  // A scale such as 1.1 stands for the decimal fraction, which float64 misses by a rounding.
+  // A scale such as 1.1 means the decimal fraction, so compensate for its rounding to float64.
   add(nearest_taps(op, axis, [&](double pixels) { return axis.span(pixels) * (1 + 0x1p-50); }));
   if (!all) return found;
-  // PyTorch works the index out in float32, whatever the dtype.
+  // PyTorch computes the index in float32, whatever the dtype.
   const auto step = static_cast<float>(axis.span(1));
   add(nearest_taps(op, axis, [&](double pixels) { return round_to(DType::float32, pixels * step); }));
   if (step == axis.span(1)) return found;
@@ -173,7 +174,7 @@ std::vector<Taps> readings(const Upsampling& op, const Axis& axis, DType dtype, 
   return found;
 }
 
-/// Applies one axis's matrix, or its transpose, and carries the size of what cancels along.
+/// Applies one axis's matrix, or its transpose, and propagates Output::cancels through it.
 Output resample_axis(const Output& x, const Call& call, int64_t axis, const Taps& taps) {
   Shape sizes = x.value.sizes;
   const int64_t from = sizes[axis + 2];
@@ -198,8 +199,9 @@ Output resample_axis(const Output& x, const Call& call, int64_t axis, const Taps
     if (std::isfinite(value) || std::abs(tap.weight) > 4 * tap.slip * slack)
       y.value.real[target] += tap.weight * value;
   });
-  // The weights of one output add up to 1, so an error in its coordinate counts only by the differences
-  // between neighbours. Those of one input have no such bond.
+  // The weights of one output sum to 1, so the effect of an error in its coordinate is proportional to the
+  // differences between neighbours. That does not hold in the backward pass, where the weights may have any
+  // sum.
   each_term([&](const Tap& tap, int64_t source, int64_t target) {
     const double moved = x.value.real[source] - (call.backward ? 0 : y.value.real[target]);
     y.cancels[target] += std::abs(tap.weight) * x.cancels[source] + tap.slip * std::abs(moved);
@@ -207,7 +209,7 @@ Output resample_axis(const Output& x, const Call& call, int64_t axis, const Taps
   return y;
 }
 
-/// In float64, axis by axis in this order. `clamps` keeps each pass within uint8's range.
+/// Resamples in float64, one axis at a time in `order`. With `clamps`, each pass is clamped to uint8's range.
 Output resample(const Call& call, const std::vector<const Taps*>& taps, const Shape& order, bool clamps) {
   Output y{.value = cast(call.tensor, DType::float64)};
   y.cancels = y.value.real;
@@ -228,7 +230,7 @@ Shape every_axis(const Call& call) {
 
 Output result_with(const Upsampling& op, const Call& call, const std::vector<const Taps*>& taps) {
   Output y = resample(call, taps, every_axis(call), /*clamps=*/false);
-  // A sum's own cancellation shows in its sensitivity.
+  // Without floating weights, any cancellation in a sum already shows in its sensitivity to the inputs.
   if (op.is_nearest() || call.tensor.dtype == DType::uint8) y.cancels.clear();
   allow_tainted(y);
   if (call.tensor.dtype == DType::uint8) {
@@ -266,7 +268,7 @@ void accept_byte_passes(const Call& call, const std::vector<const Taps*>& taps, 
   } while (std::ranges::next_permutation(order).found);
 }
 
-/// Whether each element is as near as its own rounding, so that no other reading need be tried.
+/// Whether `got` is within one rounding of `want` everywhere, so that no alternative needs to be tried.
 bool agrees(const Array& got, const Array& want) {
   if (is_whole(got.dtype)) return got.whole == want.whole;
   const double step = std::ldexp(1.0, -facts(got.dtype).precision);
@@ -293,7 +295,7 @@ Outputs Upsampling::operator()(const Args& args) const {
     taps.push_back(&matrices.back());
   }
   Output y = result_with(*this, call, taps);
-  // Of empty tensors, PyTorch promises to take only a batch of no images.
+  // The only empty input that PyTorch must accept is one with a batch size of 0.
   y.may_raise = call.tensor.sizes[1] == 0;
   return outputs(std::move(y));
 }

@@ -10,8 +10,8 @@
 namespace crossref::reference {
 
 enum class Filter : uint8_t {
-  nearest,        ///< The pixel that holds an output pixel's left edge.
-  nearest_exact,  ///< The pixel that holds its centre.
+  nearest,        ///< Takes the input pixel that contains the output pixel's left edge.
+  nearest_exact,  ///< Takes the input pixel that contains the output pixel's centre.
   linear,
   cubic,
   linear_aa,  ///< Antialiased: the filter widens as the image shrinks, and is cut off at the edges.
@@ -19,8 +19,8 @@ enum class Filter : uint8_t {
   lanczos_aa,
 };
 
-/// One family of ops. Its functions tell the forward op, its `.vec` overload and its backward op apart by
-/// their arguments.
+/// One family of upsampling ops. Its functions distinguish the forward op, its `.vec` overload and its
+/// backward op by their arguments.
 struct Upsampling {
   Filter filter;
   int64_t axes;
@@ -36,11 +36,12 @@ struct Upsampling {
   /// The formula. An explicit scale takes the place of the ratio of the sizes, unless corners are aligned.
   Outputs operator()(const Args& args) const;
 
-  /// The most terms in one result of a valid call.
+  /// The largest number of terms that are summed into one output element. The call must be valid.
   [[nodiscard]] int64_t terms(const Args& args) const;
 
-  /// Accepts either pixel where rounding decides the nearest, a copy of an axis that keeps its size under
-  /// an explicit scale, and uint8 results that were rounded and clamped after each axis.
+  /// Accepts three departures from the formula: either pixel where rounding decides which is nearest,
+  /// ignoring an explicit scale on an axis whose size does not change, and rounding and clamping uint8
+  /// results after each axis.
   void accept_alternatives(const Args& args, const std::vector<Array>& got, Outputs& want) const;
 };
 

@@ -18,11 +18,11 @@ void insert(Geometry& x, int64_t dim, int64_t size, int64_t stride) {
 void narrow(Geometry& x, int64_t dim, int64_t start, int64_t length, int64_t step = 1) {
   x.offset += start * x.strides[dim];
   x.sizes[dim] = length;
-  // Only a step that is taken is sure to be small enough to multiply.
+  // With a single element, the step may be so large that this product overflows.
   if (length > 1) x.strides[dim] *= step;
 }
 
-/// For ops in which a scalar has no dimension to name.
+/// Like wrap_dim(), for ops that reject a 0-d tensor.
 int64_t existing_dim(int64_t dim, int64_t rank) {
   require(rank > 0, "self must have a dimension");
   return wrap_dim(dim, rank);
@@ -37,7 +37,7 @@ Array shown(const Array& x, const Geometry& view) {
   return strided_copy(x, view.sizes, view.strides, view.offset);
 }
 
-/// One past the last place of a geometry that has elements, or INT64_MAX if that overflows.
+/// One past the last storage offset of a non-empty geometry, or INT64_MAX if that overflows.
 int64_t storage_end(const Geometry& x) {
   int64_t end = x.offset;
   for (int64_t dim = 0; dim < x.rank(); ++dim) {
@@ -49,7 +49,7 @@ int64_t storage_end(const Geometry& x) {
   return end == INT64_MAX ? end : end + 1;
 }
 
-/// What `view` finds in the storage of `x`.
+/// The elements that `view` selects from the storage of `x`.
 Output from_storage(const Array& x, const Geometry& view) {
   const Geometry own = Geometry::of(x);
   Shape held = Array::zeros(DType::int64, {x.numel() == 0 ? 0 : storage_end(own)}).whole;

@@ -1,4 +1,4 @@
-// Activations.
+// The records of activation functions.
 #include <cmath>
 
 #include "opinfo/forms.h"
@@ -17,13 +17,13 @@ void unknown_approximation(Sampler& s) {
   s.add("approximate=erf", {{"self", s.tensor({5})}, {"approximate", "erf"}});
 }
 
-/// A multiple of 1/8, or for an integer dtype a whole number, that the dtype holds.
+/// A random scalar that the dtype holds exactly: a multiple of 1/8, or an integer for an integer dtype.
 Value moderate(const Sampler& s, Random& random, int64_t low, int64_t high) {
   if (s.floating()) return 0.125 * random.between(8 * low, 8 * high);
   return random.between(std::max(low, facts(s.dtype()).lowest), high);
 }
 
-/// The same call of ordinary and special values with each set of arguments.
+/// Runs the same mixture of ordinary and special values with each set of arguments.
 Generator with_each(std::vector<Variant> variants) {
   return [variants = std::move(variants)](Sampler& s) {
     if (!s.floating()) return;
@@ -42,7 +42,8 @@ Arguments elu_arguments(const Sampler& s, Random& random) {
           {"input_scale", moderate(s, random, -1, 2)}};
 }
 
-/// The result's sign is then not the input's, which the backward pass of the in-place form has to heed.
+/// With a negative scale, the result's sign differs from the input's. The backward pass of the in-place form,
+/// which sees only the result, has to allow for that.
 void negative_scales(Sampler& s) {
   for (const char* scale : {"scale", "input_scale"})
     s.layouts(text("{}=-1", scale), {{"self", s.tensor({67})}, {scale, -1}});
@@ -148,7 +149,7 @@ void glu_backward_invalid(Sampler& s) {
   s.add("dim_out_of_range", {{"grad_output", s.tensor({4, 3})}, {"self", s.tensor({4, 6})}, {"dim", 2}});
 }
 
-/// As a pointwise op on either half of `self`.
+/// The layout of a pointwise op on one half of `self`.
 Layout glu_layout(const LayoutQuestion& question) {
   const Args half = {
       {"self", Array{.sizes = question.sizes, .strides = question.args.tensor("self").strides}}};
@@ -231,7 +232,7 @@ const bool registered = register_ops(
                     negative_scales, scalar_mixes(elu_arguments)})),
         activation({"aten::leaky_relu", "aten::leaky_relu_", "aten::leaky_relu.out"}, reference::leaky_relu,
                    all_of({brief_unary(),
-                           // The larger of x and slope * x is right only for slopes up to 1.
+                           // Computing max(x, slope * x) is right only for slopes up to 1.
                            with_each({{"slope=3", {{"negative_slope", 3}}},
                                       {"slope=-0.2", {{"negative_slope", -0.2}}}}),
                            scalar_mixes([](const Sampler& s, Random& random) {

@@ -17,12 +17,14 @@ struct Backward {
   std::string gradient = "grad_output";
   std::string input = "self";
   std::vector<Variant> variants = {{}};
-  std::vector<double> kinks;  ///< Where the slope jumps or vanishes, or a term of it overflows.
+  /// Inputs at which the derivative jumps or vanishes, or a term of it overflows.
+  std::vector<double> kinks;
   std::vector<DType> dtypes = floating_types();
   bool is_smooth = false;  ///< It needs samples over the whole range of its input.
   bool is_exact = false;
-  bool input_leads = false;  ///< The input's strides have the last word, and not those of `grad_output`.
-  Arguments refused;         ///< Changes to the first variant that make it invalid.
+  /// The input's strides decide the result's layout, rather than those of `grad_output`.
+  bool input_leads = false;
+  Arguments refused;  ///< Changes to the first variant that make it invalid.
 };
 
 void inputs(Sampler& s, const Backward& op) {
@@ -41,7 +43,8 @@ void inputs(Sampler& s, const Backward& op) {
     near.insert(near.end(), {kink - step, kink, kink + step});
   }
   if (!near.empty()) add("kinks", 131, fill::normal(), fill::values(near));
-  // As under loss scaling, where a partial product may overflow though the result does not.
+  // Gradients as large as under loss scaling, where a partial product may overflow although the result does
+  // not.
   add("large_gradient", 131, fill::uniform(type.max / 16, type.max / 8), fill::ramp(-4, 1.0 / 16));
   add("special_values/only_nan", 131, fill::uniform(1, 2), fill::constant(std::nan("")));
   for (const auto& [name, fill] : whole_range(s.dtype())) {
@@ -51,7 +54,8 @@ void inputs(Sampler& s, const Backward& op) {
   }
 }
 
-/// Withdraws the leeway of NaN inputs if the kernel takes it at only some, as when its loops disagree.
+/// A kernel may propagate NaN inputs, but it must do so consistently. If it propagates only some, as when its
+/// vector and scalar loops disagree, this removes the leeway at all of them.
 void hold_nans_to_one_rule(const Array& input, const Array& got, Output& want) {
   if (!is_floating(got.dtype) || input.sizes != got.sizes || want.leeway.empty()) return;
   std::vector<std::size_t> open;
@@ -64,7 +68,8 @@ void hold_nans_to_one_rule(const Array& input, const Array& got, Output& want) {
   for (const std::size_t i : open) want.leeway[i] = Leeway::none;
 }
 
-/// An op that passes the gradient only within a range may count NaN as outside it, if it always does.
+/// An op that passes the gradient only within a range may treat NaN as out of range, if it does so for every
+/// NaN.
 void let_nans_be_masked(const Array& input, const Array& got, Output& want) {
   if (!is_floating(got.dtype) || input.sizes != got.sizes) return;
   for (std::size_t i = 0; i < got.real.size(); ++i) {
@@ -116,7 +121,7 @@ Arguments elu(double alpha, double scale, double input_scale, bool is_result) {
 const reference::OperandNames self_and_weight = {"self", "weight"};
 const reference::OperandNames prelu_gradient = {"self", "weight", "grad_output"};
 
-/// The result is made like `self`, unless that is broadcast.
+/// The result has the layout of `self`, unless `self` is broadcast.
 Layout prelu_layout(const LayoutQuestion& question) {
   const bool grows = question.args.tensor("self").sizes != question.sizes;
   return (grows ? layout::like_operands(self_and_weight) : layout::preserve("self"))(question);

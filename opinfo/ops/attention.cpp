@@ -10,7 +10,7 @@
 namespace crossref::inline opinfo::attention_ops {
 namespace {
 
-/// What only the public op takes. Most of these calls go to its unfused path.
+/// Shapes that only scaled_dot_product_attention accepts. Most of these calls take its unfused path.
 void general_shapes(Sampler& s) {
   const auto call = [&](const Shape& query, const Shape& key, const Shape& value) -> Arguments {
     return {{"query", s.tensor(query)}, {"key", s.tensor(key)}, {"value", s.tensor(value)}};
@@ -46,7 +46,7 @@ void uneven_groups(Sampler& s, const Arguments& extra) {
         Attention{2, 4, 5, 7, 16}.call(s).with({{"key", shared}, {"value", shared}}).with(extra));
 }
 
-/// [batch, heads, queries, ...] with each query's heads side by side in memory.
+/// Strides for sizes [batch, heads, queries, ...] that put each query's heads side by side in memory.
 Shape heads_inside_queries(const Shape& sizes) {
   return strides_in_order(sizes, sizes.size() == 4 ? Shape{3, 1, 2, 0} : Shape{1, 2, 0});
 }
@@ -74,7 +74,7 @@ void flash_samples(Sampler& s) {
   all_of({attention_samples, float_mask_samples, grouped_head_samples({})})(s);
 }
 
-/// The backward op's call for a forward one.
+/// Makes the backward op's arguments from those of a forward call.
 Arguments backward_call(const Sampler& s, const Arguments& forward) {
   const Arguments rest = {{"grad_out", s.tensor(forward.tensor("query").sizes)},
                           {"out", s.result_of(flash, forward, 0)},
@@ -86,12 +86,12 @@ Arguments backward_call(const Sampler& s, const Arguments& forward) {
 
 void backward_samples(Sampler& s) {
   small_samples(flash_samples, [&](Sample& sample) {
-    // With one key of any weight, the gradients of the scores are all rounding noise.
+    // When one key has all the weight, the gradients of the scores are pure rounding noise.
     if (sample.name.starts_with("huge_scores/")) return false;
     sample.args = backward_call(s, sample.args);
     return true;
   })(s);
-  // An expanded input has other values than those that the saved results came from.
+  // Expanding an input changes its values, so they would no longer match the saved outputs.
   s.restrict_layouts([](const std::string& name, const TensorSpec& tensor) {
     return name == "grad_out" || !is_expanded(tensor.sizes, tensor.actual_strides());
   });
@@ -111,7 +111,8 @@ void backward_samples(Sampler& s) {
     sums.tensor("grad_out").fill = fill::uniform(0.5, 1);
     s.add("long_sum/" + tall.tag(), sums);
   }
-  // A key that only pads a block has a score of 0, whose exponential overflows against such a logsumexp.
+  // A key that only pads a block has a score of 0, and exp(0 - logsumexp) overflows when logsumexp is this
+  // low.
   const Attention padded = {1, 2, 5, 67, 16};
   s.add("low_logsumexp/" + padded.tag(),
         backward_call(s, padded.call(s).with({{"attn_mask", s.tensor({5, 67}, fill::normal(-100, 1))}})));
@@ -132,7 +133,8 @@ void invalid_backward(Sampler& s) {
   const auto resized = [&](const char* name, const Shape& sizes) {
     return args.with({{name, TensorSpec{.dtype = args.tensor(name).dtype, .sizes = sizes}}});
   };
-  // Each is too large, so that a kernel that does not check stays inside it.
+  // Each wrong tensor is too large rather than too small, so that a kernel that does not validate it stays in
+  // bounds.
   s.add("gradient_too_long", resized("grad_out", {2, 2, 6, 16}));
   s.add("out_too_long", resized("out", {2, 2, 6, 16}));
   s.add("logsumexp_too_long", resized("logsumexp", {2, 2, 6}));

@@ -31,7 +31,7 @@ void accept_rounded_quotient(const Args& args, const std::vector<Array>& got, Ou
   }
 }
 
-/// Up to this, the dtype holds every whole number, and the steps of a floor division in float32 lose none.
+/// Up to this quotient, the dtype holds every integer, and a floor division computed in float32 is exact.
 double largest_exact_floor(DType dtype) { return std::ldexp(1.0, std::min(facts(dtype).precision, 20)); }
 
 bool has_exact_floors(const Args& args) {
@@ -83,7 +83,7 @@ void alphas(Sampler& s) {
   }
 }
 
-/// Fewer, for the ops that share the kernel of add.Tensor.
+/// A subset of alphas(), for the ops that share the kernel of add.Tensor.
 void some_alphas(Sampler& s) {
   small_samples(alphas, [](const Sample& sample) {
     return sample.name.starts_with("alpha/3") || sample.name.find('/') == sample.name.rfind('/');
@@ -113,7 +113,7 @@ void divisions(Sampler& s) {
   };
   const DTypeFacts& type = facts(s.dtype());
   if (s.floating()) {
-    // The rounded quotient is whole, and the exact one a little more or less.
+    // The rounded quotient is an integer, while the exact one is slightly more or less.
     add_dense_and_strided(s, "near_multiples", call(131, fill::ramp(-6.5, 0.1), fill::values({0.1, -0.1})));
     add_dense_and_strided(s, "multiples", call(131, fill::integers(-5, 5, 21), fill::values({3.0, -7.0})));
     add_dense_and_strided(
@@ -139,7 +139,7 @@ void divisions(Sampler& s) {
 
 void divisions_by_a_number(Sampler& s) {
   if (!s.floating()) return;
-  // The product with the reciprocal falls short of some of these quotients.
+  // Multiplying by the reciprocal gives slightly less than some of these quotients.
   add_dense_and_strided(s, "multiples",
                         {{"self", s.tensor({131}, fill::integers(-5, 5, 49))}, {"other", 49}});
   add_dense_and_strided(s, "near_multiples",
@@ -151,7 +151,8 @@ std::vector<Variant> rounding_modes(DType dtype) {
   const Variant trunc = {"trunc", {{"rounding_mode", "trunc"}}};
   const Variant floor = {"floor", {{"rounding_mode", "floor"}}};
   if (dtype == DType::boolean || is_complex(dtype)) return {plain};
-  // True division only converts integers, so the fullest set of samples goes to another mode.
+  // The first variant gets the most samples. True division only converts integers to float, so for them
+  // "floor" comes first.
   return is_floating(dtype) ? std::vector{plain, trunc, floor} : std::vector{floor, trunc, plain};
 }
 
@@ -184,7 +185,8 @@ Generator unknown_mode(std::optional<int64_t> number = std::nullopt) {
 Generator two_bools() { return wrong_dtype(DType::boolean, {"self", "other"}); }
 Generator bool_and_true() { return wrong_dtype(DType::boolean, {"self"}, {{"other", true}}); }
 
-// The forms of add.Tensor keep every small sample, and so test the loop that the other ops share.
+// The in-place and `out=` forms of add.Tensor keep every small sample, and so test the loop that the other
+// ops share.
 const bool add_registered = register_ops({
     promoting({.name = "aten::add.Tensor",
                .dtypes = all_types(),

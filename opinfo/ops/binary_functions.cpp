@@ -22,12 +22,12 @@ void powers(Sampler& s) {
   add("powers/whole_exponent", fill::normal(), fill::integers(-5, 5));
   if (s.complex()) return;
   add("powers/near_one", fill::uniform(0.98, 1.02), fill::integers(-400, 400));
-  // Every large number is even, but not every one that an int32 cannot hold.
+  // Kernels may assume that a large exponent is even, but some beyond the range of int32 are odd.
   add("powers/minus_one", fill::constant(-1.0),
       fill::values({255.0, 256.0, 0x1p24 - 1, 0x1p32 + 1, 0x1p53 - 1}));
 }
 
-/// Kernels have a path of their own for each of the simple ones.
+/// Kernels have a special path for each of these simple exponents.
 void exponents(Sampler& s) {
   for (const double exponent : {0.5, -0.5, 1.0, 2.0, -2.0, 3.0, 4.0}) {
     if (is_whole(s.dtype()) && exponent != 0.5 && exponent != 2) continue;
@@ -59,7 +59,7 @@ void positive_logarithms(Sampler& s) {
                         {{"self", s.tensor({131})}, {"other", s.tensor({131}, fill::uniform(0.9, 1.1))}});
 }
 
-/// For `value`, which scales the term.
+/// Samples for addcmul and addcdiv, with several values of their scale factor, `value`.
 Generator scaled_terms(const reference::OperandNames& names) {
   const auto own = [=](Sampler& s) {
     const auto add = [&](const char* name, const Value& value, const Fill& fill) {
@@ -71,7 +71,7 @@ Generator scaled_terms(const reference::OperandNames& names) {
     add("value/0", 0, ordinary(s.dtype()));
     if (is_whole(s.dtype())) return;
     add("value/-0.3", -0.3, fill::normal());
-    // As in Adam. A partial result leaves the range of float16, but the whole does not.
+    // As in Adam: an intermediate result leaves the range of float16, but the final result does not.
     add("value/small", 0x1p-10, fill::uniform(300, 2000));
     add("value/small,small_operands", 0x1p-10, fill::uniform(1e-4, 1e-3));
   };
@@ -85,7 +85,8 @@ void weights(Sampler& s) {
   }
 }
 
-/// A step from the far end loses a small weight, so each element must choose its end for itself.
+/// Interpolating from the far endpoint loses a small weight, so a kernel must choose the endpoint for each
+/// element separately.
 void mixed_weights(Sampler& s) {
   add_dense_and_strided(s, "weight/small_and_large",
                         {{"self", s.tensor({259}, fill::normal(0, 0x1p-10))},

@@ -77,7 +77,7 @@ void block_samples(Sampler& s, Call call) {
 
 void fold_samples(Sampler& s) {
   block_samples(s, fold);
-  // Without padding, no marked element is dropped.
+  // Without padding, none of the special values is dropped.
   const Blocks unpadded = {{2, 3, 4, 6}, {2, 2}, {1, 2}};
   s.values(unpadded.tag(), fold(s, unpadded), {"self"},
            {Values::nan_body, Values::inf_body, Values::minus_inf});

@@ -1,4 +1,4 @@
-// Comparisons, logic, bits, and the larger or smaller of operands.
+// Comparisons, logical and bitwise ops, maximum, minimum and clamp.
 #include "reference/comparison.h"
 
 #include <cmath>
@@ -18,7 +18,7 @@ std::vector<DType> integer_types() {
   return {DType::int32, DType::int64, DType::int16, DType::int8, DType::uint8};
 }
 
-/// Values that differ in their last place, or for complex numbers in one part.
+/// Values that differ by one unit in the last place. Complex values may differ in only one part.
 void neighbours(Sampler& s) {
   if (is_whole(s.dtype())) return;
   const double step = std::ldexp(1.0, 1 - facts(s.dtype()).precision);
@@ -27,7 +27,7 @@ void neighbours(Sampler& s) {
 }
 
 void any_bits(Sampler& s) {
-  // Bits that do not meet are true all the same, and a product of small numbers would vanish.
+  // These values are true even though they have no bits in common, or their product underflows.
   const Fill fill = is_whole(s.dtype())
                         ? fill::choice({0.0, 1.0, 2.0, 64.0, 256.0, 0x1p32})
                         : fill::choice({0.0, 0.25, std::ldexp(1.0, facts(s.dtype()).min_exponent)});

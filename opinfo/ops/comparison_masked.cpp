@@ -1,4 +1,4 @@
-// Choices by a mask.
+// Ops that select elements by a mask: where and masked_fill.
 #include <cmath>
 
 #include "opinfo/forms.h"
@@ -46,7 +46,7 @@ void wrong_conditions(Sampler& s) {
   wrong_dtype(DType::float32, {"condition"}, call)(s);
 }
 
-/// `value` makes the argument of that name from a number.
+/// `value` converts a number to the op's `value` argument, which is either a Scalar or a tensor.
 Generator masked_fill_samples(Value (*value)(const Sampler&, const Value& number)) {
   return [=](Sampler& s) {
     elementwise({.tensors = {"self", "mask"}, .promotes = false})(s);
@@ -93,7 +93,7 @@ Generator wrong_masks(Value (*value)(const Sampler&, const Value& number)) {
   };
 }
 
-/// ATen's masked_fill_ only warns about a `self` whose elements share memory, and promises no values for it.
+/// ATen's masked_fill_ only warns if elements of `self` share memory, and does not define the result.
 FormRules masked_forms() {
   FormRules forms = elementwise_forms();
   forms.in_place.adjust = [usual = forms.in_place.adjust](const OpInfo& op, OpInfo& form) {

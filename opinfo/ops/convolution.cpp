@@ -28,12 +28,12 @@ std::vector<DType> floating_and_int64() {
   return types;
 }
 
-/// The convolutions that an op takes.
+/// The kind of convolution that an op computes.
 struct Kind {
   int64_t dims = 2;
   bool transposed = false;
 
-  /// A call of aten::convolution, as one of aten::conv2d or its kin.
+  /// Converts the arguments of aten::convolution to those of an op such as aten::conv2d.
   [[nodiscard]] Arguments spelt(const Arguments& args) const {
     return omitting(args, {"transposed", transposed ? "" : "output_padding"});
   }
@@ -52,7 +52,7 @@ struct Kind {
     return among(dims == 2 ? convolution_2d_samples : convolution_1d_and_3d_samples);
   }
 
-  /// One with a batch of one.
+  /// A convolution of this kind with a batch size of 1.
   [[nodiscard]] Convolution single() const {
     Convolution conv = dims == 1 ? Convolution{{1, 4, 23}, 6, {3}}
                                  : Convolution{cut({1, 4, 3, 7, 9}, dims), 6, cut({2, 3, 2}, dims)};
@@ -72,7 +72,7 @@ struct Kind {
     };
   }
 
-  /// NaN and infinity in each tensor. The channels are even, so that no kernel pads them to pairs.
+  /// NaN and infinity in each tensor. The channel counts are even, so that no kernel pads them.
   [[nodiscard]] Generator nonfinite() const {
     return [*this](Sampler& s) {
       s.values(single().tag(), spelt(single().call(s)), {"input", "weight", "bias"},
@@ -136,7 +136,8 @@ OpInfo conv(const std::string& name, const Kind& kind) {
   };
 }
 
-/// The overload whose padding is a word. An even kernel pads one side more than the other.
+/// The overload whose padding is "same" or "valid". With an even kernel size, one side is padded more than
+/// the other.
 OpInfo conv_with_named_padding(const std::string& name, int64_t dims) {
   const Kind kind = {dims};
   const auto call = [kind](const Sampler& s, const Convolution& conv, const char* padding) {
@@ -163,7 +164,7 @@ OpInfo conv_with_named_padding(const std::string& name, int64_t dims) {
     s.add("unknown_padding", call(s, lopsided, "full"));
     s.add("same_with_stride", call(s, {input, 6, {3}, {2}}, "same"));
   };
-  // Uneven padding is added to a copy of the input, whose layout then decides.
+  // Uneven padding is applied to a copy of the input, and the result follows that copy's layout.
   op.layout = [](const LayoutQuestion& question) {
     Layout layout = layout_in_any_batch(question);
     layout.strides.push_back(contiguous_strides(question.sizes));
@@ -172,7 +173,8 @@ OpInfo conv_with_named_padding(const std::string& name, int64_t dims) {
   return op;
 }
 
-/// The calls of `base` that one of ATen's own kernels takes, in its words.
+/// The samples of `base` that one of ATen's slow_conv kernels accepts, converted to that kernel's argument
+/// names.
 Generator slow_calls(Generator base, bool dilates) {
   return small_samples(std::move(base), [dilates](Sample& sample) {
     const Arguments args = sample.args;
@@ -219,7 +221,8 @@ OpInfo slow_conv(const std::string& name, const Kind& kind, bool dilates, OutFor
       .reference =
           [=](const Args& args) {
             Outputs results = reference::conv(as_convolution(args), kind.dims);
-            // aten::convolution spares them an empty batch, and an input without one.
+            // aten::convolution never passes these kernels an empty or unbatched input, so they may reject
+            // one.
             results[0].may_raise =
                 args.tensor("self").numel() == 0 || (!dilates && args.tensor("self").rank() == kind.dims + 1);
             return results;
@@ -234,7 +237,7 @@ OpInfo slow_conv(const std::string& name, const Kind& kind, bool dilates, OutFor
 
 Value mask(int bits) { return Value::List{(bits & 4) != 0, (bits & 2) != 0, (bits & 1) != 0}; }
 
-/// The backward call of a valid forward one, for every gradient that it has.
+/// Makes the backward call of a valid forward call, requesting every gradient.
 Arguments backward(const Sampler& s, const Arguments& forward) {
   const Shape sizes = s.result_of("aten::convolution", forward, 0).sizes;
   const bool has_bias = forward.has("bias");
@@ -244,7 +247,8 @@ Arguments backward(const Sampler& s, const Arguments& forward) {
              {"output_mask", mask(has_bias ? 7 : 6)}});
 }
 
-/// The forward samples of sizes and arguments. Their layouts and values would leave the gradient plain.
+/// Converts a forward sample to a backward one. Samples of layouts and values are dropped, because they would
+/// not vary `grad_output`.
 bool add_gradient(const Sampler& s, Sample& sample) {
   const std::string_view kind = std::string_view(sample.name).substr(0, sample.name.find('/'));
   const auto is_kind = [&](Values values) { return name(values).starts_with(kind); };

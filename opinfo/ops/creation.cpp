@@ -12,7 +12,7 @@ namespace {
 
 using NamedValues = std::vector<std::pair<std::string, Value>>;
 
-/// Scalars on which a conversion to the dtype rounds, cuts off or loses digits.
+/// Scalars that are rounded, truncated or lose digits when they are converted to the dtype.
 NamedValues edge_scalars(DType dtype) {
   const DTypeFacts& type = facts(dtype);
   NamedValues values = {{"value/true", true}, {"value/0", 0}, {"value/0.3", 0.3}, {"value/2.75", 2.75}};
@@ -76,7 +76,7 @@ void full_out_samples(Sampler& s) {
   s.add("out:resized", full_out_call(s, {5, 40}).with({{"out", s.tensor({0})}}));
 }
 
-/// A fill gives every element the same value, so a kernel may take or refuse a target in which they share
+/// A fill writes the same value everywhere, so a kernel may accept or reject a target whose elements share
 /// memory.
 Formula may_refuse_shared(Formula formula, std::string target) {
   return [formula = std::move(formula), target = std::move(target)](const Args& args) {
@@ -124,7 +124,7 @@ void value_with_dimensions(Sampler& s) {
   s.add("1d_value", {{"self", s.tensor({5})}, {"value", s.tensor({1})}});
 }
 
-/// An op that takes no value is `formula` with this one.
+/// The formula of an op such as zeros or ones: `formula` with `argument` fixed at `value`.
 Formula with_value(Formula formula, std::string argument, int value) {
   return [formula = std::move(formula), argument = std::move(argument), value](const Args& args) {
     Args call = args.with({{argument, value}});
@@ -198,7 +198,8 @@ Arguments range(const Sampler& s, Value start, Value end, Value step) {
 void floating_ranges(Sampler& s) {
   s.add("step/0.1", range(s, -4.0, 4.0, 0.1));
   s.add("step/-0.37", range(s, 90.5, -3, -0.37));
-  // The quotient is a little above a whole number, and then a little below one.
+  // The quotient that gives the length is slightly above an integer in the first, and slightly below one in
+  // the second.
   s.add("length/rounds_up", range(s, 1, 1.3, 0.1));
   s.add("length/rounds_down", range(s, 0, 0.3, 0.1));
   // A running sum of such steps stalls or drifts.

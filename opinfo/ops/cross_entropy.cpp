@@ -39,20 +39,21 @@ Arguments smoothed(const Arguments& call, double smoothing = 0.1) {
   return call.with({{"label_smoothing", smoothing}});
 }
 
-/// Every third target is ignored.
+/// Makes every third target equal to ignore_index.
 Arguments padded(Arguments call, int64_t ignored = usual_ignore_index) {
   TensorSpec& target = call.tensor("target");
   target.fill = target.fill.patched({.start = 1, .count = numel(target.sizes), .step = 3, .value = ignored});
   return call.with({{"ignore_index", ignored}});
 }
 
-/// A row of them adds up to about 1.5, since the op does not ask for 1.
+/// Uses class probabilities as the target. Each row sums to about 1.5, because the op does not require a sum
+/// of 1.
 Arguments with_probabilities(const Sampler& s, const Arguments& call) {
   const Shape& sizes = call.tensor("self").sizes;
   return call.with({{"target", s.tensor(sizes, fill::uniform(0, 3.0 / static_cast<double>(sizes[1])))}});
 }
 
-/// Classes [first, first + count) are masked in each row.
+/// Sets the logits of classes [first, first + count) to -inf in each row.
 Arguments masked(Arguments call, int64_t first, int64_t count) {
   TensorSpec& logits = call.tensor("self");
   for (int64_t row = 0; row < logits.sizes[0]; ++row) {
@@ -73,17 +74,17 @@ class Samples {
     for (const int64_t classes : {1, 2, 31, 32, 33, 128, 129, 1000, 1024, 1025})
       add("size", call({6, classes}));
     add("tiles", padded(call({130, 260})));
-    // The targets lie at both ends of the row, and past 16 bits.
+    // The targets are at both ends of the row, and some need more than 16 bits.
     for (const int64_t classes : {4096, 50257, 128256}) {
       Arguments args =
           call({3, classes}).with({{"target", listed_labels(3, {classes - 1, 0, classes * 2 / 3})}});
-      // Without an outstanding last logit, a sum that lacks its tail would be nearly right.
+      // The last logit is large. Otherwise a sum that drops its tail would be nearly right.
       Fill& logits = args.tensor("self").fill;
       logits = logits.patched({.start = -1, .value = 14.0});
       add("vocabulary", args);
       if (classes == 50257) add("vocabulary/smoothed", smoothed(args));
     }
-    // The sum is past float16, but the mean is not.
+    // The sum overflows float16, but the mean does not.
     if (reduction_.value == mean_reduction) {
       const Arguments args = call({8192, 2}).with({{"target", listed_labels(8192, {0})}});
       add("many_rows", args.with({{"self", s_.tensor({8192, 2}, fill::values({-5.0, 5.0, -4.0, 7.0}))}}));
@@ -115,7 +116,8 @@ class Samples {
     add("probabilities/smoothing", smoothed(soft, 0.3));
     add("probabilities/smoothing/weight", smoothed(weighted(s_, soft), 0.3));
     add("probabilities/plain", with_probabilities(s_, call({2, 4099})));
-    // The sizes grow, so that a kernel that takes the last dimension for the classes cannot run by chance.
+    // The sizes increase, so that a kernel that treats the last dimension as the classes cannot work by
+    // chance.
     for (const Shape& sizes : {Shape{2, 3, 7}, {2, 3, 5, 7}, {2, 3, 4, 5, 6}}) {
       add("extra_dims/plain", padded(call(sizes)));
       add("extra_dims/smoothing/weight", smoothed(weighted(s_, padded(call(sizes)))));

@@ -1,4 +1,4 @@
-// Connectionist temporal classification. A sample's sizes are times, sequences and classes.
+// The CTC loss. A sample's name gives its sizes as time steps, sequences and classes.
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -83,7 +83,7 @@ void backward_samples(Sampler& s) {
 void invalid_ctc(Sampler& s) {
   const Arguments args = usual_call(s);
   s.add("blank_too_high", args.with({{"blank", 5}}));
-  // Only in the first sequence, where an unchecked label still names an element of the tensor.
+  // Only the first sequence has the bad label, so that a kernel that does not validate it stays in bounds.
   s.add("label_too_high",
         args.with({{"targets", class_labels({3, 5}, fill::integers(1, 4).patched({.value = int64_t{5}}))}}));
   s.add("input_too_long", args.with({{"input_lengths", Shape{10, 6, 8}}}));

@@ -43,7 +43,7 @@ void point_samples(Sampler& s, PointCall call, const std::vector<std::string>& n
     const std::string tag = text("6x19/p={}", p);
     s.values(tag, call(s, {6, 19}, p), names,
              {positive, large_mean, ties, zeros, large_tail, nan_first, nan_body, nan_tail, inf_body});
-    // Higher powers of these are out of range.
+    // Higher powers of these values would overflow or underflow.
     if (p == 1 || p == 2 || std::isinf(p)) s.values(tag, call(s, {6, 19}, p), names, {tiny, huge, wide});
     s.values(text("3x2/p={}", p), call(s, {3, 2}, p), names, {ties, nan_first, nan_tail});
   }
@@ -75,7 +75,8 @@ void cdist_samples(Sampler& s) {
   s.layouts("2x27x6/p=2", cdist_of(s, {2, 27, 6}, {2, 4, 6}, 2));
 }
 
-/// The modes choose between differences and a matrix product, which loses the distance of close points.
+/// compute_mode chooses between direct differences and a matrix product, which is inaccurate for close
+/// points.
 void compute_modes(Sampler& s) {
   for (const int64_t mode : {0, 1, 2}) {
     for (const int64_t rows : {7, 40}) {
@@ -92,7 +93,8 @@ void compute_modes(Sampler& s) {
   }
 }
 
-/// A point that is not finite leaves no gradient defined, unless it is one of `x1`.
+/// Drops the samples of special values, except those in `x1`. Other non-finite points leave no gradient
+/// defined.
 Generator with_gradients(Generator forward) {
   return small_samples(std::move(forward), [](const Sample& sample) {
     return !sample.name.starts_with("special_values/") || sample.name.ends_with("/x1");

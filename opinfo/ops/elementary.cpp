@@ -29,7 +29,7 @@ void branches(Sampler& s) {
   add("branch/points", fill::values(near));
 }
 
-/// Large arguments whose range reduction still leaves some digits, and those next to a zero or a pole.
+/// Arguments next to a zero or a pole, and large ones whose range reduction still leaves some correct digits.
 void periods(Sampler& s) {
   if (!s.floating()) return;
   add_dense_and_strided(s, "range/quarter_turns",
@@ -37,7 +37,7 @@ void periods(Sampler& s) {
   add_dense_and_strided(s, "range/many_turns", {{"self", s.tensor({515}, fill::exponents(7, 14))}});
 }
 
-/// Every power of two that the dtype holds, and a few past either end.
+/// The exponent of every power of two that the dtype holds, and a few past either end.
 void whole_exponents(Sampler& s) {
   if (!s.floating()) return;
   const DTypeFacts& type = facts(s.dtype());

@@ -51,7 +51,8 @@ void wrong_rows(Sampler& s) {
   const Arguments args = embedding_call(s, {4, 5}, {3});
   s.add("weight_rank_too_high", args.with({{"weight", s.tensor({4, 5, 2})}}));
   s.add("floating_index", embedding_call(s, {4, 5}, {3}, DType::float32));
-  // On a GPU these are device-side assertions, and each costs a new worker.
+  // On a GPU these trigger device-side assertions, each of which forces a new worker, so they run in one
+  // dtype only.
   if (s.dtype() != DType::float32) return;
   s.add("row_too_high", args.with({{"indices", listed({0, 4})}}));
   s.add("negative_row", args.with({{"indices", listed({0, -1})}}));
@@ -76,7 +77,7 @@ void backward_samples(Sampler& s) {
   s.add("empty/indices", backward_call(s, {6, 20}, {2, 0}));
   s.add("empty/rows", backward_call(s, {6, 0}, {4}));
   s.add("indices/int32", backward_call(s, {9, 20}, {3, 4}, DType::int32).with(scaled));
-  // Threads share out the rows of the table, and GPUs sort more than 3072 indices.
+  // Threads divide the table's rows among them, and GPUs switch to a sort above 3072 indices.
   s.add("many_rows/3001", backward_call(s, {3001, 3}, {3100}));
   s.add("many_rows/3001/scaled", backward_call(s, {3001, 3}, {3100}).with(scaled));
   const Arguments each_row = backward_call(s, {5, 9}, {6}).with({{"indices", listed({3, 1, 0, 1, 3, 1})}});
@@ -109,7 +110,7 @@ void wrong_gradients(Sampler& s) {
         Outcome::either);
 }
 
-/// The most often that one row is named.
+/// The largest number of times that one row is selected.
 int64_t most_uses(const Args& args) {
   Shape rows = args.tensor("indices").whole;
   std::ranges::sort(rows);
@@ -139,7 +140,7 @@ Arguments bag_call(const Sampler& s, const std::string& mode, const Shape& table
   return args;
 }
 
-/// The call with the end of its last bag among its offsets.
+/// Converts the call to include_last_offset, by appending `end` to its offsets.
 Arguments with_last_offset(Arguments args, int64_t end) {
   TensorSpec& offsets = args.tensor("offsets");
   offsets.fill.numbers.emplace_back(end);
@@ -199,7 +200,7 @@ void add_bags(Sampler& s, const std::string& mode, bool backward) {
     if (tensor.dtype == s.dtype()) tensor.fill = fill::uniform(0.5, 4);
   });
   add("long/2000", many);
-  // Padding and strided tables take another kernel than the plain sum.
+  // With a padding index or a strided table, ATen uses a different kernel from that of the plain sum.
   if (!backward) add("long/2000/padded", many.with({{"padding_idx", 1}}));
   s.layouts("5x19/" + mode, made(known));
   std::vector<std::string> valued = {backward ? "grad" : "weight"};
@@ -216,7 +217,8 @@ void add_bags(Sampler& s, const std::string& mode, bool backward) {
 
 Generator bag_samples(bool backward) {
   return [backward](Sampler& s) {
-    // Offsets that share memory are other bags, and so are indices for the saved results.
+    // Expanding the offsets would change the bags, and expanding the indices would contradict the saved
+    // outputs.
     s.restrict_layouts([backward](const std::string& name, const TensorSpec& t) {
       return name != (backward ? "indices" : "offsets") || !is_expanded(t.sizes, *t.strides);
     });

@@ -1,4 +1,5 @@
-// Fourier transforms. A sample's sizes are those of the signal, of which a spectrum may be a half.
+// Fourier transforms. A sample's name gives the sizes of the signal, even where the input is a one-sided
+// spectrum.
 #include "reference/fourier.h"
 
 #include <bit>
@@ -9,8 +10,8 @@
 namespace crossref::inline opinfo::fourier_ops {
 namespace {
 
-/// `other` chooses the op's second variant: both sides, the inverse, or a spectrum that is zero but for its
-/// real parts.
+/// `other` selects the op's second variant: a two-sided r2c, an inverse c2c, or a c2r of a purely real
+/// spectrum.
 using FourierCall = Arguments (*)(const Sampler& s, const Shape& sizes, const Shape& dims, bool other);
 
 Arguments r2c(const Sampler& s, const Shape& sizes, const Shape& dims, bool other) {
@@ -79,7 +80,7 @@ Generator transforms(FourierCall call) {
       Arguments args = call(s, sizes, dims, false);
       s.values(tag_of(sizes, dims), args, {"self"});
       if (!s.complex()) continue;
-      // It must reach all of its own transform, and no other.
+      // The NaN must reach every output of its own transform, and no other transform.
       args.tensor("self").fill = fill::normal().patched({.value = double{NAN}});
       s.add("special_values/nan_mean/" + tag_of(sizes, dims), args);
     }
@@ -112,7 +113,7 @@ void accept_any_nonfinite(const Args& /*args*/, const std::vector<Array>& got, O
     if (std::isnan(values[first]) && !std::isfinite(got[0].real[first] + got[0].real[last])) {
       values[first] = got[0].real[first];
       values[last] = got[0].real[last];
-      // A finite part has no unit of noise beside one that is not.
+      // A finite part has no noise unit when the other part is not finite.
       if (std::isfinite(values[first]) || std::isfinite(values[last]))
         want[0].allow(static_cast<int64_t>(first / parts), Leeway::any);
     }

@@ -1,4 +1,4 @@
-// Elements that a mask or a flat index names, and the places of values in a sorted sequence.
+// Ops that select elements by a mask or a flat index, and searchsorted.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -13,7 +13,7 @@ namespace {
 using movement::listed;
 using movement::mask;
 
-/// Samples of an op on `self` and `mask`. `with_source` gives it a source of just enough elements or more.
+/// Samples of an op on `self` and `mask`. `with_source` adds a `source` that has at least enough elements.
 Generator masked_samples(bool with_source) {
   return thinned(
       [with_source](Sampler& s) {
@@ -107,7 +107,8 @@ void wrong_takes(Sampler& s) {
   s.add("from_nothing", take_call(s, {0}, {2}));
 }
 
-/// A sequence of such values. Its rows are sorted, or else come with the sorter that sorts them.
+/// The `sorted_sequence` argument, filled with these values. Either its rows are sorted, or a `sorter` is
+/// passed too.
 Arguments sequence(const Sampler& s, const Shape& sizes, const Fill& values, bool with_sorter) {
   const Array drawn = generate(values, s.dtype(), sizes, s.request().seed, "sorted_sequence");
   std::vector<Number> numbers(drawn.whole.begin(), drawn.whole.end());
@@ -131,7 +132,8 @@ Arguments sequence(const Sampler& s, const Shape& sizes, const Fill& values, boo
 }
 
 void search_samples(Sampler& s) {
-  // Few enough values that many of those sought are in the sequence, some of them several times.
+  // There are so few distinct values that many searched values occur in the sequence, some of them several
+  // times.
   const Fill few = fill::integers(0, 12);
   const auto call = [&](const Shape& sizes, const Shape& sought, bool with_sorter = false) {
     return sequence(s, sizes, few, with_sorter).with({{"self", s.tensor(sought, fill::integers(-1, 13))}});
@@ -176,7 +178,7 @@ void search_samples(Sampler& s) {
     sought.back() = random.between(1, 9);
     return call(sizes, sought).with({{"right", random.coin()}});
   });
-  // Shared elements would part the sorter from its sequence.
+  // Expanding a tensor changes its values, so the sorter would no longer sort the sequence.
   s.restrict_layouts(
       [](const std::string&, const TensorSpec& t) { return !is_expanded(t.sizes, *t.strides); });
   s.layouts("3x9/sorter", call({3, 9}, {3, 11}, true));

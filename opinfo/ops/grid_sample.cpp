@@ -87,11 +87,11 @@ struct Warps {
     const int64_t more = method.align_corners ? 1 : 0;
     const Warp even = {1, 2, {2 + more, 4 + more, 8 + more}, {2, 5, 13}};
     add("on_edges", even, method, fill::integers(-12, 12, 0.125));
-    // The same but for a rounding, as under an identity map.
+    // Points within rounding error of those centres and edges, as an identity transform gives.
     add("near_edges", {1, 2, {3 + more, 3 + more, 6 + more}, {1, 3, 13}}, method,
         fill::integers(-7, 7, 1.0 / 6));
     if (method.align_corners) return;
-    // In the body and the tail of a vector, along each axis.
+    // Puts a special coordinate in both the vectorized body and the tail, along each axis.
     const auto marked = [](double value) {
       return fill::integers(-7, 7, 0.125)
           .patched({.start = 0, .count = 3, .step = 7, .value = value})
@@ -100,7 +100,7 @@ struct Warps {
     const Warp few = {2, 2, {2, 4, 4}, {1, 2, 19}};
     add("special_values/nan_place", few, method, marked(NAN));
     add("special_values/inf_place", few, method, marked(HUGE_VAL));
-    // Past every integer type.
+    // Coordinates that overflow an integer type.
     add("vast_place", few, method, marked(s.dtype() == DType::float16 ? 6e4 : 1e30));
   }
 
@@ -113,7 +113,7 @@ struct Warps {
     add("long_axis", {1, 1, {1, 2311, 2}, {1, 3, 23}}, method);
     if (s.dtype() == DType::float32) add("many_points", {5, 1, {3, 9, 11}, {1, 41, 43}}, {mode});
     if (is_half(s.dtype()) && mode != GridMode::cubic) {
-      // The offsets of the last row are past an integer as wide as the dtype. Its coordinates are exact.
+      // The offsets of the last row overflow a 16-bit integer. Its coordinates are exact.
       std::vector<Number> last_row;
       for (const double x : {-1.0, -0.5, 0.0, 0.5, 1.0}) {
         last_row.emplace_back(x);
@@ -144,13 +144,13 @@ struct Warps {
         places({mode, padding, true});
       }
       sizes(mode);
-      // Coordinates that every dtype holds, so that rounding them hides no other fault.
+      // Every dtype holds these coordinates exactly, so that their rounding cannot hide a bug.
       const Warp small = {2, 3, {2, 4, 8}, {2, 2, 9}};
       const Arguments args = call(small, {mode}, fill::integers(-20, 20, 0.0625));
       s.layouts(tag(small, {mode}), args);
       s.values(tag(small, {mode}), args, data(),
                {positive, large_mean, tiny, wide, large_tail, nan_first, nan_body, inf_tail, both_infs});
-      // The points may all miss a single NaN.
+      // Use many NaNs, because the grid points could all miss a single one.
       for (const std::string& name : data()) {
         Arguments spotted = args;
         spotted.tensor(name).fill =

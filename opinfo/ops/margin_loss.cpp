@@ -21,7 +21,7 @@ Arguments one_target(const Sampler& s, const Shape& sizes, int64_t reduction) {
           {"reduction", reduction}};
 }
 
-/// With every optional argument.
+/// A call that passes every optional argument.
 Arguments one_weighted_target(const Sampler& s, const Shape& sizes, int64_t reduction) {
   return one_target(s, sizes, reduction)
       .with({{"p", 2}, {"margin", 0.7}, {"weight", s.tensor({classes_of(sizes)}, fill::uniform(0.25, 3))}});
@@ -97,7 +97,7 @@ int64_t terms(const Args& args) {
   return args.integer("reduction") == reference::no_reduction ? classes(args) : args.tensor("self").numel();
 }
 
-/// Each of a row's labels, which may repeat, meets each other class.
+/// Each of a row's labels, which may repeat, adds a term for every other class.
 Accuracy for_each_label(int64_t (*count)(const Args&)) {
   return {.reduces = [count](const Args& args) { return count(args) * classes(args); }};
 }

@@ -65,7 +65,8 @@ void sizes(Sampler& s, const Form& form) {
   add("many_rows", 1, {65537, 2, 2});
   add("many_columns", 1, {2, 2, 65537});
 
-  // A lone result must be exact: a kernel may round the product before it adds to it.
+  // A single output element must be exactly representable, because a kernel may round the product before it
+  // adds to it.
   for (const Shape& mkn : {Shape{1, 1, 1}, {1, 37, 1}}) {
     const Shape all = form.in_batch(1, mkn);
     s.values(label(all), form.call(s, all), {form.factors.left, form.factors.right, form.factors.added},
@@ -79,9 +80,9 @@ void long_sums(Sampler& s, const Form& form) {
     const Shape all = form.in_batch(2, {4, k, 5});
     Arguments args = form.call(s, all);
     s.add("long_sum/" + label(all), args);
-    // A narrow accumulator stalls on terms of one sign.
+    // A low-precision accumulator stops growing when all terms have the same sign.
     s.values(label(all), args, {left, right}, {Values::positive, Values::ties});
-    // The last term outweighs the rest, so that a split sum which drops it shows in any dtype.
+    // The last term outweighs the rest, so that a split sum that drops it fails in any dtype.
     args.tensor(left).fill =
         ordinary(s.dtype()).patched({.start = k - 1, .count = 8, .step = k, .value = 100.0});
     s.add("large_tail/" + label(all), args);
@@ -90,7 +91,7 @@ void long_sums(Sampler& s, const Form& form) {
     args.tensor(right).fill = fill::integers(7, 9, 0.125);
     s.add("cancelling/" + label(all), args);
   }
-  // The gradients sum over the other two sides.
+  // The gradients sum over M and N, so make those long too.
   for (const Shape& mkn : {Shape{4099, 4, 4}, {4, 4, 4099}}) {
     const Shape all = form.in_batch(1, mkn);
     s.values(label(all), form.call(s, all), {left, right}, {Values::positive});
@@ -150,7 +151,7 @@ void batches(Sampler& s) {
   s.add("many_batches/65537x1x2x1", bmm.call(s, {65537, 1, 2, 1}));
 }
 
-/// With a `self` that can take the result.
+/// An addmm call whose `self` has the result's sizes, as the in-place form needs.
 Arguments full_addmm(const Sampler& s, const Shape& mkn) {
   return addmm.call(s, mkn).with({{"self", s.tensor({mkn[0], mkn[2]})}});
 }
@@ -173,7 +174,7 @@ void added_terms(Sampler& s) {
         s.add(text("layout/{}/matrix/self:{}", label(mkn), name(arrangement)), args.with({{"self", *self}}));
     }
   }
-  // The product alone is past float16's largest number, and alpha brings it back.
+  // The product alone overflows float16, and alpha brings it back into range.
   if (s.floating()) {
     const Fill large = fill::uniform(40, 80);
     s.add("scalars/5x64x7/small_alpha", addmm.call(s, {5, 64, 7})

@@ -21,7 +21,7 @@ Arguments addbmm(const Sampler& s, const Shape& sizes) {
 
 using BatchCall = Arguments (*)(const Sampler& s, const Shape& sizes);
 
-/// ATen has its own loops for fewer than 400 products in a matrix, and calls a library for more.
+/// ATen uses its own loops when M * K * N is below 400, and calls a BLAS library otherwise.
 Generator batches(BatchCall call, int64_t long_batch) {
   return planned({
       .factors = factors,

@@ -9,7 +9,7 @@ namespace {
 
 const Factors factors = {"self", "mat2"};
 
-/// Over the type's whole range, where a pair of products overflows 16 bits.
+/// Values over the dtype's whole range, where the sum of two products overflows 16 bits.
 TensorSpec bytes(DType dtype, Shape sizes) {
   return {.dtype = dtype,
           .sizes = std::move(sizes),
@@ -33,7 +33,7 @@ const ProductPlan int_mm_plan = {
     .most = {40, 90, 40},
 };
 
-/// The largest sums, which are past the integers that a float32 holds.
+/// The largest possible sums, which float32 cannot hold exactly.
 void saturating(Sampler& s) {
   for (const int64_t weight : {-128, 127}) {
     Arguments args = int_mm(s, {17, 2056, 8});

@@ -24,7 +24,7 @@ OpInfo by_vector(const OpNames& names, const Factors& factors, Formula formula) 
     if (!factors.added.empty()) args.set(factors.added, s.tensor({sizes[0]}));
     return args;
   };
-  // A matrix by columns takes another loop, which adds one column at a time to the result.
+  // A column-major matrix takes another loop, which adds one column at a time to the result.
   const auto long_columns = [=](Sampler& s) {
     Arguments args = call(s, {17, 1100});
     args.tensor(factors.left).strides = {1, 17};
@@ -46,7 +46,8 @@ OpInfo by_vector(const OpNames& names, const Factors& factors, Formula formula) 
                 .least = {4, 1},
                 .most = {70, 150}}),
            long_columns,
-           // A lone result must be exact: a kernel may round the product before it adds to it.
+           // A single output element must be exactly representable, because a kernel may round the product
+           // before it adds to it.
            [=](Sampler& s) {
              Arguments args = call(s, {1, 19});
              args.for_each_tensor([](const std::string&, TensorSpec& t) { t.fill = fill::integers(0, 3); });
@@ -116,7 +117,7 @@ const ProductPlan addr_plan = {
     .most = {20, 90},
 };
 
-/// Its values are ignored, but the result still takes its layout.
+/// With beta = 0 the values of `self` are ignored, but the result still takes its layout.
 void ignored_self(Sampler& s) {
   Arguments args = addr(s, {5, 70}).with({{"beta", 0}});
   args.tensor("self").strides = {1, 5};

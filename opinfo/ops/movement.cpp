@@ -1,4 +1,4 @@
-// Copies: to another dtype or memory format, and side by side.
+// Ops that copy tensors: _to_copy, clone, copy, cat and stack.
 #include <algorithm>
 #include <cmath>
 
@@ -20,7 +20,7 @@ std::vector<std::pair<std::string, Fill>> conversion_edges(DType from, DType to)
     std::vector<std::pair<std::string, Fill>> fills = {
         {"wide", fill::integers(source.lowest, source.highest)},
         {"integer_extremes", *fill_for(Values::integer_extremes, from, 0)},
-        // Not zero, although the low bits are.
+        // A nonzero value whose low bits are all zero.
         {"high_bit", fill::values({source.highest / 2 + 1, int64_t{0}, int64_t{2}})}};
     if (is_floating(to) && std::ldexp(1.0, target.precision) < static_cast<double>(source.highest)) {
       const int64_t last_exact = int64_t{1} << target.precision;
@@ -56,7 +56,7 @@ std::vector<std::pair<std::string, Fill>> conversion_edges(DType from, DType to)
   return fills;
 }
 
-/// The dtypes that ATen converts to and from, but hardly computes in.
+/// Conversions to and from storage-only dtypes, such as float8 and uint16.
 void storage_conversions(Sampler& s) {
   using enum DType;
   if (!s.floating() && s.dtype() != int64) return;
@@ -92,7 +92,7 @@ void conversions(Sampler& s) {
 
 void complex_conversions(Sampler& s) {
   for (const DType real : real_types()) {
-    // With a part that is 0 beside one that is not, for bool.
+    // Some elements have one zero part and one nonzero part, which matters in a conversion to bool.
     const TensorSpec self = s.tensor({131}, fill::integers(0, 5, 0.75));
     add_dense_and_strided(s, text("halves/dtype={}", name(real)),
                           {{"self", self}, {"dtype", dtype_value(real)}});
@@ -226,7 +226,7 @@ Arguments cat_call(const std::vector<TensorSpec>& tensors, int64_t dim) {
   return {{"tensors", Value::List(tensors.begin(), tensors.end())}, {"dim", dim}};
 }
 
-/// Tensors of these sizes, but for dimension `dim`, which has each of `lengths` in turn.
+/// One tensor for each of `lengths`. Each has these sizes, except that dimension `dim` has that length.
 std::vector<TensorSpec> pieces(const Sampler& s, Shape sizes, int64_t dim, const Shape& lengths) {
   std::vector<TensorSpec> tensors;
   for (const int64_t length : lengths) {

@@ -1,4 +1,4 @@
-// Selecting and updating by index or mask, and finding what is not zero.
+// Advanced indexing: index, index_put and nonzero.
 #include <algorithm>
 #include <cmath>
 
@@ -91,7 +91,8 @@ void wrong_indices(Sampler& s) {
   add("floating_index", {indices({2}, 4, DType::float32)});
   add("mask_does_not_fit", {mask({5})});
   s.add("index_into_nothing", index_call(s.tensor({0, 5}), {listed({0})}));
-  // On a GPU these are device-side assertions, and each costs a new worker.
+  // On a GPU these trigger device-side assertions, each of which forces a new worker, so they run in one
+  // dtype only.
   if (s.dtype() != DType::float32) return;
   add("index_too_high", {none, listed({0, 5})});
   add("index_too_low", {none, listed({0, -6})});
@@ -100,7 +101,8 @@ void wrong_indices(Sampler& s) {
   add("row_too_low", {listed({0, -5})});
 }
 
-/// ATen reshapes the indices and copies int32 ones, and both invent strides that then take part in its sort.
+/// Whether the result's dimension order is an accident. ATen reshapes the indices and copies int32 ones, and
+/// the arbitrary strides that this creates take part in ordering the dimensions.
 bool order_is_incidental(const LayoutQuestion& question, const reference::IndexPlan& plan) {
   const auto is_plain = [](const Array& input) { return input.strides == contiguous_strides(input.sizes); };
   if (is_plain(question.args.tensor("self")) && std::ranges::all_of(plan.indices, is_plain)) return false;
@@ -108,7 +110,7 @@ bool order_is_incidental(const LayoutQuestion& question, const reference::IndexP
   return std::ranges::count(question.sizes, 1) > 0 || (has_int32 && plan.index_sizes.size() > 1);
 }
 
-/// As a pointwise op on `self`, with stride 0 where it is indexed, and on the indices.
+/// The layout of a pointwise op on the indices and on `self`, with stride 0 in the indexed dimensions.
 Layout index_layout(const LayoutQuestion& question) {
   const Array& self = question.args.tensor("self");
   const reference::IndexPlan plan = reference::plan_index(question.args);
@@ -136,7 +138,7 @@ Layout index_layout(const LayoutQuestion& question) {
   return allowed;
 }
 
-/// A call of index() as one of index_put(), with a value for each element that it selects.
+/// Converts a call of index() to one of index_put(), with a value for each selected element.
 Arguments put_call(const Sampler& s, const Arguments& args, bool accumulate) {
   return args.with({{"values", s.tensor(movement::result_sizes(s, "aten::index.Tensor", args))},
                     {"accumulate", accumulate}});
@@ -157,7 +159,7 @@ void add_puts(Sampler& s, bool accumulate) {
     add(text("size/row_of_{}", width), call({5, width}, {rows}));
   for (const Shape& sizes : {Shape{}, {1}, {7}, {3, 1}})
     add("broadcast/" + label(sizes), call({5, 7}, {rows}).with({{"values", s.tensor(sizes)}}));
-  // One value under one mask is a kernel of its own.
+  // A single value with a single mask has its own kernel.
   add("broadcast/mask", call({5, 7}, {mask({5, 7})}).with({{"values", s.tensor({})}}));
   add("broadcast/mask_of_columns", call({5, 7, 2}, {none, mask({7})}).with({{"values", s.tensor({1})}}));
   add("empty/rows", call({3, 0}, {indices({4}, 3)}));
@@ -231,8 +233,7 @@ void nonzero_samples(Sampler& s) {
   });
 }
 
-/// ATen's result is column-major, but that is no part of its contract, which gives only the order of the
-/// rows.
+/// ATen's result is column-major, but its contract specifies only the order of the rows.
 Layout nonzero_layout(const LayoutQuestion& question) {
   return {{strides_in_order(question.sizes, {0, 1}), contiguous_strides(question.sizes)}};
 }

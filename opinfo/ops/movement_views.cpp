@@ -54,7 +54,8 @@ Layout permute_layout(const LayoutQuestion& question) {
 
 Arguments view_call(const TensorSpec& self, const Shape& size) { return {{"self", self}, {"size", size}}; }
 
-/// Splits and merges of dimensions in each arrangement: those that its strides allow, or the others.
+/// Splits and merges dimensions in each layout. `possible` selects the views that the strides allow, or those
+/// that they do not.
 void strided_views(Sampler& s, bool possible) {
   for (const Arrangement arrangement : all_arrangements()) {
     const TensorSpec self = arranged(s.tensor({4, 3, 1, 2, 6}), arrangement).value();

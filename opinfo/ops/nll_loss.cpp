@@ -41,7 +41,7 @@ void nll_samples_with(Sampler& s, int64_t reduction, bool weights, const std::st
   for (const int64_t classes : {1, 33, 300}) add("classes", call(6, classes));
   add("unbatched",
       call(1, 5).with({{"self", s.tensor({5})}, {"target", class_labels({}, fill::constant(int64_t{3}))}}));
-  // The sum is past float16, but the mean is not.
+  // The sum overflows float16, but the mean does not.
   add("many_rows", call(8192, 2).with({{"self", s.tensor({8192, 2}, fill::integers(-12, -8))}}));
   add("large_tail",
       call(300, 1).with(
@@ -63,7 +63,8 @@ void nll_samples_with(Sampler& s, int64_t reduction, bool weights, const std::st
   add("ignore/class_0", with_targets({2, 0, 1}, 0));
   add("ignore/class_2", with_targets({2, 0, 1}, 2));
   add("ignore/past_classes", with_targets({2, 255, 1}, 255));
-  // Only the targets' elements may be read: a mask that multiplies the others by 0 makes NaN of these.
+  // Only the target elements may be read. A kernel that multiplies the others by 0 turns these values into
+  // NaN.
   for (const auto& [kind, value] : {std::pair{"nan", double{NAN}}, {"minus_inf", -HUGE_VAL}}) {
     const auto with_values = [&](std::vector<Number> three_rows) {
       return some_ignored.with({{"self", s.tensor({6, 3}, fill::values(std::move(three_rows)))}});
@@ -76,12 +77,13 @@ void nll_samples_with(Sampler& s, int64_t reduction, bool weights, const std::st
         with_values({-1.0, -2.0, value, -1.0, -1.0, -1.0, -4.0, -5.0, -6.0}));
   }
   if (weights) {
-    // With losses below 1, a weight that is merely huge gives no infinity.
+    // The losses are below 1, so that a huge but finite weight cannot pass for an infinite one.
     const Arguments small = some_ignored.with({{"self", s.tensor({6, 3}, fill::uniform(-0.4, -0.1))}});
     s.values("weight/6x3/" + suffix, small, {"weight"}, {Values::nan_tail, Values::inf_tail});
   }
   s.layouts("7x5/" + suffix, call(7, 5));
-  // Of one sign, as log probabilities are: sound kernels may round each term before they add it.
+  // The values have one sign, as log probabilities do, because correct kernels may round each term before
+  // adding it.
   s.values("7x5/" + suffix, call(7, 5), {"self"}, {Values::positive, Values::large_negative, Values::zeros});
   add("small", call(7, 5).with({{"self", s.tensor({7, 5}, fill::uniform(-2e-3, 0))}}));
 }
@@ -110,7 +112,7 @@ void nll_samples(Sampler& s) {
 /// Without a reduction, kernels take another loop, which has to check the targets too.
 void unreduced_bad_targets(Sampler& s, const Arguments& valid) {
   const int64_t classes = valid.tensor("self").sizes[1];
-  // In these places, an unchecked target still names an element of the tensor.
+  // In these positions, a kernel that does not validate the target still stays in bounds.
   for (const Patch& bad : {Patch{.start = 0, .value = classes}, {.start = -1, .value = int64_t{-1}}}) {
     Arguments args = valid.with({{"reduction", no_reduction}});
     args.tensor("target").fill = args.tensor("target").fill.patched(bad);
@@ -156,7 +158,7 @@ void image_samples(Sampler& s) {
       s.add(text("empty/{}/{}", label(sizes), tag), image_call(s, sizes, reduction));
     Arguments args = weighted(s, image_call(s, {2, 5, 3, 4}, reduction)).with({{"ignore_index", 1}});
     s.layouts(text("2x5x3x4/{}/weighted", tag), args);
-    // The sum is past float16, but the mean is not.
+    // The sum overflows float16, but the mean does not.
     args = image_call(s, {2, 2, 64, 64}, reduction);
     args.tensor("self").fill = fill::integers(-12, -8);
     s.add(text("many_pixels/2x2x64x64/{}", tag), args);

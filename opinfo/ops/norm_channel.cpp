@@ -1,4 +1,4 @@
-// The normalizations with a weight and a bias for each channel.
+// Group norm and batch norm, which have a weight and a bias for each channel.
 #include <algorithm>
 
 #include "opinfo/forms.h"
@@ -66,7 +66,7 @@ struct Channelwise {
     values({2, 4, 16, 16}, {large_mean, huge, constant});
     values({2, 2, 40, 60}, {positive});
     values({40, 6}, {large_mean, nan_body});
-    // Channels and members of the batch whose statistics differ.
+    // A ramp gives each channel and each batch item different statistics.
     add("ramp", s.tensor({3, 6, 5, 7}, fill::ramp(-2, 0.0125)));
     eps_samples(s, tag({3, 4, 5}), call(s.tensor({3, 4, 5})), "input");
   }
@@ -183,7 +183,7 @@ void invalid_batches(Sampler& s) {
 bool as_group_norm(Sample& sample) {
   const Arguments native = sample.args;
   sample.args = omitting(native, {"N", "C", "HxW", "group"}).with({{"num_groups", native.integer("group")}});
-  // The composite takes the sizes from its input, so it has no call in which they differ.
+  // group_norm takes the sizes from its input, so drop the samples in which N, C and HxW disagree with it.
   return native.integer("N") * native.integer("C") * native.integer("HxW") ==
          numel(native.tensor("input").sizes);
 }
@@ -193,13 +193,14 @@ bool as_batch_norm(Sample& sample) {
   return true;
 }
 
-/// The native op leaves these checks to the composite.
+/// batch_norm validates these sizes, while native_batch_norm does not.
 void short_parameters(Sampler& s) {
   for (const std::string& name : parameters)
     s.add(name + "_too_short", batch_call(s.tensor({3, 4}), false).with({{name, s.tensor({3})}}));
 }
 
-/// Without them, it may raise or return anything, but must not write past the running statistics.
+/// native_batch_norm does not validate the running statistics' sizes. It may raise or return anything, but
+/// must not write out of bounds.
 void short_statistics(Sampler& s) {
   if (s.dtype() != DType::float32) return;
   const Arguments valid = batch_call(s.tensor({3, 4}), true);
@@ -207,7 +208,7 @@ void short_statistics(Sampler& s) {
         valid.with({{"running_mean", s.tensor({2})}, {"running_var", s.tensor({2})}}), Outcome::either);
 }
 
-/// Makes a sample of native_batch_norm one of an overload that lacks these arguments.
+/// Adapts the samples of native_batch_norm to a _native_batch_norm_legit overload that lacks these arguments.
 Generator legit(const Generator& base, const std::vector<std::string>& lacking,
                 std::optional<bool> training) {
   return thinned(small_samples(base,
@@ -256,7 +257,7 @@ void gradient_samples(const Channelwise& form) {
   s.values(form.tag({3, 6, 35}) + "/strided/grad_out",
            form.call(*arranged(s.tensor({3, 6, 35}), Arrangement::sliced)), {"grad_out"},
            {large_mean, nan_body});
-  // The parameters' gradients are sums over the batch and the area.
+  // The gradients of the weight and bias are sums over the batch and the spatial dimensions.
   for (const Shape& sizes : {Shape{2, 2, 40, 60}, {1500, 2, 1, 2}}) {
     form.in_each_format(s.tensor(sizes), [&](const std::string& tag, const Arguments& args) {
       s.values(tag + "/grad_out", args, {"grad_out"}, {positive});
@@ -264,8 +265,8 @@ void gradient_samples(const Channelwise& form) {
   }
 }
 
-/// Makes `statistics` those that `op` saves for the input as it now is. False if the sample means nothing
-/// here.
+/// Sets `statistics` to what `op` saves for the sample's current input. Returns false if the sample does not
+/// apply to the backward op.
 bool save_statistics(Sample& sample, const std::string& op, const std::vector<std::string>& statistics,
                      const Arguments& forward, bool on_cpu) {
   Arguments& args = sample.args;
@@ -273,7 +274,7 @@ bool save_statistics(Sample& sample, const std::string& op, const std::vector<st
   args = omitting(args, {"bias"});
   if (!args.has("weight")) args.set("output_mask", output_mask(4));
   TensorSpec& input = args.tensor("input");
-  // Sound kernels form the cube of rstd, which must stay within float32.
+  // Correct kernels compute the cube of rstd, which must stay within float32's range.
   if (sample.name.starts_with("huge/") && input.dtype != DType::float16) input.fill = fill::normal(0, 1e9);
   const bool wide_statistics =
       is_half(input.dtype) && (!on_cpu || sample.name.starts_with("float32_parameters/"));
@@ -358,7 +359,7 @@ int64_t batch_terms(const Args& args) {
   return args.has("training") && args.flag("training") ? channel_terms(args) : 1;
 }
 
-/// The result keeps a channels-last format. On a GPU, `gpu_rule` is right too.
+/// The first output keeps the input's channels-last format. On a GPU, `gpu_rule` is also accepted.
 LayoutRule first_in_format(const LayoutRule& gpu_rule) {
   const auto first = [=](const LayoutQuestion& question) {
     Layout found = layout::memory_format_of({"input"})(question);
@@ -487,7 +488,8 @@ const bool registered = register_ops({
     },
 });
 
-/// Devices differ in what they save in evaluation and for a half type, so no `out=` fits them all there.
+/// The `out=` form is tested only in training and in float32 and float64. Otherwise devices differ in the
+/// statistics that they save, so no output tensors would suit them all.
 OpInfo batch_norm_into() {
   OpInfo op = *find_op("aten::native_batch_norm");
   op.dtypes = {DType::float32, DType::float64};

@@ -1,4 +1,4 @@
-// The normalizations over the last dimensions.
+// Layer norm and RMS norm, which normalize over the last dimensions.
 #include <algorithm>
 
 #include "opinfo/op_info.h"
@@ -20,7 +20,7 @@ Arguments layer_call(const TensorSpec& input, const Shape& shape) {
 const NormOptions affine = {.parameters = {"weight", "bias"}, .optional = {"weight", "bias"}};
 
 void default_eps(Sampler& s) {
-  // The mean square is about as large as the default.
+  // The mean square is about as large as the default eps, so that a wrong default shows.
   const double deviation = s.dtype() == DType::float64 ? 1e-8 : 3e-4;
   const Arguments call = without(rms_call(s.tensor({4, 40}, fill::normal(0, deviation)), {40}), {"eps"});
   s.add("eps/none/4x40", call);
@@ -53,13 +53,13 @@ Value mask(bool input, bool weight, bool bias) { return Value::List{input, weigh
 
 Value every_gradient(const Arguments& args) { return mask(true, args.has("weight"), args.has("bias")); }
 
-/// The bias takes no part in its gradient, so an op may give that without taking the bias.
+/// The bias's gradient does not depend on the bias, so a user's op may return it without taking a bias.
 Value any_bias(const Arguments& others) {
   return parameter_for(others.tensor(others.has("weight") ? "weight" : "input"),
                        others.integers("normalized_shape"));
 }
 
-/// Makes `mean` and `rstd` those of the forward call on the input as it now is.
+/// Sets `mean` and `rstd` to what the forward op returns for the current input.
 void save_statistics(Arguments& args) {
   const Arguments forward = {{"input", args.tensor("input")},
                              {"normalized_shape", args.integers("normalized_shape")},
@@ -101,7 +101,7 @@ void backward_samples(Sampler& s) {
               .with({{"output_mask", mask((bits & 4) != 0, (bits & 2) != 0, (bits & 1) != 0)}}));
   }
   for (Sample& sample : s.samples()) {
-    // Sound kernels form the cube of rstd, which must stay within float32.
+    // Correct kernels compute the cube of rstd, which must stay within float32's range.
     if (sample.name.starts_with("huge/") && s.dtype() != DType::float16)
       sample.args.tensor("input").fill = fill::normal(0, 1e9);
     // A GPU's forward op saves its statistics in the accumulator's type.

@@ -17,7 +17,7 @@ using namespace reductions;
 enum class Extreme : uint8_t { largest, smallest };
 using enum Extreme;
 
-/// Where the extreme element is repeated, or is the value that a kernel may start its search from.
+/// Rows in which the extreme element is repeated, or equals the initial value of a kernel's search.
 Generator hard_extremes(const RowCall& call, Extreme sought) {
   return [=](Sampler& s) {
     const DTypeFacts& type = facts(s.dtype());
@@ -32,7 +32,8 @@ Generator hard_extremes(const RowCall& call, Extreme sought) {
     if (s.floating()) throughout("special_values/only_inf", sought == largest ? -HUGE_VAL : HUGE_VAL);
     const auto repeated = [&](std::string_view kind, const Number& value) {
       for (const int64_t width : {40, 300, 5000}) {
-        // A later one falls to an earlier lane, at every power-of-two width.
+        // Space the repeats so that a later one falls in an earlier SIMD lane, for every power-of-two vector
+        // width.
         const Patch some = {.start = width / 4 + 3, .count = 9, .step = width / 4 - 3, .value = value};
         s.add(text("{}/2x{}", kind, width),
               call(s.tensor({2, width}, ordinary(s.dtype()).patched(some)), -1));
@@ -49,7 +50,7 @@ Generator hard_extremes(const RowCall& call, Extreme sought) {
     repeated("special_values/repeated_nan", NAN);
     s.add("special_values/nan_and_inf/16x12",
           call(s.tensor({16, 12}, fill::choice({-1.0, 0.0, 1.0, 2.0, NAN, -NAN, HUGE_VAL, -HUGE_VAL})), -1));
-    // Neighbours that only the full precision tells apart.
+    // Values so close that they differ only at the dtype's full precision.
     const double spacing = std::ldexp(1, 1 - facts(s.dtype()).precision);
     s.add("close/4x67", call(s.tensor({4, 67}, fill::uniform(1, 1 + 60 * spacing)), -1));
   };
@@ -98,7 +99,7 @@ void k_out_of_range(Sampler& s) {
   s.add("k_negative", {{"self", s.tensor({3, 4})}, {"k", -1}});
 }
 
-/// A third of the way up.
+/// A kthvalue call whose k is a third of the row's length.
 Arguments low_rank(const TensorSpec& input, int64_t dim) {
   const int64_t rank = std::ssize(input.sizes);
   const int64_t length = dim >= -rank && dim < rank ? input.sizes[(dim + rank) % rank] : 1;
@@ -149,7 +150,7 @@ void unstable_sorts(Sampler& s) {
   s.add("stable/none/3x67", call.with({{"stable", none}}));
 }
 
-/// Each sample is a long sort for the formula too, so the longest rows are left to sorts().
+/// The reference is slow to sort long rows, so the longest are left to sorts().
 Generator sorted_rows(const RowCall& call) {
   return small_samples(all_of({rowwise(call), ramps(call), hard_extremes(call, largest)}));
 }

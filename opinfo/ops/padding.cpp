@@ -27,7 +27,7 @@ struct EdgePad {
   int64_t dims = 2;
   bool backward = false;
 
-  /// Takes the sides of its own dimensions, each as far as the mode reaches.
+  /// Makes a call that uses the first 2 * dims entries of `padding`, each limited to what the mode allows.
   [[nodiscard]] Arguments call(const Sampler& s, const Shape& sizes, Shape padding) const {
     padding.resize(2 * dims);
     Shape padded = sizes;
@@ -73,7 +73,7 @@ void edge_sizes(Sampler& s, const EdgePad& pad) {
     s.add("padding/" + name, call({2, 3, 4, 5, 6}, padding));
     s.add("channels_last/padding/" + name, all_channels_last(call({2, 3, 4, 5, 6}, padding)));
   }
-  // All that is left is padding.
+  // The crop removes the whole input, so the result is all padding.
   if (pad.mode != PadMode::circular) s.add("padding/crop_past_input", call({2, 3, 4, 5, 6}, {4, -7}));
 }
 
@@ -227,7 +227,7 @@ Layout constant_layout(const LayoutQuestion& question) {
   return layout::preserve("self")({view, 0, question.sizes, question.device});
 }
 
-/// The calls of `generate` in one to three dimensions, as those of aten::_pad_circular.
+/// Converts the samples of `generate`, in one to three dimensions, to calls of aten::_pad_circular.
 Generator circular(void (*generate)(Sampler&, const EdgePad&)) {
   std::vector<Generator> each;
   for (const int64_t dims : {1, 2, 3}) {

@@ -16,8 +16,9 @@ struct Loss {
   std::string name;
   Fill scores = fill::normal();
   Fill targets = fill::normal();
-  Arguments parameters;  ///< At their defaults.
-  /// The samples of one reduction that are its own, given a plain call and its tag.
+  Arguments parameters;  ///< The loss's other arguments, at their defaults.
+  /// Adds the samples that are specific to this loss, given an ordinary call and its tag. It is called once
+  /// for each reduction except sum.
   std::function<void(Sampler&, const std::string&, const Arguments&)> own;
   Generator invalid;
   std::vector<std::string> fixed;
@@ -40,7 +41,7 @@ void loss_samples(Sampler& s, const Loss& loss) {
     s.layouts(text("2x3x2x7/{}", tag), loss.call(s, {2, 3, 2, 7}, reduction));
     loss.own(s, text("3x25/{}", tag), loss.call(s, {3, 25}, reduction));
   }
-  // Both the sum and the count are past float16, but the mean is not.
+  // Both the sum and the count overflow float16, but the mean does not.
   s.add("long_sum/140000/mean", loss.call(s, {140000}, mean_reduction));
   s.mixes(6, {}, [&](Random& random) {
     const Shape sizes = {random.between(1, 6), random.between(1, 70)};
@@ -53,7 +54,7 @@ void differences(Sampler& s, const std::string& tag, const Arguments& args) {
            {large_mean, small, wide, halves, zeros, large_tail, nan_body, nan_tail, inf_body, inf_tail});
 }
 
-/// The size of a difference at which the loss turns from quadratic to linear.
+/// Samples that vary `name`, the threshold at which the loss turns from quadratic to linear.
 auto with_threshold(const std::string& name, const std::vector<double>& values) {
   return [=](Sampler& s, const std::string& tag, const Arguments& args) {
     differences(s, tag, args);
@@ -65,7 +66,7 @@ auto with_threshold(const std::string& name, const std::vector<double>& values) 
   };
 }
 
-/// The optional tensors, which broadcast.
+/// Samples of the optional weight tensors, which broadcast.
 void weights(Sampler& s, const std::string& tag, const Arguments& args,
              const std::vector<std::string>& names) {
   const Fill values = fill::uniform(0.25, 3);
@@ -167,7 +168,7 @@ Generator sizes_differ(const Loss& loss) {
   };
 }
 
-/// For the losses that broadcast and promote as a subtraction does.
+/// Targets of other sizes and dtypes, for the losses that broadcast and promote as a subtraction does.
 void unlike_targets(Sampler& s) {
   for (const auto& [tag, reduction] : loss_reductions) {
     const Arguments args = {
@@ -206,8 +207,8 @@ OpInfo forward(const Loss& loss, const std::string& out, Formula formula, Layout
   };
 }
 
-/// Mixed precision scales the loss, to keep the gradients of a mean in float16's range. A kernel loses that
-/// if it rounds between the scale and the division.
+/// Mixed precision scales the loss to keep the gradients of a mean in float16's range. A kernel loses that
+/// benefit if it rounds between the scaling and the division.
 Generator scaled_loss(const Loss& loss) {
   return [&loss](Sampler& s) {
     const TensorSpec scale = s.tensor({}, fill::constant(16384.0));

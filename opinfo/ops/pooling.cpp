@@ -19,7 +19,7 @@ const Pool unbatched_pool = {{3, 2, 1, 12}, {1, 1, 3}, {1, 1, 2}};
 const Pool small_pool = {{2, 3, 4, 6, 8}, twos, twos};
 const Pool stacked_pool = {{7, 3, 4, 31, 33}, {4, 4, 4}, {4, 4, 4}};
 
-/// Every window holds the middle of its channel.
+/// A pool in which every window contains the middle element of its channel.
 Pool pyramid(int64_t dims) {
   const int64_t size = dims == 2 ? 25 : 9;
   return {cut({1, dims == 2 ? 9 : 4, size, size, size}, dims), Shape(dims, size), Shape(dims, 1),
@@ -28,7 +28,7 @@ Pool pyramid(int64_t dims) {
 
 void max_forward_samples(Sampler& s, int64_t dims) {
   max_pool_samples(s, dims);
-  // The windows step over the whole input, so the backward pass has no element to give their gradients to.
+  // The dilated windows step over the whole input, so their gradients have no element to go to.
   const Pool straddling = Pool{{2, 3, 2, 2, 1}, {1, 1, 2}, {1, 1, 1}, {0, 0, 1}, {1, 1, 2}}.in(dims);
   s.add("layout/only_padding/contiguous", straddling.call(s));
 }
@@ -51,7 +51,7 @@ Arguments avg_backward(const Sampler& s, int64_t dims, const Arguments& forward)
   return usual.with(forward);
 }
 
-/// The one peak of each channel is in its middle, so all gradients of a pyramid add up there.
+/// Puts each channel's maximum in its middle, so that all the gradients of a pyramid() pool add up there.
 Arguments with_peaks(Arguments forward) {
   TensorSpec& self = forward.tensor("self");
   const int64_t channel_size = numel(Shape(self.sizes.begin() + 2, self.sizes.end()));
@@ -111,7 +111,7 @@ void avg_backward_samples(Sampler& s, int64_t dims) {
   s.past_2_31(backward(stacked_pool.in(dims).call(s)), {"self", "grad_output"});
 }
 
-/// A volume without a batch dimension may be laid out as a batch of one.
+/// An unbatched 3-d input may be laid out as a batch of one.
 Layout max_pool3d_layout(const LayoutQuestion& question) {
   const Array& self = question.args.tensor("self");
   if (self.rank() == 5) return layout::memory_format_of({"self"})(question);
@@ -143,7 +143,7 @@ Implied usual(std::string name, const Shape& list) {
 const Implied stride_of_kernel = {"stride",
                                   [](const Arguments& others) { return *others.find("kernel_size"); }};
 
-/// Overlapping 3-d windows are beyond the kernels that gather.
+/// The reason why a backward op is nondeterministic. Only the 3-d kernels use atomic adds.
 std::string atomic_in(int64_t dims) {
   return dims == 3 ? "GPU kernels add the gradients of overlapping windows atomically" : "";
 }

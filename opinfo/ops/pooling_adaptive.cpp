@@ -1,4 +1,4 @@
-// Pooling to a given size, and its gradients.
+// Adaptive pooling, and its gradients.
 #include <cmath>
 
 #include "opinfo/samples/pooling.h"
@@ -27,8 +27,8 @@ const Adaptive even = {{2, 3, 4, 6, 8}, {2, 3, 4}};
 const Adaptive unbatched = {{3, 1, 6, 7}, {1, 4, 3}};
 const Adaptive stacked = {{7, 3, 9, 11, 13}, {2, 2, 2}};
 
-/// Input and output sizes. At some, a bound that is computed in floating point falls on the wrong side of a
-/// whole number.
+/// Pairs of input and output sizes. For some, a window bound that is computed in floating point falls on the
+/// wrong side of an integer.
 const std::vector<std::pair<int, int>> awkward_windows = {{7, 3},   {10, 6},  {14, 13},  {26, 22},
                                                           {33, 32}, {62, 14}, {129, 65}, {300, 257}};
 
@@ -52,7 +52,7 @@ void volume_windows(Sampler& s) {
     add("window",
         {{{2, 2, 2, 1, in}, {1, 1, out}}, {{1, 3, 1, in, 2}, {1, out, 2}}, {{1, 3, in, 2, 1}, {out, 1, 1}}});
   add("many_channels", {{{1, 65537, 1, 1, 2}, {1, 1, 1}}});
-  // A coordinate times a size passes 2^31.
+  // The product of a coordinate and a size exceeds 2^31.
   add("many_planes", {{{1, 1, 65539, 1, 1}, {65537, 1, 1}}});
 }
 
@@ -90,7 +90,7 @@ void volume_samples(Sampler& s) {
            {negative, large_mean, ties, nan_body, inf_tail});
   const Adaptive large = {{2, 3, 16, 16, 17}, {2, 1, 2}};
   s.values(large.tag(), large.call(s), {"self"}, {positive, constant, ties, large_tail, nan_tail});
-  // The sum is past float16's range, but the mean is not.
+  // The sum overflows float16, but the mean does not.
   s.add("large_sum/" + large.tag(),
         large.call(s).with({{"self", s.tensor(large.input, fill::uniform(100, 200))}}));
 }
@@ -99,7 +99,7 @@ void plane_samples(Sampler& s, int64_t dims) {
   const Adaptive empty = Adaptive{{2, 3, 1, 5, 6}, {1, 2, 0}}.in(dims);
   s.add("empty/" + empty.tag(), empty.call(s));
   s.add(text("empty/{}/self:channels_last", empty.tag()), all_channels_last(empty.call(s)));
-  // ATen leaves a global average to mean.
+  // ATen computes a global average pool with mean().
   for (const Adaptive& pool :
        {uneven.in(dims), unbatched.in(dims), Adaptive{{2, 9, 1, 3, 5}, {1, 1, 1}}.in(dims)}) {
     s.layouts(pool.tag(), pool.call(s));
@@ -178,7 +178,7 @@ void invalid_avg_backward(Sampler& s, int64_t dims) {
   grad.dtype = s.dtype() == DType::float64 ? DType::float32 : DType::float64;
   s.add("dtypes_differ", args.with({{"grad_output", grad}}));
   s.add("rank_too_low", avg_backward(s, Adaptive{{4, 5, 6}, {2, 2, 2}}.in(dims).call(s)));
-  // So small that a kernel that takes it overruns no more than the guard zone.
+  // The tensors are so small that a kernel that accepts them overruns only into the guard zone.
   s.add("gradient_has_more_channels", {{"grad_output", s.tensor(cut({2, 2, 1, 2, 2}, dims))},
                                        {"self", s.tensor(cut({2, 1, 2, 2, 3}, dims))}});
 }
@@ -201,7 +201,7 @@ OpInfo max_pool(const std::string& name, const std::string& out, int64_t dims) {
   };
 }
 
-/// The op that the backends implement.
+/// The record of the internal op that backends implement, such as _adaptive_avg_pool2d.
 OpInfo avg_kernel(const std::string& name, int64_t dims) {
   return {
       .name = name,

@@ -1,4 +1,4 @@
-// Max pooling over windows that `random_samples` spreads unevenly, and its gradients.
+// Fractional max pooling, whose windows `random_samples` spreads unevenly, and its gradients.
 #include <cmath>
 
 #include "opinfo/samples/adapt.h"
@@ -11,8 +11,8 @@ namespace {
 
 using namespace window;
 
-/// Unless a sample says otherwise, the windows are a multiple of 1/4 apart on average and the draws are
-/// multiples of 1/4, so that every dtype computes the same starts.
+/// Unless a sample says otherwise, the average distance between windows and the random samples are multiples
+/// of 1/4, so that every dtype computes the same window starts.
 struct Fractional {
   Shape input;
   Shape kernel;

@@ -1,4 +1,4 @@
-// Putting the maxima of a pool back in their places.
+// Max unpooling, which puts the maxima of a pool back in their positions.
 #include "opinfo/samples/pooling.h"
 #include "opinfo/samples/windows.h"
 #include "reference/pooling.h"
@@ -12,7 +12,7 @@ const char* pool_op(int64_t dims) {
   return dims == 2 ? "aten::max_pool2d_with_indices" : "aten::max_pool3d_with_indices";
 }
 
-/// Any values, in the places that this pool names.
+/// An unpooling call with arbitrary values, at the indices that this pool returns.
 Arguments unpool(const Sampler& s, const Pool& pool) {
   const int64_t dims = std::ssize(pool.kernel);
   const TensorSpec indices = s.result_of(pool_op(dims), pool.call(s), 1);

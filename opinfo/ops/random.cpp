@@ -13,7 +13,7 @@
 namespace crossref::inline opinfo::random_ops {
 namespace {
 
-/// Enough draws to show a probability that is off by 0.015.
+/// Enough draws to detect a probability that is off by 0.015.
 constexpr int64_t many = (1 << 16) + 7;
 
 const Derivative depends_on_draw = {.unchecked = "its result is random"};
@@ -39,7 +39,7 @@ Generator integer_result(Sized call) {
   };
 }
 
-/// Each set of parameters, on the vector path and on the strided one.
+/// Adds each set of parameters twice, for the vectorized path and for the strided one.
 void add_parameters(Sampler& s, const std::vector<Variant>& variants) {
   for (const auto& [name, args] : variants) add_dense_and_strided(s, name, by_self(args)(s, {2051}));
 }
@@ -106,8 +106,8 @@ void randint_ranges(Sampler& s) {
   add("range/lowest", lowest, lowest + 3);
   if (s.dtype() != DType::int64) return;
   add("distribution/0,7", 0, 7, many);
-  // The remainder of a random word favours the low third of such a range, the more the nearer it is to the
-  // word's own.
+  // These expose modulo bias. Reducing a random 32-bit or 64-bit integer modulo such a range favours its low
+  // third, increasingly so as the range approaches the integer's.
   add("distribution/3*2^26", 0, 3 << 26, 1 << 19);
   add("distribution/3*2^30", 0, int64_t{3} << 30);
   add("distribution/3*2^40", 0, int64_t{3} << 40);
@@ -126,7 +126,8 @@ Arguments randperm_call(const Sampler& s, const Shape& sizes) {
   return {{"n", sizes[0]}, {"dtype", dtype_value(s.dtype())}};
 }
 
-/// The length of the longest permutation, if it is short.
+/// The largest n for which the dtype holds every integer below n. Returns nullopt for dtypes wider than 16
+/// bits.
 std::optional<int64_t> longest_permutation(DType dtype) {
   const DTypeFacts& type = facts(dtype);
   if (type.bytes > 2) return std::nullopt;
@@ -147,7 +148,7 @@ void randperm_invalid(Sampler& s) {
     s.add("n_past_dtype", randperm_call(s, {*longest + 1}));
 }
 
-/// An element that gets the wrong probability soon shows, since some are 0 and 1.
+/// Some probabilities are 0 or 1, so an element that gets another element's probability is soon detected.
 const Fill chances = fill::choice({0.0, 1.0, 0.125, 0.5, 0.75});
 
 Arguments bernoulli_call(const Sampler& s, const Shape& sizes) {
@@ -161,7 +162,7 @@ Arguments chance_tensor_call(const Sampler& s, const Shape& sizes) {
 
 void bernoulli_samples(Sampler& s) {
   s.add("distribution/any_chance", {{"self", s.tensor({many}, fill::uniform(0, 1))}});
-  // A comparison with a draw of few bits gives 1 too often.
+  // A kernel that compares p with a low-precision random number returns 1 too often.
   s.add("special_values/rare", {{"self", s.tensor({many}, fill::constant(0x1p-14))}});
 }
 
@@ -251,16 +252,16 @@ void multinomial_samples(Sampler& s) {
     add("size/3x4099", {3, 4099}, 50, uneven(1));
     add("distribution/one_sample", {4099, 9}, 1, uneven(1));
     add("distribution/three_samples", {2053, 9}, 3, uneven(1));
-    // Ties between keys that were rounded favour the first category.
+    // A kernel that rounds its random keys gets ties, which favour the first category.
     add("distribution/equal_weights", {2053, 33}, 1, fill::constant(1.0));
     add("special_values/near_max", {2053, 9}, 2, uneven(type.max / 8));
     const double least = std::ldexp(1.0, s.dtype() == DType::float16 ? -24 : type.min_exponent + 8);
     add("special_values/near_zero", {2053, 9}, 2, uneven(least));
-    // No row starts with a zero, which an expanded one would repeat.
+    // No row starts with a zero, because expanding that row would make all its weights zero.
     const Fill leading = uneven(1).patched({.start = 0, .count = 37, .step = 19, .value = 1.0});
     s.layouts("37x19/" + how, weighted(s, {37, 19}, 5, replaces, leading));
   }
-  // A running sum of the weights stalls in a half type.
+  // A running sum of the weights stops growing in a half type.
   s.add("distribution/long_row", weighted(s, {8209}, 8192, true, fill::uniform(0.5, 1)));
   s.add("more_samples_than_categories", weighted(s, {3, 5}, 700, true, uneven(1)));
   s.mixes(4, {}, [&](Random& random) {

@@ -26,7 +26,7 @@ Calls flip_calls() {
                            {"many_rows/11003x3", {11003, 3}, along_dims({0})}},
                  .varied = {{"3x67/dim=1", {3, 67}, along_dims({1})},
                             {"5x19/dim=0", {5, 19}, along_dims({0})},
-                            // Mirroring an image whose few channels lie together is a kernel of its own.
+                            // Flipping a channels-last image with few channels has its own kernel.
                             {"2x3x4x21/dim=3", {2, 3, 4, 21}, along_dims({3})},
                             {"2x3x1x5/dims=1,2", {2, 3, 1, 5}, along_dims({1, 2})}},
                  .draw = [](Random& random) {
@@ -114,7 +114,8 @@ Calls triangle_calls() {
   return calls;
 }
 
-/// `sizes_for` gives the sizes of `self` from those of the images with the fewer channels and pixels.
+/// `sizes_for` computes the sizes of `self` by applying the factor to either the channels or the pixels of a
+/// base shape.
 Calls pixel_calls(const std::string& factor_name, Shape (*sizes_for)(Shape, int64_t)) {
   const auto call = [=](std::string name, const Shape& sizes, int64_t factor) {
     return Call{std::move(name), sizes_for(sizes, factor), {{factor_name, factor}}};

@@ -40,7 +40,7 @@ bool as_unbiased(Sample& sample) {
   return true;
 }
 
-/// An empty list need not stand for every dimension here, so they are named.
+/// An empty `dim` list may not mean all dimensions for this op, so list them explicitly.
 bool naming_dims(Sample& sample) {
   if (!sample.args.integers("dim").empty()) return true;
   Shape dims(sample.args.tensor("self").sizes.size());
@@ -53,7 +53,7 @@ bool naming_dims(Sample& sample) {
   return true;
 }
 
-/// The sum of the exponentials is beyond float16, though its logarithm is small.
+/// The sum of the exponentials overflows float16, although its logarithm is small.
 void level_row(Sampler& s) {
   if (!is_half(s.dtype())) return;
   s.add("past_float16/1x70001", over_dims(s.tensor({1, 70001}, fill::uniform(0, 0.01)), -1));

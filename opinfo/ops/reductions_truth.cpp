@@ -1,4 +1,5 @@
-// Whether any element is true, or all are.
+// The reductions any and all. In this file, `sought` is the truth value that decides a result: true for any,
+// and false for all.
 #include <algorithm>
 #include <cmath>
 
@@ -13,7 +14,7 @@ namespace {
 
 using namespace reductions;
 
-/// Sets every `step`th element from `start` to zero if `sought` is false, and else to a number that is not.
+/// Sets every `step`th element from `start` to a value whose truth is `sought`.
 Fill marked(const Fill& fill, DType dtype, bool sought, int64_t start, int64_t step) {
   const int64_t parts = is_complex(dtype) ? 2 : 1;
   Patch patch = {
@@ -23,13 +24,14 @@ Fill marked(const Fill& fill, DType dtype, bool sought, int64_t start, int64_t s
   return parts == 1 ? first : first.patched(patch);
 }
 
-/// The values that decide nothing: zeros if `sought` is true, and else other numbers.
+/// Values that do not decide the result: zeros if `sought` is true, and otherwise nonzero numbers.
 Fill undecided(DType dtype, bool sought) {
   if (sought) return fill::constant(int64_t{0});
   return is_whole(dtype) ? fill::integers(1, 9) : fill::choice({-2.0, -0.25, 0.5, 1.0});
 }
 
-/// Ordinary values would give every row the same answer. Here about half of the rows have one that decides.
+/// Ordinary values would give every row the same answer, so this puts a deciding element in about half of the
+/// rows.
 Generator sparse(Generator base, bool sought) {
   return adapted(std::move(base), [=](Sample& sample) {
     TensorSpec& self = sample.args.tensor("self");
@@ -48,7 +50,7 @@ Generator sparse(Generator base, bool sought) {
   });
 }
 
-/// Elements that are true, but that a cast to a narrower type or a sum would lose.
+/// Elements whose truth a kernel would lose by casting them to a narrower type or by summing them.
 Generator faint_truths(const RowCall& call, bool sought) {
   return [=](Sampler& s) {
     const auto add = [&](std::string_view kind, const Number& value, int64_t start, int64_t count) {

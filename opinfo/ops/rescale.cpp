@@ -1,4 +1,4 @@
-// Ops that scale each slice along a dimension by way of its norm.
+// weight_norm and renorm, which scale each slice along a dimension according to its norm.
 #include <cmath>
 
 #include "opinfo/forms.h"
@@ -71,10 +71,10 @@ Arguments weight_backward_call(const TensorSpec& v, int64_t dim) {
           {"dim", dim}};
 }
 
-/// Makes `saved_norms` those of the forward call on `saved_v` as it now is.
+/// Sets `saved_norms` to what the forward op returns for the current `saved_v`.
 bool save_norms(Sample& sample) {
   TensorSpec& v = sample.args.tensor("saved_v");
-  // Sound kernels form the cube of the norm, which must stay within the accumulator's range.
+  // Correct kernels compute the cube of the norm, which must stay within the accumulator's range.
   if (sample.name.starts_with("huge/") && v.dtype != DType::float16) v.fill = fill::normal(0, 1e9);
   if (sample.name.starts_with("tiny/") && v.dtype != DType::float16) v.fill = fill::normal(0, 1e-9);
   v.fill_name = "v";

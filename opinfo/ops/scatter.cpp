@@ -1,4 +1,4 @@
-// Gathers and scatters of single elements, each named by an index along one dimension.
+// gather and the scatter ops, which address single elements by an index along one dimension.
 #include <cmath>
 
 #include "opinfo/samples/movement.h"
@@ -17,14 +17,14 @@ enum class Source : uint8_t { none, tensor, scalar };
 
 struct Family {
   Source source = Source::tensor;
-  /// Whether an element is named once at most, but in the samples that say otherwise.
+  /// Whether indices are unique, except in samples that deliberately repeat them.
   bool distinct = false;
   std::function<std::vector<Mode>(const Sampler&)> modes = [](const Sampler&) {
     return std::vector<Mode>(1);
   };
 };
 
-/// Indices below `size`, of which no line along `dim` has one twice, if it is short enough for that.
+/// Indices below `size` that are unique within each line along `dim`, if the tensor is small enough for that.
 TensorSpec distinct_lines(const Sampler& s, int64_t size, const Shape& sizes, int64_t dim) {
   if (sizes.empty() || numel(sizes) == 0 || numel(sizes) > 2000 || sizes[dim] > size)
     return below(size, sizes);
@@ -54,7 +54,7 @@ Arguments call(const Sampler& s, const Family& family, const Shape& sizes, int64
   return args;
 }
 
-/// One index for each row, as graph networks pass it. The CPU has kernels of its own for that.
+/// Expands one index across each row, as graph neural networks do. The CPU has special kernels for that.
 Arguments by_rows(Arguments args) {
   TensorSpec& index = args.tensor("index");
   index = below(args.tensor("self").sizes[0], index.sizes);
@@ -138,14 +138,14 @@ Generator element_samples(Family family) {
                   call(s, family, {3, 5, 1, 4}, 1, {2, 4, 1, 4}).with(modes.back().args));
         for (const Mode& mode : modes) {
           const Arguments args = call(s, family, {3, 7}, 1, {3, 6}).with(mode.args);
-          // Which value `self` has hardly matters to the form of a reduction that leaves it out.
+          // The ops that take include_self have many modes, so each gets only a few kinds of values.
           const bool brief = args.has("include_self");
           s.values("3x7" + mode.name, args, valued,
                    brief     ? std::vector{Values::negative, Values::positive, Values::nan_body}
                    : reduces ? movement::updated_values(args)
                              : movement::copied_values());
-          // Each reduction has a backward formula of its own, and a plain call checks it in every dtype and
-          // form.
+          // Each reduction has its own backward formula. This plain sample checks it in every dtype, and in
+          // the in-place and `out=` forms.
           if (modes.size() > 2) s.add("layout/3x7" + mode.name + "/contiguous", args);
           s.add("by_rows/6x35" + mode.name, rows.with(mode.args));
           if (!reduces || family.source != Source::tensor) continue;

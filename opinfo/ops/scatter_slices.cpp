@@ -1,4 +1,4 @@
-// Reading and updating the whole slices that a vector of indices names.
+// index_select, index_add and the other ops that address whole slices by a vector of indices.
 #include <cmath>
 
 #include "opinfo/samples/movement.h"
@@ -26,7 +26,7 @@ struct Family {
 Arguments call(const Sampler& s, const Family& family, const Shape& sizes, int64_t dim, int64_t count) {
   const int64_t wrapped = reference::wrap_dim(dim, std::ssize(sizes));
   const int64_t size = sizes.empty() ? 1 : sizes[wrapped];
-  // Where slices are replaced, each is named once if there are enough of them.
+  // For ops that overwrite slices, the indices are unique if there are enough slices.
   const bool distinct = family.has_source && !family.reduces && count <= size && size < 2000;
   Random random(s.request().seed, "index");
   Arguments args = {
@@ -93,8 +93,8 @@ Generator slice_samples(Family family) {
                        ? std::vector{Values::negative, Values::positive, Values::nan_body}
                    : family.reduces ? movement::updated_values(args)
                                     : movement::copied_values());
-          // Each reduction has a backward formula of its own, and a plain call checks it in every dtype and
-          // form.
+          // Each reduction has its own backward formula. This plain sample checks it in every dtype, and in
+          // the in-place and `out=` forms.
           if (modes.size() > 2) s.add("layout/4x7" + mode.name + "/contiguous", args);
           if (!family.reduces) continue;
           // A slice of one element reaches the kernels for a scalar operand.
@@ -127,7 +127,7 @@ Generator wrong_slices(Family family) {
     for (const auto& [sizes, dim] : {std::pair{Shape{4}, 0}, {{4, 3}, 0}, {{3, 4}, 1}}) {
       const Arguments args = call(s, family, sizes, dim, 2).with(mode);
       s.add("index_too_high/" + label(sizes), args.with({{"index", listed({0, 4})}}));
-      // Only index_fill counts from the end.
+      // Only index_fill accepts negative indices.
       s.add("index_too_low/" + label(sizes),
             args.with({{"index", listed({0, mode.has("value") ? -5 : -1})}}));
     }

@@ -30,7 +30,7 @@ void backward_extras(Sampler& s) {
         Outcome::either);
 }
 
-/// `output` is what `forward` gives for the values that the sample put there.
+/// Replaces each sample's `output` with the result of running `forward` on those values.
 Generator backward_samples(const std::string& forward) {
   const auto saved = [=](Sample& sample) {
     TensorSpec& output = sample.args.tensor("output");
@@ -51,7 +51,7 @@ void invalid_backward(Sampler& s) {
   s.add("output_too_short", backward_call(s.tensor({3, 4}), -1).with({{"output", s.tensor({3, 3})}}));
 }
 
-/// About a quarter of its elements are true.
+/// A mask in which about a quarter of the elements are true.
 TensorSpec mask_of(Shape sizes) {
   return {.dtype = DType::boolean, .sizes = std::move(sizes), .fill = fill::integers(-2, 1)};
 }

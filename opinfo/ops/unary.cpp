@@ -1,4 +1,4 @@
-// Rounding, signs and tests of single elements.
+// Elementwise rounding, sign functions, and predicates such as isnan.
 #include "reference/unary.h"
 
 #include <algorithm>
@@ -23,7 +23,7 @@ void near_ties(Sampler& s) {
   add_dense_and_strided(s, "last_ties", {{"self", s.tensor({131}, fill::ramp(0.5 / spacing - 60, 0.5))}});
 }
 
-/// Next to an integer, and where a kernel that rounds by way of int32 or int64 overflows.
+/// Values next to an integer, and values that overflow a kernel that rounds by converting to int32 or int64.
 const Generator near_integers = all_of({near_ties, near_points({-0x1p31, -1, 1, 0x1p31, 0x1p63})});
 
 /// Every pair of special values as the two parts of a complex number.
@@ -37,10 +37,10 @@ void special_parts(Sampler& s) {
   add_dense_and_strided(s, "special_values/all", {{"self", s.tensor({131}, fill::values(parts))}});
 }
 
-/// Ordinary values for an op that only tells these from all others.
+/// The default input of ops such as isnan, which only distinguish special values from the rest.
 const Fill specials = fill::choice({NAN, HUGE_VAL, -HUGE_VAL, 0.0, -0.0, 0.25, -1.5, 3.0});
 
-/// The plain samples of `specials` are too extreme for the gradient check.
+/// Layout samples with finite values, because `specials` is unsuitable for the gradient check.
 void finite_layouts(Sampler& s) {
   if (s.floating()) s.layouts("finite", {{"self", s.tensor({67}, fill::integers(-2, 2))}});
 }

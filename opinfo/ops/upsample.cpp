@@ -102,7 +102,7 @@ struct Resizes {
     if (op.axes > 1) {
       add("one_axis", {1, 3, {2, 4, 7}, {2, 4, 10}});
       add("one_axis", {1, 3, {2, 7, 9}, {2, 4, 9}});
-      // Loops over a tensor's elements drop an axis of one pixel, and may then take another for it.
+      // TensorIterator drops a dimension of size 1, and a kernel may then mistake another dimension for it.
       add("one_column", {2, 3, {2, 5, 4}, {3, 3, 1}});
       if (!s.floating()) add("one_column", {2, 5, {2, 5, 4}, {3, 3, 1}});
       add("one_row", {2, 3, {2, 4, 5}, {3, 1, 3}});
@@ -117,7 +117,7 @@ struct Resizes {
     add("width", {1, 1, {2, 3, 19}, {1, 4, 33}});
     add("width", {1, 2, {2, 2, 53}, {1, 3, 131}});
     add("width", {1, 3, {1, 3, 300}, {1, 2, 129}});
-    // A position that is a whole number, which floating point may put on either side.
+    // Source positions that are exactly integers, which floating point may put on either side.
     for (int64_t axis = 3 - op.axes; axis < 3 && op.is_nearest(); ++axis) {
       for (const auto& [from, to] : {std::pair(26, 22), {14, 46}, {2, 82}, {62, 14}, {6, 141}})
         s.add("boundary/" + tag(along(axis, from, to, 2)), call(along(axis, from, to, 2)));
@@ -125,22 +125,22 @@ struct Resizes {
   }
 
   void large_sizes() const {
-    // A half type cannot hold these coordinates, nor float32 hold them as finely as float64 needs.
+    // A half type cannot hold these coordinates, and float32 cannot hold them as precisely as float64 needs.
     for (int64_t axis = 3 - op.axes; axis < 3; ++axis)
       s.add("long_axis/" + tag(along(axis, 2311, 2503, 1)), call(along(axis, 2311, 2503, 1)));
     add("long_axis", along(2, 601, 257, 4));
-    // Many outputs take from one input, or under a wide filter, one output from many inputs.
+    // Long sums: many outputs read one input, or under a wide filter, one output reads many inputs.
     const int64_t side = op.axes == 1 ? 1100 : op.axes == 2 ? 35 : 11;
     const Fill positive = s.floating() ? fill::uniform(0.5, 1) : fill::integers(128, 255);
     if (form == Form::backward) add("long_sum", {1, 2, {1, 1, 2}, {side, side, side}}, positive);
     if (op.is_antialiased()) add("wide_filter", {1, 2, {1, 35, 300}, {1, 1, 2}}, positive);
-    // Work is split alike in every dtype.
+    // Work is divided among threads in the same way for every dtype, so two dtypes are enough.
     if (s.dtype() == DType::float32 || s.dtype() == DType::bfloat16) {
       const int64_t planes = op.axes == 1 ? 135 : op.axes == 2 ? 27 : 9;
       add("many_planes", {planes, 5, {2, 3, 23}, {3, 5, 49}});
     }
     if (s.dtype() == DType::float32) {
-      // Past a GPU grid's second and third dimensions.
+      // More channels than the second and third dimensions of a GPU grid allow.
       s.add("many_channels/65537", call({1, 65537, {1, 1, 1}, {1, 1, 2}}));
     }
     if (form == Form::forward) s.past_2_31(call({7, 3, {5, 31, 33}, {2, 13, 17}}), {tensor()});
@@ -182,7 +182,7 @@ struct Resizes {
     const Resize deep = {1, 19, {2, 3, 7}, {2, 2, 4}};
     s.values(tag(deep) + "/channels_last", channels_last(call(deep)), {tensor()},
              {large_tail, nan_tail, minus_inf, integer_extremes});
-    // A weight near 0 that is found as 1 less a rounded one has few right digits.
+    // A weight near 0 has few correct digits if it is computed as 1 minus a rounded weight.
     if (s.floating() && !op.is_nearest() && form != Form::backward)
       add("large_head", along(2, 5, 331, 1), fill::normal().patched({.start = 0, .value = 1000.0}));
     // Neighbours whose sum or difference overflows, though no mean of them does.
@@ -200,7 +200,7 @@ struct Resizes {
       r.to.push_back(random.between(1, most));
     }
     r.align_corners = random.coin() && !op.is_antialiased();
-    // A table cannot tell a mix's sizes from its name, so single columns are left to their own samples.
+    // Avoid outputs of width 1 here. They have their own samples, which a table entry can match by name.
     if (op.is_antialiased() || (!s.floating() && !op.is_nearest())) r.to.back() += 1;
     return call(r);
   }
@@ -210,8 +210,8 @@ struct Resizes {
     if (form != Form::vec) large_sizes();
     arguments();
     s.layouts(tag(shrink), call(shrink));
-    // With one channel or one image, strides fit several memory formats at once.
-    // Kernels for RGB bytes take `out` for dense, so a short row keeps their overrun inside the guard zone.
+    // With one channel or one image, the strides fit several memory formats at once. The kernels for uint8
+    // RGB images assume that `out` is dense, so a short row keeps their overrun inside the guard zone.
     const Resize single = {
         1, op.axes == 2 && form == Form::forward ? 3 : 1, {2, 2, 5}, {3, 3, s.floating() ? 127 : 7}};
     if (form != Form::vec && op.axes == 2) s.layouts(tag(single), call(single));

@@ -284,7 +284,8 @@ OpInfo view(std::string name, reference::View geometry, Calls calls, std::vector
           .is_view = true};
 }
 
-/// The op that gives `self` with `src` in place of the view that `view_op` takes of it.
+/// The record of an op such as slice_scatter, which returns `self` with the view that `view_op` takes
+/// replaced by `src`.
 OpInfo view_scatter(std::string name, const std::string& view_op, reference::View geometry,
                     const Calls& calls, std::vector<Call> invalid) {
   const auto with_src = [view_op](const Sampler& s, const Arguments& args) {

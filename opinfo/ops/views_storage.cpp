@@ -1,4 +1,4 @@
-// Ops that read or change how a tensor lies in its storage.
+// Ops that read or change a tensor's sizes, strides and storage offset.
 #include <cmath>
 
 #include "opinfo/samples/movement.h"
@@ -90,7 +90,7 @@ void item_samples(Sampler& s) {
           [&](Random& random) { return Arguments{{"self", s.tensor(random_sizes(random, 0, 1))}}; });
 }
 
-/// For an op that asks about `self`, with each of these other arguments.
+/// Samples for an op that queries a property of `self`, with each of these sets of other arguments.
 Generator questions(const std::vector<movement::Mode>& modes) {
   Calls calls = {.draw = [modes](Random& random) {
     const Shape sizes = random_sizes(random, 3);
@@ -119,7 +119,7 @@ void format_questions(Sampler& s) {
     s.layouts("2x3x2x1x5", {{"self", s.tensor({2, 3, 2, 1, 5})}, {"memory_format", "channels_last_3d"}});
 }
 
-/// The record of an op that gives a number.
+/// The record of an op that returns a number.
 OpInfo number(std::string name, Formula formula, Generator samples, Generator invalid = {}) {
   return {.name = std::move(name),
           .dtypes = real_types(),
