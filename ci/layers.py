@@ -24,9 +24,18 @@ LAYERS = {
     "python": {"base", "reference", "opinfo", "reports", "harness", "models", "commands"},
     "kernels": {"base", "reference", "opinfo"},
 }
+# Within a top folder, the first subfolder may not include the others.
+BELOW = {
+    "sim/memory/": ("sim/source/",),
+    "opinfo/case/": ("opinfo/samples/", "opinfo/spec/", "opinfo/graph/", "opinfo/ops/"),
+    "harness/cases/": ("harness/checks/", "harness/run/", "harness/tools/"),
+    "harness/checks/": ("harness/tools/",),
+    "harness/backends/": ("harness/checks/", "harness/run/", "harness/tools/"),
+    "harness/run/": ("harness/tools/",),
+}
 # Only these may include LibTorch, directly or through another header.
 ADAPTER = ("harness/torch/", "models/torch/", "python/", "kernels/")
-# The simulator's stand-ins for the headers of CUDA and HIP are compiled into users' kernels, not into crossref.
+# The simulator's stand-ins for CUDA's and HIP's headers are compiled into users' kernels only.
 NOT_OURS = "sim/source/include/"
 MOST_MODULES = 25
 LISTS_OF_FAMILIES = {"reference", "opinfo/ops"}
@@ -38,7 +47,12 @@ Includes = dict[str, list[str]]
 
 
 def read_includes(root: Path) -> Includes:
-    files = (path for folder in LAYERS for path in sorted((root / folder).rglob("*")) if path.suffix in (".h", ".cpp", ".cu", ".cuh"))
+    files = (
+        path
+        for folder in LAYERS
+        for path in sorted((root / folder).rglob("*"))
+        if path.suffix in (".h", ".cpp", ".cu", ".cuh")
+    )
     named = ((path.relative_to(root).as_posix(), path) for path in files)
     return {name: INCLUDE.findall(path.read_text()) for name, path in named if not name.startswith(NOT_OURS)}
 
@@ -55,11 +69,25 @@ def wrong_layers(includes: Includes) -> Iterator[str]:
             other = header.split("/")[0]
             if other in LAYERS and other != own and other not in LAYERS[own]:
                 yield f"{file} includes {header}, but {own}/ may not use {other}/"
+            for lower, higher in BELOW.items():
+                if file.startswith(lower) and header.startswith(higher):
+                    yield f"{file} includes {header}, which lies above {lower}"
 
 
 def libtorch_in_the_core(includes: Includes) -> Iterator[str]:
-    reaches = {file: header for file, headers in includes.items() for header in headers if header.startswith(LIBTORCH)}
-    while more := {file: header for file, headers in includes.items() if file not in reaches for header in headers if header in reaches}:
+    reaches = {
+        file: header
+        for file, headers in includes.items()
+        for header in headers
+        if header.startswith(LIBTORCH)
+    }
+    while more := {
+        file: header
+        for file, headers in includes.items()
+        if file not in reaches
+        for header in headers
+        if header in reaches
+    }:
         reaches |= more
     for file, header in sorted(reaches.items()):
         if not file.startswith(ADAPTER):
@@ -91,8 +119,14 @@ def crowded_folders(includes: Includes) -> Iterator[str]:
 
 def faults(root: Path) -> list[str]:
     includes = read_includes(root)
-    return [fault for rule in (wrong_layers, libtorch_in_the_core, cycles, crowded_folders) for fault in rule(includes)]
+    return [
+        fault
+        for rule in (wrong_layers, libtorch_in_the_core, cycles, crowded_folders)
+        for fault in rule(includes)
+    ]
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(faults(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent)) or None)
+    sys.exit(
+        "\n".join(faults(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent)) or None
+    )

@@ -155,4 +155,12 @@ std::vector<TensorSpec> predict(const std::string& op, const Arguments& args, ui
   return results;
 }
 
+const Array& tensor_named(const Args& args, const std::string& name) {
+  const Array* found = nullptr;
+  args.for_each_tensor(
+      [&](const std::string& own, const Array& array) { found = own == name ? &array : found; });
+  if (found == nullptr) no_such_argument(name, "tensor");
+  return *found;
+}
+
 }  // namespace crossref::harness

@@ -27,4 +27,7 @@ void check_earlier_calls(const Arguments& args, const std::string& origin);
 /// generators use this as their Predict function.
 std::vector<TensorSpec> predict(const std::string& op, const Arguments& args, uint64_t seed);
 
+/// The tensor with this name, which may be a list item such as "tensors[1]".
+const Array& tensor_named(const Args& args, const std::string& name);
+
 }  // namespace crossref::harness

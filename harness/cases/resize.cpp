@@ -5,7 +5,6 @@
 #include <map>
 #include <numeric>
 
-#include "harness/checks/gradient/gradients.h"
 #include "opinfo/case/strides.h"
 
 namespace crossref::harness {

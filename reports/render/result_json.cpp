@@ -61,6 +61,20 @@ Json layout_json(const StatedLayout& layout) {
           {"strides", layout.strides}};
 }
 
+/// A check that ran only in part may have several reasons. A row has one key for it, so they are joined.
+std::vector<SkippedCheck> one_for_each_check(const std::vector<SkippedCheck>& skips) {
+  std::vector<SkippedCheck> joined;
+  for (const SkippedCheck& skip : skips) {
+    const auto earlier = std::ranges::find(joined, skip.check, &SkippedCheck::check);
+    if (earlier == joined.end()) {
+      joined.push_back(skip);
+    } else {
+      *earlier = {skip.check, earlier->reason + "; " + skip.reason, skip.kind};
+    }
+  }
+  return joined;
+}
+
 void add_findings(std::string& row, const Findings& findings) {
   row += R"(,"failures":[)";
   for (const Failure& failure : findings.failures)
@@ -70,15 +84,16 @@ void add_findings(std::string& row, const Findings& findings) {
     if (findings.passes[check]) add_quoted(row.append(row.back() == '[' ? "" : ","), check_names[check]);
   }
   row += ']';
-  if (!findings.skips.empty()) {
+  const std::vector<SkippedCheck> skips = one_for_each_check(findings.skips);
+  if (!skips.empty()) {
     row += R"(,"skipped":{)";
-    for (const SkippedCheck& skip : findings.skips) add_words(row, name(skip.check), skip.reason);
+    for (const SkippedCheck& skip : skips) add_words(row, name(skip.check), skip.reason);
     row += '}';
   }
   const auto has_kind = [](const SkippedCheck& skip) { return skip.kind != Skip::other; };
-  if (std::ranges::any_of(findings.skips, has_kind)) {
+  if (std::ranges::any_of(skips, has_kind)) {
     row += R"(,"skip_kinds":{)";
-    for (const SkippedCheck& skip : findings.skips) add_words(row, name(skip.check), name(skip.kind));
+    for (const SkippedCheck& skip : skips) add_words(row, name(skip.check), name(skip.kind));
     row += '}';
   }
   if (!findings.allowances.empty()) row += R"(,"allowances":)" + dump(findings.allowances);

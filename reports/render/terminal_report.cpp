@@ -100,6 +100,18 @@ class Terminal {
     reasons("Checks that could not run on the other cases", checks);
   }
 
+  void allowances(const Report& report) {
+    std::map<std::string, int64_t> uses;
+    for (const Result& result : report.results) {
+      for (const std::string& used : result.findings.allowances) {
+        // A report of a later release may name one that this release does not know.
+        const auto known = std::ranges::find(all_allowances(), used, &AllowanceInfo::name);
+        ++uses[known == all_allowances().end() ? used : text("{}: {}", used, known->reason)];
+      }
+    }
+    reasons("Cases that used an allowance", uses);
+  }
+
   void omissions(const std::vector<Omission>& all, bool has_failures) {
     const std::size_t most = style_.verbose ? all.size()
                              : has_failures ? omissions_beside_failures
@@ -157,6 +169,7 @@ void write_terminal(const Report& report, const TerminalStyle& style, std::ostre
   // Failures come first, and the table counts the skips.
   if (causes.empty() || style.verbose) {
     end.skips(summaries);
+    if (style.verbose) end.allowances(report);
     totals << '\n';
   }
   totals << describe_counts(count(report)) << '\n';

@@ -8,6 +8,7 @@
 
 #include "harness/cases/subject.h"
 #include "harness/checks/sensitivity.h"
+#include "harness/cases/inputs.h"
 
 namespace crossref::harness {
 
@@ -24,9 +25,6 @@ struct Gradients {
 
 /// Computes the gradients for the given arguments, or nullopt if there are none at that point.
 using Differentiate = std::function<std::optional<Gradients>(const Args&, const Incoming&)>;
-
-/// The tensor with this name, which may be a list item such as "tensors[1]".
-const Array& tensor_named(const Args& args, const std::string& name);
 
 /// The same call with float64 or complex128 for each floating tensor and dtype.
 Args widened(const Schema& schema, Args args);

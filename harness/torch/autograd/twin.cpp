@@ -57,14 +57,6 @@ std::vector<at::Tensor> written_tensors(const Schema& schema, const Stack& stack
 
 }  // namespace
 
-const Array& tensor_named(const Args& args, const std::string& name) {
-  const Array* found = nullptr;
-  args.for_each_tensor(
-      [&](const std::string& own, const Array& array) { found = own == name ? &array : found; });
-  if (found == nullptr) no_such_argument(name, "tensor");
-  return *found;
-}
-
 Args widened(const Schema& schema, Args args) {
   spell_out_numbers(schema, args);
   args.for_each_tensor([](const std::string&, Array& array) { array.dtype = widest(array.dtype); });
