@@ -1,4 +1,4 @@
-// Ctrl-C, and a scheduler's request to stop, as something that a run can ask about.
+// Catches Ctrl-C and a scheduler's request to stop, so that a run can end with a partial report.
 #pragma once
 
 #include <csignal>
@@ -14,7 +14,7 @@ class Interrupts {
   Interrupts(const Interrupts&) = delete;
   Interrupts& operator=(const Interrupts&) = delete;
 
-  /// Zero if none has come.
+  /// The number of the signal that was caught, or zero.
   static int caught();
 
  private:

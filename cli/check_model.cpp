@@ -6,7 +6,7 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "models/model_job.h"
+#include "models/run_model_job.h"
 #include "opinfo/case/schema.h"
 
 namespace crossref::cli {

@@ -6,7 +6,7 @@
 
 #include "base/files.h"
 #include "cli/options.h"
-#include "harness/run/job.h"
+#include "harness/run/run_job.h"
 #include "reports/analysis/advice.h"
 #include "reports/results/saved_failures.h"
 

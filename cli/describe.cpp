@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "harness/backends/installation.h"
+#include "harness/run/list_job.h"
 #include "harness/torch/environment.h"
 
 namespace crossref::cli {

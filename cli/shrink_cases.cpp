@@ -6,6 +6,7 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "harness/tools/repro_script.h"
 #include "harness/tools/shrink_job.h"
 #include "reports/analysis/digest.h"
 #include "reports/render/render.h"

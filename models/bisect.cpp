@@ -17,7 +17,7 @@ using namespace harness;
 
 namespace {
 
-/// Nodes go by name, so that one stands for itself in every training step.
+/// Nodes are identified by name, so that a node is the same one in every training step.
 using Names = std::vector<std::string>;
 
 constexpr int most_regions = 4;
@@ -123,7 +123,7 @@ class Bisection {
     return names;
   }
 
-  /// The candidate, but for these nodes and those that are repaired already.
+  /// Runs these nodes and those already repaired in float64, and the rest as the candidate.
   [[nodiscard]] Ways ways(const Names& put_right) const {
     std::set<std::string_view> ideal(put_right.begin(), put_right.end());
     ideal.insert(repaired_.begin(), repaired_.end());
@@ -140,8 +140,8 @@ class Bisection {
     passes_ = true;
   }
 
-  /// Narrows the nodes that run as the candidate, with the others put right, to the fewest with which the
-  /// model fails. True if those have a fault.
+  /// Finds the fewest nodes that make the model fail when they run as the candidate and all others in
+  /// float64. Returns true if those nodes have a fault.
   bool search_regions() {
     Names changed;
     for (std::size_t i = 0; i < nodes_.size(); ++i) {
@@ -281,7 +281,7 @@ class Bisection {
   const std::vector<Node>& nodes_;
   ModelReport& report_;
   double candidate_amplification_;
-  bool passes_;  ///< With `repaired_` put right.
+  bool passes_;  ///< Whether the model passes with `repaired_` run in float64.
   Names repaired_;
   std::vector<NodeResult> checked_;
   std::vector<Culprit> regions_;

@@ -17,7 +17,7 @@ struct Graphs {
   Graph reference;
   std::vector<std::string> changes;  ///< How the candidate differs from the baseline. Empty if it does not.
   std::vector<bool> changed;         ///< For each node, whether the candidate runs it in another way.
-  std::vector<bool> other_kernel;    ///< And whether that is by a replacement or on another backend.
+  std::vector<bool> other_kernel;    ///< For each node, whether it is replaced or on another backend.
   std::vector<std::string> notes;
 };
 

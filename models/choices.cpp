@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-
 namespace crossref::models {
 namespace {
 
@@ -34,28 +32,6 @@ const Array* Choices::settle(std::size_t value, const Array& made, bool in_half,
   if (flips == 0 || flips > 3 * usual + slack(made.numel(), in_half)) return nullptr;
   trace.flips[value] = flips;
   return &found->second;
-}
-
-std::string Choices::pack() const {
-  std::string packed;
-  for (const auto& [value, array] : arrays_) {
-    const std::string body = models::pack(array);
-    packed += text("{} {}\n", value, body.size()) + body;
-  }
-  return packed;
-}
-
-Choices Choices::unpack(const std::string& packed) {
-  Choices choices;
-  for (std::size_t at = 0; at < packed.size();) {
-    char* end = nullptr;
-    const std::size_t value = std::strtoull(&packed[at], &end, 10);
-    const std::size_t size = std::strtoull(end, &end, 10);
-    at = end + 1 - packed.data();
-    choices.keep(value, unpack_array(packed.substr(at, size)));
-    at += size;
-  }
-  return choices;
 }
 
 }  // namespace crossref::models

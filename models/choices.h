@@ -5,7 +5,6 @@
 
 #include <cstddef>
 #include <map>
-#include <string>
 
 #include "models/trace.h"
 
@@ -16,17 +15,21 @@ class Choices {
   /// Larger results have so many flips that they average out.
   static constexpr int64_t most_elements = 1 << 20;
 
-  /// Keeps one of the reference's, unless there are too many already.
+  /// Stores a choice that the reference made, unless too many are stored already.
   void keep(std::size_t value, Array array);
 
-  /// Counts in `trace` how many elements of `made` differ, and gives the reference's if it is to be taken.
-  /// `baseline` is null for the baseline itself, which takes all.
+  /// Counts in `trace` how many elements of `made` differ from the reference's choice. Returns that choice if
+  /// the run is to use it instead, and else null. `baseline` is null in the baseline's own run, which always
+  /// uses it.
   const Array* settle(std::size_t value, const Array& made, bool in_half, const Trace* baseline,
                       Trace& trace) const;
 
-  /// For a message between processes.
-  [[nodiscard]] std::string pack() const;
-  static Choices unpack(const std::string& packed);
+  friend void visit_packed_fields(const Choices& self, Packer& packer) {
+    packer(self.arrays_, self.elements_);
+  }
+  friend void visit_packed_fields(Choices& self, Unpacker& unpacker) {
+    unpacker(self.arrays_, self.elements_);
+  }
 
  private:
   std::map<std::size_t, Array> arrays_;

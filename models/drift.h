@@ -30,7 +30,7 @@ class Drift {
   /// The nodes on the way to the output whose results the stored run lacks, in order.
   [[nodiscard]] std::vector<std::size_t> changed_nodes(std::size_t output) const;
 
-  /// The fewest of those, from the first on, that are sure to hold a change.
+  /// The shortest prefix of changed_nodes() that is sure to contain a change.
   [[nodiscard]] std::vector<std::size_t> origin(std::size_t output) const;
 
  private:

@@ -1,5 +1,4 @@
-// `model` and `bisect`: what the front ends ask of the harness. As for any job, the calling process runs no
-// kernel and loads no plug-in.
+// What the commands `model` and `bisect` ask of the harness. run_model_job.h runs it.
 #pragma once
 
 #include <optional>
@@ -10,7 +9,8 @@
 
 namespace crossref::models {
 
-/// "aten::gelu" and "mylib::gelu". The left may also be "@" and a node's name.
+/// An op of the model and another op, such as "aten::gelu" and "mylib::gelu". The first may also be "@" and
+/// the name of a node.
 using OpPair = std::pair<std::string, std::string>;
 
 struct ModelJob {
@@ -19,22 +19,19 @@ struct ModelJob {
   std::string inputs;
 
   // What makes the candidate differ from the baseline.
-  std::optional<DType> dtype;  ///< The baseline has it too.
+  std::optional<DType> dtype;  ///< The baseline is cast to it too.
   std::string memory_format;
   std::vector<OpPair> replacements;
   bool fused = false;
   std::string package;
   bool live = false;  ///< The model is the module that Python holds, and `path` is where to record it.
 
-  std::vector<OpPair> likes;  ///< For the model's custom ops. An empty left is each that has no reference.
+  std::vector<OpPair> likes;  ///< For custom ops. An empty first op means all without a reference.
   bool bisect = false;
   std::string baseline;  ///< A stored run.
   std::string save_run;
   std::string harvest;
   std::string failures = "failures";  ///< The folder for culprits' values.
 };
-
-/// The report has a `model`, unless the backend is absent. Throws InputError.
-harness::JobResult run_model_job(const ModelJob& job);
 
 }  // namespace crossref::models

@@ -4,8 +4,8 @@
 
 #include "base/input_error.h"
 #include "harness/torch/environment.h"
+#include "models/torch/live_module.h"
 #include "models/torch/package.h"
-#include "models/torch/stages.h"
 #include "opinfo/case/settings.h"
 
 namespace crossref::models {
@@ -47,26 +47,26 @@ ModelRuns::ModelRuns(const ModelJob& job, Backend& backend, Env env)
   const GraphExecutor::Options options{.sketches = job.bisect || stored || !job.save_run.empty()};
   const std::size_t nodes = graphs.baseline.nodes.size();
   const Settings plain = {{"threads", setting(job.job.settings, "threads")}};
-  reference = in_worker(plain, [&](Activity& activity, const Watched::Send& send) {
+  reference = in_worker(plain, [&](RunParent& parent) {
     GraphExecutor::Options keeping = options;
     keeping.choose = [&](std::size_t value, Array made, Trace&) -> const Array* {
       // A package or a live module makes its own choices, so the baseline must too.
       if (job.package.empty() && !job.live) choices_.keep(value, std::move(made));
       return nullptr;
     };
-    GraphExecutor executor(graphs.reference, keeping, activity);
+    GraphExecutor executor(graphs.reference, keeping, parent.activity());
     executor.run_until(nodes, Ways(nodes, Way::ideal));
     for (std::size_t i = 0; i < graphs.reference.outputs.size() && !executor.trace().stopped; ++i)
-      send(pack(executor.output(i)));
-    send(choices_.pack());
+      parent.send(executor.output(i));
+    parent.send(choices_);
     return executor.trace();
   });
   if (reference.stopped)
     throw InputError(text("{}: the float64 reference cannot run: {}", job.path,
                           describe_stop(graphs.reference, reference)));
-  choices_ = Choices::unpack(messages.back());
+  choices_ = std::get<Choices>(std::move(messages.back()));
   messages.pop_back();
-  for (const std::string& output : std::exchange(messages, {})) outputs_.push_back(unpack_array(output));
+  for (RunReply& output : std::exchange(messages, {})) outputs_.push_back(std::get<Array>(std::move(output)));
   if (stored) {
     adopt_stored_baseline(options, plain);
   } else {
@@ -91,10 +91,10 @@ void ModelRuns::adopt_stored_baseline(const GraphExecutor::Options& options, con
 
 void ModelRuns::run_baseline(const GraphExecutor::Options& options, const Settings& settings) {
   const std::size_t nodes = graphs.baseline.nodes.size();
-  // Where eager ATen itself crashes, rounding each node once is the yardstick.
+  // If eager ATen itself crashes, the baseline is float64 with the result of each node rounded once.
   for (const Way way : {Way::baseline, Way::ideal}) {
-    baseline = in_worker(settings, [&](Activity& activity, const Watched::Send&) {
-      GraphExecutor executor(graphs.baseline, with_choices(options, nullptr), activity);
+    baseline = in_worker(settings, [&](RunParent& parent) {
+      GraphExecutor executor(graphs.baseline, with_choices(options, nullptr), parent.activity());
       return finish_run(executor, graphs.baseline, Ways(nodes, way), outputs_);
     });
     if (!baseline.stopped) return;
@@ -115,31 +115,31 @@ GraphExecutor::Options ModelRuns::with_choices(GraphExecutor::Options options, c
 
 Trace ModelRuns::in_worker(const Settings& settings, const Work& work) {
   ++runs;
-  Watched::Ending ending = Watched([&](Activity& activity, const Watched::Send& send) {
-                             apply_settings(settings);
-                             send(pack(work(activity, send)));
-                           }).finish(job.job.timeout);
-  messages = std::move(ending.messages);
-  if (ending.death)
-    return {
-        .faults = {{ending.position, ending.death->check.value_or(Check::timeout), ending.death->message}},
-        .stopped = true};
-  Trace trace = unpack_trace(messages.back());
+  Child<RunReply> worker({.timeout = job.job.timeout}, [&](RunParent& parent) {
+    parent.activity().enter(Phase::inputs);
+    apply_settings(settings);
+    parent.send(work(parent));
+  });
+  messages = worker.receive_all();
+  if (const std::optional<Death>& death = worker.death())
+    return {.faults = {{worker.activity().position, death->check.value_or(Check::timeout), death->message}},
+            .stopped = true};
+  Trace trace = std::get<Trace>(std::move(messages.back()));
   messages.pop_back();
   return trace;
 }
 
 Trace ModelRuns::run(const Ways& ways, bool sketches, const Visit& visit) {
-  return in_worker(job.job.settings, [&](Activity& activity, const Watched::Send& send) {
+  return in_worker(job.job.settings, [&](RunParent& parent) {
     GraphExecutor::Options options = with_choices(candidate_options(), &baseline);
     options.sketches = sketches;
-    GraphExecutor executor(graphs.candidate, options, activity);
-    if (visit) visit(executor, activity, send);
+    GraphExecutor executor(graphs.candidate, options, parent.activity());
+    if (visit) visit(executor, parent);
     return finish_run(executor, graphs.candidate, ways, outputs_);
   });
 }
 
-/// That ATen has no kernel for the dtype that a cast brought is no fault.
+/// Throws InputError if the run stopped only because ATen has no kernel for the dtype that --dtype asked for.
 void ModelRuns::require_support(const Trace& trace) const {
   if (!trace.stopped || !job.dtype || graphs.changed.at(trace.faults.back().node)) return;
   const Fault& fault = trace.faults.back();
@@ -168,9 +168,9 @@ Trace ModelRuns::run_live() { return run_outside("the compiled module", models::
 
 Trace ModelRuns::run_outside(const std::string& what, const std::function<std::vector<Array>()>& run) {
   const Graph& graph = graphs.candidate;
-  return in_worker(job.job.settings, [&](Activity& activity, const Watched::Send&) {
-    activity.position = graph.nodes.size();
-    activity.enter(Phase::kernel);
+  return in_worker(job.job.settings, [&](RunParent& parent) {
+    parent.activity().position = graph.nodes.size();
+    parent.activity().enter(Phase::kernel);
     Trace trace{.results_only = true, .outputs = baseline.outputs};
     try {
       const std::vector<Array> results = run();

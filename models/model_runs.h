@@ -4,28 +4,44 @@
 #include <functional>
 
 #include "harness/backends/backend.h"
+#include "harness/run/child.h"
 #include "models/candidate.h"
 #include "models/choices.h"
 #include "models/drift.h"
 #include "models/model_verdict.h"
 #include "models/torch/graph_executor.h"
-#include "models/watched.h"
 
 namespace crossref::models {
 
-/// Runs the machine's graph to its end, and compares its outputs with `reference`.
+/// Runs the executor's graph to its end, and compares its outputs with `reference`.
 Trace finish_run(GraphExecutor& executor, const Graph& graph, const Ways& ways,
                  const std::vector<Array>& reference);
 
+/// A region of the model, as the content of a model file of its own.
+struct RegionFile {
+  std::string content;
+};
+CROSSREF_PACKED_FIELDS(RegionFile, content)
+
+/// What a region does wrong when it runs alone, if anything.
+struct RegionVerdict {
+  std::optional<Fault> fault;
+};
+CROSSREF_PACKED_FIELDS(RegionVerdict, fault)
+
+/// What the worker of one run sends. Its trace comes last.
+using RunReply = std::variant<Trace, Array, Choices, RegionFile, RegionVerdict>;
+using RunParent = harness::Parent<RunReply>;
+
 class ModelRuns {
  public:
-  using Visit = std::function<void(GraphExecutor&, harness::Activity&, const Watched::Send&)>;
+  using Visit = std::function<void(GraphExecutor&, RunParent&)>;
 
   /// Runs the reference and the baseline. Throws InputError, also if the reference cannot run.
   ModelRuns(const ModelJob& job, harness::Backend& backend, Env env);
 
-  /// The candidate, with the nodes that `ways` says put right. `visit` may take a look on the way, and what
-  /// it sends is then in `messages`.
+  /// Runs the candidate, with each node run as `ways` says. `visit` is called in the worker before the run,
+  /// and what it sends is in `messages` afterwards.
   Trace run(const Ways& ways, bool sketches = false, const Visit& visit = {});
 
   /// The candidate itself, which may be a package.
@@ -36,10 +52,12 @@ class ModelRuns {
 
   [[nodiscard]] OutputsVerdict verdict_on(const Trace& trace) const;
 
-  /// Also, no promise is broken in a way that counts.
+  /// Whether the outputs pass, and every node's result has the dtype, sizes and strides that the model
+  /// expects.
   [[nodiscard]] bool passes(const Trace& trace) const;
 
-  /// The first broken promise, as a result of its node with the tables applied. Nothing if none counts.
+  /// The first node whose result is not as the model expects, as a result with the tables applied. It is
+  /// empty if there is none, or if the op's own meta kernel declares the difference.
   [[nodiscard]] std::optional<Result> promise_result(const Trace& trace) const;
 
   /// Sets the results' statuses, and gives a report that holds them.
@@ -61,19 +79,19 @@ class ModelRuns {
   Trace reference;
   Trace baseline;
   std::optional<StoredRun> stored;  ///< If there is one, its candidate is the baseline.
-  std::optional<Drift> drift;       ///< From that run.
+  std::optional<Drift> drift;       ///< The change from the stored run.
   int runs = 0;
-  std::vector<std::string> messages;  ///< What the last run's worker sent besides its trace.
+  std::vector<RunReply> messages;  ///< What the last run's worker sent besides its trace.
 
  private:
-  using Work = std::function<Trace(harness::Activity&, const Watched::Send&)>;
+  using Work = std::function<Trace(RunParent&)>;
 
   Trace in_worker(const Settings& settings, const Work& work);
 
   void run_baseline(const GraphExecutor::Options& options, const Settings& settings);
   void adopt_stored_baseline(const GraphExecutor::Options& options, const Settings& settings);
 
-  /// For code that gives only the model's results. `what` names it.
+  /// Runs code that gives only the model's final results, such as a package. `what` names it in messages.
   Trace run_outside(const std::string& what, const std::function<std::vector<Array>()>& run);
 
   [[nodiscard]] GraphExecutor::Options with_choices(GraphExecutor::Options options,

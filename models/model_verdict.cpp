@@ -40,7 +40,8 @@ class Judge {
     }
     if (own.signal < 1e-3 * own.rmse) return cancellation_ratio_limit * own.rmse;
     if (own.compared >= least_for_rmse) return plain_limit(output);
-    // So few elements can be right by chance in the baseline. They get the margin of what they come from.
+    // With so few elements, the baseline can be exact by chance. So the limit also allows for the error of
+    // the values that they are computed from.
     double inherited = floor(output);
     for (std::size_t probe = 0; probe < graph_.outputs.size(); ++probe) {
       if (std::ranges::count(probes, graph_.outputs[probe].value) == 0 || baseline_[probe].signal == 0)
@@ -55,7 +56,8 @@ class Judge {
   [[nodiscard]] double floor(std::size_t output) const { return noise(output) * baseline_[output].signal; }
 
  private:
-  /// Relative. It keeps a baseline that happens to be nearly exact from making the limit so.
+  /// A least relative error, so that a baseline which happens to be nearly exact does not make the limit
+  /// tiny.
   [[nodiscard]] double noise(std::size_t output) const {
     const DType dtype = graph_.values[graph_.outputs[output].value].type->dtype;
     return (tf32_ ? 8 * unit_roundoff(DType::float16) : 0) + unit_roundoff(dtype) +

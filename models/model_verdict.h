@@ -11,7 +11,7 @@ namespace crossref::models {
 
 struct OutputsVerdict {
   std::vector<OutputError> errors;  ///< One for each name of an output, the worst first.
-  std::vector<Result> results;      ///< Likewise, and one more if the run itself had a fault.
+  std::vector<Result> results;      ///< One for each output's name, and one for a fault of the run.
   std::vector<double> limits;       ///< For each of the graph's outputs.
 
   [[nodiscard]] bool passed() const;

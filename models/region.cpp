@@ -42,7 +42,7 @@ std::optional<Fault> fault_of(const ModelRuns& model, const Graph& region, const
   return check_in_turn(model, region, alone.passed, activity);
 }
 
-/// The model's own nodes, so that the same flags make the same candidate of it.
+/// Restores the model's original nodes, so that the same flags turn the saved region into the same candidate.
 Graph with_own_nodes(Graph region) {
   std::vector<Node> own;
   for (const Node& node : region.nodes) {
@@ -56,31 +56,29 @@ Graph with_own_nodes(Graph region) {
 }  // namespace
 
 RegionTrial try_region(ModelRuns& model, const Ways& ways, Range range, const Alone& alone) {
-  RegionTrial trial{
-      .trace = model.run(ways, /*sketches=*/false,
-                         [&](GraphExecutor& executor, Activity& activity, const Watched::Send& send) {
-                           executor.run_until(range.begin, ways);
-                           if (executor.trace().stopped) return;
-                           Graph region;
-                           try {
-                             region = executor.region(range.end);
-                             send(write_model(with_own_nodes(region)));
-                           } catch (const std::runtime_error&) {
-                             // It reads a number that the data decides, which a model of its
-                             // own cannot.
-                             return;
-                           }
-                           Trace found;
-                           if (const std::optional<Fault> fault = fault_of(model, region, alone, activity))
-                             found.faults = {*fault};
-                           send(pack(found));
-                         })};
+  RegionTrial trial{.trace =
+                        model.run(ways, /*sketches=*/false, [&](GraphExecutor& executor, RunParent& parent) {
+                          executor.run_until(range.begin, ways);
+                          if (executor.trace().stopped) return;
+                          Graph region;
+                          try {
+                            region = executor.region(range.end);
+                            parent.send(RegionFile{write_model(with_own_nodes(region))});
+                          } catch (const std::runtime_error&) {
+                            // The region reads a data-dependent number, so it cannot be a model of its own.
+                            return;
+                          }
+                          parent.send(RegionVerdict{fault_of(model, region, alone, parent.activity())});
+                        })};
   if (model.messages.empty()) return trial;
-  trial.file = model.messages[0];
-  const bool crashed = model.messages.size() == 1;
-  const std::vector<Fault> faults = crashed ? trial.trace.faults : unpack_trace(model.messages[1]).faults;
-  if (!faults.empty()) trial.fault = faults[0];
-  if (crashed) trial.trace = model.run(ways);
+  trial.file = std::get<RegionFile>(model.messages[0]).content;
+  if (model.messages.size() > 1) {
+    trial.fault = std::get<RegionVerdict>(model.messages[1]).fault;
+    return trial;
+  }
+  // The region killed the worker, so the run that it interrupted is repeated without it.
+  if (!trial.trace.faults.empty()) trial.fault = trial.trace.faults[0];
+  trial.trace = model.run(ways);
   return trial;
 }
 

@@ -10,12 +10,12 @@ namespace crossref::models {
 
 /// How a region's changed nodes did in their own checks.
 struct Alone {
-  bool trusted = true;  ///< None was skipped.
+  bool trusted = true;  ///< No check of a node was skipped.
   std::vector<std::string> passed;
 };
 
 struct RegionTrial {
-  Trace trace;                 ///< Of the whole model, with the region put right.
+  Trace trace;                 ///< The whole model's, with the region run in float64.
   std::optional<Fault> fault;  ///< What is wrong with the region by itself.
   std::string file;            ///< The region as a model with its real inputs.
 };

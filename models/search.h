@@ -13,9 +13,9 @@ struct Range {
   bool operator==(const Range& other) const = default;
 };
 
-/// The first range within [0, count) for which `holds` is true, cut as short as it can be. `holds` must be
-/// true of the whole, and of any range around one for which it is. It asks at most 2 * ceil(log2(count))
-/// times.
+/// The first range within [0, count) for which `holds` is true, made as short as possible. `holds` must be
+/// true of the whole, and of every range that contains one for which it is true. It is called at most 2 *
+/// ceil(log2(count)) times.
 inline Range narrow(std::size_t count, const std::function<bool(Range)>& holds) {
   Range found{0, count};
   for (std::size_t too_short = 0; found.end - too_short > 1;) {

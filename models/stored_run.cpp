@@ -13,7 +13,7 @@
 namespace crossref::models {
 namespace {
 
-/// Of the weights and the inputs, and not the nodes, so that a model may be exported anew.
+/// A digest of the weights and the inputs. It leaves out the nodes, so that a model may be exported again.
 std::string fingerprint(const Graph& graph) {
   uint64_t all = 0;
   for (const Graph::Input& input : graph.inputs) {

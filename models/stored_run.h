@@ -28,7 +28,7 @@ struct StoredRun {
     std::string value;  ///< Its key.
   };
 
-  std::string description;  ///< Its LibTorch, and its candidate.
+  std::string description;  ///< Names its LibTorch release and its candidate.
   bool passed = true;
   bool same_graph = false;      ///< It is known to be of the very calls of the graph that it was read for.
   std::vector<Value> values;    ///< A view has none, unless it is an output.

@@ -8,7 +8,7 @@
 #include "harness/backends/backend.h"
 #include "harness/cases/captured_case.h"
 #include "harness/run/case_runner.h"
-#include "models/watched.h"
+#include "harness/run/child.h"
 #include "opinfo/case/case_file.h"
 #include "reports/results/packed_result.h"
 
@@ -16,9 +16,11 @@ namespace crossref::models {
 
 using namespace harness;
 
+CROSSREF_PACKED_FIELDS(NodeResult, node, result, overflows, side_file)
+
 namespace {
 
-/// Later failures get fills in place of their values.
+/// Once failures have saved this many bytes of tensors, later ones are saved with similar random values.
 constexpr std::size_t most_saved_bytes = std::size_t{1} << 30;
 
 struct Visit {
@@ -57,15 +59,20 @@ void visit_nodes(const Graph& graph, Activity& activity, const std::function<voi
   }
 }
 
-std::vector<std::string> messages_of(ModelRuns& model,
-                                     const std::function<void(Activity&, const Watched::Send&)>& work) {
+/// Runs `work` in a worker, as one run of the model, and returns what it sends.
+template <class Reply>
+std::vector<Reply> replies_of(ModelRuns& model, const std::function<void(Parent<Reply>&)>& work) {
   ++model.runs;
-  Watched::Ending ending = Watched(work).finish(model.job.job.timeout);
-  if (ending.death)
+  Child<Reply> worker({.timeout = model.job.job.timeout}, [&](Parent<Reply>& parent) {
+    parent.activity().enter(Phase::inputs);
+    work(parent);
+  });
+  std::vector<Reply> replies = worker.receive_all();
+  if (worker.death())
     throw std::runtime_error(text("at the node {}, {}",
-                                  model.graphs.candidate.nodes.at(ending.position).label(),
-                                  ending.death->message));
-  return std::move(ending.messages);
+                                  model.graphs.candidate.nodes.at(worker.activity().position).label(),
+                                  worker.death()->message));
+  return replies;
 }
 
 /// A backend on the CPU leaves the ops that it lacks to ATen.
@@ -83,10 +90,10 @@ Result run_case(const ModelRuns& model, const Visit& visit, Activity& activity) 
 }
 
 /// Each check has a forked worker, which shares the inputs, while the model runs on.
-class Checks {
+class NodeChecks {
  public:
-  Checks(const ModelRuns& model, const Watched::Send& send)
-      : model_(model), job_(model.job.job), send_(send) {}
+  NodeChecks(const ModelRuns& model, Parent<NodeResult>& parent)
+      : model_(model), job_(model.job.job), parent_(parent) {}
 
   void start(Visit visit) {
     if (std::ssize(running_) == job_.workers) finish_oldest();
@@ -96,8 +103,9 @@ class Checks {
     for (ExpectedOutput& promise : call.promises) promise.finite = check.visit.overflows;
     check.backend = backend_for(model_, call.op);
     if (!check.visit.obstacle.empty()) return;
-    check.worker.emplace([&](Activity& activity, const Watched::Send& send) {
-      send(pack(run_case(model_, check.visit, activity)));
+    check.worker.emplace(ChildOptions{.timeout = job_.timeout}, [&](Parent<Result>& parent) {
+      parent.activity().enter(Phase::inputs);
+      parent.send(run_case(model_, check.visit, parent.activity()));
     });
   }
 
@@ -109,19 +117,19 @@ class Checks {
   struct Running {
     Visit visit;
     std::string backend;
-    std::optional<Watched> worker;
+    std::optional<Child<Result>> worker;
   };
 
   void finish_oldest() {
     auto& [visit, backend, worker] = running_.front();
     Result result = empty_result(visit.call, backend);
     result.unchecked = visit.obstacle;
-    if (const Watched::Ending ending = worker ? worker->finish(job_.timeout) : Watched::Ending();
-        ending.death) {
-      result.unchecked = ending.death->message;
-      if (ending.death->check) result.findings.fail(*ending.death->check, ending.death->message);
+    std::vector<Result> replies = worker ? worker->receive_all() : std::vector<Result>();
+    if (const std::optional<Death> death = worker ? worker->death() : std::nullopt) {
+      result.unchecked = death->message;
+      if (death->check) result.findings.fail(*death->check, death->message);
     } else if (worker) {
-      result = unpack_result(ending.messages.at(0));
+      result = std::move(replies.at(0));
     }
     SavedCase saved;
     if (!result.findings.failures.empty()) {
@@ -130,15 +138,13 @@ class Checks {
       saved_bytes_ += saved.side_file.size();
       result.case_json = write_case(saved.call);
     }
-    send_(text("{} {:d}", visit.node, visit.overflows));
-    send_(pack(result));
-    send_(saved.side_file);
+    parent_.send({visit.node, std::move(result), visit.overflows, std::move(saved.side_file)});
     running_.pop_front();
   }
 
   const ModelRuns& model_;
   const Job& job_;
-  const Watched::Send& send_;
+  Parent<NodeResult>& parent_;
   std::list<Running> running_;
   std::size_t saved_bytes_ = 0;
 };
@@ -146,18 +152,13 @@ class Checks {
 }  // namespace
 
 std::vector<NodeResult> check_nodes(ModelRuns& model, const std::vector<bool>& chosen) {
-  std::vector<std::string> messages = messages_of(model, [&](Activity& activity, const Watched::Send& send) {
-    Checks checks(model, send);
-    visit_nodes(model.graphs.candidate, activity, [&](Visit visit) {
+  return replies_of<NodeResult>(model, [&](Parent<NodeResult>& parent) {
+    NodeChecks checks(model, parent);
+    visit_nodes(model.graphs.candidate, parent.activity(), [&](Visit visit) {
       if (chosen.empty() || chosen[visit.node]) checks.start(std::move(visit));
     });
     checks.finish();
   });
-  std::vector<NodeResult> results;
-  for (std::size_t i = 0; i < messages.size(); i += 3)
-    results.push_back({std::stoull(messages[i]), unpack_result(messages[i + 1]), messages[i].ends_with('1'),
-                       std::move(messages[i + 2])});
-  return results;
 }
 
 std::optional<Fault> check_in_turn(const ModelRuns& model, const Graph& region,
@@ -177,18 +178,18 @@ std::optional<Fault> check_in_turn(const ModelRuns& model, const Graph& region,
 }
 
 std::string harvest(ModelRuns& model) {
-  const std::vector<std::string> lines =
-      messages_of(model, [&](Activity& activity, const Watched::Send& send) {
-        std::set<std::string> seen;
-        visit_nodes(model.graphs.candidate, activity, [&](Visit visit) {
-          // The promises are for this model's kernels, and a harvested case is for any.
-          visit.call.promises.clear();
-          Case bare = visit.call;
-          bare.sample.clear();
-          if (visit.obstacle.empty() && seen.insert(write_case(bare)).second)
-            send(write_case(with_similar_values(visit.call, visit.inputs)) + "\n");
-        });
-      });
+  const std::vector<std::string> lines = replies_of<std::string>(model, [&](Parent<std::string>& parent) {
+    std::set<std::string> seen;
+    visit_nodes(model.graphs.candidate, parent.activity(), [&](Visit visit) {
+      // The expected strides and dtypes apply to this model's kernels, and a harvested case is for any
+      // kernel.
+      visit.call.promises.clear();
+      Case bare = visit.call;
+      bare.sample.clear();
+      if (visit.obstacle.empty() && seen.insert(write_case(bare)).second)
+        parent.send(write_case(with_similar_values(visit.call, visit.inputs)) + "\n");
+    });
+  });
   return join(lines, "");
 }
 

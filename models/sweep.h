@@ -13,7 +13,7 @@ struct NodeResult {
   std::size_t node = 0;
   Result result;
   bool overflows = false;  ///< Its true result does not fit its dtype.
-  std::string side_file;   ///< The content of the one that its case names, if it failed.
+  std::string side_file;   ///< If it failed, the content of the tensor file that its case names.
 };
 
 /// Runs every check on each of the candidate's nodes that gives or writes a tensor. It is one run of the

@@ -1,19 +1,11 @@
 #include "models/trace.h"
 
 #include <cmath>
-#include <cstring>
-#include <nlohmann/json.hpp>
 
 #include "base/random.h"
 #include "base/text.h"
 
 namespace crossref::models {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sketch, sums, count, nonfinite, rms)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Deviation, rmse, signal, compared, nonfinite, misfit)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, node, check, message, declared)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trace, sketches, results_only, faults, stopped, broken_promise, overflows,
-                                   on_backend, declined, flips, outputs)
 
 namespace {
 
@@ -71,30 +63,6 @@ Deviation Deviation::of(const Array& got, const Array& want, DType dtype) {
   deviation.rmse = static_cast<double>(std::sqrt(errors / std::max<int64_t>(deviation.compared, 1)));
   deviation.signal = static_cast<double>(std::sqrt(signal / std::max<int64_t>(deviation.compared, 1)));
   return deviation;
-}
-
-std::string pack(const Trace& trace) {
-  std::string packed;
-  nlohmann::json::to_cbor(trace, packed);
-  return packed;
-}
-
-Trace unpack_trace(const std::string& packed) { return nlohmann::json::from_cbor(packed).get<Trace>(); }
-
-std::string pack(const Array& array) {
-  const void* elements =
-      is_whole(array.dtype) ? static_cast<const void*>(array.whole.data()) : array.real.data();
-  std::string packed = nlohmann::json{array.dtype, array.sizes}.dump() + '\n';
-  return packed.append(static_cast<const char*>(elements), 8 * (array.whole.size() + array.real.size()));
-}
-
-Array unpack_array(const std::string& packed) {
-  const std::size_t start = packed.find('\n') + 1;
-  const nlohmann::json header = nlohmann::json::parse(packed.substr(0, start));
-  Array array = Array::zeros(header[0], header[1]);
-  void* elements = is_whole(array.dtype) ? static_cast<void*>(array.whole.data()) : array.real.data();
-  if (array.numel() > 0) std::memcpy(elements, &packed[start], packed.size() - start);
-  return array;
 }
 
 }  // namespace crossref::models

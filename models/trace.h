@@ -6,7 +6,14 @@
 #include <vector>
 
 #include "base/array.h"
+#include "base/packing.h"
 #include "reports/results/findings.h"
+
+namespace crossref::inline base {
+
+CROSSREF_PACKED_FIELDS(Array, dtype, sizes, strides, real, whole, offset)
+
+}  // namespace crossref::inline base
 
 namespace crossref::models {
 
@@ -48,8 +55,8 @@ struct Trace {
   std::map<std::size_t, Sketch> sketches;  ///< By value. Views have none.
   bool results_only = false;  ///< It ran outside crossref, so the baseline stands in for its other outputs.
   std::vector<Fault> faults;
-  bool stopped = false;               ///< By the last of the faults.
-  std::vector<Fault> broken_promise;  ///< The first, if there is one.
+  bool stopped = false;               ///< The last of `faults` ended the run.
+  std::vector<Fault> broken_promise;  ///< The first result that is not as the model expects, if any.
   std::vector<std::size_t>
       overflows;           ///< The nodes whose results were kept in float64, because they do not fit.
   int64_t on_backend = 0;  ///< How many nodes the backend ran.
@@ -58,10 +65,10 @@ struct Trace {
   std::vector<Deviation> outputs;        ///< One for each of the graph's, unless it stopped.
 };
 
-/// For messages between processes.
-std::string pack(const Trace& trace);
-Trace unpack_trace(const std::string& packed);
-std::string pack(const Array& array);
-Array unpack_array(const std::string& packed);
+CROSSREF_PACKED_FIELDS(Sketch, sums, count, nonfinite, rms)
+CROSSREF_PACKED_FIELDS(Deviation, rmse, signal, compared, nonfinite, misfit)
+CROSSREF_PACKED_FIELDS(Fault, node, check, message, declared)
+CROSSREF_PACKED_FIELDS(Trace, sketches, results_only, faults, stopped, broken_promise, overflows, on_backend,
+                       declined, flips, outputs)
 
 }  // namespace crossref::models

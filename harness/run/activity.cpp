@@ -1,17 +1,12 @@
 #include "harness/run/activity.h"
 
-#include <malloc.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <system_error>
 
-#include "base/memory_use.h"
 #include "base/text.h"
-#include "harness/torch/environment.h"
+#include "harness/run/memory_use.h"
 
 namespace crossref::harness {
 namespace {
@@ -42,12 +37,16 @@ void Activity::enter(Phase next) {
   phase = next;
 }
 
+void Activity::set_loading(std::string_view error) {
+  loading[error.copy(loading.data(), loading.size() - 1)] = 0;
+}
+
 Death Activity::crash(const std::string& end) const {
   if (phase == Phase::validation) return {.message = text("the worker {} in the spec's reference", end)};
   return {Check::crash, text("the worker {} {}", end, during(phase))};
 }
 
-std::optional<Death> Activity::overdue(double timeout) const {
+std::optional<Death> Activity::overdue(int process, double timeout) const {
   const Phase now = phase;
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - since.load()).count();
@@ -69,23 +68,6 @@ std::shared_ptr<Activity> shared_activity() {
   void* memory = mmap(nullptr, sizeof(Activity), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
   return {new (memory) Activity, [](Activity* activity) { munmap(activity, sizeof(Activity)); }};
-}
-
-void prepare_worker(Activity& activity) {
-  activity.bytes_at_start = resident_bytes(getpid());
-  activity.process = getpid();
-  volunteer_to_be_killed();
-  // After a fork, LLVM's OpenMP has forgotten how many threads it should use.
-  pin_settings();
-  // A caller's handlers would turn one signal into another, or print a traceback for each crash.
-  for (const int crash : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(crash, SIG_DFL);
-  // A core file of LibTorch takes seconds, and a run may crash hundreds of times.
-  const rlimit no_core{0, 0};
-  setrlimit(RLIMIT_CORE, &no_core);
-  // Without these, malloc hands each large tensor back to the system, and page faults take a third of the
-  // run.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
 }
 
 }  // namespace crossref::harness

@@ -1,45 +1,52 @@
-// What a worker is doing, in memory that it shares with the process that watches it.
+// What a child process is doing. It lies in shared memory, so the parent can read it after a crash or in a
+// hang.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "reports/results/findings.h"
 
 namespace crossref::harness {
 
-/// It lets a crash or a hang be laid at the right door.
+/// The step of a case that is under way. It decides whether a crash or a hang is the kernel's fault.
 enum class Phase : uint8_t { idle, samples, inputs, validation, kernel, reference, meta, backward };
 
-/// How a worker ended before its time.
+/// Why a child ended before it had finished.
 struct Death {
-  std::optional<Check> check;  ///< The one that this fails, if it is the kernel's doing.
+  std::optional<Check> check;  ///< The check that the case fails, if the kernel is to blame.
   std::string message;
 };
 
 struct Activity {
   std::atomic<Phase> phase = Phase::idle;
   std::atomic<std::chrono::steady_clock::time_point> since;
-  std::atomic<uint64_t> position = 0;  ///< A number for its case or node.
-  std::atomic<int> process = 0;
-  std::atomic<int64_t> bytes_at_start = 0;
+  std::atomic<uint64_t> position = 0;  ///< The index of the model's node that is running.
+  std::atomic<uint64_t> messages_sent = 0;
+  std::atomic<int64_t> bytes_at_start = 0;  ///< The child's resident memory before it ran anything.
+  std::array<char, 2048> loading{};         ///< See set_loading().
 
   void enter(Phase next);
 
-  /// `end` is as Child::wait() gives it.
+  /// Call it before loading a user's file. If the process dies, its parent throws an InputError that starts
+  /// with `error`, such as "a.so: cannot load the library". Call it with an empty string afterwards.
+  void set_loading(std::string_view error);
+
+  /// The death of a worker that has ended as `end` says, such as "exited with status 3".
   [[nodiscard]] Death crash(const std::string& end) const;
 
-  /// Nothing while the worker is within its time and its memory. `timeout` is that of one call of a kernel.
-  [[nodiscard]] std::optional<Death> overdue(double timeout) const;
+  /// The reason to kill the worker `process`, if it has used too much time or memory. `timeout` is in
+  /// seconds, for one call of a kernel.
+  [[nodiscard]] std::optional<Death> overdue(int process, double timeout) const;
 };
 
+/// An Activity that processes which are forked later share with this one.
 std::shared_ptr<Activity> shared_activity();
-
-/// Sets the limits and the memory policy of a process that runs kernels.
-void prepare_worker(Activity& activity);
 
 }  // namespace crossref::harness

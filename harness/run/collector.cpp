@@ -3,40 +3,55 @@
 #include <algorithm>
 #include <iterator>
 
-#include "harness/run/worker.h"
-#include "reports/results/packed_result.h"
-
 namespace crossref::harness {
+namespace {
 
-void Collector::take(char kind, std::string_view body) {
-  const auto number = [&] { return std::stoull(std::string(body)); };
-  if (kind == backend) {
-    backend_ = number();
-    std::erase_if(backends_[backend_], [](const auto& unit) { return !unit.second.done; });
-    return;
-  }
-  if (kind == message::unit) {
-    unit_ = number();
-    return;
-  }
-  UnitResults& unit = backends_[backend_][unit_];
-  if (kind == message::result) {
-    Result& result = unit.results.emplace_back(unpack_result(body));
-    // Odd places are left for the rows that are no case.
-    result.place = 2 * (result.place + 1);
-    ++cases_;
-  } else if (kind == message::blame) {
-    add_blame(unpack_result(body), unit.results);
-  } else {
-    unit.dropped = static_cast<int64_t>(number());
-    unit.done = true;
-    unit.results.shrink_to_fit();
-    ++units_done_;
-    if (job_.fuzz_seconds > 0) causes_.add(std::exchange(unit.results, {}), report_);
+/// Cases get the even places. The odd ones are left for rows that are no case.
+int64_t place_of_case(int64_t position) { return 2 * (position + 1); }
+
+}  // namespace
+
+void Collector::take(const Event& event) {
+  std::visit([&](const auto& kind) { apply(kind); }, event);
+}
+
+Collector::UnitResults& Collector::enter_unit(std::size_t unit) {
+  unit_ = unit;
+  return backends_[backend_][unit];
+}
+
+void Collector::apply(const BackendStarted& started) {
+  backend_ = started.position;
+  // A resumed run starts its unfinished units again, since a result may depend on what its worker ran before.
+  std::erase_if(backends_[backend_], [](const auto& unit) { return !unit.second.done; });
+}
+
+void Collector::apply(const CaseFinished& finished) {
+  Result& result = enter_unit(finished.unit).results.emplace_back(finished.result.unpacked());
+  result.place = place_of_case(result.place);
+  ++cases_;
+}
+
+void Collector::apply(const RolledBack& rollback) {
+  std::vector<Result>& results = enter_unit(rollback.unit).results;
+  while (!results.empty() && results.back().place >= place_of_case(rollback.place)) {
+    if (results.back().place % 2 == 0) --cases_;
+    results.pop_back();
   }
 }
 
-void Collector::add_blame(Result blame, std::vector<Result>& results) {
+void Collector::apply(const UnitFinished& finished) {
+  UnitResults& unit = enter_unit(finished.unit);
+  unit.dropped = finished.dropped;
+  unit.done = true;
+  unit.results.shrink_to_fit();
+  ++units_done_;
+  if (job_.fuzz_seconds > 0) causes_.add(std::exchange(unit.results, {}), report_);
+}
+
+void Collector::apply(const Blamed& blamed) {
+  std::vector<Result>& results = enter_unit(blamed.unit).results;
+  Result blame = blamed.result.unpacked();
   const auto own = std::ranges::find(results, case_key(blame), case_key);
   if (own == results.end()) {
     blame.place = results.empty() ? 1 : results.back().place | 1;

@@ -1,8 +1,9 @@
-// Gathers what the servers send, or what a journal has kept of it, into the results of a report.
+// Builds the results of a report from a run's events, which come from the servers or from a journal.
 #pragma once
 
 #include <map>
 
+#include "harness/run/events.h"
 #include "harness/run/plan.h"
 #include "reports/analysis/causes.h"
 
@@ -19,17 +20,12 @@ inline constexpr std::size_t no_backend = 127;
 
 class Collector {
  public:
-  /// A kind of record that only a journal has: the backend whose messages follow, by its position.
-  static constexpr char backend = 'K';
-
-  /// The report has its environment.
+  /// The report's `env` must be set already.
   Collector(const Job& job, Report& report) : job_(job), report_(report), causes_(job.entries) {}
 
-  /// The first message of a backend drops what its unfinished units had. They start again, since a result may
-  /// depend on what a worker has run before.
-  void take(char kind, std::string_view body);
+  void take(const Event& event);
 
-  /// Of the current backend.
+  /// The units of the current backend that have not finished.
   [[nodiscard]] std::vector<std::size_t> units_left(const Plan& plan) const;
   [[nodiscard]] std::size_t unit() const { return unit_; }
   [[nodiscard]] std::size_t units_done() const { return units_done_; }
@@ -48,7 +44,14 @@ class Collector {
     bool done = false;
   };
 
-  static void add_blame(Result blame, std::vector<Result>& results);
+  void apply(const BackendStarted& started);
+  void apply(const CaseFinished& finished);
+  void apply(const Blamed& blamed);
+  void apply(const RolledBack& rollback);
+  void apply(const UnitFinished& finished);
+
+  /// The results so far of that unit of the current backend, which becomes the latest unit.
+  UnitResults& enter_unit(std::size_t unit);
 
   const Job& job_;
   Report& report_;

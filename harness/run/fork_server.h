@@ -1,34 +1,48 @@
-// The fork server of one backend. It loads the plug-ins once, and forks each worker from that state.
+// Each backend has a fork server: a child that loads the plug-ins once, plans the job, and forks its workers
+// from that state.
 #pragma once
 
-#include <memory>
-#include <string>
+#include <list>
+#include <variant>
 
-#include "base/child.h"
-#include "harness/run/plan.h"
-#include "harness/run/worker.h"
+#include "harness/run/backend_setup.h"
+#include "harness/run/child.h"
+#include "harness/run/worker_pool.h"
 
 namespace crossref::harness {
 
-struct StartedBackend {
-  std::shared_ptr<Backend> backend;
-  Plan plan;                        ///< It has no ops yet.
-  std::vector<std::string> loaded;  ///< The ops that the user's libraries added.
+/// With Job::in_process nothing is forked, and this object does the server's work itself.
+class ForkServer {
+ public:
+  ForkServer(const Job& job, const std::string& name);
+  ~ForkServer();
+
+  /// Waits for the server to load its code, and sets `plan`.
+  void await_plan();
+
+  /// `on_idle` is called whenever no event is waiting, and at least ten times a second. It may throw to stop.
+  void run(const WorkOrder& order, const EventSink& report, const std::function<void()>& on_idle);
+
+  void stop() const;
+
+  std::string backend;
+  Plan plan;
+
+ private:
+  /// A server sends its plan, and then the events of the order that it gets.
+  using Reply = std::variant<Packed<Plan>, Event>;
+
+  void serve(Parent<Reply, WorkOrder>& parent) const;
+
+  const Job& job_;
+  std::optional<Child<Reply, WorkOrder>> child_;
+  StartedBackend in_process_;
+  std::function<void()> restore_settings_;
 };
 
-/// Makes this process a fork server: it loads the plug-ins, and tells the parent which it is loading.
-StartedBackend start_backend(const Job& job, const std::string& backend_name, const Send& tell);
+using ForkServers = std::list<ForkServer>;
 
-/// That, with the job's ops planned.
-StartedBackend plan_backend(const Job& job, const std::string& backend_name, const Send& tell);
-
-Assignment assign(const Job& job, const std::string& backend_name, const StartedBackend& started,
-                  std::vector<std::size_t> units);
-
-/// The parent's answer to a plan: the units to run, or how long to fuzz.
-std::string write_order(double fuzz_seconds, const std::vector<std::size_t>& units);
-
-/// Sends its plan. When the parent answers, it runs the plan and sends the results.
-void serve(const Job& job, const std::string& backend_name, Channel& parent);
+/// Starts a server for each of the job's backends, all at once, and waits for their plans.
+ForkServers start_servers(const Job& job);
 
 }  // namespace crossref::harness

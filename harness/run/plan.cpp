@@ -13,7 +13,6 @@
 #include "harness/checks/gradient/selection.h"
 #include "opinfo/case/domain.h"
 #include "opinfo/left_out.h"
-#include "opinfo/like_name.h"
 #include "opinfo/spec/spec.h"
 
 namespace crossref::harness {
@@ -46,7 +45,8 @@ std::string unknown_op(const std::string& name) {
   return unknown_name("op", name, known);
 }
 
-/// The registry's ops and the user's. With --like, only ops that have no record need one.
+/// The ops that the job's globs can select: the user's, and the registry's unless --like or --spec is given
+/// without --op.
 std::vector<std::string> candidates(const Job& job, const std::vector<std::string>& loaded) {
   std::set<std::string> ops(loaded.begin(), loaded.end());
   if (!job.specs.empty()) {
@@ -138,7 +138,7 @@ void plan_cases(const Job& job, const Backend& backend, Plan& plan) {
       if (runs_here[op]) plan.ops.push_back({.op = op, .like = held.like, .spec = held.spec});
     }
     if (!runs_here[op]) continue;
-    // A user's op has its units to itself, as it has its workers.
+    // A user's op never shares a unit with another op, just as it never shares a worker.
     const auto joins = [&](const Unit& unit) {
       return unit.cases.size() < cases_in_a_unit &&
              (unit.op == op ||
@@ -149,7 +149,7 @@ void plan_cases(const Job& job, const Backend& backend, Plan& plan) {
   }
 }
 
-/// False if the op cannot express the call of its model.
+/// Rewrites a call of the --like op as a call of `op`. Returns false if `op` cannot express it.
 bool lend(const Job& job, const std::string& op, Case& call) {
   try {
     call.args = find_subject(op, job.like).likeness->call(call.args);
@@ -160,7 +160,7 @@ bool lend(const Job& job, const std::string& op, Case& call) {
   return true;
 }
 
-/// Those that the job's globs select.
+/// Lists the core ATen ops that the job selects and that have no record.
 void list_left_out(const Job& job, Plan& plan) {
   if (job.only_loaded || !job.like.empty() || !job.specs.empty()) return;
   for (const std::string& op : operator_names()) {
@@ -170,7 +170,7 @@ void list_left_out(const Job& job, Plan& plan) {
 }
 
 /// An entry for a library that is not loaded is no error, so that one table can serve several.
-void check_entries(const Job& job, Plan& plan) {
+void note_unknown_entries(const Job& job, Plan& plan) {
   for (const Entry& entry : job.entries) {
     if (entry.shipped || find_operator(entry.op) != nullptr) continue;
     const std::string space = lowercase(entry.op.substr(0, entry.op.find("::") + 2));
@@ -190,7 +190,7 @@ void assign_specs(const Job& job, const std::vector<std::string>& loaded) {
     std::vector<std::string> globs = spec_ops(path);
     if (globs.empty() && job.specs.size() > 1)
       throw InputError(text(R"({}: "op" is missing, which each of several specs needs)", path));
-    // As --like does, the only spec goes to the ops that the flags choose.
+    // A single spec applies to the ops that --op selects, just as --like does.
     if (globs.empty() && job.ops.empty()) globs = loaded;
     const bool names_ops = !globs.empty();
     for (const std::string& pattern : job.ops) {
@@ -215,7 +215,7 @@ void plan_ops(const Job& job, const Backend& backend, const std::vector<std::str
       if (backend.runs(op)) plan_samples(job, op, plan);
     }
     list_left_out(job, plan);
-    // A short time then still reaches every family of ops.
+    // Shuffle the units, so that even a short run reaches every family of ops.
     if (job.fuzz_seconds > 0) {
       std::erase_if(plan.units, [](const Unit& unit) { return unit.dtype.empty(); });
       std::ranges::sort(plan.units, {},
@@ -236,7 +236,7 @@ void plan_ops(const Job& job, const Backend& backend, const std::vector<std::str
       plan.unknown[example.origin] = text("the run does not check {} in the example's dtype", example.op);
     }
   }
-  check_entries(job, plan);
+  note_unknown_entries(job, plan);
   for (const std::string& path : job.specs) {
     const std::string own = std::filesystem::absolute(path).lexically_normal();
     if (std::ranges::any_of(operator_names(),
@@ -247,22 +247,6 @@ void plan_ops(const Job& job, const Backend& backend, const std::vector<std::str
         ops.empty() ? R"(it names no "op", and nor does --op)"
                     : "op: " + unknown_op(ops[0]) + " (is its library given with --load or --import?)";
   }
-}
-
-bool selects_op(const Job& job, std::string_view op) {
-  return std::ranges::any_of(job.ops,
-                             [&](const std::string& glob) { return glob_matches(canonical_op(glob), op); });
-}
-
-bool is_lent(const Job& job, const Case& call) {
-  return call.op == liked_op(job.like) && job.ops.size() == 1 && !is_glob(job.ops[0]) &&
-         !selects_op(job, call.op);
-}
-
-bool selects_sample(const Job& job, std::string_view sample) {
-  return job.samples.empty() || std::ranges::any_of(job.samples, [&](const std::string& glob) {
-           return glob_matches(glob, sample);
-         });
 }
 
 std::vector<Case> unit_cases(const Job& job, const Unit& unit, const Backend& backend, int64_t& dropped) {

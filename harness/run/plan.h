@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/packing.h"
 #include "harness/run/job.h"
 
 namespace crossref::harness {
@@ -15,7 +16,7 @@ class Backend;
 struct Unit {
   std::string op;
   std::string dtype;               ///< Empty for the job's cases, and for an op that has no samples.
-  std::vector<std::size_t> cases;  ///< Indices into the job's.
+  std::vector<std::size_t> cases;  ///< Indices into Job::cases.
   uint64_t round = 0;              ///< When fuzzing, how often it has been run.
 };
 
@@ -35,13 +36,13 @@ struct Plan {
   Env env;
   int devices = 1;
   std::string code;  ///< For a job with a journal, a digest of the libraries and modules that were loaded.
-  std::vector<std::string> backends;  ///< All that this server knows, its plug-ins' included.
+  std::vector<std::string> backends;  ///< Every backend that the server knows, with its plug-ins'.
   std::vector<std::string> default_backends;
   std::vector<PlannedOp> ops;
   std::vector<Unit> units;
   /// Those of the job's op names and globs that match nothing here, each with its error message.
   std::map<std::string, std::string> unknown;
-  std::map<std::string, std::string> left_out;  ///< As in Listing.
+  std::map<std::string, std::string> left_out;  ///< The core ops without a record, and why.
 
   /// When fuzzing, the numbers go on past the last unit, round after round.
   [[nodiscard]] Unit unit(std::size_t number) const {
@@ -51,25 +52,20 @@ struct Plan {
   }
 };
 
-/// Assigns each of the job's specs to its ops. `loaded` is as below. Throws InputError.
+CROSSREF_PACKED_FIELDS(Unit, op, dtype, cases, round)
+CROSSREF_PACKED_FIELDS(PlannedOp, op, like, spec, pairing, reference, dtypes, dtypes_left_out, core)
+CROSSREF_PACKED_FIELDS(Plan, absent, env, devices, code, backends, default_backends, ops, units, unknown,
+                       left_out)
+
+/// Assigns each of the job's specs to its ops. `loaded` has the ops that the user's libraries added. Throws
+/// InputError.
 void assign_specs(const Job& job, const std::vector<std::string>& loaded);
 
 /// Fills in `ops`, `units` and `unknown`. `loaded` has the ops that the user's libraries added. Throws
 /// InputError.
 void plan_ops(const Job& job, const Backend& backend, const std::vector<std::string>& loaded, Plan& plan);
 
-/// Adds a server's backend to the outcome, as present or absent. Throws InputError if it must not be absent.
-void record_backend(const Job& job, const std::string& backend, const Plan& plan, JobResult& outcome);
-
-bool selects_op(const Job& job, std::string_view op);
-/// Whether the case is one of the job's `like`, which goes to the job's one op.
-bool is_lent(const Job& job, const Case& call);
-bool selects_sample(const Job& job, std::string_view sample);
-
 /// The unit's cases, with the job's settings. It adds the samples that --like dropped to `dropped`.
 std::vector<Case> unit_cases(const Job& job, const Unit& unit, const Backend& backend, int64_t& dropped);
-
-std::string write_plan(const Plan& plan);
-Plan parse_plan(std::string_view line);
 
 }  // namespace crossref::harness

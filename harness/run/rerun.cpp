@@ -3,39 +3,36 @@
 #include <algorithm>
 #include <span>
 
-#include "harness/run/remote.h"
+#include "harness/run/child.h"
 #include "opinfo/case/case_file.h"
 #include "reports/analysis/causes.h"
-#include "reports/results/packed_result.h"
 
 namespace crossref::harness {
 namespace {
 
-// A kernel that fails at random gets past both in under one search in a thousand.
+// With these counts, a kernel that fails at random is mistaken for a victim in under one search in a
+// thousand.
 constexpr int passes_alone = 5;
 constexpr int failures_together = 3;
 
 using Positions = std::span<const std::size_t>;
 
-class Trials {
+class Reruns {
  public:
-  Trials(const Assignment& assignment, const std::vector<Case>& cases, std::size_t suspect)
+  Reruns(const Assignment& assignment, const std::vector<Case>& cases, std::size_t suspect)
       : assignment_(assignment), cases_(cases), suspect_(suspect) {}
 
-  /// The suspect's result after these cases, in a process of their own. Nothing if it fails or that dies.
+  /// The suspect's result after these cases, in a process of their own. It is empty if the suspect
+  /// fails or the process dies.
   [[nodiscard]] std::optional<Result> passes_after(Positions earlier) const {
-    Remote remote(
-        [&](const std::string&, Activity& activity) {
-          CaseRunner runner(assignment_.backend, assignment_.backend_name, assignment_.job.refuses,
-                            [&](Phase phase) { activity.enter(phase); });
-          for (const std::size_t position : earlier) runner.run(cases_[position]);
-          return pack(runner.run(cases_[suspect_]));
-        },
-        assignment_.job.timeout);
-    const Remote::Reply reply = remote.ask("");
-    if (reply.death) return std::nullopt;
-    Result result = unpack_result(reply.answer);
-    return assignment_.is_unexpected(result) ? std::nullopt : std::optional(std::move(result));
+    Child<Result> child({.timeout = assignment_.job.timeout, .discards_output = true},
+                        [&](Parent<Result>& parent) {
+                          CaseRunner runner = assignment_.make_runner(parent.activity());
+                          for (const std::size_t position : earlier) runner.run(cases_[position]);
+                          parent.send(runner.run(cases_[suspect_]));
+                        });
+    const std::optional<Result> result = child.receive();
+    return result && !assignment_.is_unexpected(*result) ? result : std::nullopt;
   }
 
   [[nodiscard]] bool is_steady(Positions earlier, bool passes) const {
@@ -48,7 +45,7 @@ class Trials {
   /// The fewest of the earlier cases after which the suspect always fails. Empty if there are none.
   [[nodiscard]] Positions culprits(Positions earlier) const {
     if (earlier.empty()) return {};
-    // State mostly comes from the call before.
+    // Stale state usually comes from the call just before.
     if (is_steady(earlier.last(1), false)) return earlier.last(1);
     if (passes_after(earlier)) return {};
     std::size_t low = 0;
@@ -94,27 +91,27 @@ class Trials {
 
 }  // namespace
 
-std::optional<Result> take_second_look(const Assignment& assignment, const std::vector<Case>& cases,
-                                       Task& task, Result& result) {
-  const Trials trials(assignment, cases, task.next);
-  std::optional<Result> alone = trials.passes_after({});
+std::optional<Result> attribute_failure(const Assignment& assignment, const std::vector<Case>& cases,
+                                        Task& task, Result& result) {
+  const Reruns reruns(assignment, cases, task.next);
+  std::optional<Result> alone = reruns.passes_after({});
   if (!alone) {
-    result.flaky = task.is_doubted && !task.damages;
-    task.doubts += result.flaky ? 1 : 0;
+    result.flaky = task.was_retried && !task.has_damage;
+    task.unrepeated += result.flaky ? 1 : 0;
     return std::nullopt;
   }
   std::optional<Result> blame;
-  const bool searches = ++task.doubts <= most_searches && !task.damages;
-  if (searches && trials.is_steady({}, true)) {
+  const bool searches = ++task.unrepeated <= most_searches && !task.has_damage;
+  if (searches && reruns.is_steady({}, true)) {
     std::vector<std::size_t> earlier;
     for (std::size_t position = task.since; position < task.next; ++position) {
       if (assignment.skipping(empty_result(cases[position], "")) == nullptr) earlier.push_back(position);
     }
-    if (const Positions culprits = trials.culprits(earlier); !culprits.empty())
-      blame = trials.blame(culprits, result);
+    if (const Positions culprits = reruns.culprits(earlier); !culprits.empty())
+      blame = reruns.blame(culprits, result);
   }
-  task.damages = task.damages || blame;
-  if (blame || (!searches && task.damages)) {
+  task.has_damage = task.has_damage || blame;
+  if (blame || (!searches && task.has_damage)) {
     result = *std::move(alone);
   } else {
     result.flaky = true;

@@ -1,17 +1,22 @@
-// Finds out whose fault a failure is: the case's, an earlier case's, or that of chance.
+// Finds out whose fault a failure is: that of its own case, of an earlier case, or of chance.
 #pragma once
 
-#include "harness/run/worker.h"
+#include "harness/run/assignment.h"
+#include "harness/run/task.h"
 
 namespace crossref::harness {
 
-/// After this many searches in a unit, the next failure that does not repeat is taken to be of their kind.
+/// After this many searches for a culprit in one unit, later failures that do not repeat are taken to have
+/// the same kind of cause.
 inline constexpr int most_searches = 2;
 
-/// Runs case `task.next` again in fresh processes, so this one must not have run a kernel. If the failure
-/// repeats, `result` stays. If the case fails only after earlier ones, `result` becomes the one that it has
-/// alone, and the failure that is returned is for those. Otherwise `result` is marked as flaky.
-std::optional<Result> take_second_look(const Assignment& assignment, const std::vector<Case>& cases,
-                                       Task& task, Result& result);
+/// Runs case `task.next` again in fresh processes, which it forks, so this process must not have run a
+/// kernel.
+///
+/// If the failure repeats, `result` stays as it is. If the case fails only after certain earlier cases,
+/// `result` becomes the one that it has alone, and the return value is a failure for those earlier cases.
+/// Otherwise `result` is marked as flaky.
+std::optional<Result> attribute_failure(const Assignment& assignment, const std::vector<Case>& cases,
+                                        Task& task, Result& result);
 
 }  // namespace crossref::harness

@@ -1,5 +1,5 @@
-// Calls beyond an op's samples. A mutant that fails on one can change the result, so the samples have missed
-// it.
+// Extra calls that are not among an op's samples. If a mutant fails on one of them but on no sample, the
+// samples have missed a real fault.
 #pragma once
 
 #include <vector>
@@ -8,8 +8,8 @@
 
 namespace crossref::harness {
 
-/// A few of `samples` with other layouts, values, scalars and sizes. The reference takes each. They run along
-/// axes that the samples may have left out, so a sound kernel need not pass them.
+/// Variants of a few samples, with other layouts, values, scalars and sizes, all of which the reference
+/// accepts. They may go beyond what the kernel supports, so a correct kernel need not pass them.
 std::vector<Case> probes_beyond(const Subject& subject, const std::vector<Case>& samples);
 
 }  // namespace crossref::harness

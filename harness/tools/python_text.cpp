@@ -7,7 +7,6 @@
 
 #include "base/json_input.h"
 #include "harness/cases/resize.h"
-#include "harness/tools/repro_script.h"
 #include "reports/render/terminal_text.h"
 
 namespace crossref::harness {

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "opinfo/case/case.h"
+#include "opinfo/case/schema.h"
 
 namespace crossref::harness {
 
@@ -13,6 +14,9 @@ std::string python_name(const std::string& name);
 
 /// As Python reads it back, NaN and the infinities included.
 std::string python_number(double number);
+
+/// An argument that holds no tensor, as a Python expression.
+std::string python_value(const Parameter& parameter, const Value& value);
 
 /// Lines that make the variable `name` a dense CPU tensor of these values.
 std::string python_tensor(const std::string& name, const Array& values);

@@ -9,7 +9,6 @@
 #include "harness/checks/gradient/gradients.h"
 #include "harness/checks/gradient/selection.h"
 #include "harness/tools/python_text.h"
-#include "harness/tools/shrink_job.h"
 #include "harness/torch/autograd/backward.h"
 #include "harness/torch/environment.h"
 #include "opinfo/case/settings.h"

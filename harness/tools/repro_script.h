@@ -8,6 +8,9 @@
 
 namespace crossref::harness {
 
+/// Every script contains these words, so that it can be told from a user's file.
+inline constexpr std::string_view script_mark = "ObservedTensor with PyTorch";
+
 struct Evidence {
   const Job& job;
   const std::string& backend;
@@ -22,8 +25,5 @@ std::string why_no_script(const Evidence& evidence);
 
 /// It ends with an error, or crashes, for as long as the fault is there, and else exits with 0.
 std::string write_script(const Evidence& evidence);
-
-/// A value that holds no tensor.
-std::string python_value(const Parameter& parameter, const Value& value);
 
 }  // namespace crossref::harness

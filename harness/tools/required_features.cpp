@@ -6,7 +6,7 @@
 
 #include "harness/cases/resize.h"
 #include "harness/checks/gradient/gradients.h"
-#include "harness/tools/repro_script.h"
+#include "harness/tools/python_text.h"
 #include "harness/tools/shrink_search.h"
 
 namespace crossref::harness {
@@ -131,7 +131,7 @@ class ModelRuns {
     return changed ? oracle_.ask(*changed) : Oracle::Answer::unclear;
   }
 
-  /// A layout needs sizes of 2 to be one at all.
+  /// Layouts differ from each other only along dimensions of size 2 or more.
   void sizes(bool has_layout) {
     std::set<std::pair<std::string, std::size_t>> told;
     for (const SizeGroup& group : size_groups(call_)) {

@@ -3,27 +3,21 @@
 #include <algorithm>
 
 #include "base/input_error.h"
-#include "base/json_input.h"
 #include "harness/cases/find_subject.h"
 #include "harness/cases/inputs.h"
-#include "harness/run/fork_server.h"
+#include "harness/run/backend_setup.h"
+#include "harness/run/child.h"
+#include "harness/tools/python_text.h"
 #include "harness/tools/repro_script.h"
 #include "harness/tools/shrink_search.h"
 #include "opinfo/case/case_file.h"
 #include "reports/analysis/causes.h"
-#include "reports/render/render.h"
-
-namespace crossref::inline reports {
-
-void to_json(nlohmann::json& json, const Result& result) { json = write_result(result); }
-void from_json(const nlohmann::json& json, Result& result) { result = parse_result(json.get<std::string>()); }
-
-}  // namespace crossref::inline reports
+#include "reports/results/packed_result.h"
 
 namespace crossref::harness {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shrunk, origin, unchanged, result, check, call, conditions, script,
-                                   no_script, elements_before, elements_after, runs, out_of_time)
+CROSSREF_PACKED_FIELDS(Shrunk, origin, unchanged, result, check, call, conditions, script, no_script,
+                       elements_before, elements_after, runs, out_of_time)
 
 namespace {
 
@@ -45,7 +39,7 @@ std::string describe_call(const Schema& schema, const Case& call) {
   return join(lines, "\n");
 }
 
-/// Says in the case whether it is valid, so that the search keeps it so.
+/// Records in the case whether the call is valid, so that shrinking does not change that.
 void pin_outcome(const Subject& subject, Case& call) {
   if (!subject.info.reference) return;
   try {
@@ -59,12 +53,12 @@ void pin_outcome(const Subject& subject, Case& call) {
   }
 }
 
-Shrunk shrink(const Job& job, Prober& prober, Case call, std::optional<Check> check, double seconds) {
+Shrunk shrink(const Job& job, IsolatedRunner& runner, Case call, std::optional<Check> check, double seconds) {
   const Subject& subject = find_subject(call.op, call.like, call.spec);
   Shrunk shrunk{.origin = call.origin, .elements_before = input_elements(call)};
   call.args = bind_arguments(subject.op->schema, call.args, call.origin);
   pin_outcome(subject, call);
-  Result first = prober.run(call);
+  Result first = runner.run(call);
   if (check)
     std::erase_if(first.findings.failures, [&](const Failure& failure) { return failure.check != *check; });
   if (first.findings.failures.empty()) {
@@ -73,13 +67,14 @@ Shrunk shrink(const Job& job, Prober& prober, Case call, std::optional<Check> ch
                                                 : "it passes";
     return shrunk;
   }
-  Oracle oracle(prober, subject, main_failure(first), seconds);
-  // A call that only its case declares invalid might become valid unnoticed.
+  Oracle oracle(runner, subject, main_failure(first), seconds);
+  // If only the case says that the call is invalid, shrinking could make it valid unnoticed, so it is left as
+  // it is.
   const Case small = call.outcome == Outcome::error ? call : reduce(oracle, call);
   shrunk.out_of_time = oracle.out_of_time();
   oracle.allow(seconds / 2);
   if (call.outcome != Outcome::error) shrunk.conditions = what_matters(oracle, small);
-  shrunk.result = prober.run(small);
+  shrunk.result = runner.run(small);
   const Failure* fault = oracle.fault_in(shrunk.result);
   if (fault == nullptr) {
     shrunk.unchanged = "it fails only now and then";
@@ -104,9 +99,9 @@ Shrunk shrink(const Job& job, Prober& prober, Case call, std::optional<Check> ch
 }
 
 std::vector<Shrunk> shrink_here(const Job& job, std::optional<Check> check, double seconds,
-                                const Send& tell) {
+                                Activity& activity) {
   const std::string& backend = job.backends[0];
-  const StartedBackend started = plan_backend(job, backend, tell);
+  const StartedBackend started = plan_backend(job, backend, activity);
   if (!started.plan.absent.empty())
     throw InputError(text("--backend {}: it is absent: {}", backend, started.plan.absent));
   for (const Case& call : job.cases) {
@@ -117,12 +112,12 @@ std::vector<Shrunk> shrink_here(const Job& job, std::optional<Check> check, doub
       throw InputError(text("{}: the backend {} has no kernel for {}; choose one with --backend", call.origin,
                             backend, call.op));
   }
-  Prober prober(job, *started.backend, backend);
+  IsolatedRunner runner(job, *started.backend, backend);
   std::vector<Shrunk> all;
   int64_t dropped = 0;
   for (const Unit& unit : started.plan.units) {
     for (const Case& call : unit_cases(job, unit, *started.backend, dropped))
-      all.push_back(shrink(job, prober, call, check, seconds));
+      all.push_back(shrink(job, runner, call, check, seconds));
   }
   return all;
 }
@@ -137,11 +132,8 @@ std::string describe_conditions(const std::vector<std::string>& conditions) {
 }
 
 std::vector<Shrunk> shrink_job(const Job& job, std::optional<Check> check, double seconds) {
-  Errand errand([&](const Send& tell) {
-    return nlohmann::json(shrink_here(job, check, seconds, tell))
-        .dump(-1, ' ', false, Json::error_handler_t::replace);
-  });
-  return nlohmann::json::parse(errand.finish()).get<std::vector<Shrunk>>();
+  return run_in_child("the server of the backend " + job.backends[0],
+                      [&](Activity& activity) { return shrink_here(job, check, seconds, activity); });
 }
 
 }  // namespace crossref::harness

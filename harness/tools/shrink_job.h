@@ -9,9 +9,6 @@
 
 namespace crossref::harness {
 
-/// Each script has these words.
-inline constexpr std::string_view script_mark = "ObservedTensor with PyTorch";
-
 struct Shrunk {
   std::string origin;
   std::string unchanged;  ///< Why there was nothing to shrink. The rest is then empty.

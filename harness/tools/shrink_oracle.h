@@ -6,25 +6,9 @@
 #include <optional>
 
 #include "harness/cases/subject.h"
-#include "harness/run/job.h"
-#include "harness/run/remote.h"
+#include "harness/tools/isolated_runner.h"
 
 namespace crossref::harness {
-
-class Backend;
-
-/// Runs cases in a worker.
-class Prober {
- public:
-  Prober(const Job& job, Backend& backend, const std::string& backend_name);
-
-  /// Throws InputError if the case does not fit its op.
-  Result run(const Case& call);
-
- private:
-  std::string backend_name_;
-  Remote remote_;
-};
 
 class Oracle {
  public:
@@ -34,9 +18,9 @@ class Oracle {
     unclear,  ///< It is invalid or unchecked, fails only just or in another way, or the time is up.
   };
 
-  Oracle(Prober& prober, const Subject& subject, const Failure& fault, double seconds);
+  Oracle(IsolatedRunner& runner, const Subject& subject, const Failure& fault, double seconds);
 
-  /// It settles `call` first, and changes it so.
+  /// Runs the case. It first adjusts `call` so that its arguments fit each other.
   Answer ask(Case& call);
 
   [[nodiscard]] const Subject& subject() const { return subject_; }
@@ -49,7 +33,7 @@ class Oracle {
   [[nodiscard]] const Failure* fault_in(const Result& result) const;
 
  private:
-  Prober& prober_;
+  IsolatedRunner& runner_;
   const Subject& subject_;
   Check check_;
   std::string symptom_;

@@ -1,4 +1,4 @@
-// The search for a small case, and for what in it matters.
+// The search for a small failing case, and for the features that its failure needs.
 #pragma once
 
 #include <string>
@@ -8,7 +8,8 @@
 
 namespace crossref::harness {
 
-/// `call` shows the oracle's fault, and its arguments are bound. So does the result.
+/// Returns a smaller case that still shows the oracle's fault. `call` must show it and have its arguments
+/// bound.
 Case reduce(Oracle& oracle, Case call);
 
 /// The conditions without each of which the fault is gone, such as "`weight` is channels-last".

@@ -8,7 +8,7 @@
 #include "harness/checks/fast_path.h"
 #include "harness/checks/nonfinite.h"
 #include "harness/checks/value_check.h"
-#include "harness/run/job.h"
+#include "harness/run/run_job.h"
 #include "harness/torch/convert.h"
 #include "harness/torch/environment.h"
 #include "harness/torch/spec/composition.h"

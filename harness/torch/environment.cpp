@@ -4,6 +4,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
 #include <c10/core/DefaultDtype.h>
+#include <c10/util/Logging.h>
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -101,6 +102,10 @@ void pin_settings() {
   applied.reset();
   c10::set_default_dtype(c10::scalarTypeToTypeMeta(c10::kFloat));
   apply_settings({});
+}
+
+void omit_stack_traces() {
+  c10::SetStackTraceFetcher(std::function<std::string()>([] { return std::string(); }));
 }
 
 std::function<void()> saved_settings() {

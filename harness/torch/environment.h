@@ -26,6 +26,10 @@ const Settings& applied_settings();
 /// Applies the default settings again, even if a user's code has changed LibTorch's since the last call.
 void pin_settings();
 
+/// Stops LibTorch from recording a C++ stack trace in each of its errors, which takes longer than a small
+/// case. It cannot be undone, so it is only for workers.
+void omit_stack_traces();
+
 /// Returns a function that restores LibTorch's current settings.
 std::function<void()> saved_settings();
 

@@ -184,8 +184,9 @@ torch::jit::Stack Placement::stack(const Schema& schema) const {
     }
     c10::impl::GenericList list = list_for(parameter);
     for (const Value& item : *items) {
-      list.push_back(
-          argument_item(parameter.kind, text("{}[{}]", parameter.name, list.size()), item, device_, tensor));
+      const bool needs_name = item.as<TensorSpec>() != nullptr;
+      const std::string name = needs_name ? text("{}[{}]", parameter.name, list.size()) : "";
+      list.push_back(argument_item(parameter.kind, name, item, device_, tensor));
     }
     stack.emplace_back(std::move(list));
   }

@@ -28,7 +28,8 @@ class Archive {
   /// read much larger than the file.
   [[nodiscard]] Bytes read(const std::string& name, std::size_t limit);
 
-  /// Likewise, but `vet` sees each piece as it is unpacked, and may throw before the rest is.
+  /// Reads a record under the same limits. `vet` sees each piece as it is decompressed, and may throw to stop
+  /// early.
   [[nodiscard]] std::string read_text(const std::string& name, std::size_t limit,
                                       const std::function<void(std::string_view)>& vet);
 

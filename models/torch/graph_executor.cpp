@@ -307,7 +307,8 @@ class GraphExecutor::State {
     finish(next_, node, Way::ideal, args);
   }
 
-  /// Holds each result to its promise, or makes it keep that. `args` is empty for a node of a region.
+  /// Checks each result against the dtype, sizes and strides that the model expects, or converts it to them.
+  /// `args` is empty for a node of a region.
   void finish(std::size_t index, const Node& node, Way way, const Stack& args) {
     const bool from_floats = std::ranges::any_of(node.uses(), [&](std::size_t value) {
       return graph_.values[value].type && !is_whole(graph_.values[value].type->dtype);

@@ -13,7 +13,7 @@ namespace {
 void add_tensors(const c10::IValue& value, int depth, std::vector<TensorData>& tensors) {
   if (depth > 32) throw Declined("it is nested too deeply");
   if (value.isTensor()) {
-    // The file's word on sizes and strides has not been checked, so only the storage is read.
+    // The sizes and strides in the file have not been validated, so only the storage is read.
     const at::Tensor& tensor = value.toTensor();
     const auto* bytes = static_cast<const std::byte*>(tensor.storage().data());
     tensors.push_back(

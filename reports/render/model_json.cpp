@@ -50,16 +50,6 @@ ModelReport read_model_members(const Field& head) {
   }
 }
 
-std::string pack(const ModelReport& report) {
-  std::string packed;
-  nlohmann::json::to_cbor(report, packed);
-  return packed;
-}
-
-ModelReport unpack_model_report(const std::string& packed) {
-  return nlohmann::json::from_cbor(packed).get<ModelReport>();
-}
-
 std::string model_members(const ModelReport& report) {
   nlohmann::json json = report;
   limit_infinities(json);

@@ -8,9 +8,10 @@
 #include <cstring>
 #include <utility>
 
+#include "base/file_bytes.h"
 #include "base/hash.h"
 #include "base/input_error.h"
-#include "base/json_input.h"
+#include "base/packing.h"
 #include "base/text.h"
 #include "reports/results/environment.h"
 
@@ -19,7 +20,6 @@ namespace {
 
 constexpr std::string_view magic = "crossref journal\n";
 
-/// The kind is the first byte of the body.
 struct Header {
   uint32_t size = 0;
   uint32_t checksum = 0;
@@ -44,7 +44,7 @@ Journal::~Journal() {
   if (is_open()) close(descriptor_);
 }
 
-void Journal::open(const std::filesystem::path& path, const Env& identity, const Take& resume) {
+void Journal::open(const std::filesystem::path& path, const Env& identity, const Replay& resume) {
   path_ = path;
   std::error_code ignored;
   std::filesystem::create_directories(path.parent_path(), ignored);
@@ -58,11 +58,11 @@ void Journal::open(const std::filesystem::path& path, const Env& identity, const
   if (ftruncate(descriptor_, static_cast<off_t>(kept)) != 0) return give_up(std::strerror(errno));
   if (kept > 0) return;
   waiting_ = magic;
-  add('H', dump(identity));
+  add(pack(identity));
   flush();
 }
 
-std::size_t Journal::replay(const Env& identity, const Take& resume) const {
+std::size_t Journal::replay(const Env& identity, const Replay& resume) const {
   if (!std::filesystem::is_regular_file(path_))
     throw InputError(text("{}: a journal must be a plain file", path_.string()));
   const FileBytes file(path_, SIZE_MAX);
@@ -73,23 +73,24 @@ std::size_t Journal::replay(const Env& identity, const Take& resume) const {
   rest.remove_prefix(std::min(rest.size(), magic.size()));
   const std::string_view head = take_record(rest);
   if (!resume || head.empty()) return 0;
-  const std::vector<std::string> found =
-      differences(Json::parse(head.substr(1)), Json::parse(dump(identity)));
+  std::vector<std::string> found;
+  try {
+    found = differences(unpack<Env>(head), identity);
+  } catch (const DamagedMessage&) {
+    found = {"another release of crossref wrote it"};
+  }
   if (!found.empty()) {
     throw InputError(text("{}: the journal is that of another run: {}. Leave out --resume to start afresh",
                           path_.string(), join(found, "; ")));
   }
-  for (std::string_view record; !(record = take_record(rest)).empty();) resume(record[0], record.substr(1));
+  for (std::string_view record; !(record = take_record(rest)).empty();) resume(record);
   return file.view().size() - rest.size();
 }
 
-void Journal::add(char kind, std::string_view body) {
+void Journal::add(std::string_view record) {
   if (!is_open() || !trouble_.empty()) return;
-  const std::size_t start = waiting_.size();
-  waiting_.append(sizeof(Header), 0).append(1, kind).append(body);
-  const std::string_view record = std::string_view(waiting_).substr(start + sizeof(Header));
   const Header header{.size = static_cast<uint32_t>(record.size()), .checksum = checksum_of(record)};
-  std::memcpy(&waiting_[start], &header, sizeof header);
+  waiting_.append(reinterpret_cast<const char*>(&header), sizeof header).append(record);
 }
 
 void Journal::flush() {

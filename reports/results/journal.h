@@ -1,4 +1,4 @@
-// A file of a run's messages, written as they arrive, from which a killed run goes on.
+// A file of a run's events, written as they arrive, from which a killed run can resume.
 #pragma once
 
 #include <filesystem>
@@ -14,29 +14,30 @@ namespace crossref::inline reports {
 /// cannot be written costs the run nothing but the chance to resume.
 class Journal {
  public:
-  using Take = std::function<void(char kind, std::string_view body)>;
+  using Replay = std::function<void(std::string_view record)>;
 
-  /// Keeps nothing.
+  /// A journal that is never opened ignores its records.
   Journal() = default;
   ~Journal();
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
 
-  /// `identity` is all that the results depend on. With `resume`, it gives that the records of an earlier
-  /// run, and adds to them. Throws InputError if the file is no journal, or that of another run.
-  void open(const std::filesystem::path& path, const Env& identity, const Take& resume);
+  /// `identity` is everything that the results depend on. If `resume` is set, it is called with each record
+  /// of the earlier run, and new records are appended. Throws InputError if the file is not a journal, or
+  /// belongs to another run.
+  void open(const std::filesystem::path& path, const Env& identity, const Replay& resume);
 
-  void add(char kind, std::string_view body);
+  void add(std::string_view record);
   void flush();
 
   /// Whether the file is this run's.
   [[nodiscard]] bool is_open() const { return descriptor_ >= 0; }
-  /// Why it keeps nothing, or no more. Empty if all is well.
+  /// Why the journal cannot be written, or an empty string.
   [[nodiscard]] const std::string& trouble() const { return trouble_; }
 
  private:
-  /// The length of the file's sound part.
-  std::size_t replay(const Env& identity, const Take& resume) const;
+  /// Returns the length of the part of the file that is intact and is to be kept.
+  std::size_t replay(const Env& identity, const Replay& resume) const;
   void give_up(const std::string& cause);
 
   std::filesystem::path path_;

@@ -68,8 +68,4 @@ inline int shown_step(const ModelReport& model) {
 /// The name that stands for the op in the results on a whole model.
 inline constexpr const char* whole_model = "model";
 
-/// For a message between processes.
-std::string pack(const ModelReport& report);
-ModelReport unpack_model_report(const std::string& packed);
-
 }  // namespace crossref::inline reports

@@ -49,6 +49,45 @@ class Blame(ProgramTest):
                 self.assertEqual(failed, {f"{habit}/7": True, "is_wrong/7": None})
                 self.assertIn("flaky: the failure did not repeat", self.out)
 
+    def test_a_case_that_fails_and_corrupts_does_not_take_later_ones_with_it(self):
+        results = self.replay(1, around(unruly("is_wrong_and_corrupts")), *LOAD)
+        failed = {result["sample"]: checks(result) for result in results if result["status"] != "pass"}
+        self.assertEqual(list(failed), ["is_wrong_and_corrupts/7"])
+        self.assertLessEqual({"element", "memory"}, failed["is_wrong_and_corrupts/7"])
+        self.assertEqual(len(results), 16)
+
+    def test_damage_is_traced_past_a_case_that_fails_by_itself(self):
+        wrong = unruly("is_wrong")
+        cases = [wrong, unruly("corrupts_a_value"), {**wrong, "sample": "wrong again"}]
+        results = self.replay(1, around(*cases), *LOAD)
+        failed = {result["sample"]: result for result in results if result["status"] != "pass"}
+        self.assertEqual(set(failed), {"is_wrong/7", "corrupts_a_value/7", "wrong again"})
+        self.assertEqual(checks(failed["corrupts_a_value/7"]), {"memory"})
+        self.assertFalse(any(result.get("flaky") for result in results))
+
+    def test_a_flaky_failure_is_kept_among_steady_ones_and_before_a_crash(self):
+        cases = around(unruly("is_wrong"), unruly("slips_once"), unruly("crashes"))
+        results = self.replay(1, cases, *LOAD)
+        failed = {result["sample"]: result.get("flaky") for result in results if result["failures"]}
+        self.assertEqual(failed, {"is_wrong/7": None, "slips_once/7": True, "crashes/7": None})
+        self.assertEqual([result["sample"] for result in results], [each["sample"] for each in cases])
+
+    def test_failures_that_repeat_are_confirmed_together_in_one_more_process(self):
+        cases = [unruly("counts_processes", sample=f"wrong/{i}") for i in range(3)]
+        results = self.replay(1, around(*cases, unruly("raises_markup")), *LOAD)
+        self.assertEqual(sum(result["status"] == "fail" for result in results), 4)
+        self.assertEqual(self.err.count("a new process"), 2)
+
+    def test_what_a_worker_prints_as_it_crashes_is_in_the_failure_and_not_on_the_terminal(self):
+        cases = self.write_cases([unruly("chats", 10), unruly("ruins_the_heap"), unruly("chats", 11)])
+        table = self.table("cpu", {"op": "unruly::relu", "check": "crash", "reason": "known"})
+        report = self.report(0, "replay", cases, *LOAD, "--backend", "cpu", "--expect", table)
+        (failure,) = report["results"][1]["failures"]
+        self.assertEqual(failure["message"].splitlines()[1:], ["free(): invalid next size (normal)"])
+        self.assertNotIn("free()", self.out + self.err)
+        self.assertIn("a call on 10 elements", self.err)
+        self.assertIn("a call on 11 elements", self.err)
+
     def test_a_flood_of_output_is_cut_and_stays_out_of_the_report(self):
         self.call(
             0, "replay", self.write_cases(around(unruly("floods"))), *LOAD, "--backend", "cpu", "--json", "-"

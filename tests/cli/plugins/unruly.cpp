@@ -35,6 +35,7 @@ Tensor relu_that(const Tensor& x, std::string_view habit) {
   Tensor y = *table == 0 ? x.relu() : x.relu().add(*table);
   if (habit == "wears_out" && ++calls > 20) return y.add(1);
   if (habit == "dawdles") usleep(200);
+  if (habit == "chats") std::printf("a call on %d elements\n", static_cast<int>(x.numel()));
   if (x.numel() != 7) return y;
   if (habit == "corrupts_a_value" && ++calls == 2) bias = 1;
   if (habit == "corrupts_a_pointer" && ++calls == 2) table = nullptr;
@@ -42,8 +43,14 @@ Tensor relu_that(const Tensor& x, std::string_view habit) {
   if (habit == "eats_memory") eat_memory();
   if (habit == "slips_once" && is_first_call()) return y.add(1);
   if (habit == "crashes_once" && is_first_call()) std::abort();
-  if (habit == "is_wrong") return y.add(1);
+  if (habit == "counts_processes" && ++calls == 1) std::fputs("a new process\n", stderr);
+  if (habit == "is_wrong" || habit == "counts_processes") return y.add(1);
   if (habit == "crashes") std::abort();
+  if (habit == "ruins_the_heap") {
+    std::fputs("free(): invalid next size (normal)\n", stderr);
+    std::abort();
+  }
+  if (habit == "is_wrong_and_corrupts") return y.add(bias = 1);
   if (habit == "exits") std::exit(0);
   while (habit == "hangs") pause();
   TORCH_CHECK(habit != "raises_markup", "</pre><script>alert(1)</script> ``` | @all [a](b) \x1b[2J \xff ]]>");

@@ -1,4 +1,4 @@
-#include "models/model_job.h"
+#include "models/run_model_job.h"
 
 #include <algorithm>
 #include <numeric>
@@ -6,13 +6,14 @@
 #include "base/files.h"
 #include "base/input_error.h"
 #include "harness/checks/accuracy.h"
-#include "harness/run/fork_server.h"
-#include "harness/run/worker.h"
+#include "harness/run/backend_setup.h"
+#include "harness/run/child.h"
+#include "harness/run/run_job.h"
 #include "harness/torch/environment.h"
 #include "models/bisect.h"
 #include "models/drift_check.h"
+#include "models/stages.h"
 #include "models/sweep.h"
-#include "models/torch/stages.h"
 #include "reports/results/packed_result.h"
 
 namespace crossref::models {
@@ -57,8 +58,8 @@ void add_notes(const ModelRuns& model, const Trace& candidate, ModelReport& repo
         "`crossref bisect` checks each op.");
 }
 
-/// The verdict says little of a result that is small or not floating, so `model` checks alone the
-/// candidate's own nodes that give one.
+/// The verdict on the outputs says little about a small or integer result. So `model` also checks, each by
+/// itself, the changed nodes that give one.
 void check_small_results(ModelRuns& model, std::vector<Result>& results, ModelReport& report) {
   const Graph& graph = model.graphs.candidate;
   const auto is_small = [&](std::size_t value) {
@@ -87,7 +88,8 @@ void check_small_results(ModelRuns& model, std::vector<Result>& results, ModelRe
   }
 }
 
-/// The nodes are those that the module runs eagerly, and compiling them may not show what compiling it does.
+/// Bisects a live module. Its nodes are the ops that it runs eagerly, so compiling them may not show a fault
+/// that compiling the module has.
 std::vector<Result> bisect_live(ModelRuns& model, const Trace& whole, ModelReport& report) {
   std::vector<Result> results = bisect(model, report.passed ? whole : model.run_candidate(), report);
   if (report.passed || !report.culprits.empty()) return results;
@@ -103,7 +105,7 @@ std::vector<Result> bisect_live(ModelRuns& model, const Trace& whole, ModelRepor
   return results;
 }
 
-/// `settings` are those of the study's job.
+/// `settings` are those of the model's job, which the search for a stage changes.
 Report examine(ModelRuns& model, Settings& settings) {
   const ModelJob& job = model.job;
   ModelReport report{.path = job.live ? "the module" : job.path,
@@ -118,7 +120,7 @@ Report examine(ModelRuns& model, Settings& settings) {
   report.outputs = verdict.errors;
   add_notes(model, candidate, report);
   std::vector<Result> results = verdict.results;
-  // A candidate that left everything to ATen is the baseline over again.
+  // A candidate that left every node to ATen is just the baseline, so nothing was checked.
   const bool is_idle =
       !candidate.declined.empty() && job.job.backends[0] != "cpu" && candidate.on_backend == 0;
   const int64_t left = std::accumulate(candidate.declined.begin(), candidate.declined.end(), int64_t{0},
@@ -166,43 +168,39 @@ Report examine(ModelRuns& model, Settings& settings) {
   return all;
 }
 
-void serve_model(ModelJob job, const Channel& parent) {
-  const StartedBackend started = start_backend(job.job, job.job.backends[0], parent.sender());
-  parent.send(message::plan, write_plan(started.plan));
+/// The server sends its plan first. Unless the backend is absent, it then sends each result, and the report
+/// last.
+using ModelReply = std::variant<Plan, Result, ModelReport>;
+
+void serve_model(ModelJob job, Parent<ModelReply>& parent) {
+  const StartedBackend started = start_backend(job.job, job.job.backends[0], parent.activity());
+  parent.send(started.plan);
   if (!started.plan.absent.empty()) return;
-  parent.send(message::loading, job.path);
+  parent.activity().set_loading(job.path + ": cannot load the model");
   if (job.live) record_live(job);
   ModelRuns model(job, *started.backend, started.plan.env);
-  parent.send(message::loading);
+  parent.activity().set_loading("");
   const Report report = examine(model, job.job.settings);
-  for (const Result& result : report.results) parent.send(message::result, pack(result));
-  parent.send(message::finished, pack(*report.model));
+  for (const Result& result : report.results) parent.queue(result);
+  parent.send(*report.model);
 }
 
 }  // namespace
 
 JobResult run_model_job(const ModelJob& job) {
   const std::string& backend = job.job.backends.at(0);
-  Child server([&](const Channel& parent) { serve_model(job, parent); });
+  Child<ModelReply> server({.name = "the server of the backend " + backend},
+                           [&](Parent<ModelReply>& parent) { serve_model(job, parent); });
   JobResult outcome{.report = {.env = describe_environment(job.job.settings), .request = job.job.request}};
-  std::string loading;
-  while (const std::optional<Channel::Message> received = server.channel().receive()) {
-    rethrow(*received);
-    if (received->kind == message::loading) loading = received->body;
-    if (received->kind == message::result) outcome.report.results.push_back(unpack_result(received->body));
-    if (received->kind == message::plan) {
-      const Plan plan = parse_plan(received->body);
-      record_backend(job.job, backend, plan, outcome);
-      if (!plan.absent.empty()) return outcome;
-    }
-    if (received->kind != message::finished) continue;
-    outcome.report.model = unpack_model_report(received->body);
-    add_op_runs(outcome.report);
-    return outcome;
-  }
-  if (!loading.empty())
-    throw InputError(text("{}: cannot load it: the process that tried {}", loading, server.wait()));
-  throw std::runtime_error(text("the server of the backend {} {}", backend, server.wait()));
+  const Plan plan = std::get<Plan>(server.expect());
+  record_backend(job.job, backend, plan, outcome);
+  if (!plan.absent.empty()) return outcome;
+  ModelReply reply = server.expect();
+  for (; std::holds_alternative<Result>(reply); reply = server.expect())
+    outcome.report.results.push_back(std::get<Result>(std::move(reply)));
+  outcome.report.model = std::get<ModelReport>(std::move(reply));
+  add_op_runs(outcome.report);
+  return outcome;
 }
 
 }  // namespace crossref::models

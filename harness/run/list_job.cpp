@@ -1,17 +1,18 @@
-// What a job would run.
+#include "harness/run/list_job.h"
+
 #include <algorithm>
 
-#include "harness/run/job.h"
-#include "harness/run/server_group.h"
+#include "harness/run/fork_server.h"
+#include "harness/run/name_checks.h"
 
 namespace crossref::harness {
 
 Listing list_job(const Job& job) {
-  const Servers servers = start_servers(job);
+  const ForkServers servers = start_servers(job);
   check_op_names(job, servers);
   Listing listing;
   std::map<std::string, OpListing> ops;
-  for (const Server& server : servers) {
+  for (const ForkServer& server : servers) {
     listing.backends.push_back(
         {.name = server.backend, .absent = server.plan.absent, .env = server.plan.env});
     listing.left_out.insert(server.plan.left_out.begin(), server.plan.left_out.end());

@@ -1,4 +1,4 @@
-#include "harness/run/share.h"
+#include "harness/run/shard.h"
 
 #include <algorithm>
 #include <numeric>
@@ -9,7 +9,7 @@
 namespace crossref::harness {
 namespace {
 
-/// In elements. The least case costs as much as a thousand, and each backward pass as much as the rest.
+/// An estimate in elements. Any case costs at least 1,000, and a backward pass as much as the forward pass.
 double cost_of(const Case& call) {
   const auto* layouts = call.grads.empty() ? nullptr : call.grads[0].as<std::string>();
   const double passes = call.grads.empty() ? 1 : layouts != nullptr && *layouts == every_layout ? 8 : 2;
@@ -17,7 +17,8 @@ double cost_of(const Case& call) {
          static_cast<double>(call.repeat ? call.repeat->times : 1);
 }
 
-/// The dearest case that is left goes to the shard that has least. The first goes to each shard in turn.
+/// The most expensive case that is left goes to the shard with the least work. The shard that gets the first
+/// case changes from unit to unit.
 std::vector<std::size_t> deal(const std::vector<Case>& cases, std::size_t unit, const Shard& shard) {
   std::vector<double> costs(cases.size());
   std::ranges::transform(cases, costs.begin(), cost_of);
@@ -39,26 +40,26 @@ std::vector<std::size_t> deal(const std::vector<Case>& cases, std::size_t unit, 
 
 }  // namespace
 
-Share share_of(const Assignment& assignment, std::size_t unit) {
+ShardCases shard_cases(const Assignment& assignment, std::size_t unit) {
   const Job& job = assignment.job;
   const Shard shard = job.shard.value_or(Shard());
   const Unit planned = assignment.plan.unit(unit);
-  Share share{.has_no_samples =
-                  planned.dtype.empty() && planned.cases.empty() && unit % shard.count + 1 == shard.index};
-  std::vector<Case> all = unit_cases(job, planned, assignment.backend, share.dropped);
+  ShardCases own{.has_no_samples =
+                     planned.dtype.empty() && planned.cases.empty() && unit % shard.count + 1 == shard.index};
+  std::vector<Case> all = unit_cases(job, planned, assignment.backend, own.dropped);
   if (!job.only.empty())
     std::erase_if(all, [&](const Case& call) {
       return !job.only.contains(case_key(empty_result(call, assignment.backend_name)));
     });
   if (shard.count == 1) {
-    share.positions.resize(all.size());
-    std::iota(share.positions.begin(), share.positions.end(), 0);
-    share.cases = std::move(all);
-    return share;
+    own.positions.resize(all.size());
+    std::iota(own.positions.begin(), own.positions.end(), 0);
+    own.cases = std::move(all);
+    return own;
   }
-  share.positions = deal(all, unit, shard);
-  for (const std::size_t position : share.positions) share.cases.push_back(std::move(all[position]));
-  return share;
+  own.positions = deal(all, unit, shard);
+  for (const std::size_t position : own.positions) own.cases.push_back(std::move(all[position]));
+  return own;
 }
 
 }  // namespace crossref::harness

@@ -1,4 +1,4 @@
-#include "base/memory_use.h"
+#include "harness/run/memory_use.h"
 
 #include <unistd.h>
 
@@ -8,7 +8,7 @@
 #include "base/array.h"
 #include "base/text.h"
 
-namespace crossref::inline base {
+namespace crossref::harness {
 namespace {
 
 int64_t machine_bytes() {
@@ -44,4 +44,4 @@ bool is_too_much(int64_t bytes) {
 
 void volunteer_to_be_killed() { std::ofstream("/proc/self/oom_score_adj") << 1000; }
 
-}  // namespace crossref::inline base
+}  // namespace crossref::harness

@@ -8,7 +8,8 @@
 namespace crossref::models {
 
 /// Compiles the model, for `bisect` with static and then with dynamic shapes. If it fails, this finds the
-/// first stage at which it does, and leaves `settings`, which are the study's, at that stage. Gives the run.
+/// first stage at which it does, and leaves `settings`, which are those of the model's job, at that stage.
+/// Gives the run.
 Trace find_stage(ModelRuns& model, Settings& settings, ModelReport& report);
 
 /// For a model that passes as a whole: the first stage at which a culprit fails alone.
@@ -16,9 +17,6 @@ void find_stage_of_culprits(ModelRuns& model, Settings& settings, ModelReport& r
 
 /// Writes the ops that Python's live module runs, eagerly, to the job's path. Throws InputError.
 void record_live(const ModelJob& job);
-
-/// What Python's live module gives when it is compiled with the settings that are applied.
-std::vector<Array> run_live();
 
 /// The first node in whose place the code that Dynamo has traced calls something else.
 std::optional<Culprit> first_divergence(const ModelRuns& model);
