@@ -55,7 +55,7 @@ if(CROSSREF_GPU_BACKEND)
   enable_language(${CROSSREF_GPU_LANGUAGE})
 endif()
 
-foreach(folder base sim reference opinfo reports harness models cli python kernels)
+foreach(folder base sim reference opinfo reports harness models commands cli python kernels)
   add_subdirectory(${folder})
 endforeach()
 include(cmake/Install.cmake)

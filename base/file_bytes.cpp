@@ -10,13 +10,46 @@
 #include <cerrno>
 #include <cstring>
 #include <memory>
+#include <utility>
+#include <vector>
 
 #include "base/input_error.h"
 #include "base/text.h"
 
 namespace crossref::inline base {
+namespace {
+
+std::vector<const MemoryFile*> memory_files;
+
+}  // namespace
+
+MemoryFile::MemoryFile(std::filesystem::path name, std::string_view content)
+    : name_(std::move(name)),
+      absolute_(std::filesystem::absolute(name_).lexically_normal()),
+      content_(content) {
+  memory_files.push_back(this);
+}
+
+MemoryFile::~MemoryFile() { std::erase(memory_files, this); }
+
+std::optional<std::string_view> MemoryFile::find(const std::filesystem::path& name) {
+  for (const MemoryFile* file : memory_files) {
+    if (file->name_.native() == name.native() || file->absolute_.native() == name.native())
+      return file->content_;
+  }
+  return std::nullopt;
+}
+
+std::filesystem::path stable_name(const std::filesystem::path& name) {
+  return MemoryFile::find(name) ? name : std::filesystem::absolute(name).lexically_normal();
+}
 
 FileBytes::FileBytes(const std::filesystem::path& path, std::size_t limit) {
+  if (const std::optional<std::string_view> content = MemoryFile::find(path)) {
+    mapped_ = *content;
+    is_borrowed_ = true;
+    return;
+  }
   const auto cannot_read = [&] {
     return InputError(text("{}: cannot read the file: {}", path.string(), std::strerror(errno)));
   };
@@ -49,7 +82,7 @@ FileBytes::FileBytes(const std::filesystem::path& path, std::size_t limit) {
 }
 
 FileBytes::~FileBytes() {
-  if (!mapped_.empty()) munmap(const_cast<char*>(mapped_.data()), mapped_.size());
+  if (!mapped_.empty() && !is_borrowed_) munmap(const_cast<char*>(mapped_.data()), mapped_.size());
 }
 
 }  // namespace crossref::inline base

@@ -9,7 +9,7 @@
 #include "base/subprocess.h"
 #include "base/text.h"
 #include "benchmarks/beside.h"
-#include "cli/commands.h"
+#include "cli/run_command.h"
 #include "harness/backends/installation.h"
 #include "opinfo/case/case_file.h"
 

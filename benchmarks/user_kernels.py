@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 from torch_crossref import check
-from torch_crossref._library import run
+from torch_crossref._request import run
 from torch_crossref._subject import Subject, described
 
 
@@ -66,9 +66,10 @@ def mutate_the_zoo(folder: Path) -> None:
     for entry in importlib.import_module("test_zoo").SOUND:
         options = entry.keywords()
         subject = Subject.of(entry.kernel, options["reference"], options)
-        flags = [f"--accepts={each}" for each in subject.accepts]
         with described(subject) as standard:
-            report = run("mutate", f"--op={subject.name}", f"--dtype={entry.dtype}", *flags, *standard)
+            report = run(
+                standard | {"command": "mutate", "dtypes": [str(entry.dtype)], "accepts": [*subject.accepts]}
+            )
         total.update(report.summary)
         missed = [each["mutant"] for each in report.data["mutants"] if each["status"] == "missed"]
         print(entry.name, report.summary, *missed, sep="; ", flush=True)

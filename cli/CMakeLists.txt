@@ -1,6 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/main.cpp$")
-crossref_part(commands GLOB ${sources} USES CLI11::CLI11 nlohmann_json::nlohmann_json UNITY 30 OPTIMIZE 0)
+crossref_part(command-line GLOB run_command.cpp OPTIMIZE 0)
 
 add_executable(crossref-cli main.cpp)
 add_executable(crossref::cli ALIAS crossref-cli)

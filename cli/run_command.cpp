@@ -1,7 +1,9 @@
-// From a command line to its exit status.
+#include "cli/run_command.h"
+
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
@@ -11,15 +13,53 @@
 #include "base/python_interpreter.h"
 #include "base/shell.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "commands/commands.h"
+#include "commands/flags.h"
 #include "harness/backends/installation.h"
 #include "harness/backends/plugins.h"
 
 namespace crossref::cli {
 
 using namespace harness;
+using commands::Caller;
+using commands::Options;
 
 namespace {
+
+bool is_terminal(int descriptor) {
+  const char* kind = std::getenv("TERM");
+  return isatty(descriptor) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+/// One line on the terminal, which is redrawn during the run and erased after it.
+class ProgressLine {
+ public:
+  /// `seconds` is the length of a run that ends by time, and 0 for any other.
+  explicit ProgressLine(double seconds) : seconds_(seconds) {}
+  ~ProgressLine() { erase(); }
+
+  void erase() {
+    if (drawn_) std::cerr << "\r\x1b[K" << std::flush;
+    drawn_.reset();
+  }
+
+  void show(const Progress& progress) {
+    const auto now = std::chrono::steady_clock::now();
+    if (drawn_ && now - *drawn_ < std::chrono::milliseconds(100)) return;
+    drawn_ = now;
+    const double share = seconds_.count() > 0
+                             ? std::min((now - start_) / seconds_, 1.0)
+                             : static_cast<double>(progress.done) / static_cast<double>(progress.total);
+    std::cerr << text("\r{:3}%  {} cases  {:.8}  {:.48}\x1b[K", static_cast<int>(100 * share), progress.cases,
+                      progress.backend, progress.op)
+              << std::flush;
+  }
+
+ private:
+  std::chrono::duration<double> seconds_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::optional<std::chrono::steady_clock::time_point> drawn_;
+};
 
 bool needs_python(const Options& options) {
   const auto is_inductor = [](const std::string& backend) { return lowercase(backend) == "inductor"; };
@@ -46,60 +86,43 @@ bool needs_python(const Options& options) {
   throw InputError(text("{}: cannot start it: {}", python, std::strerror(errno)));
 }
 
-int run_parsed(const Options& options) {
-  switch (options.command) {
-    case Command::run:
-    case Command::replay:
-    case Command::fuzz:
-      return check_ops(options);
-    case Command::shrink:
-      return shrink_cases(options);
-    case Command::mutate:
-      return mutate_ops(options);
-    case Command::model:
-    case Command::bisect:
-      return check_model(options);
-    case Command::list:
-      return list_ops(options);
-    case Command::env:
-      return show_env(options);
-    case Command::expect:
-      return expect_failures(options);
-    case Command::merge:
-      return merge_reports(options);
-    case Command::diff:
-      return compare_reports(options);
-    case Command::show:
-      break;
-  }
-  return show_report(options);
-}
-
 }  // namespace
 
-int run_command(const std::vector<std::string>& words, const Caller& caller) {
+int run_command(const std::vector<std::string>& args, const Caller& caller) {
   Options options{.caller = caller};
+  options.caller.owns_process = true;
+  options.caller.colour = is_terminal(STDOUT_FILENO) && std::getenv("NO_COLOR") == nullptr;
   try {
-    if (const std::optional<int> status = parse_options(words, options)) return *status;
-    if (!has_python() && needs_python(options)) restart_under_python(words, caller);
-    // A failure's command must load what this run has, also if the program that it names is the plain one.
-    options.python = options.python || !options.op_db.empty();
-    return run_parsed(options);
-  } catch (const InputError& error) {
-    *caller.err << "crossref: " << respelt(reader_of(options), error.what()) << '\n';
+    if (const std::optional<commands::Help> help = commands::parse_command_line(args, options)) {
+      *(help->was_asked_for ? caller.out : caller.err) << help->text;
+      return help->was_asked_for ? 0 : 2;
+    }
+    if (!has_python() && needs_python(options)) restart_under_python(args, caller);
+    ProgressLine line(options.command == commands::Command::fuzz ? options.seconds : 0);
+    if (is_terminal(STDERR_FILENO)) {
+      options.caller.on_progress = [&](const Progress* progress) {
+        progress != nullptr ? line.show(*progress) : line.erase();
+      };
+    }
+    return commands::execute(options);
   } catch (const std::exception& error) {
-    *caller.err << "crossref: the run could not be finished: " << error.what() << '\n';
+    *caller.err << "crossref: " << error.what() << '\n';
+    return 2;
   }
-  return 2;
 }
 
 }  // namespace crossref::cli
 
-/// What the launcher calls.
-extern "C" int crossref_main(int count, char** words) {
-  // A limit on the size of files is then an error, as a full disk is.
+/// The command line for `python -m torch_crossref`. `program` is the quoted start of the commands that it
+/// prints.
+extern "C" int crossref_run(const char* program, int count, const char* const* args) {
+  // Exceeding a limit on file sizes is then an ordinary write error, like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
-  const int status = crossref::cli::run_command({words + 1, words + count},
-                                                {crossref::shell_word(words[0]), &std::cout, &std::cerr});
+  const int status = crossref::cli::run_command({args, args + count}, {program, &std::cout, &std::cerr});
   return std::cout.flush() ? status : 2;
+}
+
+/// The command line for the `crossref` executable.
+extern "C" int crossref_main(int argc, char** argv) {
+  return crossref_run(crossref::shell_word(argv[0]).c_str(), argc - 1, argv + 1);
 }

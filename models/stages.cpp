@@ -1,8 +1,8 @@
 #include "models/stages.h"
 
 #include <algorithm>
+#include <fstream>
 
-#include "base/files.h"
 #include "base/input_error.h"
 #include "harness/torch/environment.h"
 #include "models/pt2/pt2.h"
@@ -109,7 +109,8 @@ void find_stage_of_culprits(ModelRuns& model, Settings& settings, ModelReport& r
 void record_live(const ModelJob& job) {
   record_in_worker(job, [&](Parent<std::string>&) {
     const std::string content = write_model(record_live_step("eager"));
-    write_file(job.path, [&](std::ostream& out) { out << content; });
+    if (!(std::ofstream(job.path, std::ios::binary) << content << std::flush))
+      throw std::runtime_error("cannot write the recording to " + job.path);
   });
 }
 

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <functional>
-#include <span>
-#include <sstream>
 #include <utility>
 
 #include "base/input_error.h"
 #include "opinfo/forms.h"
 #include "opinfo/like_name.h"
+#include "opinfo/pairing.h"
 
 namespace crossref::inline opinfo {
 namespace {
@@ -31,33 +30,16 @@ const Implied* find_rule(const std::vector<Implied>& rules, const std::string& n
   return found == rules.end() ? nullptr : &*found;
 }
 
-/// The words of a parameter's name that say what it is, in ATen's terms.
-std::vector<std::string> words(const std::string& name) {
-  static const std::map<std::string, std::string> usual = {
-      {"axis", "dim"},      {"axes", "dim"},    {"gamma", "weight"},   {"w", "weight"},    {"mu", "mean"},
-      {"labels", "target"}, {"ids", "indices"}, {"tokens", "indices"}, {"table", "weight"}};
-  constexpr std::array<std::string_view, 6> vague = {"input", "mat", "out", "output", "running", "size"};
-  std::vector<std::string> found;
-  std::istringstream stream(name);
-  for (std::string word; std::getline(stream, word, '_');) {
-    if (usual.contains(word)) word = usual.at(word);
-    if (word.size() >= 3 && std::ranges::count(vague, word) == 0) found.push_back(word);
-  }
-  return found;
+std::vector<std::string> parameter_names(const Schema& schema) {
+  std::vector<std::string> names;
+  names.reserve(schema.parameters.size());
+  for (const Parameter& parameter : schema.parameters) names.push_back(parameter.name);
+  return names;
 }
 
-/// A word may be cut short in either name.
-bool share_a_word(const std::string& a, const std::string& b) {
-  for (const std::string& one : words(a)) {
-    for (const std::string& other : words(b)) {
-      if (one.starts_with(other) || other.starts_with(one)) return true;
-    }
-  }
-  return false;
-}
-
-/// An optional argument that most samples pass, such as a bias or an `eps`, is not what they are aimed at.
-/// They go without those of `lacking`, unless they are named for one or need it to be valid.
+/// Most of the model's samples may pass an optional argument that the op lacks, such as a bias or an `eps`.
+/// This removes such arguments from the samples, except where a sample is named for one or is invalid without
+/// it.
 Generator without_background(const OpInfo& model, const std::vector<std::string>& lacking) {
   return [samples = model.samples, op = model.name, lacking](Sampler& s) {
     if (samples) samples(s);
@@ -111,10 +93,12 @@ std::vector<std::string> output_parameters(const Schema& op, const Schema& model
   const auto is_required = [](const Parameter& theirs) { return is_tensor(theirs) && !theirs.optional; };
   const auto may_be_required = [&](const Parameter& parameter) {
     return is_required(parameter) && std::ranges::none_of(model.parameters, [&](const Parameter& theirs) {
-             return is_tensor(theirs) && theirs.optional && share_a_word(parameter.name, theirs.name);
+             return is_tensor(theirs) && theirs.optional &&
+                    names_match(NameMatch::any_word, parameter.name, theirs.name);
            });
   };
-  // An op that takes none of the model's optional tensors has as many to spare as it has beyond the others.
+  // The op's tensors beyond the model's may be outputs. The count is taken with and without the optional
+  // ones.
   auto spare = std::max(
       std::ranges::count_if(op.parameters, is_tensor) - std::ranges::count_if(model.parameters, is_tensor),
       std::ranges::count_if(op.parameters, may_be_required) -
@@ -139,17 +123,17 @@ std::vector<std::string> output_parameters(const Schema& op, const Schema& model
 struct Likeness::Match {
   Schema op;
   Schema model_schema;
-  OpInfo model;                             ///< In the form that the op has: functional, in-place or `out=`.
-  std::map<std::string, std::string> mine;  ///< From the model's parameter names to the op's.
-  std::vector<std::string> targets;         ///< The op's parameters that take the results, if any do.
+  OpInfo model;                      ///< In the form that the op has: functional, in-place or `out=`.
+  ParameterPairs mine;               ///< From the model's parameter names to the op's.
+  std::vector<std::string> targets;  ///< The op's parameters that take the results, if any do.
 
   [[nodiscard]] bool is_free(const Parameter& theirs, const Parameter& parameter) const {
     return !mine.contains(theirs.name) && fits(parameter, theirs);
   }
 
-  /// The model's parameter for the first of `unpaired`, going by order alone. Null if there is none.
-  [[nodiscard]] const Parameter* next_in_order(std::span<const Parameter> unpaired) const {
-    const Parameter& parameter = unpaired.front();
+  /// The model's parameter for the op's at this position, going by order alone. Null if there is none.
+  [[nodiscard]] const Parameter* next_in_order(std::size_t position) const {
+    const Parameter& parameter = op.parameters[position];
     std::vector<const Parameter*> free;
     for (const Parameter& theirs : model_schema.parameters) {
       if (is_free(theirs, parameter)) free.push_back(&theirs);
@@ -159,37 +143,35 @@ struct Likeness::Match {
       return find_rule(model.implied, theirs->name) == nullptr;
     };
     const auto is_alike = [&](const Parameter* theirs) { return theirs->list == parameter.list; };
-    // An int stands for a list only if the model has no int left that counts: any, if the op takes lists too.
+    // An int is paired with a list only if the model has no suitable int left. An int that can be implied is
+    // suitable only if the op takes lists too.
     const bool takes_lists = std::ranges::any_of(op.parameters, &Parameter::list);
     const auto counts = [&](const Parameter* theirs) {
       return is_alike(theirs) && (takes_lists || is_needed(theirs));
     };
     if (std::ranges::any_of(free, counts)) std::erase_if(free, std::not_fn(is_alike));
-    // What can be implied is passed over, if the op would otherwise run out before what cannot.
-    const auto left = std::ranges::count(unpaired, parameter.kind, &Parameter::kind);
+    // Parameters that can be implied are skipped if the op has only enough left for those that cannot.
+    const auto left = std::count_if(
+        op.parameters.begin() + static_cast<std::ptrdiff_t>(position), op.parameters.end(),
+        [&](const Parameter& later) { return later.kind == parameter.kind && !is_paired(later.name, mine); });
     if (left <= std::ranges::count_if(free, is_needed)) std::erase_if(free, std::not_fn(is_needed));
     return free.empty() ? nullptr : free.front();
   }
 
-  void pair_parameters() {
-    std::vector<Parameter> unpaired = op.parameters;
-    const auto pair_by = [&](auto matches) {
-      std::erase_if(unpaired, [&](const Parameter& parameter) {
-        const auto found = std::ranges::find_if(
-            model_schema.parameters, [&](const Parameter& theirs) { return matches(parameter, theirs); });
-        return found != model_schema.parameters.end() && mine.emplace(found->name, parameter.name).second;
-      });
+  void pair_all() {
+    const auto pass = [&](NameMatch match, const auto& accepts) {
+      pair_parameters(
+          parameter_names(op), parameter_names(model_schema), match,
+          [&](std::size_t our, std::size_t their) { return accepts(our, model_schema.parameters[their]); },
+          mine);
     };
-    pair_by(
-        [](const Parameter& parameter, const Parameter& theirs) { return parameter.name == theirs.name; });
-    pair_by([&](const Parameter& parameter, const Parameter& theirs) {
-      return is_free(theirs, parameter) && share_a_word(parameter.name, theirs.name);
-    });
-    for (std::span<const Parameter> rest = unpaired; !rest.empty(); rest = rest.subspan(1)) {
-      const Parameter& parameter = rest.front();
-      if (const Parameter* theirs = next_in_order(rest)) {
-        mine[theirs->name] = parameter.name;
-      } else if (!parameter.default_value && !parameter.optional) {
+    pass(NameMatch::equal, [](std::size_t, const Parameter&) { return true; });
+    pass(NameMatch::any_word,
+         [&](std::size_t our, const Parameter& theirs) { return fits(op.parameters[our], theirs); });
+    pass(NameMatch::any,
+         [&](std::size_t our, const Parameter& theirs) { return next_in_order(our) == &theirs; });
+    for (const Parameter& parameter : op.parameters) {
+      if (!is_paired(parameter.name, mine) && !parameter.default_value && !parameter.optional) {
         throw InputError(text("--like {}: it has no argument to match '{}' ({}) of {}, which has no default",
                               model_schema.name, parameter.name, parameter.type, op.name));
       }
@@ -207,7 +189,7 @@ struct Likeness::Match {
     return names;
   }
 
-  /// What a parameter that the op lacks is taken to be.
+  /// The value that is assumed for a parameter of the model that the op lacks.
   [[nodiscard]] std::optional<Value> implied(const Parameter& parameter, const Arguments& others) const {
     if (const Implied* stated = find_rule(model.implied, parameter.name))
       return bind_value(parameter, stated->value(others), model.name);
@@ -344,7 +326,7 @@ Likeness::Likeness(const Schema& op, const OpInfo& model, const Schema& model_sc
              model_schema.returns.size() == 1 ? "" : "s"));
   }
   for (const std::string& target : match->targets) match->model_schema.parameters.push_back(*op.find(target));
-  match->pair_parameters();
+  match->pair_all();
   match->model.samples = without_background(model, match->lacking_options());
   const Parameter& first = model_schema.parameters.at(0);
   if (!match->targets.empty()) {
@@ -470,7 +452,7 @@ std::string Likeness::describe() const {
 std::vector<Case> Likeness::cases(const SampleRequest& request, int64_t& dropped) const {
   std::vector<Case> cases;
   for (Case& call : make_cases(match_->model, request)) {
-    // ATen's `out=` forms promise these. An op that merely takes a buffer does not.
+    // These samples test what ATen's `out=` forms guarantee, which an op that takes a buffer need not do.
     const bool needs_out_form = call.sample.ends_with(":resized") || call.sample.ends_with(":is_self") ||
                                 call.sample.ends_with("_shares_memory");
     // Only tensors that are read can be repeated.

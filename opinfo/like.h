@@ -1,8 +1,8 @@
 // --like: lends a registry op's samples, reference and layout rule to an op with a similar schema.
 //
-// Parameters match by name, then by a word of the name (`sm_scale` and `scale`, `epsilon` and `eps`), and the
-// rest in order, each with the next one of a fitting type. The op may also write its result into its input,
-// or into tensors that it takes for the purpose.
+// The registry op is called the model. Parameters match by name, then by a word of the name (`sm_scale` and
+// `scale`, `epsilon` and `eps`), and the rest in order, each with the next one of a fitting type. The op may
+// also write its result into its input, or into tensors that it takes for the purpose.
 #pragma once
 
 #include <map>
@@ -44,7 +44,7 @@ class Likeness {
   /// of them it gives.
   [[nodiscard]] bool has_open_results() const;
 
-  /// What a user could not tell from the names: "x as self, axis as dim".
+  /// The pairings that a user could not tell from the names: "x as self, axis as dim".
   [[nodiscard]] std::string describe() const;
 
  private:

@@ -1,12 +1,13 @@
 add_library(crossref-python MODULE binding.cpp)
-target_link_libraries(crossref-python PRIVATE crossref nlohmann_json::nlohmann_json)
+target_link_libraries(crossref-python PRIVATE crossref)
 target_compile_options(crossref-python PRIVATE -O0)
 add_dependencies(crossref-run crossref-python)
 
 set(package "${PROJECT_BINARY_DIR}/python/torch_crossref")
-file(GLOB modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/torch_crossref" torch_crossref/*.py torch_crossref/py.typed)
-file(MAKE_DIRECTORY "${package}")
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/torch_crossref" torch_crossref/*.py torch_crossref/py.typed)
 foreach(module IN LISTS modules)
+  cmake_path(GET module PARENT_PATH folder)
+  file(MAKE_DIRECTORY "${package}/${folder}")
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/torch_crossref/${module}" "${package}/${module}" SYMBOLIC)
 endforeach()
 file(CONFIGURE OUTPUT "${package}/build.json" CONTENT [[{"crossref": "@PROJECT_VERSION@", "torch": "@CROSSREF_TORCH_VERSION@"}

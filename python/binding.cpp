@@ -1,15 +1,13 @@
 // What `torch_crossref` calls, as ops of the namespace _crossref. LibTorch's dispatcher converts the values,
 // so this needs no header of Python's and serves every version of it.
+#include <ATen/ops/empty.h>
 #include <crossref/check.h>
 #include <torch/library.h>
 
-#include <iostream>
-#include <sstream>
+#include <algorithm>
 
-#include "base/files.h"
 #include "base/input_error.h"
-#include "base/json_input.h"
-#include "cli/commands.h"
+#include "commands/embedded.h"
 #include "harness/cases/captured_case.h"
 #include "harness/torch/capture.h"
 #include "harness/torch/catalog.h"
@@ -17,6 +15,10 @@
 #include "harness/torch/python_host.h"
 #include "opinfo/case/case_file.h"
 #include "opinfo/op_info.h"
+#include "opinfo/pairing.h"
+
+/// The command line's entry point, which the core exports.
+extern "C" int crossref_run(const char* program, int count, const char* const* args);
 
 namespace crossref {
 
@@ -24,32 +26,49 @@ using namespace harness;
 
 namespace {
 
-using Words = std::vector<std::string>;
+using Strings = std::vector<std::string>;
 
-int64_t run_program(const std::string& program, const Words& words) {
-  const int status = cli::run_command(words, {program, &std::cout, &std::cerr});
-  return std::cout.flush() ? status : 2;
+int64_t run_program(const std::string& program, const Strings& args) {
+  std::vector<const char*> pointers;
+  pointers.reserve(args.size());
+  for (const std::string& arg : args) pointers.push_back(arg.c_str());
+  return crossref_run(program.c_str(), static_cast<int>(pointers.size()), pointers.data());
 }
 
-std::tuple<int64_t, std::string, std::string> run_quietly(const Words& words) {
-  std::ostringstream out;
-  std::ostringstream err;
-  const int status = cli::run_command(words, {"", &out, &err});
-  // A kernel's message may hold bytes that are no UTF-8, and Python takes none of those.
-  return {status, dump(out.str()), dump(err.str())};
+/// The dispatcher has no type for bytes, so the attachments are contiguous uint8 tensors.
+std::tuple<int64_t, std::string, std::string, std::string> answer(const std::string& request,
+                                                                  const Strings& names,
+                                                                  at::TensorList contents) {
+  std::vector<commands::Attachment> attachments;
+  attachments.reserve(names.size());
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const at::Tensor& bytes = contents.at(i);
+    attachments.push_back({names[i], {static_cast<const char*>(bytes.const_data_ptr()), bytes.nbytes()}});
+  }
+  commands::Answer reply = commands::answer(request, attachments);
+  return {reply.status, std::move(reply.text), std::move(reply.report), std::move(reply.error)};
 }
 
-Words records() {
-  Words names;
-  for (const OpInfo* record : all_ops()) names.push_back(record->name);
+/// One pass of pair_parameters(). `fits` is a matrix with a row for each of `ours`. It returns the names of
+/// each pair in turn, theirs first.
+Strings pair_names(const Strings& ours, const Strings& theirs, const std::string& match,
+                   const std::vector<int64_t>& fits) {
+  const auto* found = std::ranges::find(name_match_names, match);
+  if (found == name_match_names.end())
+    throw std::invalid_argument("there is no such match of names: " + match);
+  ParameterPairs pairs;
+  pair_parameters(
+      ours, theirs, static_cast<NameMatch>(found - name_match_names.begin()),
+      [&](std::size_t our, std::size_t their) { return fits.at(our * theirs.size() + their) != 0; }, pairs);
+  Strings names;
+  for (const auto& [their, our] : pairs) names.insert(names.end(), {their, our});
   return names;
 }
 
-std::string read_json(const std::string& path) {
-  std::string clean;
-  for_each_document(FileBytes(path).view(), path,
-                    [&](const Field& document) { clean = dump(document.json()); });
-  return clean;
+Strings records() {
+  Strings names;
+  for (const OpInfo* record : all_ops()) names.push_back(record->name);
+  return names;
 }
 
 std::string compare(const at::Tensor& got, const std::optional<at::Tensor>& want, at::TensorList inputs,
@@ -68,8 +87,9 @@ std::string dtype_name(const std::string& spelling) {
   throw InputError(unknown_name("dtype", spelling, dtype_names()));
 }
 
-/// A case whose arguments, named by their numbers, have the tensors' values. Large ones go into `folder`.
-std::string store_tensors(const std::string& folder, at::TensorList tensors) {
+/// Returns a case whose arguments, named by their positions, have the tensors' values. The large ones are in
+/// a safetensors file that the case names, whose bytes are the second result.
+std::tuple<std::string, at::Tensor> store_tensors(at::TensorList tensors) {
   Inputs inputs;
   for (const at::Tensor& tensor : tensors) {
     const std::string name = std::to_string(inputs.specs.items.size());
@@ -78,21 +98,27 @@ std::string store_tensors(const std::string& folder, at::TensorList tensors) {
     inputs.values.set(name, std::move(values));
   }
   const SavedCase saved = with_real_values({.op = "example", .args = inputs.specs}, inputs);
-  if (!saved.side_file.empty()) save(folder, saved.call.op, ".safetensors", saved.side_file);
-  return write_case(saved.call);
+  const at::Tensor bytes = at::empty({std::ssize(saved.side_file)}, at::kByte);
+  std::ranges::copy(saved.side_file, static_cast<char*>(bytes.data_ptr()));
+  return {write_case(saved.call), bytes};
 }
 
 std::optional<Capture> capture;
 
-void start_capture(const std::string& folder, const Words& ops, int64_t repeats, const std::string& label,
+void start_capture(const std::string& folder, const Strings& ops, int64_t repeats, const std::string& label,
                    bool everything) {
   if (capture) throw std::runtime_error("calls are being captured already");
   forget_operators();
   capture.emplace(Capture::Options{folder, ops, repeats, label, everything});
 }
 
-std::tuple<Words, std::string> stop_capture() {
-  std::tuple<Words, std::string> taken = {capture->cases(), dump(capture->left_out())};
+/// Returns the cases, the reasons for which calls were dropped, and the number of calls for each reason.
+std::tuple<Strings, Strings, std::vector<int64_t>> stop_capture() {
+  std::tuple<Strings, Strings, std::vector<int64_t>> taken = {capture->cases(), {}, {}};
+  for (const auto& [reason, count] : capture->left_out()) {
+    std::get<1>(taken).push_back(reason);
+    std::get<2>(taken).push_back(count);
+  }
   capture.reset();
   return taken;
 }
@@ -103,9 +129,12 @@ TORCH_LIBRARY(_crossref, library) {
   adopt_python();
   library.def("host(str function, Any[] args) -> (str, Any[])");
   library.def("run_program", &run_program);
-  library.def("run_quietly", &run_quietly);
+  library.def("answer", &answer);
+  library.def("with_flags", &commands::with_flags);
+  library.def("pair_names", &pair_names);
+  library.def("usual_name", &usual_name);
   library.def("records", &records);
-  library.def("read_json", &read_json);
+  library.def("strict_json", &commands::strict_json);
   library.def("compare", &compare);
   library.def("plain_dtype", &dtype_name);
   library.def("store_tensors", &store_tensors);

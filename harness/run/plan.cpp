@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/file_bytes.h"
 #include "base/input_error.h"
 #include "harness/backends/backend.h"
 #include "harness/cases/find_subject.h"
@@ -201,7 +202,7 @@ void assign_specs(const Job& job, const std::vector<std::string>& loaded) {
     for (const std::string& op : all) {
       if (std::ranges::none_of(globs, [&](const std::string& glob) { return glob_matches(glob, op); }))
         continue;
-      const std::string own = std::filesystem::absolute(path).lexically_normal();
+      const std::string own = stable_name(path);
       if (has_spec(op) && assigned_spec(op) != own)
         throw InputError(text("{}: {} describes {} too", path, assigned_spec(op), op));
       assign_spec(op, own);
@@ -238,7 +239,7 @@ void plan_ops(const Job& job, const Backend& backend, const std::vector<std::str
   }
   note_unknown_entries(job, plan);
   for (const std::string& path : job.specs) {
-    const std::string own = std::filesystem::absolute(path).lexically_normal();
+    const std::string own = stable_name(path);
     if (std::ranges::any_of(operator_names(),
                             [&](const std::string& op) { return assigned_spec(op) == own; }))
       continue;

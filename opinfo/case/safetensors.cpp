@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstring>
-#include <fstream>
+#include <span>
 
+#include "base/file_bytes.h"
 #include "base/input_error.h"
 #include "base/json_input.h"
 #include "base/text.h"
@@ -21,19 +21,14 @@ constexpr std::array<std::string_view, 19> type_codes = {
 /// The format's own limit.
 constexpr uint64_t max_header_bytes = 100'000'000;
 
-/// Leaves `file` at the start of the data.
-nlohmann::json read_index(std::ifstream& file, const std::string& path, uint64_t& data_bytes) {
+/// Removes the header from `bytes`, which leaves the data.
+nlohmann::json read_index(std::string_view& bytes, const std::string& path) {
   const auto fail = [&](const std::string& cause) { return InputError(text("{}: {}", path, cause)); };
-  if (!file) throw fail(text("cannot read the file: {}", std::strerror(errno)));
-  std::error_code unknown;
-  const uint64_t size = std::filesystem::file_size(path, unknown);
   uint64_t length = 0;
-  if (unknown || !file.read(reinterpret_cast<char*>(&length), 8) ||
-      length > std::min(size - 8, max_header_bytes)) {
+  if (bytes.size() >= 8) std::memcpy(&length, bytes.data(), 8);
+  if (bytes.size() < 8 || length > std::min<uint64_t>(bytes.size() - 8, max_header_bytes))
     throw fail("this is no safetensors file, or its header is cut off");
-  }
-  std::string header(length, ' ');
-  file.read(header.data(), static_cast<std::streamsize>(length));
+  const std::string header(bytes.substr(8, length));
   // A model has thousands of keys, which the sorted map finds quickly. The format nests two levels deep.
   auto index = nlohmann::json::parse(
       header,
@@ -43,16 +38,15 @@ nlohmann::json read_index(std::ifstream& file, const std::string& path, uint64_t
       },
       false);
   if (!index.is_object()) throw fail("the header is no JSON object");
-  data_bytes = size - 8 - length;
+  bytes.remove_prefix(8 + length);
   index.erase("__metadata__");
   return index;
 }
 
-/// Leaves `file` at the tensor's first byte.
-TensorSpec seek_tensor(std::ifstream& file, const StoredTensor& stored) {
+/// Removes from `bytes` all that comes before the tensor.
+TensorSpec seek_tensor(std::string_view& bytes, const StoredTensor& stored) {
   const auto fail = [&](const std::string& cause) { return InputError(text("{}: {}", stored.file, cause)); };
-  uint64_t data_bytes = 0;
-  const nlohmann::json index = read_index(file, stored.file, data_bytes);
+  const nlohmann::json index = read_index(bytes, stored.file);
   if (!index.contains(stored.key)) throw fail(unknown_name("tensor", stored.key, stored_keys(stored.file)));
   Json entry;
   entry[stored.key] = Json(index[stored.key]);
@@ -67,34 +61,38 @@ TensorSpec seek_tensor(std::ifstream& file, const StoredTensor& stored) {
       offsets[1].integer(0) - offsets[0].integer(0) != numel(tensor.sizes) * facts(tensor.dtype).bytes) {
     throw fail(text("the data_offsets of '{}' do not fit its shape", stored.key));
   }
-  if (static_cast<uint64_t>(offsets[1].integer()) > data_bytes)
+  if (static_cast<uint64_t>(offsets[1].integer()) > bytes.size())
     throw fail(text("the data of '{}' is cut off", stored.key));
-  file.seekg(offsets[0].integer(), std::ios::cur);
+  bytes.remove_prefix(offsets[0].integer());
   return tensor;
 }
 
-void seek_tensor(std::ifstream& file, const StoredTensor& stored, DType dtype, const Shape& sizes) {
-  const TensorSpec found = seek_tensor(file, stored);
+std::string_view tensor_bytes(const FileBytes& file, const StoredTensor& stored, DType dtype,
+                              const Shape& sizes) {
+  std::string_view bytes = file.view();
+  const TensorSpec found = seek_tensor(bytes, stored);
   if (found.dtype != dtype || found.sizes != sizes) {
     throw InputError(text("{}: '{}' is {} {}, but the case says {} {}", stored.file, stored.key,
                           name(found.dtype), bracketed(found.sizes), name(dtype), bracketed(sizes)));
   }
+  return bytes.substr(0, numel(sizes) * facts(dtype).bytes);
 }
 
 }  // namespace
 
 std::vector<std::string> stored_keys(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  uint64_t data_bytes = 0;
-  const nlohmann::json index = read_index(file, path, data_bytes);
+  const FileBytes file(path, SIZE_MAX);
+  std::string_view bytes = file.view();
+  const nlohmann::json index = read_index(bytes, path);
   std::vector<std::string> keys;
   for (const auto& item : index.items()) keys.push_back(item.key());
   return keys;
 }
 
 TensorSpec describe_stored(const StoredTensor& stored) {
-  std::ifstream file(stored.file, std::ios::binary);
-  return seek_tensor(file, stored);
+  const FileBytes file(stored.file, SIZE_MAX);
+  std::string_view bytes = file.view();
+  return seek_tensor(bytes, stored);
 }
 
 std::string write_safetensors(const std::vector<NamedBytes>& tensors) {
@@ -113,18 +111,14 @@ std::string write_safetensors(const std::vector<NamedBytes>& tensors) {
 }
 
 void check_stored(const StoredTensor& stored, DType dtype, const Shape& sizes) {
-  std::ifstream file(stored.file, std::ios::binary);
-  seek_tensor(file, stored, dtype, sizes);
+  tensor_bytes(FileBytes(stored.file, SIZE_MAX), stored, dtype, sizes);
 }
 
 std::vector<std::byte> read_stored(const StoredTensor& stored, DType dtype, const Shape& sizes) {
-  std::ifstream file(stored.file, std::ios::binary);
-  seek_tensor(file, stored, dtype, sizes);
-  std::vector<std::byte> bytes(numel(sizes) * facts(dtype).bytes);
-  if (!file.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) {
-    throw InputError(text("{}: cannot read the data of '{}'", stored.file, stored.key));
-  }
-  return bytes;
+  const FileBytes file(stored.file, SIZE_MAX);
+  const std::span<const std::byte> bytes =
+      std::as_bytes(std::span<const char>(tensor_bytes(file, stored, dtype, sizes)));
+  return {bytes.begin(), bytes.end()};
 }
 
 }  // namespace crossref::inline opinfo

@@ -15,12 +15,12 @@ struct Draft {
   std::map<std::string, std::string> patterns;  ///< By the name of an argument with a structure.
   std::map<std::string, std::size_t> choices;   ///< By the name of an argument that is no tensor.
 
-  /// With this pattern in each structure that has it.
+  /// A copy in which each structure that has this pattern uses it.
   [[nodiscard]] Draft with_pattern(const Spec& spec, const std::string& pattern) const;
 };
 
-/// Its tensors are contiguous, with ordinary values. Throws InputError if the spec has no call at these
-/// sizes.
+/// The draft's call, with contiguous tensors of ordinary values. Throws InputError if the spec has no call at
+/// these sizes.
 Arguments call_of(const Spec& spec, Draft draft, const SampleRequest& request);
 
 }  // namespace crossref::inline opinfo

@@ -14,7 +14,7 @@
 namespace crossref::inline opinfo {
 namespace {
 
-/// Two rows of it cost as much as all shorter ones together.
+/// The width of a large language model's logits. Two such rows cost as much as all shorter samples together.
 constexpr int64_t vocabulary = 128256;
 
 class SpecSampler {
@@ -40,7 +40,7 @@ class SpecSampler {
     vary_structures();
     const std::vector<Arguments> examples = examples_in_dtype();
     for (std::size_t i = 0; i < examples.size(); ++i) vary_near_example(i, examples[i]);
-    // The draws after the mixes are the crossed ones, which may take their time.
+    // The first draws are the mixed samples. Later ones are the crossed samples, which may be larger.
     constexpr int mixes = 12;
     int draws = 0;
     s_.mixes(mixes, values_.mixable(),
@@ -61,7 +61,7 @@ class SpecSampler {
     return sizes ? std::optional(Draft{.sizes = *sizes}) : std::nullopt;
   }
 
-  /// The sizes that are free, each near what `wanted(size)` gives, or left to the search where that is 0.
+  /// Sets each free size near `wanted(size)`. Where that is 0, the search chooses the size.
   template <class Wanted>
   [[nodiscard]] Sizes pinned_near(Wanted wanted) const {
     Sizes pinned;
@@ -71,7 +71,7 @@ class SpecSampler {
     return pinned;
   }
 
-  /// As many of these sizes as the constraints allow. The outermost give way first.
+  /// Keeps as many of the pinned sizes as the constraints allow, and gives up the outermost first.
   [[nodiscard]] std::optional<Draft> with_most_of(Sizes pinned) const {
     for (const SpecSize& size : spec_.sizes) {
       if (std::optional<Draft> draft = with(pinned, HUGE_VAL)) return draft;
@@ -112,7 +112,7 @@ class SpecSampler {
     const bool is_listed = !size.among.empty();
     std::optional<Draft> draft = with({{size.name, value}});
     const bool is_cheap = draft && size.among.size() != 1;
-    // What a user has listed runs at any cost, beside other sizes that are as small as they may be.
+    // A size that the user has listed always runs, so the budget grows until the other sizes fit.
     for (double budget = element_budget; is_listed && !draft && budget < 0x1p60; budget *= 8)
       draft = with({{size.name, value}}, budget);
     if (!draft && is_listed) {
@@ -139,7 +139,7 @@ class SpecSampler {
     }
   }
 
-  /// Every layout, kind of values and argument at these sizes, unless they have had that.
+  /// Varies every layout, kind of values and argument at these sizes, unless that was done before.
   void vary_around(const std::string& tag, const Draft& draft) {
     if (!anchors_.insert(draft.sizes).second) return;
     const Arguments args = call(draft);
@@ -170,7 +170,7 @@ class SpecSampler {
     };
     if (std::ranges::any_of(spec_.sizes, is_aligned)) anchor("odd", 37, 5);
 
-    // No two are equal, and each has a tail.
+    // The sizes all differ, and none is a multiple of the tile.
     for (const int64_t tile : {512, 256, 128, 64, 32, 16}) {
       int64_t extra = 0;
       const auto draft =
@@ -195,8 +195,8 @@ class SpecSampler {
     }
   }
 
-  /// A flag such as `causal` or a window decides what happens in the tiles off the diagonal. No real number
-  /// does.
+  /// Also varies the arguments that are not floats, since a flag such as `causal` or a window decides what
+  /// happens in the tiles off the diagonal.
   void add_tiled(const std::string& tag, const Draft& draft) {
     s_.add("size/" + tag, call(draft));
     for (const SpecArgument& arg : spec_.args) {
@@ -207,7 +207,7 @@ class SpecSampler {
     }
   }
 
-  /// A large `k` or window does nothing of note until some size exceeds it.
+  /// Adds sizes above each large integer argument, since a `k` or a window has no effect below that.
   void outgrow_arguments() {
     for (const SpecArgument& arg : spec_.args) {
       for (std::size_t i = 1; i < arg.choices.size(); ++i) {
@@ -227,7 +227,8 @@ class SpecSampler {
   void vary_arguments(const std::string& suffix, const Draft& draft) {
     for (const SpecArgument& arg : spec_.args) {
       for (std::size_t i = 1; i < arg.choices.size(); ++i) {
-        // An `ignore_index` counts only beside padding, and an `eps` beside small values.
+        // An `ignore_index` has an effect only if there is padding, and an `eps` only if the values are
+        // small.
         Draft changed = draft.with_pattern(spec_, "padding");
         changed.choices[arg.name] = i;
         const std::string name = text("argument/{}:{}{}", arg.name, i, suffix);
@@ -269,8 +270,8 @@ class SpecSampler {
     }
   }
 
-  /// Those that the spec has in the dtype under test, or else all, with ordinary values in place of stored
-  /// ones.
+  /// The spec's examples in the dtype under test. If there are none, all examples, with ordinary values in
+  /// place of the stored ones.
   [[nodiscard]] std::vector<Arguments> examples_in_dtype() const {
     const auto follows = [&](const std::string& name) {
       return spec_.tensor(name) != nullptr && !spec_.tensor(name)->dtype;
@@ -299,7 +300,7 @@ class SpecSampler {
     return examples;
   }
 
-  /// The example's own widths meet every layout and kind of values, with fewer rows if it is large.
+  /// Tries every layout and kind of values at the example's own widths, with fewer rows if it is large.
   void vary_near_example(std::size_t number, const Arguments& example) {
     const std::optional<Draft> whole = with_most_of(sizes_of_example(spec_, example));
     if (!whole) return;
@@ -353,7 +354,7 @@ class SpecSampler {
   int matrices_ = 0;  ///< The tensors of two or more dimensions.
   TakesLayout takes_ = [&spec = spec_](const std::string& name, const TensorSpec& tensor) {
     const SpecTensor& rule = *spec.tensor(name);
-    // Shared elements would undo a structure, and cannot be written.
+    // A layout whose elements share memory would break a tensor's structure, and cannot be written to.
     const bool has_own_elements =
         rule.structure || !rule.values.empty() || rule.rows != Rows::any || rule.role != Role::input;
     return !(has_own_elements && is_expanded(tensor.sizes, tensor.actual_strides())) &&

@@ -13,7 +13,6 @@ namespace {
 
 /// A case lists each element of a tensor with a structure, and hundreds of cases have the usual sizes.
 constexpr int64_t largest_usual_structure = int64_t{1} << 16;
-constexpr int64_t largest_structure = int64_t{1} << 20;
 
 std::set<std::string> symbols_in(const Expr& expr) {
   std::set<std::string> names;
@@ -23,18 +22,10 @@ std::set<std::string> symbols_in(const Expr& expr) {
   return names;
 }
 
-/// The product of its sizes, with 1 for each that is 0 or unknown.
-double extent(const SpecTensor& tensor, const Sizes& sizes) {
-  double product = tensor.has_leading_dims ? std::max(1.0, static_cast<double>(sizes.at(leading_dims))) : 1;
-  for (const Expr& expr : tensor.sizes)
-    product *= std::max(1.0, as_double(number_at(expr, sizes).value_or(1.0)));
-  return product;
-}
-
 void require_small(const Spec& spec, const Sizes& usual) {
   for (const auto& [name, tensor, choices] : spec.args) {
     const int64_t most = tensor && tensor->structure ? largest_usual_structure : largest_size;
-    if (tensor && extent(*tensor, usual) > static_cast<double>(most))
+    if (tensor && extent_at(*tensor, usual) > static_cast<double>(most))
       throw InputError(text("{}: args.{}: the tensor has more than {} elements at the usual sizes", spec.path,
                             name, most));
   }
@@ -53,7 +44,7 @@ struct Budget {
   [[nodiscard]] bool covers(const Fit& fit) const { return fit.elements <= elements && fit.work <= work; }
 };
 
-/// How far it stands from the last dimension of a tensor, at most.
+/// The greatest distance from the last dimension at which this size appears in any tensor.
 std::size_t depth_of(const Spec& spec, const std::string& size) {
   if (size == leading_dims) return SIZE_MAX;
   std::size_t depth = 0;
@@ -99,7 +90,7 @@ Shape candidates(const SpecSize& size, int64_t from, const Sizes& others) {
   return sorted;
 }
 
-/// Changes one size at a time while that mends something, and then tries seeded changes of several.
+/// Changes one size at a time while that meets more constraints, and then tries random changes of several.
 std::optional<Sizes> search(const Spec& spec, Sizes sizes, const Sizes& pinned, Budget budget, int draws) {
   int violations = fit_of(spec, sizes).violations;
   const auto take_if_better = [&](const Sizes& changed) {
@@ -155,41 +146,6 @@ void solve(const Expr& expr, int64_t value, Sizes& sizes) {
 
 }  // namespace
 
-std::optional<Number> number_at(const Expr& expr, const Sizes& sizes) {
-  return evaluate(expr, [&](const Expr& leaf) -> std::optional<Number> {
-    const auto found = sizes.find(leaf.symbol->name);
-    return found == sizes.end() ? std::nullopt : std::optional<Number>(found->second);
-  });
-}
-
-std::optional<int64_t> whole_at(const Expr& expr, const Sizes& sizes) {
-  const std::optional<Number> number = number_at(expr, sizes);
-  if (!number) return std::nullopt;
-  if (const auto* whole = std::get_if<int64_t>(&*number)) return *whole;
-  const double real = as_double(*number);
-  return std::abs(real) < 0x1p53 && real == std::trunc(real) ? std::optional(static_cast<int64_t>(real))
-                                                             : std::nullopt;
-}
-
-std::optional<Shape> shape_at(const SpecTensor& tensor, const Sizes& sizes, int leading_rank) {
-  if (extent(tensor, sizes) > static_cast<double>(tensor.structure ? largest_structure : largest_size))
-    return std::nullopt;
-  Shape shape;
-  if (tensor.has_leading_dims) {
-    int64_t rest = sizes.at(leading_dims);
-    for (int64_t factor = 2; factor <= leading_rank; ++factor) {
-      shape.push_back(rest % factor == 0 ? factor : 1);
-      rest /= shape.back();
-    }
-    if (leading_rank > 0) shape.push_back(rest);
-  }
-  for (const Expr& expr : tensor.sizes) {
-    shape.push_back(whole_at(expr, sizes).value_or(-1));
-    if (shape.back() < 0) return std::nullopt;
-  }
-  return shape;
-}
-
 bool is_innermost(const Spec& spec, const std::string& size) {
   return std::ranges::any_of(spec.args, [&](const SpecArgument& arg) {
     return arg.tensor && !arg.tensor->structure && !arg.tensor->sizes.empty() &&
@@ -216,14 +172,14 @@ Shape allowed_near(const SpecSize& size, int64_t wanted) {
 }
 
 Sizes usual_sizes(const Spec& spec) {
-  // Rows are longer than a vector and have a tail. No two sizes are equal, so that none can stand for
-  // another.
+  // Rows are longer than a vector and have a tail. No two sizes are equal, so that a kernel cannot confuse
+  // them unnoticed.
   int64_t inner = 37;
   int64_t outer = 5;
   Sizes start;
   for (const SpecSize& size : spec.sizes) {
     int64_t& next = is_innermost(spec, size.name) ? inner : outer;
-    // Packed sequences are of some length, and not of one token each.
+    // The total length of packed sequences is larger, so that they have more than one token each.
     const int64_t wanted = bounds_lengths(spec, size.name) ? next + 40 : next;
     start[size.name] = allowed_near(size, size.usual.value_or(wanted)).at(0);
     next = next == 5 ? 3 : next == 3 ? 6 : next == 37 ? 19 : next + 1;
@@ -246,7 +202,7 @@ std::optional<Sizes> sizes_with(const Spec& spec, const Sizes& usual, const Size
   };
   constexpr int64_t any = INT64_MAX;
   const Fit base = fit_of(spec, usual);
-  // To shrink one size alone would mostly make it 1.
+  // All sizes shrink together, since shrinking one alone would usually make it 1.
   for (const auto [inner, outer, share, work] : {Attempt{any, any, 0.125, 1},
                                                  {any, 2, 0.25, 1},
                                                  {2, 2, 1, 1},
@@ -269,7 +225,7 @@ Sizes halved_to(const Spec& spec, Sizes sizes, double elements) {
   std::vector<SpecSize> order = spec.sizes;
   std::ranges::stable_sort(order, std::greater(),
                            [&](const SpecSize& size) { return depth_of(spec, size.name); });
-  // A row as long as a vocabulary is worth its cost.
+  // Last dimensions get the full budget, since a row as long as a vocabulary is worth its cost.
   for (const bool inner : {false, true}) {
     const double most = inner ? std::max(elements, element_budget) : elements;
     const Budget budget{most, 4 * most};

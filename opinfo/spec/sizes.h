@@ -1,32 +1,17 @@
-// Values for a spec's symbolic sizes.
+// Chooses values for a spec's symbolic sizes.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 
-#include "opinfo/spec/spec.h"
+#include "opinfo/spec/shapes.h"
 
 namespace crossref::inline opinfo {
 
-using Sizes = std::map<std::string, int64_t>;
-
-/// Of a size, and of the product of a tensor's sizes other than 0, so that no stride overflows.
-inline constexpr int64_t largest_size = int64_t{1} << 40;
-
-/// Nothing if a symbol has no value, or a divisor is zero.
-std::optional<Number> number_at(const Expr& expr, const Sizes& sizes);
-/// Also nothing if it is not whole.
-std::optional<int64_t> whole_at(const Expr& expr, const Sizes& sizes);
-
-/// Nothing if a size is negative or not whole, or the tensor too large. The leading dimensions are
-/// `leading_rank` many.
-std::optional<Shape> shape_at(const SpecTensor& tensor, const Sizes& sizes, int leading_rank = 1);
-
-/// Whether it is part of the last size of some tensor.
+/// Whether the size appears in the last dimension of some tensor.
 bool is_innermost(const Spec& spec, const std::string& size);
 
-/// Whether the lengths of some structure go up to it, or add up to it.
+/// Whether the size is the maximum or the sum of the values in some tensor of lengths.
 bool bounds_lengths(const Spec& spec, const std::string& size);
 
 /// The values that the size may have at or just above `wanted`, and just below it. There may be none.
@@ -35,7 +20,8 @@ Shape allowed_near(const SpecSize& size, int64_t wanted);
 /// Small sizes that meet every constraint, and differ where they can. Throws InputError if it finds none.
 Sizes usual_sizes(const Spec& spec);
 
-/// Of all tensors together. It leaves room for 65,537 short rows, and for two rows of a vocabulary.
+/// The most elements in all tensors of a sample together. It leaves room for 65,537 short rows, and for two
+/// rows of a vocabulary.
 inline constexpr double element_budget = 600000;
 
 /// Sizes with these values, near the usual ones, that meet every constraint and keep the tensors small.
@@ -46,13 +32,14 @@ std::optional<Sizes> sizes_with(const Spec& spec, const Sizes& usual, const Size
 /// So a size that was a multiple of a tile stays one for as long as it can.
 Sizes halved_to(const Spec& spec, Sizes sizes, double elements);
 
-/// Of all tensors together.
+/// The number of elements in all tensors together.
 double elements_at(const Spec& spec, const Sizes& sizes);
 
 /// The values that a call gives the symbols, as far as its tensors' sizes and its integers show them.
 Sizes sizes_of_call(const Spec& spec, const Args& args);
 
-/// The same for a call that has no values yet, with the leading dimensions, and only what samples may choose.
+/// Like sizes_of_call(), for a call that has no values yet. It includes the leading dimensions, and only the
+/// sizes that samples may choose.
 Sizes sizes_of_example(const Spec& spec, const Arguments& example);
 
 }  // namespace crossref::inline opinfo

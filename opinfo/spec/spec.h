@@ -1,4 +1,4 @@
-// The description of an op that has no twin in the registry. docs/specs.md gives its file format.
+// The description of an op that is like none in the registry. docs/specs.md gives its file format.
 #pragma once
 
 #include <optional>
@@ -44,18 +44,18 @@ struct Structure {
   bool unique = false;
   bool unique_in_rows = false;
   bool sorted = false;
-  std::optional<int64_t> padding;  ///< What stands where there is no index.
+  std::optional<int64_t> padding;  ///< The value that means "no index".
   std::string padding_argument;    ///< The integer argument that says so, such as `ignore_index`.
   std::string same_as;             ///< An argument with the same structure, which this one equals.
   int64_t shortest = 1;
-  std::string longest;  ///< The name that it gives to the greatest length.
-  std::string lengths;  ///< The argument that says how much of each row of a block table is used,
-  Expr block_size;      ///< in blocks of this.
+  std::string longest;  ///< The symbol that stands for the greatest length.
+  std::string lengths;  ///< The argument that says how much of each row of a block table is used.
+  Expr block_size;      ///< The length that one entry of a block table covers.
 };
 
 /// How a result is judged.
 struct ResultRule {
-  std::optional<DType> dtype;  ///< That under test, if not given.
+  std::optional<DType> dtype;  ///< If it is not given, the dtype under test.
   bool exact = false;
   std::optional<bool> quantised;
   bool unordered = false;  ///< The elements along its last dimension may come in any order.
@@ -73,7 +73,7 @@ struct SpecTensor : ResultRule {
   std::vector<Number> among;   ///< If not empty, what each element is drawn from.
   std::optional<Structure> structure;
   Rows rows = Rows::any;
-  double scale = 1;       ///< Of every kind of values.
+  double scale = 1;       ///< Multiplies the values of every sample.
   bool moderate = false;  ///< Its finite values are of moderate size.
   bool masked = false;    ///< The lowest finite number is an ordinary value in it.
   bool finite = false;
@@ -97,7 +97,7 @@ struct Spec {
   std::vector<DType> dtypes;
   std::vector<SpecSize> sizes;
   std::vector<Expr> constraints;
-  std::vector<SpecArgument> args;  ///< Those that do not just take their defaults.
+  std::vector<SpecArgument> args;  ///< The arguments that are not left at their defaults.
   std::vector<SpecReturn> returns;
   LayoutRule layout;         ///< For the returns that have none of their own.
   std::string reference_op;  ///< If it is empty, the reference is `script`.
@@ -109,15 +109,16 @@ struct Spec {
   Domain accepts;
   Settings settings;
   std::vector<std::string> trainable;
-  std::optional<Expr> work;  ///< The elements that the reference computes on its way.
+  std::optional<Expr> work;  ///< The number of intermediate elements in the reference.
   std::vector<Arguments> examples;
 
   /// Null unless the spec describes a tensor of this name.
   [[nodiscard]] const SpecTensor* tensor(std::string_view name) const;
 };
 
-/// The ops or globs that the file says it describes. Both throw InputError.
+/// The ops or globs that the file says it describes. Throws InputError.
 std::vector<std::string> spec_ops(const std::string& path);
+/// Throws InputError.
 Spec read_spec(const std::string& path, const Schema& schema);
 
 /// Varies each size, layout, kind of values, structure and argument in turn, and adds seeded mixes.

@@ -10,8 +10,8 @@ namespace {
 
 using StructureKind = Structure::Kind;
 
-/// The first steps of a shuffle of 0 to `bound`. Beyond `count`, it keeps only the places that it has
-/// touched.
+/// Draws `count` distinct integers below `bound` by a partial Fisher-Yates shuffle, which stores only the
+/// positions that it has swapped.
 Shape distinct(int64_t count, int64_t bound, Random& random) {
   Shape drawn(count);
   std::iota(drawn.begin(), drawn.end(), 0);

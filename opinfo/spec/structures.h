@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "opinfo/spec/sizes.h"
+#include "opinfo/spec/shapes.h"
 
 namespace crossref::inline opinfo {
 
@@ -13,14 +13,15 @@ bool holds_lengths(const Structure& structure);
 /// The arguments with a structure, lengths first, since the others can depend on them.
 std::vector<const SpecArgument*> structured_arguments(const Spec& spec);
 
-/// Whether such a tensor exists at these sizes. It gives the name of its greatest length an upper bound.
+/// Whether a tensor with this structure exists at these sizes. If the structure has a symbol for its greatest
+/// length, this sets it in `sizes` to an upper bound.
 bool structure_fits(const Spec& spec, const SpecTensor& tensor, Sizes& sizes);
 
-/// The ways in which samples draw it, beside the usual one, whose name is empty.
+/// The names of the patterns in which samples draw the structure. The usual one, "", is not among them.
 std::vector<std::string> patterns(const Structure& structure);
 
-/// Its elements. `lengths` has those of the argument that a block table names. It gives the name of its
-/// greatest length its value.
+/// Draws the tensor's elements. For a block table, `lengths` holds the values of the argument that it names.
+/// If the structure has a symbol for its greatest length, this sets it in `sizes`.
 Shape draw_structure(const Structure& structure, const Shape& shape, const std::string& pattern,
                      const Shape& lengths, Random random, Sizes& sizes);
 

@@ -11,8 +11,8 @@ namespace {
 
 bool is_float8(DType dtype) { return is_floating(dtype) && facts(dtype).bytes == 1; }
 
-/// Whether samples choose its values freely. What a partly written tensor held stays ordinary, so that no
-/// result equals it by chance.
+/// Whether samples choose its values freely. A partly written tensor starts with ordinary values, so that no
+/// result equals them by chance.
 bool is_free(const SpecTensor& tensor) {
   return (tensor.role == Role::input || tensor.role == Role::in_out) && !tensor.structure &&
          tensor.range.empty() && tensor.values.empty() && tensor.among.empty();
@@ -37,7 +37,7 @@ void shape_row(Rows kind, std::span<double> row) {
       row[i] = row[kind == Rows::equal_halves ? i % half : i / 2 * 2];
     return;
   }
-  // Each element gets a share by its square, and no probability is 0.
+  // Each element's probability grows with its square, and is never 0.
   double total = 0;
   const double least = kind == Rows::unit_norm ? 0 : 0x1p-6;
   for (const double element : row) total += element * element + least;
@@ -49,7 +49,7 @@ void shape_row(Rows kind, std::span<double> row) {
   }
 }
 
-/// The start of the second row, so that there are others on both sides. Of the first, if it is the only one.
+/// The offset of the second row, which has neighbours on both sides, or of the first if there is only one.
 int64_t inner_row(const Shape& sizes) { return numel(sizes) > sizes.back() ? sizes.back() : 0; }
 
 }  // namespace
@@ -94,7 +94,7 @@ void ValueSampler::every_kind(const std::string& tag, const Arguments& args) {
   using enum Values;
   s_.values(tag, args, free_, {positive, negative, ties, halves, zeros, constant, large_tail});
   for (const std::string& name : free_) {
-    // One at a time, so that no product of several leaves the accumulator's range.
+    // One tensor gets extreme values at a time, so that no product of several overflows the accumulator.
     const std::string own = free_.size() > 1 ? text("{}/{}", tag, name) : tag;
     const TensorSpec& tensor = args.tensor(name);
     if (spec_.tensor(name)->moderate) {
@@ -119,7 +119,7 @@ void ValueSampler::every_kind(const std::string& tag, const Arguments& args) {
     if (!spec_.tensor(name)->finite)
       s_.values(own, args, {name}, {nan_first, nan_body, nan_tail, inf_body, inf_tail, minus_inf});
     if (tensor.sizes.size() < 2 || numel(tensor.sizes) == 0) continue;
-    // As a padding token's is.
+    // One row is all zeros, like that of a padding token.
     const Patch row = {.start = inner_row(tensor.sizes), .count = tensor.sizes.back(), .value = int64_t{0}};
     add_filled(text("zeros/{}/one_row", own), args, name, tensor.fill.patched(row));
     masked_runs(name, own, args, /*every_run=*/false);
@@ -131,7 +131,7 @@ void ValueSampler::special_together(const std::string& tag, const Arguments& arg
   std::vector<std::string> names = free_;
   std::erase_if(names, [&](const std::string& name) { return !takes_nonfinite(name); });
   if (names.size() < 2) return;
-  // The last elements meet, whether the tensors have one shape or broadcast.
+  // The tensors' last elements are combined with each other, whether their shapes are equal or broadcast.
   const auto add = [&](std::string_view kind, double first, double others) {
     Arguments changed = args;
     for (const std::string& name : names)
@@ -178,7 +178,7 @@ void ValueSampler::masked_runs(const std::string& name, const std::string& tag, 
 void ValueSampler::aimed_kinds(const Sizes& usual) {
   const auto call = [&](const Draft& draft) { return call_of(spec_, draft, s_.request()); };
   const Arguments plain = call({.sizes = usual});
-  // The first size near `wanted` that is worth the name, if the call then stays small.
+  // Grows the size to about the first value in `wanted` for which the call stays small.
   const auto grown = [&](const SpecSize& size, const Shape& wanted) -> std::optional<Sizes> {
     for (const int64_t each : wanted) {
       const int64_t value = allowed_near(size, each).at(0);
@@ -194,13 +194,13 @@ void ValueSampler::aimed_kinds(const Sizes& usual) {
     if (const std::optional<Sizes> sizes = grown(size, {is_inner ? 3000 : 1000}))
       s_.values(size_label(size, sizes->at(size.name)), call({.sizes = *sizes}), free_,
                 {Values::positive, Values::ties});
-    // Such a sum also leaves the range of float16 long before its mean does.
+    // The sum of a long row of one sign overflows float16 long before its mean does.
     if (const std::optional<Sizes> sizes = is_inner && !free_.empty() && !spec_.tensor(free_[0])->moderate
                                                ? grown(size, {1000})
                                                : std::nullopt)
       s_.values(size_label(size, sizes->at(size.name)), call({.sizes = *sizes}), {free_[0]},
                 {Values::large_mean});
-    // A run must cover whole blocks of a kernel that works through a row. Indices name what is not masked.
+    // A masked run must be long enough to cover whole blocks of a row. Indices point at unmasked elements.
     const std::optional<Sizes> near = is_inner ? grown(size, {300}) : std::nullopt;
     const std::optional<Sizes> far = is_inner ? grown(size, {4200, 1100}) : std::nullopt;
     for (const std::optional<Sizes>& sizes : {near, far == near ? std::nullopt : far}) {

@@ -12,10 +12,10 @@ class ValueSampler {
  public:
   ValueSampler(const Spec& spec, Sampler& s);
 
-  /// The tensors whose values samples choose freely, and which have every moderate kind of them.
+  /// The tensors whose values samples choose freely, and which accept every kind of moderate values.
   [[nodiscard]] std::vector<std::string> mixable() const;
 
-  /// A large value ends each long row, so that a dropped tail stands out of the noise.
+  /// Ends each long row with a large value, so that a dropped tail stands out of the noise.
   [[nodiscard]] Arguments with_heavy_tails(Arguments args) const;
 
   /// Each kind of values, in one tensor at a time and in several at once.

@@ -3,7 +3,7 @@
     import torch_crossref
     torch_crossref.check(my_softmax, like="aten::_softmax")
 
-The checks are libcrossref's. This package describes Python's callables to it, and reads its reports.
+The checks are libcrossref's. This package sends it requests, and returns its reports.
 """
 
 import importlib

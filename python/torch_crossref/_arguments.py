@@ -7,14 +7,15 @@ from typing import Any
 import torch
 from torch.utils import _pytree
 
+from ._derivation.scalars import in_place_of_none, is_uniform
 from ._modules import ModuleState
+from ._pairing import usual_name
 from ._report import InputError, Json
-from ._scalars import in_place_of_none, is_uniform
-from ._signature import EMPTY, Parameter, type_of_value, usual_name
+from ._signature import EMPTY, Parameter, type_of_value
 
 
 def _type_of(values: Sequence[Any]) -> str:
-    """Empty if no case can hold them."""
+    """The schema type of these values. It is empty if no case can hold them."""
     kinds = {type_of_value(each) for each in values if each is not None}
     kind = "float" if kinds == {"int", "float"} else "" if len(kinds) > 1 else min(kinds, default="Tensor")
     return kind and kind + "?" * any(each is None for each in values)
@@ -65,7 +66,7 @@ class Call:
         return [leaf for name in names for leaf in nests.get(name, [name])]
 
     def with_nests(self, args: Json) -> Json:
-        """Also with tuples where the example has them, since the dispatcher makes lists of those."""
+        """Rebuilds nested arguments, and restores the tuples that the dispatcher has turned into lists."""
         tuples = {
             name: tuple(args[name])
             for example in self.examples[:1]
@@ -84,7 +85,7 @@ class Call:
         )
 
     def add(self, parameter: Parameter, values: Sequence[Any]) -> None:
-        """With its value in each example."""
+        """Adds a parameter, with its value in each example."""
         leaves, structures = zip(*map(_pytree.tree_flatten, values))
         if not torch.is_tensor(values[0]) and any(map(torch.is_tensor, leaves[0])):
             if any(each != structures[0] for each in structures):
@@ -104,6 +105,11 @@ class Call:
         for example, value in zip(self.examples, values):
             example[parameter.name] = value
 
+    def can_add(self, parameter: Parameter) -> bool:
+        """Whether it can be passed by name, and no argument of the call has that name yet."""
+        taken = [*self.names, *self.state.values, *(each.name for each in self.as_given)]
+        return parameter.by_name and parameter.name not in taken
+
     def add_default(self, parameter: Parameter) -> None:
         """Passes a parameter that the examples leave out. A copy of this call is left as it was."""
         name, default = parameter.name, parameter.default
@@ -117,8 +123,7 @@ class Call:
         shared = {usual_name(each.name): each.default for each in theirs}
         for each in own:
             other = shared.get(usual_name(each.name), EMPTY)
-            is_new = each.by_name and each.name not in [one.name for one in self.as_given]
-            if is_new and can_vary(each) and not torch.is_tensor(other) and other == each.default:
+            if self.can_add(each) and can_vary(each) and not torch.is_tensor(other) and other == each.default:
                 self.add_default(each)
 
     def retype(self, described: Json) -> None:

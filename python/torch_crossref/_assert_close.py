@@ -11,7 +11,7 @@ from ._report import CheckFailed, InputError
 
 
 def _tensors(value: Any, place: str = "") -> dict[str, torch.Tensor]:
-    """Those in tuples, lists and dicts too, by their places. A number is one, and None is none."""
+    """The tensors in a nested value, by their places. A number counts as a tensor, and None is left out."""
     if isinstance(value, Mapping | list | tuple):
         items = value.items() if isinstance(value, Mapping) else enumerate(value)
         return {k: v for key, item in items for k, v in _tensors(item, f"{place}[{key!r}]").items()}
@@ -21,7 +21,7 @@ def _tensors(value: Any, place: str = "") -> dict[str, torch.Tensor]:
 
 
 def _paired(results: dict[str, torch.Tensor], expected: Any) -> list[torch.Tensor]:
-    """In the order of the results. A tensor by itself goes with one that is alone in a tuple."""
+    """The expected tensors in the order of the results. A lone tensor matches a tuple of one."""
     wanted = _tensors(expected)
     if {*results, *wanted} == {"", "[0]"} and len(results) == len(wanted) == 1:
         return list(wanted.values())
@@ -78,7 +78,7 @@ def assert_close(
                 result.detach(), want, [inputs[i].detach() for i in places], terms, rounding == "once"
             )
         except RuntimeError:
-            # Only its text gets through libcrossref.
+            # Only the text of the reference's exception passes through libcrossref.
             if raised:
                 raise raised[-1] from None
             raise

@@ -1,17 +1,15 @@
 """Finds what torch.compile gets wrong in a live module."""
 
-import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch.utils import _pytree
 
-from . import _live
-from ._library import PathLike, flags, run
-from ._options import words_of
+from ._host.live import Live, current
+from ._library import PathLike
 from ._report import InputError, Report
+from ._request import PROGRAM, Request, run, with_flags
 
 
 def _as_args(inputs: Any) -> Sequence[Any]:
@@ -46,7 +44,7 @@ def bisect(
         failures: The folder for the culprits' values.
         args: More flags of `crossref bisect`.
     """
-    live = _live.Live(
+    live = Live(
         getattr(module, "_orig_mod", module),
         _as_args(inputs),
         dict(kwargs or {}),
@@ -58,16 +56,18 @@ def bisect(
             raise InputError(
                 f"bisect() forks, so it takes only tensors on the CPU, and one is on {value.device}"
             )
-    words = [
-        *flags("set", [] if dynamic is None else [f"dynamic_shapes={dynamic}"]),
-        *flags("like", (f"{op}={model}" for op, model in (likes or {}).items())),
-        *flags("spec", specs),
-        *words_of(args),
-    ]
-    _live.current.append(live)
+    request: Request = {
+        "command": "bisect",
+        "program": PROGRAM,
+        "live": True,
+        "backends": ["inductor"],
+        "settings": [] if dynamic is None else [f"dynamic_shapes={dynamic}"],
+        "likes": [f"{op}={model}" for op, model in (likes or {}).items()],
+        "specs": [str(each) for each in specs],
+        "failures": str(failures),
+    }
+    current.append(live)
     try:
-        with tempfile.TemporaryDirectory(prefix="crossref-") as folder:
-            path = str(Path(folder) / "module.pt2")
-            return run("bisect", path, "--live", "--backend=inductor", f"--failures={failures}", *words)
+        return run(with_flags(request, args))
     finally:
-        _live.current.pop()
+        current.pop()

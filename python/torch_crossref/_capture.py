@@ -14,12 +14,14 @@ from ._library import PathLike
 from ._library import ops as _native
 from ._options import Many, function_name, many
 from ._report import InputError, Json
+from ._request import Request, attachment
 
 
 class Calls:
-    """The cases, which are there when the `with` block has ended."""
+    """The captured calls, as cases. They are available once the `with` block has ended."""
 
     def __init__(self) -> None:
+        # A workload's tensors may not fit in memory together, so the large ones are kept on disk.
         self._folder = tempfile.TemporaryDirectory(prefix="crossref-")
         self._lines: list[str] = []
         #: How many calls were not kept, by the reason.
@@ -38,6 +40,15 @@ class Calls:
             f"{count:,} call{'s' * (count != 1)} that capture() dropped: {reason}"
             for reason, count in self.left_out.items()
         ]
+
+    def _replay(self) -> Request:
+        """The part of a request that replays these calls."""
+        name = "captured calls"
+        files = {
+            each.name: torch.from_file(str(each), size=each.stat().st_size, dtype=torch.uint8, device="cpu")
+            for each in Path(self._folder.name).iterdir()
+        }
+        return {"files": [name], "attachments": {name: attachment("\n".join(self._lines)), **files}}
 
     def save(self, path: PathLike, op: str | None = None) -> Path:
         """Writes a file for `crossref replay`, with large tensors beside it. `op` selects one op's calls."""
@@ -90,7 +101,7 @@ def capture(path: PathLike | None = None, *, ops: Many[Any] = (), repeats: int =
     try:
         yield calls
     finally:
-        calls._lines, left_out = _native.stop_capture()
-        calls.left_out = json.loads(left_out)
+        calls._lines, reasons, counts = _native.stop_capture()
+        calls.left_out = dict(zip(reasons, counts))
         if path is not None:
             calls.save(path)

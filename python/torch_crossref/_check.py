@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch.utils import _pytree
 
 from ._capture import Calls
-from ._library import PathLike, flags, run
-from ._options import Many, many, op_name, words_of
+from ._library import PathLike
+from ._options import Many, many, names, op_name, strings
 from ._reduction import with_own_reduction
 from ._reference import SHARED_REFUSAL
 from ._report import CheckFailed, InputError, Report
+from ._request import Request, run, with_flags
 from ._subject import Subject, described
 
 
@@ -94,42 +94,68 @@ def check(
         CheckFailed: A check failed, a table expects a failure that is gone, or too little was checked.
         InputError: The arguments or a file cannot be used.
     """
-    keywords = {"like": like, "spec": spec, "example": example, "examples": examples, "mutates": mutates}
-    subject = Subject.of(
-        kernel, reference, keywords | {"strict": strict, "dtypes": dtypes, "accepts": accepts}
-    )
-    if cases is not None and (many(dtypes) or many(samples)):
-        raise InputError("dtypes= and samples= select samples, so they do not go with cases=")
-    if not isinstance(settings, Mapping | None):
-        raise InputError("settings: expected a dict, such as {'threads': 2}")
-    backends = many(backend) or default_backends(subject)
-    if isolate is None:
-        isolate = all(each in ("cpu", "sim32", "sim64", "nnc", "inductor") for each in backends)
-    words = [
-        *flags("backend", backends),
-        *flags("refuses", [*many(refuses), SHARED_REFUSAL]),
-        *flags("accepts", many(accepts)),
-        *flags("rounding", many(rounding)),
-        *["--inplace-backward"] * inplace_backward,
-        *flags("expect", many(expect)),
-        *flags("set", (f"{name}={value}" for name, value in (settings or {}).items())),
-        *["--in-process"] * (not isolate),
-        *flags("timeout", many(timeout)),
-        f"--failures={failures}",
-        *words_of(args),
-    ]
-    with described(subject) as stated:
-        standard = with_own_reduction(subject.name, stated, [*flags("dtype", many(dtypes)), *words])
-        words += flags("not-covered", subject.not_covered)
-        if cases is None:
-            selection = [*flags("dtype", many(dtypes)), *flags("sample", many(samples)), f"--seed={seed}"]
-            report = run("run", f"--op={subject.name}", *selection, *standard, *words)
-        else:
-            # Failing cases go on naming their side files, so those must last.
-            path = cases.save(Path(failures) / "captured.jsonl") if isinstance(cases, Calls) else cases
-            dropped = flags("not-covered", cases.not_covered if isinstance(cases, Calls) else [])
-            report = run("replay", str(path), f"--op={subject.name}", *standard, *dropped, *words)
+    return check_with(locals(), {})
+
+
+def check_with(keywords: Mapping[str, Any], request: Request) -> Report:
+    """`keywords` has a value for each parameter of `check`. `request` has options that are not among them."""
+    subject = Subject.of(keywords["kernel"], keywords["reference"], keywords)
+    request = request | _running(subject, keywords)
+    with described(subject) as standard:
+        request = _with_inputs(request | standard | {"not_covered": subject.not_covered}, keywords)
+        report = run(with_own_reduction(subject.name, with_flags(request, keywords["args"])))
     report = replace(report, text="\n".join([report.text, *subject.notes]))
-    if raises and not report.passed:
+    if keywords["raises"] and not report.passed:
         raise CheckFailed(f"{subject.name} did not pass\n\n{report}", report)
     return report
+
+
+def _running(subject: Subject, keywords: Mapping[str, Any]) -> Request:
+    """The options that say how the kernel runs, and how its results are judged."""
+    if keywords["cases"] is not None and (many(keywords["dtypes"]) or many(keywords["samples"])):
+        raise InputError("dtypes= and samples= select samples, so they do not go with cases=")
+    if not isinstance(keywords["settings"], Mapping | None):
+        raise InputError("settings: expected a dict, such as {'threads': 2}")
+    settings = [f"{name}={value}" for name, value in (keywords["settings"] or {}).items()]
+    settings += [f"rounding={each}" for each in many(keywords["rounding"])]
+    if keywords["inplace_backward"]:
+        settings.append("inplace_backward=true")
+    backends = names(keywords["backend"]) or default_backends(subject)
+    isolate, timeout = keywords["isolate"], keywords["timeout"]
+    if isolate is None:
+        isolate = all(each in ("cpu", "sim32", "sim64", "nnc", "inductor") for each in backends)
+    try:
+        seconds = None if timeout is None else float(timeout)
+    except (TypeError, ValueError):
+        raise InputError(f"timeout: expected a number of seconds, got {timeout!r}") from None
+    return {
+        "backends": backends,
+        "refuses": [*strings(keywords["refuses"]), SHARED_REFUSAL],
+        "accepts": names(keywords["accepts"]),
+        "tables": strings(keywords["expect"]),
+        "settings": settings,
+        "in_process": not isolate,
+        "timeout": seconds,
+        "failures": str(keywords["failures"]),
+    }
+
+
+def _with_inputs(request: Request, keywords: Mapping[str, Any]) -> Request:
+    """Adds the selection of samples, or else the cases to replay."""
+    cases = keywords["cases"]
+    if cases is None:
+        return request | {
+            "command": "run",
+            "dtypes": names(keywords["dtypes"]),
+            "samples": strings(keywords["samples"]),
+            "seed": str(keywords["seed"]),
+        }
+    if not isinstance(cases, Calls):
+        return request | {"command": "replay", "files": [str(cases)]}
+    captured = cases._replay()
+    return request | {
+        "command": "replay",
+        "files": captured["files"],
+        "attachments": request.get("attachments", {}) | captured["attachments"],
+        "not_covered": request["not_covered"] + cases.not_covered,
+    }

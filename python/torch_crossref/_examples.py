@@ -11,11 +11,13 @@ from ._options import many
 from ._report import InputError, Json
 
 
-def _stored(example: Json, dtypes: Mapping[str, torch.dtype], folder: str) -> Json:
-    """`dtypes` has those that some tensors are cast to."""
+def _stored(example: Json, dtypes: Mapping[str, torch.dtype], files: dict[str, torch.Tensor]) -> Json:
+    """`dtypes` names the tensors that are to be cast, with the dtype for each."""
     tensors = {name: each.detach() for name, each in example.items() if torch.is_tensor(each)}
     values = [each.to("cpu", dtypes.get(name)) for name, each in tensors.items()]
-    described = json.loads(ops.store_tensors(folder, values))["args"].values()
+    case, side_file = ops.store_tensors(values)
+    described = json.loads(case)["args"].values()
+    files.update({keys["file"]: side_file for keys in described if "file" in keys})
     stored = {name: str(each) if isinstance(each, torch.dtype) else each for name, each in example.items()}
     for (name, tensor), keys in zip(tensors.items(), described):
         # Of its offset into a large buffer, only the alignment can matter.
@@ -23,8 +25,10 @@ def _stored(example: Json, dtypes: Mapping[str, torch.dtype], folder: str) -> Js
     return stored
 
 
-def store(examples: Sequence[Json], spec: Json, asked: Sequence[Any], folder: str) -> list[Json]:
-    """Each example in each dtype that is to be tested. Large tensors go into `folder`."""
+def store(
+    examples: Sequence[Json], spec: Json, asked: Sequence[Any], files: dict[str, torch.Tensor]
+) -> list[Json]:
+    """Each example in each dtype that is tested. The side files of large tensors are added to `files`."""
     following = [
         name
         for name, each in spec["args"].items()
@@ -39,5 +43,5 @@ def store(examples: Sequence[Json], spec: Json, asked: Sequence[Any], folder: st
     for example in examples:
         names = [name for name in following if torch.is_tensor(example.get(name))]
         for dtype in dict.fromkeys(dtypes if names else dtypes[:1]):
-            stored.append(_stored(example, dict.fromkeys(names, dtype), folder))
+            stored.append(_stored(example, dict.fromkeys(names, dtype), files))
     return stored

@@ -1,15 +1,10 @@
-"""Loads libcrossref, and runs its commands."""
+"""Loads libcrossref, whose functions are ops of the namespace `_crossref`."""
 
 import json
 import os
-import sys
-import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 
 import torch
-
-from ._report import InputError, Report
 
 PathLike = str | os.PathLike[str]
 
@@ -36,20 +31,3 @@ _load()
 ops = torch.ops._crossref
 
 from . import _host  # noqa: E402, F401 - it gives the op that the library has just defined its kernel.
-
-
-def flags(name: str, values: Iterable[object]) -> list[str]:
-    return [f"--{name}={value}" for value in values]
-
-
-def run(*words: str) -> Report:
-    """Runs a command. Raises InputError if it gives no report."""
-    # A fork would write what is still buffered a second time.
-    sys.stdout.flush()
-    sys.stderr.flush()
-    with tempfile.TemporaryDirectory(prefix="crossref-") as folder:
-        path = Path(folder) / "report.json"
-        status, out, err = ops.run_quietly([*words, f"--json={path}"])
-        if not path.exists():
-            raise InputError(json.loads(err).removeprefix("crossref: ").rstrip())
-        return Report(status, (json.loads(out) + json.loads(err)).rstrip(), json.loads(path.read_text()))

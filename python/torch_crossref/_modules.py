@@ -65,7 +65,7 @@ def mode_left_out(kernel: Any, reference: Any) -> str | None:
 
 
 def _state(module: Any) -> dict[str, torch.Tensor]:
-    """What a checkpoint may change. A tensor that is shared stands once."""
+    """The tensors that a checkpoint may change. A shared tensor appears once."""
     if not isinstance(module, torch.nn.Module):
         return {}
     saved = module.state_dict().keys()
@@ -143,13 +143,13 @@ class ModuleState:
     values: dict[str, torch.Tensor] = field(default_factory=dict)  #: By the names that they get as arguments.
     kernel: Bound | None = None
     reference: Bound | None = None
-    fixed: list[str] = field(default_factory=list)  #: The paths of those that keep their values.
+    fixed: list[str] = field(default_factory=list)  #: The paths of tensors that keep their values.
 
     def frozen(self) -> "ModuleState":
         return ModuleState(fixed=[*self.values, *self.fixed])
 
     def frozen_in_kernel_alone(self) -> list[str]:
-        """The paths of those that take a gradient only in the reference."""
+        """The paths of the tensors that take a gradient only in the reference."""
         if (theirs := self.reference) is None:
             return []
         paths = (theirs.paths[name] for name in theirs.constants)
@@ -161,7 +161,7 @@ class ModuleState:
 
 
 def _pairs(mine: dict[str, torch.Tensor], theirs: dict[str, torch.Tensor]) -> dict[str, str]:
-    """By path, and the rest in order, if their shapes all agree."""
+    """Pairs two modules' tensors by path, and the rest in order if their shapes all agree."""
     pairs = {path: path for path, each in mine.items() if path in theirs and theirs[path].shape == each.shape}
     left, right = ([path for path in each if path not in pairs] for each in (mine, theirs))
     is_alike = [mine[path].shape for path in left] == [theirs[path].shape for path in right]

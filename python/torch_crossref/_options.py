@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
@@ -40,8 +39,13 @@ def many(value: Any) -> list[Any]:
     )
 
 
-def words_of(args: Iterable[str]) -> list[str]:
-    return shlex.split(args) if isinstance(args, str) else list(args)
+def strings(value: Any) -> list[str]:
+    return [str(each) for each in many(value)]
+
+
+def names(value: Any) -> list[str]:
+    """Like `strings`, but one string may also list several names with commas, as a flag may."""
+    return [name for each in strings(value) for name in each.split(",")]
 
 
 def op_name(value: Any) -> str | None:

@@ -1,10 +1,8 @@
 """Finds the reduction of a loss kernel that has no parameter for one."""
 
-import tempfile
-
 from ._calls import find_op
-from ._library import run
 from ._report import InputError
+from ._request import Request, run
 
 
 def _takes_reduction(op: str) -> bool:
@@ -15,26 +13,23 @@ def _takes_reduction(op: str) -> bool:
         return False
 
 
-def with_own_reduction(op: str, standard: list[str], words: list[str]) -> list[str]:
-    """`standard` has the flags that say what the op is held to, and `words` how it runs.
+def with_own_reduction(op: str, request: Request) -> Request:
+    """Such a kernel is compared with PyTorch's default, the mean, unless it returns the losses one by one.
 
-    Such a kernel is held to PyTorch's default, the mean, unless it returns the losses one by one. Only a call
-    shows that, so a few run first, as isolated as any others.
+    Only a call shows which it does, so a few samples run first, as isolated as any others.
     """
-    like = standard[0].removeprefix("--like=") if standard else ""
+    like = request.get("like", "")
     if not like.startswith("aten::") or not _takes_reduction(like) or _takes_reduction(op):
-        return standard
-    probe = ["run", f"--op={op}", "--sample=layout/*/contiguous", *standard]
-    probe += [word for word in words if not word.startswith("--failures=")]
-    with tempfile.TemporaryDirectory(prefix="crossref-") as folder:
-        try:
-            failures = run(*probe, f"--failures={folder}").failures
-        except InputError:
-            return standard
+        return request
+    trial: Request = {"command": "run", "files": [], "samples": ["layout/*/contiguous"], "seed": "0"}
+    try:
+        failures = run(request | trial | {"saves_failures": False}).failures
+    except InputError:
+        return request
     layouts = [each for result in failures for each in result.get("layouts", [])]
     if any(
         each["source"] == "kernel" and each["output"] == 0 and each["sizes"] not in ("[]", "[1]")
         for each in layouts
     ):
-        return [f"--like={like}(reduction=none)", *standard[1:]]
-    return standard
+        return request | {"like": f"{like}(reduction=none)"}
+    return request

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,9 +11,10 @@ import torch
 from . import _signature
 from ._arguments import Call
 from ._calls import flatten
-from ._probe import Probe, Reference, same
+from ._derivation.probe import Probe, Reference, same
+from ._pairing import pair
 from ._report import InputError, Json
-from ._signature import EMPTY, Parameter, usual_name
+from ._signature import EMPTY, Parameter
 
 #: Starts the message of a kernel's error that counts as a refusal.
 SHARED_REFUSAL = "the reference does not take these strides either"
@@ -28,7 +28,7 @@ def _fits(theirs: Parameter, mine: Parameter) -> bool:
 
 
 class Adapted:
-    """Arguments match by name, and the rest in order."""
+    """Calls the reference with the kernel's arguments, paired by name, by synonym, and then in order."""
 
     def __init__(self, function: Callable[..., Any], call: Call, written: Sequence[str]) -> None:
         self._function = function
@@ -43,30 +43,23 @@ class Adapted:
         if own is None:
             names = [each.name for each in parameters]
             own = _signature.for_builtin(function, [name for name in names if name not in written] or names)
-        self._pairs = {each: each.name for each in own if any(each.name == mine.name for mine in parameters)}
-        for each, other in itertools.product(own, parameters):
-            is_free = each not in self._pairs and other.name not in self._pairs.values()
-            if (
-                is_free
-                and len(each.name) > 1 < len(other.name)
-                and usual_name(each.name) == usual_name(other.name)
-            ):
-                self._pairs[each] = other.name
-        spare = [mine for mine in parameters if mine.name not in self._pairs.values()]
-        unpaired = [each for each in own if each not in self._pairs]
+        pairs: dict[str, Parameter] = {}
+        pair(own, parameters, "equal", pairs)
+        pair(own, parameters, "synonym", pairs)
+        spare = [mine for mine in parameters if mine not in pairs.values()]
+        unpaired = [each for each in own if each.name not in pairs]
         surplus = sum(mine.type.startswith("Tensor") for mine in spare) - sum(
             each.default is EMPTY for each in unpaired
         )
         #: The written arguments that it does not take, and which are therefore only outputs.
         self.buffers = [mine.name for mine in spare if mine.name in written][: max(surplus, 0)]
         spare = [mine for mine in spare if mine.name not in self.buffers]
+        pair(own, spare, "any", pairs, _fits)
+        spare = [mine for mine in spare if mine not in pairs.values()]
         for each in unpaired:
-            mine = next((mine for mine in spare if _fits(each, mine)), None)
-            if mine is not None:
-                self._pairs[each] = mine.name
-                spare.remove(mine)
-            elif each.default is EMPTY:
+            if each.name not in pairs and each.default is EMPTY:
                 raise InputError(f"the kernel has no argument for the reference's '{each.name}'")
+        self._pairs = {each: pairs[each.name].name for each in own if each.name in pairs}
         self._taken = [each for each in own if each in self._pairs]
         keywords = [each for each in call.parameters if each.name in call.keywords]
         for mine in keywords + spare * _signature.takes_keywords(function):
@@ -75,7 +68,7 @@ class Adapted:
                 self._taken.append(mine)
 
     def __call__(self, args: Json) -> list[Any]:
-        """What it returns, but for the arguments that it has written in place."""
+        """The reference's results, without the arguments that it has written in place."""
         args = self._call.with_nests(args)
         taken = [each for each in self._taken if self._pairs[each] in args]
         run = functools.partial(
@@ -99,7 +92,7 @@ class Adapted:
         return False
 
     def for_probing(self) -> Reference:
-        """The same, on a copy of a module that has the arguments' dtype."""
+        """The reference for trial calls. A module is copied, and cast to the arguments' dtype."""
         twin = copy.copy(self)
         if not isinstance(self._function, torch.nn.Module):
             return twin
@@ -115,7 +108,7 @@ class Adapted:
         return probe
 
     def uses_state(self) -> bool:
-        """Whether it follows each of the module's tensors. A function may hold copies of its own."""
+        """Whether the result depends on each of the module's tensors. A function may use its own copies."""
         state = self._call.state.values
         if not state or isinstance(self._function, torch.nn.Module):
             return True

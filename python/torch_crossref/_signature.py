@@ -11,21 +11,10 @@ from typing import Any
 import torch
 from torch.fx.operator_schemas import get_signature_for_torch_op
 
+from ._pairing import pair
+
 EMPTY = inspect.Parameter.empty
 
-_USUAL_NAMES = {
-    "w": "weight",
-    "gamma": "weight",
-    "b": "bias",
-    "beta": "bias",
-    "axis": "dim",
-    "epsilon": "eps",
-    "weights": "weight",
-    "class_weights": "weight",
-    "ignore_idx": "ignore_index",
-    "ignore_id": "ignore_index",
-    "ignore_label": "ignore_index",
-}
 #: ATen takes an int for these, and Python a word.
 _ENUMS = ("reduction", "interpolation_mode", "padding_mode")
 _LITERAL = re.compile(r"Literal(\[.*?\])")
@@ -48,12 +37,8 @@ class Parameter:
     literals: tuple[Any, ...] = field(default=(), compare=False)  #: The values that a `Literal` allows it.
 
 
-def usual_name(name: str) -> str:
-    return _USUAL_NAMES.get(name, name)
-
-
 def _literals(annotation: Any) -> tuple[Any, ...]:
-    """From its text, since it may be no more than that."""
+    """The values of a `Literal`, read from the annotation's text, since it may be only a string."""
     found = _LITERAL.search(str(getattr(annotation, "__value__", annotation)))
     with contextlib.suppress(ValueError, SyntaxError):
         return tuple(ast.literal_eval(found[1])) if found else ()
@@ -103,7 +88,7 @@ def _from_docstring(function: Callable[..., Any]) -> list[Parameter] | None:
 
 
 def declared(function: Callable[..., Any]) -> list[Parameter] | None:
-    """None if it does not say."""
+    """The function's parameters, or None if it declares none."""
     try:
         signature = inspect.signature(function.forward if isinstance(function, torch.nn.Module) else function)
     except (TypeError, ValueError):
@@ -123,7 +108,7 @@ def declared(function: Callable[..., Any]) -> list[Parameter] | None:
 
 
 def for_builtin(function: Callable[..., Any], names: Sequence[str]) -> list[Parameter]:
-    """How to pass it these arguments: by name from where it knows all names, since some may be left out."""
+    """Parameters for a builtin. Those whose names it knows go by name, since some may be left out."""
     known = {name for each in get_signature_for_torch_op(function) or [] for name in each.parameters}
     return [Parameter(name, by_name=i > 0 and known >= {*names[i:]}) for i, name in enumerate(names)]
 
@@ -169,27 +154,21 @@ def of_schema(schema: torch.FunctionSchema) -> list[Parameter]:
 
 
 def like(parameters: list[Parameter] | None, model: list[Parameter]) -> list[Parameter]:
-    """Types from the model's parameters, by name and then in order. What it lacks keeps its default."""
+    """Takes types from the parameters of the op `model`. A parameter that it lacks keeps its default."""
     if parameters is None:
         return [
             replace(each, by_name=False) for each in model if each.default is EMPTY and each.type != "bool"
         ]
-    theirs = {each.name: each for each in model}
-    named = {each.name: theirs.pop(each.name, None) for each in parameters}
-    for name in (name for name, other in named.items() if other is None):
-        # `causal` is `is_causal`, and `sm_scale` is `scale`.
-        word = _USUAL_NAMES.get(name, name).split("_")[-1]
-        named[name] = theirs.pop(
-            next((each for each in theirs if each.split("_")[-1] == word != "size"), ""), None
-        )
+    pairs: dict[str, Parameter] = {}
+    pair(parameters, model, "equal", pairs)
+    pair(parameters, model, "last_word", pairs)
+    required = [each for each in parameters if each.default is EMPTY]
+    pair(required, model, "any", pairs, lambda our, their: their.type.startswith(our.type.rstrip("[]?")))
     typed = []
     for each in parameters:
-        other = named[each.name]
-        if other is None and each.default is not EMPTY:
+        if each.name not in pairs and each.default is not EMPTY:
             continue
-        if other is None:
-            fitting = (name for name, free in theirs.items() if free.type.startswith(each.type.rstrip("[]?")))
-            other = theirs.pop(next(fitting, ""), Parameter("", "Tensor"))
+        other = pairs.get(each.name, Parameter("", "Tensor"))
         kind = other.type.removesuffix("?") + "?" * (each.default is None)
         if isinstance(each.default, int) and "[" in kind:
             kind = "int"

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,19 +10,22 @@ from typing import Any
 
 import torch
 
-from . import _examples, _guess, _host, _signature
+from . import _examples, _host, _signature
 from ._arguments import Call, from_examples
 from ._calls import find_op
 from ._definitions import Definitions
-from ._derive import Derivation, Roles, describe_state, interprets_triton
+from ._derivation import guess
+from ._derivation.derive import Derivation, Roles, describe_state
+from ._derivation.omitted import Omitted
+from ._derivation.scalars import Hints
 from ._library import PathLike, ops
 from ._modules import as_function, mode_left_out, module_of, on_cpu, shared_state
-from ._omitted import Omitted
-from ._options import differs_from_its_op, many, op_name, registry_op
+from ._options import differs_from_its_op, many, op_name, registry_op, strings
 from ._reference import Adapted
 from ._report import InputError, Json
-from ._scalars import Hints
+from ._request import Request, attachment
 from ._signature import EMPTY, Parameter
+from ._triton import interprets_triton
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ def _read_spec(spec: PathLike | Mapping[str, Any]) -> Json:
         content = (
             {"format": 1, **spec}
             if isinstance(spec, Mapping)
-            else json.loads(ops.read_json(str(spec)) or "0")
+            else json.loads(ops.strict_json(str(spec)) or "0")
         )
     except RuntimeError as error:
         raise InputError(str(error)) from None
@@ -162,7 +164,7 @@ def _call(subject: Subject, spec: Json | None) -> Call:
         model = (
             _signature.declared(subject.reference) if own is None and callable(subject.reference) else None
         )
-        call.parameters = _guess.typed_by_name(own or [replace(each, by_name=False) for each in model or []])
+        call.parameters = guess.typed_by_name(own or [replace(each, by_name=False) for each in model or []])
     if unknown := set(call.leaves_of(subject.mutates)) - set(call.names):
         raise InputError(f"mutates: there is no parameter '{unknown.pop()}', only {', '.join(call.names)}")
     return call
@@ -194,7 +196,7 @@ def _derived_spec(subject: Subject, call: Call, written: list[str]) -> Json:
     if not call.examples:
         probe = Adapted(function, call, written).for_probing() if function else None
         weights = list(call.state.values.values()) or _weights(subject.kernel) or _weights(function)
-        call.examples = [_guess.guess(call.parameters, probe, call.state.values, weights)]
+        call.examples = [guess.guess(call.parameters, probe, call.state.values, weights)]
     theirs = (_signature.declared(function) if function else None) or []
     call.add_shared_defaults(own, theirs)
     tensors: list[Json] = [{} for _ in call.examples]
@@ -217,7 +219,7 @@ def _derived_spec(subject: Subject, call: Call, written: list[str]) -> Json:
     )
     optional = [each.name for each in own if each.default is None]
     spec = derivation.spec(
-        {} if subject.examples else _guess.GUESSED_SIZES, optional, _hints(own, theirs, function)
+        {} if subject.examples else guess.GUESSED_SIZES, optional, _hints(own, theirs, function)
     )
     for name, each in keys.items():
         spec["args"][name] |= each
@@ -259,8 +261,8 @@ def _trainable(call: Call) -> list[str]:
     return sorted({name for name, value in given if torch.is_tensor(value) and value.requires_grad})
 
 
-def _define(subject: Subject, into: Definitions, folder: str) -> Json | None:
-    """Gives the spec, if the op is held to one. Its examples' large tensors go into `folder`."""
+def _define(subject: Subject, into: Definitions, files: dict[str, torch.Tensor]) -> Json | None:
+    """Defines the ops, and returns the spec if any. It adds the examples' side files to `files`."""
     spec = None if subject.spec is None else _read_spec(subject.spec)
     call = _call(subject, spec)
     written = [name for name in call.names if name in call.leaves_of(_written(subject, spec))]
@@ -316,7 +318,7 @@ def _define(subject: Subject, into: Definitions, folder: str) -> Json | None:
         examples = [each | call.state.values for each in call.examples]
         spec["examples"] = [
             *many(spec.get("examples")),
-            *_examples.store(examples, spec, subject.dtypes, folder),
+            *_examples.store(examples, spec, subject.dtypes, files),
         ]
     spec["accepts"] = [*many(spec.get("accepts")), *subject.accepts]
     spec["trainable"] = [*many(spec.get("trainable")), *(name for name in trainable if name in spec["args"])]
@@ -324,8 +326,8 @@ def _define(subject: Subject, into: Definitions, folder: str) -> Json | None:
 
 
 @contextlib.contextmanager
-def described(subject: Subject) -> Iterator[list[str]]:
-    """Gives the flags that say what the op `subject.name` is held to. The op exists meanwhile."""
+def described(subject: Subject) -> Iterator[Request]:
+    """Yields the options that select the op and say what it should equal. The op exists meanwhile."""
     subject = _settle(subject)
     if op_name(subject.kernel) is None:
         if hasattr(subject.kernel, "arg_names"):
@@ -353,23 +355,17 @@ def described(subject: Subject) -> Iterator[list[str]]:
         and not isinstance(subject.spec, Mapping)
         and not subject.examples
     ):
-        # Its library may still have to be loaded.
-        yield [f"--like={subject.like}"] * (subject.like is not None) + [f"--spec={subject.spec}"] * (
-            subject.spec is not None
-        )
+        # Its library may still have to be loaded, so its schema cannot be read here.
+        yield {"ops": [subject.name], "like": subject.like or "", "specs": strings(subject.spec)}
         return
-    with (
-        contextlib.closing(Definitions()) as definitions,
-        tempfile.TemporaryDirectory(prefix="crossref-") as folder,
-    ):
-        spec = _define(subject, definitions, folder)
+    with contextlib.closing(Definitions()) as definitions:
+        files: dict[str, torch.Tensor] = {}
+        spec = _define(subject, definitions, files)
         if spec is None:
-            yield [f"--like={subject.like}"]
+            yield {"ops": [subject.name], "like": subject.like}
             return
-        path = Path(folder) / "spec"
-        path.write_text(json.dumps({**spec, "op": subject.name}, default=lambda dtype: str(dtype)))
-        try:
-            yield [f"--spec={path}"]
-        except InputError as error:
-            shown = "spec" if subject.spec is None or isinstance(subject.spec, Mapping) else str(subject.spec)
-            raise InputError(str(error).replace(str(path), shown)) from None
+        # The completed spec keeps the name of the user's file, so that errors point there.
+        name = "spec" if subject.spec is None or isinstance(subject.spec, Mapping) else str(subject.spec)
+        files = {str(Path(name).parent / file): content for file, content in files.items()}
+        files[name] = attachment(json.dumps({**spec, "op": subject.name}, default=str))
+        yield {"ops": [subject.name], "specs": [name], "attachments": files}

@@ -1,18 +1,19 @@
 """Checks as pytest tests, one for each op and dtype."""
 
 import functools
+import inspect
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
 
-from ._check import check, default_backends
-from ._library import flags, run
-from ._options import many, words_of
+from ._check import check, check_with, default_backends
+from ._options import many, names
 from ._report import Json, Report
+from ._request import Request, run, with_flags
 from ._subject import Subject, described
 
 #: Its op, backend, dtype and name.
@@ -25,7 +26,7 @@ class OpTests:
 
     run: Callable[[list[str]], Report]
     asked: list[Any] = field(default_factory=list)  #: The dtypes that the user has named.
-    #: False for one of the registry's ops that a glob has selected. Nobody has vouched for its samples.
+    #: False for one of the registry's ops that a glob has selected. Gaps in its samples fail no test.
     is_named: bool = True
     _has_checked: bool = False
 
@@ -34,7 +35,7 @@ class OpTests:
         return self.run(self.asked)
 
     def _counts(self, gap: Json, is_refused: bool) -> bool:
-        """A test names its op and its dtype, which the user may not have done."""
+        """Whether a gap fails the test. Each test names an op and a dtype, but the user may not have."""
         if gap["kind"] == "sample":
             return gap in self._whole.gaps
         return self.is_named and (bool(self.asked) or not is_refused)
@@ -47,7 +48,11 @@ class OpTests:
         if report.status == 1:
             pytest.fail("[XPASS(strict)] " * (report.summary["fail"] == 0) + f"\n{report}", pytrace=False)
         if report.status == 77:
-            pytest.skip(report.text.splitlines()[-1])
+            pytest.skip(
+                "; ".join(
+                    f"the backend {name} is absent: {why}" for name, why in report.data["absent"].items()
+                )
+            )
         is_refused = not _has_checked(report) or any(gap["kind"] == "dtype" for gap in report.gaps)
         if any(self._counts(gap, is_refused) for gap in report.gaps):
             pytest.fail(f"\n{report}", pytrace=False)
@@ -68,7 +73,7 @@ class OpTests:
         return self.run([]) if self.asked else self._whole
 
     def _skip(self, report: Report) -> None:
-        """For a dtype that the op does not take. It must take some other."""
+        """Skips a dtype that the op refuses. It fails instead if the op takes no dtype at all."""
         __tracebackhide__ = True
         notes = [result["message"] for result in report.results if result.get("skip_kind") in _DECLINED]
         if not notes:
@@ -86,14 +91,26 @@ def _has_checked(report: Report) -> bool:
     return any(result["status"] != "skip" for result in report.results)
 
 
-def common_flags() -> list[str]:
+def for_pytest() -> Request:
+    """The options that every test has."""
     # Under xdist, each processor has a test of its own already.
-    return ["--skip-absent", *["--jobs=1"] * ("PYTEST_XDIST_WORKER" in os.environ)]
+    return {"skip_absent": True, "workers": 1 if "PYTEST_XDIST_WORKER" in os.environ else 0}
 
 
-def listed(words: Iterable[str], backends: list[str]) -> list[Test]:
-    """An absent backend has one test, which is skipped."""
-    listing = run("list", *words, *flags("backend", backends)).data
+def loading_of(request: Request) -> Request:
+    """The part of a request that loads libraries and Python files."""
+    return {
+        "loads": request.get("loads", []),
+        "imports": request.get("imports", []),
+        "includes": request.get("includes", []),
+        "defines": request.get("defines", []),
+    }
+
+
+def listed(selection: Request) -> list[Test]:
+    """A test for each selected op, backend and dtype. An absent backend has one, which is skipped."""
+    listing = run(selection | {"command": "list"}).data
+    backends = selection["backends"]
     tests: list[Test] = []
     for op in listing["ops"]:
         for backend in (each for each in op["backends"] if each not in listing["absent"]):
@@ -123,20 +140,24 @@ def suite(kernel: Callable[..., Any] | str, reference: Any = None, **options: An
     A dtype that the kernel refuses is skipped, unless `dtypes` names it.
     """
     subject = Subject.of(kernel, reference, options)
-    backends = many(options.pop("backend", ())) or default_backends(subject)
-    extra = words_of(options.pop("args", ()))
-    loading = [word for word in extra if word.startswith(("--load=", "--import="))]
-    asked = many(options.pop("dtypes", ()))
+    given = inspect.signature(check).bind(kernel, reference, **options)
+    given.apply_defaults()
+    keywords = given.arguments
+    backends = names(keywords["backend"]) or default_backends(subject)
+    asked = many(keywords["dtypes"])
+    # Each test reads the flags again, and an iterator could be read only once.
+    if not isinstance(keywords["args"], str):
+        keywords["args"] = list(keywords["args"])
+    loading = loading_of(with_flags({"command": "run"}, keywords["args"]))
     with described(subject) as standard:
-        selection = [f"--op={subject.name}", *flags("dtype", asked)]
-        tests = listed([*selection, *standard, *loading], backends)
+        tests = listed(standard | loading | {"backends": backends, "dtypes": names(asked)})
     tests += lacking_dtypes(tests, asked)
     if options.get("cases") is not None:
         tests = [(subject.name, backend, None, f"{subject.name}-{backend}") for backend in backends]
 
     def on(backend: str) -> OpTests:
-        arguments = {**options, "backend": backend, "args": [*extra, *common_flags()], "raises": False}
-        return OpTests(lambda dtypes: check(kernel, reference, dtypes=dtypes, **arguments), asked)
+        arguments = {**keywords, "backend": backend, "raises": False}
+        return OpTests(lambda dtypes: check_with(arguments | {"dtypes": dtypes}, for_pytest()), asked)
 
     runs = {backend: on(backend) for backend in backends}
 

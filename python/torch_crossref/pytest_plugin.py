@@ -1,7 +1,6 @@
 """`pytest --crossref=FLAGS` adds a test for each op, backend and dtype of `crossref run FLAGS`."""
 
 import functools
-import shlex
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
@@ -9,26 +8,11 @@ import pytest
 
 from ._report import InputError, Report
 
-#: The flags that choose the tests, and those that `crossref list` takes besides.
-_SELECTING = ("--op", "--backend", "--dtype")
-_LOADING = ("--load", "--import", "--spec", "--like", "--loaded", "-I", "-D")
-
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     meaning = "add the checks of `crossref run FLAGS` as tests: --crossref='--import ops.py --spec op.json'"
     parser.addoption("--crossref", action="append", default=[], metavar="FLAGS", help=meaning)
     parser.addini("crossref", f"{meaning}; one set a line", type="linelist")
-
-
-def _grouped(line: str) -> list[list[str]]:
-    """Each flag with its value."""
-    groups: list[list[str]] = []
-    for word in shlex.split(line):
-        if word.startswith("-") or not groups:
-            groups.append(word.split("=", 1) if word.startswith("--") else [word])
-        else:
-            groups[-1].append(word)
-    return groups
 
 
 class Check(pytest.Item):
@@ -46,37 +30,33 @@ class Check(pytest.Item):
 class Checks(pytest.Collector):
     def __init__(self, *, line: str, **node: Any) -> None:
         super().__init__(**node)
-        self._groups = _grouped(line)
-
-    def _words(self, keep: Callable[[str], bool]) -> list[str]:
-        return [
-            "=".join(group) if group[0].startswith("--") else "".join(group)
-            for group in self._groups
-            if keep(group[0])
-        ]
-
-    def _values(self, flag: str) -> list[str]:
-        return [each for group in self._groups if group[0] == flag for each in group[-1].split(",")]
+        self._line = line
 
     def collect(self) -> Iterator[Check]:
-        from ._library import flags, run
         from ._options import op_name
-        from ._suite import OpTests, common_flags, lacking_dtypes, listed
+        from ._request import PROGRAM, Request, run, with_flags
+        from ._suite import OpTests, for_pytest, lacking_dtypes, listed, loading_of
 
-        running = self._words(lambda flag: flag not in _SELECTING)
-        listing = self._words(lambda flag: flag.startswith(_LOADING) or flag in ("--op", "--dtype"))
-        if not self._words(lambda flag: flag == "--op") and self._words(
-            lambda flag: flag in ("--load", "--import")
-        ):
-            listing.append("--loaded")
-        backends, asked = self._values("--backend"), self._values("--dtype")
-        named = {op_name(each) for each in self._values("--op")}
         try:
-            tests = listed([*listing, "--advise-flags"], backends)
+            request = with_flags(for_pytest() | {"command": "run", "program": PROGRAM}, self._line)
+            ops, asked = request.get("ops", []), request.get("dtypes", [])
+            loading = loading_of(request)
+            loads_ops = bool(loading["loads"] or loading["imports"])
+            selection: Request = {
+                "program": PROGRAM,
+                "ops": ops,
+                "only_loaded": request.get("only_loaded", False) or (loads_ops and not ops),
+                "like": request.get("like", ""),
+                "specs": request.get("specs", []),
+                "backends": request.get("backends", []),
+                "dtypes": asked,
+            }
+            tests = listed(loading | selection)
         except InputError as error:
             raise self.CollectError(f"crossref: {error}") from None
         if not tests:
-            raise self.CollectError(f"crossref: no op has a kernel for these flags: {shlex.join(listing)}")
+            raise self.CollectError(f"crossref: no op has a kernel for these flags: {self._line}")
+        named = {op_name(each) for each in ops}
 
         def is_named(op: str) -> bool:
             return op in named or not op.startswith(("aten::", "fused::"))
@@ -84,15 +64,7 @@ class Checks(pytest.Collector):
         @functools.cache
         def tests_of(op: str, backend: str) -> OpTests:
             def check(dtypes: list[str]) -> Report:
-                return run(
-                    "run",
-                    f"--op={op}",
-                    f"--backend={backend}",
-                    *flags("dtype", dtypes),
-                    *running,
-                    *common_flags(),
-                    "--advise-flags",
-                )
+                return run(request | {"ops": [op], "backends": [backend], "dtypes": dtypes})
 
             return OpTests(check, asked, is_named(op))
 

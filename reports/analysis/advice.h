@@ -13,7 +13,7 @@ enum class Reader : uint8_t { shell, python };
 /// `--dtype float32,float16`, or `dtypes=["float32", "float16"]`. Without values, `--dtype` or `dtypes=`.
 std::string option(Reader reader, std::string_view flag, const std::vector<std::string>& values = {});
 
-/// A message of crossref's own, with each flag that it names as the reader knows it.
+/// Replaces each flag in one of crossref's own messages with the keyword that a Python reader would type.
 std::string respelt(Reader reader, std::string_view message);
 
 }  // namespace crossref::inline reports

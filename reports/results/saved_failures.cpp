@@ -1,8 +1,8 @@
 #include "reports/results/saved_failures.h"
 
 #include <algorithm>
-#include <fstream>
 
+#include "base/file_bytes.h"
 #include "base/files.h"
 #include "base/json_input.h"
 #include "base/shell.h"
@@ -15,18 +15,19 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// Python stores an example's large tensors in files that are deleted when check() returns, so they are
-/// copied.
+/// The large tensors of Python's examples and captured calls are in files that exist only in memory. This
+/// saves those that the case names in `folder`, and returns the case with their new paths.
 std::string with_side_files_in(const fs::path& folder, const std::string& case_json) {
-  Case call = parse_cases(case_json, "the example").at(0);
+  if (case_json.find(".safetensors") == std::string::npos) return case_json;
+  Case call = parse_cases(case_json, "the failing case").at(0);
   call.args.for_each_tensor([&](const std::string&, TensorSpec& tensor) {
-    if (!tensor.stored) return;
+    const std::optional<std::string_view> content =
+        tensor.stored ? MemoryFile::find(tensor.stored->file) : std::nullopt;
+    if (!content) return;
     const fs::path copy = fs::absolute(folder / fs::path(tensor.stored->file).filename());
-    // The file's name is a digest of its content, so an existing copy is the right one.
+    // The name includes a digest of the content, so a file that exists is already right.
     if (std::error_code unknown; !fs::exists(copy, unknown))
-      write_file(copy, [&](std::ostream& out) {
-        out << std::ifstream(tensor.stored->file, std::ios::binary).rdbuf();
-      });
+      write_file(copy, [&](std::ostream& out) { out << *content; });
     tensor.stored->file = copy;
   });
   return write_case(call);
@@ -56,8 +57,10 @@ std::string save_failures(Report& report, const fs::path& folder, const ReplayCo
       if (found != report.model->culprits.end()) culprit = &*found;
     }
     if ((result.status != Status::fail && culprit == nullptr) || result.case_json.empty()) continue;
-    if (command.program.empty() && result.tags && result.tags->axis == Axis::example)
+    if (command.program.empty()) {
       result.case_json = with_side_files_in(folder, result.case_json);
+      for (std::string& later : result.sequel) later = with_side_files_in(folder, later);
+    }
     std::string cases = result.case_json + "\n";
     for (const std::string& later : result.sequel) cases += later + "\n";
     result.replay =

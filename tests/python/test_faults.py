@@ -8,26 +8,59 @@ from pathlib import Path
 
 import pytest
 import torch
-from programs import CROSSREF, ROOT, call, failed_checks, report
+from programs import ROOT, call, failed_checks, report
 
-# One import of PyTorch serves all scripts. It prints those that see no fault, or are broken themselves.
+# One import of PyTorch serves all scripts. Each leaves its standard error beside it, and this prints the
+# exit statuses. That also works for a script that restarts Python to check the heap.
 RUN_SCRIPTS = """
-import os, runpy, sys, torch, torch._subclasses.fake_tensor
+import json, os, runpy, sys, traceback, torch, torch._subclasses.fake_tensor
+statuses = {}
 for script in sys.argv[1:]:
-    if os.fork() == 0:
+    if (child := os.fork()) == 0:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        os.dup2(1, 2)
+        os.dup2(os.open(script + ".err", os.O_WRONLY | os.O_CREAT), 2)
         try:
             runpy.run_path(script, run_name="__main__")
-        except (SyntaxError, NameError, AttributeError, TypeError):
-            os._exit(0)
-        except Exception:
+        except BaseException:
+            traceback.print_exc()
             os._exit(1)
         os._exit(0)
-    if os.wait()[1] == 0:
-        print("sees no fault:", script, flush=True)
+    statuses[script] = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+print(json.dumps(statuses))
 """
 AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+
+#: The cases that need not fail on every machine, by op and sample.
+NOT_ON_EVERY_MACHINE = {
+    # These need a processor with VNNI.
+    ("aten::_int_mm", "layout/5x7x6/self:expanded"),
+    ("aten::_int_mm", "size/1x40x48"),
+    # These need AVX-512.
+    ("aten::addmv", "scalars/70x67/alpha=0"),
+    ("aten::convolution", "special_values/nan_tail/2d/2x5x6x9/o7/k3/p1/input"),
+    ("aten::convolution_backward", "special_values/nan_body/2d/2x9x5x6/o9/k3/s2/p1/g9/grad_output"),
+    ("aten::gelu", "special_values/inf_body/131"),
+    ("aten::hardtanh_backward", "special_values/only_nan"),
+    # It reads whatever lies before the image.
+    ("aten::grid_sampler_2d", "large_image/1x1x257x257/at1x5/nearest/border/aligned"),
+}
+#: It writes 2 bytes past a tensor, which may be padding that the C library does not check.
+SCRIPT_MAY_PASS = ("aten::max_pool2d", "memory")
+
+
+def shows_fault(row, status):
+    """Whether the script of a shrunk case has ended in the way that its failure describes."""
+    check = row["check"]
+    if check == "crash" or status < 0:
+        return status < 0 and check in ("crash", "memory")
+    if status == 0:
+        return (row["op"], check) == SCRIPT_MAY_PASS
+    last_traceback = Path(row["script"] + ".err").read_text().split("Traceback (most recent call last):")[-1]
+    kind, text = re.search(r"^(?:\w+\.)*(\w+)(?:: (.*))?$", last_traceback, re.MULTILINE).groups("")
+    message = next(failure["message"] for failure in row["failures"] if failure["check"] == check)
+    if " raises" in message.partition(":")[0]:
+        return text != "" and text[:60] in message
+    return kind == "AssertionError" or (kind, check) == ("GradcheckError", "gradient")
 
 
 @pytest.mark.skipif(not torch.__version__.startswith("2.14."), reason="the faults are those of 2.14")
@@ -41,24 +74,23 @@ def test_each_live_fault_has_a_script_that_fails(name, flags, variables, monkeyp
     lines = path.read_text().splitlines()
     results = report(1, "replay", path, "--backend", "cpu", "--no-expect", *flags)["results"]
     live = defaultdict(list)
+    gone = set()
     for line, result in zip(lines, results, strict=True):
+        case = json.loads(line)
         # A case's comment is the check that it fails.
-        if (check := json.loads(line)["comment"]) in failed_checks([result]):
-            live[check].append(line)
-    # Some need an instruction set.
-    assert sum(map(len, live.values())) >= len(lines) - 1 - len(lines) // 10
+        if case["comment"] in failed_checks([result]):
+            live[case["comment"]].append(line)
+        else:
+            gone.add((case["op"], case["sample"]))
+    assert gone <= NOT_ON_EVERY_MACHINE
+    rows = []
     for check, cases in live.items():
         Path("live.jsonl").write_text("\n".join(cases))
-        call(0, CROSSREF, "shrink", "live.jsonl", "--check", check, "--time", "1e-9", *flags)
-    scripts = sorted(Path("failures").glob("*.py"))
+        rows += report(0, "shrink", "live.jsonl", "--check", check, "--time", "1e-9", *flags)["results"]
+    scripts = {row["script"] for row in rows} - {None}
     assert len(scripts) == sum(map(len, live.values()))
-    blind = [
-        line
-        for line in call(0, sys.executable, "-c", RUN_SCRIPTS, *scripts).splitlines()
-        if "sees no fault" in line
-    ]
-    # What lies past a buffer is up to the allocator.
-    assert len(blind) <= (len(live["memory"]) + len(live["crash"])) // 8, blind
+    statuses = json.loads(call(0, sys.executable, "-c", RUN_SCRIPTS, *sorted(scripts)).splitlines()[-1])
+    assert [row["script"] for row in rows if not shows_fault(row, statuses[row["script"]])] == []
 
 
 DOUBLED_SOFTMAX = """

@@ -1,0 +1,1 @@
+"""Derives a spec from example calls, by trying out the reference."""
