@@ -48,6 +48,11 @@ std::string python_version() {
   return version.substr(0, version.find(' '));
 }
 
+std::string python_executable() {
+  const Gil gil;
+  return take_text(python<void*>("PyObject_Str", python<void*>("PySys_GetObject", "executable")));
+}
+
 pid_t fork_process() {
   if (!adopted) return fork();
   const Gil gil;

@@ -15,6 +15,9 @@ bool has_python();
 /// "3.13.1", or "none".
 std::string python_version();
 
+/// sys.executable. Needs has_python().
+std::string python_executable();
+
 /// Calls fork(), along with Python's fork hooks if this process runs Python.
 pid_t fork_process();
 

@@ -1,32 +1,57 @@
-// The program. It loads libcrossref only after it has seen that LibTorch is the right one, since with another
-// the loader would stop at some symbol, or a static initializer would crash.
+// The program. It links neither LibTorch nor the rest of crossref: it chooses the adapter for the LibTorch in
+// use, and then loads both.
+//
+// `crossref --print-adapter` only prints the adapter's folder, or with status 2 the reason why there is none.
+// That is how the Python package and find_package(crossref) choose theirs.
+#include <dlfcn.h>
+
 #include <cstdio>
 #include <cstdlib>
+#include <string_view>
 
-#include "harness/backends/torch_version.h"
+#include "base/input_error.h"
+#include "harness/backends/adapters.h"
 
+namespace crossref::cli {
 namespace {
 
-using namespace crossref::harness;
-
-[[noreturn]] void fail(const std::string& message) {
-  std::fprintf(stderr, "crossref: %s\n", message.c_str());
-  std::_Exit(2);
-}
-
-void* load(const char* library) {
-  void* handle = dlopen(library, RTLD_LAZY | RTLD_GLOBAL);
-  if (handle == nullptr)
-    fail(std::string(dlerror()) + ". This build needs LibTorch " + build::torch_version +
-         ", and was made with the one in " + build::torch_lib);
+void* load_globally(const std::filesystem::path& library) {
+  void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_GLOBAL);
+  if (handle == nullptr) throw InputError(dlerror());
   return handle;
 }
 
-}  // namespace
+int launch(int argc, char** argv, bool print_adapter) {
+  const std::filesystem::path prefix =
+      std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
+  const harness::ChosenTorch torch = harness::chosen_torch(prefix);
+  if (torch.lib.empty()) {
+    throw InputError(
+        "this program does not know where LibTorch is. Run `python -m torch_crossref`, or set "
+        "CROSSREF_TORCH_LIB to the folder of libtorch_cpu.so");
+  }
+  const std::filesystem::path adapter = harness::find_adapter(prefix, torch);
+  if (print_adapter) return std::puts(adapter.c_str()) < 0 ? 2 : 0;
+  for (const char* library : {"libc10.so", "libtorch_cpu.so", "libtorch.so"})
+    load_globally(torch.lib / library);
+  void* run = dlsym(load_globally(adapter / "libcrossref.so"), "crossref_main");
+  // Destroying LibTorch's dispatcher would cost a short replay a fifth of its time.
+  std::_Exit(reinterpret_cast<int (*)(int, char**)>(run)(argc, argv));
+}
 
-int main(int count, char** words) {
-  if (const std::string mismatch = torch_mismatch(load(torch_library)); !mismatch.empty()) fail(mismatch);
-  const auto run = reinterpret_cast<int (*)(int, char**)>(dlsym(load("libcrossref.so"), "crossref_main"));
-  // Taking LibTorch's dispatcher apart would cost a short replay a fifth of its time.
-  std::_Exit(run(count, words));
+}  // namespace
+}  // namespace crossref::cli
+
+int main(int argc, char** argv) {
+  const bool print_adapter = argc == 2 && std::string_view(argv[1]) == "--print-adapter";
+  try {
+    return crossref::cli::launch(argc, argv, print_adapter);
+  } catch (const std::exception& error) {
+    if (print_adapter) {
+      std::puts(error.what());
+    } else {
+      std::fprintf(stderr, "crossref: %s\n", error.what());
+    }
+    return 2;
+  }
 }

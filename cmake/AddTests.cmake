@@ -13,7 +13,7 @@ function(crossref_add_tests)
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "crossref_add_tests: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
-  # Each set of flags is CMake source, so that no character of a user's needs an escape.
+  # Each flag is written as a bracket argument, so that no character in a user's value needs escaping.
   set(loading "")
   set(selection "")
   set(running "")

@@ -1,48 +1,47 @@
 # What `cmake --install` and a wheel hold. A wheel's prefix is the package torch_crossref itself.
 include(CMakePackageConfigHelpers)
 
-# Installs a target, which finds its own libraries and LibTorch from wherever the prefix is moved to.
-function(crossref_install target folder)
-  file(RELATIVE_PATH up "/${folder}" /)
-  set(prefix "$ORIGIN/${up}")
-  set(torch "${CROSSREF_TORCH_LIB}")
-  if(SKBUILD)
-    list(PREPEND torch "${prefix}../torch/lib")
-  endif()
-  set_target_properties(${target} PROPERTIES INSTALL_RPATH "${prefix}lib;${prefix}lib/crossref;${torch};${prefix}lib/crossref/runtime")
-  install(TARGETS ${target} DESTINATION ${folder})
-endfunction()
-
-crossref_install(crossref-cli bin)
-foreach(target crossref crossref-core crossref-sim crossref-python)
+# The adapter has its rules in Adapter.cmake.
+install(TARGETS crossref-cli DESTINATION bin)
+foreach(target crossref-core crossref-fused-records crossref-kernels-sim32 crossref-kernels-sim64)
   crossref_install(${target} lib)
 endforeach()
-crossref_install(crossref-fused lib/crossref)
-foreach(backend sim32 sim64 ${CROSSREF_GPU_BACKEND})
-  crossref_install(crossref-fused-${backend} lib/crossref/${backend})
-endforeach()
-if(TARGET crossref-graph-capture)
-  crossref_install(crossref-graph-capture lib/crossref/${CROSSREF_GPU_BACKEND})
-endif()
+crossref_install(crossref-sim lib lib/crossref/runtime)
 install(DIRECTORY "${CROSSREF_SIM_INCLUDE}" DESTINATION lib/crossref)
 get_target_property(kind Boost::context TYPE)
 if(kind STREQUAL "SHARED_LIBRARY")
   install(IMPORTED_RUNTIME_ARTIFACTS Boost::context LIBRARY DESTINATION lib/crossref/runtime)
 endif()
 
-set(package lib/crossref/python/torch_crossref)
 if(SKBUILD)
   set(package .)
+  set(default_torch [[PYTHONS "${crossref_prefix}/../../../../bin/python3"]])
 else()
+  set(package lib/crossref/python/torch_crossref)
+  set(default_torch "PYTHONS [==[${CROSSREF_PYTHON}]==] ROOTS [==[${CROSSREF_TORCH_LIB}/..]==]")
   install(DIRECTORY "${PROJECT_BINARY_DIR}/python/torch_crossref.dist-info" DESTINATION lib/crossref/python)
+  install(FILES "${PROJECT_BINARY_DIR}/lib/crossref/libtorch.txt" DESTINATION lib/crossref)
 endif()
 install(DIRECTORY python/torch_crossref/ DESTINATION ${package} PATTERN __pycache__ EXCLUDE)
-install(FILES "${PROJECT_BINARY_DIR}/python/torch_crossref/build.json" DESTINATION ${package})
 install(DIRECTORY schemas DESTINATION share/crossref)
 
-# These stay compatible from release to release, so they are few: <crossref/...>, and what those include.
+# A CMake project from which the adapter for another LibTorch, and the GPU plug-ins, are compiled when they are needed.
+set(source share/crossref/source)
+install(FILES cmake/Standalone.cmake DESTINATION ${source} RENAME CMakeLists.txt)
+install(FILES cmake/Adapter.cmake cmake/Flags.cmake cmake/GpuPlugins.cmake cmake/LibTorch.cmake cmake/Libraries.cmake
+              cmake/Sanitizers.cmake DESTINATION ${source}/cmake)
+install(DIRECTORY ${crossref_folders} include DESTINATION ${source} FILES_MATCHING PATTERN *.h PATTERN *.cuh
+        REGEX "/(sim/source/include|python/torch_crossref)$" EXCLUDE)
+file(GLOB gpu_sources CONFIGURE_DEPENDS kernels/device/*.cu kernels/stream.cpp harness/torch/gpu/*.cpp)
+foreach(file IN LISTS CROSSREF_ADAPTER_SOURCES gpu_sources)
+  cmake_path(RELATIVE_PATH file BASE_DIRECTORY "${PROJECT_SOURCE_DIR}" OUTPUT_VARIABLE folder)
+  cmake_path(GET folder PARENT_PATH folder)
+  install(FILES "${file}" DESTINATION ${source}/${folder})
+endforeach()
+
+# The public headers are <crossref/...> and what those include. They are few, because they must stay compatible.
 install(DIRECTORY include/crossref DESTINATION include)
-foreach(header base/{arguments,array,dtype,random,shape,text} reference/{formula} opinfo/{layout,op_info}
+foreach(header base/{arguments,array,dtype,random,shape,text} reference/{formula} opinfo/{allowance,layout,op_info}
                opinfo/case/{case,fill,strides} opinfo/samples/{pointwise,rowwise,sampler,values})
   string(REGEX MATCH "(.*)/{(.*)}" header "${header}")
   set(folder "${CMAKE_MATCH_1}")

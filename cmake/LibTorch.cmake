@@ -3,19 +3,22 @@
 # LibTorch's own TorchConfig.cmake is not used: for a CUDA build it demands a matching CUDA toolkit, which
 # crossref does not need, since it reaches every kernel through the dispatcher.
 
-function(crossref_torch_version include result)
+# Sets `result` to the name of a release, such as 2.14.1, or to the whole version of another build, such as
+# 2.17.0.dev20270101. It must agree with torch_release() in harness/backends/torch_release.cpp.
+function(crossref_torch_release lib result)
   set(${result} 0 PARENT_SCOPE)
-  foreach(header "${include}/torch/csrc/api/include/torch/version.h" "${include}/torch/headeronly/version.h")
-    if(EXISTS "${header}")
-      file(READ "${header}" text)
-      if(text MATCHES "define TORCH_VERSION[ \\\n]+\"([0-9.]+)")
-        set(${result} "${CMAKE_MATCH_1}" PARENT_SCOPE)
-      endif()
+  foreach(file version.py build-version include/torch/headeronly/version.h)
+    if(EXISTS "${lib}/../${file}")
+      file(READ "${lib}/../${file}" text)
+      string(REGEX MATCH "[0-9]+[.][0-9]+[.][0-9]+[-+._a-zA-Z0-9]*" version "${text}")
+      string(REGEX REPLACE "[+](cpu|xpu|cu[0-9]+|rocm[0-9.]+)$" "" version "${version}")
+      set(${result} "${version}" PARENT_SCOPE)
+      return()
     endif()
   endforeach()
 endfunction()
 
-# Sets CROSSREF_TORCH_LIB and CROSSREF_TORCH_INCLUDE if `root` holds a LibTorch that is new enough.
+# Sets CROSSREF_TORCH_LIB and CROSSREF_TORCH_INCLUDE if `root` holds a LibTorch that is new enough, and none was found before.
 function(crossref_try_torch_root root)
   # CMAKE_PREFIX_PATH often holds torch.utils.cmake_prefix_path, which is two levels down.
   foreach(folder "${root}" "${root}/../.." "${root}/../../..")
@@ -24,9 +27,9 @@ function(crossref_try_torch_root root)
       file(REAL_PATH "${folder}/include/ATen" aten)
       cmake_path(GET library PARENT_PATH lib)
       cmake_path(GET aten PARENT_PATH include)
-      crossref_torch_version("${include}" version)
+      crossref_torch_release("${lib}" version)
       if(version VERSION_LESS 2.10)
-        message(WARNING "Passing over LibTorch ${version} in ${lib}: crossref needs 2.10 or newer")
+        message(WARNING "Ignoring the LibTorch in ${lib}: crossref needs 2.10 or newer")
         return()
       endif()
       set(CROSSREF_TORCH_LIB "${lib}" CACHE PATH "The folder of libtorch_cpu.so" FORCE)
@@ -35,6 +38,7 @@ function(crossref_try_torch_root root)
   endforeach()
 endfunction()
 
+# Does the same for the torch that this Python would import, and sets CROSSREF_PYTHON too.
 function(crossref_try_torch_python python)
   if(CROSSREF_TORCH_LIB)
     return()
@@ -55,17 +59,8 @@ function(crossref_try_torch_python python)
   endif()
 endfunction()
 
-# One that the project or its user has named.
-function(crossref_try_chosen_torch)
-  if(NOT EXISTS "${CROSSREF_TORCH_LIB}/libtorch_cpu.so")
-    unset(CROSSREF_TORCH_LIB CACHE)
-  endif()
-  # pip hides the environment that it installs into behind PYTHONPATH, which -E ignores.
-  if(SKBUILD)
-    crossref_try_torch_python("${Python_EXECUTABLE}" -E)
-  endif()
-  string(REPLACE ":" ";" from_environment "$ENV{CMAKE_PREFIX_PATH}")
-  foreach(root IN LISTS Torch_DIR CMAKE_PREFIX_PATH from_environment)
+function(crossref_try_torch_prefixes)
+  foreach(root IN LISTS ARGN)
     if(EXISTS "${root}/lib/libtorch_cpu.so")
       crossref_try_torch_python("${root}/bin/python")
     endif()
@@ -73,19 +68,43 @@ function(crossref_try_chosen_torch)
   endforeach()
 endfunction()
 
-# The user's LibTorch comes before one that set-up installed.
+# crossref_find_torch([PYTHONS PROGRAM...] [ROOTS FOLDER...])
+#
+# Takes the first LibTorch among Torch_DIR, the environment that pip installs into, CMAKE_PREFIX_PATH, the given Pythons
+# and folders, and the Pythons on PATH.
 function(crossref_find_torch)
-  crossref_try_chosen_torch()
-  foreach(python python3 python "${CROSSREF_DEPS}/conda/bin/python" "${CROSSREF_DEPS}/venv/bin/python")
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "PYTHONS;ROOTS")
+  if(NOT EXISTS "${CROSSREF_TORCH_LIB}/libtorch_cpu.so")
+    unset(CROSSREF_TORCH_LIB CACHE)
+    unset(CROSSREF_PYTHON CACHE)
+  endif()
+  crossref_try_torch_prefixes(${Torch_DIR})
+  set(isolated "")
+  # pip hides the environment that it installs into behind PYTHONPATH, which -E ignores.
+  if(SKBUILD)
+    set(isolated -E)
+    crossref_try_torch_python("${Python_EXECUTABLE}" ${isolated})
+  endif()
+  string(REPLACE ":" ";" from_environment "$ENV{CMAKE_PREFIX_PATH}")
+  crossref_try_torch_prefixes(${CMAKE_PREFIX_PATH} ${from_environment})
+  foreach(python IN LISTS arg_PYTHONS)
     crossref_try_torch_python("${python}")
+  endforeach()
+  crossref_try_torch_prefixes(${arg_ROOTS})
+  # uv puts its temporary build environment first on PATH, so the user's Python may be a later one.
+  string(REPLACE ":" ";" path "$ENV{PATH}")
+  foreach(folder IN LISTS path)
+    crossref_try_torch_python("${folder}/python3" ${isolated})
   endforeach()
 endfunction()
 
 function(crossref_define_torch)
   set(api "${CROSSREF_TORCH_INCLUDE}/torch/csrc/api/include")
-  crossref_torch_version("${CROSSREF_TORCH_INCLUDE}" version)
-  message(STATUS "LibTorch ${version}: ${CROSSREF_TORCH_LIB}")
-  set(CROSSREF_TORCH_VERSION "${version}" PARENT_SCOPE)
+  crossref_torch_release("${CROSSREF_TORCH_LIB}" release)
+  message(STATUS "LibTorch ${release}: ${CROSSREF_TORCH_LIB}")
+  set(CROSSREF_TORCH_RELEASE "${release}" PARENT_SCOPE)
+  # An upgrade of PyTorch in the same place then configures the build again.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${CROSSREF_TORCH_INCLUDE}/torch/headeronly/version.h")
   set(CROSSREF_TORCH_INCLUDES "${CROSSREF_TORCH_INCLUDE}" "${api}" PARENT_SCOPE)
 
   add_library(crossref::torch INTERFACE IMPORTED GLOBAL)

@@ -1,21 +1,12 @@
-# The two libraries, and the functions with which each folder adds its sources to them.
-#
-# libcrossref-core includes no header of LibTorch's. The functions that it declares in harness/torch and
-# models/torch are left undefined in it. libcrossref, the adapter, defines them for one release of LibTorch.
-add_library(crossref-core SHARED)
-target_link_libraries(crossref-core PRIVATE ${CMAKE_DL_LIBS})
+# The functions with which each folder adds its sources to the core, and Adapter.cmake adds its sources to the adapter.
 
-add_library(crossref SHARED)
-add_library(crossref::crossref ALIAS crossref)
-target_include_directories(crossref PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
-target_link_libraries(crossref PUBLIC crossref-core crossref::torch ${CMAKE_DL_LIBS})
-# A program that calls only the core still needs the adapter.
-target_link_options(crossref INTERFACE LINKER:--no-as-needed)
+# Where the adapter and its plug-ins go, relative to the build folder or the installation's prefix.
+set(CROSSREF_ADAPTER_FOLDER "lib/crossref/torch-${CROSSREF_TORCH_RELEASE}")
 
-# Each library calls its own copy of a template's instance, and not that of a plug-in, which may be unoptimized.
-foreach(library crossref crossref-core)
-  target_link_options(${library} PRIVATE LINKER:-Bsymbolic-functions)
-endforeach()
+# The library calls its own copy of a template's instance, and not that of a plug-in, which may be unoptimized.
+function(crossref_prefer_own_functions target)
+  target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions)
+endfunction()
 
 # Compiles the sources of a target `count` at a time, so that the templates which they share are instantiated and
 # optimized once. Two sources of a target must therefore not define the same name, even in an anonymous namespace.
@@ -25,7 +16,8 @@ endfunction()
 
 # crossref_part(NAME [ADAPTER] GLOB PATTERN... [USES LIBRARY...] [UNITY COUNT] [OPTIMIZE LEVEL])
 #
-# Compiles the matching files into the core, or into the adapter. They see only the headers of the given libraries.
+# Compiles the matching files into the core. They see only the headers of the given libraries. ADAPTER compiles them
+# into the adapter instead, and may be used only in Adapter.cmake.
 # OPTIMIZE lowers the level to 0 or 1, for code that no run spends its time in.
 function(crossref_part name)
   cmake_parse_arguments(PARSE_ARGV 1 part "ADAPTER" "UNITY;OPTIMIZE" "GLOB;USES")
@@ -34,13 +26,13 @@ function(crossref_part name)
   add_library(${target} OBJECT ${sources})
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}")
   target_compile_options(${target} PRIVATE -fvisibility-inlines-hidden)
-  target_link_libraries(${target} PRIVATE ${part_USES})
   if(part_ADAPTER)
     target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/include")
     target_link_libraries(${target} PRIVATE crossref::torch)
     set(library crossref)
   else()
-    target_link_libraries(${target} PRIVATE crossref::fmt)
+    # fmt goes first, because the folder of another library's headers may hold another fmt.
+    target_link_libraries(${target} PRIVATE crossref::fmt ${part_USES})
     set(library crossref-core)
   endif()
   if(DEFINED part_OPTIMIZE)
@@ -59,4 +51,24 @@ endfunction()
 # For files whose loops should be vectorized. None of these flags changes a result.
 function(crossref_vectorize)
   set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-trapping-math;-fno-math-errno")
+endfunction()
+
+# crossref_install(TARGET FOLDER [LIBRARY_FOLDER...])
+#
+# Installs a target, which finds the libraries in lib and in the other given folders wherever the prefix is moved to.
+# It has no path to LibTorch, because whoever loads it has loaded LibTorch already.
+function(crossref_install target folder)
+  foreach(libraries lib ${ARGN})
+    file(RELATIVE_PATH path "/${folder}" "/${libraries}")
+    set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${path}")
+  endforeach()
+  install(TARGETS ${target} DESTINATION "${folder}")
+endfunction()
+
+# crossref_place_with_adapter(TARGET [SUBFOLDER...]): builds and installs a library in the adapter's folder.
+function(crossref_place_with_adapter target)
+  string(JOIN / folder "${CROSSREF_ADAPTER_FOLDER}" ${ARGN})
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}")
+  crossref_install(${target} "${folder}" "${CROSSREF_ADAPTER_FOLDER}" "${CROSSREF_ADAPTER_FOLDER}/plugins")
+  add_dependencies(crossref-run ${target})
 endfunction()

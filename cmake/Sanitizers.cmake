@@ -3,7 +3,7 @@
 if(CROSSREF_SANITIZE)
   execute_process(COMMAND "${CMAKE_CXX_COMPILER}" "-print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so"
                   OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
-  # Python must load it first.
+  # The tests preload it into Python, because ASan's runtime must be the first library.
   set(CROSSREF_SANITIZER_RUNTIME "${runtime}" CACHE INTERNAL "")
   cmake_path(GET runtime PARENT_PATH folder)
   add_link_options(-fsanitize=address,undefined -shared-libsan "LINKER:-rpath,${folder}")
@@ -20,11 +20,11 @@ function(crossref_sanitize target)
   # LibTorch hides the type information that the checks vptr and function need.
   target_compile_options(${target} PRIVATE -fsanitize=address,undefined -fno-sanitize=vptr,function -O1 -gline-tables-only
                                            -fno-omit-frame-pointer -UNDEBUG -D_GLIBCXX_ASSERTIONS)
-  # It is all Eigen's code, which with UBSan takes clang minutes and 3 GB.
+  # This target is all Eigen's code, which takes clang minutes and 3 GB to compile with UBSan.
   if(target MATCHES "gemm-avx512")
     target_compile_options(${target} PRIVATE -fno-sanitize=undefined)
   endif()
-  # Only the readers guide the fuzzer.
+  # Only the code that reads files reports its coverage to the fuzzer.
   if(target MATCHES "crossref-(base|opinfo|opinfo-case|opinfo-spec|reports-.*|models-pt2)$")
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endif()

@@ -1,7 +1,7 @@
 # Builds unchanged CUDA or HIP source for the simulator.
 #
 #   crossref_add_sim_library(my-sim32 WARP 32 SOURCES softmax.cu BINDINGS ops.cpp)
-#   set_target_properties(my-sim32 PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/crossref/sim32")
+#   crossref_place_with_adapter(my-sim32 plugins sim32)
 #
 #   WARP      32 defines what nvcc does for sm_80; 64, what hipcc and USE_ROCM do for gfx90a. Both define
 #             CROSSREF_SIM_WARP.
@@ -17,8 +17,10 @@ include_guard(GLOBAL)
 
 set(CROSSREF_SIM_INCLUDE "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/crossref/sim-include" CACHE INTERNAL "")
 
-# The checks rest on g++'s instrumentation, whichever compiler builds the rest.
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+# The simulator's checks need g++'s instrumentation, whichever compiler builds the rest.
+if(CROSSREF_PORTABLE)
+  set(CROSSREF_SIM_COMPILER g++ CACHE STRING "The g++ that builds kernels for the simulator")
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set(CROSSREF_SIM_COMPILER "${CMAKE_CXX_COMPILER}" CACHE FILEPATH "The g++ that builds kernels for the simulator")
 else()
   find_program(CROSSREF_SIM_COMPILER g++ REQUIRED DOC "The g++ that builds kernels for the simulator")
@@ -32,12 +34,12 @@ set(CROSSREF_SIM_FLAGS
 set(CROSSREF_SIM_DEVICE_FLAGS
   -g1 -fsanitize=thread,alignment --param=tsan-instrument-func-entry-exit=0 --param=tsan-distinguish-volatile=1
   -fsanitize-coverage=trace-cmp
-  # What a GPU's compiler lets kernels get away with.
+  # Kernels often rely on undefined behaviour that a GPU's compiler tolerates.
   -fno-strict-aliasing -fwrapv -fno-aggressive-loop-optimizations -fpermissive -Wno-narrowing
   -ffp-contract=off -fno-math-errno
   # An access that the compiler moved out of its condition would be reported, and one that it dropped would not.
   -fno-tree-loop-im -fno-ipa-reference-addressable -fno-tree-sra
-  # Lanes rejoin in the order of their addresses.
+  # Diverged lanes reconverge in the order of their code addresses, so blocks must stay in source order.
   -fno-reorder-blocks -fno-thread-jumps
   CACHE INTERNAL "")
 set(wrapped cmp1 cmp2 cmp4 cmp8 const_cmp1 const_cmp2 const_cmp4 const_cmp8 cmpf cmpd switch)

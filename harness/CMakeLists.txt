@@ -1,4 +1,3 @@
-list(JOIN CROSSREF_TORCH_INCLUDES ")\", R\"(" torch_includes)
 configure_file(backends/build_facts.h.in backends/build_facts.h @ONLY)
 
 # Users' sources are built for the simulator with the flags that crossref's own are.
@@ -31,11 +30,4 @@ crossref_part(harness-gradient GLOB checks/gradient/*.cpp UNITY 30)
 crossref_part(harness-run GLOB run/*.cpp UNITY 30)
 crossref_part(harness-tools GLOB tools/*.cpp USES nlohmann_json::nlohmann_json UNITY 30 OPTIMIZE 1)
 target_link_libraries(crossref-core PRIVATE crossref-sim crossref-sim-translator)
-
-crossref_part(torch ADAPTER GLOB torch/*.cpp UNITY 30)
-crossref_part(torch-backends ADAPTER GLOB torch/backends/*.cpp UNITY 30 OPTIMIZE 1)
-crossref_part(torch-spec ADAPTER GLOB torch/spec/*.cpp torch/autograd/*.cpp UNITY 30)
-target_link_libraries(crossref PRIVATE crossref-sim)
-crossref_vectorize(checks/fast_path.cpp torch/codec.cpp)
-
-add_subdirectory(torch/gpu)
+crossref_vectorize(checks/fast_path.cpp)

@@ -7,6 +7,8 @@
 
 #include <cstdint>
 
+// The simulator's build of the kernels is a library that exports only what is declared here.
+#pragma GCC visibility push(default)
 namespace fused {
 
 using std::int64_t;
@@ -167,3 +169,4 @@ void launch(const ReluMaxPool& call, Stream stream);
 void launch(const Attention& call, Stream stream);
 
 }  // namespace fused
+#pragma GCC visibility pop

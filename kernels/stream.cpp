@@ -1,4 +1,4 @@
-// The one host file that needs the vendor's headers.
+// PyTorch's current stream on a real GPU. This is the one host file that needs the vendor's headers.
 #ifdef USE_ROCM
 #include <ATen/hip/impl/HIPStreamMasqueradingAsCUDA.h>
 #else

@@ -1,8 +1,4 @@
-add_library(crossref-python MODULE binding.cpp)
-target_link_libraries(crossref-python PRIVATE crossref)
-target_compile_options(crossref-python PRIVATE -O0)
-add_dependencies(crossref-run crossref-python)
-
+# The package in the build folder links to these sources, so that an edit needs no build.
 set(package "${PROJECT_BINARY_DIR}/python/torch_crossref")
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/torch_crossref" torch_crossref/*.py torch_crossref/py.typed)
 foreach(module IN LISTS modules)
@@ -10,8 +6,6 @@ foreach(module IN LISTS modules)
   file(MAKE_DIRECTORY "${package}/${folder}")
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/torch_crossref/${module}" "${package}/${module}" SYMBOLIC)
 endforeach()
-file(CONFIGURE OUTPUT "${package}/build.json" CONTENT [[{"crossref": "@PROJECT_VERSION@", "torch": "@CROSSREF_TORCH_VERSION@"}
-]] @ONLY)
 
 # With this, pytest finds the plug-in wherever PYTHONPATH finds the package. A wheel has its own.
 set(metadata "${PROJECT_BINARY_DIR}/python/torch_crossref.dist-info")

@@ -201,7 +201,7 @@ int run(int argc, char** argv) {
     return absent;
   }
   const std::string backend = hooks.hasROCM() ? "rocm" : "cuda";
-  load_folder(shipped_folder() / backend);
+  load_folder(plugin_folder() / backend);
   if (!c10::Dispatcher::singleton()
            .findSchemaOrThrow("fused::add_rms_norm", "")
            .hasKernelForDispatchKey(c10::DispatchKey::CUDA)) {

@@ -2,6 +2,9 @@
 #
 # It takes a Python project that names torch and torch-crossref among its dependencies, registers its ops in
 # kernels.py, and keeps its expected failures in known.json.
+#
+# crossref's wheel needs no build for a release of PyTorch. For a nightly or a vendor's build, a job's first command
+# compiles an adapter, which needs g++ 12 and CMake 3.25 and takes a few minutes.
 name: crossref
 on:
   pull_request:

@@ -14,7 +14,7 @@ std::map<std::string, BackendFactory>& factories() {
 }  // namespace
 
 void Backend::load(const std::string& name, const Sources& /*sources*/) {
-  load_folder(shipped_folder() / name);
+  load_folder(plugin_folder() / name);
 }
 
 bool register_backend(const std::string& name, BackendFactory factory) {

@@ -1,11 +1,8 @@
 #include "harness/backends/build_steps.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
-#include <sstream>
 #include <thread>
 
 #include "base/hash.h"
@@ -18,17 +15,6 @@ namespace crossref::harness {
 namespace {
 
 namespace fs = std::filesystem;
-
-Words lines_of(const std::string& output) {
-  Words lines;
-  std::istringstream stream(output);
-  for (std::string line; std::getline(stream, line);) lines.push_back(line);
-  return lines;
-}
-
-bool is_error(const std::string& line) {
-  return line.find("error") != std::string::npos || line.find("undefined reference") != std::string::npos;
-}
 
 /// Calls `task` with each number below `count`, and then throws what the first that failed threw.
 void in_parallel(std::size_t count, const std::function<void(std::size_t)>& task) {
@@ -56,11 +42,6 @@ void in_parallel(std::size_t count, const std::function<void(std::size_t)>& task
 }
 
 }  // namespace
-
-Words operator+(Words left, const Words& right) {
-  left.insert(left.end(), right.begin(), right.end());
-  return left;
-}
 
 bool is_gpu_source(const fs::path& file) { return file.extension() == ".cu" || file.extension() == ".hip"; }
 
@@ -115,16 +96,6 @@ Words torch_link_flags(const Words& libraries) {
   return flags;
 }
 
-std::string find_program(const std::string& name) {
-  if (name.find('/') != std::string::npos) return access(name.c_str(), X_OK) == 0 ? name : "";
-  std::istringstream path(std::getenv("PATH") != nullptr ? std::getenv("PATH") : "");
-  for (std::string folder; std::getline(path, folder, ':');) {
-    const fs::path program = fs::path(folder) / name;
-    if (access(program.c_str(), X_OK) == 0) return fs::absolute(program);
-  }
-  return "";
-}
-
 Words compiler_recipe(const std::string& compiler) {
   Words recipe{identity(compiler), hex_digest(read_whole(compiler)),
                run_process({compiler, "--version"}).output};
@@ -143,28 +114,6 @@ std::string digest_of_outputs(const std::vector<Words>& commands) {
   in_parallel(commands.size(),
               [&](std::size_t i) { digests[i] = hex_digest(run_process(commands[i]).output); });
   return join(digests, " ");
-}
-
-bool misses_part_of_torch(const Finished& compiler) {
-  if (compiler.ok) return false;
-  const Words lines = lines_of(compiler.output);
-  const auto first = std::ranges::find_if(lines, is_error);
-  return first != lines.end() && first->find("torch", first->find("error")) != std::string::npos;
-}
-
-void require_success(const Finished& tool, const std::string& what) {
-  if (tool.ok) return;
-  constexpr std::size_t most_lines = 20, most_columns = 300;
-  Words lines = lines_of(tool.output);
-  // A template's error comes with pages of candidates.
-  if (lines.size() > most_lines && std::ranges::any_of(lines, is_error)) {
-    std::erase_if(lines, [](const std::string& line) {
-      return !is_error(line) && line.find("required from here") == std::string::npos;
-    });
-  }
-  lines.resize(std::min(lines.size(), most_lines));
-  for (std::string& line : lines) line = "  " + line.substr(0, most_columns);
-  throw InputError(what + ":\n" + join(lines, "\n"));
 }
 
 Words compile_and_link(const Sources& sources, const std::string& backend, const fs::path& product,

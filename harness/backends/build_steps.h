@@ -6,11 +6,10 @@
 
 #include "base/subprocess.h"
 #include "harness/backends/build_cache.h"
+#include "harness/backends/build_tools.h"
 #include "harness/backends/sources.h"
 
 namespace crossref::harness {
-
-Words operator+(Words left, const Words& right);
 
 /// Returns the sources with absolute paths. Throws InputError for a missing file or folder, or a file that is
 /// not source code.
@@ -26,21 +25,12 @@ Words torch_include_flags(const std::filesystem::path& headers);
 /// Those of LibTorch's `libraries` that exist, and where to find them at run time.
 Words torch_link_flags(const Words& libraries);
 
-/// The full path of a program on PATH, or empty.
-std::string find_program(const std::string& name);
-
 /// The part of a recipe that changes with the compiler, even behind a wrapper script, and with the
 /// environment variables that give it flags.
 Words compiler_recipe(const std::string& compiler);
 
 /// For a SourceView: a digest of what each of the commands prints. They run at the same time, and may fail.
 std::string digest_of_outputs(const std::vector<Words>& commands);
-
-/// Whether a failed compilation may succeed with -DCROSSREF_WHOLE_TORCH.
-bool misses_part_of_torch(const Finished& compiler);
-
-/// Throws InputError, with the tool's errors, if it failed.
-void require_success(const Finished& tool, const std::string& what);
 
 /// Compiles the files at the same time, each by `compile(file, stem)`, which writes STEM.o and STEM.d. Then
 /// runs `link` with the objects at its front. Returns the files that were read.

@@ -1,54 +1,60 @@
 #include "harness/backends/installation.h"
 
-#include <dlfcn.h>
-
 #include <cstdio>
 #include <cstdlib>
-#include <filesystem>
 
 #include "base/file_bytes.h"
+#include "base/hash.h"
+#include "base/python_interpreter.h"
 #include "base/text.h"
+#include "harness/backends/adapters.h"
 #include "harness/backends/build_facts.h"
-#include "harness/backends/torch_version.h"
-#include "reports/results/identity.h"
+#include "harness/backends/plugins.h"
+#include "harness/backends/torch_release.h"
 
 namespace crossref::harness {
 namespace {
 
 namespace fs = std::filesystem;
 
-Installation look() {
-  Installation built{.torch_include = {build::torch_include.begin(), build::torch_include.end()},
-                     .torch_lib = build::torch_lib,
-                     .python = build::python};
-  const fs::path lib = fs::canonical(loaded_torch(dlopen(torch_library, RTLD_LAZY))).parent_path();
-  if (lib == built.torch_lib) return built;
+fs::path loaded_torch_lib() { return fs::canonical(loaded_library("libtorch_cpu.so")).parent_path(); }
+
+Installation find_installation() {
+  const fs::path prefix = support_folder().parent_path().parent_path();
+  const fs::path lib = loaded_torch_lib();
   const fs::path include = lib.parent_path() / "include";
-  // That of a wheel lies in PREFIX/lib/pythonX.Y/site-packages/torch/lib, and conda's in PREFIX/lib.
-  const bool is_wheel = lib.parent_path().filename() == "torch";
-  const fs::path python = (lib / (is_wheel ? "../../../../.." : "..") / "bin/python").lexically_normal();
-  return {.torch_include = {include, include / "torch/csrc/api/include"},
+  const std::string release = torch_release(lib);
+  const ChosenTorch chosen = chosen_torch(prefix);
+  const std::string python = chosen.lib == lib ? chosen.python : "";
+  return {.prefix = prefix,
+          .torch_version = release_number(release),
+          .torch_include = {include, include / "torch/csrc/api/include"},
           .torch_lib = lib,
-          .python = fs::exists(python) ? python : ""};
+          .python = has_python() ? python_executable() : python};
 }
 
-/// For a program that links libcrossref. It runs before the initializers that call LibTorch.
-[[gnu::constructor(101)]] void require_own_torch() {
-  const std::string mismatch = torch_mismatch(dlopen(torch_library, RTLD_LAZY));
-  if (mismatch.empty()) return;
-  std::fprintf(stderr, "crossref: %s\n", mismatch.c_str());
-  std::_Exit(2);
+/// A program that links the adapter may later meet another LibTorch, in which the adapter's static
+/// initializers would crash. This runs before them.
+[[gnu::constructor(101)]] void require_matching_torch() {
+  try {
+    require_adapter_for(loaded_library("libcrossref.so").parent_path(), loaded_torch_lib());
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "crossref: %s\n", error.what());
+    std::_Exit(2);
+  }
 }
 
 }  // namespace
 
+std::string crossref_version() { return build::version; }
+
 const Installation& describe_installation() {
-  static const Installation installation = look();
+  static const Installation installation = find_installation();
   return installation;
 }
 
 std::string stamp_of(const std::set<std::string>& files) {
-  // A vendor's library may have gigabytes.
+  // A vendor's library may have gigabytes, so a large file is known by its size and time instead.
   constexpr std::size_t most_read = std::size_t{64} << 20;
   std::multiset<std::string> stamps;
   for (const std::string& file : files) {
@@ -63,8 +69,7 @@ std::string stamp_of(const std::set<std::string>& files) {
 }
 
 std::string build_stamp() {
-  Dl_info library{};
-  return dladdr(reinterpret_cast<void*>(&look), &library) == 0 ? "" : stamp_of({library.dli_fname});
+  return stamp_of({loaded_library("libcrossref-core.so"), loaded_library("libcrossref.so")});
 }
 
 }  // namespace crossref::harness

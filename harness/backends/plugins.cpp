@@ -15,10 +15,10 @@ namespace fs = std::filesystem;
 
 void load_library(const fs::path& path) {
   const FloatModeGuard float_mode;
-  // A plug-in may leave LibTorch's symbols to the process, and Python loads those privately.
+  // A plug-in need not link LibTorch, so its symbols must be global. Python loads them with RTLD_LOCAL.
   for (const char* library : {"libc10.so", "libtorch_cpu.so"})
     dlopen(library, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
-  // Without a slash, the loader would search the system's folders and not this one.
+  // Given a bare file name, dlopen would search the system's folders and not the working folder.
   if (dlopen(fs::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr) return;
   const std::string reason = dlerror();
   const bool mismatch = reason.find("undefined symbol") != std::string::npos;
@@ -27,19 +27,18 @@ void load_library(const fs::path& path) {
            mismatch ? "\nIt may be built for another LibTorch; `crossref env` names this one." : ""));
 }
 
-fs::path shipped_folder() {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&shipped_folder), &library);
-  return fs::absolute(library.dli_fname).parent_path() / "crossref";
-}
+fs::path support_folder() { return loaded_library("libcrossref-core.so").parent_path() / "crossref"; }
+
+fs::path plugin_folder() { return loaded_library("libcrossref.so").parent_path() / "plugins"; }
 
 fs::path python_folder() {
-  // In an installation, in the build tree, and in a wheel, whose package is the prefix.
+  // It is lib/crossref/python in an installation, and python in the build folder. A wheel's prefix is the
+  // package.
   for (const char* place : {"python", "../../python"}) {
-    if (fs::exists(shipped_folder() / place / "torch_crossref"))
-      return fs::canonical(shipped_folder() / place);
+    if (fs::exists(support_folder() / place / "torch_crossref"))
+      return fs::canonical(support_folder() / place);
   }
-  return fs::weakly_canonical(shipped_folder() / "../../..");
+  return fs::weakly_canonical(support_folder() / "../../..");
 }
 
 void load_folder(const fs::path& folder) {
@@ -60,6 +59,14 @@ std::set<std::string> loaded_libraries() {
   };
   dl_iterate_phdr(add, &files);
   return files;
+}
+
+fs::path loaded_library(const std::string& name) {
+  for (const std::string& library : loaded_libraries()) {
+    if (fs::path(library).filename() == name)
+      return fs::weakly_canonical(fs::path(library).parent_path()) / name;
+  }
+  throw InputError(text("{} is not loaded in this process", name));
 }
 
 }  // namespace crossref::harness

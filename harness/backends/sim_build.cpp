@@ -20,8 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string find_compiler() {
-  const char* chosen = std::getenv("CROSSREF_CXX");
-  const std::string wanted = chosen != nullptr ? chosen : toolchain::compiler;
+  const std::string wanted = wanted_compiler();
   std::string found = find_program(wanted);
   if (found.empty())
     throw InputError(text("the simulator needs g++, but there is no {}: set CROSSREF_CXX", wanted));

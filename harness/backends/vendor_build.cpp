@@ -17,15 +17,22 @@ namespace fs = std::filesystem;
 
 std::string variable(const char* name) { return std::getenv(name) != nullptr ? std::getenv(name) : ""; }
 
-std::string find_gpu_compiler(const std::string& name, const char* home_variable,
-                              const std::string& usual_home) {
-  const std::string home = variable(home_variable);
-  const Words candidates{home.empty() ? name : home + "/bin/" + name, name, usual_home + "/bin/" + name};
-  for (const std::string& candidate : candidates) {
-    if (std::string found = find_program(candidate); !found.empty()) return found;
-  }
-  throw InputError(
-      text("there is no {} to build the source with: put it on PATH, or set {}", name, home_variable));
+struct Toolkit {
+  std::string compiler;
+  const char* home_variable;
+  std::string usual_home;
+};
+
+Toolkit toolkit_of(GpuCompiler which) {
+  if (which == GpuCompiler::nvcc) return {"nvcc", "CUDA_HOME", "/usr/local/cuda"};
+  return {"hipcc", "ROCM_PATH", "/opt/rocm"};
+}
+
+std::string require_gpu_compiler(GpuCompiler which) {
+  if (std::string found = find_gpu_compiler(which); !found.empty()) return found;
+  const Toolkit toolkit = toolkit_of(which);
+  throw InputError(text("there is no {} to build the source with: put it on PATH, or set {}",
+                        toolkit.compiler, toolkit.home_variable));
 }
 
 /// nvcc and hipcc pass their arguments on through a shell.
@@ -49,7 +56,7 @@ struct Commands {
 
 // The flags for half types match torch.utils.cpp_extension, which is what extensions are written for.
 Commands for_nvidia(const std::string& architecture) {
-  const std::string nvcc = find_gpu_compiler("nvcc", "CUDA_HOME", "/usr/local/cuda");
+  const std::string nvcc = require_gpu_compiler(GpuCompiler::nvcc);
   const std::string gcc = find_program("gcc");
   const std::string target = "-arch=" + (architecture.empty() ? "native" : architecture);
   return {
@@ -63,7 +70,7 @@ Commands for_nvidia(const std::string& architecture) {
 }
 
 Commands for_amd(const std::string& architecture, const fs::path& headers) {
-  Words hipcc{find_gpu_compiler("hipcc", "ROCM_PATH", "/opt/rocm")};
+  Words hipcc{require_gpu_compiler(GpuCompiler::hipcc)};
   if (!architecture.empty()) hipcc.push_back("--offload-arch=" + architecture);
   return {.compile = hipcc + Words{"-std=c++20", "-O3", "-w", "-fPIC", "-DUSE_CUDA", "-DUSE_ROCM=1",
                                    "-D__HIP_PLATFORM_AMD__=1", "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1",
@@ -73,6 +80,16 @@ Commands for_amd(const std::string& architecture, const fs::path& headers) {
 }
 
 }  // namespace
+
+std::string find_gpu_compiler(GpuCompiler which) {
+  const auto [name, home_variable, usual_home] = toolkit_of(which);
+  const std::string home = variable(home_variable);
+  const Words candidates{home.empty() ? name : home + "/bin/" + name, name, usual_home + "/bin/" + name};
+  for (const std::string& candidate : candidates) {
+    if (std::string found = find_program(candidate); !found.empty()) return found;
+  }
+  return "";
+}
 
 fs::path build_for_device(const Sources& given, GpuCompiler which, const fs::path& shipped) {
   const Sources sources = checked(given);

@@ -52,7 +52,7 @@ StartedBackend start_backend(const Job& job, const std::string& backend_name, Ac
   install_guarded_allocator();
   const std::set<std::string> libraries_before = loaded_libraries();
   std::set<std::string> code;
-  load_folder(shipped_folder());
+  load_folder(plugin_folder());
   StartedBackend started;
   if (has_python() && !job.in_process) prepare_python_server();
   for (const std::string& library : job.libraries) {

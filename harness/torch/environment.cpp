@@ -14,7 +14,7 @@
 
 #include "base/python_interpreter.h"
 #include "base/text.h"
-#include "harness/backends/build_facts.h"
+#include "harness/backends/installation.h"
 #include "opinfo/case/settings.h"
 
 namespace crossref::harness {
@@ -71,8 +71,8 @@ class SilentWarnings : public c10::WarningHandler {
 
 Env describe_environment(const Settings& settings) {
   std::map<std::string, std::string> cpu = cpu_facts();
-  Env env = {{"crossref", build::version},
-             {"torch", build::torch_version},
+  Env env = {{"crossref", crossref_version()},
+             {"torch", describe_installation().torch_version},
              {"cpu", cpu["model name"]},
              {"cpu_vendor", cpu["vendor_id"]},
              {"cpu_isa", best_isa(cpu["flags"], nullptr)},

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 
 def main(program: str | None = None) -> NoReturn:
-    """`program` is what the commands that failures print start with."""
+    """Runs the command in sys.argv. A failure prints a replay command, which begins with `program`."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         from ._library import ops
@@ -17,7 +17,7 @@ def main(program: str | None = None) -> NoReturn:
         sys.exit(2)
     status = ops.run_program(program or f"{shlex.quote(sys.executable)} -m torch_crossref", sys.argv[1:])
     sys.stdout.flush()
-    # Taking PyTorch apart would cost half a second.
+    # A normal exit would spend half a second in PyTorch's destructors.
     os._exit(status)
 
 

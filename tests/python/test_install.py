@@ -1,10 +1,12 @@
-"""`cmake --install`, a project of its own, and the wrong LibTorch. ci/install has the other ways."""
+"""`cmake --install`, a project that uses it, and the choice of an adapter. ci/install tries wheels."""
 
 import importlib.util
 import json
 import os
 import re
+import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -69,25 +71,156 @@ def test_the_installed_program_has_its_plug_ins_and_its_python_package(prefix):
     alone = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     words = ("run", "--op", "fused::silu_and_mul", "--dtype", "float16", "--backend", "sim32", "--python")
     assert " 0 fail" in call(0, prefix / "bin/crossref", *words, env=alone)
-    assert str(BUILD) not in call(
-        0, "ldd", prefix / "lib/libcrossref.so", prefix / "lib/crossref/sim32/libcrossref-fused-sim32.so"
-    )
+    assert str(BUILD) not in call(0, "ldd", *(prefix / "lib").rglob("*.so"))
 
 
-@pytest.mark.skipif(
-    "CROSSREF_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text(),
-    reason="this build has an RPATH, which comes before LD_LIBRARY_PATH",
+def stand_in_torch(version, file="version.py"):
+    """The lib folder of a LibTorch that has only what is needed to tell its release."""
+    lib = Path("torch/lib").absolute()
+    lib.mkdir(parents=True, exist_ok=True)
+    (lib / "libtorch_cpu.so").touch()
+    (lib.parent / file).parent.mkdir(parents=True, exist_ok=True)
+    (lib.parent / file).write_text(f"__version__ = '{version}'\ncuda = '13.0.1'\n")
+    return lib
+
+
+def choosing_for(lib, **variables):
+    cache = Path("cache").absolute()
+    return {**os.environ, "CROSSREF_TORCH_LIB": str(lib), "CROSSREF_CACHE": str(cache), **variables}
+
+
+def own_release(prefix):
+    (releases,) = prefix.glob("lib/crossref/*/releases")
+    return releases.read_text().strip()
+
+
+@pytest.mark.parametrize(
+    ("file", "version", "release"),
+    [
+        ("version.py", "2.99.1+cu130", "2.99.1"),
+        ("version.py", "2.99.1+rocm7.1.1", "2.99.1"),
+        ("version.py", "2.99.0.dev20270101+cpu", "2.99.0.dev20270101"),
+        ("version.py", "2.99.0a0+git1a2b3c4", "2.99.0a0+git1a2b3c4"),
+        ("version.py", "2.99.0+rocm7.1.1.gitabc", "2.99.0+rocm7.1.1.gitabc"),
+        ("build-version", "2.99.1+cpu", "2.99.1"),
+        ("include/torch/headeronly/version.h", "2.99.1", "2.99.1"),
+    ],
 )
-def test_another_libtorch_gets_a_message(prefix):
-    Path("torch.c").write_text(
-        "unsigned long aoti_torch_abi_version(void) { return 2ul << 56 | 99ul << 48; }"
+def test_the_program_and_cmake_give_a_build_the_same_name(file, version, release):
+    lib = stand_in_torch(version, file)
+    assert f"no adapter for PyTorch {release} in {lib}" in call(2, CROSSREF, "env", env=choosing_for(lib))
+    Path("name.cmake").write_text(
+        f'include("{ROOT}/cmake/LibTorch.cmake")\ncrossref_torch_release("{lib}" name)\nmessage("${{name}}")'
     )
-    call(0, "cc", "-shared", "-fPIC", "torch.c", "-o", "libtorch_cpu.so")
-    assert "libtorch_cpu.so is 2.99.0" in call(2, CROSSREF, "env", env={"LD_LIBRARY_PATH": os.getcwd()})
+    assert call(0, "cmake", "-P", "name.cmake") == f"{release}\n"
 
-    package = shutil.copytree(prefix, "other") and Path("other/lib/crossref/python").absolute()
-    (package / "torch_crossref/build.json").write_text(json.dumps({"torch": "2.99.0"}))
-    printed = call(
-        2, sys.executable, "-m", "torch_crossref", "env", env={**os.environ, "PYTHONPATH": str(package)}
+
+def test_a_libtorch_that_is_missing_or_too_old_gets_a_message():
+    assert "there is no libtorch_cpu.so here" in call(2, CROSSREF, "env", env=choosing_for("nowhere"))
+    old = choosing_for(stand_in_torch("2.9.1+cpu"))
+    assert "this is PyTorch 2.9.1+cpu, and crossref needs 2.10" in call(2, CROSSREF, "env", env=old)
+
+
+def test_each_release_gets_the_adapter_that_lists_it(prefix):
+    other = Path(shutil.copytree(prefix, "other")).absolute()
+    added = other / "lib/crossref/torch-2.99.0"
+    added.mkdir()
+    (added / "releases").write_text("2.99.0\n2.99.1\n")
+    own = own_release(prefix)
+    for version, adapter in [
+        ("2.99.0", added),
+        ("2.99.1+cu130", added),
+        (own, added.with_name(f"torch-{own}")),
+    ]:
+        env = choosing_for(stand_in_torch(version))
+        assert call(0, other / "bin/crossref", "--print-adapter", env=env) == f"{adapter}\n"
+
+
+@pytest.fixture
+def stand_in_cmake():
+    """Variables with which a script takes CMake's place. It logs its calls, and fails if `broken` exists."""
+    script = Path("tools/cmake").absolute()
+    script.parent.mkdir()
+    script.write_text(
+        f"""#!/bin/sh
+        echo "$1" >> {Path("calls").absolute()}
+        if [ -e {Path("broken").absolute()} ]; then echo "tensors.cpp:7: error: no such member"; exit 1; fi
+        if [ "$1" = --build ]; then sleep 0.3; fi
+        if [ "$1" = --install ]; then mkdir "$4"; fi
+        """
     )
-    assert "built for PyTorch 2.99.0, but this is" in printed
+    script.chmod(0o755)
+    return {"PATH": f"{script.parent}:{os.environ['PATH']}", "CROSSREF_PYTHON": ""}
+
+
+def builds():
+    return Path("calls").read_text().split().count("--build")
+
+
+def test_processes_that_start_together_compile_one_adapter(prefix, stand_in_cmake):
+    env = choosing_for(stand_in_torch("2.99.0"), **stand_in_cmake)
+    command = [prefix / "bin/crossref", "--print-adapter"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen(command, env=env, **pipes) for _ in range(4)]
+    folders, messages = zip(*(process.communicate() for process in processes))
+    assert [process.returncode for process in processes] == [0] * 4
+    assert len(set(folders)) == 1 and folders[0].startswith(env["CROSSREF_CACHE"])
+    assert sum("compiling the adapter for PyTorch 2.99.0" in message for message in messages) == 1
+    assert builds() == 1
+
+
+def test_the_adapter_is_compiled_again_when_pytorch_or_crossref_changes(prefix, stand_in_cmake):
+    other = Path(shutil.copytree(prefix, "other"))
+    lib = stand_in_torch("2.99.0a0+git1a2b3c4")
+
+    def builds_after_a_start():
+        call(0, other / "bin/crossref", "--print-adapter", env=choosing_for(lib, **stand_in_cmake))
+        return builds()
+
+    assert [builds_after_a_start(), builds_after_a_start()] == [1, 1]
+    (lib / "libtorch_cpu.so").write_text("built again")
+    assert builds_after_a_start() == 2
+    (other / "share/crossref/source/base/format.cpp").write_text("edited")
+    assert builds_after_a_start() == 3
+
+
+def test_a_failed_build_shows_its_error_and_is_tried_again(prefix, stand_in_cmake):
+    env = choosing_for(stand_in_torch("2.99.0"), **stand_in_cmake)
+    Path("broken").touch()
+    printed = call(2, prefix / "bin/crossref", "env", env=env)
+    assert "cannot compile the adapter for PyTorch 2.99.0" in printed and "no such member" in printed
+    Path("broken").unlink()
+    call(0, prefix / "bin/crossref", "--print-adapter", env=env)
+
+
+def test_without_a_compiler_python_and_cmake_say_what_is_missing(prefix):
+    other = Path(shutil.copytree(prefix, "other")).absolute()
+    shutil.rmtree(other / f"lib/crossref/torch-{own_release(prefix)}")
+    env = choosing_for("", CROSSREF_CXX="no-such-g++", PYTHONPATH=str(other / "lib/crossref/python"))
+    wanted = f"the adapter for PyTorch {own_release(prefix)} must be compiled, but there is no no-such-g++"
+    assert wanted in call(2, sys.executable, "-m", "torch_crossref", "env", env=env)
+    printed = call(
+        1, "cmake", "-S", ROOT / "examples/project", "-B", "b", f"-DCMAKE_PREFIX_PATH={other}", env=env
+    )
+    assert wanted in " ".join(printed.split())
+
+
+def test_a_program_that_links_the_adapter_refuses_another_release(prefix):
+    other = Path(shutil.copytree(prefix, "other")).absolute()
+    adapter = other / f"lib/crossref/torch-{own_release(prefix)}"
+    (adapter / "releases").write_text("2.99.0\n")
+    load = "import ctypes, sys, torch; ctypes.CDLL(sys.argv[1])"
+    printed = call(2, sys.executable, "-c", load, adapter / "libcrossref.so")
+    assert "linked to the adapter for PyTorch 2.99.0, but" in printed
+
+
+def test_the_installed_sources_of_the_adapter_need_nothing_but_libtorch(prefix):
+    torch = Path(cached("CROSSREF_TORCH_LIB")).parent
+    call(0, "cmake", "-S", prefix / "share/crossref/source", "-B", "build", f"-DTorch_DIR={torch}")
+    units = json.loads(Path("build/compile_commands.json").read_text())
+    assert units
+    for unit in units:
+        flags = shlex.split(unit["command"])
+        headers = call(0, *flags[: flags.index("-o")], "-M", unit["file"], cwd=unit["directory"])
+        # conda keeps these libraries beside LibTorch's headers, where a user's machine does not have them.
+        assert not re.findall(r"\S*/(?:nlohmann/|Eigen/|CLI/|boost/|xxhash\.h)\S*", headers), unit["file"]

@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "base/text.h"
+#include "harness/backends/gpu_plugins.h"
 #include "harness/backends/plugins.h"
 #include "harness/backends/vendor_build.h"
 #include "harness/torch/backends/streams.h"
@@ -87,11 +88,11 @@ class DeviceBackend : public TorchBackend {
   }
 
   void load(const std::string& name, const Sources& sources) override {
-    Backend::load(name, sources);
+    load_gpu_plugins(name);
     has_sources_ = !sources.files.empty();
     if (!has_sources_) return;
     const auto compiler = vendor_ == Vendor::amd ? GpuCompiler::hipcc : GpuCompiler::nvcc;
-    load_library(build_for_device(sources, compiler, shipped_folder()));
+    load_library(build_for_device(sources, compiler, support_folder()));
   }
 
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {

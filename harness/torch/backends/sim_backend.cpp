@@ -101,7 +101,7 @@ class SimBackend : public TorchBackend {
     budget_ = work_budget();
     ops_ = ops_added({DispatchKey::CUDA}, [&] { Backend::load(name, sources); });
     if (sources.files.empty()) return;
-    const std::filesystem::path library = build_for_simulator(sources, warp_size_, shipped_folder());
+    const std::filesystem::path library = build_for_simulator(sources, warp_size_, support_folder());
     // A kernel that is registered for no device in particular is a CUDA kernel too.
     std::set<std::string> cuda;
     std::set<std::string> any =

@@ -1,13 +1,7 @@
-# Builds CUDA source for the GPUs of the LibTorch in use, with nvcc or with ROCm's compiler.
-#
-#   crossref_find_gpu_backend(backend)
-#   if(backend)
-#     enable_language(${CROSSREF_GPU_LANGUAGE})
-#     crossref_add_gpu_library(my-${backend} SOURCES softmax.cu BINDINGS ops.cpp)
-#   endif()
+# The plug-ins of the backend cuda or rocm: the fused kernels, and graph capture. They need the vendor's compiler and
+# headers. An installation that lacks them builds them from this file when the backend is first used.
 #
 # CMAKE_CUDA_ARCHITECTURES and CMAKE_HIP_ARCHITECTURES choose the devices, as in any CMake project.
-include_guard(GLOBAL)
 include(CheckLanguage)
 
 option(CROSSREF_GPU_KERNELS "Build the fused kernels for LibTorch's GPUs, if their compiler is found" ON)
@@ -29,7 +23,7 @@ function(crossref_find_gpu_backend result)
     return()
   endif()
 
-  # check_language() remembers a failure, which would outlast the installation of a compiler.
+  # check_language() caches a failure, and would then miss a compiler that is installed later.
   if(NOT CMAKE_${language}_COMPILER)
     unset(CMAKE_${language}_COMPILER CACHE)
   endif()
@@ -53,7 +47,7 @@ function(crossref_find_gpu_backend result)
   set(CROSSREF_GPU_LANGUAGE ${language} PARENT_SCOPE)
 endfunction()
 
-# A module of SOURCES, which hold device code and see no LibTorch, and of BINDINGS, which are host code that may
+# Adds a plug-in. SOURCES hold device code and include no LibTorch. BINDINGS are host code that may
 # use LibTorch's streams and guards.
 function(crossref_add_gpu_library target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;BINDINGS")
@@ -65,18 +59,33 @@ function(crossref_add_gpu_library target)
   set_target_properties(${target} PROPERTIES ${language}_STANDARD 17 ${language}_EXTENSIONS OFF)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${target} PRIVATE crossref::torch)
+  crossref_place_with_adapter(${target} plugins ${CROSSREF_GPU_BACKEND})
   if(language STREQUAL "CUDA")
     target_include_directories(${target} SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
     target_link_libraries(${target} PRIVATE "${CROSSREF_TORCH_LIB}/libc10_cuda.so")
-    # The toolkit's runtime is linked statically. Kept private, it may be another version than LibTorch's.
+    # The toolkit's runtime is linked statically and hidden, so its version may differ from LibTorch's.
     target_link_options(${target} PRIVATE "LINKER:--exclude-libs,ALL")
   else()
     target_include_directories(${target} SYSTEM PRIVATE "${CMAKE_HIP_COMPILER_ROCM_ROOT}/include")
     target_compile_definitions(${target} PRIVATE USE_ROCM __HIP_PLATFORM_AMD__)
     target_link_libraries(${target} PRIVATE "${CROSSREF_TORCH_LIB}/libc10_hip.so")
-    # A wheel brings its own HIP runtime, and a process must not have two.
+    # PyTorch's wheel brings its own HIP runtime, and a process must not have two.
     if(EXISTS "${CROSSREF_TORCH_LIB}/libamdhip64.so")
       target_link_libraries(${target} PRIVATE "${CROSSREF_TORCH_LIB}/libamdhip64.so")
     endif()
   endif()
 endfunction()
+
+crossref_find_gpu_backend(CROSSREF_GPU_BACKEND)
+if(NOT CROSSREF_GPU_BACKEND)
+  return()
+endif()
+enable_language(${CROSSREF_GPU_LANGUAGE})
+
+file(GLOB kernels CONFIGURE_DEPENDS kernels/device/*.cu)
+crossref_add_gpu_library(crossref-fused-${CROSSREF_GPU_BACKEND} SOURCES ${kernels} BINDINGS kernels/bindings.cpp kernels/stream.cpp)
+target_link_libraries(crossref-fused-${CROSSREF_GPU_BACKEND} PRIVATE crossref-fused)
+
+crossref_add_gpu_library(crossref-graph-capture BINDINGS harness/torch/gpu/graph_capture.cpp)
+string(REPLACE rocm hip vendor "${CROSSREF_GPU_BACKEND}")
+target_link_libraries(crossref-graph-capture PRIVATE crossref "${CROSSREF_TORCH_LIB}/libtorch_${vendor}.so")
