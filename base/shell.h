@@ -7,7 +7,7 @@
 namespace crossref::inline base {
 
 /// Quotes one argument, if necessary, so that a POSIX shell reads it back unchanged.
-inline std::string shell_word(std::string_view word) {
+inline std::string shell_quote(std::string_view word) {
   constexpr std::string_view plain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:=+,@";
   if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos) return std::string(word);

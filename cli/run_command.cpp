@@ -124,5 +124,5 @@ extern "C" int crossref_run(const char* program, int count, const char* const* a
 
 /// The command line for the `crossref` executable.
 extern "C" int crossref_main(int argc, char** argv) {
-  return crossref_run(crossref::shell_word(argv[0]).c_str(), argc - 1, argv + 1);
+  return crossref_run(crossref::shell_quote(argv[0]).c_str(), argc - 1, argv + 1);
 }

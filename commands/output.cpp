@@ -89,7 +89,7 @@ std::ostream& terminal_of(const Options& options) {
 
 ReplayCommand replay_command(const Options& options, const Request& request) {
   ReplayCommand command{.program = options.caller.program};
-  for (const std::string& word : request.replay_flags) command.flags += " " + shell_word(word);
+  for (const std::string& word : request.replay_flags) command.flags += " " + shell_quote(word);
   // If the shipped tables were off in this run, they must not excuse the failure when it is replayed.
   if (!request.shipped_tables) command.flags += " --no-expect";
   return command;

@@ -56,7 +56,7 @@ Json deliver(const Options& options, const Request& request, Shrunk& shrunk, std
   write_file(file, [&](std::ostream& stream) { stream << result.case_json << '\n'; });
   if (!shrunk.script.empty()) write_file(script, [&](std::ostream& stream) { stream << shrunk.script; });
   result.replay =
-      replay_command(options, request).line("replay " + shell_word(file.string()), {result.backend}) +
+      replay_command(options, request).line("replay " + shell_quote(file.string()), {result.backend}) +
       (options.no_expect ? "" : " --no-expect");
   out << printable(text(
       "{}  {}  {}  fails {}, with {} input elements in place of {}, after {} runs{}\n  {}\n{}  script: "
@@ -64,7 +64,7 @@ Json deliver(const Options& options, const Request& request, Shrunk& shrunk, std
       result.op, result.backend, result.dtype, shrunk.check, shrunk.elements_after, shrunk.elements_before,
       shrunk.runs, shrunk.out_of_time ? "; more --time may make it smaller" : "",
       indented(shrunk.call + "\n" + describe_conditions(shrunk.conditions), "  "), describe_failures(result),
-      shrunk.script.empty() ? "none, since " + shrunk.no_script : "python " + shell_word(script.string())));
+      shrunk.script.empty() ? "none, since " + shrunk.no_script : "python " + shell_quote(script.string())));
   Json row = Json::parse(write_result(result));
   row.update({{"origin", shrunk.origin},
               {"check", shrunk.check},

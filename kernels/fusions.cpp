@@ -31,7 +31,7 @@ Match add_then_rms_norm(const Node& add, const Neighbours& graph) {
   const Node* norm =
       add.op == "aten::add.Tensor" ? graph.reader(add, {"aten::rms_norm"}, /*only=*/false) : nullptr;
   if (norm == nullptr || norm->uses()[0] != add.makes()[0] || !norm->args.has("weight") ||
-      !norm->args.has("eps") || !graph.is_at_hand(arg(*norm, "weight")))
+      !norm->args.has("eps") || !graph.is_constant_or_input(arg(*norm, "weight")))
     return std::nullopt;
   const Shape sizes = sizes_of(add, "self", graph);
   if (sizes.empty() || sizes != sizes_of(add, "other", graph) || add.args.number("alpha") != 1 ||

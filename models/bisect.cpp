@@ -195,12 +195,12 @@ class Bisection {
 
   std::string region_words(const std::string& file, Range range) {
     const std::string path = file.empty() ? "" : keep("region", ".pt2", file);
-    std::string words = shell_word(path);
+    std::string words = shell_quote(path);
     for (std::size_t i = range.begin; i < range.end; ++i) {
       const Node& node = nodes_[i];
       if (node.replaces.empty()) continue;
       const std::string flag =
-          node.like.empty() ? " --fused" : " --replace " + shell_word(text("@{}={}", node.name, node.op));
+          node.like.empty() ? " --fused" : " --replace " + shell_quote(text("@{}={}", node.name, node.op));
       if (words.find(flag) == std::string::npos) words += flag;
     }
     for (const auto& [name, value] : model_.job.job.settings) words += text(" --set {}={}", name, value);

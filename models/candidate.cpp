@@ -136,7 +136,7 @@ Graphs prepare_graphs(const ModelJob& job, const Backend& backend) {
   Model model = read_model(job.path, job.inputs);
   Graphs graphs{.notes = std::move(model.notes)};
   Graph graph = specialised(std::move(model.graph), job.inputs.empty() ? job.path : job.inputs);
-  graph = with_open_attention_layouts(std::move(graph));
+  graph = with_free_attention_layouts(std::move(graph));
   if (job.dtype) graph = cast(std::move(graph), *job.dtype);
   if (const auto wider = std::ranges::find(graph.nodes, true, &Node::may_be_wider);
       wider != graph.nodes.end())
@@ -144,7 +144,7 @@ Graphs prepare_graphs(const ModelJob& job, const Backend& backend) {
         "--dtype also undoes the model's own conversions to float32, first at {}, though no overflow is held "
         "against them. To keep them, export the model in that dtype.",
         wider->label()));
-  graph = with_probes(std::move(graph), least_for_rmse);
+  graph = with_probes(std::move(graph), min_elements_for_rmse);
   for (const OpPair& like : job.likes) apply_like(graph, like);
   for (const OpPair& pair : job.replacements) apply_replacement(graph, pair, graphs);
   if (job.fused) graph = apply_fusions(graph, graphs);

@@ -33,13 +33,13 @@ class Judge {
   [[nodiscard]] double limit(std::size_t output) const {
     const std::size_t value = graph_.outputs[output].value;
     const Deviation& own = baseline_[output];
-    const std::vector<std::size_t> probes = probes_of(graph_, value, least_for_rmse);
+    const std::vector<std::size_t> probes = probes_of(graph_, value, min_elements_for_rmse);
     if (is_whole(graph_.values[value].type->dtype)) {
       const double share = std::max(changed_share, 1.0 / std::max<int64_t>(own.compared, 1));
       return probes.empty() && own.rmse == 0 ? 0 : std::sqrt(ratio_ * own.rmse * own.rmse + share);
     }
     if (own.signal < 1e-3 * own.rmse) return cancellation_ratio_limit * own.rmse;
-    if (own.compared >= least_for_rmse) return plain_limit(output);
+    if (own.compared >= min_elements_for_rmse) return plain_limit(output);
     // With so few elements, the baseline can be exact by chance. So the limit also allows for the error of
     // the values that they are computed from.
     double inherited = floor(output);

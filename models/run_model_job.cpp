@@ -65,7 +65,7 @@ void check_small_results(ModelRuns& model, std::vector<Result>& results, ModelRe
   const auto is_small = [&](std::size_t value) {
     const std::optional<TensorType>& type = graph.values[value].type;
     const std::optional<Shape> sizes = type ? known(type->sizes) : std::nullopt;
-    return sizes && (numel(*sizes) < least_for_rmse || is_whole(type->dtype));
+    return sizes && (numel(*sizes) < min_elements_for_rmse || is_whole(type->dtype));
   };
   std::vector<bool> chosen;
   chosen.reserve(graph.nodes.size());

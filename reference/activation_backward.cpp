@@ -163,7 +163,7 @@ Outputs threshold_backward(const Args& args) {
     throw Undefined(text("threshold is no value of {}", name(x.dtype)));
   }
   return piecewise(x, {.real = [&](Reals v) { return v[1] <= limit.at(0) ? 0 : v[0]; },
-                       .whole = [&](Wholes v) { return v[1] <= limit.whole[0] ? 0 : v[0]; }});
+                       .whole = [&](IntegerOperands v) { return v[1] <= limit.whole[0] ? 0 : v[0]; }});
 }
 
 Outputs leaky_relu_backward(const Args& args) {

@@ -18,7 +18,7 @@ Output divided(const BroadcastOperands& x, double (*real)(double, double),
   require(x.dtype != DType::boolean, "self and other must not both be bool");
   if (std::ranges::count(x.each[1].whole, 0) > 0) throw Undefined("an integer is divided by zero");
   Output y = combine(x, {.real = [=](Reals v) { return real(v[0], v[1]); },
-                         .whole = [=](Wholes v) { return whole(v[0], v[1]); }});
+                         .whole = [=](IntegerOperands v) { return whole(v[0], v[1]); }});
   for (std::size_t i = 0; i < y.value.whole.size(); ++i) {
     // The quotient does not fit its type.
     if (x.each[0].whole[i] == facts(x.dtype).lowest && x.each[1].whole[i] == -1) y.may_raise = true;
@@ -57,7 +57,7 @@ T floored_rest(T a, T b) {
 }
 
 /// A factor such as `alpha`, modulo 2^64. It is 0 unless the dtype is bool or an integer type.
-int64_t whole_factor(const Args& args, std::string_view factor, DType dtype) {
+int64_t integer_factor(const Args& args, std::string_view factor, DType dtype) {
   if (dtype == DType::boolean) return args.number(factor) != 0 ? 1 : 0;
   // An unsigned type takes a negative factor, and wraps.
   const bool is_negated =
@@ -74,11 +74,11 @@ Outputs scaled_sum(const Args& args, const OperandNames& names, int sign) {
           "a bool alpha needs a bool result, got {}", name(x.dtype));
   require(args.get_if<double>("alpha") == nullptr || !is_whole(x.dtype),
           "a floating alpha needs a floating result, got {}", name(x.dtype));
-  const int64_t times = multiply_add(sign, whole_factor(args, "alpha", x.dtype), 0);
+  const int64_t times = multiply_add(sign, integer_factor(args, "alpha", x.dtype), 0);
   const double alpha = sign * args.number("alpha");
   Output y =
       combine(x, {.real = [=](Reals v) { return std::fma(alpha, v[1], v[0]); },
-                  .whole = [=](Wholes v) { return multiply_add(times, v[1], v[0]); },
+                  .whole = [=](IntegerOperands v) { return multiply_add(times, v[1], v[0]); },
                   .complex = [=](Complexes v) { return v[0] + static_cast<long double>(alpha) * v[1]; }});
   // The product may be stored in the half type before it is added, as it is in `self + alpha * other`.
   if (is_half(x.dtype) && std::abs(alpha) != 1) {
@@ -99,7 +99,7 @@ Outputs difference(const Args& args, const OperandNames& names) {
   return scaled_sum(args, names, -1);
 }
 
-int64_t whole_power(int64_t base, int64_t exponent) {
+int64_t integer_power(int64_t base, int64_t exponent) {
   if (exponent < 0 && base != 1 && base != -1) return 0;
   int64_t result = 1;
   for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1) {
@@ -136,13 +136,13 @@ Outputs add_scaled_term(const Args& args, int exponent) {
   require(x.dtype != DType::boolean, "the operands must not all be bool");
   if (is_whole(x.dtype) && args.get_if<double>("value") != nullptr)
     throw Undefined("integers have a floating value");
-  const int64_t times = whole_factor(args, "value", x.dtype);
+  const int64_t times = integer_factor(args, "value", x.dtype);
   const long double value = args.number("value");
   const auto term = [=](auto a, auto b) { return exponent > 0 ? a * b : a / b; };
-  Output y =
-      combine(x, {.real = [=](Reals v) { return static_cast<double>(v[0] + term(value * v[1], v[2])); },
-                  .whole = [=](Wholes v) { return multiply_add(multiply_add(times, v[1], 0), v[2], v[0]); },
-                  .complex = [=](Complexes v) { return v[0] + term(value * v[1], v[2]); }});
+  Output y = combine(
+      x, {.real = [=](Reals v) { return static_cast<double>(v[0] + term(value * v[1], v[2])); },
+          .whole = [=](IntegerOperands v) { return multiply_add(multiply_add(times, v[1], 0), v[2], v[0]); },
+          .complex = [=](Complexes v) { return v[0] + term(value * v[1], v[2]); }});
   // The factors may be taken in any order, and each partial result may overflow.
   allow_where(y, x, Leeway::nonfinite, [=, largest = accumulator_max(x.dtype)](Reals v) {
     const long double a = v[1];
@@ -159,9 +159,10 @@ Outputs sub(const Args& args) { return difference(args, self_and_other()); }
 Outputs rsub(const Args& args) { return difference(args, {"other", "self"}); }
 
 Outputs mul(const Args& args) {
-  return outputs(combine(read_operands(args), {.real = [](Reals v) { return v[0] * v[1]; },
-                                               .whole = [](Wholes v) { return multiply_add(v[0], v[1], 0); },
-                                               .complex = [](Complexes v) { return v[0] * v[1]; }}));
+  return outputs(
+      combine(read_operands(args), {.real = [](Reals v) { return v[0] * v[1]; },
+                                    .whole = [](IntegerOperands v) { return multiply_add(v[0], v[1], 0); },
+                                    .complex = [](Complexes v) { return v[0] * v[1]; }}));
 }
 
 Outputs div(const Args& args) {
@@ -196,7 +197,7 @@ Outputs power(const Args& args) {
     require(args.integer("exponent") >= 0, "an integer takes no negative number as its exponent");
   }
   Output y = combine(x, {.real = [](Reals v) { return std::pow(v[0], v[1]); },
-                         .whole = [](Wholes v) { return whole_power(v[0], v[1]); },
+                         .whole = [](IntegerOperands v) { return integer_power(v[0], v[1]); },
                          .complex = complex_power});
   for (int64_t i = 0; i < std::ssize(y.value.whole); ++i) {
     // Zero to a negative power is an integer division by zero.

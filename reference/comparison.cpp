@@ -27,8 +27,8 @@ bool holds(Relation relation, T a, T b) {
   return a >= b;
 }
 
-int64_t connect(Connective connective, int64_t a, int64_t b) {
-  return connective == Connective::both ? a & b : connective == Connective::either ? a | b : a ^ b;
+int64_t connect(LogicalOp connective, int64_t a, int64_t b) {
+  return connective == LogicalOp::both ? a & b : connective == LogicalOp::either ? a | b : a ^ b;
 }
 
 std::complex<double> complex_at(const Array& z, std::size_t i) { return {z.real[2 * i], z.real[2 * i + 1]}; }
@@ -40,7 +40,7 @@ bool is_nonzero(const Array& x, int64_t i) {
 Outputs shifted(const Args& args, bool left) {
   const BroadcastOperands x = read_operands(args);
   require(x.dtype != DType::boolean, "self and other must not both be bool");
-  const auto whole = [=](Wholes v) -> int64_t {
+  const auto whole = [=](IntegerOperands v) -> int64_t {
     const bool all_out = v[1] < 0 || v[1] > 63;
     if (left) return all_out ? 0 : static_cast<int64_t>(static_cast<uint64_t>(v[0]) << v[1]);
     return v[0] >> (all_out ? 63 : v[1]);
@@ -50,8 +50,8 @@ Outputs shifted(const Args& args, bool left) {
 
 double larger(double a, double b) { return a > b || std::isnan(a) ? a : b; }
 double smaller(double a, double b) { return a < b || std::isnan(a) ? a : b; }
-int64_t larger_whole(Wholes v) { return std::max(v[0], v[1]); }
-int64_t smaller_whole(Wholes v) { return std::min(v[0], v[1]); }
+int64_t larger_whole(IntegerOperands v) { return std::max(v[0], v[1]); }
+int64_t smaller_whole(IntegerOperands v) { return std::min(v[0], v[1]); }
 
 /// `chosen` where the condition holds, and else `otherwise`. They have one dtype.
 Array selected(const Array& condition, const Array& chosen, const Array& otherwise) {
@@ -86,7 +86,7 @@ Formula comparison(Relation relation) {
   };
 }
 
-Formula logical(Connective connective) {
+Formula logical(LogicalOp connective) {
   return [=](const Args& args) {
     const BroadcastOperands x = read_operands(args);
     Array y = Array::zeros(DType::boolean, x.sizes);
@@ -97,10 +97,10 @@ Formula logical(Connective connective) {
   };
 }
 
-Formula bitwise(Connective connective) {
+Formula bitwise(LogicalOp connective) {
   return [=](const Args& args) {
-    return outputs(
-        combine(read_operands(args), {.whole = [=](Wholes v) { return connect(connective, v[0], v[1]); }}));
+    return outputs(combine(read_operands(args),
+                           {.whole = [=](IntegerOperands v) { return connect(connective, v[0], v[1]); }}));
   };
 }
 
@@ -142,7 +142,7 @@ Outputs clamp(const Args& args) {
     const double raised = has_min ? larger(v[0], v[1]) : v[0];
     return has_max ? smaller(raised, v[last]) : raised;
   };
-  const auto whole = [=](Wholes v) {
+  const auto whole = [=](IntegerOperands v) {
     const int64_t raised = has_min ? larger_whole(v) : v[0];
     return has_max ? std::min(raised, v[last]) : raised;
   };

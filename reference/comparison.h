@@ -10,10 +10,10 @@ enum class Relation : uint8_t { eq, ne, lt, le, gt, ge };
 /// Compares the operands after converting them to their promoted dtype.
 Formula comparison(Relation relation);
 
-enum class Connective : uint8_t { both, either, one };
+enum class LogicalOp : uint8_t { both, either, one };
 /// Treats each nonzero operand as true.
-Formula logical(Connective connective);
-Formula bitwise(Connective connective);
+Formula logical(LogicalOp connective);
+Formula bitwise(LogicalOp connective);
 
 // A negative count, or one past the width, shifts every bit out.
 Outputs shift_left(const Args& args);

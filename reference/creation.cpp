@@ -30,7 +30,7 @@ Outputs filled(const Shape& sizes, Output element) {
 }
 
 /// Converts one value of a sequence to an integer. Throws Undefined if it is outside the dtype's range.
-int64_t whole_term(DType dtype, long double value) {
+int64_t integer_term(DType dtype, long double value) {
   if (value < facts(dtype).lowest || value > facts(dtype).highest)
     throw Undefined(text("the sequence leaves the range of {}", name(dtype)));
   return static_cast<int64_t>(value);
@@ -45,7 +45,7 @@ DType created_dtype(const Args& args, DType otherwise) {
   return dtype;
 }
 
-Output open_array(DType dtype, const Shape& sizes) {
+Output unspecified_output(DType dtype, const Shape& sizes) {
   require_sizes(sizes);
   Output result{.value = Array::zeros(dtype, sizes)};
   result.leeway.assign(numel(sizes), Leeway::any);
@@ -82,13 +82,13 @@ Outputs empty(const Args& args) {
   require_format_fits(args, sizes.size());
   require(!args.has("memory_format") || args.word("memory_format") != "preserve",
           "there is no memory format to preserve");
-  return outputs(open_array(created_dtype(args, DType::float32), sizes));
+  return outputs(unspecified_output(created_dtype(args, DType::float32), sizes));
 }
 
 Outputs empty_like(const Args& args) {
   const Array& self = args.tensor("self");
   require_format_fits(args, self.sizes.size());
-  return outputs(open_array(created_dtype(args, self.dtype), self.sizes));
+  return outputs(unspecified_output(created_dtype(args, self.dtype), self.sizes));
 }
 
 Outputs empty_strided(const Args& args) {
@@ -96,7 +96,7 @@ Outputs empty_strided(const Args& args) {
   const Shape strides = args.integers("stride");
   require(sizes.size() == strides.size(), "sizes {} need as many strides, got {}", bracketed(sizes),
           bracketed(strides));
-  Output result = open_array(created_dtype(args, DType::float32), sizes);
+  Output result = unspecified_output(created_dtype(args, DType::float32), sizes);
   for (std::size_t dim = 0; dim < sizes.size(); ++dim) {
     if (strides[dim] >= 0) continue;
     require(sizes[dim] == 1 || numel(sizes) == 0, "strides must not be negative, got {}", bracketed(strides));
@@ -161,7 +161,7 @@ Outputs arange(const Args& args) {
     throw Undefined("an integer dtype cannot hold start or step");
   Output y{.value = Array::zeros(dtype, {static_cast<int64_t>(length)})};
   for (std::size_t i = 0; i < y.value.whole.size(); ++i)
-    y.value.whole[i] = whole_term(dtype, start + i * step);
+    y.value.whole[i] = integer_term(dtype, start + i * step);
   for (std::size_t i = 0; i < y.value.real.size(); ++i) {
     y.value.real[i] = static_cast<double>(start + i * step);
     y.cancels.push_back(static_cast<double>(std::abs(start)));
@@ -189,7 +189,7 @@ Outputs linspace(const Args& args) {
     const long double value = (start * (gaps - i) + end * i) / gaps;
     const bool inner = i > 0 && i < steps - 1;
     if (is_whole(dtype)) {
-      y.value.whole[i] = whole_term(dtype, std::trunc(value));
+      y.value.whole[i] = integer_term(dtype, std::trunc(value));
       // Kernels truncate a floating value, and the rounding of the step can leave it on either side of an
       // integer.
       if (inner && !exact_step && std::abs(value - std::round(value)) <= reach * 0x1p-21)

@@ -9,7 +9,7 @@ namespace crossref::reference {
 DType created_dtype(const Args& args, DType otherwise);
 
 /// An output of these sizes whose elements may hold any value. Throws Invalid for a negative size.
-Output open_array(DType dtype, const Shape& sizes);
+Output unspecified_output(DType dtype, const Shape& sizes);
 
 /// Reads a Scalar argument without rounding a large integer.
 long double exact_number(const Args& args, std::string_view name);

@@ -75,7 +75,8 @@ struct Tap {
 
 struct Footprint {
   std::vector<Tap> taps;
-  double blur = 0;       ///< The change in the coordinates, in pixels, per unit of relative error.
+  double coordinate_error_rate =
+      0;                 ///< The change in the coordinates, in pixels, per unit of relative error.
   bool has_nan = false;  ///< A coordinate is NaN. A kernel may propagate it or treat it as -1.
   bool is_lost = false;  ///< The point is reflected so many times that rounding may put it anywhere.
 };
@@ -116,11 +117,11 @@ Footprint axis_footprint(const Call& call, double place, int64_t size, Nudge nud
   // From this far out, every point of a filter is in the padding.
   if (call.padding != GridPadding::reflection) place = std::clamp(place, -9.0, 9.0);
   const double scale = (call.align_corners ? size - 1 : size) / 2.0;
-  found.blur = (std::abs(place) + 1) * scale + 1;
-  found.is_lost = !(found.blur * call.slack() < 0.25);
+  found.coordinate_error_rate = (std::abs(place) + 1) * scale + 1;
+  found.is_lost = !(found.coordinate_error_rate * call.slack() < 0.25);
   if (found.is_lost) return found;
   const bool nearest = call.mode == GridMode::nearest;
-  const double doubt = nearest && is_exact(place, size) ? 0 : found.blur * call.slack();
+  const double doubt = nearest && is_exact(place, size) ? 0 : found.coordinate_error_rate * call.slack();
   double x = place * scale + (size - 1) / 2.0;
   const double edge = nearest ? std::floor(x) + 0.5 : std::round(x);
   if (nudge != Nudge::none && std::abs(x - edge) <= doubt)
@@ -128,7 +129,7 @@ Footprint axis_footprint(const Call& call, double place, int64_t size, Nudge nud
 
   const auto add = [&](double pixel, double weight, double slope) {
     const int64_t index = pixel >= 0 && pixel < size ? static_cast<int64_t>(pixel) : outside;
-    found.taps.push_back({index, weight, nearest ? 0 : found.blur / 2, {slope * scale}});
+    found.taps.push_back({index, weight, nearest ? 0 : found.coordinate_error_rate / 2, {slope * scale}});
   };
   if (call.mode == GridMode::cubic) {
     // In cubic mode, padding applies to each pixel that is read, rather than to the point.
@@ -170,7 +171,8 @@ Footprint footprint(const Call& call, int64_t point) {
         tap.slopes[a] = old.weight * step.slopes[0];
       }
     }
-    all = {std::move(taps), all.blur + axis.blur, all.has_nan || axis.has_nan, all.is_lost || axis.is_lost};
+    all = {std::move(taps), all.coordinate_error_rate + axis.coordinate_error_rate,
+           all.has_nan || axis.has_nan, all.is_lost || axis.is_lost};
     stride *= size;
   }
   return all;
@@ -214,7 +216,7 @@ Outputs forward(const Call& call) {
     }
   }
   if (call.mode == GridMode::nearest) y.cancels.clear();
-  allow_tainted(y);
+  allow_nonfinite_under_filter(y);
   return outputs(std::move(y));
 }
 
@@ -247,24 +249,25 @@ Outputs backward(const Call& call) {
         size = std::hypot(size, incoming * pixel);
         for (int64_t a = 0; a < call.axes && tap.pixel != outside; ++a) {
           grid.value.real[point * call.axes + a] +=
-              term(tap.slopes[a], incoming * pixel, 4 * found.blur * found.blur * call.slack());
+              term(tap.slopes[a], incoming * pixel,
+                   4 * found.coordinate_error_rate * found.coordinate_error_rate * call.slack());
         }
       }
     }
     for (int64_t a = 0; a < call.axes; ++a) {
       // Each derivative is at most half the axis's size, and is affected by the error in every coordinate.
-      const double slip = call.mode == GridMode::nearest ? 0 : found.blur / 4;
+      const double slip = call.mode == GridMode::nearest ? 0 : found.coordinate_error_rate / 4;
       grid.cancels[point * call.axes + a] = size * slip * call.input.sizes[call.axes + 1 - a] / 2;
       if (found.has_nan || found.is_lost) widen(grid, point * call.axes + a, Leeway::any);
     }
   }
-  allow_tainted(image);
-  allow_tainted(grid);
+  allow_nonfinite_under_filter(image);
+  allow_nonfinite_under_filter(grid);
   return outputs(std::move(image), std::move(grid));
 }
 
 /// Whether any point is within rounding error of a discontinuity or a kink. Such a point has an extra tap.
-bool has_doubts(const Call& call) {
+bool has_boundary_points(const Call& call) {
   const std::size_t usual = call.mode == GridMode::nearest ? 1 : std::size_t{1} << call.axes;
   for (int64_t point = 0; point < call.result[0] * call.points; ++point) {
     if (footprint(call, point).taps.size() != usual) return true;
@@ -291,12 +294,12 @@ int64_t GridSampling::terms(const Args& args) const {
 
 void GridSampling::accept_alternatives(const Args& args, const std::vector<Array>& got, Outputs& want) const {
   Call call = read_call(axes, args);
-  if (call.gradient == nullptr && call.mode == GridMode::nearest && has_doubts(call)) {
+  if (call.gradient == nullptr && call.mode == GridMode::nearest && has_boundary_points(call)) {
     for (int64_t ways = 0; ways < int64_t{1} << axes; ++ways) {
       for (int64_t a = 0; a < axes; ++a) call.nudges[a] = ((ways >> a) & 1) != 0 ? Nudge::up : Nudge::down;
       take_nearer(got[0], forward(call)[0], want[0]);
     }
-  } else if (call.gradient != nullptr && call.mode == GridMode::linear && has_doubts(call)) {
+  } else if (call.gradient != nullptr && call.mode == GridMode::linear && has_boundary_points(call)) {
     // A derivative is discontinuous only along its own axis, so all axes can be nudged together.
     for (const Nudge nudge : {Nudge::down, Nudge::up, Nudge::onto}) {
       call.nudges.fill(nudge);
@@ -342,7 +345,7 @@ Outputs affine_grid_generator(const Args& args) {
       }
     }
   }
-  allow_tainted(grid);
+  allow_nonfinite_under_filter(grid);
   return outputs(std::move(grid));
 }
 

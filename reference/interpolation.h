@@ -23,7 +23,7 @@ inline double coordinate_slack(DType dtype) { return dtype == DType::float64 ? 0
 /// Allows non-finite results wherever the filter covers a NaN or an infinity, which shows as a non-finite
 /// `cancels`. Correct kernels may multiply it by a weight of zero, or at an edge by weights of both signs,
 /// and get NaN.
-inline void allow_tainted(Output& output) {
+inline void allow_nonfinite_under_filter(Output& output) {
   for (int64_t i = 0; i < std::ssize(output.cancels); ++i) {
     const bool is_free = !output.leeway.empty() && output.leeway[i] == Leeway::any;
     if (!std::isfinite(output.cancels[i]) && !is_free) output.allow(i, Leeway::nonfinite);

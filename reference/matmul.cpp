@@ -155,7 +155,7 @@ Array widened(Array array, DType dtype) {
   return array;
 }
 
-uint64_t whole_factor(const Args& args, std::string_view factor, DType dtype) {
+uint64_t integer_factor(const Args& args, std::string_view factor, DType dtype) {
   if (args.get_if<double>(factor) != nullptr) throw Undefined(text("{} is not an integer", factor));
   const int64_t value = args.integer(factor);
   if (dtype == DType::boolean) return value != 0 ? 1 : 0;
@@ -177,8 +177,8 @@ Outputs scaled_sum(const Args& args, Array term, const Array& added) {
   const Array self = broadcast_to(added, y.value.sizes);
   require(self.dtype == dtype, "self must be {} like the factors, got {}", name(dtype), name(self.dtype));
   if (is_whole(dtype)) {
-    const uint64_t alpha = whole_factor(args, "alpha", dtype);
-    const uint64_t beta = whole_factor(args, "beta", dtype);
+    const uint64_t alpha = integer_factor(args, "alpha", dtype);
+    const uint64_t beta = integer_factor(args, "beta", dtype);
     for (int64_t i = 0; i < std::ssize(self.whole); ++i) {
       y.value.whole[i] =
           wrap_to(dtype, static_cast<int64_t>(alpha * bits(y.value)[i] + beta * bits(self)[i]));

@@ -48,13 +48,13 @@ BroadcastOperands read_operands(const Args& args, const OperandNames& names = se
 
 // One element of each operand.
 using Reals = const std::array<double, 3>&;
-using Wholes = const std::array<int64_t, 3>&;
+using IntegerOperands = const std::array<int64_t, 3>&;
 using Complexes = const std::array<std::complex<long double>, 3>&;
 
 /// How to compute one element, for each category of dtype. A call is invalid if its category has no rule.
 struct ElementRules {
   std::function<double(Reals)> real;
-  std::function<int64_t(Wholes)> whole;  ///< The result is wrapped into the dtype.
+  std::function<int64_t(IntegerOperands)> whole;  ///< The result is wrapped into the dtype.
   std::function<std::complex<long double>(Complexes)> complex;
 };
 

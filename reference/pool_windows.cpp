@@ -43,7 +43,7 @@ Windows even_windows(const Array& self, const Shape& output_size, int64_t dims) 
 }
 
 /// The floor of `steps * room / gaps`, which kernels compute in `dtype`.
-int64_t whole_steps(double steps, int64_t room, int64_t gaps, DType dtype) {
+int64_t floored_steps(double steps, int64_t room, int64_t gaps, DType dtype) {
   const double pace = static_cast<double>(room) / static_cast<double>(gaps);
   const double distance = steps * pace;
   const auto held = [&](double value) { return round_to(dtype, value) == value; };
@@ -135,8 +135,8 @@ Windows fractional_windows(const Args& args, int64_t dims) {
     if (out == count[d] - 1) return room;
     // The first random sample is for the width in 2-d pooling, but for the depth in 3-d pooling.
     const double u = draws.real[channel * dims + (dims == 2 ? 2 - d : d)];
-    return whole_steps(static_cast<double>(out) + u, room, count[d] - 1, draws.dtype) -
-           whole_steps(u, room, count[d] - 1, draws.dtype);
+    return floored_steps(static_cast<double>(out) + u, room, count[d] - 1, draws.dtype) -
+           floored_steps(u, room, count[d] - 1, draws.dtype);
   };
   return windows;
 }

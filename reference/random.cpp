@@ -69,7 +69,7 @@ Outputs randint(const Args& args) {
     require(!is_whole(dtype), "{} cannot hold {} and {}", name(dtype), low, high - 1);
     throw Undefined("the dtype rounds some integers of the range");
   }
-  return outputs(open_array(dtype, args.integers("size")));
+  return outputs(unspecified_output(dtype, args.integers("size")));
 }
 
 Outputs randperm(const Args& args) {
@@ -78,7 +78,7 @@ Outputs randperm(const Args& args) {
   require(dtype != DType::boolean && !is_complex(dtype), "the dtype must be real, and not bool");
   require(count >= 0, "n must not be negative, got {}", count);
   require(holds_all(dtype, 0, count - 1), "{} cannot hold every integer below {}", name(dtype), count);
-  return outputs(open_array(dtype, {count}));
+  return outputs(unspecified_output(dtype, {count}));
 }
 
 Outputs multinomial(const Args& args) {
@@ -102,10 +102,10 @@ Outputs multinomial(const Args& args) {
   }
   Shape sizes = weights.sizes;
   sizes.back() = count;
-  return outputs(open_array(DType::int64, sizes));
+  return outputs(unspecified_output(DType::int64, sizes));
 }
 
-std::vector<double> bernoulli_chances(const Args& args) {
+std::vector<double> bernoulli_probabilities(const Args& args) {
   const Array& self = args.tensor("self");
   const Array* chances = args.has("p") ? args.optional_tensor("p") : &self;
   if (chances == nullptr) {
@@ -122,22 +122,22 @@ std::vector<double> bernoulli_chances(const Args& args) {
 Outputs bernoulli(const Args& args) {
   const Array& self = args.tensor("self");
   require(!is_complex(self.dtype), "self must be real");
-  bernoulli_chances(args);
-  return outputs(open_array(self.dtype, self.sizes));
+  bernoulli_probabilities(args);
+  return outputs(unspecified_output(self.dtype, self.sizes));
 }
 
-double keep_chance(const Args& args) {
+double keep_probability(const Args& args) {
   return !args.has("train") || args.flag("train") ? 1 - args.number("p") : 1;
 }
 
 Outputs native_dropout(const Args& args) {
   Array y = args.tensor("input");
-  const double keep = keep_chance(args);
+  const double keep = keep_probability(args);
   if (!is_floating(y.dtype)) throw Undefined("input is not floating");
   if (!is_probability(args.number("p")) && (keep == 1 || y.numel() == 0)) throw Undefined("p is not used");
   require(is_probability(keep), "p must lie in [0, 1], got {}", args.number("p"));
   for (double& value : y.real) value = keep == 0 ? 0 : value / keep;
-  Output mask = open_array(DType::boolean, y.sizes);
+  Output mask = unspecified_output(DType::boolean, y.sizes);
   return outputs(std::move(y), std::move(mask));
 }
 

@@ -17,11 +17,11 @@ Outputs randperm(const Args& args);
 Outputs multinomial(const Args& args);
 
 /// The probability of a 1 for each element of `self`. It comes from `p`, or from `self` if there is no `p`.
-std::vector<double> bernoulli_chances(const Args& args);
+std::vector<double> bernoulli_probabilities(const Args& args);
 Outputs bernoulli(const Args& args);
 
 /// The probability that dropout keeps an element.
-double keep_chance(const Args& args);
+double keep_probability(const Args& args);
 
 /// The first output holds the value that each element has if it is kept.
 Outputs native_dropout(const Args& args);

@@ -53,7 +53,7 @@ Array accumulated_self(const Args& args) {
   return converted;
 }
 
-bool hides_terms(const Args& args, const Array& terms) {
+bool cast_hides_sensitivity(const Args& args, const Array& terms) {
   return !is_whole(terms.dtype) && terms.dtype != args.tensor("self").dtype;
 }
 

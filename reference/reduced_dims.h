@@ -29,7 +29,7 @@ Array accumulated_self(const Args& args);
 
 /// Whether `self` was cast to get the terms of a floating sum. The cast erases the perturbations that measure
 /// sensitivity, so the formula must report the terms' magnitude in Output::cancels.
-bool hides_terms(const Args& args, const Array& terms);
+bool cast_hides_sensitivity(const Args& args, const Array& terms);
 
 /// The dtype of each part of a complex dtype. A real dtype is returned unchanged.
 DType part_dtype(DType dtype);

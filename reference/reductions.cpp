@@ -26,7 +26,7 @@ Output divided_sum(const Args& args, const Array& self, double divisor) {
     int64_t& total = y.value.whole[i / reduction.length];
     total = wrap_to(x.dtype, static_cast<int64_t>(static_cast<uint64_t>(total) + x.whole[i]));
   }
-  if (hides_terms(args, x) && reduction.length > 0) y.cancels.resize(y.value.numel());
+  if (cast_hides_sensitivity(args, x) && reduction.length > 0) y.cancels.resize(y.value.numel());
   const int64_t parts = parts_of(x);
   for (int64_t i = 0; i < std::ssize(y.value.real); ++i) {
     const ConstLine terms = terms_of(x, reduction, i / parts, i % parts);

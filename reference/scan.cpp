@@ -8,7 +8,8 @@ namespace {
 
 class RunningSum {
  public:
-  /// With `hidden`, it also stores the magnitude of each sum's terms in Output::cancels. See hides_terms().
+  /// With `hidden`, it also stores the magnitude of each sum's terms in Output::cancels. See
+  /// cast_hides_sensitivity().
   explicit RunningSum(bool hidden) : hidden_(hidden) {}
 
   void take(const Array& terms, int64_t i) {
@@ -57,7 +58,7 @@ Outputs scanned(const Args& args, const Array& x, const Running& start) {
 
 Outputs cumsum(const Args& args) {
   const Array terms = accumulated_self(args);
-  return scanned(args, terms, RunningSum(hides_terms(args, terms)));
+  return scanned(args, terms, RunningSum(cast_hides_sensitivity(args, terms)));
 }
 
 Outputs cumprod(const Args& args) { return scanned(args, accumulated_self(args), RunningProduct()); }

@@ -47,7 +47,7 @@ void for_each_group(const Updates& updates, Visit visit) {
   }
 }
 
-void reduce_whole(const Array& terms, ScatterReduction reduction, int64_t place, Output& y) {
+void reduce_integers(const Array& terms, ScatterReduction reduction, int64_t place, Output& y) {
   int64_t& result = y.value.whole[place];
   if (reduction == ScatterReduction::amax || reduction == ScatterReduction::amin) {
     result =
@@ -156,7 +156,7 @@ Output applied(const Updates& updates) {
            .exact = reduction == ScatterReduction::amax || reduction == ScatterReduction::amin};
   for_each_group(updates, [&](int64_t place, const Array& terms) {
     if (is_whole(dtype)) {
-      reduce_whole(terms, reduction, place, y);
+      reduce_integers(terms, reduction, place, y);
     } else if (is_complex(dtype)) {
       const Complex result = reduce_complex(terms, reduction);
       y.value.real[2 * place] = result.real();

@@ -10,7 +10,7 @@ namespace crossref::reference {
 namespace {
 
 /// The IEEE remainder is the distance to the nearest integer, ties to even, in any rounding mode.
-double nearest_whole(double x) { return std::abs(x) < 0x1p52 ? x - std::remainder(x, 1.0) : x; }
+double round_half_even(double x) { return std::abs(x) < 0x1p52 ? x - std::remainder(x, 1.0) : x; }
 
 Outputs to_whole(const Args& args, double (*direction)(double)) {
   const Array& x = numeric_self(args);
@@ -51,7 +51,7 @@ Outputs floor(const Args& args) {
 Outputs trunc(const Args& args) {
   return to_whole(args, [](double x) { return std::trunc(x); });
 }
-Outputs round(const Args& args) { return to_whole(args, nearest_whole); }
+Outputs round(const Args& args) { return to_whole(args, round_half_even); }
 
 Outputs round_decimals(const Args& args) {
   const Array& x = floating_self(args);
@@ -61,8 +61,8 @@ Outputs round_decimals(const Args& args) {
   const double max = facts(x.dtype).max;
   if (scale > max) throw Undefined("the power of ten overflows the dtype");
   Output y = mapped(x, [&](double value) {
-    if (decimals < 0) return nearest_whole(value / scale) * scale;
-    return std::abs(value * scale) < 0x1p53 ? nearest_whole(value * scale) / scale : value;
+    if (decimals < 0) return round_half_even(value / scale) * scale;
+    return std::abs(value * scale) < 0x1p53 ? round_half_even(value * scale) / scale : value;
   });
   for (int64_t i = 0; decimals > 0 && i < std::ssize(x.real); ++i) {
     if (std::isfinite(x.real[i]) && std::abs(x.real[i]) * scale > max) y.allow(i, Leeway::nonfinite);

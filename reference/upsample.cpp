@@ -149,7 +149,7 @@ Taps filter_taps(const Upsampling& op, const Axis& axis, DType dtype) {
 
 /// The acceptable weight matrices for the axis. The first is the formula's own, and without `all` it is the
 /// only one.
-std::vector<Taps> readings(const Upsampling& op, const Axis& axis, DType dtype, bool all) {
+std::vector<Taps> acceptable_matrices(const Upsampling& op, const Axis& axis, DType dtype, bool all) {
   std::vector<Taps> found;
   const auto add = [&](Taps taps) {
     if ((all || found.empty()) && std::ranges::count(found, taps) == 0) found.push_back(std::move(taps));
@@ -232,7 +232,7 @@ Output result_with(const Upsampling& op, const Call& call, const std::vector<con
   Output y = resample(call, taps, every_axis(call), /*clamps=*/false);
   // Without floating weights, any cancellation in a sum already shows in its sensitivity to the inputs.
   if (op.is_nearest() || call.tensor.dtype == DType::uint8) y.cancels.clear();
-  allow_tainted(y);
+  allow_nonfinite_under_filter(y);
   if (call.tensor.dtype == DType::uint8) {
     for (double& value : y.value.real) value = std::round(std::clamp(value, 0.0, 255.0));
     y.value = cast(y.value, DType::uint8);
@@ -291,7 +291,7 @@ Outputs Upsampling::operator()(const Args& args) const {
   std::vector<const Taps*> taps;
   matrices.reserve(axes);
   for (const Axis& axis : call.axes) {
-    matrices.push_back(std::move(readings(*this, axis, call.tensor.dtype, /*all=*/false)[0]));
+    matrices.push_back(std::move(acceptable_matrices(*this, axis, call.tensor.dtype, /*all=*/false)[0]));
     taps.push_back(&matrices.back());
   }
   Output y = result_with(*this, call, taps);
@@ -320,7 +320,7 @@ void Upsampling::accept_alternatives(const Args& args, const std::vector<Array>&
   std::vector<std::vector<Taps>> choices;
   Shape counts;
   for (const Axis& axis : call.axes) {
-    choices.push_back(readings(*this, axis, call.tensor.dtype, /*all=*/true));
+    choices.push_back(acceptable_matrices(*this, axis, call.tensor.dtype, /*all=*/true));
     counts.push_back(std::ssize(choices.back()));
   }
   for (int64_t number = has_byte_passes ? 0 : 1; number < numel(counts); ++number) {

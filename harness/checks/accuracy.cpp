@@ -84,11 +84,11 @@ double median_of(std::span<const double> units) {
 }
 
 /// Counts distinct errors. Equal errors, which a constant input produces, are only one piece of evidence.
-class Witnesses {
+class DistinctErrors {
  public:
   bool are_enough_with(double error) {
     if (std::ranges::count(errors_, error) == 0) errors_.push_back(error);
-    return std::ssize(errors_) >= least_for_rmse;
+    return std::ssize(errors_) >= min_elements_for_rmse;
   }
 
  private:
@@ -228,7 +228,7 @@ class Comparer {
     /// The kernel overflowed where the exact result is only close to overflow.
     bool overflows_early = false;
 
-    [[nodiscard]] bool has_rmse() const { return errors.count() >= least_for_rmse; }
+    [[nodiscard]] bool has_rmse() const { return errors.count() >= min_elements_for_rmse; }
     [[nodiscard]] double overall() const { return errors.root() / rmse_units.root(); }
   };
 
@@ -294,7 +294,7 @@ class Comparer {
     if (!measures.may_overflow && wrong.empty() && !result_.findings.failed(Check::rmse)) return true;
     const double reach = noise_.doubt * measures.most_drawn;
     const double farthest_reach = reach * std::pow(noise_.doubt, 3);
-    Witnesses past_reach;
+    DistinctErrors past_reach;
     for (const int64_t i : wrong) {
       const double lacking = error_at(i) / element_limit - units[i] - median;
       if (lacking > farthest_reach || (lacking > reach && past_reach.are_enough_with(error_at(i))))
@@ -302,7 +302,7 @@ class Comparer {
     }
     const double lacking = measures.errors.root() / rmse_limit - measures.rmse_units.root();
     if (!measures.has_rmse() || lacking <= (noise_.doubt - 1) * measures.drawn.root()) return false;
-    Witnesses past_limit;
+    DistinctErrors past_limit;
     for (int64_t i = 0; i < std::ssize(units); ++i) {
       if (units[i] != 0 && error_at(i) > measures.errors.root() / 2 &&
           past_limit.are_enough_with(error_at(i)))

@@ -62,7 +62,7 @@ StepNoise guessed_noise(const Array& want, DType dtype) {
     for (int64_t i = row; i < row + width; ++i) {
       const double size = std::sqrt(values[i] * values[i] + squares / static_cast<double>(width));
       noise.rms[i] = roundoff * size * 0.75;
-      noise.peak[i] = roundoff * size * (width < least_for_rmse ? 0.75 : 1.25);
+      noise.peak[i] = roundoff * size * (width < min_elements_for_rmse ? 0.75 : 1.25);
     }
   }
   return noise;

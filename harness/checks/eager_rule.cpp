@@ -14,7 +14,8 @@ namespace crossref::harness {
 std::optional<Rounding> ValueJudge::eager_rounding() const {
   const bool is_spec = trial_.subject.reference == ReferenceKind::spec;
   const bool everywhere = is_spec && !info_.accuracy.rounds_intermediate.empty();
-  if ((!is_spec && !is_plain_like_) || (setting(trial_.call.settings, "rounding") == "once" && !everywhere))
+  if ((!is_spec && !is_function_with_like_) ||
+      (setting(trial_.call.settings, "rounding") == "once" && !everywhere))
     return std::nullopt;
   std::optional<DType> half;
   for (const Output& output : *base_) half = is_half(output.value.dtype) ? output.value.dtype : half;
@@ -31,7 +32,7 @@ bool ValueJudge::passes_as_eager(Rounding rounding) {
   for (std::size_t i = 0; i < got_.size(); ++i) has_widened = has_widened || is_widened(i);
   allows_half_precision_ = true;
   if (has_widened && passes()) return true;
-  if (is_plain_like_) {
+  if (is_function_with_like_) {
     if (passes_with_wider_windows(rounding.dtype)) return true;
     const RoundedReference reference = rounded_model(*trial_.subject.likeness, args_);
     if (!reference || !is_half(rounding.dtype)) return false;
@@ -127,7 +128,7 @@ bool ValueJudge::passes_with_draws(const RoundedReference& reference, const Roun
   EagerNoise& noise = eager_.emplace(reference, rounding, *base_);
   for (std::size_t i = 0; i < got_.size(); ++i) steps_[i] = &noise.of(i);
   // A softmax of huge scores either jumps or does not change, so a few draws do not predict the others.
-  const bool jumps = (composition_.attends || is_plain_like_) && has_values(ValuesTag::huge);
+  const bool jumps = (composition_.attends || is_function_with_like_) && has_values(ValuesTag::huge);
   for (int draws = 1; draws <= EagerNoise::draws; draws *= 2) {
     noise.draw_until(draws);
     if (passes(doubt_after(draws))) return true;
@@ -145,7 +146,7 @@ bool ValueJudge::is_out_of_range() const {
            std::ranges::any_of(output.value.real, nears_float16_overflow);
   };
   return stepwise_->composition().overflows_product ||
-         (is_users_ && composition_.sums && composition_.steps > 1 &&
+         (has_user_reference_ && composition_.sums && composition_.steps > 1 &&
           std::ranges::any_of(want(), nears_overflow));
 }
 

@@ -112,7 +112,7 @@ std::optional<Comparison> compare_fast_as(const FastPathInput& output, const Noi
   const bool is_plain =
       rms_unit > 1e-140 && rms_unit < 1e140 && rmse < 1e140 && totals.largest <= facts(output.dtype).max;
   const bool is_right = totals.worst <= element_limit && 2 * totals.below_median < count &&
-                        (output.count < least_for_rmse || rmse <= rmse_limit * rms_unit);
+                        (output.count < min_elements_for_rmse || rmse <= rmse_limit * rms_unit);
   // Half of the units are at least the median, so the median is at most sqrt(2) times their RMS.
   const bool informs = totals.largest <= 4 * element_limit * scale.floor ||
                        totals.clearest > (noise.pointwise ? 0 : 1.5 * element_limit * rms_unit);
@@ -120,7 +120,7 @@ std::optional<Comparison> compare_fast_as(const FastPathInput& output, const Noi
   Comparison comparison{.rmse = rmse, .worst = totals.worst};
   comparison.findings.pass(Check::element);
   comparison.findings.pass(Check::nonfinite);
-  if (output.count >= least_for_rmse) comparison.findings.pass(Check::rmse);
+  if (output.count >= min_elements_for_rmse) comparison.findings.pass(Check::rmse);
   return comparison;
 }
 

@@ -12,7 +12,7 @@ namespace crossref::harness {
 
 inline constexpr double rmse_limit = 3;
 inline constexpr double element_limit = 8;
-inline constexpr int64_t least_for_rmse = 16;
+inline constexpr int64_t min_elements_for_rmse = 16;
 
 /// How far each element moves over several draws when the reference's steps are rounded.
 struct StepNoise {

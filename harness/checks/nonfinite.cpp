@@ -117,7 +117,7 @@ void accept_unused_nan(const Formula& reference, const Args& args, const std::ve
 void accept_infinite_products(const Stepwise& reference, const Args& args, Outputs& want) {
   Outputs spoilt;
   try {
-    spoilt = reference.evaluate(args, {.spoils_products = true});
+    spoilt = reference.evaluate(args, {.infinite_products_to_nan = true});
   } catch (const std::runtime_error&) {
     return;
   }

@@ -361,7 +361,7 @@ class OrderSettler {
   /// The reference, forced to use these indices however noise changes its keys.
   [[nodiscard]] Stepwise holding(const std::shared_ptr<const std::vector<Shape>>& choices) const {
     return {.evaluate =
-                [choices, evaluate = reference_.evaluate](const Args& args, Treatment treatment) {
+                [choices, evaluate = reference_.evaluate](const Args& args, StepOptions treatment) {
                   treatment.steer = [&, also = treatment.steer](std::size_t call, Ranking& ranking) {
                     const auto is_in_range = [&](int64_t index) { return index < ranking.length; };
                     if (call < choices->size() && (*choices)[call].size() == ranking.indices.size() &&

@@ -47,7 +47,7 @@ Outputs evaluate_draw(const Formula& formula, const Args& args, const Draw& draw
   return moved;
 }
 
-std::vector<double> Sensitivity::glance(std::size_t output) {
+std::vector<double> Sensitivity::estimate_slopes(std::size_t output) {
   if (!glanced_) glanced_ = evaluate_draw(formula_, args_, {0, step_});
   std::vector<double> slopes = base_[output].value.real;
   const bool fits =

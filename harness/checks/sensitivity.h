@@ -33,7 +33,7 @@ class Sensitivity {
 
   /// A cheap estimate from one evaluation, which shows whether full draws can help. It mistakes a jump for a
   /// slope.
-  [[nodiscard]] std::vector<double> glance(std::size_t output);
+  [[nodiscard]] std::vector<double> estimate_slopes(std::size_t output);
 
   /// Makes draws until there are `count`.
   void draw_until(int count);

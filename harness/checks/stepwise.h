@@ -65,13 +65,14 @@ struct Ranking {
   }
 };
 
-struct Treatment {
+struct StepOptions {
   std::optional<Rounding> rounding;
   /// Returns a factor by which to scale this element of a tensor that is about to be quantised.
   std::function<double(int64_t element)> nudge;
   /// Scales each constant that the result of a sum is compared with, such as the threshold of top-p sampling.
   double threshold_factor = 1;
-  bool spoils_products = false;  ///< Each infinity in the result of a product of matrices becomes NaN.
+  bool infinite_products_to_nan =
+      false;  ///< Each infinity in the result of a product of matrices becomes NaN.
   /// Called for each ranking in turn. It may change the indices, and the reference continues with the new
   /// ones.
   std::function<void(std::size_t call, Ranking&)> steer;
@@ -79,7 +80,7 @@ struct Treatment {
 
 /// A reference whose steps can be altered. Get it from a Formula with `target<Stepwise>()`.
 struct Stepwise {
-  std::function<Outputs(const Args&, const Treatment&)> evaluate;
+  std::function<Outputs(const Args&, const StepOptions&)> evaluate;
   std::function<Composition()> composition;  ///< Describes the most recent call.
   /// Computes Rounding::means_float64, by calling the reference on the arguments in their own dtypes.
   std::function<std::vector<bool>(const Args&)> means_float64;

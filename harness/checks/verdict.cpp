@@ -78,8 +78,8 @@ ValueJudge::ValueJudge(const Trial& trial, const std::vector<const Array*>& got)
       info_(trial.subject.info),
       args_(trial.inputs.values),
       got_(got),
-      is_users_(trial.subject.reference == ReferenceKind::spec || trial.subject.likeness),
-      is_plain_like_(trial.subject.likeness && trial.subject.op->is_plain),
+      has_user_reference_(trial.subject.reference == ReferenceKind::spec || trial.subject.likeness),
+      is_function_with_like_(trial.subject.likeness && trial.subject.op->is_plain),
       base_(trial.want),
       slopes_(got.size()),
       steps_(got.size()) {
@@ -165,11 +165,11 @@ bool ValueJudge::passes(double doubt) {
 }
 
 Verdict ValueJudge::explained() {
-  if (!glances_.empty()) {
-    slopes_.swap(glances_);
+  if (!rough_slopes_.empty()) {
+    slopes_.swap(rough_slopes_);
     Verdict verdict = compare_all(want(), {.explains = true});
     if (!verdict.passed()) return verdict;
-    slopes_.swap(glances_);
+    slopes_.swap(rough_slopes_);
   }
   return compare_all(want(), {.explains = true});
 }
@@ -218,7 +218,7 @@ bool ValueJudge::follow_choices(const std::optional<Rounding>& rounding) {
 }
 
 bool ValueJudge::passes_nonfinite() {
-  if (!is_users_ || !has_nonfinite(args_)) return false;
+  if (!has_user_reference_ || !has_nonfinite(args_)) return false;
   if (stepwise_) {
     for (std::size_t i = 0; i < got_.size() && composition_.attends; ++i) {
       if (got_[i] != nullptr)
@@ -230,7 +230,7 @@ bool ValueJudge::passes_nonfinite() {
     if (trial_.dtype == DType::bfloat16 && composition_.takes_infinity && composition_.spreads)
       apply(Allowance::infinite_product, own_want(),
             [&](Outputs& want) { accept_infinite_products(*stepwise_, args_, want); });
-  } else if (is_plain_like_ && !is_exact()) {
+  } else if (is_function_with_like_ && !is_exact()) {
     for (Output& output : own_want()) allow_any_nonfinite(output);
   } else {
     return false;
@@ -247,11 +247,11 @@ bool ValueJudge::passes_with_sensitivity() {
   Sensitivity sensitivity(reference, converted ? *converted : args_, *base_);
   int64_t elements = 0;
   args_.for_each_tensor([&](const std::string&, const Array& input) { elements += input.numel(); });
-  const bool stops_early = is_users_ && (stepwise_ || elements > 256);
+  const bool stops_early = has_user_reference_ && (stepwise_ || elements > 256);
   if (stops_early) {
-    for (std::size_t i = 0; i < got_.size(); ++i) slopes_[i] = sensitivity.glance(i);
+    for (std::size_t i = 0; i < got_.size(); ++i) slopes_[i] = sensitivity.estimate_slopes(i);
     const bool is_hopeless = compare_all(want(), {.doubt = doubt_after(1)}).hopeless;
-    if (is_hopeless) glances_ = slopes_;
+    if (is_hopeless) rough_slopes_ = slopes_;
     for (std::vector<double>& slopes : slopes_) slopes.clear();
     if (is_hopeless) return false;
   }

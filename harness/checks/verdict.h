@@ -153,8 +153,8 @@ class ValueJudge {
   const OpInfo& info_;
   const Args& args_;
   const std::vector<const Array*>& got_;
-  bool is_users_;
-  bool is_plain_like_;
+  bool has_user_reference_;
+  bool is_function_with_like_;
   std::optional<Stepwise> stepwise_;
   Composition composition_;
   std::vector<int64_t> terms_;
@@ -164,7 +164,7 @@ class ValueJudge {
   std::optional<Outputs> settled_;
   std::vector<std::vector<double>> slopes_;
   /// Rough estimates that replace `slopes_` if draws could not help.
-  std::vector<std::vector<double>> glances_;
+  std::vector<std::vector<double>> rough_slopes_;
   std::optional<EagerNoise> eager_;
   std::vector<StepNoise> guesses_;
   std::vector<const StepNoise*> steps_;

@@ -157,7 +157,7 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
     on_phase_(Phase::validation);
     expected = expectation_of(subject, inputs);
     result.reference = name(subject.reference);
-    vet_reference(call, inputs, expected->outputs, expected->why);
+    require_usable_reference(call, inputs, expected->outputs, expected->why);
     if (expected->kind == Kind::unknown ||
         (expected->kind == Kind::invalid && call.outcome == Outcome::value))
       return result.leave_unchecked(Skip::no_reference, expected->why);

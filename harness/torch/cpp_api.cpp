@@ -120,7 +120,7 @@ Judgement check_tensor(const at::Tensor& got, const TensorReference& reference,
   for (const at::Tensor& input : inputs) args.set(text("input {}", args.items.size()), as_array(input));
   const Array values = as_array(got);
   Composition composition;
-  const auto evaluate = [&](const Args& given, const Treatment& treatment) {
+  const auto evaluate = [&](const Args& given, const StepOptions& treatment) {
     std::vector<at::Tensor> wide;
     wide.reserve(given.items.size());
     for (const auto& item : given.items) wide.push_back(from_array(*item.value.as<Array>()));

@@ -133,7 +133,7 @@ Execution Executor::State::run(const Operator& op, const Program& program, const
   // With very large strides, a kernel that allocates by its input's strides would touch gigabytes of memory.
   if (placement.is_far()) limit_allocations(std::size_t{1} << 30);
   torch::jit::Stack stack;
-  if (poison == second_poison) use_faint_guards();
+  if (poison == second_poison) use_tiny_guard_value();
   Execution execution;
   const auto call = [&] {
     stack = placement.stack(op.schema);

@@ -150,7 +150,7 @@ void install_guarded_allocator() {
 }
 void retire_guarded_allocator() { GuardedAllocator::instance().turn(false); }
 void set_poison(std::byte poison) { GuardedAllocator::instance().set_poison(poison); }
-void use_faint_guards() { GuardedAllocator::instance().set_guard(std::byte{0x01}); }
+void use_tiny_guard_value() { GuardedAllocator::instance().set_guard(std::byte{0x01}); }
 void limit_allocations(std::size_t bytes) { GuardedAllocator::instance().set_limit(bytes); }
 std::byte* map_untouched(std::size_t size) { return GuardedAllocator::instance().map_untouched(size); }
 void release_memory(void* data) { GuardedAllocator::instance().raw_deleter()(data); }

@@ -29,7 +29,7 @@ void set_poison(std::byte poison);
 
 /// Fills new guard zones with a tiny number until set_poison() is next called. An out-of-bounds `+=` would
 /// not change either poison value.
-void use_faint_guards();
+void use_tiny_guard_value();
 
 /// Makes larger allocations fail as if memory had run out. With 0, only the machine's memory is the limit.
 void limit_allocations(std::size_t bytes);

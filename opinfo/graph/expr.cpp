@@ -17,7 +17,7 @@ Maybe whole(double real) {
 }
 Number truth(bool flag) { return int64_t{flag ? 1 : 0}; }
 
-Maybe whole_power(int64_t base, int64_t exponent) {
+Maybe integer_power(int64_t base, int64_t exponent) {
   int64_t result = 1;
   for (; exponent > 0; exponent /= 2) {
     if (exponent % 2 == 1 && __builtin_mul_overflow(result, base, &result)) return std::nullopt;
@@ -26,12 +26,12 @@ Maybe whole_power(int64_t base, int64_t exponent) {
   return result;
 }
 
-Maybe whole_arithmetic(const std::string& function, int64_t a, int64_t b) {
+Maybe integer_arithmetic(const std::string& function, int64_t a, int64_t b) {
   int64_t result = 0;
   if (function == "add") return __builtin_add_overflow(a, b, &result) ? Maybe() : result;
   if (function == "sub") return __builtin_sub_overflow(a, b, &result) ? Maybe() : result;
   if (function == "mul") return __builtin_mul_overflow(a, b, &result) ? Maybe() : result;
-  if (function == "pow") return b < 0 ? std::pow(a, b) : whole_power(a, b);
+  if (function == "pow") return b < 0 ? std::pow(a, b) : integer_power(a, b);
   if (b == 0 || (a == INT64_MIN && b == -1)) return std::nullopt;
   const int64_t floored = a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
   if (function == "floordiv") return floored;
@@ -54,7 +54,7 @@ Maybe binary(const std::string& function, const Number& left, const Number& righ
                                                   {"or", a != 0 || b != 0}};
   if (const auto test = tests.find(function); test != tests.end()) return truth(test->second);
   if (std::holds_alternative<int64_t>(left) && std::holds_alternative<int64_t>(right))
-    return whole_arithmetic(function, std::get<int64_t>(left), std::get<int64_t>(right));
+    return integer_arithmetic(function, std::get<int64_t>(left), std::get<int64_t>(right));
   if (function == "add") return a + b;
   if (function == "sub") return a - b;
   if (function == "mul") return a * b;

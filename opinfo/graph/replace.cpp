@@ -84,7 +84,7 @@ const Node* Neighbours::reader(const Node& node, const std::vector<std::string>&
   return readers[0]->replaces.empty() && std::ranges::count(ops, readers[0]->op) > 0 ? readers[0] : nullptr;
 }
 
-bool Neighbours::is_at_hand(const Operand& operand) const {
+bool Neighbours::is_constant_or_input(const Operand& operand) const {
   bool at_hand = true;
   walk_operand(operand, [&](const Expr& expr) {
     if (expr.kind == Expr::Kind::value &&

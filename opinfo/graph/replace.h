@@ -29,7 +29,7 @@ class Neighbours {
                                    bool only = true) const;
 
   /// Whether the operand is a constant or a graph input, and so is available to every node.
-  [[nodiscard]] bool is_at_hand(const Operand& operand) const;
+  [[nodiscard]] bool is_constant_or_input(const Operand& operand) const;
 
   /// The number of times that nodes and graph outputs use the value.
   [[nodiscard]] std::size_t readers_of(std::size_t value) const { return readers_[value].size(); }

@@ -252,7 +252,7 @@ Graph in_memory_format(Graph graph, const std::string& format, std::set<std::siz
   return graph;
 }
 
-Graph with_open_attention_layouts(Graph graph) {
+Graph with_free_attention_layouts(Graph graph) {
   const auto is_contiguous = [&](std::size_t value) {
     const std::optional<TensorType>& type = graph.values[value].type;
     const std::optional<Shape> sizes = type ? known(type->sizes) : std::nullopt;

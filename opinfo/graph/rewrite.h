@@ -29,7 +29,7 @@ Graph in_memory_format(Graph graph, const std::string& format, std::set<std::siz
 /// Stops requiring attention outputs to be contiguous. ATen returns a contiguous result on its unfused path,
 /// as for a mask that needs a gradient, and otherwise follows the query's layout. A graph does not record
 /// which path was taken.
-Graph with_open_attention_layouts(Graph graph);
+Graph with_free_attention_layouts(Graph graph);
 
 /// Lets every node choose its output strides. This is for running a model on a device other than the one that
 /// it was exported for.

@@ -56,7 +56,7 @@ void inputs(Sampler& s, const Backward& op) {
 
 /// A kernel may propagate NaN inputs, but it must do so consistently. If it propagates only some, as when its
 /// vector and scalar loops disagree, this removes the leeway at all of them.
-void hold_nans_to_one_rule(const Array& input, const Array& got, Output& want) {
+void require_consistent_nans(const Array& input, const Array& got, Output& want) {
   if (!is_floating(got.dtype) || input.sizes != got.sizes || want.leeway.empty()) return;
   std::vector<std::size_t> open;
   for (std::size_t i = 0; i < got.real.size(); ++i) {
@@ -85,7 +85,7 @@ Choice one_rule_for_nan(const Backward& op) {
           .settle = [input = op.input, selects = op.is_exact](const Args& args, const std::vector<Array>& got,
                                                               Outputs& want) {
             if (!is_floating(args.tensor(input).dtype)) return;
-            hold_nans_to_one_rule(args.tensor(input), got[0], want[0]);
+            require_consistent_nans(args.tensor(input), got[0], want[0]);
             if (selects || args.has("eps")) let_nans_be_masked(args.tensor(input), got[0], want[0]);
           }};
 }

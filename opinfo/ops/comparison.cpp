@@ -11,7 +11,7 @@
 namespace crossref::inline opinfo::comparison_ops {
 namespace {
 
-using reference::Connective;
+using reference::LogicalOp;
 using reference::Relation;
 
 std::vector<DType> integer_types() {
@@ -71,7 +71,7 @@ std::vector<DType> integer_and_bool_types() {
 
 void floating_number(Sampler& s) { s.add("floating_number", {{"self", s.tensor({5})}, {"other", 2.0}}); }
 
-OpInfo logical(const OpNames& names, Connective connective) {
+OpInfo logical(const OpNames& names, LogicalOp connective) {
   return promoting({.name = names.op,
                     .dtypes = all_types(),
                     .samples = elementwise({.own = any_bits, .extremes = false}),
@@ -82,7 +82,7 @@ OpInfo logical(const OpNames& names, Connective connective) {
                     .out = {names.out}});
 }
 
-OpInfo bitwise(const OpNames& names, Connective connective) {
+OpInfo bitwise(const OpNames& names, LogicalOp connective) {
   return promoting({.name = names.op,
                     .dtypes = integer_and_bool_types(),
                     .samples = elementwise(),
@@ -92,7 +92,7 @@ OpInfo bitwise(const OpNames& names, Connective connective) {
                     .out = {names.out}});
 }
 
-OpInfo bitwise_scalar(const OpNames& names, Connective connective) {
+OpInfo bitwise_scalar(const OpNames& names, LogicalOp connective) {
   return promoting({.name = names.op,
                     .dtypes = integer_and_bool_types(),
                     .samples = with_number(),
@@ -199,18 +199,18 @@ const bool registered = register_ops(
         with_scalar({"aten::gt.Scalar", "", "aten::gt.Scalar_out"}, Relation::gt),
         with_tensor({"aten::ge.Tensor", "aten::ge_.Tensor", "aten::ge.Tensor_out"}, Relation::ge),
         with_scalar({"aten::ge.Scalar", "", "aten::ge.Scalar_out"}, Relation::ge),
-        logical({"aten::logical_and", "aten::logical_and_", "aten::logical_and.out"}, Connective::both),
+        logical({"aten::logical_and", "aten::logical_and_", "aten::logical_and.out"}, LogicalOp::both),
         bitwise({"aten::bitwise_and.Tensor", "aten::bitwise_and_.Tensor", "aten::bitwise_and.Tensor_out"},
-                Connective::both),
-        bitwise_scalar({"aten::bitwise_and.Scalar", "aten::bitwise_and_.Scalar"}, Connective::both),
-        logical({"aten::logical_or", "aten::logical_or_", "aten::logical_or.out"}, Connective::either),
+                LogicalOp::both),
+        bitwise_scalar({"aten::bitwise_and.Scalar", "aten::bitwise_and_.Scalar"}, LogicalOp::both),
+        logical({"aten::logical_or", "aten::logical_or_", "aten::logical_or.out"}, LogicalOp::either),
         bitwise({"aten::bitwise_or.Tensor", "aten::bitwise_or_.Tensor", "aten::bitwise_or.Tensor_out"},
-                Connective::either),
-        bitwise_scalar({"aten::bitwise_or.Scalar", "aten::bitwise_or_.Scalar"}, Connective::either),
-        logical({"aten::logical_xor", "aten::logical_xor_", "aten::logical_xor.out"}, Connective::one),
+                LogicalOp::either),
+        bitwise_scalar({"aten::bitwise_or.Scalar", "aten::bitwise_or_.Scalar"}, LogicalOp::either),
+        logical({"aten::logical_xor", "aten::logical_xor_", "aten::logical_xor.out"}, LogicalOp::one),
         bitwise({"aten::bitwise_xor.Tensor", "aten::bitwise_xor_.Tensor", "aten::bitwise_xor.Tensor_out"},
-                Connective::one),
-        bitwise_scalar({"aten::bitwise_xor.Scalar", "aten::bitwise_xor_.Scalar"}, Connective::one),
+                LogicalOp::one),
+        bitwise_scalar({"aten::bitwise_xor.Scalar", "aten::bitwise_xor_.Scalar"}, LogicalOp::one),
         shift({"aten::bitwise_left_shift.Tensor", "aten::bitwise_left_shift_.Tensor",
                "aten::bitwise_left_shift.Tensor_out"},
               reference::shift_left),

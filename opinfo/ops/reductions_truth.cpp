@@ -51,7 +51,7 @@ Generator sparse(Generator base, bool sought) {
 }
 
 /// Elements whose truth a kernel would lose by casting them to a narrower type or by summing them.
-Generator faint_truths(const RowCall& call, bool sought) {
+Generator easily_lost_truths(const RowCall& call, bool sought) {
   return [=](Sampler& s) {
     const auto add = [&](std::string_view kind, const Number& value, int64_t start, int64_t count) {
       const Fill fill =
@@ -73,7 +73,8 @@ Generator faint_truths(const RowCall& call, bool sought) {
 }
 
 Generator truths(Generator base, const RowCall& call, bool sought, uint64_t one_in) {
-  return thinned(all_of({sparse(std::move(base), sought), faint_truths(call, sought)}), by_geometry(one_in));
+  return thinned(all_of({sparse(std::move(base), sought), easily_lost_truths(call, sought)}),
+                 by_geometry(one_in));
 }
 
 const Accuracy decided = {.reduces = reference::reduced_count};

@@ -105,7 +105,7 @@ Generator questions(const std::vector<movement::Mode>& modes) {
   return sparsely(movement::samples(std::move(calls)));
 }
 
-Generator dim_questions() { return questions({{"/dim=1", {{"dim", 1}}}, {"/dim=-1", {{"dim", -1}}}}); }
+Generator dim_query_samples() { return questions({{"/dim=1", {{"dim", 1}}}, {"/dim=-1", {{"dim", -1}}}}); }
 
 Generator wrong_dims() {
   return refused({{"dim_too_high", {3, 4}, {{"dim", 2}}},
@@ -164,9 +164,9 @@ const bool registered = register_ops({
     number("aten::_local_scalar_dense", reference::local_scalar_dense, item_samples),
     number("aten::sym_is_contiguous", reference::sym_is_contiguous, format_questions),
     number("aten::sym_numel", reference::sym_numel, questions({movement::Mode{}})),
-    number("aten::sym_size.int", reference::sym_size, dim_questions(), wrong_dims()),
+    number("aten::sym_size.int", reference::sym_size, dim_query_samples(), wrong_dims()),
     number("aten::sym_storage_offset", reference::sym_storage_offset, questions({movement::Mode{}})),
-    number("aten::sym_stride.int", reference::sym_stride, dim_questions(), wrong_dims()),
+    number("aten::sym_stride.int", reference::sym_stride, dim_query_samples(), wrong_dims()),
 });
 
 }  // namespace

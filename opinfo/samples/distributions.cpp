@@ -205,7 +205,7 @@ bool coins_vary(const std::vector<double>& chances) {
 }
 
 std::vector<double> keep_chances(const Args& args) {
-  std::vector<double> chances(args.tensor("input").numel(), reference::keep_chance(args));
+  std::vector<double> chances(args.tensor("input").numel(), reference::keep_probability(args));
   return chances;
 }
 
@@ -285,9 +285,9 @@ Randomness permutation() {
 
 Randomness bernoulli() {
   return {[](const Args& args, const std::vector<Array>& got) {
-            return coins_misfit(got[0], reference::bernoulli_chances(args));
+            return coins_misfit(got[0], reference::bernoulli_probabilities(args));
           },
-          [](const Args& args) { return coins_vary(reference::bernoulli_chances(args)); }};
+          [](const Args& args) { return coins_vary(reference::bernoulli_probabilities(args)); }};
 }
 
 Randomness multinomial() { return {multinomial_misfit, multinomial_varies}; }

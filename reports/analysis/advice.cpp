@@ -41,7 +41,7 @@ bool goes_in_args(std::string_view flag) {
 }  // namespace
 
 std::string option(Reader reader, std::string_view flag, const std::vector<std::string>& values) {
-  std::string typed = std::string(flag) + (values.empty() ? "" : " " + shell_word(join(values, ",")));
+  std::string typed = std::string(flag) + (values.empty() ? "" : " " + shell_quote(join(values, ",")));
   if (reader == Reader::shell) return typed;
   const std::string_view keyword = keyword_of(flag);
   if (keyword.empty()) return "args=" + dump(typed);

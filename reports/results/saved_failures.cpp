@@ -37,7 +37,7 @@ std::string with_side_files_in(const fs::path& folder, const std::string& case_j
 
 std::string ReplayCommand::line(const std::string& words, const std::set<std::string>& backends) const {
   std::string all = text("{} {}{}", program, words, flags);
-  for (const std::string& backend : backends) all += " --backend " + shell_word(backend);
+  for (const std::string& backend : backends) all += " --backend " + shell_quote(backend);
   return all;
 }
 
@@ -45,7 +45,7 @@ std::string save_failures(Report& report, const fs::path& folder, const ReplayCo
   const auto replay = [&](const fs::path& file, const std::set<std::string>& backends) {
     if (command.program.empty())
       return text("give check() the same arguments, and cases={}", dump(file.string()));
-    return command.line("replay " + shell_word(file.string()), backends);
+    return command.line("replay " + shell_quote(file.string()), backends);
   };
   std::string all;
   std::set<std::string_view> saved;

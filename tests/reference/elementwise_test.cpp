@@ -92,8 +92,8 @@ TEST(Comparison, NanIsOnlyUnequal) {
 
 TEST(Comparison, LogicIsNotBitwise) {
   const Args args = two(wholes({2}, {1, 6}), 2);
-  EXPECT_THAT(reference::logical(reference::Connective::both)(args)[0].value.whole, ElementsAre(1, 1));
-  EXPECT_THAT(reference::bitwise(reference::Connective::both)(args)[0].value.whole, ElementsAre(0, 2));
+  EXPECT_THAT(reference::logical(reference::LogicalOp::both)(args)[0].value.whole, ElementsAre(1, 1));
+  EXPECT_THAT(reference::bitwise(reference::LogicalOp::both)(args)[0].value.whole, ElementsAre(0, 2));
 }
 
 TEST(Comparison, LongShiftsLeaveOnlyTheSign) {

@@ -275,7 +275,7 @@ TEST(Report, AKernelsTextStaysText) {
   std::ostringstream terminal;
   write_terminal(report, {}, terminal);
   EXPECT_THAT(terminal.str(), testing::Not(HasSubstr("\x1b")));
-  EXPECT_EQ(shell_word("it's $(x)"), R"('it'\''s $(x)')");
+  EXPECT_EQ(shell_quote("it's $(x)"), R"('it'\''s $(x)')");
 }
 
 }  // namespace

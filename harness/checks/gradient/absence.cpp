@@ -21,7 +21,8 @@ bool has_no_backward_pass(const BackwardRun& run, bool is_declared) {
   if (is_declared) return false;
   // Code that was not written for autograd may overwrite a tensor that autograd saved.
   if (run.pass.went_forward)
-    return !run.pass.is_custom && (run.pass.is_blind || says("modified by an inplace operation"));
+    return !run.pass.is_custom &&
+           (run.pass.is_opaque_to_autograd || says("modified by an inplace operation"));
   // Such code may also reject tensors that require grad, with any message. These particular errors, however,
   // come from code that prepares for a backward pass.
   return !says("NameError") && !says("UnboundLocalError") && !says("save_for_backward") &&

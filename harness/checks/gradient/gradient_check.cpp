@@ -113,15 +113,16 @@ class GradientCheck::Run {
     const bool has_several_leaves = leaves_.size() > 1;
     // Finite differences cost several reference calls, and for an ATen op they give the same answer in every
     // layout and dtype, so only some of its cases take them.
-    const bool is_news =
+    const bool takes_differences =
         !op_.is_aten || (facts(trial_.dtype.value()).precision == 24 && trial_.call.axis != Axis::layout);
     for (const auto& [layout, seeds] : layouts) {
       if (has_written_ && layout.starts_with("expanded")) continue;
-      if (!with(layout, seeds, layout.empty() || layout == "contiguous" || (layouts.size() == 1 && is_news)))
+      if (!with(layout, seeds,
+                layout.empty() || layout == "contiguous" || (layouts.size() == 1 && takes_differences)))
         break;
     }
     if (is_refused_ && is_drawn && layouts[0].first != "contiguous")
-      with("contiguous", incoming_gradients(dense, results)[0].second, is_news);
+      with("contiguous", incoming_gradients(dense, results)[0].second, takes_differences);
     if (op_.is_aten) return;
     const auto* asked = trial_.call.grads[0].as<std::string>();
     if (has_several_leaves && asked != nullptr && *asked == every_layout)
@@ -171,7 +172,8 @@ class GradientCheck::Run {
     was_expanded_ = is_expanded;
     if (!want_ && !twin.is_the_op() && drop_constants(values)) return with(layout, seeds, takes_slopes);
     if (!want_)
-      return (takes_slopes || !op_.is_aten) && by_slopes_alone(incoming, coarsest_dtype(got->values, values));
+      return (takes_slopes || !op_.is_aten) &&
+             check_by_differences(incoming, coarsest_dtype(got->values, values));
     if (want_->used != got->used) {
       keep_used(want_->used, incoming);
       got = run_kernel(trial_.inputs, incoming);
@@ -184,7 +186,8 @@ class GradientCheck::Run {
                               ? compare_slopes(trial_.subject, args_, values, leaves_, twin, DType::float64)
                               : Slopes();
     if (!slopes.leaf.empty())
-      return twin.is_the_op() ? fail(slopes) : by_slopes_alone(incoming, coarsest_dtype(got->values, values));
+      return twin.is_the_op() ? fail(slopes)
+                              : check_by_differences(incoming, coarsest_dtype(got->values, values));
     if (verdict.failure) return fail(*std::move(verdict.failure));
     if (twin.is_the_op() && !slopes.decided && layout_.empty() &&
         coarsest_dtype(got->values, values) == DType::float64) {
@@ -338,7 +341,7 @@ class GradientCheck::Run {
       });
       if (!leaves_.empty()) run = attempt(inputs, incoming, leaves_);
     }
-    if (!is_sound(run)) return std::nullopt;
+    if (!backward_ran_cleanly(run)) return std::nullopt;
     Gradients gradients = collect(run, inputs, incoming);
     if (leaves_.size() != count) want_.reset();
     if (!leaves_.empty()) return gradients;
@@ -402,7 +405,7 @@ class GradientCheck::Run {
     });
   }
 
-  bool is_sound(const BackwardRun& run) {
+  bool backward_ran_cleanly(const BackwardRun& run) {
     const Execution& execution = run.execution;
     for (const Failure& failure : execution.findings.failures)
       fail({.check = failure.check, .message = "in the backward pass, " + failure.message});
@@ -412,7 +415,7 @@ class GradientCheck::Run {
     // An op that only compares or counts has nothing to check.
     if (std::ranges::count(run.pass.used, true) == 0)
       return op_.is_aten ? false : skip(Skip::no_backward_pass, "it has no backward pass");
-    if (run.pass.is_blind && !is_declared_)
+    if (run.pass.is_opaque_to_autograd && !is_declared_)
       return skip(Skip::no_backward_pass, "autograd does not see what it computes");
     const std::string written = overwritten(run);
     if (written.empty()) return true;
@@ -465,7 +468,7 @@ class GradientCheck::Run {
   }
 
   /// Checks the kernel's gradients by finite differences alone, when autograd gives no float64 reference.
-  bool by_slopes_alone(const Inputs& incoming, DType dtype) {
+  bool check_by_differences(const Inputs& incoming, DType dtype) {
     if (facts(dtype).precision < 24)
       return skip(Skip::no_reference, "it has no backward pass in float64 to compare with");
     const Differentiate kernel = [&](const Args& point, const Incoming& seeds) {

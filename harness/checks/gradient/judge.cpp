@@ -24,7 +24,7 @@ struct Finding {
   double excess = 0;          ///< The failure's error divided by its limit.
   double overall_excess = 0;  ///< The RMSE divided by its limit.
   bool is_broad = false;      ///< Many elements contribute to the error.
-  bool is_erratic = false;    ///< See Wanted::is_erratic.
+  bool is_erratic = false;    ///< See ExpectedGradient::is_erratic.
   bool is_certain = false;    ///< More draws would hardly move its limit.
 };
 
@@ -35,14 +35,14 @@ class Judge {
         subject_(trial.forward.subject),
         args_(trial.forward.inputs.values),
         twin_(twin),
-        is_foreign_(!subject_.op->is_aten),
+        is_user_op_(!subject_.op->is_aten),
         coarsest_(coarsest_dtype(trial.want.values, trial.incoming)),
         drawn_dtype_(coarsest_ == DType::float64 ? DType::float32 : coarsest_),
         is_pointwise_(is_pointwise()),
-        draws_(twin, args_, trial.incoming, drawn_dtype_, is_foreign_, cache) {
+        draws_(twin, args_, trial.incoming, drawn_dtype_, is_user_op_, cache) {
     for (const Array& gradient : trial.want.values) want_.emplace_back(gradient);
-    if (!is_foreign_) return;
-    for (Wanted& wanted : want_) wanted.allow_overflow();
+    if (!is_user_op_) return;
+    for (ExpectedGradient& wanted : want_) wanted.allow_overflow();
   }
 
   GradientVerdict judge() {
@@ -50,7 +50,7 @@ class Judge {
     // The remaining steps only widen the limits, and cost many backward passes, so try without them first.
     GradientVerdict first = find(1, /*explains=*/false).verdict;
     if (!first.failure) return first;
-    return is_foreign_ ? judge_foreign() : judge_aten();
+    return is_user_op_ ? judge_foreign() : judge_aten();
   }
 
  private:
@@ -72,7 +72,8 @@ class Judge {
   GradientVerdict judge_foreign() {
     std::vector<std::vector<double>> terms = vanishing_terms(trial_);
     for (std::size_t leaf = 0; leaf < want_.size(); ++leaf) want_[leaf].least_noise = std::move(terms[leaf]);
-    if (is_half(coarsest_) && !is_pointwise_) std::ranges::for_each(want_, &Wanted::neglect_the_least);
+    if (is_half(coarsest_) && !is_pointwise_)
+      std::ranges::for_each(want_, &ExpectedGradient::set_noise_floor);
     add_draw(0);
     const bool is_smooth = draws_.is_smooth();
     if (!is_smooth && !leave_out_kinks()) return on_a_kink();
@@ -113,7 +114,7 @@ class Judge {
       finding = find(draws);
       if (!finding.verdict.failure)
         return {.unchecked = finding.verdict.unchecked, .eager_only = true, .shares_fault = shares_fault};
-      Wanted& want = want_[finding.leaf];
+      ExpectedGradient& want = want_[finding.leaf];
       const double theirs = want.rmse(eager->values[finding.leaf].real);
       const bool is_as_wrong =
           want.eager_noise.empty() && theirs != 0 &&
@@ -137,8 +138,8 @@ class Judge {
   bool leave_out_nonfinite() {
     // The -inf of a mask may pass through to the result, as it does in log_softmax.
     const bool takes_masks =
-        is_foreign_ && !is_pointwise_ &&
-        std::ranges::all_of(want_, [](const Wanted& want) { return want.output.leeway.empty(); });
+        is_user_op_ && !is_pointwise_ &&
+        std::ranges::all_of(want_, [](const ExpectedGradient& want) { return want.output.leeway.empty(); });
     for (std::size_t output = 0; output < trial_.incoming.size(); ++output) {
       if (trial_.incoming[output].is_none()) continue;
       const Array& result = trial_.results[output]->value;
@@ -146,7 +147,7 @@ class Judge {
         if (std::isfinite(result.real[i]) || (takes_masks && result.real[i] == -HUGE_VAL && has_mask()))
           continue;
         if (!is_pointwise_) return false;
-        for (Wanted& want : want_) {
+        for (ExpectedGradient& want : want_) {
           if (want.output.value.sizes == result.sizes) {
             want.output.allow(static_cast<int64_t>(i / parts_of(result)), Leeway::any);
           } else {
@@ -177,7 +178,7 @@ class Judge {
     has_kink_ = has_kink_ || (!is_pointwise_ && ranks() && jumps_at_a_tie());
     if (is_pointwise_ || !has_kink_) return true;
     bool has_nonfinite = false;
-    for (std::size_t leaf = 0; is_foreign_ && leaf < want_.size(); ++leaf) {
+    for (std::size_t leaf = 0; is_user_op_ && leaf < want_.size(); ++leaf) {
       const std::vector<double>& got = trial_.got.values[leaf].real;
       for (std::size_t i = 0; i < got.size(); ++i) {
         if (std::isfinite(got[i])) want_[leaf].leave_open(i);
@@ -219,7 +220,7 @@ class Judge {
   }
 
   void leave_out_jumps(std::size_t leaf, const Array& near) {
-    Wanted& want = want_[leaf];
+    ExpectedGradient& want = want_[leaf];
     const double bound = std::min(facts(coarsest_).max, 0x1p40);
     for (std::size_t i = 0; i < near.real.size(); ++i) {
       const double size =
@@ -227,7 +228,7 @@ class Judge {
       if (std::abs(near.real[i] - want.output.value.real[i]) <= 0x1p-16 * size + 0x1p-60) continue;
       has_kink_ = true;
       const bool is_bounded = std::abs(near.real[i]) <= bound;
-      if (!is_foreign_ || !is_bounded || std::isfinite(trial_.got.values[leaf].real[i])) want.leave_open(i);
+      if (!is_user_op_ || !is_bounded || std::isfinite(trial_.got.values[leaf].real[i])) want.leave_open(i);
     }
   }
 
@@ -251,7 +252,7 @@ class Judge {
       Comparison comparison = compare(trial_.got.values[leaf], want, noise, label);
       std::vector<Failure>& failures = comparison.findings.failures;
       if (!explains && !failures.empty()) return {.verdict = {.failure = std::move(failures[0])}};
-      const bool is_tight = is_foreign_ && is_half(coarsest_);
+      const bool is_tight = is_user_op_ && is_half(coarsest_);
       const Overall overall = is_tight || !failures.empty()
                                   ? want_[leaf].measure(trial_.got.values[leaf].real, noise, coarsest_)
                                   : Overall();
@@ -333,12 +334,12 @@ class Judge {
   const Subject& subject_;
   const Args& args_;
   const Twin& twin_;
-  bool is_foreign_;  ///< It is a user's op, whose backward pass may take other steps than the reference's.
+  bool is_user_op_;  ///< It is a user's op, whose backward pass may take other steps than the reference's.
   DType coarsest_;
   DType drawn_dtype_;
   bool is_pointwise_;
   Draws draws_;
-  std::vector<Wanted> want_;
+  std::vector<ExpectedGradient> want_;
   bool has_kink_ = false;
   bool has_mask_ = false;
 };

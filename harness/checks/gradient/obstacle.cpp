@@ -49,7 +49,7 @@ bool is_moderate(const Inputs& inputs, bool is_aten) {
 }
 
 /// Whether the forward pass is good enough to check the backward pass. Wrong strides do not matter for that.
-bool went_well(const Result& result) {
+bool forward_is_usable(const Result& result) {
   return result.unchecked.empty() &&
          std::ranges::all_of(result.findings.failures, [](const Failure& failure) {
            return failure.check == Check::stride || failure.check == Check::memory_format ||
@@ -126,7 +126,7 @@ std::optional<SkippedCheck> gradient_obstacle(const Trial& trial, const Result& 
   const Subject& subject = trial.subject;
   if (!subject.info.derivative.unchecked.empty())
     return because(Skip::undefined, subject.info.derivative.unchecked);
-  if (!went_well(result)) return because(Skip::not_run, "the forward pass is wrong or unchecked");
+  if (!forward_is_usable(result)) return because(Skip::not_run, "the forward pass is wrong or unchecked");
   if (trial.call.required.empty() &&
       (!is_moderate(trial.inputs, subject.op->is_aten) || has_coarse_scores(trial)))
     return because(Skip::uninformative, "the inputs are extreme");

@@ -25,7 +25,7 @@ struct Pass {
   bool went_forward = false;
   /// Autograd saw only copies and views, or an op without a derivative. That is how a raw-pointer kernel
   /// looks.
-  bool is_blind = false;
+  bool is_opaque_to_autograd = false;
   bool is_custom = false;  ///< Some step's backward pass is not LibTorch's own.
   bool overwrites_result = false;
   /// For each leaf, whether ops carry its values into a result, even if it is detached on the way.

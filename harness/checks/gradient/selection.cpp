@@ -25,12 +25,12 @@ bool is_plain(const Case& call) {
   return plain;
 }
 
-uint64_t lot_of(const Case& call) {
+uint64_t selection_hash(const Case& call) {
   return hash_name(call.seed, call.sample + std::string(name(call.dtype.value())));
 }
 
 const std::string& drawn_layout(const Case& call) {
-  return grad_layouts()[lot_of(call) / 8 % (grad_layouts().size() - 1)];
+  return grad_layouts()[selection_hash(call) / 8 % (grad_layouts().size() - 1)];
 }
 
 /// The layout of the incoming gradients for a case of an ATen op, or "" to skip the check. Only some cases
@@ -45,7 +45,8 @@ std::string layout_for_aten(const Subject& subject, const Case& call, bool thoro
     return "";
   const bool is_in_place = !schema.returns.empty() && !schema.returns[0].empty();
   if (is_plain(call)) return is_in_place ? "contiguous" : every_layout;
-  const bool is_drawn = thorough || (!is_in_place && (call.dtype == DType::float32 || lot_of(call) % 8 == 0));
+  const bool is_drawn =
+      thorough || (!is_in_place && (call.dtype == DType::float32 || selection_hash(call) % 8 == 0));
   return is_drawn ? drawn_layout(call) : "";
 }
 
@@ -54,7 +55,7 @@ std::string layout_for_user(const Case& call) {
   if (call.outcome == Outcome::error || call.axis == Axis::invalid) return "";
   const bool is_chosen = is_plain(call) || !call.required.empty();
   if (is_chosen && input_elements(call) <= 1 << 16) return every_layout;
-  return call.required.empty() && lot_of(call) % 4 == 0 ? drawn_layout(call) : "contiguous";
+  return call.required.empty() && selection_hash(call) % 4 == 0 ? drawn_layout(call) : "contiguous";
 }
 
 bool allows_incoming(const Case& call, const TensorSpec& gradient) {

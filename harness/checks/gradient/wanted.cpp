@@ -53,16 +53,16 @@ class Breadth {
 
 }  // namespace
 
-Wanted::Wanted(const Array& gradient) : output(as_wanted(gradient)) {}
+ExpectedGradient::ExpectedGradient(const Array& gradient) : output(as_wanted(gradient)) {}
 
-void Wanted::allow_overflow() {
+void ExpectedGradient::allow_overflow() {
   if (output.value.dtype != DType::float16) return;
   for (int64_t i = 0; i < output.value.numel(); ++i) {
     if (nears_float16_overflow(output.value.real[i])) output.allow(i, Leeway::nonfinite);
   }
 }
 
-void Wanted::neglect_the_least() {
+void ExpectedGradient::set_noise_floor() {
   const std::vector<double>& truth = output.value.real;
   if (!least_noise.empty() || truth.empty()) return;
   double sum = 0;
@@ -70,7 +70,7 @@ void Wanted::neglect_the_least() {
   least_noise.assign(truth.size(), 0x1p-8 * std::sqrt(sum / static_cast<double>(truth.size())));
 }
 
-void Wanted::add_draw(const std::vector<double>& draw, double roundoff) {
+void ExpectedGradient::add_draw(const std::vector<double>& draw, double roundoff) {
   const double per_roundoff = 1 / roundoff;
   const std::vector<double>& truth = output.value.real;
   squares.resize(truth.size());
@@ -95,7 +95,7 @@ void Wanted::add_draw(const std::vector<double>& draw, double roundoff) {
   is_well_measured = now < 2 * before && before < 2 * now && 9 * shared * shared < now * before;
 }
 
-void Wanted::add_eager_noise(const std::vector<double>& eager, double unit) {
+void ExpectedGradient::add_eager_noise(const std::vector<double>& eager, double unit) {
   const double usual = rmse(eager);
   for (std::size_t i = 0; i < eager.size(); ++i) {
     const double error = is_open(i) ? 0 : std::abs(eager[i] - output.value.real[i]);
@@ -103,7 +103,7 @@ void Wanted::add_eager_noise(const std::vector<double>& eager, double unit) {
   }
 }
 
-std::vector<double> Wanted::sensitivity(int draws) const {
+std::vector<double> ExpectedGradient::sensitivity(int draws) const {
   std::vector<double> spread = least_noise;
   if (!squares.empty()) spread.resize(squares.size());
   for (std::size_t i = 0; i < squares.size(); ++i) spread[i] += std::sqrt(squares[i] / draws);
@@ -112,7 +112,7 @@ std::vector<double> Wanted::sensitivity(int draws) const {
   return spread;
 }
 
-double Wanted::rmse(const std::vector<double>& values) const {
+double ExpectedGradient::rmse(const std::vector<double>& values) const {
   const std::vector<double>& truth = output.value.real;
   double sum = 0;
   for (std::size_t i = 0; i < truth.size(); ++i) {
@@ -122,11 +122,11 @@ double Wanted::rmse(const std::vector<double>& values) const {
   return std::sqrt(sum / static_cast<double>(std::max<std::size_t>(truth.size(), 1)));
 }
 
-bool Wanted::is_within(const std::vector<double>& values, double share) const {
+bool ExpectedGradient::is_within(const std::vector<double>& values, double share) const {
   return rmse(values) <= share * rmse({}) + 0x1p-100;
 }
 
-Overall Wanted::measure(const std::vector<double>& got, const Noise& noise, DType dtype) const {
+Overall ExpectedGradient::measure(const std::vector<double>& got, const Noise& noise, DType dtype) const {
   const NoiseScale scale = noise_scale(dtype, noise.terms);
   Breadth errors;
   double limits = 0;
@@ -150,7 +150,7 @@ Overall Wanted::measure(const std::vector<double>& got, const Noise& noise, DTyp
     overall.tolerance = std::sqrt(limit);
   }
   overall.breadth = errors.count();
-  if (count < least_for_rmse) return overall;
+  if (count < min_elements_for_rmse) return overall;
   overall.rmse = std::sqrt(errors.squares() / static_cast<double>(count));
   // The limit is wider when only a few errors contribute, since they do not average out.
   overall.excess = std::sqrt(errors.squares() / limits) / (1 + 1 / std::sqrt(overall.breadth));

@@ -20,8 +20,8 @@ struct Overall {
 };
 
 /// Every noise figure here is a multiple of the unit roundoff.
-struct Wanted {
-  explicit Wanted(const Array& gradient);
+struct ExpectedGradient {
+  explicit ExpectedGradient(const Array& gradient);
 
   Output output;
   std::vector<double> least_noise;  ///< Empty, or each element's noise before the draws add to it.
@@ -45,7 +45,7 @@ struct Wanted {
   /// Sets a noise floor for elements that are negligible next to the rest. In a half type, rounding a large
   /// score can make its exponential a thousand times larger, which few draws reveal and which is harmless
   /// there.
-  void neglect_the_least();
+  void set_noise_floor();
 
   /// `draw` is the gradient as computed with intermediate errors of relative size `roundoff`.
   void add_draw(const std::vector<double>& draw, double roundoff);

@@ -81,7 +81,7 @@ void survey_graph(const std::vector<at::Tensor>& roots, const std::vector<at::Te
     return true;
   });
   pass.is_custom = !custom.empty();
-  pass.is_blind = lacks_formula || (!computes && !pass.is_custom);
+  pass.is_opaque_to_autograd = lacks_formula || (!computes && !pass.is_custom);
   const auto fed = walk(std::move(custom), [](const torch::autograd::Node& node) {
     const std::string name = node.name();
     return is_custom(node, name) || is_plumbing(name);

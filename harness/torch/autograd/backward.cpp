@@ -67,7 +67,7 @@ BackwardRun Backward::run(const Operator& op, const Inputs& inputs, const Inputs
   }
   BackwardRun run;
   backend_->current = [&](torch::jit::Stack& stack, Findings& findings) {
-    use_faint_guards();
+    use_tiny_guard_value();
     const c10::IValue list = torch::jit::pop(stack);
     std::vector<at::Tensor> seeds;
     for (const c10::IValue& seed : list.toListRef())

@@ -193,7 +193,8 @@ void round_noisily(const at::Tensor& result, const std::vector<double>& cancels,
 /// Adds the error of a step that fused softmax kernels round once for each row: the logarithm of the sum in
 /// the forward pass, and the sum of y * grad in the backward pass. In a saturated row, that is the only
 /// noise.
-void shake_rows(const Stack& args, const at::Tensor& y, bool is_backward, const Random& random, double step) {
+void perturb_softmax_rows(const Stack& args, const at::Tensor& y, bool is_backward, const Random& random,
+                          double step) {
   if (y.numel() == 0 || y.dim() == 0 || y.scalar_type() != c10::kDouble) return;
   const at::Tensor& first = args[0].toTensor();
   const int64_t dim = args[is_backward ? 2 : 1].toInt();
@@ -213,9 +214,9 @@ void shake_rows(const Stack& args, const at::Tensor& y, bool is_backward, const 
 }  // namespace
 
 /// Intercepts the op calls of one draw, and adds noise to their results.
-class Draws::Shaker {
+class Draws::NoiseInjector {
  public:
-  Shaker(Draws& draws, const Draw& draw) : draws_(draws), draw_(draw) {}
+  NoiseInjector(Draws& draws, const Draw& draw) : draws_(draws), draw_(draw) {}
 
   void operator()(const c10::OperatorHandle& handle, Stack& stack) {
     const Schema& schema = find_operator(c10::toString(handle.operator_name()))->schema;
@@ -225,7 +226,7 @@ class Draws::Shaker {
     };
     const std::string_view family = family_of(handle);
     if (std::ranges::any_of(schema.parameters, is_viewed) || schema.name.find("empty") != std::string::npos ||
-        (draws_.is_foreign_ && family == "unsafe_view"))
+        (draws_.is_user_op_ && family == "unsafe_view"))
       return handle.callBoxed(stack);
     const Stack args(stack.begin() + start, stack.end());
     const OpInfo* record = find_op(schema.name);
@@ -235,15 +236,16 @@ class Draws::Shaker {
     if (has_floating(args) && !((is_arithmetic(family) || is_movement(family)) && has_floating(results)))
       draws_.is_smooth_ = false;
 
-    Moves moves = draws_.is_foreign_ && is_arithmetic(family) ? Moves::all : Moves::inexact;
+    Moves moves = draws_.is_user_op_ && is_arithmetic(family) ? Moves::all : Moves::inexact;
     if (draw_.number == 1 && record != nullptr && !record->accuracy.exact &&
         handle.hasTag(at::Tag::pointwise))
       moves = Moves::to_neighbours;
-    if (draws_.is_foreign_ && (family == "softmax" || family == "safe_softmax")) {
+    if (draws_.is_user_op_ && (family == "softmax" || family == "safe_softmax")) {
       const bool is_backward = handle.operator_name().name == "aten::_softmax_backward_data";
       const c10::AutoGradMode no_record(false);
-      shake_rows(args, results[0].toTensor(), is_backward, Random(draw_.number, text("rows/{}", results_)),
-                 is_backward ? draw_.step : std::copysign(accumulator_roundoff(draws_.dtype_), draw_.step));
+      perturb_softmax_rows(
+          args, results[0].toTensor(), is_backward, Random(draw_.number, text("rows/{}", results_)),
+          is_backward ? draw_.step : std::copysign(accumulator_roundoff(draws_.dtype_), draw_.step));
     }
     static const std::vector<double> nothing;
     for (std::size_t i = 0; i < results.size(); ++i) {
@@ -256,7 +258,7 @@ class Draws::Shaker {
  private:
   /// A formula costs far more than its op, so skip it for ops that are known to have no cancellation.
   Outputs cancelling(const OpInfo* record, std::string_view family, const Schema& schema, const Stack& args) {
-    if (!draws_.is_foreign_) return record_cancellation(record, schema, args);
+    if (!draws_.is_user_op_) return record_cancellation(record, schema, args);
     static const std::set<std::string_view> plain = {"add", "div", "mean", "mul", "pow", "sub", "sum"};
     if (record == nullptr || record->accuracy.matrix_product || plain.contains(family) ||
         draws_.plain_ops_.contains(record))
@@ -281,8 +283,8 @@ std::optional<Gradients> Draws::operator()(int number) {
   at::Context& context = at::globalContext();
   const bool fuses = context.userEnabledFlashSDP();
   const auto restore = c10::make_scope_exit([&] { context.setSDPUseFlash(fuses); });
-  context.setSDPUseFlash(fuses && !is_foreign_);
-  const Interception interception(Interception::Level::kernels, Shaker(*this, draw));
+  context.setSDPUseFlash(fuses && !is_user_op_);
+  const Interception interception(Interception::Level::kernels, NoiseInjector(*this, draw));
   return twin_(moved, moved.list("(incoming)"));
 }
 

@@ -17,15 +17,15 @@ struct DrawCache {
 /// Perturbs and rounds the inputs, and the result of every op in the forward and backward passes.
 class Draws {
  public:
-  /// `is_foreign` marks a user's kernel, which may take other steps than the reference. All reference
+  /// `is_user_op` marks a user's kernel, which may take other steps than the reference. All reference
   /// arguments must outlive this object.
-  Draws(const Twin& twin, const Args& args, const Incoming& incoming, DType dtype, bool is_foreign,
+  Draws(const Twin& twin, const Args& args, const Incoming& incoming, DType dtype, bool is_user_op,
         DrawCache& cache)
       : twin_(twin),
         args_(args),
         incoming_(incoming),
         dtype_(dtype),
-        is_foreign_(is_foreign),
+        is_user_op_(is_user_op),
         cache_(cache) {}
 
   /// Draws 2n and 2n + 1 perturb in opposite directions. Returns nullopt if the reference raises.
@@ -35,13 +35,13 @@ class Draws {
   [[nodiscard]] bool is_smooth() const { return is_smooth_; }
 
  private:
-  class Shaker;
+  class NoiseInjector;
 
   const Twin& twin_;
   const Args& args_;
   const Incoming& incoming_;
   DType dtype_;
-  bool is_foreign_;
+  bool is_user_op_;
   DrawCache& cache_;
   bool is_smooth_ = true;
   std::set<const OpInfo*> plain_ops_;  ///< The ops that were found to have no cancellation.

@@ -123,7 +123,7 @@ std::optional<Gradients> Twin::run(const Args& args, const Incoming& incoming, b
     const std::vector<at::Tensor> found =
         differentiate(schema, std::move(stack), {.leaves = std::move(leaves)}, seeds, forward, pass);
     if (std::ranges::count(pass.used, true) == 0) return std::nullopt;
-    Gradients gradients{.used = pass.used, .is_builtin = !pass.is_custom && !pass.is_blind};
+    Gradients gradients{.used = pass.used, .is_builtin = !pass.is_custom && !pass.is_opaque_to_autograd};
     for (std::size_t i = 0; i < leaves_.size(); ++i) {
       const Array& leaf = tensor_named(args, leaves_[i]);
       gradients.values.push_back(found[i].defined() && !found[i]._is_zerotensor()

@@ -160,7 +160,7 @@ bool is_a_mask(double x) { return x <= -1e4; }
 
 class Composer {
  public:
-  Composer(const Args& args, const Stack& values, const Treatment& treatment)
+  Composer(const Args& args, const Stack& values, const StepOptions& treatment)
       : treatment_(treatment), limits_(args) {
     args.for_each_tensor([&](const std::string&, const Array& input) {
       for (const double element : input.real) {
@@ -216,7 +216,7 @@ class Composer {
     if (is_steered)
       steer_results(step_of(schema, kept), results,
                     [&](Ranking& ranking) { treatment_.steer(rankings_++, ranking); });
-    if (treatment_.spoils_products && step.kind == StepKind::product) spoil_infinities(results[0]);
+    if (treatment_.infinite_products_to_nan && step.kind == StepKind::product) spoil_infinities(results[0]);
     note_results(step.kind, results);
     if (may_overflow) note_overflow(results);
     if (rounds) eager_->round_results(step_of(schema, {}), results);
@@ -340,7 +340,7 @@ class Composer {
       unused_indices_.push_back(results.back().toTensor().storage().getWeakStorageImpl());
   }
 
-  const Treatment& treatment_;
+  const StepOptions& treatment_;
   TypeLimits limits_;
   std::optional<Draw> draw_ = current_draw();
   std::optional<EagerSteps> eager_;
@@ -368,7 +368,7 @@ c10::IValue wide_value(const Parameter& parameter, const Args::Value& value) {
 }
 
 Composition compose_in_float64(const std::function<void()>& work, const Args& args, const Stack& values,
-                               const Treatment& treatment) {
+                               const StepOptions& treatment) {
   const auto restore =
       c10::make_scope_exit([before = c10::get_default_dtype()] { c10::set_default_dtype(before); });
   c10::set_default_dtype(c10::scalarTypeToTypeMeta(c10::kDouble));
@@ -378,7 +378,7 @@ Composition compose_in_float64(const std::function<void()>& work, const Args& ar
   return composer.finish();
 }
 
-void shake_tiny_results(const Stack& results) {
+void perturb_tiny_results(const Stack& results) {
   const std::optional<Draw> draw = current_draw();
   if (!draw) return;
   for (const c10::IValue& value : results) {

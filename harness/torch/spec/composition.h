@@ -17,11 +17,11 @@ c10::IValue wide_value(const Parameter& parameter, const Args::Value& value);
 /// During a Sensitivity draw, each op's result is perturbed as if it were rounded, which reveals cancellation
 /// between the steps. `values` are the LibTorch values of `args`, in the same order.
 Composition compose_in_float64(const std::function<void()>& work, const Args& args = {},
-                               const torch::jit::Stack& values = {}, const Treatment& treatment = {});
+                               const torch::jit::Stack& values = {}, const StepOptions& treatment = {});
 
 /// For a compiled reference, whose steps cannot be observed. During a Sensitivity draw, it perturbs the
 /// results that are so small that float32 may flush them, as compose_in_float64() does for each step.
-void shake_tiny_results(const torch::jit::Stack& results);
+void perturb_tiny_results(const torch::jit::Stack& results);
 
 /// Runs `work` unaltered, and returns Rounding::means_float64 for the part that ran without raising.
 std::vector<bool> float64_requests(const std::function<void()>& work);

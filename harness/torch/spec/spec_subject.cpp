@@ -76,7 +76,7 @@ class Reference {
     return index < spec_.returns.size() ? spec_.returns[index] : plain;
   }
 
-  Outputs operator()(const Args& args, const Treatment& treatment) const {
+  Outputs operator()(const Args& args, const StepOptions& treatment) const {
     Stack values;
     try {
       values = evaluate(args, treatment);
@@ -245,7 +245,7 @@ class Reference {
     return stack;
   }
 
-  [[nodiscard]] Stack evaluate(const Args& args, const Treatment& treatment) const {
+  [[nodiscard]] Stack evaluate(const Args& args, const StepOptions& treatment) const {
     // Limit memory, because small inputs may need huge intermediates, as a long attention does.
     int64_t elements = 1 << 19;
     args.for_each_tensor(
@@ -260,7 +260,7 @@ class Reference {
     if (op_ != nullptr && !op_->is_python && !op_->is_aten) {
       composition_ = opaque_composition(args);
       values = call_op(values, nullptr);
-      shake_tiny_results(values);
+      perturb_tiny_results(values);
       return values;
     }
     if (op_ != nullptr) return call_op(values, widen);
@@ -387,8 +387,8 @@ LayoutRule layout_of(const Spec& spec) {
 
 void allow_expensive_reference(bool allowed) { may_be_expensive = allowed; }
 
-void vet_reference(const Case& call, const Inputs& inputs, const Outputs& outputs,
-                   const std::string& failure) {
+void require_usable_reference(const Case& call, const Inputs& inputs, const Outputs& outputs,
+                              const std::string& failure) {
   if (call.sample != "layout/usual/contiguous") return;
   std::vector<std::string> shapes;
   inputs.specs.for_each_tensor([&](const std::string& name, const TensorSpec& tensor) {
@@ -417,7 +417,7 @@ Subject spec_subject(const Operator& op, const std::string& path) {
   } else {
     const auto reference = std::make_shared<const Reference>(*spec, op.schema);
     info.reference = Stepwise{
-        .evaluate = [reference](const Args& args, const Treatment& how) { return (*reference)(args, how); },
+        .evaluate = [reference](const Args& args, const StepOptions& how) { return (*reference)(args, how); },
         .composition = [reference] { return reference->composition(); },
         .means_float64 = [reference](const Args& args) { return reference->means_float64(args); }};
     subject.composition = [reference](const Args& args, Stack& values, bool widens) {

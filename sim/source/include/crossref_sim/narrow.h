@@ -28,7 +28,7 @@ struct CrossrefBinary16 {
   }
 };
 
-struct CrossrefBrain16 {
+struct CrossrefBFloat16 {
   static CROSSREF_SIM_INLINE float widen(std::uint16_t bits) {
     return crossref::sim::bits_as<float>(std::uint32_t(bits) << 16);
   }
