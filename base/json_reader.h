@@ -33,6 +33,8 @@ class JsonReader {
   /// Skips white space and comments, and returns the offset of what follows.
   std::size_t next() { return at_ < content_.size() && may_start_blank(content_[at_]) ? skip_blanks() : at_; }
   [[nodiscard]] std::size_t offset() const { return at_; }
+  /// Continues at this offset, which must lie between two values.
+  void seek(std::size_t offset) { at_ = offset; }
   /// The line on which the next token starts.
   std::size_t line() { return line_at(next()); }
   bool at_end() { return next() == content_.size(); }

@@ -1,8 +1,12 @@
 #include <algorithm>
 #include <cmath>
+#include <future>
+#include <span>
+#include <thread>
 
 #include "base/input_error.h"
 #include "base/json_input.h"
+#include "base/json_reader.h"
 #include "base/text.h"
 #include "opinfo/case/argument_reader.h"
 #include "opinfo/case/case_file.h"
@@ -289,6 +293,45 @@ Case read_case(const Field& field, const fs::path& folder) {
   return call;
 }
 
+void add_cases(const Field& document, const fs::path& folder, std::vector<Case>& cases) {
+  for (const Field& field : document.one_or_many()) cases.push_back(read_case(field, folder));
+}
+
+/// Parses a large file of JSON Lines in one part for each core. It returns nothing for any other file, and
+/// for one with an error, since the error may only mean that a part was cut inside a value or a comment.
+std::vector<Case> parse_in_parallel(std::string_view content, const std::string& name,
+                                    const fs::path& folder) {
+  constexpr std::size_t smallest_part = 1 << 18;
+  const std::size_t count =
+      std::min<std::size_t>(std::thread::hardware_concurrency(), content.size() / smallest_part);
+  std::vector<std::size_t> cuts = {0};
+  for (std::size_t i = 1; i < count; ++i) {
+    const std::size_t cut = content.find("\n{", std::max(cuts.back() + 1, content.size() / count * i));
+    if (cut != std::string_view::npos) cuts.push_back(cut);
+  }
+  if (cuts.size() == 1) return {};
+  cuts.push_back(content.size());
+  const auto parse_part = [&](std::size_t start, std::size_t end) {
+    std::vector<Case> cases;
+    JsonReader reader(content.substr(0, end), name);
+    for (reader.seek(start); !reader.at_end();) {
+      const std::string origin = text("{}:{}", name, reader.line());
+      const Json json = reader.value();
+      add_cases(Field(json, origin), folder, cases);
+    }
+    return cases;
+  };
+  std::vector<std::future<std::vector<Case>>> parts;
+  for (std::size_t i = 1; i < cuts.size(); ++i) parts.push_back(std::async(parse_part, cuts[i - 1], cuts[i]));
+  try {
+    std::vector<Case> cases = parts[0].get();
+    for (auto& part : std::span(parts).subspan(1)) std::ranges::move(part.get(), std::back_inserter(cases));
+    return cases;
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 Arguments read_arguments(const Field& field, const fs::path& folder) {
@@ -319,14 +362,9 @@ const std::vector<std::string>& grad_layouts() {
 
 std::vector<Case> parse_cases(std::string_view content, const std::string& name) {
   const fs::path folder = fs::path(name).parent_path();
-  std::vector<Case> cases;
-  // In JSON Lines, the first line suggests their number. Room that is never used is never touched.
-  constexpr std::size_t most_reserved = 1 << 18;
-  if (const std::size_t line = content.substr(0, 1 << 16).find("}\n"); line != std::string_view::npos)
-    cases.reserve(std::min(content.size() / (line + 2), most_reserved));
-  for_each_document(content, name, [&](const Field& document) {
-    for (const Field& field : document.one_or_many()) cases.push_back(read_case(field, folder));
-  });
+  std::vector<Case> cases = parse_in_parallel(content, name, folder);
+  if (!cases.empty()) return cases;
+  for_each_document(content, name, [&](const Field& document) { add_cases(document, folder, cases); });
   if (cases.empty()) throw InputError(text("{}: the file holds no case", name));
   return cases;
 }

@@ -56,6 +56,18 @@ TEST(CaseFile, HoldsOneCaseALineOrAList) {
   EXPECT_EQ(parse_cases(text("[{0}, {0}]", plain), "c.json").size(), 2);
 }
 
+TEST(CaseFile, ALargeFileReadsAsASmallOneDoes) {
+  constexpr int count = 6000;
+  std::string lines;
+  for (int i = 0; i < count; ++i) lines += text("{}\n", plain);
+  ASSERT_GT(lines.size(), 1 << 19);
+  const std::vector<Case> cases = parse_cases(lines, "c.jsonl");
+  ASSERT_EQ(cases.size(), count);
+  for (int i = 0; i < count; ++i) ASSERT_EQ(cases[i].origin, text("c.jsonl:{}", i + 1));
+  EXPECT_EQ(parse_cases(text("/*\n{}*/{}", lines, plain), "c.jsonl").size(), 1);
+  EXPECT_THAT(error_of(lines + "{\"format\": 1}"), HasSubstr(text("c.json:{}", count + 1)));
+}
+
 TEST(CaseFile, ErrorsNameThePlaceAndTheCause) {
   EXPECT_EQ(tensor_error(R"("sizes": [2, -3])"),
             "c.json: args.self.sizes[1]: expected a number that is not negative, got -3");

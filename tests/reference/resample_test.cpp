@@ -61,7 +61,7 @@ TEST(Upsample, OnlyAPixelOnABoundaryHasAChoice) {
   Outputs want = op(args);
   Array got = want[0].value;
   got.real[41] = got.real[42] = 1;
-  op.settle(args, {got}, want);
+  op.accept_alternatives(args, {got}, want);
   EXPECT_EQ(want[0].value.real[41], 1);
   EXPECT_EQ(want[0].value.real[42], 2);
 }
