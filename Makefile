@@ -18,7 +18,7 @@ test: all
 
 bench: $(BUILD)/configured
 	@cmake --build $(BUILD) -j $(JOBS) --target crossref-benchmarks
-	$(BUILD)/bin/crossref-benchmarks $(ARGS)
+	PYTHONPATH=$$(sed -n 's/^CROSSREF_TEST_PACKAGES:[A-Z]*=//p' $(BUILD)/CMakeCache.txt) $(BUILD)/bin/crossref-benchmarks $(ARGS)
 
 clean:
 	rm -rf $(BUILD)

@@ -15,7 +15,7 @@ enum class Repetition : uint8_t { fails_alike, fails_otherwise, passes_a_check }
 Repetition run_again(CaseRunner& runner, const Result& before) {
   Findings again;
   try {
-    again = runner.run(parse_cases(before.case_json, before.sample).at(0)).findings;
+    again = runner.run(parse_cases(before.case_json, "the failing case").at(0)).findings;
   } catch (const InputError&) {
     // The case is past a limit of case files. After the rollback it runs from memory.
     return Repetition::fails_otherwise;

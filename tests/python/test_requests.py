@@ -75,3 +75,16 @@ def test_flags_add_to_lists_and_replace_other_values():
 def test_a_bad_option_is_named_as_it_was_given(options, message):
     with pytest.raises(InputError, match=message):
         check("aten::neg", **options)
+
+
+def test_confirming_failures_does_not_run_every_case_again():
+    def calls(factor):
+        def kernel(x):
+            with open(f"calls-{factor}", "a") as log:
+                log.write(".")
+            return x * factor
+
+        assert check(kernel, double, settings={"gradients": False}, **QUICK).passed == (factor == 2)
+        return Path(f"calls-{factor}").stat().st_size
+
+    assert calls(3) < 1.5 * calls(2)

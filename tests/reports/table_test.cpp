@@ -262,7 +262,7 @@ TEST(Report, ARowReadsBackWhole) {
 TEST(Report, ARowThatSkipsACheckTwiceStillReads) {
   Result row = result("float32", "huge/3", Check::rmse);
   row.findings.skips = {{Check::gradient, "one part"}, {Check::gradient, "another part"}};
-  EXPECT_EQ(parse_result(write_result(row)).findings.skips.at(0).reason, "another part");
+  EXPECT_EQ(parse_result(write_result(row)).findings.skips.at(0).reason, "one part; another part");
 }
 
 TEST(Report, AKernelsTextStaysText) {
