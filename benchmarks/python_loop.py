@@ -57,7 +57,7 @@ def passes(call: Call) -> bool:
         torch.testing.assert_close(got, want, rtol=0.05, atol=0.05)
     except AssertionError:
         return False
-    return got.shape == meta.shape
+    return bool(got.shape == meta.shape)
 
 
 def main() -> None:

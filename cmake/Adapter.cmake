@@ -12,9 +12,8 @@ crossref_prefer_own_functions(crossref)
 
 crossref_part(format ADAPTER GLOB base/format.cpp)
 crossref_part(torch ADAPTER GLOB harness/torch/*.cpp UNITY 30)
-crossref_part(torch-backends ADAPTER GLOB harness/torch/backends/*.cpp UNITY 30 OPTIMIZE 1)
+crossref_part(torch-backends-and-models ADAPTER GLOB harness/torch/backends/*.cpp models/torch/*.cpp UNITY 30 OPTIMIZE 1)
 crossref_part(torch-spec ADAPTER GLOB harness/torch/spec/*.cpp harness/torch/autograd/*.cpp UNITY 30)
-crossref_part(models-torch ADAPTER GLOB models/torch/*.cpp UNITY 30 OPTIMIZE 1)
 crossref_vectorize(harness/torch/codec.cpp)
 crossref_place_with_adapter(crossref)
 

@@ -25,7 +25,7 @@ function(crossref_sanitize target)
     target_compile_options(${target} PRIVATE -fno-sanitize=undefined)
   endif()
   # Only the code that reads files reports its coverage to the fuzzer.
-  if(target MATCHES "crossref-(base|opinfo|opinfo-case|opinfo-spec|reports-.*|models-pt2)$")
+  if(target MATCHES "crossref-(base|opinfo|opinfo-spec|reports|reports-render|models-pt2)$")
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endif()
 endfunction()

@@ -25,8 +25,7 @@ crossref_sim_digest(translator_digest "${sim}/source/tokens.*" "${sim}/source/tr
 configure_file(backends/toolchain.h.in backends/toolchain.h @ONLY)
 
 crossref_part(harness-cases GLOB cases/*.cpp backends/*.cpp UNITY 30)
-crossref_part(harness-checks GLOB checks/*.cpp UNITY 30)
-crossref_part(harness-gradient GLOB checks/gradient/*.cpp UNITY 30)
+crossref_part(harness-checks GLOB checks/*.cpp checks/gradient/*.cpp UNITY 60)
 crossref_part(harness-run GLOB run/*.cpp UNITY 30)
 crossref_part(harness-tools GLOB tools/*.cpp USES nlohmann_json::nlohmann_json UNITY 30 OPTIMIZE 1)
 target_link_libraries(crossref-core PRIVATE crossref-sim crossref-sim-translator)

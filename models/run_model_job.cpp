@@ -54,7 +54,7 @@ void add_notes(const ModelRuns& model, const Trace& candidate, ModelReport& repo
              graph.values[candidate.flips.begin()->first].name));
   if (model.graphs.changes.empty() && !model.stored && !model.job.bisect)
     report.notes.emplace_back(
-        "The candidate is eager ATen itself, so only NaN, overflow and broken promises can fail it. "
+        "The candidate is eager ATen itself, so only NaN, overflow and wrong strides can fail it. "
         "`crossref bisect` checks each op.");
 }
 

@@ -1,5 +1,4 @@
-crossref_part(opinfo GLOB *.cpp graph/*.cpp UNITY 30)
-crossref_part(opinfo-case GLOB case/*.cpp USES nlohmann_json::nlohmann_json UNITY 30)
+crossref_part(opinfo GLOB *.cpp case/*.cpp graph/*.cpp USES nlohmann_json::nlohmann_json UNITY 60)
 crossref_vectorize(case/fill.cpp)
 crossref_part(opinfo-spec GLOB spec/*.cpp USES nlohmann_json::nlohmann_json UNITY 30 OPTIMIZE 1)
 crossref_part(opinfo-samples GLOB samples/*.cpp UNITY 30 OPTIMIZE 1)

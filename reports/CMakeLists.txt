@@ -16,7 +16,8 @@ file(READ render/report.js js)
 file(CONFIGURE OUTPUT html_parts.inc @ONLY CONTENT "constexpr std::string_view report_css = R\"crossref(@css@)crossref\";
 constexpr std::string_view report_js = R\"crossref(@js@)crossref\";\n")
 
-foreach(folder results tables analysis render)
-  crossref_part(reports-${folder} GLOB ${folder}/*.cpp USES nlohmann_json::nlohmann_json UNITY 30)
-  target_include_directories(crossref-reports-${folder} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+crossref_part(reports GLOB results/*.cpp tables/*.cpp analysis/*.cpp USES nlohmann_json::nlohmann_json UNITY 60)
+crossref_part(reports-render GLOB render/*.cpp USES nlohmann_json::nlohmann_json UNITY 30)
+foreach(target crossref-reports crossref-reports-render)
+  target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 endforeach()

@@ -74,8 +74,8 @@ std::string culprit_list(const ModelReport& model, bool verbose) {
   if (model.culprits.empty()) return lines;
   const std::string_view them = model.culprits.size() == 1 ? "this" : "these";
   return lines + (model.culprits[0].confirmed
-                      ? text("\nConfirmed: with {} alone put right, the model passes.\n", them)
-                      : text("\nNot confirmed: no run with {} put right has passed.\n", them));
+                      ? text("\nConfirmed: correcting {} alone makes the model pass.\n", them)
+                      : text("\nNot confirmed: correcting {} did not make the model pass.\n", them));
 }
 
 }  // namespace
@@ -104,7 +104,8 @@ void write_model_terminal(const Report& report, const TerminalStyle& style, std:
   }
   for (const Culprit& node : model.broken_promise) {
     if (std::ranges::count(model.culprits, node.node, &Culprit::node) == 0)
-      lines += text("\nThe first node that is not as promised: {}\n{}", headline(node), details(node));
+      lines +=
+          text("\nThe first node whose output is not as recorded: {}\n{}", headline(node), details(node));
   }
   lines += stage_line(model) + culprit_list(model, style.verbose);
   if (!skipped.empty()) lines += "\nNot checked\n";

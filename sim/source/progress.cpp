@@ -193,12 +193,12 @@ class Progress {
     const auto outermost = std::ranges::min_element(turns_, {}, [](const auto& each) {
       return std::pair(each.second - each.second / 64, source_line(each.first).line);
     });
-    hang_ = {.kind = FaultKind::endless_loop,
-             .title = "endless loop",
-             .site = outermost->first,
-             .detail = device.who(witness_) +
-                       (waits ? " waits for a value that no thread writes"
-                              : " turns in it, and no comparison comes closer to ending it")};
+    hang_ = {
+        .kind = FaultKind::endless_loop,
+        .title = "endless loop",
+        .site = outermost->first,
+        .detail = device.who(witness_) + (waits ? " waits for a value that no thread writes"
+                                                : " keeps looping, and its exit condition comes no closer")};
   }
 
   std::uint64_t block_start_{}, next_watch_{};

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "harness/cases/inputs.h"
 #include "harness/cases/subject.h"
 #include "harness/checks/sensitivity.h"
-#include "harness/cases/inputs.h"
 
 namespace crossref::harness {
 
