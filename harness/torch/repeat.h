@@ -2,7 +2,7 @@
 // case.
 #pragma once
 
-#include "harness/backends/backend.h"
+#include "harness/torch/backends/torch_backend.h"
 #include "opinfo/case/case.h"
 #include "opinfo/case/schema.h"
 

@@ -2,6 +2,7 @@
 
 #include <torch/csrc/jit/serialization/pickle.h>
 
+#include "harness/backends/backend.h"
 #include "harness/torch/convert.h"
 
 namespace crossref::models {

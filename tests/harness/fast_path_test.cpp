@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/random.h"
+#include "harness/checks/accuracy.h"
 #include "harness/torch/codec.h"
 #include "opinfo/case/fill.h"
 
