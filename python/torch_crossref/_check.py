@@ -1,5 +1,6 @@
 """Checks a kernel."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -113,7 +114,9 @@ def check_with(keywords: Mapping[str, Any], request: Request) -> Report:
 def _running(subject: Subject, keywords: Mapping[str, Any]) -> Request:
     """The options that say how the kernel runs, and how its results are judged."""
     if keywords["cases"] is not None and (many(keywords["dtypes"]) or many(keywords["samples"])):
-        raise InputError("dtypes= and samples= select samples, so they do not go with cases=")
+        raise InputError("leave out dtypes= and samples= with cases=, since each case has its own dtype")
+    if not isinstance(keywords["cases"], str | os.PathLike | Calls | None):
+        raise InputError("cases: expected the path of one file, or the result of capture()")
     if not isinstance(keywords["settings"], Mapping | None):
         raise InputError("settings: expected a dict, such as {'threads': 2}")
     settings = [f"{name}={value}" for name, value in (keywords["settings"] or {}).items()]

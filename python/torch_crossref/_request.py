@@ -68,7 +68,7 @@ def _as_json(request: Request) -> str:
 
 def with_flags(request: Request, args: Iterable[str]) -> Request:
     """Applies the user's flags, given as a list or as one line. Each adds to a list or replaces a value."""
-    words = shlex.split(args) if isinstance(args, str) else list(args)
+    words = shlex.split(args) if isinstance(args, str) else [str(arg) for arg in args]
     if not words:
         return request
     try:

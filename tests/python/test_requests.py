@@ -88,3 +88,14 @@ def test_confirming_failures_does_not_run_every_case_again():
         return Path(f"calls-{factor}").stat().st_size
 
     assert calls(3) < 1.5 * calls(2)
+
+
+def test_a_flag_may_be_a_number():
+    assert check(double, double, samples="size*", dtypes="float32", args=["-j", 1]).passed
+
+
+def test_cases_that_are_no_file_say_what_is_expected():
+    with pytest.raises(InputError, match="cases: expected the path of one file"):
+        check(double, double, cases=["a.jsonl"])
+    with pytest.raises(InputError, match="leave out dtypes="):
+        check(double, double, cases="a.jsonl", dtypes="float32")
