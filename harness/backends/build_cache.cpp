@@ -1,12 +1,14 @@
 #include "harness/backends/build_cache.h"
 
 #include <fcntl.h>
+#include <ftw.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <cstdio>
 #include <cstring>
 #include <fstream>
 #include <sstream>
@@ -22,6 +24,17 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::chrono::days kept_unused{30};
+
+/// Removes as much of the folder as it can. PyTorch 2.10's wheel exports a std::filesystem::remove_all that
+/// crashes, and the loader prefers it to the standard library's.
+void remove_tree(const fs::path& folder) {
+  constexpr int most_open_folders = 16;
+  const auto remove_one = [](const char* path, const struct stat*, int, FTW*) {
+    std::remove(path);
+    return 0;
+  };
+  nftw(folder.c_str(), remove_one, most_open_folders, FTW_DEPTH | FTW_PHYS);
+}
 
 bool is_usable(const fs::path& folder) {
   std::error_code ignored;
@@ -68,7 +81,7 @@ void remove_unused(const fs::path& root) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(root, error)) {
     const fs::file_time_type used = fs::last_write_time(entry.path() / "crossref.lock", error);
-    if (!error && used < fs::file_time_type::clock::now() - kept_unused) fs::remove_all(entry.path(), error);
+    if (!error && used < fs::file_time_type::clock::now() - kept_unused) remove_tree(entry.path());
   }
 }
 
@@ -91,13 +104,13 @@ fs::path cached(const Words& recipe, const std::string& file_name, const SourceV
 
   remove_unused(root);
   const fs::path scratch = folder / "scratch";
-  fs::remove_all(scratch);
+  remove_tree(scratch);
   fs::create_directory(scratch);
   const fs::file_time_type start = fs::last_write_time(scratch);
   try {
     files = build(scratch / file_name);
   } catch (...) {
-    fs::remove_all(scratch, ignored);
+    remove_tree(scratch);
     throw;
   }
   std::erase_if(files, [&](const std::string& file) { return file.starts_with(root.string()); });
@@ -112,7 +125,7 @@ fs::path cached(const Words& recipe, const std::string& file_name, const SourceV
   fs::create_directories(product.parent_path());
   fs::rename(scratch / file_name, product);
   std::ofstream(list) << join(files, "\n");
-  fs::remove_all(scratch, ignored);
+  remove_tree(scratch);
   return product;
 }
 

@@ -195,6 +195,19 @@ SOUND(neighbours_share_a_word) {
   return bytes.holds([](int i) { return i; }) && halves.holds([](int i) { return i; });
 }
 
+__global__ void directed_rounding(float* y) {
+  const double x = 1 + 0.75 * 0x1p-23;
+  y[0] = __double2float_rz(x), y[1] = __double2float_rd(x), y[2] = __double2float_ru(x);
+  y[3] = __double2float_rz(-x), y[4] = __double2float_rd(-x), y[5] = __double2float_ru(-x);
+}
+SOUND(doubles_round_in_each_direction) {
+  const Array<float> y(6);
+  directed_rounding<<<1, 1>>>(y);
+  constexpr float above = 1 + 0x1p-23f;
+  constexpr float want[] = {1, 1, above, -1, -above, -1};
+  return y.holds([&](int i) { return want[i]; });
+}
+
 __global__ void vector_copy(const float* x, float* y, int n) {
   const int i = threadIdx.x * 4;
   if (i + 4 <= n) {

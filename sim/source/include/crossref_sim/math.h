@@ -143,6 +143,15 @@ inline float __uint2float_rn(unsigned x) { return x; }
 inline float __ll2float_rn(long long x) { return x; }
 inline float __ull2float_rn(unsigned long long x) { return x; }
 inline float __double2float_rn(double x) { return x; }
+inline float __double2float_rz(double x) {
+  const float nearest = x;
+  return ::fabs(double(nearest)) > ::fabs(x) ? ::nextafterf(nearest, 0) : nearest;
+}
+inline float __double2float_rd(double x) {
+  const float nearest = x;
+  return nearest > x ? ::nextafterf(nearest, -HUGE_VALF) : nearest;
+}
+inline float __double2float_ru(double x) { return -__double2float_rd(-x); }
 inline double __int2double_rn(int x) { return x; }
 inline double __ll2double_rn(long long x) { return x; }
 
