@@ -40,4 +40,7 @@ struct Execution {
   Findings findings;  ///< Damaged guard zones, and any faults that the backend detected.
 };
 
+/// Whether two arrays hold the same numbers. All NaNs count as equal, and sizes and dtypes are not compared.
+bool have_same_values(const Array& one, const Array& other);
+
 }  // namespace crossref::harness

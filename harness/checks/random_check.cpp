@@ -1,7 +1,6 @@
 #include "harness/checks/random_check.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "harness/torch/guarded_memory.h"
 
@@ -22,10 +21,7 @@ std::vector<Array> drawn(const Execution& execution, const Outputs& want) {
 }
 
 bool same(const std::vector<Array>& first, const std::vector<Array>& second) {
-  const auto identical = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
-  return std::ranges::equal(first, second, [&](const Array& a, const Array& b) {
-    return std::ranges::equal(a.real, b.real, identical) && a.whole == b.whole;
-  });
+  return std::ranges::equal(first, second, have_same_values);
 }
 
 void check_randomness(const Trial& trial, Executor& executor, Result& result) {

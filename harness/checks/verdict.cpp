@@ -43,9 +43,7 @@ Args with_floating_integers(Args args, const Array* result) {
 }
 
 bool is_unchanged(const Output& before, const Output& after) {
-  const auto identical = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
-  return before.leeway == after.leeway && before.value.whole == after.value.whole &&
-         std::ranges::equal(before.value.real, after.value.real, identical);
+  return before.leeway == after.leeway && have_same_values(before.value, after.value);
 }
 
 }  // namespace

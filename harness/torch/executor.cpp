@@ -5,7 +5,6 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "base/float_mode.h"
@@ -48,13 +47,8 @@ void attempt(Execution& execution, Call call) {
 /// A call must not overwrite the results of the call before it, unless they are views of an argument.
 void check_kept_results(const std::vector<ObservedTensor>& before, const std::vector<ObservedTensor>& after,
                         Findings& findings) {
-  const auto same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
   for (std::size_t i = 0; i < before.size(); ++i) {
-    const Array& then = before[i].value;
-    const Array& now = after[i].value;
-    if (!before[i].storage_of.empty() ||
-        (then.whole == now.whole && std::ranges::equal(then.real, now.real, same)))
-      continue;
+    if (!before[i].storage_of.empty() || have_same_values(before[i].value, after[i].value)) continue;
     findings.fail(Check::alias,
                   text("a call overwrites output {} of the call before it, so both return one buffer", i));
   }
