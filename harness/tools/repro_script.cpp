@@ -11,16 +11,20 @@
 #include "harness/tools/python_text.h"
 #include "harness/torch/autograd/backward.h"
 #include "harness/torch/environment.h"
+#include "harness/torch/guarded_memory.h"
 #include "opinfo/case/settings.h"
 
 namespace crossref::harness {
 namespace {
 
 constexpr std::string_view strided_helper = R"(
-def strided(values, strides, offset=0):
-    """The values in a larger buffer, whose other bytes are all ones: NaN, or -1."""
-    reach = offset + 1 + sum(max(size - 1, 0) * stride for size, stride in zip(values.shape, strides))
-    buffer = torch.full([reach * values.element_size()], 255, dtype=torch.uint8, device=values.device)
+poison = 255  # NaN in a floating dtype, and -1 in a signed integer.
+
+
+def strided(values, strides, offset=0, after=0):
+    """The values in a larger buffer, whose other bytes are poison."""
+    reach = offset + 1 + sum(max(size - 1, 0) * stride for size, stride in zip(values.shape, strides)) + after
+    buffer = torch.full([reach * values.element_size()], poison, dtype=torch.uint8, device=values.device)
     buffer = buffer.view(values.dtype)
     places = torch.arange(reach, device=values.device).as_strided(values.shape, strides, offset)
     buffer[places] = values
@@ -54,8 +58,9 @@ class Script {
     });
     call_.args.for_each_tensor([&](const std::string& name, const TensorSpec& tensor) {
       if (tensor.view_of.empty()) return;
-      tensors_ += text("{} = {}.as_strided({}, {}, {})\n", python_name(name), python_name(tensor.view_of),
-                       bracketed(tensor.sizes), bracketed(tensor.actual_strides()), tensor.offset + margin());
+      tensors_ +=
+          text("{} = {}.as_strided({}, {}, {})\n", python_name(name), python_name(tensor.view_of),
+               bracketed(tensor.sizes), bracketed(tensor.actual_strides()), tensor.offset + margin(tensor));
     });
     const std::string test = show_fault();
     return text("{}{}\ndef call({}):\n{}\n\n{}\n{}", preamble(),
@@ -64,8 +69,12 @@ class Script {
   }
 
  private:
-  /// Room around each argument, in elements, where a stray write shows.
-  [[nodiscard]] int64_t margin() const { return fault_.check == Check::memory ? 64 : 0; }
+  /// Room on each side of a tensor, in elements. A stray write shows there. Runs that differ may come from a
+  /// stray read, which must find the same poison as in the case, since the heap may hold the right value.
+  [[nodiscard]] int64_t margin(const TensorSpec& tensor) const {
+    if (fault_.check == Check::memory) return 64;
+    return evidence_.runs_differ ? static_cast<int64_t>(guard_bytes) / facts(tensor.dtype).bytes : 0;
+  }
 
   [[nodiscard]] bool says(std::string_view words) const {
     return fault_.message.find(words) != std::string::npos;
@@ -85,38 +94,43 @@ class Script {
   }
 
   void define(const std::string& name, const TensorSpec& tensor, const Array& values, int64_t reach) {
-    if (reach > tensor.storage_elements() || margin() > 0) return define_in_buffer(name, tensor);
+    if (reach > tensor.storage_elements() || fault_.check == Check::memory)
+      return define_in_buffer(name, tensor, values);
     tensors_ += tensor.fill.kind == Fill::Kind::unset
                     ? text("{} = torch.full({}, {}, dtype=torch.{})\n", name, bracketed(tensor.sizes),
                            is_whole(tensor.dtype) ? "85" : "nan", crossref::name(tensor.dtype))
                     : python_tensor(name, values);
     if (on_gpu_) tensors_ += text("{0} = {0}.cuda()\n", name);
-    if (tensor.actual_strides() == contiguous_strides(tensor.sizes) && tensor.offset == 0) return;
+    const int64_t room = margin(tensor);
+    const int64_t offset = tensor.offset + room;
+    if (tensor.actual_strides() == contiguous_strides(tensor.sizes) && offset == 0) return;
     is_strided_ = true;
-    tensors_ += text("{0} = strided({0}, {1}{2})\n", name, bracketed(tensor.actual_strides()),
-                     tensor.offset == 0 ? "" : text(", offset={}", tensor.offset));
+    tensors_ +=
+        text("{0} = strided({0}, {1}{2}{3})\n", name, bracketed(tensor.actual_strides()),
+             offset == 0 ? "" : text(", offset={}", offset), room == 0 ? "" : text(", after={}", room));
   }
 
   /// With its whole storage spelt out.
-  void define_in_buffer(const std::string& name, const TensorSpec& tensor) {
-    int64_t elements = 0;
-    std::vector<std::pair<const TensorSpec*, const Array*>> views;
+  void define_in_buffer(const std::string& name, const TensorSpec& tensor, const Array& values) {
+    const int64_t room = margin(tensor);
+    int64_t elements = tensor.storage_elements();
+    std::vector<std::pair<const TensorSpec*, const Array*>> views = {{&tensor, &values}};
     call_.args.for_each_tensor([&](const std::string& own, const TensorSpec& view) {
-      if (python_name(view.view_of.empty() ? own : view.view_of) != name) return;
+      if (view.view_of.empty() || python_name(view.view_of) != name) return;
       elements = std::max(elements, view.storage_elements());
       views.emplace_back(&view, &tensor_named(values_, own));
     });
-    tensors_ += text("{}_buffer = torch.full([{}], 85, dtype=torch.{}{})\n", name, elements + 2 * margin(),
+    tensors_ += text("{}_buffer = torch.full([{}], 85, dtype=torch.{}{})\n", name, elements + 2 * room,
                      crossref::name(tensor.dtype), on_gpu_ ? ", device=\"cuda\"" : "");
     for (const auto& [view, own] : views) {
       if (view->fill.kind == Fill::Kind::unset) continue;
       tensors_ += python_tensor(name, *own);
       tensors_ += text(
           "{0}_buffer[torch.arange(len({0}_buffer)).as_strided({1}, {2}, {3})] = {0}.to({0}_buffer.device)\n",
-          name, bracketed(view->sizes), bracketed(view->actual_strides()), view->offset + margin());
+          name, bracketed(view->sizes), bracketed(view->actual_strides()), view->offset + room);
     }
     tensors_ += text("{0} = {0}_buffer.as_strided({1}, {2}, {3})\n", name, bracketed(tensor.sizes),
-                     bracketed(tensor.actual_strides()), tensor.offset + margin());
+                     bracketed(tensor.actual_strides()), tensor.offset + room);
     buffered_.push_back(name);
   }
 
@@ -371,9 +385,11 @@ assert got == want, f"which results share memory with which inputs: on meta tens
                    tensors, evidence_.subject.info.is_view ? "" : "not ", dump(first_line(fault_.message)));
       case Check::determinism:
         return text(
-            "result = [t if t is None else t.clone() for t in {0}]\nfor _ in range(100):\n    "
+            "result = [t if t is None else t.clone() for t in {0}]\n\n"
+            "poison = 1  # What lies around the arguments must not matter.\n{1}"
+            "for _ in range(100):\n    "
             "torch.testing.assert_close({0}, result, rtol=0, atol=0, equal_nan=True)\n",
-            the_call());
+            the_call(), tensors_);
       case Check::timeout:
         return text("__import__(\"faulthandler\").dump_traceback_later({}, exit=True)\n",
                     evidence_.job.timeout) +

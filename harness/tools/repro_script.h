@@ -9,7 +9,7 @@
 namespace crossref::harness {
 
 /// Every script contains these words, so that it can be told from a user's file.
-inline constexpr std::string_view script_mark = "ObservedTensor with PyTorch";
+inline constexpr std::string_view script_mark = "Seen with PyTorch";
 
 struct Evidence {
   const Job& job;
@@ -17,6 +17,7 @@ struct Evidence {
   const Subject& subject;
   const Case& call;  ///< With its arguments bound.
   const Failure& fault;
+  bool runs_differ;     ///< The case's two runs gave different results.
   std::string summary;  ///< For its first comment.
 };
 

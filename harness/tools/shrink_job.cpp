@@ -86,11 +86,13 @@ Shrunk shrink(const Job& job, IsolatedRunner& runner, Case call, std::optional<C
   shrunk.call = describe_call(subject.op->schema, small);
   shrunk.elements_after = input_elements(small);
   shrunk.runs = oracle.runs();
+  const bool runs_differ = shrunk.result.findings.failed(Check::determinism);
   const Evidence evidence{job,
                           job.backends[0],
                           subject,
                           small,
                           *fault,
+                          runs_differ,
                           text("{} in {}: {}\n{}", small.op, shrunk.result.dtype, fault->message,
                                describe_conditions(shrunk.conditions))};
   shrunk.no_script = why_no_script(evidence);

@@ -24,6 +24,8 @@ class Shrink(ProgramTest):
         call = case("planted::rare_faults", {"x": CHANNELS_LAST}, like="aten::relu")
         for _ in range(2):
             self.shrink(call, *LOAD, "-o", "small.json")
+        self.write("small.py", "# Seen with PyTorch 2.10.0 on the CPU, with AVX2.")
+        self.shrink(call, *LOAD, "-o", "small.json")
         self.write("kernels.py", "mine")
         for output, message in (("kernels.json", "would replace this file"), ("small.py", "both be written")):
             self.call(2, "shrink", "case.json", *LOAD, "-o", output)

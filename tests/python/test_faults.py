@@ -40,9 +40,6 @@ NOT_ON_EVERY_MACHINE = {
     ("aten::convolution", "special_values/nan_tail/2d/2x5x6x9/o7/k3/p1/input"),
     ("aten::convolution_backward", "special_values/nan_body/2d/2x9x5x6/o9/k3/s2/p1/g9/grad_output"),
     ("aten::gelu", "special_values/inf_body/131"),
-    ("aten::hardtanh_backward", "special_values/only_nan"),
-    # It reads whatever lies before the image.
-    ("aten::grid_sampler_2d", "large_image/1x1x257x257/at1x5/nearest/border/aligned"),
 }
 #: It writes 2 bytes past a tensor, which may be padding that the C library does not check.
 SCRIPT_MAY_PASS = ("aten::max_pool2d", "memory")
@@ -91,6 +88,17 @@ def test_each_live_fault_has_a_script_that_fails(name, flags, variables, monkeyp
     assert len(scripts) == sum(map(len, live.values()))
     statuses = json.loads(call(0, sys.executable, "-c", RUN_SCRIPTS, *sorted(scripts)).splitlines()[-1])
     assert [row["script"] for row in rows if not shows_fault(row, statuses[row["script"]])] == []
+
+
+@pytest.mark.skipif(not torch.__version__.startswith("2.14."), reason="the faults are those of 2.14")
+@pytest.mark.parametrize("check", ["element", "determinism"])
+def test_a_script_shows_a_stray_read_even_if_the_heap_holds_the_right_value(check, monkeypatch):
+    lines = (ROOT / "tests/faults/cpu.jsonl").read_text().splitlines()
+    Path("median.json").write_text(next(line for line in lines if "aten::median.dim" in line))
+    (row,) = report(0, "shrink", "median.json", "--check", check, "--time", "1e-9")["results"]
+    # The C library then fills new blocks with bytes of 1, which is also the median.
+    monkeypatch.setenv("MALLOC_PERTURB_", "254")
+    assert "AssertionError" in call(1, sys.executable, row["script"])
 
 
 DOUBLED_SOFTMAX = """
