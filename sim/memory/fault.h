@@ -15,7 +15,19 @@ enum class FaultKind {
   warp_mask,
   illegal_launch,
   endless_loop,
+  unset_global,
+  use_after_free,
+  stream_race,  ///< Two streams, or a stream and the host, use the same memory and nothing orders them.
+  wrong_side,   ///< The host touches device memory, or a kernel touches that of another device.
 };
+
+/// The word that a printed fault begins with, such as "race" or "out of bounds".
+constexpr const char* kind_name(FaultKind kind) {
+  constexpr const char* names[] = {
+      "race",   "race",         "barrier", "unset",          "out of bounds", "misaligned",  "warp mask",
+      "launch", "endless loop", "unset",   "use after free", "stream",        "wrong device"};
+  return names[static_cast<int>(kind)];
+}
 
 struct SourceLine {
   std::string file;
@@ -23,6 +35,9 @@ struct SourceLine {
 
   bool operator==(const SourceLine&) const = default;
 };
+
+/// "softmax.cu:12"
+std::string describe(const SourceLine& line);
 
 struct Fault {
   FaultKind kind{};

@@ -1,0 +1,48 @@
+// A set of the bytes of one allocation, by their offsets. A page that is wholly in the set or wholly out of
+// it takes no bitmap, so contiguous ranges and huge, mostly untouched allocations are both cheap.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+namespace crossref::sim {
+
+class ByteSet {
+ public:
+  void add(std::size_t offset, std::size_t bytes);
+  void add(const ByteSet& other);
+
+  [[nodiscard]] bool empty() const { return count_ == 0; }
+  /// How many bytes it holds.
+  [[nodiscard]] std::size_t count() const { return count_; }
+  [[nodiscard]] bool contains(std::size_t offset, std::size_t bytes) const;
+  /// The lowest offset that is in both sets.
+  [[nodiscard]] std::optional<std::size_t> first_common(const ByteSet& other) const;
+  /// The lowest offset that is in this set and not in `other`.
+  [[nodiscard]] std::optional<std::size_t> first_outside(const ByteSet& other) const;
+
+ private:
+  static constexpr std::size_t page_bytes = std::size_t{1} << 16;
+  using Bits = std::array<std::uint64_t, page_bytes / 64>;
+
+  struct Page {
+    std::size_t count{};
+    std::shared_ptr<Bits> bits;  ///< Null if the page is empty or full. Copies share it until one writes.
+
+    [[nodiscard]] std::uint64_t word(std::size_t index) const;
+    Bits& own_bits();
+  };
+
+  /// Counts bytes that the page has gained.
+  void grow(Page& page, std::size_t added);
+  [[nodiscard]] std::optional<std::size_t> first(const ByteSet& other, bool is_in_other) const;
+
+  std::vector<Page> pages_;
+  std::size_t count_{};
+};
+
+}  // namespace crossref::sim

@@ -1,0 +1,67 @@
+// Runs one launch of a PTX kernel on the CPU, to its end, with every check on. One launch runs at a time.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "sim/memory/launch_limits.h"
+#include "sim/ptx/module.h"
+
+namespace crossref::sim::ptx {
+
+/// Addresses from here up are the generic ones of shared and local memory. No allocation may lie there.
+inline constexpr std::uint64_t first_reserved_address = std::uint64_t{0xf0} << 48;
+
+struct Launch {
+  const Kernel* kernel{};
+  Dim3 grid{1, 1, 1}, block{1, 1, 1};
+  std::size_t dynamic_shared{};
+  /// What cudaFuncSetAttribute has allowed the kernel, or 0.
+  std::size_t dynamic_shared_allowed{};
+  std::span<const std::byte> parameters;  ///< Laid out as Kernel::parameters says.
+  /// The allocation that holds an address, even if it has been freed. If none does, one that the address is
+  /// close to, for the message, or else null.
+  std::function<Allocation*(std::uint64_t address)> find;
+  std::function<void(const std::string&)> print;  ///< For printf in a kernel. It may be empty.
+  SourceLine launched_at;                         ///< For an illegal launch. It may be unknown.
+  /// The most instructions that the warps may run together, or 0 for no limit.
+  std::uint64_t budget{};
+  std::uint64_t seed{};  ///< It chooses the errors of `.approx` instructions.
+};
+
+enum class Ending : std::uint8_t {
+  finished,        ///< It may still have faults, such as races.
+  illegal_launch,  ///< Nothing ran.
+  illegal_address,
+  misaligned_address,
+  stopped,    ///< At another fault, such as a divergent barrier or an endless loop.
+  assertion,  ///< A device-side assertion failed. That is an error and no fault.
+  trap,
+  unsupported,  ///< It reached something that the engine cannot run.
+  too_large,    ///< It is past the budget, or past the memory that the checks may use.
+};
+
+/// The bytes of one allocation that a launch has accessed, with a line that did so.
+struct Footprint {
+  Allocation* allocation{};
+  ByteSet read, written;
+  ByteSet atomic;  ///< Accessed by atomics, which are in neither of the other two sets.
+  SourceLine read_at, written_at, atomic_at;
+};
+
+struct Outcome {
+  Ending ending = Ending::finished;
+  /// For `assertion`, `trap`, `unsupported` and `too_large`: what happened, with the kernel's name and line.
+  std::string message;
+  std::vector<Fault> faults;  ///< The first few, no two with the same kind and lines.
+  std::vector<Footprint> footprints;
+  std::uint64_t work{};  ///< In the units of Launch::budget.
+};
+
+/// It adds what the kernel writes to Allocation::set.
+Outcome run(const Launch& launch);
+
+}  // namespace crossref::sim::ptx
