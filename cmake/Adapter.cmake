@@ -36,14 +36,23 @@ foreach(backend sim32 sim64)
   crossref_place_with_adapter(crossref-fused-${backend} plugins ${backend})
 endforeach()
 
+# ATen's ops on the virtual GPU. The device loads it into any program, so it links nothing else of crossref's.
+file(GLOB virtual_aten CONFIGURE_DEPENDS harness/torch/virtual/*.cpp)
+add_library(crossref-virtual-aten MODULE ${virtual_aten})
+target_include_directories(crossref-virtual-aten PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(crossref-virtual-aten PRIVATE crossref::torch ${CMAKE_DL_LIBS})
+target_compile_definitions(crossref-virtual-aten PRIVATE AT_PER_OPERATOR_HEADERS)
+target_compile_options(crossref-virtual-aten PRIVATE -fvisibility-inlines-hidden)
+crossref_place_with_adapter(crossref-virtual-aten)
+
 # These only forward calls, and the optimizer would double their build time.
-foreach(target crossref-python crossref-fused crossref-fused-bindings)
+foreach(target crossref-python crossref-fused crossref-fused-bindings crossref-virtual-aten)
   target_compile_options(${target} PRIVATE -O0)
   crossref_unity(${target} 30)
 endforeach()
 
 # A function that a release of LibTorch lacks is then an error of the build, and not of some later run.
-foreach(target crossref crossref-python crossref-fused crossref-fused-sim32 crossref-fused-sim64)
+foreach(target crossref crossref-python crossref-fused crossref-fused-sim32 crossref-fused-sim64 crossref-virtual-aten)
   target_link_options(${target} PRIVATE LINKER:--no-undefined)
 endforeach()
 
