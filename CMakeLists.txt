@@ -28,7 +28,6 @@ foreach(folder IN LISTS crossref_folders)
 endforeach()
 
 include(cmake/Adapter.cmake)
-include(cmake/GpuPlugins.cmake)
 include(cmake/Install.cmake)
 if(CROSSREF_TESTS)
   include(tests/support/ProgramTests.cmake)

@@ -45,6 +45,11 @@ target_compile_definitions(crossref-virtual-aten PRIVATE AT_PER_OPERATOR_HEADERS
 target_compile_options(crossref-virtual-aten PRIVATE -fvisibility-inlines-hidden)
 crossref_place_with_adapter(crossref-virtual-aten)
 
+# For the GPU backends, the vendor's compiler builds the kernels on first use, and they then load this library.
+add_library(crossref-fused-gpu MODULE kernels/stream.cpp)
+target_link_libraries(crossref-fused-gpu PRIVATE crossref-fused-bindings)
+crossref_place_with_adapter(crossref-fused-gpu plugins gpu)
+
 # These only forward calls, and the optimizer would double their build time.
 foreach(target crossref-python crossref-fused crossref-fused-bindings crossref-virtual-aten)
   target_compile_options(${target} PRIVATE -O0)

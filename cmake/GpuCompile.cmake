@@ -2,13 +2,13 @@
 # kernels. It fails if a compiler is missing, if a file does not compile cleanly, or if a kernel's variables do not
 # all stay in registers on NVIDIA.
 #
-#   crossref_add_gpu_compile(TARGET SOURCES softmax.cu BINDINGS ops.cpp)
+#   crossref_add_gpu_compile(TARGET SOURCES softmax.cu)
 #
 # It calls the compilers itself, because enable_language(HIP) does not know Debian's layout.
 include_guard(GLOBAL)
 
 function(crossref_add_gpu_compile target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;BINDINGS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES")
   find_program(CROSSREF_NVCC nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
   find_program(CROSSREF_HIPCC hipcc HINTS ENV ROCM_PATH PATHS /opt/rocm PATH_SUFFIXES bin)
   if(NOT CROSSREF_NVCC OR NOT CROSSREF_HIPCC)
@@ -48,10 +48,5 @@ function(crossref_add_gpu_compile target)
             --offload-arch=gfx90a --offload-arch=gfx1030)
   endforeach()
 
-  # LibTorch's CPU packages ship the c10/cuda headers, but not the one that its own build generates.
-  foreach(binding IN LISTS arg_BINDINGS)
-    compile(binding cuda "${CROSSREF_NVCC}" -std=c++20
-            -isystem "${CROSSREF_TORCH_INCLUDE}" -DC10_CUDA_NO_CMAKE_CONFIGURE_FILE -Xcompiler=-Wall,-Werror)
-  endforeach()
   add_custom_target(${target} DEPENDS ${objects})
 endfunction()

@@ -7,7 +7,7 @@ foreach(target crossref-core crossref-fused-records crossref-kernels-sim32 cross
   crossref_install(${target} lib)
 endforeach()
 crossref_install(crossref-sim lib lib/crossref/runtime)
-install(DIRECTORY "${CROSSREF_SIM_INCLUDE}" DESTINATION lib/crossref)
+install(DIRECTORY "${CROSSREF_SIM_INCLUDE}" "${PROJECT_BINARY_DIR}/lib/crossref/gpu-source" DESTINATION lib/crossref)
 get_target_property(kind Boost::context TYPE)
 if(kind STREQUAL "SHARED_LIBRARY")
   install(IMPORTED_RUNTIME_ARTIFACTS Boost::context LIBRARY DESTINATION lib/crossref/runtime)
@@ -25,15 +25,14 @@ endif()
 install(DIRECTORY python/torch_crossref/ DESTINATION ${package} PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY schemas DESTINATION share/crossref)
 
-# A CMake project from which the adapter for another LibTorch, and the GPU plug-ins, are compiled when they are needed.
+# A CMake project from which the adapter for another LibTorch is compiled when it is needed.
 set(source share/crossref/source)
 install(FILES cmake/Standalone.cmake DESTINATION ${source} RENAME CMakeLists.txt)
-install(FILES cmake/Adapter.cmake cmake/Flags.cmake cmake/GpuPlugins.cmake cmake/LibTorch.cmake cmake/Libraries.cmake
+install(FILES cmake/Adapter.cmake cmake/Flags.cmake cmake/LibTorch.cmake cmake/Libraries.cmake
               cmake/Sanitizers.cmake DESTINATION ${source}/cmake)
-install(DIRECTORY ${crossref_folders} include DESTINATION ${source} FILES_MATCHING PATTERN *.h PATTERN *.cuh
+install(DIRECTORY ${crossref_folders} include DESTINATION ${source} FILES_MATCHING PATTERN *.h
         REGEX "/(sim/source/include|python/torch_crossref)$" EXCLUDE)
-file(GLOB gpu_sources CONFIGURE_DEPENDS kernels/device/*.cu kernels/stream.cpp harness/torch/gpu/*.cpp)
-foreach(file IN LISTS CROSSREF_ADAPTER_SOURCES gpu_sources)
+foreach(file IN LISTS CROSSREF_ADAPTER_SOURCES)
   cmake_path(RELATIVE_PATH file BASE_DIRECTORY "${PROJECT_SOURCE_DIR}" OUTPUT_VARIABLE folder)
   cmake_path(GET folder PARENT_PATH folder)
   install(FILES "${file}" DESTINATION ${source}/${folder})

@@ -2,8 +2,6 @@
 #
 #   cmake -S PREFIX/share/crossref/source -B BUILD -DTorch_DIR=FOLDER_WITH_LIB_AND_INCLUDE
 #   cmake --build BUILD && cmake --install BUILD --prefix PREFIX
-#
-# With -DCROSSREF_ADAPTER=FOLDER, it builds the GPU plug-ins for the adapter in that folder instead.
 cmake_minimum_required(VERSION 3.25)
 project(crossref-adapter LANGUAGES CXX)
 
@@ -27,13 +25,4 @@ foreach(target crossref-core crossref-sim crossref-fused-records crossref-kernel
   crossref_import(${target} "${lib}")
 endforeach()
 
-if(CROSSREF_ADAPTER)
-  crossref_import(crossref "${CROSSREF_ADAPTER}")
-  crossref_import(crossref-fused "${CROSSREF_ADAPTER}/plugins")
-  include(cmake/GpuPlugins.cmake)
-  if(NOT CROSSREF_GPU_BACKEND)
-    message(FATAL_ERROR "CMake found no working compiler for this LibTorch's GPUs")
-  endif()
-else()
-  include(cmake/Adapter.cmake)
-endif()
+include(cmake/Adapter.cmake)

@@ -36,12 +36,14 @@ void for_each_option(Options& options, const Visit& visit) {
   visit("loads", options.loads);
   visit("includes", options.includes);
   visit("defines", options.defines);
+  visit("gpu_flags", options.gpu_flags);
   visit("imports", options.imports);
   visit("python", options.python);
   visit("op_db", options.op_db);
   visit("like", options.like);
   visit("specs", options.specs);
   visit("in_process", options.in_process);
+  visit("device", options.device);
   visit("shard", options.shard);
   visit("journal", options.journal);
   visit("resume", options.resume);

@@ -39,10 +39,11 @@ void add_loading(CLI::App& command, Options& options) {
   add_many(command, "--spec", options.specs, "FILE", "The samples, reference and layout rule of an op");
   add_many(command, "-I", options.includes, "DIR", "An include folder for that source");
   add_many(command, "-D", options.defines, "NAME[=VALUE]", "A macro for that source");
+  add_many(command, "--gpu-flag", options.gpu_flags, "FLAG",
+           "A flag for nvcc or hipcc, as in --gpu-flag=--use_fast_math");
   add_many(command, "--backend", options.backends, "NAME",
-           "cpu, cuda, rocm, sim32, sim64, nnc, inductor or a plug-in's (default: cpu for a model, else all "
-           "but the "
-           "compilers)")
+           "cpu, cuda, rocm, simcuda, sim32, sim64, nnc, inductor or a plug-in's (default: cpu for a model, "
+           "else all but the compilers and simcuda)")
       ->delimiter(',');
   add_json(command, options);
 }

@@ -95,12 +95,14 @@ struct Options {
   std::vector<std::string> loads;
   std::vector<std::string> includes;
   std::vector<std::string> defines;
+  std::vector<std::string> gpu_flags;
   std::vector<std::string> imports;
   bool python = false;
   std::vector<std::string> op_db;
   std::string like;
   std::vector<std::string> specs;
   bool in_process = false;
+  std::optional<int64_t> device;
   std::string shard;
   std::string journal;
   bool resume = false;

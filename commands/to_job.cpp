@@ -88,6 +88,7 @@ Env selection_of(const Options& options, const Job& job) {
   add("refuses", options.refuses);
   add("op-db", options.op_db);
   add("define", options.defines);
+  add("gpu-flag", options.gpu_flags);
   add("set", options.settings);
   if (options.memory_limit_mib) add("memory-limit", {std::to_string(*options.memory_limit_mib)});
   // The backends are not sorted, since their order decides how the work is split into shards.
@@ -119,6 +120,7 @@ std::vector<std::string> replay_flags(const Options& options) {
   if (options.python || !options.op_db.empty()) words.emplace_back("--python");
   add("-I", options.includes);
   add("-D", options.defines);
+  add("--gpu-flag", options.gpu_flags);
   add("--refuses", options.refuses);
   if (options.timeout) add("--timeout", {text("{}", *options.timeout)});
   if (options.memory_limit_mib) add("--memory-limit", {std::to_string(*options.memory_limit_mib)});
@@ -137,6 +139,7 @@ void add_loads(const Options& options, Job& job) {
   }
   job.sources.includes = options.includes;
   job.sources.defines = options.defines;
+  job.sources.gpu_flags = options.gpu_flags;
 }
 
 /// Reads the cases to replay, and gives each a name that is unique within its op and dtype, as reports need.
@@ -222,6 +225,7 @@ Job to_job(const Options& options) {
   add_loads(options, job);
   if (!options.shard.empty()) job.shard = parse_shard(options.shard);
   job.resume = options.resume;
+  if (options.device) job.device = static_cast<int>(*options.device);
   job.request = {.selection = selection_of(options, job),
                  .replay_flags = replay_flags(options),
                  .not_covered = options.not_covered};

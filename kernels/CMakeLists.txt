@@ -1,5 +1,5 @@
-# The parts of the fused ops that include no LibTorch, and so are built once. cmake/Adapter.cmake and
-# cmake/GpuPlugins.cmake link them into plug-ins.
+# The parts of the fused ops that include no LibTorch, and so are built once. cmake/Adapter.cmake links them into
+# plug-ins.
 include("${PROJECT_SOURCE_DIR}/cmake/Simulator.cmake")
 include("${PROJECT_SOURCE_DIR}/cmake/GpuCompile.cmake")
 
@@ -19,6 +19,12 @@ foreach(warp 32 64)
   target_sources(crossref-kernels-sim${warp} PRIVATE simulated_stream.cpp)
 endforeach()
 
-crossref_add_gpu_compile(crossref-gpu-compile SOURCES ${kernels}
-                         BINDINGS stream.cpp "${PROJECT_SOURCE_DIR}/harness/torch/gpu/graph_capture.cpp")
+# The GPU backends compile this copy on first use.
+file(GLOB gpu_source CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" launch.h device/*)
+file(REMOVE_RECURSE "${PROJECT_BINARY_DIR}/lib/crossref/gpu-source")
+foreach(file IN LISTS gpu_source)
+  configure_file("${PROJECT_SOURCE_DIR}/${file}" "${PROJECT_BINARY_DIR}/lib/crossref/gpu-source/${file}" COPYONLY)
+endforeach()
+
+crossref_add_gpu_compile(crossref-gpu-compile SOURCES ${kernels})
 add_dependencies(crossref-gpu-compile crossref-fused-bindings)

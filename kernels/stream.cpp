@@ -1,21 +1,18 @@
-// PyTorch's current stream on a real GPU. This is the one host file that needs the vendor's headers.
-#ifdef USE_ROCM
-#include <ATen/hip/impl/HIPStreamMasqueradingAsCUDA.h>
-#else
-#include <c10/cuda/CUDAStream.h>
-#endif
+// PyTorch's current stream on a GPU, by LibTorch's stable C interface, which needs no header of the vendor's.
+#include <stdexcept>
 
 #include "kernels/launch.h"
+
+// ROCm builds keep this name.
+extern "C" std::int32_t aoti_torch_get_current_cuda_stream(std::int32_t device, void** stream);
 
 namespace fused {
 
 Stream current_stream(int device) {
-  const auto index = static_cast<c10::DeviceIndex>(device);
-#ifdef USE_ROCM
-  return {c10::hip::getCurrentHIPStreamMasqueradingAsCUDA(index).stream()};
-#else
-  return {c10::cuda::getCurrentCUDAStream(index).stream()};
-#endif
+  Stream stream{};
+  if (aoti_torch_get_current_cuda_stream(device, &stream.handle) != 0)
+    throw std::runtime_error("LibTorch has no current stream on the device");
+  return stream;
 }
 
 }  // namespace fused

@@ -20,7 +20,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/backends/plugins.h"
+#include "harness/backends/fused_kernels.h"
 #include "kernels/twins.h"
 
 namespace fused {
@@ -200,13 +200,13 @@ int run(int argc, char** argv) {
     std::cerr << "There is no GPU that this LibTorch can use, so nothing was timed.\n";
     return absent;
   }
-  const std::string backend = hooks.hasROCM() ? "rocm" : "cuda";
-  load_folder(plugin_folder() / backend);
+  const GpuTarget target = hooks.hasROCM() ? GpuTarget::rocm : GpuTarget::cuda;
+  const std::string backend = backend_of(target);
+  load_fused_kernels(target);
   if (!c10::Dispatcher::singleton()
            .findSchemaOrThrow("fused::add_rms_norm", "")
            .hasKernelForDispatchKey(c10::DispatchKey::CUDA)) {
-    std::cerr << "The fused kernels were not built for " << backend
-              << ": CMake found no compiler for them.\n";
+    std::cerr << "The fused kernels were not built for " << backend << ": they need nvcc or hipcc.\n";
     return 2;
   }
 

@@ -103,6 +103,30 @@ Finished run_with_progress(const Words& command, const fs::path& build_folder, c
   return build.get();
 }
 
+/// Builds the CMake project that is installed with crossref, unless the user's cache has the result. Of
+/// several processes, one builds and the others wait. Returns the result's lib/crossref/torch-RELEASE.
+fs::path build_shipped_sources(const fs::path& prefix, const ChosenTorch& torch) {
+  const std::string release = torch_release(torch.lib);
+  const std::string what = "the adapter for PyTorch " + release;
+  const Words options = {"-S", shipped_sources(prefix), "-DCMAKE_BUILD_TYPE=Release",
+                         "-DTorch_DIR=" + torch.lib.parent_path().string(),
+                         "-DCMAKE_INSTALL_RPATH=" + (prefix / "lib").string()};
+  const auto compile = [&](const fs::path& product) {
+    const BuildTools tools = find_build_tools(torch.python, what);
+    const fs::path folder = product.parent_path() / "build";
+    const std::string failure = "cannot compile " + what;
+    // Each compiler may take over a gigabyte.
+    const std::string jobs = std::to_string(std::clamp(std::thread::hardware_concurrency(), 1U, 4U));
+    require_success(run_process(Words{tools.cmake, "-B", folder} + tools.options + options), failure);
+    require_success(run_with_progress({tools.cmake, "--build", folder, "-j", jobs}, folder, what), failure);
+    require_success(run_process({tools.cmake, "--install", folder, "--prefix", product}), failure);
+    return Words{};
+  };
+  const Words recipe = options + Words{release, identity(torch.lib / "libtorch_cpu.so")};
+  const fs::path installed = cached(recipe, "prefix", [&] { return sources_and_core(prefix); }, compile);
+  return installed / "lib/crossref" / ("torch-" + release);
+}
+
 }  // namespace
 
 fs::path find_adapter(const fs::path& prefix, const ChosenTorch& torch) {
@@ -110,11 +134,11 @@ fs::path find_adapter(const fs::path& prefix, const ChosenTorch& torch) {
   for (const fs::directory_entry& entry : fs::directory_iterator(prefix / "lib/crossref")) {
     if (std::ranges::count(releases_served_by(entry.path()), release) > 0) return entry.path();
   }
-  if (!has_shipped_sources(prefix)) {
+  if (!fs::exists(shipped_sources(prefix))) {
     throw InputError(text("{} has no adapter for PyTorch {} in {}. Build crossref with that PyTorch",
                           prefix.string(), release, torch.lib.string()));
   }
-  return build_shipped_sources(prefix, torch, {.what = "the adapter for PyTorch " + release});
+  return build_shipped_sources(prefix, torch);
 }
 
 void require_adapter_for(const fs::path& adapter, const fs::path& torch_lib) {
@@ -125,30 +149,6 @@ void require_adapter_for(const fs::path& adapter, const fs::path& torch_lib) {
       text("this program is linked to the adapter for PyTorch {}, but {} has {}. Run CMake and "
            "build the program again",
            join(served, " and "), torch_lib.string(), release));
-}
-
-bool has_shipped_sources(const fs::path& prefix) { return fs::exists(shipped_sources(prefix)); }
-
-fs::path build_shipped_sources(const fs::path& prefix, const ChosenTorch& torch, const ShippedBuild& build) {
-  const std::string release = torch_release(torch.lib);
-  const Words options = build.options + Words{"-S", shipped_sources(prefix), "-DCMAKE_BUILD_TYPE=Release",
-                                              "-DTorch_DIR=" + torch.lib.parent_path().string(),
-                                              "-DCMAKE_INSTALL_RPATH=" + (prefix / "lib").string()};
-  const auto compile = [&](const fs::path& product) {
-    const BuildTools tools = find_build_tools(torch.python, build.what);
-    const fs::path folder = product.parent_path() / "build";
-    const std::string failure = "cannot compile " + build.what;
-    // Each compiler may take over a gigabyte.
-    const std::string jobs = std::to_string(std::clamp(std::thread::hardware_concurrency(), 1U, 4U));
-    require_success(run_process(Words{tools.cmake, "-B", folder} + tools.options + options), failure);
-    require_success(run_with_progress({tools.cmake, "--build", folder, "-j", jobs}, folder, build.what),
-                    failure);
-    require_success(run_process({tools.cmake, "--install", folder, "--prefix", product}), failure);
-    return Words{};
-  };
-  const Words recipe = options + build.recipe + Words{release, identity(torch.lib / "libtorch_cpu.so")};
-  const fs::path installed = cached(recipe, "prefix", [&] { return sources_and_core(prefix); }, compile);
-  return installed / "lib/crossref" / ("torch-" + release);
 }
 
 }  // namespace crossref::harness

@@ -19,18 +19,4 @@ std::filesystem::path find_adapter(const std::filesystem::path& prefix, const Ch
 /// Throws InputError unless the adapter in that folder serves the LibTorch in `torch_lib`.
 void require_adapter_for(const std::filesystem::path& adapter, const std::filesystem::path& torch_lib);
 
-/// Whether `prefix` has the sources that build_shipped_sources() needs. A build folder has none.
-bool has_shipped_sources(const std::filesystem::path& prefix);
-
-struct ShippedBuild {
-  std::string what;    ///< For the progress line and for errors, such as "the adapter for PyTorch 2.17.0".
-  Words options = {};  ///< For CMake. cmake/Standalone.cmake describes them.
-  Words recipe = {};   ///< Whatever else must lead to a new build when it changes.
-};
-
-/// Builds the CMake project that is installed with crossref, unless the user's cache has the result. Of
-/// several processes, one builds and the others wait. Returns the result's lib/crossref/torch-RELEASE.
-std::filesystem::path build_shipped_sources(const std::filesystem::path& prefix, const ChosenTorch& torch,
-                                            const ShippedBuild& build);
-
 }  // namespace crossref::harness

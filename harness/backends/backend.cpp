@@ -30,7 +30,7 @@ std::vector<std::string> backend_names() {
 
 std::vector<std::string> default_backend_names() {
   std::vector<std::string> names = backend_names();
-  std::erase_if(names, [](const std::string& name) { return make_backend(name)->compiles(); });
+  std::erase_if(names, [](const std::string& name) { return !make_backend(name)->is_default(); });
   return names;
 }
 

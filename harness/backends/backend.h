@@ -47,6 +47,9 @@ class Backend {
   /// nodes that it has kernels for, and is used only on request.
   [[nodiscard]] virtual bool compiles() const { return false; }
 
+  /// Whether it runs when the user names no backend.
+  [[nodiscard]] virtual bool is_default() const { return !compiles(); }
+
   /// Whether autograd can differentiate this backend's programs, using this backend's kernels.
   [[nodiscard]] virtual bool differentiates() const { return false; }
 
@@ -55,6 +58,9 @@ class Backend {
 
   /// False once a kernel has broken the device's context. The worker is then replaced.
   [[nodiscard]] virtual bool healthy() { return true; }
+
+  /// Whether the context was broken by a device-side assertion, which is a kernel's way to raise.
+  [[nodiscard]] virtual bool failed_assertion() { return false; }
 
   /// Selects which of the probed devices this worker uses, without initialising it.
   void choose_device(int index) { device_index_ = index; }

@@ -46,7 +46,7 @@ void in_parallel(std::size_t count, const std::function<void(std::size_t)>& task
 bool is_gpu_source(const fs::path& file) { return file.extension() == ".cu" || file.extension() == ".hip"; }
 
 Sources checked(const Sources& sources) {
-  Sources absolute{.defines = sources.defines};
+  Sources absolute{.defines = sources.defines, .gpu_flags = sources.gpu_flags};
   for (const std::string& file : sources.files) {
     if (!fs::is_regular_file(file)) throw InputError(text("--load {}: no such file", file));
     const fs::path extension = fs::path(file).extension();

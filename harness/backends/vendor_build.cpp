@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdlib>
 
 #include "base/input_error.h"
 #include "base/text.h"
@@ -49,37 +50,75 @@ Words safe_for_shell(const Words& command) {
 struct Commands {
   Words compile;
   Words link;
-  Words host_compiler;  ///< Identifies the host compiler, if one is used, for the cache key.
+  Words extension_flags;  ///< Those of torch.utils.cpp_extension, which is what extensions are written for.
+  Words identity;         ///< What else the product depends on, for the cache key.
   /// For each compiler pass, the flags that make -E show its view of the source.
   std::vector<Words> passes = {{}};
 };
 
-// The flags for half types match torch.utils.cpp_extension, which is what extensions are written for.
-Commands for_nvidia(const std::string& architecture) {
-  const std::string nvcc = require_gpu_compiler(GpuCompiler::nvcc);
+Commands for_nvidia(const Words& target) {
+  const Words nvcc = Words{require_gpu_compiler(GpuCompiler::nvcc)} + target;
   const std::string gcc = find_program("gcc");
-  const std::string target = "-arch=" + (architecture.empty() ? "native" : architecture);
-  return {
-      .compile = {nvcc, target, "-std=c++20", "-O3", "-w", "-lineinfo", "--expt-relaxed-constexpr",
-                  "--extended-lambda", "-Xcompiler=-fPIC", "-DUSE_CUDA", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE",
-                  "-D__CUDA_NO_HALF_OPERATORS__", "-D__CUDA_NO_HALF_CONVERSIONS__",
-                  "-D__CUDA_NO_BFLOAT16_CONVERSIONS__", "-D__CUDA_NO_HALF2_OPERATORS__"},
-      .link = Words{nvcc, target, "-cudart=shared"} + torch_link_flags({"torch_cuda", "c10_cuda"}),
-      .host_compiler = gcc.empty() ? Words{} : compiler_recipe(gcc),
-      .passes = {{}, {"-Xcompiler=-U__CUDA_ARCH__"}}};
+  return {.compile = nvcc + Words{"-O3", "-w", "-lineinfo", "-Xcompiler=-fPIC"},
+          .link = nvcc + torch_link_flags({"torch_cuda", "c10_cuda"}),
+          .extension_flags = {"--expt-relaxed-constexpr", "--extended-lambda", "-DUSE_CUDA",
+                              "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE", "-D__CUDA_NO_HALF_OPERATORS__",
+                              "-D__CUDA_NO_HALF_CONVERSIONS__", "-D__CUDA_NO_BFLOAT16_CONVERSIONS__",
+                              "-D__CUDA_NO_HALF2_OPERATORS__"},
+          .identity = gcc.empty() ? Words{} : compiler_recipe(gcc),
+          .passes = {{}, {"-Xcompiler=-U__CUDA_ARCH__"}}};
 }
 
 Commands for_amd(const std::string& architecture, const fs::path& headers) {
+  // Without the variable, hipcc takes a machine that has nvcc for one with an NVIDIA GPU.
+  setenv("HIP_PLATFORM", "amd", /*replace=*/0);
   Words hipcc{require_gpu_compiler(GpuCompiler::hipcc)};
   if (!architecture.empty()) hipcc.push_back("--offload-arch=" + architecture);
-  return {.compile = hipcc + Words{"-std=c++20", "-O3", "-w", "-fPIC", "-DUSE_CUDA", "-DUSE_ROCM=1",
-                                   "-D__HIP_PLATFORM_AMD__=1", "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1",
-                                   "-D__HIP_NO_HALF_OPERATORS__=1", "-D__HIP_NO_HALF_CONVERSIONS__=1",
-                                   "-isystem", headers / "hipify", "-include", "cuda_runtime.h", "-x", "hip"},
-          .link = hipcc + torch_link_flags({"torch_hip", "c10_hip"})};
+  // PyTorch's wheel brings its own HIP runtime, and a process must not have two.
+  return {.compile = hipcc + Words{"-O3", "-w", "-fPIC", "-x", "hip"},
+          .link = hipcc + torch_link_flags({"torch_hip", "c10_hip", "amdhip64"}),
+          .extension_flags = {"-DUSE_CUDA", "-DUSE_ROCM=1", "-D__HIP_PLATFORM_AMD__=1",
+                              "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1", "-D__HIP_NO_HALF_OPERATORS__=1",
+                              "-D__HIP_NO_HALF_CONVERSIONS__=1", "-isystem", headers / "hipify", "-include",
+                              "cuda_runtime.h"}};
+}
+
+Commands commands_for(GpuTarget target, const fs::path& headers) {
+  if (target == GpuTarget::simcuda)
+    return for_nvidia({"-gencode=arch=compute_80,code=compute_80", "--no-compress"});
+  const std::string architecture = variable("CROSSREF_GPU_ARCH");
+  Commands commands = target == GpuTarget::rocm
+                          ? for_amd(architecture, headers)
+                          : for_nvidia({"-arch=" + (architecture.empty() ? "native" : architecture)});
+  // Machines that share a home folder may have different GPUs.
+  std::array<char, 256> host{};
+  if (architecture.empty()) gethostname(host.data(), host.size() - 1);
+  commands.identity.emplace_back(host.data());
+  return commands;
+}
+
+fs::path build_cached(const Sources& sources, GpuTarget target, const Commands& commands,
+                      const SourceView& view) {
+  const std::string backend = backend_of(target);
+  const Words recipe = commands.compile + commands.link + sources.files +
+                       compiler_recipe(commands.compile.front()) + commands.identity;
+  const auto compile = [&](const std::string& file, const std::string& stem) {
+    const Words command =
+        commands.compile + Words{"-c", file, "-o", stem + ".o", "-MMD", "-MF", stem + ".d", "-MT", "object"};
+    Finished compiler = run_process(safe_for_shell(command));
+    if (misses_part_of_torch(compiler)) compiler = run_process(command + Words{"-DCROSSREF_WHOLE_TORCH"});
+    require_success(compiler, text("cannot build {} for {}", file, backend));
+  };
+  return cached(recipe, "lib" + backend + ".so", view, [&](const fs::path& product) {
+    return compile_and_link(sources, backend, product, compile, safe_for_shell(commands.link));
+  });
 }
 
 }  // namespace
+
+std::string backend_of(GpuTarget target) {
+  return target == GpuTarget::cuda ? "cuda" : target == GpuTarget::rocm ? "rocm" : "simcuda";
+}
 
 std::string find_gpu_compiler(GpuCompiler which) {
   const auto [name, home_variable, usual_home] = toolkit_of(which);
@@ -91,38 +130,41 @@ std::string find_gpu_compiler(GpuCompiler which) {
   return "";
 }
 
-fs::path build_for_device(const Sources& given, GpuCompiler which, const fs::path& shipped) {
+fs::path build_for_device(const Sources& given, GpuTarget target, const fs::path& shipped) {
   const Sources sources = checked(given);
-  const std::string backend = which == GpuCompiler::nvcc ? "cuda" : "rocm",
-                    architecture = variable("CROSSREF_GPU_ARCH");
   const fs::path headers = shipped / "sim-include";
-  Commands commands = which == GpuCompiler::nvcc ? for_nvidia(architecture) : for_amd(architecture, headers);
-  commands.compile = commands.compile + user_flags(sources) + torch_include_flags(headers);
-
-  // Machines that share a home folder may have different GPUs.
-  std::array<char, 256> host{};
-  if (architecture.empty()) gethostname(host.data(), host.size() - 1);
-  const Words recipe = commands.compile + commands.link + sources.files +
-                       compiler_recipe(commands.compile.front()) + commands.host_compiler +
-                       Words{host.data(), toolchain::headers_digest,
-                             identity(fs::path(describe_installation().torch_lib) / "libtorch_cpu.so")};
-
-  const auto compile = [&](const std::string& file, const std::string& stem) {
-    const Words command =
-        commands.compile + Words{"-c", file, "-o", stem + ".o", "-MMD", "-MF", stem + ".d", "-MT", "object"};
-    Finished compiler = run_process(safe_for_shell(command));
-    if (misses_part_of_torch(compiler)) compiler = run_process(command + Words{"-DCROSSREF_WHOLE_TORCH"});
-    require_success(compiler, text("cannot build {} for {}", file, backend));
-  };
+  Commands commands = commands_for(target, headers);
+  commands.compile = commands.compile + Words{"-std=c++20"} + commands.extension_flags + user_flags(sources) +
+                     torch_include_flags(headers) + sources.gpu_flags;
+  // The source shares LibTorch's runtime, and with it the error of the last launch.
+  if (target != GpuTarget::rocm) commands.link.emplace_back("-cudart=shared");
+  commands.identity =
+      commands.identity + Words{toolchain::headers_digest,
+                                identity(fs::path(describe_installation().torch_lib) / "libtorch_cpu.so")};
   std::vector<Words> showing;
   for (const std::string& file : sources.files) {
     for (const Words& pass : commands.passes)
       showing.push_back(safe_for_shell(commands.compile + pass + Words{"-E", file}));
   }
-  const auto view = [&] { return digest_of_outputs(showing); };
-  return cached(recipe, "lib" + backend + ".so", view, [&](const fs::path& product) {
-    return compile_and_link(sources, backend, product, compile, commands.link);
-  });
+  return build_cached(sources, target, commands, [&] { return digest_of_outputs(showing); });
+}
+
+fs::path build_bare_kernels(const Sources& sources, GpuTarget target, const fs::path& bindings) {
+  Commands commands = commands_for(target, {});
+  commands.compile = commands.compile + Words{"-std=c++17"} + user_flags(sources);
+  // On a real GPU, nvcc's runtime is linked statically and hidden, so its version may differ from LibTorch's.
+  const Words runtime =
+      target == GpuTarget::simcuda ? Words{"-cudart=shared"} : Words{"-Xlinker", "--exclude-libs=ALL"};
+  const std::string folder = bindings.parent_path();
+  commands.link = Words{commands.link.front(),
+                        "-Xlinker",
+                        "--no-as-needed",
+                        "-L" + folder,
+                        "-Xlinker",
+                        "-rpath=" + folder,
+                        "-l:" + bindings.filename().string()} +
+                  Words(commands.link.begin() + 1, commands.link.end()) + runtime;
+  return build_cached(sources, target, commands, [] { return std::string(); });
 }
 
 }  // namespace crossref::harness

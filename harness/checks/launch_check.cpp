@@ -1,5 +1,7 @@
 #include "harness/checks/launch_check.h"
 
+#include <algorithm>
+
 #include "harness/checks/value_check.h"
 
 namespace crossref::harness {
@@ -8,22 +10,25 @@ namespace {
 
 void check_other_modes(const Trial& trial, const std::vector<std::pair<std::string, Execution>>& modes,
                        Findings& findings) {
-  bool all_ran = !modes.empty();
+  std::string declined;
   for (const auto& [way, execution] : modes) {
-    if (!execution.declined.empty()) {
-      findings.skip(Check::gpu, execution.declined);
-      all_ran = false;
-    } else if (execution.raised) {
+    Result result{.findings = execution.findings};
+    if (execution.raised && result.findings.failures.empty()) {
       findings.fail(Check::gpu, text("{}, it raises: {}", way, execution.raised->message));
-    } else {
-      Result result{.findings = execution.findings};
+    } else if (!execution.declined.empty()) {
+      declined = execution.declined;
+    } else if (result.findings.failures.empty()) {
       check_values(trial.of(execution), result);
-      for (const Failure& failure : result.findings.failures) {
-        findings.fail(Check::gpu, text("{}, it fails {}: {}", way, name(failure.check), failure.message));
-      }
     }
+    for (const Failure& failure : result.findings.failures) {
+      const std::string check = failure.check == Check::gpu ? "" : text("it fails {}: ", name(failure.check));
+      findings.fail(Check::gpu, text("{}, {}{}", way, check, failure.message));
+    }
+    if (result.findings.failures.empty() && execution.declined.empty()) findings.pass(Check::gpu);
   }
-  if (all_ran) findings.pass(Check::gpu);
+  // The check has passed in part, and Findings::skip() would then say nothing.
+  if (!declined.empty() && !findings.failed(Check::gpu))
+    findings.skips.push_back({.check = Check::gpu, .reason = declined, .kind = Skip::declined});
 }
 
 }  // namespace
@@ -31,14 +36,15 @@ void check_other_modes(const Trial& trial, const std::vector<std::pair<std::stri
 Next launch_check(CheckContext& context) {
   const Trial& trial = context.trial;
   Findings& findings = context.result.findings;
-  if (!context.result.unchecked.empty() || !findings.failures.empty() || trial.call.repeat ||
-      trial.subject.info.random.misfit)
+  const bool launched_nothing = std::ranges::count(findings.skips, Check::gpu, &SkippedCheck::check) > 0;
+  if (!context.result.unchecked.empty() || !findings.failures.empty() || launched_nothing ||
+      context.spoiled || trial.call.repeat || trial.subject.info.random.misfit)
     return Next::go_on;
   context.enter(Phase::kernel);
   const auto modes = context.executor.run_in_other_modes(*trial.subject.op, trial.inputs, context.watched);
   context.enter(Phase::reference);
   check_other_modes(trial, modes, findings);
-  context.spoiled = findings.failed(Check::gpu) || (!modes.empty() && !findings.passed(Check::gpu));
+  context.spoiled = !modes.empty() && !context.executor.healthy();
   return Next::go_on;
 }
 

@@ -43,7 +43,7 @@ void Activity::set_loading(std::string_view error) {
 
 Death Activity::crash(const std::string& end) const {
   if (phase == Phase::validation) return {.message = text("the worker {} in the spec's reference", end)};
-  return {Check::crash, text("the worker {} {}", end, during(phase))};
+  return {Check::crash, text("the worker {} {}", end, during(phase)), phase};
 }
 
 std::optional<Death> Activity::overdue(int process, double timeout) const {

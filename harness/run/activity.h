@@ -22,6 +22,7 @@ enum class Phase : uint8_t { idle, samples, inputs, validation, kernel, referenc
 struct Death {
   std::optional<Check> check;  ///< The check that the case fails, if the kernel is to blame.
   std::string message;
+  Phase phase = Phase::idle;  ///< Of a crash.
 };
 
 struct Activity {

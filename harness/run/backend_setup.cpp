@@ -71,6 +71,7 @@ StartedBackend start_backend(const Job& job, const std::string& backend_name, Ac
   if (!job.libraries.empty() || !job.imports.empty()) pin_settings();
   add_private_backend();
   started.backend = make_backend(backend_name);
+  started.backend->choose_device(job.device.value_or(0));
   started.plan = probe(*started.backend, job.in_process);
   started.plan.backends = backend_names();
   started.plan.default_backends = default_backend_names();

@@ -9,6 +9,7 @@
 #include "harness/checks/check_list.h"
 #include "harness/torch/environment.h"
 #include "harness/torch/guarded_memory.h"
+#include "harness/torch/python_calls.h"
 #include "harness/torch/spec/spec_subject.h"
 #include "opinfo/case/case_file.h"
 #include "opinfo/case/settings.h"
@@ -40,6 +41,19 @@ std::vector<std::string> written_arguments(const Subject& subject) {
       names.push_back(parameter.name);
   }
   return names;
+}
+
+/// Adds the result of one more autotune configuration. A case is only as good as its worst.
+void add_configuration(Result own, Result& all) {
+  if (!own.findings.failures.empty() || (!own.unchecked.empty() && all.unchecked.empty())) {
+    all = std::move(own);
+    return;
+  }
+  all.eager_only = all.eager_only || own.eager_only;
+  all.rmse = std::max(all.rmse, own.rmse);
+  all.noise = std::max(all.noise, own.noise);
+  for (const std::string& allowance : own.findings.allowances)
+    all.findings.merge({.allowances = {allowance}});
 }
 
 }  // namespace
@@ -90,6 +104,17 @@ Result CaseRunner::run(const Case& call, const Inputs& inputs) {
   return record(call, [&](Result& found) { check(call, inputs, found); });
 }
 
+std::optional<Result> CaseRunner::judge_abort(const Case& call, const Death& death) {
+  // HIP names the trap of an assertion so. An illegal access has other words.
+  const std::size_t trap = death.message.find("HSA_STATUS_ERROR_EXCEPTION");
+  if (death.check != Check::crash || death.phase != Phase::kernel || trap == std::string::npos)
+    return std::nullopt;
+  assertion_ = {.message = "a device-side assertion ended the process: " + death.message.substr(trap)};
+  Result result = run(call);
+  assertion_.reset();
+  return result;
+}
+
 Result CaseRunner::record(const Case& call, const std::function<void(Result&)>& checks) const {
   const auto start = std::chrono::steady_clock::now();
   Result result = empty_result(call, backend_name_);
@@ -100,7 +125,7 @@ Result CaseRunner::record(const Case& call, const std::function<void(Result&)>& 
   }
   // Values that no GPU kernel computed say nothing of one.
   for (const SkippedCheck& skipped : result.findings.skips) {
-    if (skipped.check == Check::gpu && result.unchecked.empty() && !result.findings.passed(Check::gpu))
+    if (skipped.check == Check::gpu && skipped.kind == Skip::not_run && result.unchecked.empty())
       result.leave_unchecked(Skip::declined, skipped.reason);
   }
   if (!result.unchecked.empty()) result.findings.skip(Check::element, result.unchecked, result.skip);
@@ -113,6 +138,7 @@ std::optional<CaseRunner::Runs> CaseRunner::run_twice(const Subject& subject, co
                                                       const std::vector<std::string>& watched,
                                                       Result& result) {
   const auto run = [&](std::byte poison) {
+    if (assertion_) return Execution{.raised = assertion_};
     on_phase_(Phase::kernel);
     if (subject.info.random.misfit) executor_.seed(call.seed);
     return executor_.run(*subject.op, inputs, watched, poison, call.repeat);
@@ -123,14 +149,11 @@ std::optional<CaseRunner::Runs> CaseRunner::run_twice(const Subject& subject, co
   findings = runs.first.findings;
   // The second run would report the same damage again, with the other poison's numbers.
   if (findings.failures.empty()) findings.merge(runs.second.findings);
-  const std::optional<Raised>& raised = runs.first.raised ? runs.first.raised : runs.second.raised;
-  const bool broke_device = raised && !executor_.healthy();
-  spoiled_ = findings.failed(Check::memory) || broke_device;
-  // A GPU reports an illegal access as an error, which is a crash. A device-side assertion is its way to
-  // raise.
-  if (broke_device && raised->message.find("device-side assert") == std::string::npos) {
+  const bool ended_early = runs.first.raised || runs.second.raised || findings.failed(Check::crash);
+  spoiled_ = findings.failed(Check::memory) || (ended_early && !assertion_ && !executor_.healthy());
+  if (findings.failed(Check::crash)) {
+    findings.passes.reset();
     result.leave_unchecked(Skip::died, "the device's context is lost");
-    findings.fail(Check::crash, "it broke the device's context: " + raised->message);
     return std::nullopt;
   }
   if (!runs.first.declined.empty()) {
@@ -148,6 +171,7 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
   const Subject& subject = find_subject(call.op, call.like, call.spec);
   apply_settings(call.settings);
   allow_expensive_reference(!call.required.empty());
+  spoiled_ = false;
 
   std::optional<Expectation> expected;
   if (call.outcome == Outcome::error) {
@@ -163,6 +187,22 @@ void CaseRunner::check(const Case& call, const Inputs& inputs, Result& result) {
       return result.leave_unchecked(Skip::no_reference, expected->why);
   }
 
+  for (int64_t index = 0, count = 1; index < count && result.findings.failures.empty() && !spoiled_;
+       ++index) {
+    Result own = empty_result(call, backend_name_);
+    const Autotuned tuned = with_autotune_configuration(
+        *subject.op, index, [&] { run_checks(subject, call, inputs, expected, index == 0 ? result : own); });
+    count = std::max(count, tuned.configurations);
+    if (index > 0) add_configuration(std::move(own), result);
+    for (Failure& failure : result.findings.failures) {
+      if (!tuned.chosen.empty()) failure.message = text("with {}, {}", tuned.chosen, failure.message);
+    }
+  }
+}
+
+void CaseRunner::run_checks(const Subject& subject, const Case& call, const Inputs& inputs,
+                            std::optional<Expectation>& expected, Result& result) {
+  using Kind = Expectation::Kind;
   const std::vector<std::string> watched = written_arguments(subject);
   const std::optional<Runs> runs = run_twice(subject, call, inputs, watched, result);
   if (!runs) return;

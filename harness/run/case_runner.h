@@ -27,6 +27,10 @@ class CaseRunner {
   /// With these values in place of those that the case describes. The result holds no case.
   Result run(const Case& call, const Inputs& inputs);
 
+  /// On ROCm, a device-side assertion may abort the process. If that is how an earlier worker died on this
+  /// case, the result is that of a kernel which raises. It runs no kernel.
+  std::optional<Result> judge_abort(const Case& call, const Death& death);
+
   [[nodiscard]] std::string device() const { return executor_.device(); }
 
   /// Whether a kernel has left this process unfit for more cases.
@@ -40,6 +44,9 @@ class CaseRunner {
 
   [[nodiscard]] Result record(const Case& call, const std::function<void(Result&)>& checks) const;
   void check(const Case& call, const Inputs& inputs, Result& result);
+  /// Runs the kernel in its present configuration. It computes `expected` if that is empty.
+  void run_checks(const Subject& subject, const Case& call, const Inputs& inputs,
+                  std::optional<Expectation>& expected, Result& result);
   /// Nothing if the kernel broke the device or the backend declined the call. The result then says so.
   std::optional<Runs> run_twice(const Subject& subject, const Case& call, const Inputs& inputs,
                                 const std::vector<std::string>& watched, Result& result);
@@ -49,6 +56,7 @@ class CaseRunner {
   std::string backend_name_;
   std::function<void(Phase)> on_phase_;
   bool spoiled_ = false;
+  std::optional<Raised> assertion_;  ///< If set, it stands for the kernel's run.
 };
 
 }  // namespace crossref::harness

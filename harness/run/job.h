@@ -27,6 +27,7 @@ struct Job {
 
   std::vector<std::string> backends;  ///< Empty selects every one that is available.
   bool skip_absent = false;
+  std::optional<int> device;  ///< The index of the one device to use. By default, workers spread over all.
   std::vector<std::string> libraries;
   Sources sources;
   std::vector<std::string> imports;  ///< Python files and modules.

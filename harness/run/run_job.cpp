@@ -125,9 +125,10 @@ Request request_of(const Job& job) {
 void check_sources_are_built(const Job& job, const ForkServers& servers) {
   if (job.sources.files.empty() || job.backends.empty()) return;
   if (std::ranges::all_of(servers, [](const ForkServer& server) { return server.backend == "cpu"; }))
-    throw InputError(text(
-        "{}: the backend cpu builds no source. Choose sim32, sim64, cuda or rocm, or load a shared library",
-        job.sources.files[0]));
+    throw InputError(
+        text("{}: the backend cpu builds no source. Choose sim32, sim64, simcuda, cuda or rocm, or load a "
+             "shared library",
+             job.sources.files[0]));
 }
 
 }  // namespace

@@ -12,7 +12,7 @@
 
 namespace crossref::harness {
 
-CROSSREF_PACKED_FIELDS(Death, check, message)
+CROSSREF_PACKED_FIELDS(Death, check, message, phase)
 
 /// An unexpected failure that may not be the fault of its own case.
 struct Suspect {

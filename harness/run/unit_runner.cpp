@@ -174,6 +174,7 @@ class UnitRunner {
   }
 
   [[nodiscard]] Result result_of_death() const {
+    if (std::optional<Result> raised = runner_.judge_abort(call(), *task_.death)) return *std::move(raised);
     Result result = empty_result(call(), assignment_.backend_name);
     result.leave_unchecked(Skip::died, first_line(task_.death->message));
     if (task_.death->check) {

@@ -87,7 +87,7 @@ class WorkerPool {
 
   void run(const std::function<void()>& flush) {
     for (int worker = 0; worker < assignment_.job.workers && has_next_unit(); ++worker) {
-      slots_.emplace_back().device = worker % assignment_.plan.devices;
+      slots_.emplace_back().device = assignment_.job.device.value_or(worker % assignment_.plan.devices);
       start_next(slots_.back());
     }
     while (slots_.remove_if([](const Slot& slot) { return slot.is_retired; }), !slots_.empty()) {

@@ -99,6 +99,7 @@ Judgement check_call(const OpCall& call, const Standard& standard) {
     if (!arg.isTensor() || !arg.toTensor().defined() || arg.toTensor().is_cpu()) continue;
     job.backends = {
         backend_of_device(c10::DeviceTypeName(arg.toTensor().device().type(), /*lower_case=*/true))};
+    job.device = arg.toTensor().device().index();
     job.in_process = true;
   }
   return judgement_of(run_job(job).report.results.at(0));

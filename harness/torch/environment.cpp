@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "harness/backends/installation.h"
 #include "opinfo/case/settings.h"
+#include "sim/device/control.h"
 
 namespace crossref::harness {
 namespace {
@@ -90,6 +91,7 @@ const std::vector<std::string>& device_fields() {
 }
 
 std::string backend_of_device(const std::string& device) {
+  if (device == "cuda" && sim::virtual_gpu() != nullptr) return "simcuda";
   return device == "cuda" && at::detail::getCUDAHooks().hasROCM() ? "rocm" : device;
 }
 

@@ -20,6 +20,8 @@
 namespace crossref::harness {
 namespace {
 
+constexpr const char* context_lost = "the device's context is lost";
+
 /// Runs `call`, and records how it ended if it throws.
 template <class Call>
 void attempt(Execution& execution, Call call) {
@@ -74,6 +76,7 @@ struct Executor::State {
   TorchBackend& backend;
   std::map<const Operator*, Program> programs;
   std::map<const Operator*, std::vector<LaunchMode>> modes;
+  bool is_lost = false;  ///< A kernel has broken the device's context.
 
   Execution run(const Operator& op, const Program& program, const Inputs& inputs,
                 const std::vector<std::string>& watched, std::byte poison);
@@ -109,11 +112,20 @@ Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vec
 
 std::vector<std::pair<std::string, Execution>> Executor::run_in_other_modes(
     const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched) {
+  // The modes copy and fill whole storages, which a far stride makes gigabytes large.
+  bool is_far = false;
+  inputs.specs.for_each_tensor(
+      [&](const std::string&, const TensorSpec& tensor) { is_far = is_far || far_slices(tensor); });
+  if (is_far) return {};
   if (!state_->modes.contains(&op))
     state_->modes[&op] = state_->backend.other_modes(Graph::single(op.schema));
   std::vector<std::pair<std::string, Execution>> executions;
   for (const LaunchMode& mode : state_->modes[&op]) {
-    executions.emplace_back(mode.name, state_->run(op, mode.program, inputs, watched, first_poison));
+    try {
+      executions.emplace_back(mode.name, state_->run(op, mode.program, inputs, watched, first_poison));
+    } catch (const TooLarge& error) {
+      executions.emplace_back(mode.name, Execution{.declined = error.what()});
+    }
     if (!healthy()) break;
   }
   return executions;
@@ -123,7 +135,9 @@ Execution Executor::State::run(const Operator& op, const Program& program, const
                                const std::vector<std::string>& watched, std::byte poison) {
   set_poison(poison);
   const c10::Device device = backend.device();
-  Placement placement(inputs, device, poison);
+  // The gradient check may try again after a backward pass has failed an assertion.
+  if (is_lost) return {.declined = context_lost};
+  Placement placement(inputs, device, poison, backend.checks_memory());
   // With very large strides, a kernel that allocates by its input's strides would touch gigabytes of memory.
   if (placement.is_far()) limit_allocations(std::size_t{1} << 30);
   torch::jit::Stack stack;
@@ -148,9 +162,21 @@ Execution Executor::State::run(const Operator& op, const Program& program, const
     execution.outputs = call();
     check_kept_results(before, placement.read_outputs(kept), execution.findings);
   });
-  if (placement.is_far() && execution.raised &&
-      execution.raised->message.find("cannot allocate") != std::string::npos)
+  is_lost = (execution.raised || !execution.declined.empty()) && !backend.healthy();
+  // A GPU reports an illegal access as an error, which is a crash. A device-side assertion is its way to
+  // raise.
+  if (is_lost && !(execution.raised && backend.failed_assertion())) {
+    const std::string& cause = execution.raised ? execution.raised->message : execution.declined;
+    execution.findings.fail(Check::crash, "it broke the device's context: " + cause);
+  }
+  const auto says = [&](const char* words) {
+    return execution.raised && execution.findings.failures.empty() &&
+           execution.raised->message.find(words) != std::string::npos;
+  };
+  if (placement.is_far() && says("cannot allocate"))
     throw TooLarge("the kernel allocates as much as a far stride spans");
+  // Other workers and programs share the device, so this says nothing of the kernel.
+  if (!device.is_cpu() && !is_lost && says("out of memory")) throw TooLarge("the device ran out of memory");
   for (const Damage& damage : take_damage()) {
     std::string owner = placement.owner_of(damage.allocation.begin);
     for (std::size_t i = 0; i < stack.size() && owner.empty() && !execution.raised; ++i) {
@@ -162,12 +188,11 @@ Execution Executor::State::run(const Operator& op, const Program& program, const
     execution.findings.fail(Check::memory, text("it wrote {} of {}", damage.where, owner));
   }
   // Nothing can be read from a device whose context the kernel has broken.
-  if (!execution.raised || backend.healthy()) placement.inspect(watched, execution);
-  if (device.is_cpu()) {
+  if (!is_lost) placement.inspect(watched, execution);
+  if (device.is_cpu() || backend.checks_memory()) {
     execution.findings.pass(Check::memory);
   } else {
-    execution.findings.skip(Check::memory,
-                            "on a device, only arguments have guard zones and poison, not fresh outputs");
+    execution.findings.skip(Check::memory, "on a device, only arguments have guard zones, not fresh outputs");
   }
   return execution;
 }

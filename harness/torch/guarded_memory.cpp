@@ -74,6 +74,7 @@ class GuardedAllocator final : public c10::Allocator {
 
   void turn(bool on) { is_on_ = on; }
   void set_poison(std::byte poison) { guard_ = poison_ = poison; }
+  [[nodiscard]] std::byte poison() const { return poison_; }
   void set_guard(std::byte guard) { guard_ = guard; }
   void set_limit(std::size_t bytes) { limit_ = bytes; }
 
@@ -150,6 +151,7 @@ void install_guarded_allocator() {
 }
 void retire_guarded_allocator() { GuardedAllocator::instance().turn(false); }
 void set_poison(std::byte poison) { GuardedAllocator::instance().set_poison(poison); }
+std::byte current_poison() { return GuardedAllocator::instance().poison(); }
 void use_tiny_guard_value() { GuardedAllocator::instance().set_guard(std::byte{0x01}); }
 void limit_allocations(std::size_t bytes) { GuardedAllocator::instance().set_limit(bytes); }
 std::byte* map_untouched(std::size_t size) { return GuardedAllocator::instance().map_untouched(size); }

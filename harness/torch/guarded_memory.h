@@ -26,6 +26,7 @@ void install_guarded_allocator();
 void retire_guarded_allocator();
 
 void set_poison(std::byte poison);
+std::byte current_poison();
 
 /// Fills new guard zones with a tiny number until set_poison() is next called. An out-of-bounds `+=` would
 /// not change either poison value.

@@ -79,6 +79,8 @@ class MutatingBackend : public TorchBackend, public Mutator {
   }
   [[nodiscard]] c10::Device device() const override { return inner_.device(); }
   [[nodiscard]] bool healthy() override { return inner_.healthy(); }
+  [[nodiscard]] bool failed_assertion() override { return inner_.failed_assertion(); }
+  [[nodiscard]] bool checks_memory() const override { return inner_.checks_memory(); }
   [[nodiscard]] Program prepare(const Graph& graph) override;
 
   [[nodiscard]] Backend& backend() override { return *this; }

@@ -12,6 +12,22 @@ std::vector<std::string> import_python(const std::string& module) {
   return files;
 }
 
+Autotuned with_autotune_configuration(const Operator& op, int64_t index, const std::function<void()>& work) {
+  if (!op.is_python) {
+    work();
+    return {};
+  }
+  call_python("pin_autotuners", {index});
+  try {
+    work();
+  } catch (...) {
+    call_python("release_autotuners");
+    throw;
+  }
+  const torch::jit::Stack seen = call_python("release_autotuners");
+  return {.configurations = seen.at(0).toInt(), .chosen = seen.at(1).toStringRef()};
+}
+
 std::string write_op_db_cases(const std::vector<std::string>& entries, const std::vector<std::string>& dtypes,
                               const std::vector<std::string>& ops, const std::string& folder) {
   return call_python("op_db_cases", {entries, dtypes, ops, folder}).at(0).toStringRef();

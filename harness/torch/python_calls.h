@@ -2,10 +2,12 @@
 // call_python() does.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "base/python_interpreter.h"
+#include "harness/torch/catalog.h"
 
 namespace crossref::harness {
 
@@ -14,6 +16,16 @@ void prepare_python_server();
 
 /// Imports a module or a file, and gives the source files that this loaded.
 std::vector<std::string> import_python(const std::string& module);
+
+/// What Triton's autotuners did during with_autotune_configuration().
+struct Autotuned {
+  int64_t configurations = 0;  ///< The most that any of them had to choose from.
+  std::string chosen;          ///< Such as "matmul's configuration (BLOCK: 64)". Empty if none had a choice.
+};
+
+/// Runs `work`, in which each autotuner takes its configuration at `index`, or its first if it has too few,
+/// and times none. This alone also works without Python.
+Autotuned with_autotune_configuration(const Operator& op, int64_t index, const std::function<void()>& work);
 
 /// Writes the calls that these entries of PyTorch's op_db make to `folder`/cases.jsonl, and gives a summary
 /// for the user.

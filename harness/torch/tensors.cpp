@@ -13,14 +13,13 @@
 #include "harness/torch/guarded_memory.h"
 #include "harness/torch/operands.h"
 #include "harness/torch/torch_types.h"
+#include "sim/device/control.h"
 
 namespace crossref::harness {
 namespace {
 
 using Kind = Parameter::Kind;
 using FindTensor = std::function<at::Tensor(const std::string& name)>;
-
-constexpr auto guard = static_cast<int64_t>(guard_bytes);
 
 c10::IValue argument_item(Kind kind, const std::string& name, const Value& value, c10::Device device,
                           const FindTensor& tensor) {
@@ -42,6 +41,13 @@ const std::byte* bytes_of(const at::Tensor& tensor) {
   return static_cast<const std::byte*>(tensor.const_data_ptr());
 }
 
+void add_devices(c10::ArrayRef<c10::IValue> values, std::vector<c10::Device>& devices) {
+  for (const c10::IValue& value : values) {
+    if (value.isList()) add_devices(value.toListRef(), devices);
+    if (value.isTensor() && value.toTensor().defined()) devices.push_back(value.toTensor().device());
+  }
+}
+
 /// Whether `names` has this tensor, or the list that it is in.
 bool is_watched(const std::vector<std::string>& names, const std::string& tensor) {
   return std::ranges::count(names, tensor.substr(0, tensor.find('['))) > 0;
@@ -49,8 +55,8 @@ bool is_watched(const std::vector<std::string>& names, const std::string& tensor
 
 }  // namespace
 
-Placement::Placement(const Inputs& inputs, c10::Device device, std::byte poison)
-    : inputs_(inputs), device_(device), poison_(poison) {
+Placement::Placement(const Inputs& inputs, c10::Device device, std::byte poison, bool exact)
+    : inputs_(inputs), device_(device), poison_(poison), guard_(exact ? 0 : guard_bytes) {
   std::vector<const Array*> arrays;
   inputs.values.for_each_tensor([&](const std::string&, const Array& array) { arrays.push_back(&array); });
   std::size_t next = 0;
@@ -64,6 +70,10 @@ Placement::Placement(const Inputs& inputs, c10::Device device, std::byte poison)
   });
   for (Block& block : blocks_) {
     allocate(block);
+    if (exact && block.bytes > 0) {
+      sim::virtual_gpu()->name_allocation(reinterpret_cast<std::uintptr_t>(block.address),
+                                          text("'{}'", block.owner).c_str());
+    }
     if (!device_.is_meta()) fill(block, inputs.earlier);
     for (View& view : block.views) {
       const c10::ScalarType type = scalar_type(view.spec->dtype);
@@ -98,11 +108,11 @@ void Placement::allocate(Block& block) const {
     // A device's allocator keeps no guard zones, so there the storage is the middle of a larger buffer.
     try {
       // A new device may implement no ops other than `empty` and `copy_`.
-      block.padded = at::empty({size + 2 * guard}, at::TensorOptions(c10::kByte).device(device_));
+      block.padded = at::empty({size + 2 * guard_}, at::TensorOptions(c10::kByte).device(device_));
     } catch (const c10::OutOfMemoryError&) {
       throw block.far ? no_room() : TooLarge("the device has no room for the arguments");
     }
-    void* middle = static_cast<std::byte*>(block.padded.data_ptr()) + guard;
+    void* middle = static_cast<std::byte*>(block.padded.data_ptr()) + guard_;
     block.storage =
         c10::Storage(c10::Storage::use_byte_size_t(), size, c10::DataPtr(middle, block.padded.device()),
                      block.padded.storage().allocator(), /*resizable=*/true);
@@ -129,7 +139,7 @@ void Placement::fill(Block& block, const Args& earlier) const {
   if (device_.is_cpu() || block.far) return transfer(block, block.image.data(), /*to_storage=*/true);
   const at::Tensor host = at::detail::empty_cpu(block.padded.sizes(), c10::kByte);
   auto* first = static_cast<std::byte*>(host.data_ptr());
-  std::fill_n(std::ranges::copy(block.image, std::fill_n(first, guard, poison_)).out, guard, poison_);
+  std::fill_n(std::ranges::copy(block.image, std::fill_n(first, guard_, poison_)).out, guard_, poison_);
   block.padded.copy_(host);
 }
 
@@ -142,7 +152,7 @@ void Placement::transfer(const Block& block, std::byte* host, bool to_storage) c
       std::byte* slice = static_cast<std::byte*>(block.storage.mutable_data()) + i * stride;
       to_storage ? std::copy_n(host, length, slice) : std::copy_n(slice, length, host);
     } else {
-      const at::Tensor slice = block.padded.narrow(0, guard + i * stride, length);
+      const at::Tensor slice = block.padded.narrow(0, guard_ + i * stride, length);
       const at::Tensor near = at::from_blob(host, {length}, c10::kByte);
       to_storage ? slice.copy_(near) : near.copy_(slice);
     }
@@ -229,8 +239,6 @@ void Placement::read_output(const c10::IValue& value, std::vector<ObservedTensor
     if (!dtype || tensor.layout() != c10::kStrided || tensor.is_nested()) {
       throw Declined(text("the op returns a {}, which crossref cannot compare", tensor.toString()));
     }
-    if (outputs.empty() && !device_.is_meta() && tensor.device().type() != device_.type())
-      throw Declined(text("the op ran on {}, not on the backend", tensor.device().str()));
     ObservedTensor seen{.value = {.dtype = *dtype, .sizes = tensor.sizes().vec()}};
     // A resize that raises may leave the negative sizes that it was asked for.
     if (!device_.is_meta() && std::ranges::all_of(seen.value.sizes, [](int64_t size) { return size >= 0; })) {
@@ -256,6 +264,11 @@ void Placement::read_output(const c10::IValue& value, std::vector<ObservedTensor
 }
 
 std::vector<ObservedTensor> Placement::read_outputs(const torch::jit::Stack& returned) const {
+  std::vector<c10::Device> devices;
+  add_devices(returned, devices);
+  if (!devices.empty() && !device_.is_meta() &&
+      std::ranges::count(devices, device_.type(), &c10::Device::type) == 0)
+    throw Declined(text("the op ran on {}, not on the backend", devices[0].str()));
   std::vector<ObservedTensor> outputs;
   std::vector<const void*> starts;
   for (const c10::IValue& value : returned) read_output(value, outputs, starts);
@@ -278,8 +291,8 @@ void Placement::inspect(const std::vector<std::string>& watched, Execution& exec
       inspect(block, block.address, watched, execution);
     } else {
       const at::Tensor host = block.padded.cpu();
-      const std::byte* now = bytes_of(host) + guard_bytes;
-      const std::string where = describe_damage(now, block.image.size(), poison_);
+      const std::byte* now = bytes_of(host) + guard_;
+      const std::string where = guard_ == 0 ? "" : describe_damage(now, block.image.size(), poison_);
       if (!where.empty())
         execution.findings.fail(Check::memory, text("it wrote {} of '{}'", where, block.owner));
       inspect(block, now, watched, execution);

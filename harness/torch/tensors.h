@@ -19,8 +19,9 @@ namespace crossref::harness {
 /// poison.
 class Placement {
  public:
-  /// On the meta device, only the tensors' descriptions are used.
-  Placement(const Inputs& inputs, c10::Device device, std::byte poison);
+  /// On the meta device, only the tensors' descriptions are used. With `exact`, which is for the virtual GPU,
+  /// each storage is an allocation of its own name and size, without guard zones.
+  Placement(const Inputs& inputs, c10::Device device, std::byte poison, bool exact = false);
 
   /// Overwrites the tensors with Inputs::values, as `copy_` would. They start with Inputs::earlier, if there
   /// is any.
@@ -32,7 +33,8 @@ class Placement {
   /// One value for each parameter.
   [[nodiscard]] torch::jit::Stack stack(const Schema& schema) const;
 
-  /// Reads what the call returned. Throws Declined for anything but a number or a dense tensor on the device.
+  /// Reads what the call returned. Throws Declined for anything but a number or a dense tensor, and if
+  /// there are tensors but none is on the device.
   [[nodiscard]] std::vector<ObservedTensor> read_outputs(const torch::jit::Stack& returned) const;
 
   /// Compares each storage with its initial contents, and fills in `execution.arguments` and the `memory`
@@ -76,6 +78,7 @@ class Placement {
   const Inputs& inputs_;
   c10::Device device_;
   std::byte poison_;
+  int64_t guard_;  ///< The bytes of each guard zone of Block::padded.
   std::vector<Block> blocks_;
 };
 

@@ -61,6 +61,12 @@ class Call:
             )
         )
 
+    def on_host(self) -> list[str]:
+        """The tensors that an example keeps on the CPU while others are on a device, such as lengths."""
+        tensors = [item for example in self.examples for item in example.items() if torch.is_tensor(item[1])]
+        on_device = {name for name, each in tensors if not each.is_cpu}
+        return [name for name, _ in tensors if on_device and name not in on_device]
+
     def leaves_of(self, names: Sequence[str]) -> list[str]:
         nests = {nest.parameter.name: nest.leaves for nest in self.nests}
         return [leaf for name in names for leaf in nests.get(name, [name])]

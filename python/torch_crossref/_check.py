@@ -1,5 +1,6 @@
 """Checks a kernel."""
 
+import ctypes
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from torch.utils import _pytree
 
 from ._capture import Calls
 from ._library import PathLike
+from ._modules import module_of
 from ._options import Many, many, names, op_name, strings
 from ._reduction import with_own_reduction
 from ._reference import SHARED_REFUSAL
@@ -18,12 +20,25 @@ from ._request import Request, run, with_flags
 from ._subject import Subject, described
 
 
+def _device_of(subject: Subject) -> torch.device | None:
+    """That of the examples' tensors, or else of the kernel's weights. Any other comes before the CPU."""
+    module = module_of(subject.kernel)
+    values = _pytree.tree_leaves(subject.examples) or (module.parameters() if module else ())
+    devices = [each.device for each in values if isinstance(each, torch.Tensor)]
+    return min(devices, key=lambda each: each.type == "cpu", default=None)
+
+
+def _gpu_backend() -> str:
+    if hasattr(ctypes.CDLL(None), "crossref_device_control"):
+        return "simcuda"
+    return "rocm" if torch.version.hip else "cuda"
+
+
 def default_backends(subject: Subject) -> list[str]:
     """The example's device, or a GPU for an op that has no other kernel, or else the CPU."""
-    gpu = "rocm" if torch.version.hip else "cuda"
-    for value in _pytree.tree_leaves(subject.examples):
-        if isinstance(value, torch.Tensor):
-            return [gpu if value.is_cuda else value.device.type]
+    gpu = _gpu_backend()
+    if device := _device_of(subject):
+        return [gpu if device.type == "cuda" else device.type]
     name = op_name(subject.kernel)
     if name is not None and torch._C._dispatch_has_kernel(name):
         on_gpu, on_cpu = (
@@ -133,6 +148,8 @@ def _running(subject: Subject, keywords: Mapping[str, Any]) -> Request:
         raise InputError(f"timeout: expected a number of seconds, got {timeout!r}") from None
     return {
         "backends": backends,
+        # Whatever else the kernel uses, such as its weights, lies there too.
+        "device": device.index if (device := _device_of(subject)) else None,
         "refuses": [*strings(keywords["refuses"]), SHARED_REFUSAL],
         "accepts": names(keywords["accepts"]),
         "tables": strings(keywords["expect"]),

@@ -1,6 +1,7 @@
 """Python's callables as ops of the dispatcher, which is how libcrossref calls them."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,10 @@ from ._signature import Parameter
 def _as_tensors(result: Any) -> list[torch.Tensor | None]:
     values = [] if result is None else flatten(result)
     return [each if each is None else torch.as_tensor(each) for each in values]
+
+
+def _to_host(value: Any) -> Any:
+    return value.cpu() if torch.is_tensor(value) else value
 
 
 class Definitions:
@@ -62,15 +67,19 @@ class Definitions:
     ) -> None:
         """`returns` counts only beside written arguments, whose number would otherwise not be known."""
         own = call.as_given
+        on_host = [name for name in call.on_host() if name not in written]
 
         def body(leaves: dict[str, Any]) -> Any:
-            args = call.with_nests(leaves)
+            args = call.with_nests(leaves | {name: _to_host(leaves[name]) for name in on_host})
             run = functools.partial(_signature.call, kernel, own, [args[each.name] for each in own])
             try:
                 results = _as_tensors(call.state.kernel(args, run) if call.state.kernel else run())
             except RuntimeError as error:
                 tensors = filter(torch.is_tensor, leaves.values())
-                is_strided = any(each.is_cpu and not each.is_contiguous() for each in tensors)
+                # After a GPU's error, any call fails alike.
+                is_strided = not re.search("(CUDA|HIP) error", str(error)) and any(
+                    not each.is_contiguous() for each in tensors
+                )
                 if is_strided and reference and reference.raises_alike(leaves, error):
                     raise RuntimeError(f"{SHARED_REFUSAL}: {error}") from None
                 raise

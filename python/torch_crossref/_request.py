@@ -31,7 +31,10 @@ class Request(TypedDict, total=False):
     imports: list[str]
     includes: list[str]
     defines: list[str]
+    gpu_flags: list[str]
     backends: list[str]
+    #: The index of the one device to use.
+    device: int | None
     live: bool
 
     # What it is compared with, and on which inputs.

@@ -104,6 +104,7 @@ def loading_of(request: Request) -> Request:
         "imports": request.get("imports", []),
         "includes": request.get("includes", []),
         "defines": request.get("defines", []),
+        "gpu_flags": request.get("gpu_flags", []),
     }
 
 

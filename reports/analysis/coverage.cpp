@@ -185,7 +185,8 @@ class OpCoverage {
 
 std::vector<Omission> find_omissions(const Report& report, Reader reader) {
   std::vector<Omission> all;
-  all.reserve(report.request.not_covered.size());
+  if (report.backends.contains("simcuda"))
+    all.push_back({.kind = Kind::hardware, .message = "a real GPU, since simcuda runs kernels on the CPU"});
   for (const std::string& line : report.request.not_covered)
     all.push_back({.kind = Kind::caller, .message = line});
   if (report.shard || !report.partial.empty() || report.model || report.request.selection.contains("fuzz"))

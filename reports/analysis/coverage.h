@@ -12,16 +12,16 @@ namespace crossref::inline reports {
 
 struct Omission {
   /// The most important kind comes first.
-  enum class Kind : uint8_t { shared_nan, gradient, caller, dtypes, skipped, one_value, domain };
-  static constexpr std::array<std::string_view, 7> kind_names = {
-      "shared_nan", "gradient", "caller", "dtypes", "skipped", "one_value", "domain"};
+  enum class Kind : uint8_t { shared_nan, gradient, hardware, caller, dtypes, skipped, one_value, domain };
+  static constexpr std::array<std::string_view, 8> kind_names = {
+      "shared_nan", "gradient", "hardware", "caller", "dtypes", "skipped", "one_value", "domain"};
   Kind kind{};
-  std::vector<std::string> ops;  ///< Those that it holds for. Empty for what the caller said.
+  std::vector<std::string> ops;  ///< Those that it holds for. Empty if it holds for the whole run.
   std::string message;           ///< It names the ops, unless it holds for all of the user's.
 };
 
-/// The omissions, in the order of their kinds. A shard or a partial report has only those that the caller
-/// stated.
+/// The omissions, in the order of their kinds. A shard or a partial report has only those that hold for the
+/// whole run.
 std::vector<Omission> find_omissions(const Report& report, Reader reader);
 
 /// A sentence on whether the user's ops also met the tighter accuracy rule. Empty if there is nothing to say.

@@ -50,6 +50,8 @@ struct DeviceControl {
   /// The byte that fresh allocations hold, and the most instructions for one launch, or 0 for no limit.
   void (*set_fresh_byte)(std::uint8_t value);
   void (*set_budget)(std::uint64_t instructions);
+  /// Clears the sticky error, and this thread's last error. Memory and streams stay as they are.
+  void (*recover)();
 };
 
 /// Null unless this process runs on the virtual GPU.

@@ -91,6 +91,13 @@ class Checks(ProgramTest):
         (result,) = self.report(1, "replay", name, *words)["results"]
         self.assertEqual(checks(result), {"crash"})
 
+    def test_an_assertion_that_aborts_the_process_counts_as_raising(self):
+        cases = [case("relu", {"self": tensor([9], dtype)}, sample=dtype) for dtype in ("bool", "float32")]
+        words = ("replay", self.write("cases.json", cases), "--load", plugin("stand_ins"), "--backend")
+        invalid, valid = sorted(self.report(1, *words, "traps")["results"], key=lambda each: each["sample"])
+        self.assertEqual((invalid["status"], checks(valid)), ("pass", {"error"}))
+        self.assertEqual([*map(checks, self.report(1, *words, "faults")["results"])], [{"crash"}] * 2)
+
     def test_a_kernel_that_escapes_graph_capture_trips_gpu(self):
         cases = [case("relu", {"self": tensor([9])}), case("relu_", {"self": tensor([9], values=[-1])})]
         name = self.write("cases.json", cases)

@@ -191,7 +191,7 @@ TEST_F(SimBuild, ConcurrentRunsShareOneBuild) {
 
 class VendorBuild : public SimBuild {
  protected:
-  void expect_device_code(GpuCompiler which, const std::string& compiler, const char* architecture) {
+  void expect_device_code(GpuTarget which, const std::string& compiler, const char* architecture) {
     if (find_program(compiler).empty()) GTEST_SKIP() << "there is no " << compiler;
     EXPECT_THAT([&] { build_for_device(kernel(2), which, SHIPPED); },
                 ThrowsMessage<InputError>(HasSubstr("would hand this to a shell")));
@@ -208,8 +208,8 @@ class VendorBuild : public SimBuild {
   }
 };
 
-TEST_F(VendorBuild, NvccBuildsTheSameSources) { expect_device_code(GpuCompiler::nvcc, "nvcc", "sm_90"); }
-TEST_F(VendorBuild, HipccBuildsTheSameSources) { expect_device_code(GpuCompiler::hipcc, "hipcc", "gfx90a"); }
+TEST_F(VendorBuild, NvccBuildsTheSameSources) { expect_device_code(GpuTarget::cuda, "nvcc", "sm_90"); }
+TEST_F(VendorBuild, HipccBuildsTheSameSources) { expect_device_code(GpuTarget::rocm, "hipcc", "gfx90a"); }
 
 }  // namespace
 }  // namespace crossref::sim

@@ -411,6 +411,8 @@ class GradientCheck::Run {
       fail({.check = failure.check, .message = "in the backward pass, " + failure.message});
     if (!execution.findings.failures.empty()) return false;
     if (!execution.declined.empty()) return skip(Skip::declined, execution.declined);
+    // The backward pass may be the only one with a GPU kernel.
+    if (execution.findings.passed(Check::gpu)) findings_.pass(Check::gpu);
     if (execution.raised) return report_error(run);
     // An op that only compares or counts has nothing to check.
     if (std::ranges::count(run.pass.used, true) == 0)
@@ -568,8 +570,7 @@ CaseCheck gradient_check(Backend& backend, std::vector<Regex> refuses) {
   return [check = std::make_shared<GradientCheck>(backend, std::move(refuses))](CheckContext& context) {
     const Findings& findings = context.result.findings;
     if (check->check(context))
-      context.spoiled =
-          findings.failed(Check::memory) || (findings.failed(Check::gradient) && !context.executor.healthy());
+      context.spoiled = context.spoiled || findings.failed(Check::memory) || !context.executor.healthy();
     return Next::go_on;
   };
 }

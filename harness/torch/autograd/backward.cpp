@@ -1,5 +1,8 @@
 #include "harness/torch/autograd/backward.h"
 
+#include <c10/core/AutogradState.h>
+#include <c10/util/ScopeExit.h>
+
 #include <optional>
 
 #include "harness/torch/autograd/autograd.h"
@@ -39,8 +42,18 @@ class Backward::Differentiating : public TorchBackend {
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override { return inner.has_kernel(op); }
   [[nodiscard]] c10::Device device() const override { return inner.device(); }
   [[nodiscard]] bool healthy() override { return inner.healthy(); }
+  [[nodiscard]] bool failed_assertion() override { return inner.failed_assertion(); }
+  [[nodiscard]] bool checks_memory() const override { return inner.checks_memory(); }
   [[nodiscard]] Program prepare(const Graph& /*graph*/) override {
-    return [this](torch::jit::Stack& stack, Findings& findings) { current(stack, findings); };
+    return [this](torch::jit::Stack& stack, Findings& findings) {
+      // A GPU's backward pass would get a thread of its own, and each thread has its own last launch error.
+      c10::AutogradState& state = c10::AutogradState::get_tls_state();
+      const auto restore = c10::make_scope_exit([&state, before = state.get_multithreading_enabled()] {
+        state.set_multithreading_enabled(before);
+      });
+      state.set_multithreading_enabled(false);
+      inner.supervise([&] { current(stack, findings); }, findings);
+    };
   }
 
   TorchBackend& inner;
@@ -80,7 +93,7 @@ BackwardRun Backward::run(const Operator& op, const Inputs& inputs, const Inputs
         once(values);
         if (plan.keeps_results) run.results = arrays_of(values);
         if (plan.between == nullptr) return;
-        others.emplace(*plan.between, backend_->device(), first_poison);
+        others.emplace(*plan.between, backend_->device(), first_poison, backend_->checks_memory());
         other_results = record_forward(op.schema, others->stack(op.schema), plan, once);
         return;
       }

@@ -1,161 +1,198 @@
-// The backends `cuda` and `rocm`. They reach the device through LibTorch's device-generic interfaces alone,
-// so they compile against any LibTorch, and run where it has a device.
+// Without NDEBUG, at::RecordFunction has an extra member, and so differs from that of LibTorch's release
+// builds.
+#ifndef NDEBUG
+#define NDEBUG
+#endif
+
+#include "harness/torch/backends/device_backend.h"
+
 #include <ATen/detail/CUDAHooksInterface.h>
+#include <ATen/record_function.h>
+#include <c10/core/DeviceGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
-#include <dlfcn.h>
+#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
-#include <array>
-#include <filesystem>
-#include <fstream>
+#include <utility>
 
 #include "base/text.h"
-#include "harness/backends/gpu_plugins.h"
+#include "harness/backends/fused_kernels.h"
 #include "harness/backends/plugins.h"
-#include "harness/backends/vendor_build.h"
 #include "harness/torch/backends/streams.h"
-#include "harness/torch/backends/torch_backend.h"
 #include "harness/torch/catalog.h"
+#include "harness/torch/guarded_memory.h"
 #include "harness/torch/torch_types.h"
+#include "sim/device/control.h"
 
 namespace crossref::harness {
 namespace {
 
-enum class Vendor : uint8_t { nvidia, amd };
+const at::CUDAHooksInterface& cuda_hooks() { return at::detail::getCUDAHooks(); }
 
-/// Asks the driver, since LibTorch's own answer is in a header that needs the CUDA toolkit.
-void describe_nvidia(Probe& probe) {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-  if (driver == nullptr) return;
-  const auto get_attribute = reinterpret_cast<int (*)(int*, int, int)>(dlsym(driver, "cuDeviceGetAttribute"));
-  const auto get_name = reinterpret_cast<int (*)(char*, int, int)>(dlsym(driver, "cuDeviceGetName"));
-  if (get_attribute == nullptr || get_name == nullptr) return;
-  constexpr int capability_major = 75;
-  constexpr int capability_minor = 76;
-  int major = 0;
-  int minor = 0;
-  if (get_attribute(&major, capability_major, 0) == 0 && get_attribute(&minor, capability_minor, 0) == 0) {
-    probe.env["gpu_arch"] = text("sm_{}{}", major, minor);
-  }
-  std::array<char, 256> name{};
-  if (get_name(name.data(), name.size() - 1, 0) == 0) probe.env["gpu"] = name.data();
+void synchronize_gpu(c10::Device device) {
+  c10::impl::VirtualGuardImpl(c10::kCUDA).synchronizeDevice(device.index());
 }
 
-/// The kernel driver lists each GPU's architecture, with 90010 for gfx90a.
-void describe_amd(Probe& probe) {
-  for (int node = 0; !probe.env.contains("gpu_arch"); ++node) {
-    std::ifstream properties(text("/sys/class/kfd/kfd/topology/nodes/{}/properties", node));
-    if (!properties) return;
-    std::string key;
-    for (uint64_t value = 0; properties >> key >> value;) {
-      if (key == "gfx_target_version" && value != 0)
-        probe.env["gpu_arch"] = text("gfx{}{:x}{:x}", value / 10000, value / 100 % 100, value % 100);
-    }
+void describe_libraries(Probe& probe) {
+  if (cuda_hooks().compiledWithMIOpen()) {
+    const auto version = cuda_hooks().versionMIOpen();
+    probe.env["miopen"] = text("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+  } else if (cuda_hooks().hasCuDNN()) {
+    const auto version = cuda_hooks().versionCuDNN();
+    const int64_t major_unit = version >= 90000 ? 10000 : 1000;
+    probe.env["cudnn"] = text("{}.{}.{}", version / major_unit, version % major_unit / 100, version % 100);
   }
 }
 
-class DeviceBackend : public TorchBackend {
- public:
-  explicit DeviceBackend(Vendor vendor) : vendor_(vendor) {}
-
-  [[nodiscard]] bool probe_touches_device() const override { return is_built(); }
-
-  [[nodiscard]] Probe probe() const override {
-    const bool amd = vendor_ == Vendor::amd;
-    if (!is_built()) return {.absent = text("this LibTorch was built without {}", amd ? "ROCm" : "CUDA")};
-    if (!hooks().hasCUDA()) return {.absent = "LibTorch finds no GPU"};
-    Probe probe{.devices = c10::impl::VirtualGuardImpl(c10::kCUDA).deviceCount()};
-    const auto runtime = hooks().versionCUDART();
-    if (amd) {
-      // ROCm builds answer with HIP's version, as major * 10^7 + minor * 10^5 + patch, or as major * 100 +
-      // minor.
-      const auto brief = runtime > 100000 ? runtime / 100000 : runtime;
-      probe.env["rocm"] = text("{}.{}", brief / 100, brief % 100);
-      describe_amd(probe);
-    } else {
-      probe.env["cuda"] = text("{}.{}", runtime / 1000, runtime % 1000 / 10);
-      describe_nvidia(probe);
+/// Runs `work`, and shows `see` the storage of each tensor that `empty` or its like gives it meanwhile.
+void watch_allocations(const std::function<void()>& work,
+                       const std::function<void(const c10::Storage&)>& see) {
+  // A profiling hook is a plain function.
+  static thread_local const std::function<void(const c10::Storage&)>* watcher = nullptr;
+  if (watcher != nullptr) return work();
+  const auto after = [](const at::RecordFunction& call, at::ObserverContext*) {
+    const std::string_view name = call.name();
+    if (watcher == nullptr || (name != "aten::empty" && name != "aten::empty_strided")) return;
+    for (const c10::IValue& result : call.outputs()) {
+      if (result.isTensor() && result.toTensor().has_storage()) (*watcher)(result.toTensor().storage());
     }
-    if (amd && hooks().compiledWithMIOpen()) {
-      const auto version = hooks().versionMIOpen();
-      probe.env["miopen"] = text("{}.{}.{}", version / 1000000, version / 1000 % 1000, version % 1000);
-    } else if (hooks().hasCuDNN()) {
-      const auto version = hooks().versionCuDNN();
-      const int64_t major_unit = version >= 90000 ? 10000 : 1000;
-      probe.env["cudnn"] = text("{}.{}.{}", version / major_unit, version % major_unit / 100, version % 100);
-    }
-    return probe;
-  }
-
-  void load(const std::string& name, const Sources& sources) override {
-    load_gpu_plugins(name);
-    has_sources_ = !sources.files.empty();
-    if (!has_sources_) return;
-    const auto compiler = vendor_ == Vendor::amd ? GpuCompiler::hipcc : GpuCompiler::nvcc;
-    load_library(build_for_device(sources, compiler, support_folder()));
-  }
-
-  [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
-    // A user's composite kernel is usually CPU code, which would dereference device pointers. So it counts
-    // only if it comes from GPU source or from Python.
-    const Operator& known = *find_operator(c10::toString(op.operator_name()));
-    return op.hasKernelForDispatchKey(c10::DispatchKey::CUDA) ||
-           ((has_sources_ || known.is_aten || known.is_python) && has_composite_kernel(op));
-  }
-
-  [[nodiscard]] bool differentiates() const override { return true; }
-
-  /// ROCm builds of LibTorch call their device "cuda" too.
-  [[nodiscard]] c10::Device device() const override { return {c10::kCUDA, device_index()}; }
-
-  [[nodiscard]] Program prepare(const Graph& graph) override {
-    // A user's kernel may well launch on the current device, wherever its tensors lie.
-    if (device_index() != 0) c10::impl::VirtualGuardImpl(c10::kCUDA).setDevice(device());
-    return interpret(
-        graph,
-        [this](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings&) {
-          op.callBoxed(stack);
-          synchronize();
-        },
-        device());
-  }
-
-  [[nodiscard]] std::vector<LaunchMode> other_modes(const Graph& graph) override {
-    // Many ATen ops synchronise with the device by design, which a CUDA graph cannot capture.
-    if (std::ranges::all_of(graph.nodes, [](const Node& node) { return node.op.starts_with("aten::"); }))
-      return {};
-    const Program launch = interpret(
-        graph,
-        [](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings&) { op.callBoxed(stack); },
-        device());
-    return {{"on a side stream", on_side_stream(launch, device())},
-            {"replayed from a graph", from_captured_graph(launch, device())}};
-  }
-
-  [[nodiscard]] bool healthy() override {
-    try {
-      synchronize();
-      return true;
-    } catch (const std::exception&) {
-      return false;
-    }
-  }
-
- private:
-  static const at::CUDAHooksInterface& hooks() { return at::detail::getCUDAHooks(); }
-  void synchronize() const { c10::impl::VirtualGuardImpl(c10::kCUDA).synchronizeDevice(device_index()); }
-
-  [[nodiscard]] bool is_built() const {
-    return hooks().isBuilt() && hooks().hasROCM() == (vendor_ == Vendor::amd);
-  }
-
-  Vendor vendor_;
-  bool has_sources_ = false;
-};
+  };
+  watcher = &see;
+  const auto stop = c10::make_scope_exit(
+      [callback = at::addThreadLocalCallback(at::RecordFunctionCallback(nullptr, after).needsOutputs(true))] {
+        at::removeCallback(callback);
+        watcher = nullptr;
+      });
+  work();
+}
 
 const bool has_gpu_backends =
-    register_backend("cuda", [] { return std::make_unique<DeviceBackend>(Vendor::nvidia); }) &&
-    register_backend("rocm", [] { return std::make_unique<DeviceBackend>(Vendor::amd); });
+    register_backend("cuda", [] { return std::make_unique<DeviceBackend>(GpuTarget::cuda); }) &&
+    register_backend("rocm", [] { return std::make_unique<DeviceBackend>(GpuTarget::rocm); });
 
 }  // namespace
+
+DeviceBackend::DeviceBackend(GpuTarget target)
+    : target_(target), runtime_(target == GpuTarget::rocm ? Vendor::amd : Vendor::nvidia) {}
+
+bool DeviceBackend::is_built() const {
+  return cuda_hooks().isBuilt() && cuda_hooks().hasROCM() == (target_ == GpuTarget::rocm);
+}
+
+Probe DeviceBackend::probe() const {
+  if (is_built() && sim::virtual_gpu() != nullptr)
+    return {.absent = "under `crossref simulate` the device is virtual, and its backend is simcuda"};
+  Probe probe = probe_device();
+  if (probe.absent.empty()) describe_libraries(probe);
+  return probe;
+}
+
+Probe DeviceBackend::probe_device() const {
+  if (!is_built())
+    return {.absent =
+                text("this LibTorch was built without {}", target_ == GpuTarget::rocm ? "ROCm" : "CUDA")};
+  if (!cuda_hooks().hasCUDA()) return {.absent = "LibTorch finds no GPU"};
+  return {.env = runtime_.describe(device_index()),
+          .devices = c10::impl::VirtualGuardImpl(c10::kCUDA).deviceCount()};
+}
+
+void DeviceBackend::load(const std::string& name, const Sources& sources) {
+  Backend::load(name, sources);
+  has_sources_ = !sources.files.empty();
+  if (has_sources_) load_library(build_for_device(sources, target_, support_folder()));
+}
+
+/// They may have to be compiled, which a check of other ops should not wait for.
+void DeviceBackend::require_fused_kernels(const std::string& op) const {
+  if (op.starts_with("fused::") && !std::exchange(tried_fused_kernels_, true)) load_fused_kernels(target_);
+}
+
+bool DeviceBackend::has_kernel(const c10::OperatorHandle& op) const {
+  const std::string name = c10::toString(op.operator_name());
+  require_fused_kernels(name);
+  // A user's composite kernel is usually CPU code, which would dereference device pointers. So it counts only
+  // if it comes from GPU source or from Python.
+  const Operator& known = *find_operator(name);
+  return op.hasKernelForDispatchKey(c10::DispatchKey::CUDA) ||
+         ((has_sources_ || known.is_aten || known.is_python) && has_composite_kernel(op));
+}
+
+Program DeviceBackend::prepare(const Graph& graph) {
+  for (const Node& node : graph.nodes) require_fused_kernels(node.op);
+  const auto call = [this](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings& findings) {
+    supervise([&] { op.callBoxed(stack); }, findings);
+    if (checks_memory() || !op.operator_name().name.starts_with("aten::")) return;
+    for (const c10::IValue& result : stack) {
+      // An argument's storage does not own its memory, and so has no context.
+      if (result.isTensor() && result.toTensor().has_storage() &&
+          result.toTensor().storage().data_ptr().get_context() != nullptr)
+        last_results_.push_back(result.toTensor().storage());
+    }
+  };
+  return interpret(graph, call, device());
+}
+
+void DeviceBackend::poison(const c10::Storage& storage) const {
+  if (storage.device() == device())
+    runtime_.fill(device_index(), storage.mutable_data(), storage.nbytes(), current_poison());
+}
+
+/// LibTorch's allocator hands out the memory of the last run's results again, with the right answer in it.
+/// A user's op allocates with `empty`, whose results are poisoned. ATen's ops bypass that, so their results
+/// are poisoned before the allocator gets them back.
+void DeviceBackend::supervise(const std::function<void()>& work, Findings& findings) {
+  if (checks_memory()) return observe(work, findings);
+  observe(
+      [&] {
+        for (const c10::Storage& storage : std::exchange(last_results_, {})) {
+          if (storage.use_count() == 1) poison(storage);
+        }
+        watch_allocations(work, [this](const c10::Storage& storage) { poison(storage); });
+      },
+      findings);
+}
+
+void DeviceBackend::observe(const std::function<void()>& work, Findings& findings) {
+  // A user's kernel may well launch on the current device, wherever its tensors lie.
+  const c10::DeviceGuard guard(device());
+  runtime_.take_last_error();
+  work();
+  // A launch that was refused leaves the context intact. Its error waits for whoever asks next.
+  const std::string refused = runtime_.take_last_error();
+  synchronize_gpu(device());
+  if (!refused.empty() && !checks_memory())
+    findings.fail(Check::gpu, "a launch or another call to the runtime failed unnoticed: " + refused);
+}
+
+std::vector<LaunchMode> DeviceBackend::other_modes(const Graph& graph) {
+  // Many ATen ops synchronise with the device by design, which a CUDA graph cannot capture.
+  if (std::ranges::all_of(graph.nodes, [](const Node& node) { return node.op.starts_with("aten::"); }))
+    return {};
+  const Program launch = interpret(
+      graph, [](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings&) { op.callBoxed(stack); },
+      device());
+  std::vector<LaunchMode> modes = stream_modes(
+      launch, device(),
+      {.delay = [this](const std::function<void()>& queue) { delay(queue); },
+       .capture =
+           [this](const std::function<void()>& queue) { return runtime_.capture(device_index(), queue); }});
+  for (LaunchMode& mode : modes) {
+    mode.program = [this, program = mode.program](torch::jit::Stack& stack, Findings& findings) {
+      observe([&] { program(stack, findings); }, findings);
+    };
+  }
+  return modes;
+}
+
+int DeviceBackend::sticky_error() const {
+  try {
+    synchronize_gpu(device());
+    return 0;
+  } catch (const c10::AcceleratorError& error) {
+    return error.get_error_code();
+  } catch (const std::exception&) {
+    return -1;
+  }
+}
+
 }  // namespace crossref::harness

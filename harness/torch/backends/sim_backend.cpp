@@ -3,7 +3,6 @@
 #include <ATen/core/Tensor.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <set>
 
 #include "base/array.h"
@@ -11,6 +10,7 @@
 #include "base/text.h"
 #include "harness/backends/plugins.h"
 #include "harness/backends/sim_build.h"
+#include "harness/torch/backends/simulation.h"
 #include "harness/torch/backends/torch_backend.h"
 #include "harness/torch/guarded_memory.h"
 #include "sim/source/simulate.h"
@@ -42,18 +42,6 @@ std::set<std::string> ops_added(std::initializer_list<DispatchKey> keys, const s
   return added;
 }
 
-std::uint64_t work_budget() {
-  const char* given = std::getenv("CROSSREF_SIM_BUDGET");
-  if (given == nullptr) return default_budget;
-  char* end = nullptr;
-  const double units = std::strtod(given, &end);
-  if (*end != '\0' || !(units >= 1 && units <= 1e18)) {
-    throw InputError(
-        text("CROSSREF_SIM_BUDGET: expected a positive number such as 1e9, but got '{}'", given));
-  }
-  return static_cast<std::uint64_t>(units);
-}
-
 /// Maps the storage address of each tensor argument to the argument's quoted name.
 std::map<const void*, std::string> storage_names(const c10::OperatorHandle& op,
                                                  const torch::jit::Stack& stack) {
@@ -75,20 +63,6 @@ bool has_empty_argument(const torch::jit::Stack& stack) {
   });
 }
 
-/// Turns the simulator's faults into failures: `timeout` for an endless loop, and one `gpu` failure for the
-/// rest.
-void report(const std::vector<Fault>& faults, Findings& findings) {
-  std::vector<std::string> messages;
-  for (const Fault& fault : faults) {
-    if (fault.kind == FaultKind::endless_loop) {
-      findings.fail(Check::timeout, fault.message);
-    } else {
-      messages.push_back(fault.message);
-    }
-  }
-  if (!messages.empty()) findings.fail(Check::gpu, join(messages, "\n"));
-}
-
 class SimBackend : public TorchBackend {
  public:
   explicit SimBackend(int warp_size) : warp_size_(warp_size) {}
@@ -98,7 +72,7 @@ class SimBackend : public TorchBackend {
   }
 
   void load(const std::string& name, const Sources& sources) override {
-    budget_ = work_budget();
+    budget_ = work_budget(default_budget);
     ops_ = ops_added({DispatchKey::CUDA}, [&] { Backend::load(name, sources); });
     if (sources.files.empty()) return;
     const std::filesystem::path library = build_for_simulator(sources, warp_size_, support_folder());
@@ -146,21 +120,10 @@ class SimBackend : public TorchBackend {
       op.redispatchBoxed(c10::DispatchKeySet(DispatchKey::CUDA), &stack);
     });
 
-    report(outcome.faults, findings);
-    if (outcome.stopped) throw Declined("the simulator stopped the kernel at its fault");
-    // This is an error and not a skip, or else the op would pass on the cases that never reach the kernel.
-    if (outcome.unsupported) {
-      throw InputError(text("{} on sim{}: {}. Leave out the cases that reach it with --op or --dtype",
-                            c10::toString(op.operator_name()), warp_size_, outcome.declined));
-    }
-    // Skipping a case as too large discards its findings, so do that only if nothing has failed.
-    if (outcome.too_large && findings.failures.empty()) throw TooLarge(outcome.declined);
-    if (!outcome.declined.empty()) throw Declined(outcome.declined);
+    judge_simulation(outcome, text("{} on sim{}", c10::toString(op.operator_name()), warp_size_), findings);
     if (outcome.error) std::rethrow_exception(outcome.error);
     if (outcome.launches > 0 && outcome.faults.empty()) findings.pass(Check::gpu);
-    if (outcome.launches == 0 && !empty_input && !has_empty_argument(stack)) {
-      findings.skip(Check::gpu, "no kernel was launched");
-    }
+    if (outcome.launches == 0 && !empty_input && !has_empty_argument(stack)) note_no_launch(findings);
   }
 
   int warp_size_;

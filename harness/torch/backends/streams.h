@@ -1,25 +1,26 @@
-// Launch modes that expose a kernel which ignores the current stream, by making it give wrong values. In
-// both, `launch` must only queue its work, and not wait for the device.
+// Launch modes that expose a kernel which ignores the current stream, by making it give wrong values.
 #pragma once
 
 #include <functional>
+#include <vector>
+
 #include "harness/torch/backends/torch_backend.h"
 
 namespace crossref::harness {
 
-/// Launches on a new stream, on which the inputs are written after a delay. Work on any other stream reads
-/// zeros.
-Program on_side_stream(Program launch, c10::Device device);
+/// What the modes need of a device. Each function acts on the current stream, and calls its argument once.
+struct StreamControl {
+  /// Holds back what its argument queues, so that work on other streams runs first.
+  std::function<void(const std::function<void()>& queue)> delay;
+  /// Records what its argument queues, and returns a function that replays it. Throws if it cannot.
+  std::function<std::function<void()>(const std::function<void()>& queue)> capture;
+};
 
-/// Captures the launch in a graph, restores the inputs, poisons the outputs, and replays the graph. Work that
-/// escaped the capture is not repeated. An op that cannot be captured is declined, since that is not a bug.
-Program from_captured_graph(Program launch, c10::Device device);
-
-/// Records what its argument queues on the current stream, and returns a function that replays it.
-using GraphCapture = std::function<std::function<void()>(const std::function<void()>& launch)>;
-
-/// LibTorch's graph class exists only in its GPU builds, so a plug-in of each GPU backend supplies it.
-/// Returns true.
-bool set_graph_capture(GraphCapture capture);
+/// `launch` must only queue its work, and not wait for the device. There are two modes:
+///
+/// - It launches on a new stream, on which the inputs are written late. Work on any other stream reads zeros.
+/// - It captures the launch in a graph, restores the inputs, poisons the outputs, and replays the graph. Work
+///   that escaped the capture is not repeated. An op that cannot be captured is declined, as that is no bug.
+std::vector<LaunchMode> stream_modes(const Program& launch, c10::Device device, const StreamControl& control);
 
 }  // namespace crossref::harness

@@ -35,6 +35,14 @@ class TorchBackend : public Backend {
 
   [[nodiscard]] virtual Program prepare(const Graph& graph) = 0;
 
+  /// Runs kernels that no Program launches, such as those of a backward pass, as a Program would: it waits
+  /// for them, and adds their faults to the findings. `work` may call a Program.
+  virtual void supervise(const std::function<void()>& work, Findings& /*findings*/) { work(); }
+
+  /// Whether the device itself checks each access against the bounds of its allocation, and poisons fresh
+  /// memory. Guard zones would only widen those bounds.
+  [[nodiscard]] virtual bool checks_memory() const { return false; }
+
   /// Other ways to launch the graph. The `gpu` check runs each of them once on every case that has passed.
   [[nodiscard]] virtual std::vector<LaunchMode> other_modes(const Graph& /*graph*/) { return {}; }
 

@@ -18,7 +18,7 @@ import torch._dynamo
 from torch._library.custom_ops import OPDEFS
 
 from .._report import Declined, InputError
-from .._triton import interprets_triton
+from .._triton import interprets_triton, pin_autotuners, release_autotuners
 from . import compiler, fake, live, op_db
 
 #: The ops that stand for plain functions, and promise only their values.
@@ -100,6 +100,8 @@ _FUNCTIONS: dict[str, Callable[..., list[Any]]] = {
         import_file,
         traits,
         call_reference,
+        pin_autotuners,
+        release_autotuners,
         fake.run_on_fake,
         compiler.prepare_compiler,
         compiler.run_compiled,

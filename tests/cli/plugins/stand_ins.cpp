@@ -1,5 +1,9 @@
 // Stand-ins on the CPU for the backends `cuda` and `rocm`, each with a convolution and no other op. That of
 // `cuda` takes its output's memory format from the input alone. That of `rocm` has a workaround.
+#include <cstdio>
+#include <cstdlib>
+
+#include "harness/torch/backends/device_backend.h"
 #include "harness/torch/backends/streams.h"
 #include "harness/torch/backends/torch_backend.h"
 
@@ -44,12 +48,12 @@ class EscapesCapture : public TorchBackend {
   }
 
   [[nodiscard]] std::vector<LaunchMode> other_modes(const crossref::Graph& graph) override {
-    set_graph_capture([](const std::function<void()>& launch) {
+    const auto at_once = [](const std::function<void()>& launch) { launch(); };
+    const auto capture = [](const std::function<void()>& launch) {
       launch();
       return [] {};
-    });
-    return {{"on a side stream", on_side_stream(prepare(graph), c10::kCPU)},
-            {"replayed from a graph", from_captured_graph(prepare(graph), c10::kCPU)}};
+    };
+    return stream_modes(prepare(graph), c10::kCPU, {.delay = at_once, .capture = capture});
   }
 };
 
@@ -60,8 +64,33 @@ class BreaksContext : public TorchBackend {
   [[nodiscard]] bool healthy() override { return false; }
 
   [[nodiscard]] Program prepare(const crossref::Graph& /*graph*/) override {
-    return [](torch::jit::Stack&, crossref::Findings&) { TORCH_CHECK(false, "an illegal memory access"); };
+    return [](torch::jit::Stack&, crossref::Findings&) {
+      TORCH_CHECK(false, "an illegal memory access. Compile with DSA to enable device-side assertions");
+    };
   }
+};
+
+/// As ROCm, whose runtime prints a line and aborts when a kernel fails an assertion or makes an illegal
+/// access.
+class Aborts : public TorchBackend {
+ public:
+  explicit Aborts(const char* line) : line_(line) {}
+  [[nodiscard]] bool has_kernel(const c10::OperatorHandle& /*op*/) const override { return true; }
+
+  [[nodiscard]] Program prepare(const crossref::Graph& /*graph*/) override {
+    std::fputs(line_, stderr);
+    std::abort();
+  }
+
+ private:
+  const char* line_;
+};
+
+/// The backend `cuda` as it is on a real device, for the tests that run it on the virtual one.
+class AsIfReal : public DeviceBackend {
+ public:
+  AsIfReal() : DeviceBackend(GpuTarget::simcuda) {}
+  [[nodiscard]] Probe probe() const override { return probe_device(); }
 };
 
 /// It declines each case, and says which device its worker was given.
@@ -75,10 +104,19 @@ class ThreeDevices : public TorchBackend {
   }
 };
 
-const bool registered = register_backend("three_devices", [] { return std::make_unique<ThreeDevices>(); }) &&
-                        register_backend("breaks", [] { return std::make_unique<BreaksContext>(); }) &&
-                        register_backend("escapes", [] { return std::make_unique<EscapesCapture>(); }) &&
-                        register_backend("cuda", [] { return std::make_unique<StandIn>(true); }) &&
-                        register_backend("rocm", [] { return std::make_unique<StandIn>(false); });
+const bool registered =
+    register_backend("as_if_real", [] { return std::make_unique<AsIfReal>(); }) &&
+    register_backend(
+        "traps",
+        [] {
+          return std::make_unique<Aborts>("Queue aborting with error : HSA_STATUS_ERROR_EXCEPTION\n");
+        }) &&
+    register_backend("faults",
+                     [] { return std::make_unique<Aborts>("Memory access fault by GPU node-1\n"); }) &&
+    register_backend("three_devices", [] { return std::make_unique<ThreeDevices>(); }) &&
+    register_backend("breaks", [] { return std::make_unique<BreaksContext>(); }) &&
+    register_backend("escapes", [] { return std::make_unique<EscapesCapture>(); }) &&
+    register_backend("cuda", [] { return std::make_unique<StandIn>(true); }) &&
+    register_backend("rocm", [] { return std::make_unique<StandIn>(false); });
 
 }  // namespace
