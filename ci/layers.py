@@ -20,7 +20,7 @@ LAYERS = {
     "harness": {"base", "reference", "opinfo", "reports", "sim"},
     "models": {"base", "reference", "opinfo", "reports", "harness"},
     "commands": {"base", "reference", "opinfo", "reports", "harness", "models"},
-    "cli": {"base", "reference", "opinfo", "reports", "harness", "models", "commands"},
+    "cli": {"base", "sim", "reference", "opinfo", "reports", "harness", "models", "commands"},
     "python": {"base", "reference", "opinfo", "reports", "harness", "models", "commands"},
     "kernels": {"base", "reference", "opinfo"},
 }

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "base/input_error.h"
+#include "cli/simulate.h"
 #include "harness/backends/adapters.h"
 
 namespace crossref::cli {
@@ -24,6 +25,7 @@ void* load_globally(const std::filesystem::path& library) {
 int launch(int argc, char** argv, bool print_adapter) {
   const std::filesystem::path prefix =
       std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
+  if (argc > 1 && std::string_view(argv[1]) == "simulate") return simulate({argv + 2, argv + argc}, prefix);
   const harness::ChosenTorch torch = harness::chosen_torch(prefix);
   if (torch.lib.empty()) {
     throw InputError(

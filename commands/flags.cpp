@@ -307,6 +307,11 @@ std::optional<Help> parse_command_line(std::vector<std::string> args, Options& o
       options);
   add_report_commands(*app.add_subcommand("report", "Merge, compare or show stored reports"), options);
 
+  // The program runs it without loading this library, so it is here only for the help.
+  app.add_subcommand("simulate", "Run a program on the virtual GPU, and report its GPU faults")
+      ->prefix_command()
+      ->callback([] { throw InputError("`simulate` must be the first argument of the crossref program"); });
+
   try {
     std::ranges::reverse(args);
     app.parse(args);

@@ -16,3 +16,5 @@ add_executable(crossref-sim-translate source/translate_main.cpp)
 target_link_libraries(crossref-sim-translate PRIVATE crossref-sim-translator)
 
 include(source/headers.cmake)
+
+add_subdirectory(device)

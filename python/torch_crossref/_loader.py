@@ -7,21 +7,14 @@ from pathlib import Path
 
 import torch
 
-
-def _program() -> Path:
-    package = Path(__file__).absolute().parent
-    # The prefix is the package itself in a wheel, and lies above it in a build folder and in an installation.
-    for prefix in (".", "../..", "../../../.."):
-        if (package / prefix / "lib/libcrossref-core.so").exists():
-            return package / prefix / "bin/crossref"
-    raise ImportError(f"{package} is not built. Install it with pip, or run `make` and use build/python")
+from ._program import find_program
 
 
 def _adapter() -> Path:
     """The program chooses the adapter, and compiles it first if this PyTorch has none yet."""
     torch_lib = Path(torch.__file__).parent / "lib"
     chosen = subprocess.run(
-        [_program(), "--print-adapter"],
+        [find_program(), "--print-adapter"],
         env={**os.environ, "CROSSREF_TORCH_LIB": str(torch_lib), "CROSSREF_PYTHON": sys.executable},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -29,7 +22,7 @@ def _adapter() -> Path:
     )
     printed = os.fsdecode(chosen.stdout).rstrip("\n")
     if chosen.returncode != 0:
-        raise ImportError(printed or f"{_program()} ended with status {chosen.returncode}")
+        raise ImportError(printed or f"{find_program()} ended with status {chosen.returncode}")
     return Path(printed)
 
 

@@ -35,7 +35,7 @@ struct DeviceControl {
   int (*sticky_error)();
   /// Queues work that the host does in place of a kernel, as for ATen's ops, and checks its order against
   /// other streams. `work` runs at once, or at each replay if the stream is being captured. `release` may be
-  /// null, and is called when `work` will not be called again. Returns a CUDA error, or 0.
+  /// null, and is called when `work` will not be called again. Neither may throw. Returns a CUDA error, or 0.
   int (*enqueue)(void* stream, const char* name, const StridedView* views, std::size_t view_count,
                  void (*work)(void* context), void (*release)(void* context), void* context);
   /// Fails the context as a device-side assertion does.

@@ -79,6 +79,53 @@ void ByteSet::add(const ByteSet& other) {
   }
 }
 
+void ByteSet::remove(std::size_t offset, std::size_t bytes) {
+  for (const std::size_t end = std::min(offset + bytes, pages_.size() * page_bytes); offset < end;) {
+    Page& page = pages_[offset / page_bytes];
+    const std::size_t begin = offset % page_bytes, length = std::min(end - offset, page_bytes - begin);
+    offset += length;
+    std::size_t removed = page.count;
+    if (removed != 0 && length != page_bytes) {
+      Bits& bits = page.own_bits();
+      if (page.count == page_bytes) bits.fill(every_bit);
+      removed = 0;
+      each_word(begin, begin + length, [&](std::size_t word, std::uint64_t mask) {
+        removed += std::popcount(bits[word] & mask);
+        bits[word] &= ~mask;
+      });
+    }
+    page.count -= removed;
+    count_ -= removed;
+    if (page.count == 0) page.bits.reset();
+  }
+}
+
+std::vector<std::pair<std::size_t, std::size_t>> ByteSet::ranges(std::size_t offset,
+                                                                 std::size_t bytes) const {
+  std::vector<std::pair<std::size_t, std::size_t>> found;
+  const auto append = [&](std::size_t begin, std::size_t length) {
+    if (found.empty() || found.back().second != begin) found.emplace_back(begin, begin);
+    found.back().second += length;
+  };
+  for (const std::size_t end = std::min(offset + bytes, pages_.size() * page_bytes); offset < end;) {
+    const Page& page = pages_[offset / page_bytes];
+    const std::size_t begin = offset % page_bytes, length = std::min(end - offset, page_bytes - begin);
+    if (page.count == page_bytes) {
+      append(offset, length);
+    } else if (page.count != 0) {
+      each_word(begin, begin + length, [&](std::size_t word, std::uint64_t mask) {
+        for (std::uint64_t rest = page.word(word) & mask; rest != 0;) {
+          const int first = std::countr_zero(rest), run = std::countr_one(rest >> first);
+          append(offset - begin + word * 64 + first, run);
+          rest &= ~(every_bit >> (64 - run) << first);
+        }
+      });
+    }
+    offset += length;
+  }
+  return found;
+}
+
 bool ByteSet::contains(std::size_t offset, std::size_t bytes) const {
   for (const std::size_t end = offset + bytes; offset < end;) {
     const std::size_t index = offset / page_bytes, begin = offset % page_bytes;

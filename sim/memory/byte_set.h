@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 namespace crossref::sim {
@@ -15,6 +16,7 @@ class ByteSet {
  public:
   void add(std::size_t offset, std::size_t bytes);
   void add(const ByteSet& other);
+  void remove(std::size_t offset, std::size_t bytes);
 
   [[nodiscard]] bool empty() const { return count_ == 0; }
   /// How many bytes it holds.
@@ -24,6 +26,9 @@ class ByteSet {
   [[nodiscard]] std::optional<std::size_t> first_common(const ByteSet& other) const;
   /// The lowest offset that is in this set and not in `other`.
   [[nodiscard]] std::optional<std::size_t> first_outside(const ByteSet& other) const;
+  /// Its runs of bytes within the given ones, each from an offset and up to another, in rising order.
+  [[nodiscard]] std::vector<std::pair<std::size_t, std::size_t>> ranges(std::size_t offset,
+                                                                        std::size_t bytes) const;
 
  private:
   static constexpr std::size_t page_bytes = std::size_t{1} << 16;

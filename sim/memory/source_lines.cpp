@@ -1,6 +1,8 @@
 #include "sim/memory/source_lines.h"
 
 #include <dlfcn.h>
+#include <link.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -19,10 +21,14 @@ using Chain = std::vector<SourceLine>;
 
 Chain ask_addr2line(CallSite site) {
   Dl_info module{};
-  if (dladdr(site, &module) == 0) return {};
+  link_map* loaded = nullptr;
+  if (dladdr1(site, &module, reinterpret_cast<void**>(&loaded), RTLD_DL_LINKMAP) == 0) return {};
+  // The loader has no path for the program itself.
+  const std::string file =
+      *loaded->l_name != 0 ? loaded->l_name : "/proc/" + std::to_string(getpid()) + "/exe";
   std::ostringstream offset;
-  offset << std::hex << static_cast<const char*>(site) - 1 - static_cast<const char*>(module.dli_fbase);
-  const Finished tool = run_process({"addr2line", "-i", "-e", module.dli_fname, offset.str()});
+  offset << std::hex << reinterpret_cast<std::uintptr_t>(site) - 1 - loaded->l_addr;
+  const Finished tool = run_process({"addr2line", "-i", "-e", file, offset.str()});
   Chain chain;
   std::istringstream lines(tool.ok ? tool.output : "");
   for (std::string line; std::getline(lines, line);) {
@@ -41,14 +47,15 @@ const Chain& chain_of(CallSite site) {
   return entry->second;
 }
 
-bool is_library_code(const SourceLine& line) {
-  constexpr std::string_view folders[] = {"/sim-include/", "/include/c++/", "/include/c10/", "/include/ATen/",
-                                          "/include/torch/"};
-  return std::ranges::any_of(folders,
-                             [&](auto folder) { return line.file.find(folder) != std::string::npos; });
-}
-
 }  // namespace
+
+bool is_library_code(const SourceLine& line) {
+  constexpr std::string_view parts[] = {"/sim-include/",    "/include/c++/",   "/include/c10/",
+                                        "/include/ATen/",   "/include/torch/", "/include/cuda",
+                                        "/include/crt/",    "/include/cccl/",  "/include/cub/",
+                                        "/include/thrust/", ".cudafe1.stub.c"};
+  return std::ranges::any_of(parts, [&](auto part) { return line.file.find(part) != std::string::npos; });
+}
 
 SourceLine source_line(CallSite site) {
   if (site == nullptr) return {};

@@ -13,6 +13,9 @@ using CallSite = const void*;
 /// The innermost line that is the user's: inlined intrinsics and library helpers are passed over.
 SourceLine source_line(CallSite site);
 
+/// Whether a line is in a header of the simulator, the standard library, PyTorch or CUDA.
+bool is_library_code(const SourceLine& line);
+
 /// Whether two calls are one in the source, which the compiler may have copied. True if that is unknown.
 bool same_source(CallSite a, CallSite b);
 

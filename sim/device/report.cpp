@@ -1,0 +1,87 @@
+#include "sim/device/report.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <set>
+
+#include "sim/device/host_lines.h"
+#include "sim/device/process.h"
+#include "sim/device/supervisor.h"
+
+namespace crossref::sim::device {
+namespace {
+
+struct Reports {
+  EventSink sink{};
+  void* context{};
+  std::set<std::string> printed;
+  /// Read early, since programs replace their environment.
+  std::string pipe = std::getenv(events_variable) != nullptr ? std::getenv(events_variable) : "";
+};
+
+bool tell_supervisor(std::string record) {
+  const int pipe = open(the<Reports>().pipe.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+  if (pipe < 0) return false;
+  fcntl(pipe, F_SETFL, 0);
+  if (record.size() >= PIPE_BUF) record.resize(PIPE_BUF - 1);
+  ssize_t written = 0;
+  while ((written = write(pipe, record.c_str(), record.size() + 1)) < 0 && errno == EINTR) continue;
+  close(pipe);
+  return written > 0;
+}
+
+void deliver(EventKind kind, const std::string& key, const std::string& message) {
+  const Lock lock;
+  Reports& reports = the<Reports>();
+  if (reports.sink != nullptr) return reports.sink(reports.context, kind, with_host_lines(message).c_str());
+  if (kind == EventKind::launch || !reports.printed.insert(key).second) return;
+  std::string text = "crossref: ";
+  for (const char letter : with_host_lines(message))
+    text += letter == '\n' ? std::string("\n  ") : std::string(1, letter);
+  const char mark = kind == EventKind::fault || kind == EventKind::endless_loop ? fault_mark : refusal_mark;
+  if (!tell_supervisor(mark + with_host_lines(key) + key_end + text))
+    std::fprintf(stderr, "%s\n", text.c_str());
+}
+
+SourceLine line_in_hand() { return this_thread().line.line != 0 ? this_thread().line : caller_line(); }
+
+[[gnu::constructor]] void remember_supervisor() { the<Reports>(); }
+
+}  // namespace
+
+void set_event_sink(EventSink sink, void* context) {
+  const Lock lock;
+  the<Reports>().sink = sink;
+  the<Reports>().context = context;
+}
+
+void report(const Fault& fault) {
+  const std::string kind = kind_name(fault.kind);
+  const auto whole = [](const SourceLine& line) { return " " + line.file + ":" + std::to_string(line.line); };
+  deliver(fault.kind == FaultKind::endless_loop ? EventKind::endless_loop : EventKind::fault,
+          kind + whole(fault.where) + whole(fault.other),
+          fault.message.starts_with(kind) ? fault.message : kind + ": " + fault.message);
+}
+
+void report_here(FaultKind kind, const std::string& what) {
+  const SourceLine line = line_in_hand();
+  report({.kind = kind, .where = line, .message = kind_name(kind) + (" at " + describe(line)) + ": " + what});
+}
+
+void refuse(const std::string& what, const std::string& advice) {
+  report(EventKind::refusal, "cannot simulate " + what + ", at " + describe(line_in_hand()) +
+                                 (advice.empty() ? "" : "\n" + advice));
+}
+
+void report(EventKind kind, const std::string& message) { deliver(kind, message, message); }
+
+void print_as_driver(const std::string& message) {
+  if (the<Reports>().sink == nullptr) std::fprintf(stderr, "%s\n", with_host_lines(message).c_str());
+}
+
+}  // namespace crossref::sim::device
