@@ -1,30 +1,46 @@
-// The kinds of memory access, and the instructions that make them.
+// The instructions that access memory, and the record that one access leaves.
 #pragma once
 
 #include <cstdint>
 
-#include "sim/memory/regions.h"
 #include "sim/memory/source_lines.h"
 
 namespace crossref::sim {
 
-/// Atomics do not race with each other. Volatile accesses to global memory count as atomic, as in PTX.
-enum class Access : std::uint8_t { read, write, atomic_read, atomic_write };
+using Time = std::uint32_t;
+using Lanes = std::uint64_t;
 
-constexpr bool is_write(Access access) { return access == Access::write || access == Access::atomic_write; }
+/// The threads for which an access is atomic, or a fence has an effect. A plain access has no scope. PTX
+/// calls an access with a scope *strong*, and a volatile one is strong too.
+enum class Scope : std::uint8_t { none, block, device };
+
+struct Region;
 
 /// An instruction that accesses memory.
 struct Site {
   CallSite address{};
   Region* region{};  ///< Where its last access went.
-  Access access{};
-  bool peeks{};  ///< It reads a value only to compare-and-swap it next.
+  Scope scope{};
+  bool is_volatile{};
+  bool skips_cache{};  ///< It is a plain load that reads from the cache which all blocks share.
+  bool updates{};      ///< It reads and writes in one step.
+  bool steers{};       ///< What it reads is compared with something, as a flag or a ticket is.
+  bool peeks{};        ///< It reads a value in order to compare-and-swap it next.
 };
 
-/// Two accesses to one address that nothing orders.
+/// Who made an access, and when.
+struct Stamp {
+  Time time;
+  std::uint16_t thread : 14;
+  std::uint16_t writes : 1;
+  std::uint16_t repeats : 1;  ///< Another thread has written the same value, and nothing orders the two.
+  std::uint16_t site;
+};
+
+/// Two accesses to one place that nothing orders.
 struct Race {
   const Region* region{};
-  std::uintptr_t address{};
+  std::size_t offset{};  ///< Of the bytes that both touch.
   Stamp now{}, before{};
 };
 

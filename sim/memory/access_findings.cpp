@@ -1,64 +1,57 @@
 #include "sim/memory/access_findings.h"
 
-#include "sim/memory/launch_state.h"
-
 namespace crossref::sim {
-namespace {
 
-std::string verb(Access access) {
-  constexpr const char* verbs[] = {"reads", "writes", "atomically reads", "atomically writes"};
-  return verbs[static_cast<int>(access)];
+std::string access_verb(const Site& site, bool writes) {
+  const bool is_atomic = site.scope != Scope::none && !site.is_volatile;
+  return std::string(is_atomic ? "atomically " : "") + (writes || site.updates ? "writes" : "reads");
 }
 
-}  // namespace
-
-void report_race(const Race& race, const Site& now, const Site& before) {
+Finding race_finding(const LaunchState& launch, const Race& race, const Site& now, const Site& before) {
   const bool shared = race.region->space == Space::shared;
-  const FaultKind kind = shared ? FaultKind::shared_race : FaultKind::global_race;
-  if (!device.wants(kind, now.address, before.address)) return;
-  // The earlier read found the memory unset only because it won the race, so the race is the real fault.
-  std::erase_if(device.findings, [&](const Finding& finding) {
-    return finding.kind == FaultKind::unset_shared && finding.site == before.address;
-  });
-  const auto who = [](const Stamp& stamp) {
-    return device.who(device.order.block_at(stamp.time), stamp.thread);
-  };
-  device.findings.push_back(
-      {.kind = kind,
-       .title = shared ? "race on shared memory" : "race on global memory",
-       .site = now.address,
-       .other_site = before.address,
-       .detail = who(race.now) + " " + verb(now.access) + " " + describe_place(*race.region, race.address),
-       .other_detail = who(race.before) + " " + verb(before.access) + " it, and nothing orders the two"});
+  const auto block = [&](const Stamp& stamp) { return launch.order.block_at(stamp.time); };
+  std::string why = " it, and nothing orders the two";
+  if (now.scope != Scope::none && before.scope != Scope::none) {
+    const bool too_narrow =
+        block(race.now) != block(race.before) && (now.scope == Scope::block || before.scope == Scope::block);
+    why +=
+        too_narrow ? "; an atomic of block scope is not atomic for other blocks" : "; volatile is not enough";
+  }
+  return {.kind = shared ? FaultKind::shared_race : FaultKind::global_race,
+          .title = shared ? "race on shared memory" : "race on global memory",
+          .site = now.address,
+          .other_site = before.address,
+          .detail = launch.who(block(race.now), race.now.thread) + " " + access_verb(now, race.now.writes) +
+                    " " + describe_place(*race.region, race.offset),
+          .other_detail = launch.who(block(race.before), race.before.thread) + " " +
+                          access_verb(before, race.before.writes) + why};
 }
 
-void report_unset(const Region& region, std::uintptr_t address, const Site& site) {
-  if (!device.wants(FaultKind::unset_shared, site.address, nullptr)) return;
-  device.findings.push_back({.kind = FaultKind::unset_shared,
-                             .title = "read of unset shared memory",
-                             .site = site.address,
-                             .detail = device.who(device.thread) + " " +
-                                       (site.access == Access::atomic_write ? "updates " : "reads ") +
-                                       describe_place(region, address) +
-                                       ", which its block has not written"});
+Finding unset_finding(const std::string& who, const Site& site, const Region& region, std::size_t offset) {
+  const bool shared = region.space == Space::shared;
+  return {.kind = shared ? FaultKind::unset_shared : FaultKind::unset_global,
+          .title = shared ? "read of unset shared memory" : "read of unset global memory",
+          .site = site.address,
+          .detail = who + (site.updates ? " updates " : " reads ") + describe_place(region, offset) +
+                    (shared ? ", which its block has not written" : ", which nothing has written")};
 }
 
-void report_stray(const Regions& regions, std::uintptr_t address, std::size_t bytes, const Site& site) {
-  device.findings.push_back({.kind = FaultKind::out_of_bounds,
-                             .title = is_write(site.access) ? "out-of-bounds write" : "out-of-bounds read",
-                             .site = site.address,
-                             .detail = device.who(device.thread) + " " + verb(site.access) + " " +
-                                       std::to_string(bytes) + " bytes " + regions.describe_stray(address)});
+Finding stray_finding(const std::string& who, const Site& site, bool writes, std::size_t bytes,
+                      const std::string& place) {
+  return {.kind = FaultKind::out_of_bounds,
+          .title = writes ? "out-of-bounds write" : "out-of-bounds read",
+          .site = site.address,
+          .detail = who + " " + access_verb(site, writes) + " " + std::to_string(bytes) + " bytes " + place};
 }
 
-void report_misaligned(const Region* region, std::uintptr_t address, std::size_t alignment, CallSite site) {
-  device.findings.push_back(
-      {.kind = FaultKind::misaligned,
-       .title = "misaligned access",
-       .site = site,
-       .detail = device.who(device.thread) + " needs an address that is a multiple of " +
-                 std::to_string(alignment) + ", but is " + std::to_string(address % alignment) + " past one" +
-                 (region != nullptr ? ", at " + describe_place(*region, address) : "")});
+Finding misaligned_finding(const std::string& who, CallSite site, const Region* region,
+                           std::uintptr_t address, std::size_t alignment) {
+  return {.kind = FaultKind::misaligned,
+          .title = "misaligned access",
+          .site = site,
+          .detail = who + " needs an address that is a multiple of " + std::to_string(alignment) +
+                    ", but is " + std::to_string(address % alignment) + " past one" +
+                    (region != nullptr ? ", at " + describe_place(*region, address - region->begin) : "")};
 }
 
 }  // namespace crossref::sim

@@ -1,22 +1,26 @@
-// Describes faulty memory accesses, and adds them to the launch's findings.
+// Describes faulty memory accesses. `who` is the thread, as LaunchState::who() gives it.
 #pragma once
 
-#include "sim/memory/access.h"
+#include "sim/memory/launch_state.h"
+#include "sim/memory/region.h"
 
 namespace crossref::sim {
 
+/// "reads", "atomically writes" and so on.
+std::string access_verb(const Site& site, bool writes);
+
 /// `now` and `before` are the instructions that the race's two stamps refer to.
-void report_race(const Race& race, const Site& now, const Site& before);
+Finding race_finding(const LaunchState& launch, const Race& race, const Site& now, const Site& before);
 
-/// The running thread reads shared memory that its block has not written.
-[[gnu::noinline]] void report_unset(const Region& region, std::uintptr_t address, const Site& site);
+/// The thread reads memory that nothing has written.
+Finding unset_finding(const std::string& who, const Site& site, const Region& region, std::size_t offset);
 
-/// The running thread accesses memory outside every region.
-[[gnu::noinline]] void report_stray(const Regions& regions, std::uintptr_t address, std::size_t bytes,
-                                    const Site& site);
+/// The thread accesses memory that it may not. `place` is as describe_stray() gives it.
+Finding stray_finding(const std::string& who, const Site& site, bool writes, std::size_t bytes,
+                      const std::string& place);
 
 /// `region` holds the address, or is null if none does.
-[[gnu::noinline]] void report_misaligned(const Region* region, std::uintptr_t address, std::size_t alignment,
-                                         CallSite site);
+Finding misaligned_finding(const std::string& who, CallSite site, const Region* region,
+                           std::uintptr_t address, std::size_t alignment);
 
 }  // namespace crossref::sim

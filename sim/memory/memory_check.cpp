@@ -1,125 +1,185 @@
 #include "sim/memory/memory_check.h"
 
 #include <algorithm>
-#include <new>
+#include <limits>
 #include <utility>
 
+#include "sim/memory/access_findings.h"
+
 namespace crossref::sim {
-
-MemoryChecker checker;
-
 namespace {
 
-/// How much a launch may access of tensors of 2 GiB or more, in which every byte needs a shadow cell.
-constexpr std::size_t most_huge_bytes = std::size_t{16} << 20;
-constexpr std::byte poison{0xff};  // This is NaN in every floating-point type.
-
-std::byte* pointer(std::uintptr_t address) { return reinterpret_cast<std::byte*>(address); }  // NOLINT
-
-void report(const Race& race) {
-  report_race(race, checker.sites[race.now.site], checker.sites[race.before.site]);
-}
+/// A cell of the release plane holds this in place of a stamp.
+struct Released {
+  Time time;
+  Release release;
+};
 
 }  // namespace
 
-void note_conflict(const Race& race, std::size_t bytes) {
-  const Access now = checker.sites[race.now.site].access, before = checker.sites[race.before.site].access;
-  if (now == Access::write) {
-    if (checker.write_unsettled) return;
-    checker.write_unsettled = true;
-    checker.unsettled = race;
-    checker.overwritten.place = pointer(race.address);
-    checker.overwritten.bytes.assign(pointer(race.address), pointer(race.address) + bytes);
-  } else if (now == Access::read && before == Access::atomic_write) {
-    checker.unless_peeking.try_emplace(race.now.site, race);
-  } else if (now == Access::atomic_write && before == Access::read) {
-    checker.unless_peeking.try_emplace(race.before.site, race);
+bool MemoryChecker::begin_launch(const LaunchShape& shape) {
+  const bool restarts = order.now > std::numeric_limits<Time>::max() / 4;
+  if (restarts) order = {};
+  shadows_.reset(restarts);
+  grid = shape.grid;
+  block = shape.block;
+  order.begin_launch(static_cast<int>(block.count()), shape.warp_size);
+  findings.clear();
+  undo_log.clear();
+  is_unsettled_ = false;
+  unless_peeking_.clear();
+  unless_steering_.clear();
+  return restarts;
+}
+
+void MemoryChecker::end_launch() {
+  for (const auto& [site, race] : unless_peeking_) {
+    if (!sites[site].peeks) report(race);
+  }
+  for (const auto& [site, race] : unless_steering_) {
+    if (!sites[site].peeks && !sites[site].steers) report(race);
+  }
+}
+
+ShadowPage& MemoryChecker::prepare(const Touch& touch, std::size_t offset, bool writes) {
+  ShadowPage& page = shadows_.page(touch.region, offset, std::countr_zero(touch.offset | touch.bytes | 16U));
+  if (writes && touch.region.space == Space::statics) {
+    // The rest of the page is the host's, and may be read-only.
+    undo_log.save(touch.region.data + touch.offset, touch.bytes);
+  } else if (writes && !page.is_saved) {
+    undo_log.save(touch.region.data + offset / shadow_page_bytes * shadow_page_bytes, page.bytes);
+    page.is_saved = true;
+  }
+  return page;
+}
+
+void MemoryChecker::write_after_others(const Touch& touch, ShadowPage& page, std::size_t cell, Stamp now,
+                                       Time since) {
+  compare_with(touch, page, poll_planes, cell, now, since);
+  compare_with(touch, page, update_planes, cell, now, since);
+  Stamp& first = page.planes[first_plane][cell];
+  if (first.time >= since && conflict(touch, page, cell, now, first)) {
+    now.repeats = first.writes;
+    // This write may leave the value as it is, and the next one not.
+    if (!first.writes) remember(page, read_planes, cell, first, since);
+    page.has_plain_reads |= !first.writes;
+  }
+  first = now;
+}
+
+bool MemoryChecker::is_set(const Touch& touch) {
+  bool found = false;
+  each_cell<false>(touch, [&](const ShadowPage& page, std::size_t cell, Stamp, Time since) {
+    for (const Stamp* plane : {page.planes[first_plane], page.planes[update_planes]})
+      found |= plane != nullptr && plane[cell].time >= since && plane[cell].writes;
+  });
+  return found;
+}
+
+bool MemoryChecker::strong(const Touch& touch, const StrongAccess& access) {
+  const bool was_set = touch.region.space != Space::shared || is_set(touch);
+  // An update that changes nothing, such as a failed attempt to take a lock, is only a read.
+  const bool writes = access.writes && (!access.reads || access.before != access.after || !was_set);
+  // The access is checked after its own acquire, and stamped with the time before its own release.
+  const Time time = order.now;
+  if (order.can_synchronise(access)) {
+    Stamp& cell = [&]() -> Stamp& {
+      ShadowPage& page = prepare(touch, touch.offset, false);
+      return shadows_.plane(page, release_plane)[touch.offset % shadow_page_bytes >> page.shift];
+    }();
+    const auto before = std::bit_cast<Released>(cell);
+    const Time since = touch.region.space == Space::shared ? order.block_start : order.launch_start;
+    const Release after = order.synchronise(touch.thread, access, before.time >= since ? before.release : 0);
+    cell = std::bit_cast<Stamp>(Released{order.now, after});
+  }
+  const auto check = [&](ShadowPage& page, std::size_t cell, Stamp now, Time since) {
+    now.time = time;
+    const Stamp first = page.planes[first_plane][cell];
+    if (first.time >= since && (writes || first.writes)) conflict(touch, page, cell, now, first);
+    compare_with(touch, page, update_planes, cell, now, since);
+    if (writes) {
+      compare_with(touch, page, read_planes, cell, now, since);
+      compare_with(touch, page, poll_planes, cell, now, since);
+    }
+    page.has_strong = true;
+    remember(page, writes ? update_planes : poll_planes, cell, now, since);
+  };
+  writes ? each_cell<true>(touch, check) : each_cell<false>(touch, check);
+  ++order.now;
+  return was_set;
+}
+
+// A thread that has read a flag or drawn a ticket comes after the strong writes to that same place, with no
+// fence. So it may reset the flag, or read it again with a plain load.
+bool MemoryChecker::has_observed(const ShadowPage& page, std::size_t cell, const Stamp& write, int thread) {
+  for (int plane = poll_planes; plane < release_plane; ++plane) {
+    if (page.planes[plane] == nullptr) continue;
+    const Stamp& look = page.planes[plane][cell];
+    if (look.time >= write.time && sites[look.site].steers && order.after(look, thread, true)) return true;
+  }
+  return false;
+}
+
+bool MemoryChecker::conflict(const Touch& touch, const ShadowPage& page, std::size_t cell, Stamp now,
+                             Stamp before) {
+  const Site &mine = sites[now.site], &theirs = sites[before.site];
+  const bool is_strong = mine.scope != Scope::none, was_strong = theirs.scope != Scope::none;
+  const bool are_atomic =
+      is_strong && was_strong &&
+      (std::min(mine.scope, theirs.scope) == Scope::device || order.is_own_block(before.time));
+  if (are_atomic && !mine.is_volatile && !theirs.is_volatile) return true;
+  // A strong load cannot hit a stale line of the cache, so reading the flag is enough to order it.
+  if (order.after(before, now.thread, is_strong || was_strong || mine.skips_cache)) return false;
+  if (was_strong && before.writes && (are_atomic || !is_strong) &&
+      has_observed(page, cell, before, now.thread))
+    return false;
+  // Each thread of a warp may write one value to one place, and then read it.
+  if (before.repeats && !now.writes && order.in_own_warp(before, now.thread)) return false;
+
+  const Race race{&touch.region, touch.offset, now, before};
+  // Code from before Volta used volatile shared memory in place of __syncwarp, which is a race on later GPUs.
+  const bool relies_on_lockstep = touch.region.space == Space::shared && mine.is_volatile &&
+                                  theirs.is_volatile && order.in_own_warp(before, now.thread);
+  const std::uint16_t reader = now.writes ? before.site : now.site;
+  if (are_atomic && !relies_on_lockstep && (!now.writes || !before.writes)) {
+    // A volatile read is sound if it polls a flag. Otherwise it reads data, which may be old or new.
+    if (sites[reader].is_volatile) unless_steering_.try_emplace(reader, race);
+  } else if (are_atomic && mine.updates) {
+    unless_steering_.try_emplace(now.site, race);
+  } else if (now.writes && !mine.updates) {
+    if (!std::exchange(is_unsettled_, true)) {
+      unsettled_.clear();
+      overwritten_place_ = touch.region.data + touch.offset;
+      overwritten_.assign(overwritten_place_, overwritten_place_ + touch.bytes);
+    }
+    constexpr std::size_t most_unsettled = 64;
+    if (unsettled_.size() < most_unsettled) unsettled_.push_back(race);
+  } else if (is_strong != was_strong && (!now.writes || !before.writes) &&
+             sites[reader].scope == Scope::none) {
+    unless_peeking_.try_emplace(reader, race);
   } else {
     report(race);
   }
+  return true;
 }
 
-std::uint16_t find_site(CallSite address, Access access) {
-  auto slot = static_cast<std::uint16_t>(reinterpret_cast<std::uintptr_t>(address));
-  while (checker.sites[slot].address != nullptr && checker.sites[slot].address != address) ++slot;
-  if (checker.sites[slot].address == nullptr) {
-    if (checker.used_sites.size() > checker.sites.size() / 2) {
-      device.declined = "it has too many memory instructions for the simulator";
-      device.halt();
-    }
-    checker.sites[slot] = {.address = address, .region = &checker.nowhere, .access = access};
-    checker.used_sites.push_back(slot);
-  }
-  return slot;
+void MemoryChecker::judge_write() {
+  is_unsettled_ = false;
+  if (std::equal(overwritten_.begin(), overwritten_.end(), overwritten_place_)) return;
+  for (const Race& race : unsettled_) report(race);
 }
 
-Region* locate(Site& site, std::uintptr_t address, std::size_t bytes, bool writes) {
-  Region* region = checker.regions.find(address, bytes);
-  if (region == nullptr || (writes && region->space == Space::constant)) {
-    report_stray(checker.regions, address, bytes, site);
-    device.halt();
-  }
-  if (region->space == Space::constant) return nullptr;
-  try {
-    if (region->cells == nullptr ||
-        (((address - region->begin) | bytes) & ((1U << region->shift) - 1)) != 0) {
-      checker.regions.refine(*region, address, bytes, device.order.launch_start);
-    }
-    if (region->size >> 31 != 0) {
-      checker.huge_bytes += bytes;
-      if (checker.huge_bytes > most_huge_bytes) throw std::bad_alloc();
-    }
-    if (writes && region->is_sparse()) {
-      checker.undo_log.save(pointer(address), bytes);
-    } else if (writes && region->space == Space::global && !std::exchange(region->written, true)) {
-      checker.undo_log.save(region->data(), region->size);
-    }
-  } catch (const std::bad_alloc&) {
-    device.declined = "its tensors are too large for the simulator's memory";
-    device.too_large = true;
-  }
-  if (!device.declined.empty()) device.halt();
-  // A site does not remember a sparse region. Each write to one must come here to be saved, and a module's
-  // data surrounds its shared variables, whose accesses would be taken for its own.
-  if (!region->is_sparse()) site.region = region;
-  return region;
-}
-
-void halt_misaligned(std::uintptr_t address, std::size_t alignment, CallSite site) {
-  report_misaligned(checker.regions.find(address, 1), address, alignment, site);
-  device.halt();
-}
-
-void begin_memory(const std::vector<Buffer>& buffers, std::size_t shared_guard) {
-  for (const std::uint16_t slot : checker.used_sites) checker.sites[slot] = {};
-  checker.used_sites.clear();
-  checker.unless_peeking.clear();
-  checker.undo_log.clear();
-  checker.huge_bytes = 0;
-  checker.last_read = 0;
-  checker.write_unsettled = false;
-  checker.regions.reset(buffers, shared_guard);
-}
-
-void add_shared(const void* variable, std::size_t size, std::string name) {
-  std::fill_n(checker.regions.add(Space::shared, variable, size, std::move(name)).data(), size, poison);
-}
-
-void begin_block_memory() {
-  for (const Region* region : checker.regions.shared()) std::fill_n(region->data(), region->size, poison);
-}
-
-void end_memory() {
-  if (device.halted) return;
-  for (const auto& [slot, race] : checker.unless_peeking) {
-    if (!checker.sites[slot].peeks) report(race);
-  }
-}
-
-void judge_write() {
-  checker.write_unsettled = false;
-  const Saved& old = checker.overwritten;
-  if (!std::equal(old.bytes.begin(), old.bytes.end(), old.place)) report(checker.unsettled);
+void MemoryChecker::report(const Race& race) {
+  if (takes_race && takes_race(race)) return;
+  const Site &now = sites[race.now.site], &before = sites[race.before.site];
+  const FaultKind kind =
+      race.region->space == Space::shared ? FaultKind::shared_race : FaultKind::global_race;
+  if (!wants(kind, now.address, before.address)) return;
+  // The earlier read found the memory unset only because it won the race, so the race is the real fault.
+  std::erase_if(findings, [&](const Finding& finding) {
+    return finding.kind == FaultKind::unset_shared && finding.site == before.address;
+  });
+  findings.push_back(race_finding(*this, race, now, before));
 }
 
 }  // namespace crossref::sim

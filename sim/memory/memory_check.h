@@ -1,143 +1,154 @@
-// Checks each access that a kernel makes: its bounds, and what it races with. The common path is inline,
-// because an engine takes it for every load and store.
+// Finds the races among a launch's accesses, for both simulators. The engine has already found the region of
+// each access, and checked its bounds. The common paths are inline, because every load and store takes them.
+//
+// Every function that checks an access throws std::bad_alloc if the launch is too large for the shadows.
 #pragma once
 
-#include <array>
+#include <bit>
+#include <functional>
 #include <map>
 #include <vector>
 
-#include "sim/memory/access_findings.h"
 #include "sim/memory/launch_state.h"
+#include "sim/memory/region.h"
 #include "sim/memory/undo_log.h"
 
 namespace crossref::sim {
 
-struct MemoryChecker {
-  Regions regions;
-  UndoLog undo_log;
-
-  Region nowhere;                   ///< The region of a site that has made no access yet.
-  std::array<Site, 1 << 16> sites;  ///< A hash table, by the low bits of the instruction's address.
-  std::vector<std::uint16_t> used_sites;
-
-  bool write_unsettled{};  ///< A conflicting write is waiting for settle_write().
-  Race unsettled;
-  Saved overwritten;
-  /// Races between a plain read and an atomic, by the site of the read. They count unless that site peeks.
-  std::map<std::uint16_t, Race> unless_peeking;
-  std::uintptr_t last_read{};
-  std::uint16_t last_read_site{};
-
-  std::size_t huge_bytes{};  ///< How much the launch has accessed of tensors of 2 GiB or more.
+/// One thread's access.
+struct Touch {
+  Region& region;
+  std::size_t offset, bytes;
+  int thread;
+  std::uint16_t site;  ///< An index into MemoryChecker::sites.
 };
 
-extern MemoryChecker checker __attribute__((visibility("hidden")));
+class MemoryChecker : public LaunchState {
+ public:
+  std::vector<Site> sites;
+  UndoLog undo_log;
+  /// If it is set, it is offered each race, and returns true for those that the engine will judge itself.
+  std::function<bool(const Race&)> takes_race;
 
-/// Starts a launch with these buffers as its global memory. See Regions::reset() for `shared_guard`.
-void begin_memory(const std::vector<Buffer>& buffers, std::size_t shared_guard);
-/// Adds a variable in shared memory to the launch, and fills it with NaN.
-void add_shared(const void* variable, std::size_t size, std::string name);
-/// Fills shared memory with NaN for the next block.
-void begin_block_memory();
-/// Reports the races that can only be judged once every thread has run.
-void end_memory();
+  /// The regions of the last launch must not be used again. Returns whether the clock has restarted, which
+  /// makes every BlockOrder stale.
+  bool begin_launch(const LaunchShape& shape);
+  /// Reports the races that can only be judged once every thread has run.
+  void end_launch();
 
-// The rare paths of the inline functions below.
-void judge_write();
-[[gnu::noinline]] void note_conflict(const Race& race, std::size_t bytes);
-[[gnu::noinline]] std::uint16_t find_site(CallSite address, Access access);
-/// Finds the region of an access and prepares its shadow. Returns null if there is nothing to check.
-[[gnu::noinline]] Region* locate(Site& site, std::uintptr_t address, std::size_t bytes, bool writes);
-
-/// A write is checked before it happens, but one that leaves the value unchanged is no race. So a conflicting
-/// write is judged here, afterwards. Call this before the next write, and before switching threads.
-inline void settle_write() {
-  if (checker.write_unsettled) [[unlikely]] {
-    judge_write();
-  }
-}
-
-/// Call this before a compare-and-swap, an atomic minimum or an atomic maximum. Kernels precede those with a
-/// plain read of the same address, which is harmless.
-inline void excuse_last_read(std::uintptr_t address) {
-  if (checker.last_read == address) checker.sites[checker.last_read_site].peeks = true;
-}
-
-/// Reports the access and halts the launch.
-[[noreturn]] void halt_misaligned(std::uintptr_t address, std::size_t alignment, CallSite site);
-
-/// Compares an access with the earlier ones that a shadow cell records, and then records it there.
-template <Access access>
-[[gnu::always_inline]] inline void check_cell(Cell& cell, const Stamp& now, const Region& region,
-                                              std::uintptr_t address, std::size_t bytes, Time since) {
-  const Ordering& order = device.order;
-  const auto check = [&](const Stamp& before, bool was_write) {
-    if (before.time >= since && !order.after(before, was_write, now.thread)) [[unlikely]] {
-      note_conflict({&region, address, now, before}, bytes);
-    }
+  /// For shared memory, whether the block has written any of the bytes that are read, and whether all.
+  struct Written {
+    bool any, all;
   };
-  check(cell.write, true);
-  if (cell.latest.time >= since) {
-    const auto check_reader = [&](const Stamp& before) {
-      const Access other = checker.sites[before.site].access;
-      if (access == Access::write || (access == Access::read && other == Access::atomic_write) ||
-          (access == Access::atomic_write && other == Access::read)) {
-        check(before, other == Access::atomic_write);
+
+  /// Checks a plain read.
+  [[gnu::always_inline]] Written read(const Touch& touch) {
+    Written written{false, true};
+    each_cell<false>(
+        touch, [&](ShadowPage& page, std::size_t cell, Stamp now, Time since) __attribute__((always_inline)) {
+          Stamp& first = page.planes[first_plane][cell];
+          const bool is_live = first.time >= since, is_behind = order.plainly_after(first, now.thread);
+          bool is_set = is_live && first.writes;
+          if (!is_live || (is_behind && !first.writes)) {
+            first = now;
+          } else {
+            if (first.writes && !is_behind) conflict(touch, page, cell, now, first);
+            page.has_plain_reads = true;
+            remember(page, read_planes, cell, now, since);
+          }
+          if (page.has_strong) [[unlikely]] {
+            is_set |= compare_with(touch, page, update_planes, cell, now, since);
+          }
+          written = {written.any || is_set, written.all && is_set};
+        });
+    return written;
+  }
+
+  /// Checks a plain write that is about to happen. Call settle_write() after it.
+  [[gnu::always_inline]] void write(const Touch& touch) {
+    each_cell<true>(touch, [&](ShadowPage& page, std::size_t cell, Stamp now,
+                               Time since) __attribute__((always_inline)) {
+      Stamp& first = page.planes[first_plane][cell];
+      if (page.has_plain_reads) compare_with(touch, page, read_planes, cell, now, since);
+      if (page.has_strong || (first.time >= since && !order.plainly_after(first, now.thread))) [[unlikely]] {
+        return write_after_others(touch, page, cell, now, since);
       }
-    };
-    if (access != Access::read || region.has_atomics) {
-      check_reader(cell.latest);
-      check_reader(cell.earlier);
+      first = now;
+    });
+  }
+
+  /// A write that leaves the value unchanged is no race, so a conflicting write is judged afterwards. Call
+  /// this before the next write, and before switching threads.
+  void settle_write() {
+    if (is_unsettled_) [[unlikely]] {
+      judge_write();
     }
-    // A cell has room for two readers. Of three unordered ones, it keeps one in another warp, since a writer
-    // is least likely to be ordered after that one.
-    if (access != Access::write && !order.plainly_after(cell.latest, now.thread)) {
-      const Stamp& kept = cell.earlier;
-      if (kept.time < since || order.plainly_after(kept, now.thread) ||
-          (kept.time >= order.block_start && order.same_warp(kept.thread, now.thread))) {
-        cell.earlier = cell.latest;
+  }
+
+  /// Checks a strong access whose write, if it has one, is about to happen. It returns Written::any.
+  bool strong(const Touch& touch, const StrongAccess& access);
+
+  /// Whether the running block has written any of these bytes of shared memory.
+  [[nodiscard]] bool is_set(const Touch& touch);
+
+ private:
+  template <bool writes, class Visit>
+  [[gnu::always_inline]] void each_cell(const Touch& touch, Visit visit) {
+    const Stamp now{order.now, static_cast<std::uint16_t>(touch.thread), writes, false, touch.site};
+    const Time since = touch.region.space == Space::shared ? order.block_start : order.launch_start;
+    const std::size_t end = touch.offset + touch.bytes;
+    std::size_t offset = touch.offset;
+    do {
+      ShadowPage* page = touch.region.pages[offset / shadow_page_bytes];
+      if (page == nullptr || ((touch.offset | touch.bytes) & ((1U << page->shift) - 1)) != 0 ||
+          (writes && !page->is_saved)) [[unlikely]] {
+        page = &prepare(touch, offset, writes);
       }
+      visit(*page, offset % shadow_page_bytes >> page->shift, now, since);
+      offset += std::size_t{1} << page->shift;
+    } while (offset < end);
+  }
+
+  /// Records an access in a pair of planes. Of three unordered accesses it keeps one from another warp, since
+  /// a later access is least likely to be ordered after that one.
+  [[gnu::always_inline]] void remember(ShadowPage& page, int planes, std::size_t cell, Stamp now,
+                                       Time since) {
+    Stamp& latest = shadows_.plane(page, planes)[cell];
+    if (latest.time >= since && !order.plainly_after(latest, now.thread)) {
+      Stamp& kept = shadows_.plane(page, planes + 1)[cell];
+      if (kept.time < since || order.plainly_after(kept, now.thread) || order.in_own_warp(kept, now.thread))
+        kept = latest;
     }
-  }
-  (access == Access::write ? cell.write : cell.latest) = now;
-}
-
-/// Checks an access that the running thread is about to make, and halts the launch if it is out of bounds.
-/// `needs_value` says that the access is a fault if nothing has been written there. Before a write, call
-/// settle_write().
-template <Access access>
-[[gnu::always_inline]] inline void check_access(std::uintptr_t address, std::size_t bytes, CallSite caller,
-                                                bool needs_value) {
-  auto slot = static_cast<std::uint16_t>(reinterpret_cast<std::uintptr_t>(caller));
-  if (checker.sites[slot].address != caller) slot = find_site(caller, access);
-  Site& site = checker.sites[slot];
-  Region* region = site.region;
-  if (!region->holds(address, bytes) ||
-      (((address - region->begin) | bytes) & ((1U << region->shift) - 1)) != 0) {
-    region = locate(site, address, bytes, is_write(access));
-    if (region == nullptr) return;
-  }
-  if (access == Access::read) {
-    checker.last_read = address;
-    checker.last_read_site = slot;
+    latest = now;
   }
 
-  if (access == Access::atomic_write) region->has_atomics = true;
-
-  const bool shared = region->space == Space::shared;
-  const Time since = shared ? device.order.block_start : device.order.launch_start;
-  const Stamp now{device.order.now, static_cast<std::uint16_t>(device.thread), slot};
-  Cell* const first = region->cells + ((address - region->begin) >> region->shift);
-  Cell* const end = first + (bytes >> region->shift);
-  bool set = false;
-  for (Cell* cell = first; cell != end; ++cell) {
-    set |= cell->write.time >= since;
-    check_cell<access>(*cell, now, *region, address, bytes, since);
+  /// Checks an access against a pair of planes, and returns whether they have any stamp.
+  [[gnu::always_inline]] bool compare_with(const Touch& touch, ShadowPage& page, int planes, std::size_t cell,
+                                           Stamp now, Time since) {
+    bool has_any = false;
+    for (const Stamp* plane : {page.planes[planes], page.planes[planes + 1]}) {
+      if (plane == nullptr || plane[cell].time < since) continue;
+      has_any = true;
+      if (!order.plainly_after(plane[cell], now.thread)) conflict(touch, page, cell, now, plane[cell]);
+    }
+    return has_any;
   }
-  // A struct's padding and a vector's unused lanes may be unset. They hold NaN, which shows if they are used.
-  if (!shared || set || access == Access::write) return;
-  if (needs_value) return report_unset(*region, address, site);
-  for (Cell* cell = first; cell != end; ++cell) cell->write = {device.order.block_start, now.thread, slot};
-}
+
+  ShadowPage& prepare(const Touch& touch, std::size_t offset, bool writes);
+  void write_after_others(const Touch& touch, ShadowPage& page, std::size_t cell, Stamp now, Time since);
+  /// Judges two accesses, of which one writes. Returns whether they are unordered.
+  bool conflict(const Touch& touch, const ShadowPage& page, std::size_t cell, Stamp now, Stamp before);
+  bool has_observed(const ShadowPage& page, std::size_t cell, const Stamp& write, int thread);
+  void judge_write();
+  void report(const Race& race);
+
+  Shadows shadows_;
+  bool is_unsettled_{};  ///< A conflicting write is waiting for settle_write().
+  std::vector<Race> unsettled_;
+  std::byte* overwritten_place_{};
+  std::vector<std::byte> overwritten_;
+  /// Races that count unless a site turns out to peek, or unless it turns out to peek or to steer.
+  std::map<std::uint16_t, Race> unless_peeking_, unless_steering_;
+};
 
 }  // namespace crossref::sim

@@ -2,127 +2,222 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace crossref::sim {
+namespace {
+
+template <class Visit>
+void each_set_lane(Lanes lanes, Visit visit) {
+  for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
+}
+
+}  // namespace
 
 void Ordering::begin_launch(int threads, int warp_size) {
   threads_ = threads;
   warp_size_ = warp_size;
   launch_start = ++now;
-  block_starts_.clear();
-  releases_.clear();
-  released_at_.clear();
+  turns_.clear();
+  has_fenced_ = false;
+  releases_.begin_launch(warp_size);
+  held_locks_.clear();
 }
 
-void Ordering::begin_block() {
-  block_start = ++now;
-  block_starts_.push_back(now);
-  barrier_ = ++now;
-  if (fenced_any_) fenced_.fill({});
-  if (acquired_any_) acquired_.fill(0);
-  fenced_any_ = acquired_any_ = false;
+void Ordering::begin_block(BlockOrder& block, std::uint32_t number) {
+  block.number_ = number;
+  block.start_ = block.barrier_ = now + 1;
+  block.threads_.clear();
+  block.unshared_warps_ = 0;
+  block.is_unshared_ = false;
+  if (!block.released_in_block_.empty()) block.released_in_block_.clear();
+  resume_block(block);
 }
 
-std::size_t Ordering::block_at(Time time) const {
-  return std::ranges::upper_bound(block_starts_, time) - block_starts_.begin() - 1;
+void Ordering::resume_block(BlockOrder& block) {
+  block_ = &block;
+  resumed_ = ++now;
+  block_start = block.start_;
+  barrier_ = block.barrier_;
+  turns_.emplace_back(now, block.number_);
+}
+
+std::uint32_t Ordering::block_at(Time time) const {
+  return (std::ranges::upper_bound(turns_, time, {}, &decltype(turns_)::value_type::first) - 1)->second;
+}
+
+Ordering::Thread& Ordering::change(int thread) {
+  block_->threads_.resize(threads_);
+  block_->unshared_warps_ |= 1U << thread / warp_size_;
+  block_->is_unshared_ = true;
+  return block_->threads_[thread];
+}
+
+Release Ordering::unite(Release one, Release other) {
+  const auto [earlier, later] = std::minmax(one, other);
+  if (earlier == 0 || earlier == later || releases_[later].one == earlier ||
+      releases_[later].other == earlier)
+    return later;
+  return releases_.add({.time = now, .block = block_->number_, .one = one, .other = other});
+}
+
+// What one thread has read from a flag holds for those that it meets, since they act only after it was set.
+// Fences pass too: writers often fence, the block synchronises, and one thread sets the flag for all.
+void Ordering::share(int first_thread, Lanes lanes, int warps) {
+  const auto each_thread = [&](auto visit) {
+    for (int first = first_thread; first < first_thread + warps * warp_size_; first += warp_size_) {
+      each_set_lane(lanes, [&](int lane) {
+        if (first + lane < threads_) visit(block_->threads_[first + lane]);
+      });
+    }
+  };
+  for (const auto field : {&Thread::acquired, &Thread::seen_in_block, &Thread::seen_in_device,
+                           &Thread::fenced_for_block, &Thread::fenced_for_device}) {
+    Release all = 0, last = 0;
+    each_thread([&](const Thread& thread) {
+      if (thread.*field != last) all = unite(all, last = thread.*field);
+    });
+    each_thread([&](Thread& thread) { thread.*field = all; });
+  }
 }
 
 void Ordering::barrier() {
-  barrier_ = ++now;
-  if (acquired_any_) {
-    std::fill_n(acquired_.begin(), threads_,
-                *std::max_element(acquired_.begin(), acquired_.begin() + threads_));
-  }
-  // This covers the pattern in which the writers fence, the block synchronizes, and one thread signals for
-  // all.
-  const auto fenced_device = [](const Fenced& fenced) { return fenced.whole_device; };
-  if (fenced_any_ && std::any_of(fenced_.begin(), fenced_.begin() + threads_, fenced_device)) {
-    Time latest = 0;
-    for (int t = 0; t < threads_; ++t) latest = std::max(latest, fenced_[t].own);
-    std::fill_n(fenced_.begin(), threads_, Fenced{.own = latest, .block = latest, .whole_device = true});
-  }
+  barrier_ = block_->barrier_ = ++now;
+  if (!std::exchange(block_->is_unshared_, false)) return;
+  share(0, ~Lanes{0} >> (64 - warp_size_), (threads_ - 1) / warp_size_ + 1);
+  block_->unshared_warps_ = 0;
 }
 
 void Ordering::meet(int warp, Lanes lanes, bool whole_warp, bool orders_writes) {
   ++now;
-  const auto each_lane = [lanes](auto&& visit) {
-    for (Lanes rest = lanes; rest != 0; rest &= rest - 1) visit(std::countr_zero(rest));
-  };
-  Meetings& met = (orders_writes ? writes_met_ : reads_met_)[warp];
+  BlockOrder::Meetings& met = (orders_writes ? block_->writes_met_ : block_->reads_met_)[warp];
   if (whole_warp) {
     met.all = now;
   } else {
+    if (!met.pairs) met.pairs = std::make_unique<decltype(met.pairs)::element_type>();
+    auto& pairs = *met.pairs;
     std::array<Time, 64> heard{};
-    each_lane([&](int lane) {
-      for (int other = 0; other < 64; ++other) heard[other] = std::max(heard[other], met.pairs[lane][other]);
+    each_set_lane(lanes, [&](int lane) {
+      for (int other = 0; other < 64; ++other) heard[other] = std::max(heard[other], pairs[lane][other]);
     });
-    each_lane([&](int lane) { heard[lane] = now; });
-    each_lane([&](int lane) { met.pairs[lane] = heard; });
+    each_set_lane(lanes, [&](int lane) { heard[lane] = now; });
+    each_set_lane(lanes, [&](int lane) { pairs[lane] = heard; });
   }
-  // An acquire passes through a shuffle too, since a lane that is told that the flag is set acts only after
-  // it was set.
-  const int first = warp * warp_size_;
-  if (acquired_any_) {
-    Time latest = 0;
-    each_lane([&](int lane) { latest = std::max(latest, acquired_[first + lane]); });
-    each_lane([&](int lane) { acquired_[first + lane] = latest; });
-  }
-  if (fenced_any_) {
-    Fenced joint;
-    each_lane([&](int lane) {
-      if (fenced_[first + lane].own > joint.own) joint = fenced_[first + lane];
-    });
-    joint.warp = joint.own;
-    each_lane([&](int lane) { fenced_[first + lane] = joint; });
+  if ((block_->unshared_warps_ >> warp & 1) == 0) return;
+  share(warp * warp_size_, lanes, 1);
+  if (whole_warp) block_->unshared_warps_ &= ~(1U << warp);
+}
+
+// A meeting of some lanes is taken for one of the whole warp, which keeps a node small.
+Release Ordering::release(int thread, Release acquired, Release also) {
+  const int lane = thread % warp_size_;
+  const auto last = [&](const BlockOrder::Meetings& met) {
+    return std::max(met.all, met.pairs ? (*met.pairs)[lane][lane] : 0);
+  };
+  has_fenced_ = true;
+  return releases_.add({.time = ++now,
+                        .block = block_->number_,
+                        .one = acquired,
+                        .other = also,
+                        .thread = thread,
+                        .barrier = barrier_,
+                        .warp_writes = last(block_->writes_met_[thread / warp_size_]),
+                        .warp_reads = last(block_->reads_met_[thread / warp_size_])});
+}
+
+void Ordering::acquire(Thread& self, Scope scope) {
+  ++now;
+  self.acquired = unite(self.acquired, std::exchange(self.seen_in_block, 0));
+  if (self.lock.block_fence == 0) self.lock.block_fence = now;
+  if (scope != Scope::device) return;
+  self.acquired = unite(self.acquired, std::exchange(self.seen_in_device, 0));
+  if (self.lock.device_fence == 0) self.lock.device_fence = now;
+}
+
+void Ordering::fence(int thread, Scope scope, Order order) {
+  Thread& self = change(thread);
+  if (order.acquires) acquire(self, scope);
+  if (!order.releases) return;
+  self.fenced_for_block = release(thread, self.acquired, 0);
+  if (scope == Scope::device) self.fenced_for_device = self.fenced_for_block;
+}
+
+void Ordering::follow_lock(int thread, const StrongAccess& access) {
+  if (access.before == access.after) return;
+  const bool unlocks = !block_->threads_.empty() && block_->threads_[thread].lock.address == access.address &&
+                       block_->threads_[thread].lock.free_value == access.after;
+  if (unlocks) {
+    held_locks_[{access.address, block_->number_, thread}] = std::exchange(block_->threads_[thread].lock, {});
+  } else if (access.swaps) {
+    block_->threads_.resize(threads_);
+    block_->threads_[thread].lock = {.address = access.address, .free_value = access.before, .taken = ++now};
   }
 }
 
-void Ordering::fence(int thread, bool whole_device) {
-  Fenced& fenced = fenced_[thread];
-  fenced = {.own = ++now,
-            .warp = writes_met_[thread / warp_size_].all,
-            .block = barrier_,
-            .whole_device = whole_device || fenced.whole_device};
-  fenced_any_ = true;
-}
-
-void Ordering::atomic(int thread, std::uintptr_t address, bool reads, bool writes) {
-  if (reads && !released_at_.empty()) {
-    if (const auto found = released_at_.find(address); found != released_at_.end()) {
-      acquired_[thread] = std::max(acquired_[thread], found->second);
-      acquired_any_ = true;
+Release Ordering::synchronise(int thread, const StrongAccess& access, Release released) {
+  const bool is_device_wide = access.scope == Scope::device;
+  auto& in_block = block_->released_in_block_;
+  if (access.writes) follow_lock(thread, access);
+  // These are Triton's atomics, of which a launch may have millions, so each takes only one node.
+  if (is_device_wide && access.order.acquires && access.order.releases && in_block.empty()) {
+    Thread& self = change(thread);
+    acquire(self, access.scope);
+    return self.acquired = self.fenced_for_block = self.fenced_for_device =
+               release(thread, self.acquired, released);
+  }
+  if (access.order.releases) fence(thread, access.scope, {.releases = true});
+  const auto found = in_block.find(access.address);
+  const Release released_in_block = found == in_block.end() ? 0 : found->second;
+  if (access.reads && (released != 0 || released_in_block != 0)) {
+    Thread& self = change(thread);
+    self.seen_in_block = unite(self.seen_in_block, released_in_block);
+    if (released != 0 && releases_[released].block == block_->number_) {
+      self.seen_in_block = unite(self.seen_in_block, released);
+    } else if (is_device_wide) {
+      self.seen_in_device = unite(self.seen_in_device, released);
     }
   }
-  if (writes && fenced_[thread].own != 0) {
-    releases_.push_back({.time = ++now, .thread = thread, .fenced = fenced_[thread]});
-    released_at_[address] = now;
-  }
+  if (access.order.acquires) fence(thread, access.scope, {.acquires = true});
+  if (!access.writes) return released;
+
+  // An update passes on what earlier writes released, and a store replaces it.
+  const Thread self = block_->threads_.empty() ? Thread{} : block_->threads_[thread];
+  const Release for_device = is_device_wide ? self.fenced_for_device : 0;
+  if (self.fenced_for_block != for_device || released_in_block != 0)
+    in_block[access.address] = unite(access.reads ? released_in_block : 0, self.fenced_for_block);
+  return unite(access.reads ? released : 0, for_device);
 }
 
-bool Ordering::after_within_warp(const Stamp& access, bool was_write, int thread) const {
+bool Ordering::after_in_block(const Stamp& access, int thread) const {
+  if (access.time < barrier_ || access.thread == thread) return true;
+  if ((access.thread ^ thread) >= warp_size_) return false;
   const int warp = thread / warp_size_, lane = thread % warp_size_, other = access.thread % warp_size_;
-  const auto heard = [&](const Meetings& met) {
-    return access.time < met.all || access.time < met.pairs[lane][other];
+  const auto heard = [&](const BlockOrder::Meetings& met) {
+    return access.time < met.all || (met.pairs && access.time < (*met.pairs)[lane][other]);
   };
-  return heard(writes_met_[warp]) || (!was_write && heard(reads_met_[warp])) ||
-         (acquired_any_ && acquired(access, thread));
+  return heard(block_->writes_met_[warp]) || (!access.writes && heard(block_->reads_met_[warp]));
 }
 
-// A thread that has seen one release is taken to have seen all earlier ones. That covers chains of flags, at
-// the price of missing a wait on the wrong flag.
-bool Ordering::acquired(const Stamp& access, int thread) const {
-  const std::size_t block = block_at(access.time);
-  const bool own_block = block + 1 == block_starts_.size();
-  const Time end = std::min(acquired_[thread], own_block ? now : block_starts_[block + 1]);
-  auto release = std::ranges::upper_bound(releases_, access.time, {}, &Release::time);
-  for (; release != releases_.end() && release->time <= end; ++release) {
-    const Fenced& fenced = release->fenced;
-    if (!own_block && !fenced.whole_device) continue;
-    if (access.time < fenced.block) return true;
-    if (access.time < fenced.warp && same_warp(access.thread, release->thread)) return true;
-    if (access.time < fenced.own && access.thread == release->thread) return true;
-  }
-  return false;
+// Either of two threads may take a lock first. So an access between taking the lock and the next fence races
+// with the other holder's, even though the order in which they ran here hides that.
+bool Ordering::escapes_lock(const Stamp& access, std::uint32_t block, const Thread& self) const {
+  const auto found = held_locks_.find({self.lock.address, block, int{access.thread}});
+  if (found == held_locks_.end()) return false;
+  const BlockOrder::Lock& lock = found->second;
+  return access.time >= lock.taken &&
+         access.time < (block == block_->number_ ? lock.block_fence : lock.device_fence);
+}
+
+bool Ordering::after(const Stamp& access, int thread, bool trusts_flags) {
+  if (access.time < launch_start || (is_own_block(access.time) && after_in_block(access, thread)))
+    return true;
+  if (block_->threads_.empty()) return false;
+  const Thread& self = block_->threads_[thread];
+  const std::uint32_t block = block_at(access.time);
+  if (escapes_lock(access, block, self)) return false;
+  return releases_.covers(self.acquired, access, block) ||
+         (trusts_flags && (releases_.covers(self.seen_in_block, access, block) ||
+                           releases_.covers(self.seen_in_device, access, block)));
 }
 
 }  // namespace crossref::sim

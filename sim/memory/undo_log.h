@@ -8,20 +8,14 @@
 
 namespace crossref::sim {
 
-/// A copy of a range of memory.
-struct Saved {
-  std::byte* place{};
-  std::vector<std::byte> bytes;
-};
-
 /// The bytes of several ranges of memory, by their addresses.
-using Contents = std::map<std::uintptr_t, std::vector<std::byte>>;
+using Contents = std::map<std::byte*, std::vector<std::byte>>;
 
 class UndoLog {
  public:
   void clear() { saved_.clear(); }
   /// Call it before the range is written.
-  void save(std::byte* place, std::size_t size) { saved_.push_back({place, {place, place + size}}); }
+  void save(std::byte* place, std::size_t size);
 
   /// What the saved ranges hold now.
   [[nodiscard]] Contents written() const;
@@ -29,6 +23,13 @@ class UndoLog {
   void undo();
 
  private:
+  struct Saved {
+    std::byte* place{};
+    std::size_t size{};
+    std::byte first{};
+    std::vector<std::byte> bytes;  ///< Empty if all equal `first`, as in a fresh output.
+  };
+
   std::vector<Saved> saved_;
 };
 

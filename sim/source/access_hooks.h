@@ -1,9 +1,16 @@
-// The functions that a compiled kernel calls for each memory access.
+// The functions that instrumented kernels call at each memory access.
 #pragma once
+
+#include "sim/source/engine_state.h"
 
 namespace crossref::sim {
 
-/// Call it before each launch, so that a thread does not appear to spin on an address from the last one.
-void begin_polls();
+/// Forgets the accesses of the last launch.
+void begin_accesses();
+
+/// Call it at each comparison that a kernel makes. One that follows a strong read shows that the read steers.
+inline void note_comparison() {
+  if (engine.last_poll != nullptr) engine.last_poll->steers = true;
+}
 
 }  // namespace crossref::sim

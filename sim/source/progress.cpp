@@ -10,6 +10,7 @@
 #include <optional>
 #include <utility>
 
+#include "sim/source/access_hooks.h"
 #include "sim/source/engine_state.h"
 
 namespace crossref::sim {
@@ -264,6 +265,7 @@ void abi::note_turn() {
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define COMPARE_HOOK(name, Type)                                     \
   void __wrap___sanitizer_cov_trace_##name(Type a, Type b) {         \
+    note_comparison();                                               \
     if (engine.watching) compare(a, b, __builtin_return_address(0)); \
   }
 
@@ -281,6 +283,7 @@ COMPARE_HOOK(cmpf, float)
 COMPARE_HOOK(cmpd, double)
 
 void __wrap___sanitizer_cov_trace_switch(std::uint64_t value, const void* /*cases*/) {
+  note_comparison();
   if (engine.watching) progress.access(value, __builtin_return_address(0));
 }
 }

@@ -12,7 +12,6 @@
 #include <stdexcept>
 #include <utility>
 
-#include "sim/memory/memory_check.h"
 #include "sim/source/engine_state.h"
 #include "sim/source/progress.h"
 
@@ -67,7 +66,8 @@ class Scheduler {
     warp_count_ = ((count_ - 1) >> lane_bits_) + 1;
     warps_.fill({});
     for (int t = 0; t < count_; ++t) {
-      threads_[t].index = coordinates(t, size);
+      const Dim3 index = device.block.at(t);
+      threads_[t].index = {index.x, index.y, index.z};
       warp_of(t).present |= bit(lane_of(t));
     }
     std::memset(&undefined_value_, undefined_byte, sizeof undefined_value_);
@@ -150,13 +150,13 @@ class Scheduler {
   }
 
   void switch_from(context::fcontext_t& self) {
-    settle_write();
+    device.settle_write();
+    engine.last_poll = nullptr;
     engine.work += switch_cost;
     if (engine.work > engine.attention && &self != &host_) attend();
     const int next = next_thread();
     if (next < 0) return jump(self, host_);
     device.thread = next;
-    ++device.order.now;
     crossref_sim_position.thread = threads_[next].index;
     if (&self != &threads_[next].context) jump(self, threads_[next].context);
   }

@@ -12,7 +12,6 @@
 #include <new>
 #include <stdexcept>
 
-#include "sim/memory/memory_check.h"
 #include "sim/source/access_hooks.h"
 #include "sim/source/engine_state.h"
 #include "sim/source/kernel_memory.h"
@@ -22,10 +21,9 @@
 namespace crossref::sim {
 namespace {
 
-constexpr std::size_t faults_kept = 4;
 constexpr std::size_t allocation_guard = 4096;
-/// The clock ticks at most twice for each unit of work.
-constexpr std::uint64_t most_work_per_launch = std::numeric_limits<Time>::max() / 4;
+/// The clock ticks at most six times for each unit of work.
+constexpr std::uint64_t most_work_per_launch = std::numeric_limits<Time>::max() / 8;
 
 /// Ends the host code. It is no std::exception, so that a handler for those does not swallow it.
 struct Stop {};
@@ -46,102 +44,49 @@ struct Submitted {
 std::map<const void*, std::size_t> dynamic_shared_allowed;
 std::map<const void*, std::size_t> device_allocations;
 
-std::uint64_t product(const abi::Index& index) { return std::uint64_t{index.x} * index.y * index.z; }
-
-/// The limits are those of sm_80 for warps of 32, and of gfx90a for warps of 64.
-std::string why_illegal(const abi::LaunchShape& shape, std::size_t static_shared) {
-  const bool amd = shape.warp_size == 64;
-  const abi::Index &grid = shape.grid, &block = shape.block;
-  if (std::min({grid.x, grid.y, grid.z, block.x, block.y, block.z}) == 0) {
-    return "no size may be 0: return before the launch when there is nothing to do";
-  }
-  if (std::max(block.x, block.y) > max_threads || block.z > max_threads || product(block) > max_threads) {
-    return "a block may have 1024 threads";
-  }
-  if (!amd && block.z > 64) return "blockDim.z may be 64 at most";
-  if (submitted.kernel.max_threads != 0 && product(block) > submitted.kernel.max_threads) {
-    return "its __launch_bounds__ allow " + std::to_string(submitted.kernel.max_threads) + " threads";
-  }
-  if (grid.y > 65535 || grid.z > 65535) return "gridDim.y and gridDim.z may be 65535 at most";
-  if (grid.x > std::numeric_limits<int>::max()) return "gridDim.x may be 2^31 - 1 at most";
-  if (amd && (std::uint64_t{grid.x} * block.x) >> 32 != 0) return "gridDim.x * blockDim.x must be below 2^32";
-
-  const auto too_much = [&](std::size_t limit, const std::string& hint) {
-    return "it needs " + std::to_string(static_shared) + " bytes of static and " +
-           std::to_string(shape.dynamic_shared) + " of dynamic shared memory, but may have " +
-           std::to_string(limit) + hint;
-  };
-  const auto exceeds = [&](std::size_t limit) {
-    return shape.dynamic_shared > limit || static_shared > limit - shape.dynamic_shared;
-  };
-  const std::size_t most = (amd ? 64 : 163) << 10, usual = amd ? most : 48 << 10;
-  if (exceeds(most)) return too_much(most, "");
-  if (!exceeds(usual)) return "";
+LaunchShape shape_of(const abi::LaunchShape& shape, std::size_t static_shared) {
   const auto allowed =
       dynamic_shared_allowed.find(_Unwind_FindEnclosingFunction(const_cast<void*>(submitted.caller)));
-  if (static_shared <= usual && allowed != dynamic_shared_allowed.end() &&
-      shape.dynamic_shared <= allowed->second) {
-    return "";
-  }
-  return too_much(usual, " unless cudaFuncSetAttribute allows it more dynamic memory");
+  return {.grid = {shape.grid.x, shape.grid.y, shape.grid.z},
+          .block = {shape.block.x, shape.block.y, shape.block.z},
+          .warp_size = shape.warp_size,
+          .kernel_max_threads = submitted.kernel.max_threads,
+          .static_shared = static_shared,
+          .dynamic_shared = shape.dynamic_shared,
+          .dynamic_shared_allowed = allowed == dynamic_shared_allowed.end() ? 0 : allowed->second};
 }
 
-void add_fault(Fault fault) {
-  std::vector<Fault>& faults = simulation->outcome.faults;
-  const bool known = std::ranges::any_of(faults, [&](const Fault& f) {
-    return f.kind == fault.kind && ((f.where == fault.where && f.other == fault.other) ||
-                                    (f.where == fault.other && f.other == fault.where));
-  });
-  if (!known && (faults.size() < faults_kept || fault.kind == FaultKind::endless_loop))
-    faults.push_back(std::move(fault));
+void add_finding(const Finding& finding) {
+  add_fault(simulation->outcome.faults, finding, engine.kernel.name, source_line);
 }
 
-void add_fault(const Finding& finding) {
-  Fault fault{
-      .kind = finding.kind, .where = source_line(finding.site), .other = source_line(finding.other_site)};
-  fault.message =
-      finding.title + " at " + describe(fault.where) + ", in " + engine.kernel.name + "\n" + finding.detail;
-  if (!finding.other_detail.empty()) fault.message += "\n" + finding.other_detail;
-  if (finding.other_site != nullptr) fault.message += " (" + describe(fault.other) + ")";
-  add_fault(std::move(fault));
-}
-
-void require_legal(const abi::LaunchShape& shape, std::size_t static_shared) {
-  const std::string why = why_illegal(shape, static_shared);
+void require_legal(const abi::LaunchShape& given, std::size_t static_shared) {
+  const LaunchShape shape = shape_of(given, static_shared);
+  const std::string why = why_illegal(shape);
   if (why.empty()) return;
-  const SourceLine where{shape.file, shape.line};
-  add_fault({.kind = FaultKind::illegal_launch,
-             .where = where,
-             .message = "illegal launch at " + describe(where) + ", of " + submitted.kernel.name + "\ngrid " +
-                        describe_index(shape.grid) + ", block " + describe_index(shape.block) + ": " + why});
+  simulation->outcome.faults.push_back(
+      illegal_launch(shape, why, submitted.kernel.name, {given.file, given.line}));
   simulation->outcome.stopped = true;
   throw Stop{};
 }
 
 void run_grid(const std::vector<Buffer>& buffers, std::uint8_t undefined_byte, std::uint64_t budget) {
-  if (device.order.now > std::numeric_limits<Time>::max() / 4) {
-    checker.regions.drop_shadows();
-    device.order = {};
-  }
   const abi::LaunchShape& shape = engine.shape;
-  device.grid = {shape.grid.x, shape.grid.y, shape.grid.z};
-  device.block = {shape.block.x, shape.block.y, shape.block.z};
-  device.findings.clear();
+  if (device.begin_launch(shape_of(shape, 0))) device.running_block = {};
   device.halted = device.too_large = false;
   engine.halted_at = nullptr;
   device.declined.clear();
   engine.trapped.clear();
   engine.work = 0;
   engine.budget = std::min(budget, most_work_per_launch);
-  device.order.begin_launch(static_cast<int>(product(shape.block)), shape.warp_size);
   begin_kernel_memory(buffers);
-  begin_polls();
+  begin_accesses();
   begin_threads(undefined_byte);
   begin_progress();
   crossref_sim_position.grid_size = shape.grid;
   crossref_sim_position.block_size = shape.block;
 
-  const std::uint64_t blocks = product(shape.grid);
+  const std::uint64_t blocks = device.grid.count();
   for (std::uint64_t block = 0; block < blocks && !device.halted; ++block) {
     // Give up as soon as the pace shows that the budget will not do.
     if (engine.work > engine.budget / 32 && block >= 8 && engine.work / block > engine.budget / blocks) {
@@ -149,23 +94,24 @@ void run_grid(const std::vector<Buffer>& buffers, std::uint8_t undefined_byte, s
       device.halted = device.too_large = true;
       break;
     }
-    crossref_sim_position.block = coordinates(block, shape.grid);
-    device.order.begin_block();
+    const Dim3 index = device.grid.at(block);
+    crossref_sim_position.block = {index.x, index.y, index.z};
+    device.order.begin_block(device.running_block, block);
     begin_block_memory();
     begin_block_progress();
     run_block();
     end_block_progress(block + 1 == blocks);
   }
-  end_memory();
+  if (!device.halted) device.end_launch();
 }
 
 /// Runs the launch again with other undefined values. Sound kernels often shuffle in a value and drop it.
 bool undefined_value_matters(const std::vector<Buffer>& buffers, std::uint64_t budget) {
-  const Contents first = checker.undo_log.written();
+  const Contents first = device.undo_log.written();
   for (const std::uint8_t huge : {0x7b, 0xfb}) {
-    checker.undo_log.undo();
+    device.undo_log.undo();
     run_grid(buffers, huge, budget);
-    if (device.halted || checker.undo_log.written() != first) return true;
+    if (device.halted || device.undo_log.written() != first) return true;
   }
   return false;
 }
@@ -220,7 +166,7 @@ void abi::launch(const LaunchShape& shape) {
   require_legal(shape, static_shared_bytes());
   submitted.kernel.run = nullptr;
 
-  for (const Finding& finding : device.findings) add_fault(finding);
+  for (const Finding& finding : device.findings) add_finding(finding);
   const std::string place =
       engine.halted_at == nullptr ? "" : " at " + describe(source_line(engine.halted_at));
   if (!engine.trapped.empty()) {
@@ -234,7 +180,7 @@ void abi::launch(const LaunchShape& shape) {
   }
   if (const std::optional<Finding> shuffle = undefined_shuffle(); shuffle && device.findings.empty()) {
     if (undefined_value_matters(buffers, budget)) {
-      add_fault(*shuffle);
+      add_finding(*shuffle);
       device.halted = true;
     }
   }

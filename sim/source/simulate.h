@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "sim/memory/buffer.h"
 #include "sim/memory/fault.h"
+#include "sim/source/buffer.h"
 
 namespace crossref::sim {
 

@@ -59,13 +59,16 @@ std::uint64_t warp_masked(WarpOp op, std::uint64_t mask, std::uint64_t value, in
 /// Like warp_masked(), but among whichever lanes reach this call together, as in HIP.
 std::uint64_t warp_converged(WarpOp op, std::uint64_t value, int source);
 
-enum class AtomicOp { load, store, exchange, update, guarded_update };
+enum class AtomicOp { load, store, exchange, update, compare_and_swap };
 
-/// An atomic operation calls atomic_begin(), which returns the old value, and then atomic_end() unless it is
-/// a load. A `guarded_update` (compare-and-swap, min or max) is one that kernels often precede with a plain
-/// read.
-std::uint64_t atomic_begin(const volatile void* address, int bytes, AtomicOp op);
-void atomic_end(volatile void* address, int bytes, std::uint64_t value);
+/// An atomic operation calls atomic_begin(), which returns the old value, and then atomic_end() with the new
+/// one, which for a load is the same. Unless `whole_device`, it is atomic only for the threads of its block.
+/// `order` is one of the __ATOMIC_ constants.
+std::uint64_t atomic_begin(const volatile void* address, int bytes, AtomicOp op, bool whole_device,
+                           int order);
+void atomic_end(std::uint64_t value);
+/// A plain load that bypasses the multiprocessor's own cache.
+void load_uncached(void* value, const void* address, std::size_t bytes, std::size_t alignment);
 void fence(bool whole_device);
 
 void check_read(const void* address, std::size_t bytes);

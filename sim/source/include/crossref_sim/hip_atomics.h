@@ -1,4 +1,4 @@
-// HIP's own atomic functions. Every scope is taken as the device's.
+// HIP's own atomic functions. A wavefront's scope is taken as the block's.
 #pragma once
 
 #include <crossref_sim/atomics.h>
@@ -8,10 +8,21 @@
 #define __HIP_MEMORY_SCOPE_AGENT 4
 #define __HIP_MEMORY_SCOPE_SYSTEM 5
 
-#define __hip_atomic_load(address, order, scope) __atomic_load_n(address, order)
-#define __hip_atomic_store(address, value, order, scope) __atomic_store_n(address, value, order)
-#define __hip_atomic_exchange(address, value, order, scope) __atomic_exchange_n(address, value, order)
-#define __hip_atomic_fetch_add(address, value, order, scope) __atomic_fetch_add(address, value, order)
+#define CROSSREF_SIM_HIP_ATOMIC(name, op, changed, ...)                                          \
+  template <class T>                                                                             \
+  CROSSREF_SIM_INLINE auto __hip_atomic_##name(T* address, __VA_ARGS__ __VA_OPT__(, ) int order, \
+                                               int scope) {                                      \
+    return crossref::sim::atomically(                                                            \
+        address, crossref::sim::abi::AtomicOp::op, [&](auto old) { return changed; },            \
+        scope >= __HIP_MEMORY_SCOPE_AGENT, order);                                               \
+  }
+
+CROSSREF_SIM_HIP_ATOMIC(load, load, old)
+CROSSREF_SIM_HIP_ATOMIC(store, store, value, std::remove_cv_t<T> value)
+CROSSREF_SIM_HIP_ATOMIC(exchange, exchange, value, std::remove_cv_t<T> value)
+CROSSREF_SIM_HIP_ATOMIC(fetch_add, update, old + value, std::remove_cv_t<T> value)
+
+#undef CROSSREF_SIM_HIP_ATOMIC
 
 template <class T>
 CROSSREF_SIM_INLINE T unsafeAtomicAdd(T* address, std::type_identity_t<T> value) {

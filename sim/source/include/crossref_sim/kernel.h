@@ -50,9 +50,7 @@ CROSSREF_SIM_INLINE void __nanosleep(unsigned) {}
   }
 CROSSREF_SIM_LOAD(__ldg)
 CROSSREF_SIM_LOAD(__ldca)
-CROSSREF_SIM_LOAD(__ldcg)
 CROSSREF_SIM_LOAD(__ldcs)
-CROSSREF_SIM_LOAD(__ldcv)
 CROSSREF_SIM_LOAD(__ldlu)
 CROSSREF_SIM_LOAD(__builtin_nontemporal_load)
 CROSSREF_SIM_STORE(__stcg)
@@ -60,6 +58,16 @@ CROSSREF_SIM_STORE(__stcs)
 CROSSREF_SIM_STORE(__stwb)
 CROSSREF_SIM_STORE(__stwt)
 #undef CROSSREF_SIM_LOAD
+template <class T>
+CROSSREF_SIM_INLINE T __ldcg(const T* address) {
+  T value;
+  crossref::sim::abi::load_uncached(&value, address, sizeof value, alignof(T));
+  return value;
+}
+template <class T>
+CROSSREF_SIM_INLINE T __ldcv(const T* address) {
+  return __ldcg(address);
+}
 #undef CROSSREF_SIM_STORE
 
 namespace crossref::sim {

@@ -240,5 +240,5 @@ CROSSREF_SIM_INLINE Narrow<F> toward_zero(double x) {
   CROSSREF_SIM_UNARY(hceil, h2ceil, T, Pair, ::ceilf(a))                                               \
   CROSSREF_SIM_UNARY(htrunc, h2trunc, T, Pair, ::truncf(a))                                            \
   CROSSREF_SIM_UNARY(hrint, h2rint, T, Pair, ::nearbyintf(a))                                          \
-  CROSSREF_SIM_ATOMIC_AS(atomicAdd, T, update, old + value)                                            \
-  CROSSREF_SIM_ATOMIC_AS(atomicAdd, Pair, update, old + value)
+  CROSSREF_SIM_ATOMIC_AS(atomicAdd, T, update, old + value, true)                                      \
+  CROSSREF_SIM_ATOMIC_AS(atomicAdd, Pair, update, old + value, true)
