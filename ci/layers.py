@@ -26,7 +26,8 @@ LAYERS = {
 }
 # Within a top folder, the first subfolder may not include the others.
 BELOW = {
-    "sim/memory/": ("sim/source/",),
+    "sim/memory/": ("sim/source/", "sim/ptx/", "sim/device/"),
+    "sim/ptx/": ("sim/source/", "sim/device/"),
     "opinfo/case/": ("opinfo/samples/", "opinfo/spec/", "opinfo/graph/", "opinfo/ops/"),
     "harness/cases/": ("harness/checks/", "harness/run/", "harness/tools/"),
     "harness/checks/": ("harness/tools/",),

@@ -1,9 +1,22 @@
 include("${PROJECT_SOURCE_DIR}/cmake/Simulator.cmake")
 
-# The runtime knows nothing of LibTorch. Every library that is built for the simulator links it.
+# The memory checker, which both simulators share.
 file(GLOB memory CONFIGURE_DEPENDS memory/*.cpp)
-add_library(crossref-sim SHARED ${memory} source/access_hooks.cpp source/engine_state.cpp source/kernel_memory.cpp
-                                source/progress.cpp source/scheduler.cpp source/simulate.cpp ../base/subprocess.cpp)
+add_library(crossref-sim-memory OBJECT ${memory} ../base/subprocess.cpp)
+crossref_unity(crossref-sim-memory 30)
+target_include_directories(crossref-sim-memory PRIVATE "${PROJECT_SOURCE_DIR}")
+
+# The virtual GPU's engine.
+file(GLOB ptx CONFIGURE_DEPENDS ptx/*.cpp)
+add_library(crossref-ptx STATIC ${ptx} $<TARGET_OBJECTS:crossref-sim-memory>)
+crossref_unity(crossref-ptx 30)
+target_include_directories(crossref-ptx PUBLIC "${PROJECT_SOURCE_DIR}")
+target_compile_options(crossref-ptx PRIVATE -fvisibility=hidden -fopenmp-simd -fno-trapping-math -fno-math-errno)
+target_link_libraries(crossref-ptx PRIVATE ${CMAKE_DL_LIBS})
+
+# The source simulator's runtime knows nothing of LibTorch. Every library that is built for that simulator links it.
+add_library(crossref-sim SHARED source/access_hooks.cpp source/engine_state.cpp source/kernel_memory.cpp source/progress.cpp
+                                source/scheduler.cpp source/simulate.cpp $<TARGET_OBJECTS:crossref-sim-memory>)
 crossref_unity(crossref-sim 30)
 target_include_directories(crossref-sim PUBLIC "${PROJECT_SOURCE_DIR}")
 # A fiber has no shadow stack.

@@ -1,0 +1,428 @@
+// Loads, stores and atomics: finds each lane's memory, checks the access, and moves the data.
+#include <algorithm>
+#include <cstring>
+
+#include "sim/memory/access_findings.h"
+#include "sim/ptx/machine.h"
+
+namespace crossref::sim::ptx {
+namespace {
+
+using Addresses = std::array<u64, warp_lanes>;
+
+bool is_in_window(u64 address, u64 window) { return address - window < window_bytes; }
+
+Area& area_of(Machine& machine, Allocation& allocation) {
+  const auto [entry, is_new] = machine.areas.try_emplace(&allocation);
+  if (is_new) {
+    entry->second = {
+        make_region(Space::global, allocation.address, allocation.size, allocation.data, allocation.name),
+        &allocation, allocation.set};
+  }
+  return entry->second;
+}
+
+/// The area that holds the generic address, or else the nearest one, or null.
+Area* nearest_area(Machine& machine, u64 address) {
+  if (is_in_window(address, local_window)) return &machine.local;
+  if (is_in_window(address, parameter_window)) return &machine.parameters;
+  // A negative index takes the address below the window, or to its top if the address has 32 bits.
+  if (is_in_window(address + window_bytes / 2, shared_window) || is_in_window(address, shared_window)) {
+    auto& shared = machine.block->shared;
+    return &*std::ranges::min_element(shared, {}, [&](const Area& area) {
+      return area.size == 0 ? area.distance(address) + 1 : area.distance(address);
+    });
+  }
+  Allocation* allocation = machine.launch.find(address);
+  return allocation == nullptr ? nullptr : &area_of(machine, *allocation);
+}
+
+u64 racing_load_key(u32 block, int thread, std::uint16_t site, u64 address) {
+  return (u64{block} << 32 | u64{site} << 16 | thread) * 0x9e3779b97f4a7c15U + address;
+}
+
+/// One instruction's access, for the lanes of a warp.
+class WarpAccess {
+ public:
+  WarpAccess(Machine& machine, Warp& warp, const Instruction& instruction, bool writes)
+      : machine_(machine),
+        checker_(machine.checker),
+        warp_(warp),
+        instruction_(instruction),
+        access_(machine.program.accesses[instruction.mode]),
+        site_(checker_.sites[access_.site]),
+        bytes_(access_.bytes()),
+        writes_(writes) {
+    const u64 window = window_of(access_.space), offset = access_.offset;
+    if (access_.has_wide_address) {
+      const u64* base = warp.values<u64>(instruction.a);
+      for (int lane = 0; lane < warp_lanes; ++lane) addresses_[lane] = base[lane] + offset + window;
+    } else {
+      const u32* base = warp.values<u32>(instruction.a);
+      for (int lane = 0; lane < warp_lanes; ++lane)
+        addresses_[lane] = window + static_cast<i32>(base[lane] + static_cast<u32>(offset));
+    }
+  }
+
+  /// Calls `visit` for each set of lanes whose addresses lie in one area.
+  template <class Visit>
+  void by_area(Mask lanes, Visit visit) {
+    while (lanes != 0) {
+      const int first = std::countr_zero(lanes);
+      if (!is_inside(*site_.region, addresses_[first])) site_.region = &locate(first);
+      area_ = static_cast<Area*>(site_.region);
+      const u64 begin = area_->begin, last = area_->size - bytes_;
+      Mask outside = 0;
+      each_lane(lanes, [&](int lane) {
+        const u64 address = addresses_[lane];
+        if (address - begin > last || (address & (bytes_ - 1)) != 0) [[unlikely]] {
+          outside |= Mask{1} << lane;
+        }
+      });
+      if (machine_.program.is_from_triton && area_->space == Space::global)
+        checker_.order.step_together(warp_.number);
+      visit(lanes & ~outside);
+      lanes = outside;
+    }
+  }
+
+  void load(Mask lanes) {
+    Mask unset = 0;
+    if (area_->space != Space::constant) {
+      site_.scope == Scope::none ? check_loads(lanes, unset) : check_strong_loads(lanes, unset);
+      if (area_->space == Space::global) note_global_loads(lanes, unset);
+    }
+    with_element([&]<class T>() {
+      for (u32 element = 0; element < access_.elements; ++element) {
+        auto* values = warp_.values<Bits<T>>(access_.values[element]);
+        const std::byte* data = start() + element * sizeof(T);
+        const u64 begin = area_->begin, stride = lane_stride();
+        each_lane(lanes, [&](int lane) {
+          T value;
+          std::memcpy(&value, data + (addresses_[lane] - begin) + lane * stride, sizeof value);
+          values[lane] = value;
+        });
+      }
+    });
+    if (unset != 0) doubt_unset(unset);
+    if (machine_.doubts.spoils(&instruction_)) spoil_racing_loads(lanes);
+  }
+
+  void store(Mask lanes) {
+    const bool is_checked = area_->space != Space::constant, is_global = area_->space == Space::global;
+    if (is_checked && site_.scope != Scope::none) return store_strong(lanes);
+    const bool compares = is_global && machine_.is_watching;
+    with_element([&]<class T>() {
+      each_lane(lanes, [&](int lane) __attribute__((always_inline)) {
+        if (is_checked) checker_.write(touch(lane));
+        std::byte* to = place(lane);
+        for (u32 element = 0; element < access_.elements; ++element, to += sizeof(T)) {
+          const auto value = static_cast<T>(warp_.values<Bits<T>>(access_.values[element])[lane]);
+          if (compares && std::memcmp(to, &value, sizeof value) != 0) ++machine_.changes;
+          std::memcpy(to, &value, sizeof value);
+        }
+        checker_.settle_write();
+      });
+    });
+    if (!is_global) return;
+    if (!compares) ++machine_.changes;
+    note_global_stores(lanes, area_->written, area_->written_by);
+  }
+
+  void update(Mask lanes) {
+    const auto function = area_->space != Space::shared && access_.update_global != nullptr
+                              ? access_.update_global
+                              : access_.update;
+    each_lane(lanes, [&](int lane) {
+      u64 old = 0;
+      std::memcpy(&old, place(lane), bytes_);
+      // An exchange needs the old value only if its result is used, and then that shows in the results.
+      if (area_->space != Space::constant && !is_set(lane, 0, bytes_) && doubt(lane, 0))
+        old = truncated(machine_.doubts.garbage_value());
+      const u64 fresh = truncated(function(old, value(instruction_.b, lane), value(instruction_.c, lane)));
+      write_strong(lane,
+                   {.reads = true, .writes = true, .swaps = access_.swaps, .before = old, .after = fresh},
+                   &fresh);
+      set_value(access_.values[0], lane, old);
+      if (area_->space == Space::global) note_global_stores(Mask{1} << lane, area_->atomic, area_->atomic_by);
+    });
+    note_poll();
+  }
+
+ private:
+  [[nodiscard]] bool is_inside(const Region& region, u64 address) const {
+    return region.holds(address, bytes_) && (address & (bytes_ - 1)) == 0;
+  }
+
+  /// Halts the launch if the lane may not make its access.
+  [[gnu::noinline]] Area& locate(int lane) {
+    const u64 address = addresses_[lane];
+    Area* area = nearest_area(machine_, address);
+    const auto halt_astray = [&](const std::string& place, FaultKind kind = FaultKind::out_of_bounds,
+                                 const char* title = nullptr) {
+      Finding finding = stray_finding(machine_.who(warp_, lane), site_, writes_, bytes_, place);
+      finding.kind = kind;
+      if (title != nullptr) finding.title = title;
+      machine_.halt(Ending::illegal_address, finding);
+    };
+    if (area == nullptr || !area->holds(address, bytes_)) {
+      const bool is_shared =
+          area != nullptr && area->space == Space::shared && area->distance(address) > shared_gap;
+      halt_astray(is_shared ? "far from any shared memory: the index is wild"
+                            : describe_stray(area, address));
+    }
+    const auto place = [&] { return "at " + describe_place(*area, address - area->begin); };
+    const u64 window = window_of(access_.space);
+    if (access_.space != StateSpace::generic &&
+        (window == 0 ? area->allocation == nullptr : !is_in_window(address, window)))
+      halt_astray(place() + ", which is in another state space");
+    if (writes_ && area == &machine_.parameters) halt_astray(place() + ", which are read-only");
+    if (const Allocation* allocation = area->allocation) {
+      if (!allocation->freed_at.empty())
+        halt_astray(place() + ", which was freed at " + allocation->freed_at, FaultKind::use_after_free,
+                    "use after free");
+      if (!allocation->forbidden.empty())
+        halt_astray(place() + ", " + allocation->forbidden, FaultKind::wrong_side,
+                    "access to memory that this device cannot reach");
+    }
+    if ((address & (bytes_ - 1)) != 0)
+      machine_.halt(Ending::misaligned_address,
+                    misaligned_finding(machine_.who(warp_, lane), &instruction_, area, address, bytes_));
+    return *area;
+  }
+
+  template <class Visit>
+  [[gnu::always_inline]] void with_element(Visit visit) const {
+    switch (access_.element_bytes) {
+      case 1:
+        return visit.template operator()<std::uint8_t>();
+      case 2:
+        return visit.template operator()<std::uint16_t>();
+      case 4:
+        return visit.template operator()<u32>();
+      default:
+        return visit.template operator()<u64>();
+    }
+  }
+
+  [[nodiscard]] std::size_t offset(int lane) const { return addresses_[lane] - area_->begin; }
+  [[nodiscard]] std::byte* start() const { return area_ == &machine_.local ? warp_.local : area_->data; }
+  [[nodiscard]] u64 lane_stride() const { return area_ == &machine_.local ? area_->size : 0; }
+  [[nodiscard]] std::byte* place(int lane) const { return start() + offset(lane) + lane * lane_stride(); }
+  [[nodiscard]] Touch touch(int lane) const {
+    return {*area_, offset(lane), bytes_, warp_.thread(lane), access_.site};
+  }
+
+  [[nodiscard]] u64 truncated(u64 value) const { return value & ~u64{0} >> (64 - 8 * access_.element_bytes); }
+  [[nodiscard]] u64 value(u32 from, int lane) const {
+    return access_.element_bytes == 8 ? warp_.values<u64>(from)[lane]
+                                      : truncated(warp_.values<u32>(from)[lane]);
+  }
+  void set_value(u32 to, int lane, u64 value) const {
+    if (access_.element_bytes == 8) {
+      warp_.values<u64>(to)[lane] = value;
+    } else {
+      warp_.values<u32>(to)[lane] = truncated(value);
+    }
+  }
+
+  /// Calls visit(offset, bytes, lanes) for each run of lanes whose accesses follow or equal each other.
+  template <class Visit>
+  [[gnu::always_inline]] void each_run(Mask lanes, Visit visit) const {
+    while (lanes != 0) {
+      const Mask all = lanes;
+      const u64 begin = addresses_[std::countr_zero(lanes)];
+      u64 end = begin;
+      for (; lanes != 0 && addresses_[std::countr_zero(lanes)] - begin <= end - begin; lanes &= lanes - 1)
+        end = std::max(end, addresses_[std::countr_zero(lanes)] + bytes_);
+      visit(begin - area_->begin, end - begin, all & ~lanes);
+    }
+  }
+
+  /// `unset` gains the lanes that may have read an element which nothing has written.
+  void check_loads(Mask lanes, Mask& unset) {
+    // The shadow keeps only two readers, so of lanes that read one address, the first and the last stand for
+    // all.
+    const int first = std::countr_zero(lanes), last = warp_lanes - 1 - std::countl_zero(lanes);
+    bool is_broadcast = addresses_[first] == addresses_[last];
+    if (is_broadcast)
+      each_lane(lanes, [&](int lane) { is_broadcast &= addresses_[lane] == addresses_[first]; });
+    Mask missing = 0;
+    each_lane(is_broadcast ? Mask{1} << first | Mask{1} << last : lanes,
+              [&](int lane) __attribute__((always_inline)) {
+                if (!checker_.read(touch(lane)).all) missing |= Mask{1} << lane;
+              });
+    if (area_->space == Space::shared) unset = is_broadcast && missing != 0 ? lanes : missing;
+  }
+
+  void check_strong_loads(Mask lanes, Mask& unset) {
+    each_lane(lanes, [&](int lane) { checker_.strong(touch(lane), strong(lane, {.reads = true})); });
+    if (area_->space == Space::shared) unset = lanes;
+    note_poll();
+  }
+
+  void note_poll() {
+    machine_.has_polled |= site_.steers;
+    machine_.has_polled_global |= site_.steers && area_->space == Space::global;
+  }
+
+  void note_global_loads(Mask lanes, Mask& unset) {
+    const bool is_atomic = site_.scope != Scope::none && !site_.is_volatile;
+    ByteSet& footprint = is_atomic ? area_->atomic : area_->read;
+    const Instruction*& by = is_atomic ? area_->atomic_by : area_->read_by;
+    if (by == nullptr) by = &instruction_;
+    const bool is_all_set = area_->set.count() == area_->size;
+    if (is_all_set && footprint.count() == area_->size) return;
+    each_run(lanes, [&](std::size_t from, std::size_t bytes, Mask run) {
+      footprint.add(from, bytes);
+      if (!is_all_set && !area_->set.contains(from, bytes)) unset |= run;
+    });
+  }
+
+  void note_global_stores(Mask lanes, ByteSet& footprint, const Instruction*& by) {
+    if (by == nullptr) by = &instruction_;
+    each_run(lanes, [&](std::size_t from, std::size_t bytes, Mask) {
+      footprint.add(from, bytes);
+      if (area_->set.count() != area_->size) area_->set.add(from, bytes);
+    });
+  }
+
+  [[nodiscard]] StrongAccess strong(int lane, StrongAccess access) const {
+    access.address = addresses_[lane];
+    access.scope = site_.scope;
+    access.order = access_.order;
+    return access;
+  }
+
+  void write_strong(int lane, const StrongAccess& access, const void* value) {
+    if (area_->space != Space::constant) checker_.strong(touch(lane), strong(lane, access));
+    if (std::memcmp(place(lane), value, bytes_) != 0) {
+      ++machine_.flag_changes;
+      if (area_->space == Space::global) ++machine_.changes;
+      std::memcpy(place(lane), value, bytes_);
+    }
+    checker_.settle_write();
+  }
+
+  void store_strong(Mask lanes) {
+    each_lane(lanes, [&](int lane) {
+      std::array<u64, 2> fresh{}, old{};
+      for (u32 element = 0; element < access_.elements; ++element) {
+        const u64 part = value(access_.values[element], lane);
+        std::memcpy(reinterpret_cast<std::byte*>(fresh.data()) + element * access_.element_bytes, &part,
+                    access_.element_bytes);
+      }
+      std::memcpy(old.data(), place(lane), bytes_);
+      write_strong(lane, {.writes = true, .before = old[0], .after = fresh[0]}, fresh.data());
+    });
+    if (area_->space != Space::global) return;
+    site_.is_volatile ? note_global_stores(lanes, area_->written, area_->written_by)
+                      : note_global_stores(lanes, area_->atomic, area_->atomic_by);
+  }
+
+  /// Whether any of these bytes of the lane's access has been written. The rest may be a struct's padding.
+  [[nodiscard]] bool is_set(int lane, std::size_t skipped, std::size_t bytes) {
+    const std::size_t from = offset(lane) + skipped;
+    if (area_->space == Space::shared)
+      return checker_.is_set({*area_, from, bytes, warp_.thread(lane), access_.site});
+    if (area_->set.count() == area_->size) return true;
+    for (std::size_t byte = from; byte < from + bytes; ++byte) {
+      if (area_->set.contains(byte, 1)) return true;
+    }
+    return false;
+  }
+
+  /// Notes a read of unset memory, and returns whether it is to give garbage.
+  bool doubt(int lane, std::size_t skipped) {
+    Doubts& doubts = machine_.doubts;
+    if (doubts.is_new(&instruction_))
+      doubts.findings.push_back(
+          unset_finding(machine_.who(warp_, lane), site_, *area_, offset(lane) + skipped));
+    return doubts.spoils(&instruction_);
+  }
+
+  [[gnu::noinline]] void doubt_unset(Mask lanes) {
+    if (!machine_.doubts.is_new(&instruction_) && !machine_.doubts.spoils(&instruction_)) return;
+    each_lane(lanes, [&](int lane) {
+      for (u32 element = 0; element < access_.elements; ++element) {
+        const std::size_t skipped = element * access_.element_bytes;
+        if (!is_set(lane, skipped, access_.element_bytes) && doubt(lane, skipped))
+          set_value(access_.values[element], lane, machine_.doubts.garbage_value());
+      }
+    });
+  }
+
+  [[gnu::noinline]] void spoil_racing_loads(Mask lanes) {
+    each_lane(lanes, [&](int lane) {
+      if (!machine_.doubts.racing_loads.contains(
+              racing_load_key(machine_.block->number, warp_.thread(lane), access_.site, addresses_[lane])))
+        return;
+      for (u32 element = 0; element < access_.elements; ++element)
+        set_value(access_.values[element], lane, machine_.doubts.garbage_value());
+    });
+  }
+
+  Machine& machine_;
+  MemoryChecker& checker_;
+  Warp& warp_;
+  const Instruction& instruction_;
+  const MemoryAccess& access_;
+  Site& site_;
+  const u32 bytes_;
+  const bool writes_;
+  Addresses addresses_;
+  Area* area_{};
+};
+
+}  // namespace
+
+void run_load(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
+  WarpAccess access(machine, warp, instruction, false);
+  access.by_area(lanes, [&](Mask some) { access.load(some); });
+}
+
+void run_store(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
+  WarpAccess access(machine, warp, instruction, true);
+  access.by_area(lanes, [&](Mask some) { access.store(some); });
+}
+
+void run_atomic(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
+  WarpAccess access(machine, warp, instruction, true);
+  access.by_area(lanes, [&](Mask some) { access.update(some); });
+}
+
+std::span<const std::byte> peek(Machine& machine, const Warp& warp, int lane, u64 address) {
+  const Area* area = nearest_area(machine, address);
+  if (area == nullptr || !area->holds(address, 1) ||
+      (area->allocation != nullptr && !area->allocation->freed_at.empty()))
+    return {};
+  const std::byte* data = area == &machine.local ? warp.local + lane * area->size : area->data;
+  return std::span(data, area->size).subspan(address - area->begin);
+}
+
+// Triton gives a tensor that is smaller than the block to several warps, which all load it. Only one stores
+// the result, so if that is done in place, it races with loads whose values may never be used.
+bool doubt_race(Machine& machine, const Race& race) {
+  const MemoryChecker& checker = machine.checker;
+  const Stamp& load = race.now.writes ? race.before : race.now;
+  const Site& site = checker.sites[load.site];
+  const u32 block = checker.order.block_at(load.time);
+  if (!machine.program.is_from_triton || race.region->space != Space::global || load.writes ||
+      site.scope != Scope::none ||
+      checker.order.block_at(race.now.time) != checker.order.block_at(race.before.time)) {
+    return false;
+  }
+  if (machine.doubts.garbage) return true;
+  const auto* instruction = static_cast<const Instruction*>(site.address);
+  const u64 bytes = machine.program.accesses[instruction->mode].bytes(),
+            address = race.region->begin + race.offset;
+  machine.doubts.racing_loads.insert(racing_load_key(block, load.thread, load.site, address / bytes * bytes));
+  if (machine.doubts.is_new(site.address)) {
+    const Stamp& store = race.now.writes ? race.now : race.before;
+    machine.doubts.findings.push_back(
+        race_finding(checker, {race.region, race.offset, load, store}, site, checker.sites[store.site]));
+  }
+  return true;
+}
+
+}  // namespace crossref::sim::ptx

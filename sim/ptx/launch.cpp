@@ -1,0 +1,115 @@
+#include "sim/ptx/launch.h"
+
+#include <algorithm>
+#include <cfenv>
+#include <mutex>
+#include <new>
+
+#include "sim/ptx/machine.h"
+
+namespace crossref::sim::ptx {
+namespace {
+
+/// The host may flush subnormal numbers, or round in another direction.
+class DefaultArithmetic {
+ public:
+  DefaultArithmetic() {
+    std::fegetenv(&host_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultArithmetic() { std::fesetenv(&host_); }
+  DefaultArithmetic(const DefaultArithmetic&) = delete;
+  DefaultArithmetic& operator=(const DefaultArithmetic&) = delete;
+
+ private:
+  std::fenv_t host_{};
+};
+
+Halt run_to_end(Machine& machine) {
+  try {
+    run_grid(machine);
+    machine.checker.end_launch();
+    return {};
+  } catch (const Halt& halt) {
+    return halt;
+  } catch (const std::bad_alloc&) {
+    return {Ending::too_large, "kernel " + readable_name(machine.launch.kernel->name) +
+                                   ": its tensors are too large for the simulator's memory"};
+  }
+}
+
+/// Runs the launch again with other values for the doubtful ones, and returns those that change its results.
+/// The memory is left as the first run left it.
+std::vector<Finding> doubts_that_matter(const Launch& launch, const LaunchShape& shape,
+                                        MemoryChecker& checker, Doubts& doubts, u64 work) {
+  const Contents results = checker.undo_log.written();
+  const auto matters = [&](CallSite only) {
+    // As floats these are huge, with either sign. As integers one is negative.
+    return std::ranges::any_of(std::initializer_list<std::uint8_t>{0x7b, 0xfb, 0}, [&](std::uint8_t garbage) {
+      checker.undo_log.undo();
+      doubts.garbage = garbage;
+      doubts.only = only;
+      Machine again(launch, shape, checker, doubts);
+      again.budget = 4 * work + 100'000;
+      return run_to_end(again).ending != Ending::finished || checker.undo_log.written() != results;
+    });
+  };
+  if (!matters(nullptr)) return {};
+  // An unset buffer may be read by hundreds of instructions, and naming one that matters is enough.
+  constexpr std::size_t most_tried = 32;
+  const auto tried = std::span(doubts.findings).first(std::min(doubts.findings.size(), most_tried));
+  const auto guilty = tried.size() == 1 ? tried.end() : std::ranges::find_if(tried, [&](const Finding& each) {
+    return matters(each.site);
+  });
+  checker.undo_log.undo();
+  for (const auto& [place, bytes] : results) std::ranges::copy(bytes, place);
+  return {guilty != tried.end() ? *guilty : tried.front()};
+}
+
+}  // namespace
+
+Outcome run(const Launch& launch) {
+  const Kernel& kernel = *launch.kernel;
+  const LaunchShape shape{.grid = launch.grid,
+                          .block = launch.block,
+                          .kernel_max_threads = kernel.max_threads,
+                          .static_shared = kernel.static_shared_bytes,
+                          .dynamic_shared = launch.dynamic_shared,
+                          .dynamic_shared_allowed = launch.dynamic_shared_allowed};
+  std::string why = why_illegal(shape);
+  if (launch.parameters.size() < kernel.parameter_bytes)
+    why = "its parameters need " + std::to_string(kernel.parameter_bytes) + " bytes";
+  if (!why.empty()) {
+    const SourceLine& where = launch.launched_at.line != 0 ? launch.launched_at : kernel.where;
+    return {.ending = Ending::illegal_launch,
+            .faults = {illegal_launch(shape, why, readable_name(kernel.name), where)}};
+  }
+
+  static std::mutex one_at_a_time;
+  const std::scoped_lock lock(one_at_a_time);
+  // It is never destroyed, because a program may launch kernels while it exits.
+  static MemoryChecker& checker = *new MemoryChecker;
+  const DefaultArithmetic arithmetic;
+  Doubts doubts;
+  Machine machine(launch, shape, checker, doubts);
+  Halt halt = run_to_end(machine);
+  Outcome outcome{.ending = halt.ending, .message = std::move(halt.message), .work = machine.work};
+  std::vector<Finding> findings = checker.findings;
+  if (findings.empty() && halt.ending == Ending::finished && !doubts.findings.empty())
+    findings = doubts_that_matter(launch, shape, checker, doubts, machine.work);
+  checker.undo_log.clear();
+  for (const Finding& finding : findings)
+    add_fault(outcome.faults, finding, readable_name(kernel.name),
+              [&](CallSite site) { return machine.line_of(site); });
+
+  for (auto& [allocation, area] : machine.areas) {
+    if (area.read.empty() && area.written.empty() && area.atomic.empty()) continue;
+    area.allocation->set = std::move(area.set);
+    outcome.footprints.push_back({area.allocation, std::move(area.read), std::move(area.written),
+                                  std::move(area.atomic), machine.line_of(area.read_by),
+                                  machine.line_of(area.written_by), machine.line_of(area.atomic_by)});
+  }
+  return outcome;
+}
+
+}  // namespace crossref::sim::ptx

@@ -1,0 +1,191 @@
+// A kernel and the functions that it calls, decoded for the engine.
+//
+// A warp has one array of registers, and a register holds a value for each of the 32 lanes: 32 bits wide,
+// or 64. The bits above a narrower value mean nothing, and a predicate is 0 or 1. Constants, parameters and
+// special registers lie in the same array, so every operand is an offset into it. One PTX statement becomes
+// one or more instructions.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "sim/memory/ordering.h"
+#include "sim/ptx/launch.h"
+#include "sim/ptx/syntax.h"
+
+namespace crossref::sim::ptx {
+
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+using i32 = std::int32_t;
+using i64 = std::int64_t;
+
+inline constexpr int warp_lanes = 32;
+using Mask = u32;
+inline constexpr Mask every_lane = ~Mask{0};
+
+/// Generic addresses reach the other state spaces through windows of 4 GiB.
+inline constexpr u64 window_bytes = u64{1} << 32;
+inline constexpr u64 shared_window = first_reserved_address, local_window = shared_window + 2 * window_bytes,
+                     parameter_window = local_window + 2 * window_bytes,
+                     function_window = parameter_window + 2 * window_bytes;
+
+constexpr u64 window_of(StateSpace space) {
+  return space == StateSpace::shared      ? shared_window
+         : space == StateSpace::local     ? local_window
+         : space == StateSpace::parameter ? parameter_window
+                                          : 0;
+}
+
+struct Register {
+  u32 offset{};  ///< In bytes. The register at 0 holds zeros.
+  bool is_wide{};
+};
+
+class Machine;
+struct Warp;
+struct Instruction;
+
+/// Computes all lanes of `d`, whichever are active.
+using Compute = void (*)(void* d, const void* a, const void* b, const void* c, u32 mode);
+/// Does anything else that leaves the lanes on their path.
+using Effect = void (*)(Machine&, Warp&, const Instruction&, Mask);
+
+struct Instruction {
+  enum class Kind : std::uint8_t {
+    compute,
+    effect,
+    branch,
+    branch_table,
+    call,
+    ret,
+    exit,
+    barrier,
+    collective
+  };
+
+  Kind kind{};
+  bool is_negated{};  ///< Of the guard.
+  bool is_wide{};     ///< Of `d`.
+  bool is_scratch{};  ///< `d` is used only within this statement, so inactive lanes need not be kept.
+  u32 guard{};        ///< A predicate register, or 0.
+  u32 d{}, a{}, b{}, c{};
+  u32 mode{};  ///< A setting, the target of a branch, or an index into one of Program's tables.
+  Compute compute{};
+  Effect effect{};
+  const Statement* statement{};
+};
+
+/// A load, a store or an atomic. Its address is the register `a` plus `offset`.
+struct MemoryAccess {
+  StateSpace space{};
+  bool has_wide_address{};
+  u64 offset{};
+  u32 element_bytes{}, elements{};
+  std::array<u32, 8> values{};  ///< The registers that are loaded or stored.
+  std::uint16_t site{};
+  Order order;
+  /// An atomic stores update(old, b, c).
+  u64 (*update)(u64 old, u64 b, u64 c){};
+  /// For memory other than shared memory, if that differs.
+  u64 (*update_global)(u64 old, u64 b, u64 c){};
+  bool swaps{}, exchanges{};
+
+  [[nodiscard]] u32 bytes() const { return element_bytes * elements; }
+};
+
+/// An operation on the lanes of the mask in `c`, with the values in `a`. A shuffle reads the lanes in `b`.
+enum class Collective : std::uint8_t {
+  sync,
+  shuffle,
+  ballot,
+  all,
+  any,
+  uniform,
+  match_any,
+  match_any_wide,
+  match_all,
+  match_all_wide,
+  add,
+  min_signed,
+  max_signed,
+  min_unsigned,
+  max_unsigned,
+  bit_and,
+  bit_or,
+  bit_xor,
+};
+
+/// A barrier's number is in `a`, its count of threads in `b` unless that is 0, and its predicate in `c`.
+enum class Barrier : std::uint8_t { aligned, anywhere, count, all, any };
+
+/// An argument or a result of a call: a register, or bytes in a function's frame of local memory.
+struct CallValue {
+  bool is_register{};
+  u32 offset{}, bytes{};
+};
+
+struct LinkedFunction {
+  u32 entry{};
+  Register frame;  ///< The local address of its frame.
+  u32 frame_bytes{};
+  std::vector<CallValue> parameters, results;
+  std::vector<Register> registers;  ///< A recursive call saves these.
+};
+
+/// The callee's address is in the register `a`, and the caller's frame in `b`.
+struct Call {
+  std::vector<CallValue> arguments, results;
+};
+
+/// A register that the engine fills before a block starts.
+struct Preset {
+  enum class Kind : std::uint8_t {
+    constant,
+    parameter,  ///< `bytes` bytes at the offset `value`.
+    thread,
+    block,
+    block_size,
+    grid_size,  ///< Along the axis `value`.
+    lane,
+    warp,
+    dynamic_shared_bytes,
+    seed,
+  };
+
+  Kind kind{};
+  u64 value{};
+  u32 bytes{};
+  Register target;
+};
+
+struct SharedVariable {
+  std::string name;
+  u32 address{}, size{};
+};
+
+/// The gap between shared variables, which turns a wrong index into an out-of-bounds access.
+inline constexpr u32 shared_gap = 1 << 16;
+inline constexpr u32 dynamic_shared_address = 1024;
+
+struct Program {
+  std::vector<Instruction> code;
+  std::vector<MemoryAccess> accesses;
+  std::vector<Site> sites;
+  std::vector<std::vector<u32>> branch_tables;
+  std::vector<Call> calls;
+  std::vector<std::string> refusals;
+  std::map<std::size_t, LinkedFunction> functions;  ///< By their numbers in the module.
+  std::size_t kernel{};
+
+  std::vector<Preset> presets;
+  u32 register_bytes{};
+  u32 local_bytes{};  ///< For each thread.
+  std::vector<SharedVariable> shared;
+  /// Triton made it. Its warps never diverge, and several threads may load one element that only one uses.
+  bool is_from_triton{};
+};
+
+}  // namespace crossref::sim::ptx
