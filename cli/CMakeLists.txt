@@ -2,7 +2,7 @@ crossref_part(command-line GLOB run_command.cpp OPTIMIZE 0)
 
 # The program chooses the adapter before it loads the core, so it has its own copy of the code that chooses.
 # `simulate` needs no core at all.
-set(choosing adapters.cpp build_cache.cpp build_tools.cpp torch_release.cpp virtual_gpu.cpp)
+set(choosing adapters.cpp build_cache.cpp build_tools.cpp fetched_nvcc.cpp torch_release.cpp virtual_gpu.cpp)
 list(TRANSFORM choosing PREPEND "${PROJECT_SOURCE_DIR}/harness/backends/")
 add_executable(crossref-cli main.cpp simulate.cpp ${choosing} $<TARGET_OBJECTS:crossref-base>)
 add_executable(crossref::cli ALIAS crossref-cli)

@@ -2,7 +2,8 @@
 // use, and then loads both.
 //
 // `crossref --print-adapter` only prints the adapter's folder, or with status 2 the reason why there is none.
-// That is how the Python package and find_package(crossref) choose theirs.
+// That is how the Python package and find_package(crossref) choose theirs. `crossref --fetch-nvcc` prints
+// the path of the nvcc in crossref's cache, which it fetches if it must.
 #include <dlfcn.h>
 
 #include <cstdio>
@@ -12,6 +13,7 @@
 #include "base/input_error.h"
 #include "cli/simulate.h"
 #include "harness/backends/adapters.h"
+#include "harness/backends/fetched_nvcc.h"
 
 namespace crossref::cli {
 namespace {
@@ -26,6 +28,8 @@ int launch(int argc, char** argv, bool print_adapter) {
   const std::filesystem::path prefix =
       std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
   if (argc > 1 && std::string_view(argv[1]) == "simulate") return simulate({argv + 2, argv + argc}, prefix);
+  if (argc > 1 && std::string_view(argv[1]) == "--fetch-nvcc")
+    return std::puts(harness::fetch_nvcc({argv + 2, argv + argc}).c_str()) < 0 ? 2 : 0;
   const harness::ChosenTorch torch = harness::chosen_torch(prefix);
   if (torch.lib.empty()) {
     throw InputError(

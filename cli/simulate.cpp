@@ -99,7 +99,8 @@ class Findings {
       const std::string record = unread_.substr(0, end);
       const std::size_t split = record.find(sim::key_end);
       if (!seen_.insert(record.substr(0, split)).second) continue;
-      ++(record.starts_with(sim::fault_mark) ? faults : refusals);
+      if (record.starts_with(sim::fault_mark)) ++faults;
+      if (record.starts_with(sim::refusal_mark)) ++refusals;
       std::fprintf(stderr, "%s\n", record.c_str() + split + 1);
     }
   }

@@ -1,5 +1,6 @@
 #include "harness/backends/vendor_build.h"
 
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <array>
@@ -8,6 +9,7 @@
 #include "base/input_error.h"
 #include "base/text.h"
 #include "harness/backends/build_steps.h"
+#include "harness/backends/fetched_nvcc.h"
 #include "harness/backends/installation.h"
 #include "harness/backends/toolchain.h"
 
@@ -27,6 +29,20 @@ struct Toolkit {
 Toolkit toolkit_of(GpuCompiler which) {
   if (which == GpuCompiler::nvcc) return {"nvcc", "CUDA_HOME", "/usr/local/cuda"};
   return {"hipcc", "ROCM_PATH", "/opt/rocm"};
+}
+
+std::string find_nvcc() {
+  std::string installed = installed_nvcc();
+  // What the fetched nvcc builds needs CUDA 13's runtime, which the virtual GPU serves too.
+  if (!installed.empty() || !may_fetch_nvcc() ||
+      dlopen("libcudart.so.13", RTLD_LAZY | RTLD_NOLOAD) == nullptr)
+    return installed;
+  try {
+    return fetch_nvcc(describe_installation().torch_include);
+  } catch (const InputError& error) {
+    std::fputs(text("crossref: {}\n", error.what()).c_str(), stderr);
+    return "";
+  }
 }
 
 std::string require_gpu_compiler(GpuCompiler which) {
@@ -121,6 +137,7 @@ std::string backend_of(GpuTarget target) {
 }
 
 std::string find_gpu_compiler(GpuCompiler which) {
+  if (which == GpuCompiler::nvcc) return find_nvcc();
   const auto [name, home_variable, usual_home] = toolkit_of(which);
   const std::string home = variable(home_variable);
   const Words candidates{home.empty() ? name : home + "/bin/" + name, name, usual_home + "/bin/" + name};

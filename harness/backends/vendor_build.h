@@ -18,7 +18,8 @@ constexpr GpuCompiler compiler_for(GpuTarget target) {
   return target == GpuTarget::rocm ? GpuCompiler::hipcc : GpuCompiler::nvcc;
 }
 
-/// Looks under CUDA_HOME or ROCM_PATH, on PATH, and in the usual place. Empty if there is none.
+/// Looks under CUDA_HOME or ROCM_PATH, on PATH, and in the usual place, and then fetches nvcc if this process
+/// has CUDA 13. Empty if there is none.
 std::string find_gpu_compiler(GpuCompiler which);
 
 /// Returns the built library, from the cache if the sources and their headers are unchanged. `shipped` is

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/input_error.h"
 #include "base/text.h"
+#include "harness/backends/fetched_nvcc.h"
 
 namespace crossref::harness {
 namespace {
@@ -61,6 +62,12 @@ Variables virtual_gpu_environment(const fs::path& prefix) {
   };
   if (const std::string path = inherited("LD_LIBRARY_PATH"); has_space && !path.starts_with(folder.string()))
     variables.emplace_back("LD_LIBRARY_PATH", folder.string() + (path.empty() ? "" : ":" + path));
+  if (const fs::path home = installed_nvcc().empty() && may_fetch_nvcc() ? lazy_cuda_home(prefix) : "";
+      !home.empty()) {
+    const std::string programs = (home / "bin").string() + ":", path = inherited("PATH");
+    variables.emplace_back("CUDA_HOME", home);
+    variables.emplace_back("PATH", path.starts_with(programs) ? path : programs + path);
+  }
   return variables;
 }
 

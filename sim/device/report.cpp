@@ -1,12 +1,6 @@
 #include "sim/device/report.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <climits>
 #include <cstdio>
-#include <cstdlib>
 #include <set>
 
 #include "sim/device/host_lines.h"
@@ -21,19 +15,8 @@ struct Reports {
   void* context{};
   std::set<std::string> printed;
   /// Read early, since programs replace their environment.
-  std::string pipe = std::getenv(events_variable) != nullptr ? std::getenv(events_variable) : "";
+  std::string pipe = supervisor_pipe();
 };
-
-bool tell_supervisor(std::string record) {
-  const int pipe = open(the<Reports>().pipe.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-  if (pipe < 0) return false;
-  fcntl(pipe, F_SETFL, 0);
-  if (record.size() >= PIPE_BUF) record.resize(PIPE_BUF - 1);
-  ssize_t written = 0;
-  while ((written = write(pipe, record.c_str(), record.size() + 1)) < 0 && errno == EINTR) continue;
-  close(pipe);
-  return written > 0;
-}
 
 void deliver(EventKind kind, const std::string& key, const std::string& message) {
   const Lock lock;
@@ -44,8 +27,7 @@ void deliver(EventKind kind, const std::string& key, const std::string& message)
   for (const char letter : with_host_lines(message))
     text += letter == '\n' ? std::string("\n  ") : std::string(1, letter);
   const char mark = kind == EventKind::fault || kind == EventKind::endless_loop ? fault_mark : refusal_mark;
-  if (!tell_supervisor(mark + with_host_lines(key) + key_end + text))
-    std::fprintf(stderr, "%s\n", text.c_str());
+  tell_supervisor(reports.pipe, mark, with_host_lines(key), text);
 }
 
 SourceLine line_in_hand() { return this_thread().line.line != 0 ? this_thread().line : caller_line(); }
