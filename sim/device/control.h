@@ -27,6 +27,7 @@ enum class EventKind : std::uint8_t {
 };
 
 using EventSink = void (*)(void* context, EventKind kind, const char* message);
+using TensorWatcher = void (*)(int device, std::size_t bytes, bool is_freed);
 
 struct DeviceControl {
   /// Where the host keeps the byte at a device address. Null if no live allocation holds it.
@@ -50,6 +51,8 @@ struct DeviceControl {
   /// The byte that fresh allocations hold, and the most instructions for one launch, or 0 for no limit.
   void (*set_fresh_byte)(std::uint8_t value);
   void (*set_budget)(std::uint64_t instructions);
+  /// Has `watcher` called whenever PyTorch allocates or frees a tensor's memory.
+  void (*watch_tensors)(TensorWatcher watcher);
   /// Clears the sticky error, and this thread's last error. Memory and streams stay as they are.
   void (*recover)();
 };

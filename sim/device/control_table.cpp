@@ -108,6 +108,11 @@ constinit const DeviceControl crossref_device_control{
           const Lock lock;
           the<Process>().budget = instructions;
         },
+    .watch_tensors =
+        [](TensorWatcher watcher) {
+          const Lock lock;
+          the<Process>().tensor_watcher = watcher;
+        },
 };
 
 }  // namespace crossref::sim::device

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "sim/device/control.h"
 #include "sim/device/errors.h"
 #include "sim/memory/allocation.h"
 #include "sim/memory/fault.h"
@@ -35,6 +36,7 @@ struct Process {
   bool blocks_launches{};  ///< CUDA_LAUNCH_BLOCKING=1
   std::byte fresh_byte = unset_byte;
   std::uint64_t budget{};
+  TensorWatcher tensor_watcher{};
 };
 
 enum class CaptureMode : std::uint8_t { global, thread_local_only, relaxed };

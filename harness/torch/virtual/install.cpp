@@ -8,6 +8,7 @@
 #include <set>
 
 #include "harness/torch/virtual/host_kernels.h"
+#include "harness/torch/virtual/memory_statistics.h"
 #include "harness/torch/virtual/runtime.h"
 
 namespace crossref::harness::virtual_aten {
@@ -152,4 +153,5 @@ void replace_kernels() {
 
 extern "C" __attribute__((visibility("default"))) void crossref_replace_aten_kernels() {
   crossref::harness::virtual_aten::replace_kernels();
+  crossref::harness::virtual_aten::keep_memory_statistics();
 }

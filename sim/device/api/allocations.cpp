@@ -53,6 +53,7 @@ void* allocate_tensor(std::size_t size) {
   Block* block = find_block(address_of(pointer));
   block->lease = lease_on(pointer);
   keep_in_captures(device, block->lease);
+  if (const TensorWatcher watcher = the<Process>().tensor_watcher) watcher(device, size, false);
   return pointer;
 }
 
@@ -188,7 +189,11 @@ CROSSREF_EXPORT int cudaFree(void* pointer) {
   // An error would end the process, from a tensor's destructor.
   if (is_bad_fork()) return 0;
   return traced_query([=] {
-    if (Block* block = live_block(address_of(pointer))) std::exchange(block->lease, nullptr);
+    Block* block = live_block(address_of(pointer));
+    if (block == nullptr || block->lease == nullptr) return;
+    if (const TensorWatcher watcher = the<Process>().tensor_watcher)
+      watcher(block->device, block->size, true);
+    std::exchange(block->lease, nullptr);
   });
 }
 

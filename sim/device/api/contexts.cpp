@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "sim/device/api/exports.h"
+#include "sim/device/aten_kernels.h"
 #include "sim/device/host_lines.h"
 #include "sim/device/report.h"
 #include "sim/device/streams.h"
@@ -228,7 +229,10 @@ CROSSREF_EXPORT int cudaRuntimeGetVersion(int* version) { return cudaDriverGetVe
 
 CROSSREF_EXPORT int cudaGetDeviceCount(int* count) {
   if (count != nullptr) *count = 0;
-  return query([=] { out(count) = the<Process>().device_count; });
+  const int error = query([=] { out(count) = the<Process>().device_count; });
+  // PyTorch asks this before it does anything else on a device.
+  if (error == 0) replace_aten_kernels();
+  return error;
 }
 
 CROSSREF_EXPORT int cudaGetDevice(int* device) {
