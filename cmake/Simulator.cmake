@@ -32,20 +32,24 @@ set(CROSSREF_SIM_FLAGS
   -ftrack-macro-expansion=0 -U_FORTIFY_SOURCE -fcf-protection=none -fno-stack-protector
   CACHE INTERNAL "")
 set(CROSSREF_SIM_DEVICE_FLAGS
-  -g1 -fsanitize=thread,alignment --param=tsan-instrument-func-entry-exit=0 --param=tsan-distinguish-volatile=1
+  -g1 -fsanitize=thread,alignment,float-cast-overflow
+  --param=tsan-instrument-func-entry-exit=0 --param=tsan-distinguish-volatile=1
   -fsanitize-coverage=trace-cmp
   # Kernels often rely on undefined behaviour that a GPU's compiler tolerates.
   -fno-strict-aliasing -fwrapv -fno-aggressive-loop-optimizations -fpermissive -Wno-narrowing
   -ffp-contract=off -fno-math-errno
   # An access that the compiler moved out of its condition would be reported, and one that it dropped would not.
   -fno-tree-loop-im -fno-ipa-reference-addressable -fno-tree-sra
+  # A conversion to an integer must stay next to its hook. See crossref_sim/arithmetic.h.
+  -fno-tree-sink
   # Diverged lanes reconverge in the order of their code addresses, so blocks must stay in source order.
   -fno-reorder-blocks -fno-thread-jumps
   CACHE INTERNAL "")
 set(wrapped cmp1 cmp2 cmp4 cmp8 const_cmp1 const_cmp2 const_cmp4 const_cmp8 cmpf cmpd switch)
 list(TRANSFORM wrapped PREPEND -Wl,--wrap=__sanitizer_cov_trace_)
 set(CROSSREF_SIM_LINK_FLAGS
-  -Wl,--no-undefined -Wl,-Bsymbolic -Wl,--wrap=__ubsan_handle_type_mismatch_v1 ${wrapped}
+  -Wl,--no-undefined -Wl,-Bsymbolic -Wl,--wrap=__ubsan_handle_type_mismatch_v1
+  -Wl,--wrap=__ubsan_handle_float_cast_overflow ${wrapped}
   CACHE INTERNAL "")
 
 function(crossref_add_sim_library target)
@@ -79,7 +83,9 @@ function(crossref_add_sim_library target)
       OUTPUT "${stem}.o"
       COMMAND "${CROSSREF_SIM_COMPILER}" ${flags} ${preprocess} -E -x c++ "${source}" -o "${stem}.ii"
               -MD -MF "${stem}.d" -MT "${stem}.o"
-      COMMAND crossref-sim-translate "${stem}.ii"
+      COMMAND "${CROSSREF_SIM_COMPILER}" ${flags} ${preprocess} -DCROSSREF_SIM_HOST_PASS -E -x c++ "${source}"
+              -o "${stem}-host.ii"
+      COMMAND crossref-sim-translate "${stem}.ii" "${stem}-host.ii"
       COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} "${CROSSREF_SIM_COMPILER}" ${flags} -c "${stem}.ii" -o "${stem}.o"
       DEPENDS "${source}" crossref-sim-translate
       DEPFILE "${stem}.d"

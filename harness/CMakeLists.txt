@@ -21,7 +21,8 @@ function(crossref_sim_digest result)
 endfunction()
 set(sim "${PROJECT_SOURCE_DIR}/sim")
 crossref_sim_digest(headers_digest "${sim}/source/include/*" "${sim}/source/headers.cmake")
-crossref_sim_digest(translator_digest "${sim}/source/tokens.*" "${sim}/source/translate.*")
+crossref_sim_digest(translator_digest "${sim}/source/tokens.*" "${sim}/source/translate.*"
+                    "${sim}/source/host_pass.*" "${sim}/source/shifts.*")
 configure_file(backends/toolchain.h.in backends/toolchain.h @ONLY)
 
 crossref_part(harness-cases GLOB cases/*.cpp backends/*.cpp UNITY 30)

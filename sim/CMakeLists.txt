@@ -15,15 +15,16 @@ target_compile_options(crossref-ptx PRIVATE -fvisibility=hidden -fopenmp-simd -f
 target_link_libraries(crossref-ptx PRIVATE ${CMAKE_DL_LIBS})
 
 # The source simulator's runtime knows nothing of LibTorch. Every library that is built for that simulator links it.
-add_library(crossref-sim SHARED source/access_hooks.cpp source/engine_state.cpp source/kernel_memory.cpp source/progress.cpp
-                                source/scheduler.cpp source/simulate.cpp $<TARGET_OBJECTS:crossref-sim-memory>)
+add_library(crossref-sim SHARED source/access_hooks.cpp source/engine_state.cpp source/float_overflow.cpp
+                                source/kernel_memory.cpp source/progress.cpp source/scheduler.cpp source/simulate.cpp
+                                $<TARGET_OBJECTS:crossref-sim-memory>)
 crossref_unity(crossref-sim 30)
 target_include_directories(crossref-sim PUBLIC "${PROJECT_SOURCE_DIR}")
 # A fiber has no shadow stack.
 target_compile_options(crossref-sim PRIVATE -fcf-protection=none -fno-plt)
 target_link_libraries(crossref-sim PRIVATE Boost::context ${CMAKE_DL_LIBS})
 
-add_library(crossref-sim-translator OBJECT source/tokens.cpp source/translate.cpp)
+add_library(crossref-sim-translator OBJECT source/host_pass.cpp source/shifts.cpp source/tokens.cpp source/translate.cpp)
 target_include_directories(crossref-sim-translator PUBLIC "${PROJECT_SOURCE_DIR}")
 add_executable(crossref-sim-translate source/translate_main.cpp)
 target_link_libraries(crossref-sim-translate PRIVATE crossref-sim-translator)

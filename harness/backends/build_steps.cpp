@@ -79,6 +79,12 @@ Words user_flags(const Sources& sources) {
   return flags;
 }
 
+Words half_type_flags(bool for_hip) {
+  if (for_hip) return {"-D__HIP_NO_HALF_OPERATORS__=1", "-D__HIP_NO_HALF_CONVERSIONS__=1"};
+  return {"-D__CUDA_NO_HALF_OPERATORS__", "-D__CUDA_NO_HALF_CONVERSIONS__",
+          "-D__CUDA_NO_BFLOAT16_CONVERSIONS__", "-D__CUDA_NO_HALF2_OPERATORS__"};
+}
+
 Words torch_include_flags(const fs::path& headers) {
   Words flags{"-isystem", headers / "extension"};
   for (const std::string& folder : describe_installation().torch_include)

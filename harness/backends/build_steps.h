@@ -20,6 +20,8 @@ bool is_gpu_source(const std::filesystem::path& file);
 
 /// The user's -I and -D, and what PyTorch's own build of an extension defines.
 Words user_flags(const Sources& sources);
+/// The macros by which PyTorch's build of an extension removes operators and conversions of the half types.
+Words half_type_flags(bool for_hip);
 /// The include flags for LibTorch, preceded by stand-ins for the headers that would need Python.
 Words torch_include_flags(const std::filesystem::path& headers);
 /// Those of LibTorch's `libraries` that exist, and where to find them at run time.

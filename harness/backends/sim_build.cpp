@@ -3,12 +3,14 @@
 
 #include <cstdio>
 #include <fstream>
+#include <sstream>
 
 #include "base/input_error.h"
 #include "base/text.h"
 #include "harness/backends/build_steps.h"
 #include "harness/backends/installation.h"
 #include "harness/backends/toolchain.h"
+#include "sim/source/host_pass.h"
 #include "sim/source/translate.h"
 
 namespace crossref::harness {
@@ -27,6 +29,19 @@ std::string find_compiler() {
   return found;
 }
 
+constexpr const char* host_pass = "-DCROSSREF_SIM_HOST_PASS";
+
+/// The declarations by which crossref_sim/half.h and bfloat16.h say what the user's macros have removed.
+std::string half_type_rules(const std::string& preprocessed) {
+  std::string rules;
+  std::istringstream lines(preprocessed);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("inline constexpr bool crossref::sim::lacks_"))
+      rules += "template <> " + line + "\n";
+  }
+  return rules;
+}
+
 class Builder {
  public:
   Builder(const Sources& sources, int warp_size, const fs::path& shipped)
@@ -37,7 +52,8 @@ class Builder {
         compile_(Words{find_compiler()} + Words(std::begin(toolchain::flags), std::end(toolchain::flags)) +
                  Words(std::begin(toolchain::device_flags), std::end(toolchain::device_flags))),
         includes_(Words{"-isystem", headers_} + torch_include_flags(headers_)),
-        target_(user_flags(sources_) + Words{"-DUSE_CUDA", text("-DCROSSREF_SIM_WARP={}", warp_size)}) {}
+        target_(half_type_flags(warp_size == 64) + user_flags(sources_) +
+                Words{"-DUSE_CUDA", text("-DCROSSREF_SIM_WARP={}", warp_size)}) {}
 
   [[nodiscard]] fs::path library() const {
     const Words link_flags(std::begin(toolchain::link_flags), std::end(toolchain::link_flags));
@@ -69,8 +85,10 @@ class Builder {
 
   [[nodiscard]] std::string view() const {
     std::vector<Words> commands;
-    commands.reserve(sources_.files.size());
-    for (const std::string& file : sources_.files) commands.push_back(showing(file, target_ + prelude(file)));
+    for (const std::string& file : sources_.files) {
+      commands.push_back(showing(file, target_ + prelude(file)));
+      if (is_gpu_source(file)) commands.push_back(showing(file, target_ + prelude(file) + Words{host_pass}));
+    }
     return digest_of_outputs(commands);
   }
 
@@ -95,8 +113,8 @@ class Builder {
     return header;
   }
 
-  [[nodiscard]] std::string preprocess(const std::string& file, const std::string& stem,
-                                       const Words& more) const {
+  [[nodiscard]] std::string run_preprocessor(const std::string& file, const std::string& stem,
+                                             const Words& more) const {
     // On the command line, a macro such as NDEBUG would make g++ reject the precompiled header.
     std::ofstream macros(stem + "-macros.h");
     Words command = compile_ + more + includes_;
@@ -117,6 +135,13 @@ class Builder {
     return read_whole(stem + ".ii");
   }
 
+  [[nodiscard]] std::string preprocess(const std::string& file, const std::string& stem,
+                                       const Words& more) const {
+    const std::string source = run_preprocessor(file, stem, more);
+    if (!is_gpu_source(file)) return source;
+    return with_host_bodies(source, run_preprocessor(file, stem + "-host", more + Words{host_pass}));
+  }
+
   [[nodiscard]] std::string translated(const std::string& preprocessed) const {
     try {
       return translate(preprocessed);
@@ -135,8 +160,9 @@ class Builder {
     const bool light_torch = source.find("/extension/torch/all.h\"") != std::string::npos;
     if (source.find("/ATen/ATen.h\"") != std::string::npos) {
       // Translate first, so that unsupported code is reported before the slow precompilation of the headers.
-      source = translated(source);
-      source = preprocess(file, stem, {"-fpch-preprocess", "-include", precompiled_header()});
+      std::ofstream(stem + "-half.h") << half_type_rules(translated(source));
+      source = preprocess(
+          file, stem, {"-fpch-preprocess", "-include", precompiled_header(), "-include", stem + "-half.h"});
     }
     Finished compiler = compile_text(source, stem);
     if (light_torch && misses_part_of_torch(compiler)) {

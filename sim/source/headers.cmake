@@ -12,7 +12,7 @@ function(crossref_sim_alias target)
   endforeach()
 endfunction()
 
-crossref_sim_alias(runtime_api.h cuda_runtime.h cuda_runtime_api.h cuda_profiler_api.h driver_types.h)
+crossref_sim_alias(host_api.h cuda_runtime.h cuda_runtime_api.h cuda_profiler_api.h driver_types.h)
 crossref_sim_alias(types.h cuda.h vector_types.h vector_functions.h device_launch_parameters.h device_functions.h)
 crossref_sim_alias(math.h math_constants.h)
 crossref_sim_alias(half.h cuda_fp16.h hip/hip_fp16.h)
@@ -25,8 +25,10 @@ crossref_sim_alias(torch_cuda.h
   ATen/hip/impl/HIPGuardImplMasqueradingAsCUDA.h ATen/hip/impl/HIPStreamMasqueradingAsCUDA.h)
 # To include these does no harm. The translator refuses any use of what they declare.
 crossref_sim_alias(types.h
-  mma.h cublas_v2.h cublasLt.h cudnn.h cufft.h cusparse.h curand.h curand_kernel.h cuda_fp8.h cuda_pipeline.h
-  hipblas/hipblas.h rocblas/rocblas.h rocwmma/rocwmma.hpp hip/hip_fp8.h ATen/cuda/CUDABlas.h)
+  cublas_v2.h cublasLt.h cudnn.h cufft.h cusparse.h curand.h curand_kernel.h cuda_fp8.h cuda_pipeline.h
+  hipblas/hipblas.h rocblas/rocblas.h hip/hip_fp8.h ATen/cuda/CUDABlas.h)
+file(CONFIGURE OUTPUT "${CROSSREF_SIM_INCLUDE}/mma.h" CONTENT "#include <cuda_fp16.h>\nnamespace nvcuda::wmma {}\n")
+file(CONFIGURE OUTPUT "${CROSSREF_SIM_INCLUDE}/rocwmma/rocwmma.hpp" CONTENT "#include <cuda_fp16.h>\nnamespace rocwmma {}\n")
 crossref_sim_alias(libcudacxx.h
   cuda/functional cuda/std/array cuda/std/cstdint cuda/std/functional cuda/std/limits cuda/std/type_traits
   cuda/std/utility)
@@ -51,7 +53,7 @@ foreach(name torch/torch.h torch/python.h pybind11/pybind11.h pybind11/stl.h)
 endforeach()
 
 # For hipcc: CUDA's headers and names lead to HIP's, as PyTorch's hipify would have them.
-file(STRINGS "${folder}/crossref_sim/hip_api.h" pairs REGEX "^#define hip[A-Za-z_]+ cuda[A-Za-z_]+$")
+file(STRINGS "${folder}/crossref_sim/hip_api.h" pairs REGEX "^#define hip[A-Za-z0-9_]+ cuda[A-Za-z0-9_]+$")
 list(TRANSFORM pairs REPLACE "^#define (.+) (.+)$" "#define \\2 \\1\n")
 string(JOIN "" names ${pairs})
 function(crossref_hipify name hip_name)

@@ -88,6 +88,18 @@ std::size_t Tokens::closing(std::size_t i) const {
 
 std::size_t Tokens::skip(std::size_t i) const { return (opens((*this)[i]) ? closing(i) : i) + 1; }
 
+std::size_t Tokens::body_of(std::size_t i) const {
+  const Tokens& t = *this;
+  bool has_parameters = false, in_initializers = false;
+  for (; i < size() && !is_one_of(t[i], {";", ")", "}"}); i = skip(i)) {
+    has_parameters |= t[i] == "(";
+    in_initializers |= t[i] == ":" && t[i - 1] == ")";
+    const bool initializes = t[i - 1] == "=" || (in_initializers && !is_one_of(t[i - 1], {")", "}"}));
+    if (t[i] == "{" && has_parameters && !initializes) return closing(i) < size() ? i : 0;
+  }
+  return 0;
+}
+
 std::string Tokens::joined(std::size_t begin, std::size_t end) const {
   std::string line;
   for (std::size_t i = begin; i < std::min(end, size()); ++i) {
@@ -121,6 +133,10 @@ std::string Tokens::edited() const {
     copied = tokens_[i].text.end();
   }
   return out.append(copied, source_.end());
+}
+
+bool is_one_of(std::string_view token, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, token) != words.end();
 }
 
 bool is_identifier(std::string_view token) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
 #include <map>
 #include <string>
 #include <string_view>
@@ -32,6 +33,8 @@ class Tokens {
   [[nodiscard]] std::size_t closing(std::size_t i) const;
   /// The next token after i, or after the brackets that open at i.
   [[nodiscard]] std::size_t skip(std::size_t i) const;
+  /// The brace that opens the function whose declaration holds token i; 0 if it has no body.
+  [[nodiscard]] std::size_t body_of(std::size_t i) const;
   /// Tokens [begin, end) with their edits, on one line.
   [[nodiscard]] std::string joined(std::size_t begin, std::size_t end) const;
   /// "my.cu:12"
@@ -55,5 +58,6 @@ class Tokens {
 };
 
 bool is_identifier(std::string_view token);
+bool is_one_of(std::string_view token, std::initializer_list<std::string_view> words);
 
 }  // namespace crossref::sim

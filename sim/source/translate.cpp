@@ -2,20 +2,16 @@
 
 #include <algorithm>
 #include <cctype>
-#include <initializer_list>
 #include <map>
 #include <set>
 #include <utility>
 #include <vector>
 
+#include "sim/source/shifts.h"
 #include "sim/source/tokens.h"
 
 namespace crossref::sim {
 namespace {
-
-bool is_one_of(std::string_view token, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, token) != words.end();
-}
 
 bool is_asm(std::string_view token) { return is_one_of(token, {"asm", "__asm", "__asm__"}); }
 
@@ -36,6 +32,9 @@ constexpr Refusal libraries[] = {
 constexpr Refusal prefixes[] = {
     {"__builtin_amdgcn_mfma", "tensor cores"},
     {"__builtin_amdgcn_wmma", "tensor cores"},
+    {"fill_fragment", "tensor cores"},
+    {"load_matrix_sync", "tensor cores"},
+    {"mma_sync", "tensor cores"},
     {"__hip_fp8", "float8 intrinsics"},
     {"__hip_cvt_", "float8 intrinsics"},
     {"__nv_cvt_", "float8 intrinsics"},
@@ -72,7 +71,7 @@ std::string bind_static(const std::string& type, const std::string& name, bool i
 
 class Translator {
  public:
-  explicit Translator(std::string_view source) : t_(source) {}
+  explicit Translator(std::string_view source) : t_(source), bit_fields_(bit_fields(t_)) {}
 
   std::string run() {
     // Words first: the second pass moves tokens, and must take their edits along.
@@ -88,22 +87,10 @@ class Translator {
     throw Untranslatable(t_.place(i) + ": " + why);
   }
 
-  /// The brace that opens the function whose declaration holds token i; 0 if it has no body.
-  [[nodiscard]] std::size_t body_of(std::size_t i) const {
-    bool has_parameters = false, in_initializers = false;
-    for (; i < t_.size() && !is_one_of(t_[i], {";", ")", "}"}); i = t_.skip(i)) {
-      has_parameters |= t_[i] == "(";
-      in_initializers |= t_[i] == ":" && t_[i - 1] == ")";
-      const bool initializes = t_[i - 1] == "=" || (in_initializers && !is_one_of(t_[i - 1], {")", "}"}));
-      if (t_[i] == "{" && has_parameters && !initializes) return t_.closing(i) < t_.size() ? i : 0;
-    }
-    return 0;
-  }
-
   /// Whether token i is in the body of a __global__ or __device__ function. Call it for each token in turn.
   bool in_device_code(std::size_t i) {
     if (i >= device_end_ && is_one_of(t_[i], {"__global__", "__device__"})) {
-      device_begin_ = body_of(i);
+      device_begin_ = t_.body_of(i);
       device_end_ = device_begin_ == 0 ? 0 : t_.closing(device_begin_);
     }
     return i > device_begin_ && i < device_end_;
@@ -111,6 +98,8 @@ class Translator {
 
   void translate_word(std::size_t i) {
     const bool on_device = in_device_code(i);
+    if (i == device_begin_ && device_end_ != 0 && !t_.at(i).in_system_header)
+      translate_shifts(t_, i, bit_fields_);
     const std::string_view word = t_[i];
     if (word == "\"cuda\"" && is_one_of(t_[i - 2], {"device", "Device", "to"})) t_.replace(i, "\"cpu\"");
     if (!is_identifier(word)) return;
@@ -201,6 +190,12 @@ class Translator {
     if (word == "aoti_torch_device_type_cuda") t_.replace(i, "aoti_torch_device_type_cpu");
   }
 
+  /// Whether token i is in a using-directive or an alias of a namespace, which uses nothing yet.
+  [[nodiscard]] bool names_a_namespace(std::size_t i) const {
+    const std::size_t start = declaration_start(i);
+    return t_[start + 1] == "namespace" || (t_[start] == "namespace" && t_[start + 2] == "=");
+  }
+
   void refuse_if_unsupported(std::size_t i) const {
     const std::string_view word = t_[i];
     const auto refuse = [&](std::string_view what, std::string_view name) {
@@ -217,7 +212,7 @@ class Translator {
     if (t_[i + 1] != "::") return;
     const std::string name = t_.joined(i, i + 3);
     for (const auto& [space, what] : namespaces) {
-      if (word == space) refuse(what, name);
+      if (word == space && !names_a_namespace(i)) refuse(what, name);
     }
     if (is_one_of(word, {"cub", "hipcub"}) && t_[i + 2].starts_with("Device"))
       refuse("CUB's device algorithms", name);
@@ -283,7 +278,7 @@ class Translator {
   void translate_kernel(std::size_t i) {
     // The runtime knows a kernel by its address, so the compiler may neither inline nor clone it.
     t_.replace(i, "__attribute__((noipa))");
-    const std::size_t body = body_of(i);
+    const std::size_t body = t_.body_of(i);
     std::string bounds = "()";
     for (std::size_t k = declaration_start(i); k < std::max(i, body); ++k) {
       if (t_[k] != "__launch_bounds__") continue;
@@ -369,6 +364,7 @@ class Translator {
   }
 
   Tokens t_;
+  std::set<std::string_view> bit_fields_;
   std::size_t device_begin_{}, device_end_{};
   std::size_t registration_end_{};
 };

@@ -5,6 +5,7 @@
 //   __shared__ float s[32];             a static array between guard zones, made known to the runtime
 //   asm("...")                          a call that refuses the kernel, if it is reached
 //   for, while, goto                    in device code, each turn is told to the runtime
+//   a << b, a >> b                      in device code, a large count has the GPU's result
 //   x.is_cuda(), kCUDA                  their CPU forms, outside system headers
 //
 // It runs after the preprocessor, so it sees through macros and headers, and never sees code that is left

@@ -1,16 +1,28 @@
-// crossref-sim-translate FILE: translates a preprocessed file in place, for cmake/Simulator.cmake.
+// crossref-sim-translate FILE [HOST_PASS]: translates a preprocessed file in place, for
+// cmake/Simulator.cmake.
 #include <fstream>
 #include <iostream>
 #include <sstream>
 
+#include "sim/source/host_pass.h"
 #include "sim/source/translate.h"
 
-int main(int argc, char** argv) try {
-  std::ifstream in(argc == 2 ? argv[1] : "");
-  if (!in) throw std::runtime_error("usage: crossref-sim-translate PREPROCESSED_FILE");
+namespace {
+
+std::string read(const char* file) {
+  std::ifstream in(file);
+  if (!in) throw std::runtime_error("usage: crossref-sim-translate PREPROCESSED_FILE [HOST_PASS]");
   std::ostringstream source;
   source << in.rdbuf();
-  const std::string translated = crossref::sim::translate(source.view());
+  return std::move(source).str();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  std::string source = read(argc == 2 || argc == 3 ? argv[1] : "");
+  if (argc == 3) source = crossref::sim::with_host_bodies(source, read(argv[2]));
+  const std::string translated = crossref::sim::translate(source);
   if (!(std::ofstream(argv[1]) << translated << std::flush))
     throw std::runtime_error("cannot write the file");
   return 0;

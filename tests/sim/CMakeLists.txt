@@ -11,7 +11,7 @@ target_link_libraries(sim-test PRIVATE sim-specimens crossref-sim crossref-sim-t
 # GoogleTest may need the newer libstdc++ that lies beside it.
 target_link_directories(sim-test PRIVATE "$<TARGET_FILE_DIR:GTest::gtest>")
 foreach(warp 32 64)
-  crossref_add_sim_library(sim-specimens${warp} SHARED WARP ${warp} SOURCES faulty.cu loops.cu sound.cu special.cu)
+  crossref_add_sim_library(sim-specimens${warp} SHARED WARP ${warp} SOURCES faulty.cu loops.cu semantics.cu sound.cu special.cu)
   target_link_libraries(sim-specimens${warp} PRIVATE sim-specimens)
   target_link_libraries(sim-test PRIVATE sim-specimens${warp})
 endforeach()
@@ -27,6 +27,7 @@ add_executable(sim-load-test build_test.cpp extension_test.cpp)
 target_compile_options(sim-load-test PRIVATE -O0)
 target_compile_definitions(sim-load-test PRIVATE
   "SHIPPED=\"${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/crossref\""
+  "CUB_SIZES=\"${CMAKE_CURRENT_SOURCE_DIR}/cub_sizes.cu\""
   "EXTENSION_FOLDER=\"${CMAKE_CURRENT_SOURCE_DIR}/extension\""
   "CROSSREF_PROGRAM=\"$<TARGET_FILE:crossref-cli>\"")
 target_link_libraries(sim-load-test PRIVATE

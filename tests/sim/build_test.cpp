@@ -163,8 +163,51 @@ TEST_F(SimBuild, NamesWhatIsWrongWithTheInput) {
   expect_refusal({{write("b.cu", "\n#include \"absent.h\"")}}, "b.cu:2:");
   expect_refusal({{write("c.cpp", "\n\nint x = y;")}}, "c.cpp:3:");
   expect_refusal({{write("d.cpp", "int f(); int x = f();")}}, "undefined reference to `f()'");
-  expect_refusal({{write("e.cu", "#include <mma.h>\nusing namespace nvcuda::wmma;")}},
-                 "e.cu:2: tensor cores");
+  expect_refusal(
+      {{write("e.cu", "#include <mma.h>\nusing namespace nvcuda::wmma;\nvoid f() { mma_sync(); }")}},
+      "e.cu:3: tensor cores");
+}
+
+TEST_F(SimBuild, RefusesANarrowMaskWhereHipDoes) {
+  const Sources sources{
+      {write("mask.cu", "\n__global__ void k(int* y) { *y = __any_sync(0xffffffff, 1); }")}};
+  EXPECT_THAT([&] { build_for_simulator(sources, 64, SHIPPED); },
+              ThrowsMessage<InputError>(AllOf(HasSubstr("mask.cu:2"), HasSubstr("a mask of 64 bits"))));
+}
+
+TEST_F(SimBuild, HasOnlyTheHalfOperatorsThatAnExtensionGets) {
+  const auto with = [&](const std::string& first, const std::string& code) {
+    return Sources{
+        {write("half.cu", first + "\n#include <cuda_bf16.h>\n__global__ void k(half* h, nv_bfloat16* b) {" +
+                              code + "}")}};
+  };
+  const std::string plain = "#include <cuda_fp16.h>";
+  expect_refusal(with(plain, "h[0] = h[1] + h[2];"), "call an intrinsic such as __hadd");
+  expect_refusal(with(plain, "b[0] = 1.0f;"), "call an intrinsic such as __float2half");
+  EXPECT_NO_THROW(build_for_simulator(
+      with("#undef __CUDA_NO_HALF_OPERATORS__\n" + plain, "if (h[0] < h[1] + h[2]) b[0] *= b[1];"), 32,
+      SHIPPED));
+}
+
+TEST_F(SimBuild, BuildsAgainWhenOnlyHostCodeChanges) {
+  for (const int value : {3, 4}) {
+    const std::string source =
+        write("host.cu", R"(extern "C" __attribute__((visibility("default"))) void launch(int* y) {
+#ifndef __CUDA_ARCH__
+*y = )" + std::to_string(value) +
+                             ";\n#endif\n}");
+    int y = 0;
+    launch(build_for_simulator({{source}}, 32, SHIPPED), y);
+    EXPECT_EQ(y, value);
+  }
+}
+
+TEST_F(SimBuild, GivesCubsStorageItsRealSizes) {
+  EXPECT_NO_THROW(build_for_simulator({{CUB_SIZES}}, 32, SHIPPED));
+  const std::string nvcc = find_gpu_compiler(GpuCompiler::nvcc);
+  if (nvcc.empty()) GTEST_SKIP() << "there is no nvcc, so the sizes were not held against the real headers";
+  const Finished real = run_process({nvcc, "-std=c++20", "-ptx", CUB_SIZES, "-o", "/dev/null"});
+  EXPECT_TRUE(real.ok) << real.output;
 }
 
 TEST_F(SimBuild, ConcurrentRunsShareOneBuild) {

@@ -50,7 +50,7 @@ FAULTY(syncwarp_across_warps, shared_race, syncwarp_between_warps<<<1, 128>>>(co
 __global__ void syncwarp_of_halves(float* x) {
   __shared__ float s[32];
   s[threadIdx.x] = x[threadIdx.x];
-  __syncwarp(threadIdx.x < 16 ? 0xffff : 0xffff0000);
+  __syncwarp(threadIdx.x < 16 ? 0xffffULL : 0xffff0000ULL);
   x[threadIdx.x] = s[threadIdx.x ^ 16];  // syncwarp_leaves_out_the_writer
 }
 FAULTY(syncwarp_leaves_out_the_writer, shared_race, syncwarp_of_halves<<<1, 32>>>(counting(32)))
@@ -229,7 +229,7 @@ __global__ void doubles_after_floats(int floats) {
 FAULTY(carved_shared_misaligned, misaligned, doubles_after_floats<<<1, 1, 64>>>(3))
 
 __global__ void half_mask_for_all(float* x) {
-  x[threadIdx.x] = __shfl_xor_sync(0xffff, x[threadIdx.x], 1);  // caller_outside_mask
+  x[threadIdx.x] = __shfl_xor_sync(0xffffULL, x[threadIdx.x], 1);  // caller_outside_mask
 }
 FAULTY(caller_outside_mask, warp_mask, half_mask_for_all<<<1, 32>>>(counting(32)))
 

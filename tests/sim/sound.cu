@@ -45,7 +45,7 @@ SOUND(tree_sum_with_syncwarp_tail) {
 __global__ void exchange_within_halves(float* x) {
   __shared__ float s[32];
   s[threadIdx.x] = x[threadIdx.x];
-  __syncwarp(threadIdx.x < 16 ? 0xffff : 0xffff0000);
+  __syncwarp(threadIdx.x < 16 ? 0xffffULL : 0xffff0000ULL);
   x[threadIdx.x] = s[threadIdx.x ^ 8];
 }
 SOUND(syncwarp_with_partial_masks) {

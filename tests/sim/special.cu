@@ -37,7 +37,7 @@ template __global__ void warp_sum<2>(float*);
 
 inline __device__ __forceinline__ int neighbour() { return 1; }
 __global__ void swap_neighbours(float* x) {
-  x[threadIdx.x] = __shfl_xor_sync(0xffffffff, x[threadIdx.x], neighbour());
+  x[threadIdx.x] = __shfl_xor_sync(0xffffffffULL, x[threadIdx.x], neighbour());
 }
 SOUND(special_32_bit_mask) {
   const Floats x = counting(64);

@@ -6,6 +6,20 @@
 #define __CUDA_BF16_H__
 #define __CUDA_BF16_TYPES_EXIST__
 
+// harness/backends/sim_build.cpp looks for these lines.
+#if CROSSREF_SIM_WARP == 32 && defined(__CUDA_NO_BFLOAT16_CONVERSIONS__)
+template <>
+inline constexpr bool crossref::sim::lacks_conversions<CrossrefBFloat16> = true;
+#endif
+#if CROSSREF_SIM_WARP == 32 && defined(__CUDA_NO_BFLOAT16_OPERATORS__)
+template <>
+inline constexpr bool crossref::sim::lacks_operators<CrossrefBFloat16> = true;
+#endif
+#if CROSSREF_SIM_WARP == 32 && defined(__CUDA_NO_BFLOAT162_OPERATORS__)
+template <>
+inline constexpr bool crossref::sim::lacks_pair_operators<CrossrefBFloat16> = true;
+#endif
+
 using __nv_bfloat16 = crossref::sim::Narrow<CrossrefBFloat16>;
 using __nv_bfloat162 = crossref::sim::NarrowPair<CrossrefBFloat16>;
 using __nv_bfloat16_raw = crossref::sim::NarrowRaw<CrossrefBFloat16>;

@@ -2,6 +2,7 @@
 // gets a reduction's result, and temporary storage may be used again only after a barrier.
 #pragma once
 
+#include <crossref_sim/cub_storage.h>
 #include <crossref_sim/libcudacxx.h>
 #include <crossref_sim/math.h>
 #include <crossref_sim/warp.h>
@@ -52,14 +53,6 @@ using crossref::sim::lane_number;
 using crossref::sim::LaneMask;
 using crossref::sim::thread_number;
 
-/// Storage for a T that runs no constructor.
-template <class T>
-struct Raw {
-  alignas(T) unsigned char bytes[sizeof(T)];
-
-  T& get() { return *reinterpret_cast<T*>(bytes); }
-};
-
 template <class T>
 T shuffle_any(LaneMask mask, const T& value, int source) {
   std::uint64_t words[(sizeof(T) + 7) / 8] = {};
@@ -107,7 +100,7 @@ struct Segment {
 template <class T, int width = warpSize, int legacy_architecture = 0>
 class WarpReduce {
  public:
-  struct TempStorage {};
+  struct TempStorage : detail::Storage<detail::warp_storage(detail::footprint_of<T>, width, true)> {};
   explicit WarpReduce(TempStorage&) {}
 
   template <class Op>
@@ -122,7 +115,7 @@ class WarpReduce {
 template <class T, int width = warpSize, int legacy_architecture = 0>
 class WarpScan {
  public:
-  struct TempStorage {};
+  struct TempStorage : detail::Storage<detail::warp_storage(detail::footprint_of<T>, width, false)> {};
   explicit WarpScan(TempStorage&) {}
 
   template <class Op>
@@ -142,14 +135,17 @@ class WarpScan {
   detail::Segment segment_{width};
 };
 
-template <class T, int x, BlockReduceAlgorithm = BLOCK_REDUCE_WARP_REDUCTIONS, int y = 1, int z = 1, int = 0>
+template <class T, int x, BlockReduceAlgorithm algorithm = BLOCK_REDUCE_WARP_REDUCTIONS, int y = 1, int z = 1,
+          int = 0>
 class BlockReduce {
   static constexpr int threads = x * y * z;
+  static constexpr detail::Footprint footprint =
+      algorithm == BLOCK_REDUCE_WARP_REDUCTIONS
+          ? detail::warp_reductions(detail::footprint_of<T>, threads)
+          : detail::raking_reduction(detail::footprint_of<T>, threads, algorithm != BLOCK_REDUCE_RAKING);
 
  public:
-  struct TempStorage {
-    detail::Raw<T> of_warp[(threads + warpSize - 1) / warpSize];
-  };
+  struct TempStorage : detail::Storage<footprint> {};
 
   BlockReduce() : storage_(private_storage()) {}
   explicit BlockReduce(TempStorage& storage) : storage_(storage) {}
@@ -159,9 +155,9 @@ class BlockReduce {
     const int thread = detail::thread_number(), warp = thread / warpSize;
     valid = min(valid, threads);
     value = detail::Segment{warpSize}.reduce(value, op, valid - warp * warpSize);
-    if (thread % warpSize == 0) storage_.of_warp[warp].get() = value;
+    if (thread % warpSize == 0) storage_.template at<T>(warp) = value;
     __syncthreads();
-    for (int w = 1; thread == 0 && w * warpSize < valid; ++w) value = op(value, storage_.of_warp[w].get());
+    for (int w = 1; thread == 0 && w * warpSize < valid; ++w) value = op(value, storage_.template at<T>(w));
     return value;
   }
 
@@ -187,14 +183,13 @@ class BlockReduce {
   TempStorage& storage_;
 };
 
-template <class T, int x, BlockScanAlgorithm = BLOCK_SCAN_RAKING, int y = 1, int z = 1, int = 0>
+template <class T, int x, BlockScanAlgorithm algorithm = BLOCK_SCAN_RAKING, int y = 1, int z = 1, int = 0>
 class BlockScan {
   static constexpr int threads = x * y * z, warps = (threads + warpSize - 1) / warpSize;
 
  public:
-  struct TempStorage {
-    detail::Raw<T> of_warp[warps];
-  };
+  struct TempStorage : detail::Storage<detail::block_scan(detail::footprint_of<T>, threads,
+                                                          algorithm == BLOCK_SCAN_WARP_SCANS)> {};
 
   explicit BlockScan(TempStorage& storage) : storage_(storage) {}
 
@@ -234,12 +229,12 @@ class BlockScan {
     const detail::Segment segment{warpSize};
     const T inclusive = segment.scan(value, op);
     below = segment.from_below(inclusive, 1);
-    if (segment.lane == warpSize - 1 || thread == threads - 1) storage_.of_warp[warp].get() = inclusive;
+    if (segment.lane == warpSize - 1 || thread == threads - 1) storage_.template at<T>(warp) = inclusive;
     __syncthreads();
-    total = storage_.of_warp[0].get();
+    total = storage_.template at<T>(0);
     for (int w = 1; w < warps; ++w) {
       if (w == warp) below = segment.lane == 0 ? total : T(op(total, below));
-      total = op(total, storage_.of_warp[w].get());
+      total = op(total, storage_.template at<T>(w));
     }
   }
 
@@ -248,23 +243,31 @@ class BlockScan {
 
 // Every algorithm but the striped one gives each thread consecutive items.
 enum BlockLoadAlgorithm {
-  BLOCK_LOAD_STRIPED,
   BLOCK_LOAD_DIRECT,
+  BLOCK_LOAD_STRIPED,
   BLOCK_LOAD_VECTORIZE,
   BLOCK_LOAD_TRANSPOSE,
-  BLOCK_LOAD_WARP_TRANSPOSE
+  BLOCK_LOAD_WARP_TRANSPOSE,
+  BLOCK_LOAD_WARP_TRANSPOSE_TIMESLICED
 };
 enum BlockStoreAlgorithm {
-  BLOCK_STORE_STRIPED,
   BLOCK_STORE_DIRECT,
+  BLOCK_STORE_STRIPED,
   BLOCK_STORE_VECTORIZE,
   BLOCK_STORE_TRANSPOSE,
-  BLOCK_STORE_WARP_TRANSPOSE
+  BLOCK_STORE_WARP_TRANSPOSE,
+  BLOCK_STORE_WARP_TRANSPOSE_TIMESLICED
 };
 
 template <class T, int x, int items, BlockLoadAlgorithm algorithm = BLOCK_LOAD_DIRECT, int y = 1, int z = 1>
 struct BlockLoad {
-  struct TempStorage {};
+  static constexpr detail::Footprint footprint =
+      algorithm < BLOCK_LOAD_TRANSPOSE
+          ? detail::no_storage
+          : detail::block_exchange(detail::footprint_of<T>, x* y* z, items,
+                                   algorithm == BLOCK_LOAD_WARP_TRANSPOSE_TIMESLICED);
+  struct TempStorage : detail::Storage<footprint> {};
+  BlockLoad() = default;
   explicit BlockLoad(TempStorage&) {}
 
   template <class Iterator>
@@ -285,7 +288,14 @@ struct BlockLoad {
 
 template <class T, int x, int items, BlockStoreAlgorithm algorithm = BLOCK_STORE_DIRECT, int y = 1, int z = 1>
 struct BlockStore {
-  struct TempStorage {};
+  static constexpr detail::Footprint footprint =
+      algorithm < BLOCK_STORE_TRANSPOSE
+          ? detail::no_storage
+          : detail::side_by_side({detail::block_exchange(detail::footprint_of<T>, x* y* z, items,
+                                                         algorithm == BLOCK_STORE_WARP_TRANSPOSE_TIMESLICED),
+                                  detail::footprint_of<int>});
+  struct TempStorage : detail::Storage<footprint> {};
+  BlockStore() = default;
   explicit BlockStore(TempStorage&) {}
 
   template <class Iterator>

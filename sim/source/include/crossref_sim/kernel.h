@@ -38,6 +38,24 @@ CROSSREF_SIM_INLINE void __threadfence_system() { crossref::sim::abi::fence(true
 CROSSREF_SIM_INLINE void __nanosleep(unsigned) {}
 [[noreturn]] CROSSREF_SIM_INLINE void __trap() { crossref::sim::abi::trap("__trap()"); }
 
+// Kernels keep an address of shared memory in 32 bits, so here it is the distance from the dynamic part.
+CROSSREF_SIM_INLINE std::size_t __cvta_generic_to_shared(const volatile void* address) {
+  return static_cast<unsigned>(std::uintptr_t(address) -
+                               (std::uintptr_t(crossref::sim::abi::dynamic_shared) & -4096));
+}
+CROSSREF_SIM_INLINE void* __cvta_shared_to_generic(std::size_t address) {
+  return (void*)((std::uintptr_t(crossref::sim::abi::dynamic_shared) & -4096) + static_cast<int>(address));
+}
+#define CROSSREF_SIM_SPACE(space)                                                  \
+  CROSSREF_SIM_INLINE std::size_t __cvta_generic_to_##space(const void* address) { \
+    return std::size_t(address);                                                   \
+  }                                                                                \
+  CROSSREF_SIM_INLINE void* __cvta_##space##_to_generic(std::size_t address) { return (void*)address; }
+CROSSREF_SIM_SPACE(global)
+CROSSREF_SIM_SPACE(constant)
+CROSSREF_SIM_SPACE(local)
+#undef CROSSREF_SIM_SPACE
+
 #define CROSSREF_SIM_LOAD(name)                  \
   template <class T>                             \
   CROSSREF_SIM_INLINE T name(const T* address) { \

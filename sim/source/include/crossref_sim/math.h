@@ -44,11 +44,15 @@ CROSSREF_SIM_INLINE void sine_and_cosine(float x, float* sine, float* cosine) {
   *cosine = ::cosf(x);
 }
 
-/// Converts to an integer as a GPU does: it saturates, and NaN becomes 0.
-template <class Integer>
+CROSSREF_SIM_INLINE double widened(double x) { return x; }
+
+/// Converts to an integer as a GPU does: it saturates. NaN becomes 0, or the top bit alone if either type has
+/// 64 bits.
+template <class Integer, class From>
 CROSSREF_SIM_INLINE Integer saturate(double whole) {
   using Limits = std::numeric_limits<Integer>;
-  if (whole != whole) return 0;
+  if (whole != whole)
+    return sizeof(Integer) == 8 || sizeof(From) == 8 ? Integer(1ULL << (8 * sizeof(Integer) - 1)) : 0;
   if (whole <= static_cast<double>(Limits::min())) return Limits::min();
   return whole >= static_cast<double>(Limits::max()) ? Limits::max() : static_cast<Integer>(whole);
 }
@@ -127,17 +131,27 @@ CROSSREF_SIM_CAST(__double_as_longlong, long long, double)
 CROSSREF_SIM_CAST(__longlong_as_double, double, long long)
 #undef CROSSREF_SIM_CAST
 
-#define CROSSREF_SIM_TO_INTEGER(name, Integer, From)                                                    \
-  inline Integer name##_rn(From x) { return crossref::sim::saturate<Integer>(::nearbyint(double(x))); } \
-  inline Integer name##_rz(From x) { return crossref::sim::saturate<Integer>(::trunc(double(x))); }     \
-  inline Integer name##_rd(From x) { return crossref::sim::saturate<Integer>(::floor(double(x))); }     \
-  inline Integer name##_ru(From x) { return crossref::sim::saturate<Integer>(::ceil(double(x))); }
+#define CROSSREF_SIM_TO_INTEGER(name, Integer, From)                                       \
+  inline Integer name##_rn(From x) {                                                       \
+    return crossref::sim::saturate<Integer, From>(::nearbyint(crossref::sim::widened(x))); \
+  }                                                                                        \
+  inline Integer name##_rz(From x) {                                                       \
+    return crossref::sim::saturate<Integer, From>(::trunc(crossref::sim::widened(x)));     \
+  }                                                                                        \
+  inline Integer name##_rd(From x) {                                                       \
+    return crossref::sim::saturate<Integer, From>(::floor(crossref::sim::widened(x)));     \
+  }                                                                                        \
+  inline Integer name##_ru(From x) {                                                       \
+    return crossref::sim::saturate<Integer, From>(::ceil(crossref::sim::widened(x)));      \
+  }
 CROSSREF_SIM_TO_INTEGER(__float2int, int, float)
 CROSSREF_SIM_TO_INTEGER(__float2uint, unsigned, float)
 CROSSREF_SIM_TO_INTEGER(__float2ll, long long, float)
 CROSSREF_SIM_TO_INTEGER(__float2ull, unsigned long long, float)
 CROSSREF_SIM_TO_INTEGER(__double2int, int, double)
+CROSSREF_SIM_TO_INTEGER(__double2uint, unsigned, double)
 CROSSREF_SIM_TO_INTEGER(__double2ll, long long, double)
+CROSSREF_SIM_TO_INTEGER(__double2ull, unsigned long long, double)
 inline float __int2float_rn(int x) { return x; }
 inline float __uint2float_rn(unsigned x) { return x; }
 inline float __ll2float_rn(long long x) { return x; }

@@ -1,5 +1,6 @@
-// The part of CUDA's runtime API that kernels' host code uses. All work runs synchronously, so streams and
-// events do nothing. An invalid launch is reported as a fault of the kernel, and not as an error code.
+// The part of CUDA's runtime API that a launch needs; host_api.h has more. All work runs synchronously, so
+// streams and events do nothing. An invalid launch is reported as a fault of the kernel, not as an error
+// code.
 #pragma once
 
 #include <crossref_sim/types.h>
@@ -10,7 +11,16 @@ enum cudaError_t {
   cudaSuccess = 0,
   cudaErrorInvalidValue = 1,
   cudaErrorMemoryAllocation = 2,
+  cudaErrorInitializationError = 3,
+  cudaErrorCudartUnloading = 4,
   cudaErrorInvalidConfiguration = 9,
+  cudaErrorInvalidDeviceFunction = 98,
+  cudaErrorNoDevice = 100,
+  cudaErrorInvalidDevice = 101,
+  cudaErrorNotReady = 600,
+  cudaErrorIllegalAddress = 700,
+  cudaErrorLaunchOutOfResources = 701,
+  cudaErrorLaunchFailure = 719,
   cudaErrorNotSupported = 801,
   cudaErrorUnknown = 999,
 };
@@ -45,6 +55,14 @@ enum cudaDeviceAttr {
   cudaDevAttrWarpSize,
   cudaDevAttrComputeCapabilityMajor,
   cudaDevAttrComputeCapabilityMinor,
+  cudaDevAttrMaxGridDimZ,
+  cudaDevAttrMaxBlockDimX,
+  cudaDevAttrMaxBlockDimY,
+  cudaDevAttrMaxBlockDimZ,
+  cudaDevAttrMaxBlocksPerMultiprocessor,
+  cudaDevAttrMaxRegistersPerBlock,
+  cudaDevAttrMaxRegistersPerMultiprocessor,
+  cudaDevAttrL2CacheSize,
 };
 
 /// An A100 or an MI250, but with few multiprocessors, so that grid-stride loops iterate on small inputs.
@@ -110,7 +128,15 @@ inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, 
                         p.multiProcessorCount,
                         p.warpSize,
                         p.major,
-                        p.minor};
+                        p.minor,
+                        p.maxGridSize[2],
+                        p.maxThreadsDim[0],
+                        p.maxThreadsDim[1],
+                        p.maxThreadsDim[2],
+                        p.maxBlocksPerMultiProcessor,
+                        p.regsPerBlock,
+                        p.regsPerMultiprocessor,
+                        p.l2CacheSize};
   return *value = values[attribute], cudaSuccess;
 }
 

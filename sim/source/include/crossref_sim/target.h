@@ -29,28 +29,33 @@
 #if CROSSREF_SIM_WARP == 64
 #define __HIP__ 1
 #define __HIPCC__ 1
-#define __HIP_DEVICE_COMPILE__ 1
 #define __AMDGCN__ 1
 #define __AMDGCN_WAVEFRONT_SIZE 64
 #define __AMDGCN_WAVEFRONT_SIZE__ 64
+#ifndef CROSSREF_SIM_HOST_PASS
+#define __HIP_DEVICE_COMPILE__ 1
 #define __GFX9__ 1
 #define __gfx90a__ 1
+#endif
 #else
 #define __CUDACC__ 1
 #define __NVCC__ 1
+#ifndef CROSSREF_SIM_HOST_PASS
 #define __CUDA_ARCH__ 800
+#endif
 #define __CUDACC_VER_MAJOR__ 12
 #define __CUDACC_VER_MINOR__ 8
 #endif
 
 #include <crossref_sim/atomics.h>
+#include <crossref_sim/host_api.h>
 #include <crossref_sim/kernel.h>
 #include <crossref_sim/math.h>
-#include <crossref_sim/runtime_api.h>
 #include <crossref_sim/warp.h>
 #if CROSSREF_SIM_WARP == 64
 #include <crossref_sim/hip_atomics.h>
 #endif
 #endif
 
+#include <crossref_sim/arithmetic.h>
 #include <crossref_sim/markers.h>

@@ -4,7 +4,7 @@
 #include <c10/core/Device.h>
 #include <c10/core/Stream.h>
 #include <c10/util/Exception.h>
-#include <crossref_sim/runtime_api.h>
+#include <crossref_sim/host_api.h>
 
 #include <optional>
 

@@ -10,6 +10,21 @@ namespace crossref::sim {
 
 using LaneMask = std::conditional_t<CROSSREF_SIM_WARP == 64, unsigned long long, unsigned>;
 
+#if CROSSREF_SIM_WARP == 64
+/// A mask as a kernel passes it.
+struct GivenMask {
+  LaneMask lanes;
+
+  template <class T>
+  CROSSREF_SIM_INLINE GivenMask(T mask) : lanes(mask) {
+    static_assert(std::is_integral_v<T> && sizeof(T) == 8, "HIP needs a mask of 64 bits, such as ~0ULL");
+  }
+  CROSSREF_SIM_INLINE operator LaneMask() const { return lanes; }
+};
+#else
+using GivenMask = LaneMask;
+#endif
+
 CROSSREF_SIM_WARP_INLINE int thread_number() {
   return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
 }
@@ -72,7 +87,7 @@ CROSSREF_SIM_WARP_INLINE T reduce_lanes(LaneMask mask, T value, Combine combine)
 
 #define CROSSREF_SIM_SHUFFLE(name, lane_of)                                                             \
   template <class T>                                                                                    \
-  CROSSREF_SIM_WARP_INLINE T name##_sync(crossref::sim::LaneMask mask, T value, int operand,            \
+  CROSSREF_SIM_WARP_INLINE T name##_sync(crossref::sim::GivenMask mask, T value, int operand,           \
                                          int width = warpSize) {                                        \
     return crossref::sim::shuffle(mask, value,                                                          \
                                   crossref::sim::lane_of(crossref::sim::lane_operand(operand), width)); \
@@ -88,7 +103,7 @@ CROSSREF_SIM_SHUFFLE(__shfl_down, lane_down)
 CROSSREF_SIM_SHUFFLE(__shfl_xor, lane_xor)
 #undef CROSSREF_SIM_SHUFFLE
 
-CROSSREF_SIM_WARP_INLINE void __syncwarp(crossref::sim::LaneMask mask) {
+CROSSREF_SIM_WARP_INLINE void __syncwarp(crossref::sim::GivenMask mask) {
   crossref::sim::abi::warp_masked(crossref::sim::abi::WarpOp::sync, mask, 0, 0);
 }
 
@@ -96,34 +111,34 @@ CROSSREF_SIM_WARP_INLINE crossref::sim::LaneMask __activemask() {
   return crossref::sim::abi::warp_converged(crossref::sim::abi::WarpOp::active, 0, 0);
 }
 
-CROSSREF_SIM_WARP_INLINE crossref::sim::LaneMask __ballot_sync(crossref::sim::LaneMask mask, int predicate) {
+CROSSREF_SIM_WARP_INLINE crossref::sim::LaneMask __ballot_sync(crossref::sim::GivenMask mask, int predicate) {
   return crossref::sim::abi::warp_masked(crossref::sim::abi::WarpOp::ballot, mask, predicate != 0, 0);
 }
-CROSSREF_SIM_WARP_INLINE int __any_sync(crossref::sim::LaneMask mask, int predicate) {
+CROSSREF_SIM_WARP_INLINE int __any_sync(crossref::sim::GivenMask mask, int predicate) {
   return __ballot_sync(mask, predicate) != 0;
 }
-CROSSREF_SIM_WARP_INLINE int __all_sync(crossref::sim::LaneMask mask, int predicate) {
+CROSSREF_SIM_WARP_INLINE int __all_sync(crossref::sim::GivenMask mask, int predicate) {
   return __ballot_sync(mask, !predicate) == 0;
 }
 
 template <class T>
-CROSSREF_SIM_WARP_INLINE crossref::sim::LaneMask __match_any_sync(crossref::sim::LaneMask mask, T value) {
+CROSSREF_SIM_WARP_INLINE crossref::sim::LaneMask __match_any_sync(crossref::sim::GivenMask mask, T value) {
   return crossref::sim::abi::warp_masked(crossref::sim::abi::WarpOp::match, mask,
                                          crossref::sim::to_word(value), 0);
 }
 
 template <class T>
-CROSSREF_SIM_WARP_INLINE crossref::sim::LaneMask __match_all_sync(crossref::sim::LaneMask mask, T value,
+CROSSREF_SIM_WARP_INLINE crossref::sim::LaneMask __match_all_sync(crossref::sim::GivenMask mask, T value,
                                                                   int* same) {
   const auto matching = __match_any_sync(mask, value);
   *same = matching == __ballot_sync(mask, 1);
-  return *same ? mask : 0;
+  return *same ? crossref::sim::LaneMask{mask} : 0;
 }
 
 #define CROSSREF_SIM_REDUCE(name, combined)                                             \
   template <class T>                                                                    \
     requires std::is_integral_v<T>                                                      \
-  CROSSREF_SIM_WARP_INLINE T name(crossref::sim::LaneMask mask, T value) {              \
+  CROSSREF_SIM_WARP_INLINE T name(crossref::sim::GivenMask mask, T value) {             \
     return crossref::sim::reduce_lanes(mask, value, [](T a, T b) { return combined; }); \
   }
 CROSSREF_SIM_REDUCE(__reduce_add_sync, a + b)
