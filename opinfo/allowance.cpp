@@ -13,7 +13,7 @@ constexpr auto allowance_table = std::to_array<AllowanceInfo>({
     {Allowance::flushed_result, "flushed_result",
      "A subnormal float32 or bfloat16 result of an exact op may be flushed to zero."},
     {Allowance::tf32, "tf32",
-     "With the setting tf32, a float32 matrix product may round its operands to TF32."},
+     "With the setting tf32, a float32 matrix product may round or truncate its operands to TF32."},
     {Allowance::reduced_precision_reductions, "reduced_precision_reductions",
      "With the setting of this name, a matrix product may accumulate in a half type."},
     {Allowance::cancellation, "cancellation",
@@ -75,6 +75,12 @@ constexpr auto allowance_table = std::to_array<AllowanceInfo>({
      "A bfloat16 matrix product may turn an infinite input into NaN, as oneDNN does on some processors."},
     {Allowance::convolution_spreads_nan, "convolution_spreads_nan",
      "A bfloat16 convolution may spread a NaN to nearby windows, as oneDNN does with AVX-512."},
+    {Allowance::approximate_division, "approximate_division",
+     "A GPU may divide in float32 with an error of 2 ulp, as Triton's `/` and nvcc's fast math do."},
+    {Allowance::approximate_sine, "approximate_sine",
+     "A GPU may compute a sine or tangent with a small absolute error, as `__sinf` does."},
+    {Allowance::half_accumulation, "half_accumulation",
+     "ATen's GPU kernel keeps a running sum or product in the half type."},
 });
 
 }  // namespace

@@ -46,6 +46,10 @@ enum class Allowance : uint8_t {
   nan_attention_row,
   infinite_product,
   convolution_spreads_nan,
+  // On a GPU.
+  approximate_division,
+  approximate_sine,
+  half_accumulation,
 };
 
 struct AllowanceInfo {

@@ -354,7 +354,8 @@ Likeness::Likeness(const Schema& op, const OpInfo& model, const Schema& model_sc
            .accuracy = form.accuracy,
            .nondeterministic = form.nondeterministic,
            .derivative = form.derivative,
-           .leaves_unset = form.leaves_unset};
+           .leaves_unset = form.leaves_unset,
+           .on_gpu = {.nondeterministic = form.on_gpu.nondeterministic}};
   for (std::string& name : info_.derivative.fixed) name = match->mine.contains(name) ? match->mine[name] : "";
   if (form.random.misfit) {
     info_.random.misfit = [match](const Args& args, const std::vector<Array>& got) {

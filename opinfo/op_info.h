@@ -84,6 +84,14 @@ struct Randomness {
   std::function<bool(const Args&)> varies;
 };
 
+/// Where ATen's kernel for a GPU differs from its kernel for the CPU, other than in layouts.
+struct OnGpu {
+  /// Why it may refuse this valid call, or an empty string. The case is then skipped as unsupported.
+  std::function<std::string(const Args&)> refuses;
+  std::string nondeterministic;      ///< If not empty, why two runs may differ. It holds under --like too.
+  bool accumulates_in_half = false;  ///< It keeps the running result of a half type in that type.
+};
+
 struct OpInfo {
   std::string name;
   std::vector<DType> dtypes;
@@ -104,6 +112,7 @@ struct OpInfo {
   Derivative derivative;
   Randomness random;
   bool leaves_unset = false;  ///< Its outputs are uninitialized, so their values are not checked.
+  OnGpu on_gpu;
 };
 
 std::vector<DType> floating_types();

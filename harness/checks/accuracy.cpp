@@ -251,7 +251,8 @@ class Comparer {
       const double slope = finite_or_zero(noise_.sensitivity, i);
       const double spread =
           slope + (noise_.counts_cancellation ? finite_or_zero(want_.cancels, i / parts_) : 0);
-      const double inner = scale.growth * size + of_spread * spread + scale.floor;
+      const double inner =
+          scale.growth * size + of_spread * spread + scale.floor + finite_or_zero(noise_.margins, i);
       const double unit = scale.element * size + inner;
       // A result within noise of the dtype's maximum may overflow. The noise of eager steps does not count
       // here.
@@ -462,6 +463,8 @@ std::optional<Comparison> failure_of_sample(const Array& got, const Output& want
     noise.steps = &steps;
   }
   noise.sensitivity = sensitivity;
+  const std::vector<double> margins = sample_of(noise.margins);
+  noise.margins = margins;
   const Output few{.value = sampled(want.value),
                    .cancels = sample_of<double>(want.cancels),
                    .leeway = sample_of<Leeway>(want.leeway)};
@@ -475,8 +478,8 @@ std::optional<Comparison> failure_of_sample(const Array& got, const Output& want
 
 Comparison compare(const Array& got, const Output& want, const Noise& noise, const std::string& label) {
   const DType dtype = want.value.dtype;
-  if (is_floating(dtype) && want.leeway.empty() && noise.sensitivity.empty() && noise.steps == nullptr &&
-      !noise.precision) {
+  if (is_floating(dtype) && want.leeway.empty() && noise.sensitivity.empty() && noise.margins.empty() &&
+      noise.steps == nullptr && !noise.precision) {
     const FastPathInput output{
         .got = {got.real.data()},
         .want = {want.value.real.data()},

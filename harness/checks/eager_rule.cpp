@@ -77,6 +77,7 @@ bool ValueJudge::passes_with_gelu_in_steps(const RoundedReference& reference, Ro
   other.stepwise_ = stepwise_;
   other.base_ = &base;
   other.slopes_ = slopes_;
+  other.margins_ = margins_;
   other.allows_half_precision_ = true;
   other.tolerates_ = true;
   other.settle();

@@ -116,7 +116,7 @@ void check_alias(const Trial& trial, Findings& findings) {
 /// Compares one output of the two runs. `want` is null if there is no reference.
 void compare_runs(const Trial& trial, const ObservedTensor& first, const ObservedTensor& second,
                   const Output* want, const std::string& label, Findings& findings) {
-  const bool may_differ = !trial.subject.info.nondeterministic.empty();
+  const bool may_differ = !trial.nondeterminism().empty();
   if (first.defined != second.defined || first.value.sizes != second.value.sizes ||
       first.value.dtype != second.value.dtype) {
     if (!may_differ)
@@ -164,8 +164,8 @@ void check_repeatability(const Trial& trial, Findings& findings) {
     compare_runs(trial, *first[i], *second[i], trial.want != nullptr ? &want[i] : nullptr,
                  output_label(want, i), findings);
   }
-  if (!trial.subject.info.nondeterministic.empty()) {
-    findings.skip(Check::determinism, trial.subject.info.nondeterministic);
+  if (!trial.nondeterminism().empty()) {
+    findings.skip(Check::determinism, trial.nondeterminism());
   } else if (trial.call.repeat) {
     findings.skip(Check::determinism, "the two runs of a repeated case give different blocks");
   } else {

@@ -6,6 +6,12 @@ namespace crossref::harness {
 
 namespace {
 
+/// Why ATen's kernel for a GPU may refuse the call, or "".
+std::string limit_of_gpu(const Trial& trial) {
+  const auto& refuses = trial.subject.info.on_gpu.refuses;
+  return trial.is_on_gpu() && trial.want != nullptr && refuses ? refuses(trial.inputs.values) : "";
+}
+
 void judge_raised(const CheckContext& context, const std::vector<Regex>& refuses, bool must_raise) {
   using Kind = Expectation::Kind;
   const Expectation& expected = context.expected;
@@ -19,6 +25,8 @@ void judge_raised(const CheckContext& context, const std::vector<Regex>& refuses
     result.leave_unchecked(Skip::refused, "refused: " + cause);
   } else if (!must_raise && is_aten && raised.unsupported) {
     result.leave_unchecked(Skip::unsupported, "unsupported: " + cause);
+  } else if (const std::string limit = must_raise ? "" : limit_of_gpu(context.trial); !limit.empty()) {
+    result.leave_unchecked(Skip::unsupported, "unsupported on a GPU: " + limit);
   } else if (must_raise || outcome == Outcome::either || expected.kind == Kind::undefined) {
     result.findings.pass(Check::error);
   } else if (std::ranges::any_of(expected.outputs, &Output::may_raise)) {

@@ -26,6 +26,7 @@ struct Noise {
   int64_t terms = 1;                    ///< The reduction length.
   double intermediate = 0;              ///< The unit roundoff of intermediates that the op may round, or 0.
   std::span<const double> sensitivity;  ///< Empty, or one for each element.
+  std::span<const double> margins;      ///< Empty, or for each element an amount that is added to its unit.
   const StepNoise* steps = nullptr;     ///< If set, the eager rule applies, with this noise.
   /// The dtype whose rounding is allowed, if it is coarser than the output's.
   std::optional<DType> precision;

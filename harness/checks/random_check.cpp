@@ -40,8 +40,7 @@ void check_randomness(const Trial& trial, Executor& executor, Result& result) {
   }
   // The determinism check ignores elements that the formula leaves undefined, so compare the two runs here.
   const bool ran_twice = !trial.second.raised && trial.second.declined.empty();
-  if (ran_twice && trial.subject.info.nondeterministic.empty() &&
-      !same(got, drawn(trial.second, *trial.want)))
+  if (ran_twice && trial.nondeterminism().empty() && !same(got, drawn(trial.second, *trial.want)))
     return findings.fail(Check::random, "the same seed gives other numbers, or some are never written");
   if (random.varies && random.varies(args)) {
     const auto repeats = [&] {

@@ -2,6 +2,7 @@
 // A draw is one evaluation on randomly perturbed inputs.
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "reference/formula.h"
@@ -10,8 +11,17 @@ namespace crossref::harness {
 
 struct Draw {
   int number = 0;
-  double step = 0;  ///< The relative size of the perturbation.
+  double step = 0;                  ///< The relative size of the perturbation.
+  bool approximates_sines = false;  ///< Each sine also moves by `sine_error_size` steps.
 };
+
+/// A GPU's approximate sine has an absolute error, like the rounding error of a float32 of this size.
+inline constexpr double sine_error_size = 2;
+
+/// Whether the op is a sine or a tangent. No other function with an approximate instruction needs an
+/// allowance: where the bound is absolute, as for a cosine or a logarithm, the result or its sensitivity is
+/// about 1.
+bool is_sine(std::string_view op);
 
 /// The arguments with each floating element moved by Gaussian noise.
 Args perturbed(Args args, const Draw& draw);
@@ -29,7 +39,7 @@ class Sensitivity {
   static constexpr int draws = 8;
 
   /// `base` must equal `formula(args)`. All three arguments must outlive this object.
-  Sensitivity(const Formula& formula, const Args& args, const Outputs& base);
+  Sensitivity(const Formula& formula, const Args& args, const Outputs& base, bool approximates_sines = false);
 
   /// A cheap estimate from one evaluation, which shows whether full draws can help. It mistakes a jump for a
   /// slope.
@@ -48,6 +58,7 @@ class Sensitivity {
   const Args& args_;
   const Outputs& base_;
   double step_ = 0x1p-40;
+  bool approximates_sines_;
   int done_ = 0;
   std::optional<Outputs> glanced_;
   std::vector<std::vector<long double>> squares_;

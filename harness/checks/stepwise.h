@@ -16,6 +16,7 @@ struct Composition {
   bool sums = false;           ///< Some op may add up many terms.
   bool fuses = false;          ///< Some op is a fused one that libraries also write in several steps.
   bool has_gelu = false;       ///< Some op is a GELU, which Rounding::spells_out_gelu affects.
+  bool has_sine = false;       ///< Some op is one that is_sine() names.
   bool narrows = false;        ///< Some op asks for a half type explicitly.
   bool names_float64 = false;  ///< Some op asks for float64, which may just be the dtype of an argument.
   bool quantises = false;      ///< Some op rounds a computed value to an integer or to float8.

@@ -21,6 +21,16 @@ struct Trial {
   const Execution& second;  ///< A second run of the same call, with a different poison value.
   const Outputs* want;      ///< Null if no reference gives a value.
 
+  /// Whether the kernel ran on a GPU, real or virtual. The source simulator's arithmetic is the CPU's.
+  [[nodiscard]] bool is_on_gpu() const { return device == "cuda"; }
+
+  /// Why two runs of the kernel may differ, or "".
+  [[nodiscard]] const std::string& nondeterminism() const {
+    const OpInfo& info = subject.info;
+    return info.nondeterministic.empty() && is_on_gpu() ? info.on_gpu.nondeterministic
+                                                        : info.nondeterministic;
+  }
+
   /// A copy of this trial that judges another execution.
   [[nodiscard]] Trial of(const Execution& other) const {
     return {subject, inputs, call, dtype, device, other, other, want};

@@ -80,6 +80,7 @@ ValueJudge::ValueJudge(const Trial& trial, const std::vector<const Array*>& got)
       is_function_with_like_(trial.subject.likeness && trial.subject.op->is_plain),
       base_(trial.want),
       slopes_(got.size()),
+      margins_(got.size()),
       steps_(got.size()) {
   if (const auto* stepwise = info_.reference.target<Stepwise>()) {
     stepwise_ = *stepwise;
@@ -119,7 +120,8 @@ bool ValueJudge::passes_with_any_allowance() {
     follow_choices(std::nullopt);
   }
   settle();
-  if (passes() || passes_with_tolerances() || passes_nonfinite() || passes_with_sensitivity() ||
+  if (passes() || passes_with_tolerances() || passes_nonfinite() || passes_with_flushed_inputs() ||
+      passes_with_bias() || passes_with_sensitivity() || passes_with_approximate_sines() ||
       passes_at_boundaries()) {
     note_wider_units();
     return true;
@@ -184,7 +186,7 @@ Outputs ValueJudge::settled(Outputs want) {
     got.push_back(fits ? *got_[i] : want[i].value);
   }
   for (const Tolerance& tolerance : info_.accuracy.tolerances) {
-    if (tolerates_)
+    if (tolerates_ && (tolerance.allowance != Allowance::approximate_division || may_approximate(trial_)))
       apply(tolerance.allowance, want, [&](Outputs& all) { tolerance.accept(args_, got, all); });
   }
   if (const Accept& settle = info_.accuracy.choice.settle)
@@ -242,7 +244,8 @@ bool ValueJudge::passes_with_sensitivity() {
   const std::optional<Args> converted =
       is_converted ? std::optional(with_floating_integers(args_, got_[0])) : std::nullopt;
   const Formula reference = formula();
-  Sensitivity sensitivity(reference, converted ? *converted : args_, *base_);
+  Sensitivity sensitivity(reference, converted ? *converted : args_, *base_, approximates_sines_);
+  rough_slopes_.clear();
   int64_t elements = 0;
   args_.for_each_tensor([&](const std::string&, const Array& input) { elements += input.numel(); });
   const bool stops_early = has_user_reference_ && (stepwise_ || elements > 256);
@@ -341,11 +344,15 @@ ValueJudge::Intermediate ValueJudge::rounded_intermediate() const {
   args_.for_each_tensor([&](const std::string&, const Array& array) {
     if (!is_whole(array.dtype)) input = std::max(input, unit_roundoff(array.dtype));
   });
+  if (info_.on_gpu.accumulates_in_half && trial_.is_on_gpu() && is_half(base_->front().value.dtype)) {
+    const double terms = static_cast<double>(std::max<int64_t>(terms_[0], 1));
+    return {unit_roundoff(base_->front().value.dtype) * std::sqrt(terms), Allowance::half_accumulation, true};
+  }
   if (info_.accuracy.matrix_product ||
       (trial_.subject.reference == ReferenceKind::aten_float64 && info_.accuracy.reduces)) {
     // TF32 has the precision of float16, and may truncate instead of rounding.
     if (trial_.dtype == DType::float32 && setting(trial_.call.settings, "tf32") == "true")
-      return {2 * unit_roundoff(DType::float16), Allowance::tf32};
+      return {2 * unit_roundoff(DType::float16), Allowance::tf32, true};
     if (setting(trial_.call.settings, "reduced_precision_reductions") == "true")
       return {4 * input, Allowance::reduced_precision_reductions};
   }
@@ -368,6 +375,7 @@ Comparison ValueJudge::compare_one(const Outputs& outputs, std::size_t i, const 
               .terms = terms_[i],
               .intermediate = effort.without_intermediate ? 0 : rounded_intermediate().roundoff,
               .sensitivity = slopes_[i],
+              .margins = margins_[i],
               .steps = steps_[i],
               .median_share = median_share(got.dtype),
               .doubt = effort.doubt,

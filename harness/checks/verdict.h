@@ -31,6 +31,9 @@ struct Verdict {
 /// Whether the kernel may return float32 where a half type is expected, as losses often do.
 bool may_be_float32(const Trial& trial, const Output& want);
 
+/// Whether the kernel is a user's on a GPU, in a dtype for which it may use the approximate instructions.
+bool may_approximate(const Trial& trial);
+
 /// Judges one trial. Each object is used only once.
 class ValueJudge {
  public:
@@ -44,6 +47,7 @@ class ValueJudge {
   struct Intermediate {
     double roundoff = 0;
     Allowance allowance = Allowance::rounded_intermediate;
+    bool is_biased = false;  ///< Its errors may all have one sign, so that they do not average out.
   };
 
   struct Effort {
@@ -124,6 +128,16 @@ class ValueJudge {
 
   [[nodiscard]] Verdict compare_all(const Outputs& want, const Effort& effort) const;
 
+  // The following methods, in gpu_rules.cpp, allow for a GPU's arithmetic.
+
+  void widen_margins(std::size_t output, const std::function<double(std::size_t element)>& by);
+
+  bool passes_with_bias();
+
+  bool passes_with_flushed_inputs();
+
+  bool passes_with_approximate_sines();
+
   // The following methods, in eager_rule.cpp, pass a kernel that is as accurate as eager PyTorch.
 
   /// Returns nullopt if eager PyTorch would round nothing to a half type, or the eager rule does not apply.
@@ -163,6 +177,7 @@ class ValueJudge {
   std::optional<Ordered> ordered_;
   std::optional<Outputs> settled_;
   std::vector<std::vector<double>> slopes_;
+  std::vector<std::vector<double>> margins_;  ///< See Noise::margins.
   /// Rough estimates that replace `slopes_` if draws could not help.
   std::vector<std::vector<double>> rough_slopes_;
   std::optional<EagerNoise> eager_;
@@ -171,6 +186,7 @@ class ValueJudge {
   /// A float32 result in place of a half one needs only half precision.
   bool allows_half_precision_ = false;
   bool tolerates_ = false;  ///< The op's tolerances apply, since the case has failed without them.
+  bool approximates_sines_ = false;
   std::vector<Allowance> applied_;
   Verdict verdict_;
 };

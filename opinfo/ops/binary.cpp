@@ -31,6 +31,27 @@ void accept_rounded_quotient(const Args& args, const std::vector<Array>& got, Ou
   }
 }
 
+/// PTX's div.full and div.approx err by 2 ulp of float32, and the latter takes 1 / x for 0 above 2^126.
+void accept_approximate_quotient(const Args& args, const std::vector<Array>& got, Outputs& want) {
+  Array& quotient = want[0].value;
+  if (!is_floating(quotient.dtype) || has_mode(args, "trunc") || has_mode(args, "floor")) return;
+  Array vanished = quotient;
+  vanished.real = reference::each_real(reference::read_operands(args), [&](reference::Reals v) {
+    return std::abs(v[1]) > 0x1p126 ? v[0] * 0 : v[0] / v[1];
+  });
+  prefer_nearer(vanished, got[0], quotient);
+  for (std::size_t i = 0; i < quotient.real.size(); ++i) {
+    double& exact = quotient.real[i];
+    if (!std::isfinite(exact) || exact == 0) continue;
+    const double reach = std::ldexp(2.0, std::max(std::ilogb(exact), -126) - 23);
+    const double nearest = round_to(DType::float32, exact);
+    if (got[0].real[i] >= round_to(quotient.dtype, nearest - reach) &&
+        got[0].real[i] <= round_to(quotient.dtype, nearest + reach) &&
+        got[0].real[i] != round_to(quotient.dtype, exact))
+      exact = got[0].real[i];
+  }
+}
+
 /// Up to this quotient, the dtype holds every integer, and a floor division computed in float32 is exact.
 double largest_exact_floor(DType dtype) { return std::ldexp(1.0, std::min(facts(dtype).precision, 20)); }
 
@@ -48,7 +69,8 @@ Accuracy quotient_accuracy() {
                 return has_mode(args, "floor") ? has_exact_floors(args) : one_real_dtype(args);
               },
           .tolerances = {operand_precision(reference::div, reference::self_and_other()),
-                         {Allowance::rounded_quotient, accept_rounded_quotient}}};
+                         {Allowance::rounded_quotient, accept_rounded_quotient},
+                         {Allowance::approximate_division, accept_approximate_quotient}}};
 }
 
 void alphas(Sampler& s) {
@@ -239,15 +261,18 @@ const bool registered = register_ops(
                    .samples = with_number(),
                    .reference = reference::mul,
                    .in_place = "aten::mul_.Scalar"}),
-        promoting({.name = "aten::div.Tensor",
-                   .dtypes = all_types(),
-                   .samples = elementwise({.own = complex_extremes}),
-                   .invalid = sizes_do_not_broadcast(),
-                   .reference = reference::div,
-                   .accuracy = {.exact = one_real_dtype},
-                   .in_place = "aten::div_.Tensor",
-                   .out = {"aten::div.out"}},
-                  {.converts_integers = true}),
+        promoting(
+            {.name = "aten::div.Tensor",
+             .dtypes = all_types(),
+             .samples = elementwise({.own = complex_extremes}),
+             .invalid = sizes_do_not_broadcast(),
+             .reference = reference::div,
+             .accuracy = {.exact = one_real_dtype,
+                          .tolerances = {operand_precision(reference::div, reference::self_and_other()),
+                                         {Allowance::approximate_division, accept_approximate_quotient}}},
+             .in_place = "aten::div_.Tensor",
+             .out = {"aten::div.out"}},
+            {.converts_integers = true}),
         promoting({.name = "aten::div.Scalar",
                    .dtypes = all_types(),
                    .samples = with_number(),

@@ -72,6 +72,13 @@ class Checks(ProgramTest):
         self.assertIn("rmse", set().union(*map(checks, self.failed(self.run_planted(1, *words)))))
         self.assertEqual(self.run_planted(0, *words, "--set", "tf32=on")["env"]["tf32"], "true")
 
+    def test_the_tf32_setting_allows_truncation_but_nothing_coarser(self):
+        words = ("aten::mm", "--set", "tf32=on")
+        results = self.run_planted(0, "mm_truncated_to_tf32", *words)["results"]
+        self.assertIn("tf32", {name for result in results for name in result.get("allowances", [])})
+        failed = self.failed(self.run_planted(1, "mm_truncated_to_bfloat16", *words))
+        self.assertGreater(len(failed), len(results) / 2)
+
     def test_a_repeated_case_checks_every_block(self):
         args = {"x": tensor([2, 4], fill=POSITIVE), "fault": "none"}
         repeated = case("planted::relu_that", args, like="relu", repeat={"args": ["x"], "times": 5})

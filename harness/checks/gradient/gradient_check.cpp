@@ -199,6 +199,7 @@ class GradientCheck::Run {
       findings_.pass(Check::gradient);
       eager_only_ = eager_only_ || verdict.eager_only;
       if (verdict.eager_only) findings_.use(Allowance::eager_rounding);
+      if (verdict.approximates_sines) findings_.use(Allowance::approximate_sine);
       if (!trial_.subject.info.derivative.by_convention.empty())
         findings_.use(Allowance::gradient_by_convention);
       shares_fault_ = shares_fault_ || verdict.shares_fault;

@@ -8,6 +8,7 @@
 #include "harness/checks/gradient/vanishing.h"
 #include "harness/checks/gradient/wanted.h"
 #include "harness/checks/stepwise.h"
+#include "harness/checks/verdict.h"
 #include "opinfo/case/settings.h"
 
 namespace crossref::harness {
@@ -30,7 +31,7 @@ struct Finding {
 
 class Judge {
  public:
-  Judge(const GradientTrial& trial, const Twin& twin, DrawCache& cache)
+  Judge(const GradientTrial& trial, const Twin& twin, DrawCache& cache, bool approximates_sines)
       : trial_(trial),
         subject_(trial.forward.subject),
         args_(trial.forward.inputs.values),
@@ -40,6 +41,7 @@ class Judge {
         drawn_dtype_(coarsest_ == DType::float64 ? DType::float32 : coarsest_),
         is_pointwise_(is_pointwise()),
         draws_(twin, args_, trial.incoming, drawn_dtype_, is_user_op_, cache) {
+    if (approximates_sines) draws_.approximate_sines();
     for (const Array& gradient : trial.want.values) want_.emplace_back(gradient);
     if (!is_user_op_) return;
     for (ExpectedGradient& wanted : want_) wanted.allow_overflow();
@@ -52,6 +54,8 @@ class Judge {
     if (!first.failure) return first;
     return is_user_op_ ? judge_foreign() : judge_aten();
   }
+
+  [[nodiscard]] bool has_sine() const { return draws_.has_sine(); }
 
  private:
   static GradientVerdict on_a_kink() { return {.unchecked = "the inputs lie on a kink"}; }
@@ -360,7 +364,12 @@ DType coarsest_dtype(const std::vector<Array>& gradients, const Incoming& incomi
 }
 
 GradientVerdict judge_gradients(const GradientTrial& trial, const Twin& twin, DrawCache& cache) {
-  return Judge(trial, twin, cache).judge();
+  Judge plain(trial, twin, cache, /*approximates_sines=*/false);
+  GradientVerdict verdict = plain.judge();
+  if (!verdict.failure || !plain.has_sine() || !may_approximate(trial.forward)) return verdict;
+  verdict = Judge(trial, twin, cache, /*approximates_sines=*/true).judge();
+  verdict.approximates_sines = true;
+  return verdict;
 }
 
 }  // namespace crossref::harness

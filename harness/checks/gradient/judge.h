@@ -8,8 +8,9 @@ namespace crossref::harness {
 
 struct GradientVerdict {
   std::optional<Failure> failure;
-  std::string unchecked;    ///< Why the comparison proves nothing, or "".
-  bool eager_only = false;  ///< See Result::eager_only.
+  std::string unchecked;            ///< Why the comparison proves nothing, or "".
+  bool eager_only = false;          ///< See Result::eager_only.
+  bool approximates_sines = false;  ///< The gradients pass only with the allowance `approximate_sine`.
   bool shares_fault =
       false;  ///< A gradient was not compared, because in eager PyTorch the reference gets it equally wrong.
 };

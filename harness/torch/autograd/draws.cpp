@@ -230,7 +230,12 @@ class Draws::NoiseInjector {
       return handle.callBoxed(stack);
     const Stack args(stack.begin() + start, stack.end());
     const OpInfo* record = find_op(schema.name);
-    const Outputs known = cancelling(record, family, schema, args);
+    Outputs known = cancelling(record, family, schema, args);
+    draws_.has_sine_ = draws_.has_sine_ || is_sine(schema.name);
+    if (draws_.approximates_sines_ && is_sine(schema.name)) {
+      const double size = sine_error_size * unit_roundoff(DType::float32) / unit_roundoff(draws_.dtype_);
+      known = {{.cancels = std::vector<double>(args[0].toTensor().numel(), size)}};
+    }
     handle.callBoxed(stack);
     const std::span<const c10::IValue> results = std::span(stack).subspan(start);
     if (has_floating(args) && !((is_arithmetic(family) || is_movement(family)) && has_floating(results)))

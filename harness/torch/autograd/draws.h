@@ -34,6 +34,11 @@ class Draws {
   /// Whether the draws so far have called only ops that have no kinks or jumps.
   [[nodiscard]] bool is_smooth() const { return is_smooth_; }
 
+  /// Whether the draws so far have called an op that is_sine() names.
+  [[nodiscard]] bool has_sine() const { return has_sine_; }
+  /// Gives each later sine the absolute error of a GPU's approximate one.
+  void approximate_sines() { approximates_sines_ = true; }
+
  private:
   class NoiseInjector;
 
@@ -44,6 +49,7 @@ class Draws {
   bool is_user_op_;
   DrawCache& cache_;
   bool is_smooth_ = true;
+  bool has_sine_ = false, approximates_sines_ = false;
   std::set<const OpInfo*> plain_ops_;  ///< The ops that were found to have no cancellation.
 };
 

@@ -200,8 +200,10 @@ class Composer {
     const bool may_overflow =
         rounds && step.kind == StepKind::product && eager_->result_dtype() == DType::float16;
     if (may_overflow) note_overflow(step.args);
-    const std::vector<double> cancels =
+    std::vector<double> cancels =
         draw_ && !is_view ? cancelling_terms(step, is_pointwise) : std::vector<double>();
+    if (draw_ && draw_->approximates_sines && is_sine(schema.name))
+      cancels.assign(step.args[0].toTensor().numel(), sine_error_size);
     const bool is_steered =
         treatment_.steer && (step.kind == StepKind::ranks || step.kind == StepKind::lists);
     Stack kept = is_steered ? Stack(step.args.begin(), step.args.end()) : Stack();
@@ -286,6 +288,7 @@ class Composer {
     found_.sums = found_.sums || (computes && !is_pointwise);
     found_.fuses = found_.fuses || step.fused != nullptr;
     found_.has_gelu = found_.has_gelu || (step.fused != nullptr && step.fused->is_gelu);
+    found_.has_sine = found_.has_sine || is_sine(step.schema.name);
     found_.listings += step.kind == StepKind::lists ? 1 : 0;
     // With sorted=False, the order of the returned values is a choice too.
     if (step.kind == StepKind::ranks && step.argument("sorted") == c10::IValue(false)) ++found_.choices;

@@ -40,6 +40,16 @@ Tensor tf32_mm(const Tensor& a, const Tensor& b) {
   return at::mm(a.to(at::kHalf).to(at::kFloat), b.to(at::kHalf).to(at::kFloat));
 }
 
+/// Drops the last `bits` bits of its inputs. Triton's tl.dot drops 13 by default, which makes them TF32.
+template <int bits>
+Tensor truncating_mm(const Tensor& a, const Tensor& b) {
+  const auto cut = [](const Tensor& x) {
+    TORCH_CHECK(x.scalar_type() == at::kFloat, "only float32");
+    return x.contiguous().view(at::kInt).bitwise_and(-(1 << bits)).view(at::kFloat);
+  };
+  return at::mm(cut(a), cut(b));
+}
+
 /// It gives each thread an equal share, and forgets what is left over.
 Tensor relu_in_equal_shares(const Tensor& x) {
   Tensor y = x.relu();
@@ -129,6 +139,8 @@ TORCH_LIBRARY(planted, m) {
   m.def("raising_meta(Tensor x) -> Tensor");
   m.def("picky_softmax(Tensor x) -> Tensor");
   m.def("tf32_mm(Tensor a, Tensor b) -> Tensor");
+  m.def("mm_truncated_to_tf32(Tensor a, Tensor b) -> Tensor");
+  m.def("mm_truncated_to_bfloat16(Tensor a, Tensor b) -> Tensor");
   m.def("equal_shares(Tensor x) -> Tensor");
   m.def("int_index(Tensor x) -> Tensor");
   m.def("relu_that(Tensor x, str fault=\"none\") -> Tensor");
@@ -148,6 +160,8 @@ TORCH_LIBRARY_IMPL(planted, CPU, m) {
   for (const char* name : {"lying_meta", "honest_meta", "raising_meta"}) m.impl(name, &contiguous_relu);
   m.impl("picky_softmax", &picky_softmax);
   m.impl("tf32_mm", &tf32_mm);
+  m.impl("mm_truncated_to_tf32", &truncating_mm<13>);
+  m.impl("mm_truncated_to_bfloat16", &truncating_mm<16>);
   m.impl("equal_shares", &relu_in_equal_shares);
   m.impl("int_index", &relu_with_int_index);
   m.impl("relu_that", &relu_that);
