@@ -68,7 +68,7 @@ SourceLine source_line(CallSite site) {
 bool same_source(CallSite a, CallSite b) {
   if (a == b) return true;
   const Chain &first = chain_of(a), &second = chain_of(b);
-  return first.empty() || second.empty() || first == second;
+  return !first.empty() && first == second;
 }
 
 std::string describe(const SourceLine& line) {

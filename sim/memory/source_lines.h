@@ -16,7 +16,7 @@ SourceLine source_line(CallSite site);
 /// Whether a line is in a header of the simulator, the standard library, PyTorch or CUDA.
 bool is_library_code(const SourceLine& line);
 
-/// Whether two calls are one in the source, which the compiler may have copied. True if that is unknown.
+/// Whether two calls are one in the source, which the compiler may have copied.
 bool same_source(CallSite a, CallSite b);
 
 /// "softmax.cu:12"

@@ -43,8 +43,10 @@ std::uint64_t load(std::uintptr_t address, std::size_t bytes) {
   return value;
 }
 
-[[noreturn]] void halt_over_budget() {
+/// `loop` is null if the block was not seen to turn in one.
+[[noreturn]] void halt_over_budget(CallSite loop) {
   device.declined = "it is past the simulator's work budget";
+  if (loop != nullptr) device.declined += ", in the loop at " + describe(source_line(loop));
   device.too_large = true;
   device.halt();
 }
@@ -66,6 +68,7 @@ class Progress {
     block_start_ = engine.work;
     next_watch_ = first_watch / (hang_ ? haste * 4 : 1);
     is_hung_ = had_last_watch_ = false;
+    last_loop_ = nullptr;
     stop_watching();
   }
 
@@ -89,7 +92,7 @@ class Progress {
       next_watch_ = 4 * done;
     } else if (std::exchange(had_last_watch_, true) ||
                done < std::max(engine.budget / 8, least_work_to_watch)) {
-      halt_over_budget();
+      halt_over_budget(last_loop_);
     }
     start_watching(std::clamp(done / 8, least_patience, most_patience));
   }
@@ -106,6 +109,7 @@ class Progress {
   }
 
   void turn(CallSite site) {
+    last_loop_ = site;
     if (is_stalled()) {
       if (turns_.empty()) witness_ = device.thread;
       if (device.thread == witness_) ++turns_[site];
@@ -204,6 +208,7 @@ class Progress {
 
   std::uint64_t block_start_{}, next_watch_{};
   bool is_hung_{}, had_last_watch_{};
+  CallSite last_loop_{};  ///< The last that turned during a watch of this block.
 
   std::uint64_t patience_{}, now_{}, last_progress_{}, stall_{}, last_yield_{};
   std::vector<std::uint64_t> seen_;

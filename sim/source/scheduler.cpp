@@ -54,6 +54,15 @@ std::string hex(Lanes mask) {
   return out.str();
 }
 
+/// Whether two calls are one in the source. If their lines are unknown, the launch cannot be checked.
+bool is_one_call(CallSite a, CallSite b) {
+  if (source_line(a).line != 0 && source_line(b).line != 0) return same_source(a, b);
+  device.declined = "threads wait at calls that cannot be told apart without addr2line and debug information";
+  engine.halted_at = a;
+  device.halted = true;
+  return true;
+}
+
 class Scheduler {
  public:
   std::optional<Finding> undefined;
@@ -221,7 +230,7 @@ class Scheduler {
     each_lane(warp.waiting, [&](int lane) {
       const Thread& thread = in_lane(lane);
       if (thread.converged && thread.op == earliest->op &&
-          (thread.site == earliest->site || same_source(thread.site, earliest->site))) {
+          (thread.site == earliest->site || is_one_call(thread.site, earliest->site))) {
         group |= bit(lane);
       }
     });
@@ -328,7 +337,7 @@ class Scheduler {
       ++arrived;
       if (first < 0) first = t;
       const CallSite site = threads_[first].site;
-      if (thread.site != site && elsewhere < 0 && !same_source(thread.site, site)) elsewhere = t;
+      if (thread.site != site && elsewhere < 0 && !is_one_call(thread.site, site)) elsewhere = t;
     }
     if (bypassed >= 0 || elsewhere >= 0) {
       report_divergence(first, bypassed, elsewhere);

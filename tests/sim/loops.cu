@@ -152,6 +152,16 @@ SOUND(special_long_pointer_walk) {
   return true;
 }
 
+__global__ void search_at_random(unsigned long* y) {
+  unsigned long h = *y;
+  while (h != 1) h = h * 6364136223846793005UL + 2;  // special_random_walk
+  *y = h;
+}
+SOUND(special_random_walk) {
+  search_at_random<<<1, 1>>>(Array<unsigned long>(1));
+  return true;
+}
+
 __global__ void decay(double* x) {
   while (*x > 0.5) *x *= 1 - 1e-12;
 }

@@ -115,6 +115,24 @@ TEST(Simulator, TakesNoLongLoopForAnEndlessOne) {
   }
 }
 
+TEST(Simulator, NamesTheLoopThatUsesUpTheBudget) {
+  const Specimen& specimen = find("special_random_walk", 32);
+  EXPECT_TRUE(contains(run(specimen, 100'000).declined,
+                       "in the loop at loops.cu:" + std::to_string(marked_line(specimen))));
+}
+
+TEST(Simulator, RefusesToTellBarriersApartWithoutAddr2line) {
+  // A new process has looked up no line yet.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto run_without_tools = [] {
+    setenv("PATH", "/absent", 1);
+    const Result result = run(find("barrier_by_two_paths", 32));
+    std::fputs(result.declined.c_str(), stderr);
+    std::_Exit(result.unsupported && result.launches == 0 ? 2 : 0);
+  };
+  EXPECT_EXIT(run_without_tools(), testing::ExitedWithCode(2), "without addr2line");
+}
+
 TEST(Simulator, FindsAnEndlessLoopUnderASmallBudget) {
   EXPECT_TRUE(contains(messages(run(find("counter_wraps", 32), 100'000)), "endless loop at loops.cu:"));
 }
