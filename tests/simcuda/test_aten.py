@@ -93,7 +93,9 @@ FLASH, EFFICIENT = SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION
         (SDPBackend.CUDNN_ATTENTION, (2, 4, 7, 8), False, {"is_causal": True}),
     ],
 )
-def test_each_fused_attention_gives_the_values_and_gradients_of_float64(backend, key_shape, has_bias, options):
+def test_each_fused_attention_gives_the_values_and_gradients_of_float64(
+    backend, key_shape, has_bias, options
+):
     def attend(*tensors):
         return F.scaled_dot_product_attention(*tensors, **options)
 
@@ -203,10 +205,11 @@ def test_out_arguments_are_resized_and_views_are_written_through():
 @pytest.mark.parametrize("source", ["cpu", "cuda:0", "cuda:1"])
 @pytest.mark.parametrize("target", ["cpu", "cuda:0"])
 def test_a_copy_converts_transposes_and_broadcasts(source, target):
-    values = torch.tensor([[1 + 2j, 3], [4, 5j]], device=source).T.conj()
+    values = torch.tensor([[1 + 2j, 3], [4, 5j]], device=source).T
     into = torch.zeros(2, 2, 4, dtype=torch.complex128, device=target)
     into[..., ::2].copy_(values)
-    assert into.tolist() == [[[1 - 2j, 0, 4, 0], [3, 0, -5j, 0]]] * 2
+    assert into.tolist() == [[[1 + 2j, 0, 4, 0], [3, 0, 5j, 0]]] * 2
+    assert torch.empty_like(values, device=target).copy_(values.conj()).tolist() == [[1 - 2j, 4], [3, -5j]]
 
 
 def test_copies_without_blocking_are_complete_after_a_synchronise():
@@ -217,7 +220,8 @@ def test_copies_without_blocking_are_complete_after_a_synchronise():
 
 
 @pytest.mark.parametrize(
-    "draw", [torch.rand_like, F.dropout, lambda x: torch.randperm(64, device="cuda"), lambda x: x.multinomial(9)]
+    "draw",
+    [torch.rand_like, F.dropout, lambda x: torch.randperm(64, device="cuda"), lambda x: x.multinomial(9)],
 )
 def test_random_ops_follow_the_cuda_generator_and_leave_the_cpus_alone(draw):
     x, on_cpu, state = torch.ones(64, device="cuda"), torch.get_rng_state(), torch.cuda.get_rng_state()

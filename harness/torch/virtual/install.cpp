@@ -104,7 +104,7 @@ std::optional<KernelFunction> replacement_for(const OperatorHandle& op, const Ho
   const bool has_cuda_kernel = op.hasKernelForDispatchKey(DispatchKey::CUDA);
   const bool has_cpu_kernel = op.hasKernelForDispatchKey(DispatchKey::CPU);
   if (name == "copy_" && overload.empty()) return KernelFunction::makeFromBoxedFunction<copy>();
-  if (name == "cudnn_is_acceptable" || name == "_use_cudnn_ctc_loss")
+  if (name == "cudnn_is_acceptable" || name == "_use_cudnn_ctc_loss" || name == "_use_miopen_ctc_loss")
     return KernelFunction::makeFromBoxedFunction<decline_cudnn>();
   if (const auto found = host_kernels.find(name); found != host_kernels.end()) {
     const bool is_other_op = overload == "quantized" || (name == "cudnn_batch_norm" && overload == "out");

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <functional>
 #include <map>
 #include <mutex>
 
@@ -22,11 +23,11 @@ struct Usage {
 };
 
 /// Calls `use` on a device's figures, under a lock.
-auto with_usage(int device, const auto& use) {
+void with_usage(int device, const std::function<void(Usage&)>& use) {
   static auto* const mutex = new std::mutex;
   static auto* const usage = new std::map<int, Usage>;
   const std::scoped_lock lock(*mutex);
-  return use((*usage)[device]);
+  use((*usage)[device]);
 }
 
 void count_tensor(int device, std::size_t size, bool is_freed) {
@@ -40,14 +41,14 @@ void count_tensor(int device, std::size_t size, bool is_freed) {
 }
 
 DeviceStats device_statistics(c10::DeviceAllocator* /*self*/, c10::DeviceIndex device) {
-  return with_usage(device, [](const Usage& usage) {
+  DeviceStats stats;
+  with_usage(device, [&](const Usage& usage) {
     constexpr auto all = static_cast<std::size_t>(c10::CachingAllocator::StatType::AGGREGATE);
-    DeviceStats stats;
     stats.allocation[all] = stats.active[all] = stats.segment[all] = usage.tensors;
     stats.allocated_bytes[all] = stats.active_bytes[all] = stats.reserved_bytes[all] = usage.bytes;
     stats.requested_bytes[all] = usage.requested_bytes;
-    return stats;
   });
+  return stats;
 }
 
 template <void (Stat::*reset)()>
