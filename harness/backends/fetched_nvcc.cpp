@@ -96,7 +96,7 @@ void write_script(const fs::path& file, const std::string& body) {
 
 std::string installed_nvcc() {
   if (fetching_policy() == "always") return "";
-  const fs::path home = setting("CUDA_HOME");
+  const fs::path home = setting(std::getenv("CUDA_HOME") != nullptr ? "CUDA_HOME" : "CUDA_PATH");
   if (!home.empty() && !fs::exists(home / "bin/.lazy") && !find_program(home / "bin/nvcc").empty())
     return home / "bin/nvcc";
   const std::string on_path = real_program("nvcc");

@@ -19,7 +19,7 @@ foreach(target crossref-device crossref-device-api)
   target_compile_options(${target} PRIVATE -fvisibility=hidden -fvisibility-inlines-hidden)
 endforeach()
 target_link_libraries(crossref-device PRIVATE crossref-ptx ${CMAKE_DL_LIBS})
-file(CONFIGURE OUTPUT device.map CONTENT "{ global: cu*; __cuda*; crossref_*; local: *; };\n")
+file(CONFIGURE OUTPUT device.map CONTENT "{ global: cu*; __cuda*; nvrtc*; crossref_*; local: *; };\n")
 target_link_options(crossref-device PRIVATE -static-libstdc++ -static-libgcc LINKER:-soname,libcuda.so.1
   LINKER:-Bsymbolic LINKER:--no-undefined "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/device.map")
 # Triton links against a file of this name, and a wheel can hold no symbolic link.

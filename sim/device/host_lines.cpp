@@ -60,8 +60,7 @@ std::string describe_stack(const Stack& stack) {
     if (line.line != 0 && !is_library_code(line)) return describe(line);
     if (line.line == 0 && without_lines.empty()) without_lines = file;
   }
-  return without_lines.empty() ? "an unknown line"
-                               : "an unknown line of " + without_lines + " (build with -g)";
+  return without_lines.empty() ? "an unknown line" : "an unknown line of " + without_lines;
 }
 
 }  // namespace

@@ -116,13 +116,23 @@ void conclude(const ptx::Outcome& outcome, const Turn& turn, const char* name) {
     case ptx::Ending::unsupported:
     case ptx::Ending::too_large:
       report(outcome.ending == ptx::Ending::too_large ? EventKind::too_large : EventKind::refusal,
-             (outcome.message.starts_with("cannot simulate") ? "" : "cannot simulate: ") + outcome.message +
-                 launched);
+             "cannot simulate " + outcome.message + launched);
       throw Failure{Error::not_supported};
   }
 }
 
-void run_kernel(ptx::Launch launch, const Turn& turn) {
+/// The memory through which the blocks of a cooperative launch wait for each other.
+std::shared_ptr<Block> make_grid_workspace(int device) {
+  constexpr std::size_t bytes = 8;
+  Block& block = allocate(bytes, MemoryKind::device, device, "the grid's barrier");
+  std::memset(block.data, 0, bytes);
+  block.set.add(0, bytes);
+  return {&block, [](Block* used) { release(*used); }};
+}
+
+void run_kernel(ptx::Launch launch, bool is_cooperative, const Turn& turn) {
+  const std::shared_ptr<Block> workspace = is_cooperative ? make_grid_workspace(turn.device) : nullptr;
+  if (workspace) launch.grid_workspace = workspace->address;
   launch.find = [&](std::uint64_t address) { return find_for_kernel(address, turn.device); };
   launch.print = [](const std::string& text) {
     std::fwrite(text.data(), 1, text.size(), stdout);
@@ -282,10 +292,11 @@ Operation launching(const LaunchRequest& request, int device) {
                            .dynamic_shared = request.dynamic_shared,
                            .dynamic_shared_allowed = function.dynamic_shared_allowed[device]};
   return {NodeType::kernel, name,
-          [launch, image = function.image, arguments = pack_arguments(request, *kernel)](const Turn& turn) {
+          [launch, is_cooperative = request.is_cooperative, image = function.image,
+           arguments = pack_arguments(request, *kernel)](const Turn& turn) {
             ptx::Launch whole = launch;
             whole.parameters = arguments;
-            run_kernel(std::move(whole), turn);
+            run_kernel(std::move(whole), is_cooperative, turn);
           }};
 }
 

@@ -1,5 +1,6 @@
 #include "sim/device/report.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <set>
 
@@ -26,6 +27,8 @@ void deliver(EventKind kind, const std::string& key, const std::string& message)
   std::string text = "crossref: ";
   for (const char letter : with_host_lines(message))
     text += letter == '\n' ? std::string("\n  ") : std::string(1, letter);
+  if (text.find("an unknown line of ") != std::string::npos)
+    text += "\n  For source lines, build it under `crossref simulate`, or with `nvcc -lineinfo -g`.";
   const char mark = kind == EventKind::fault || kind == EventKind::endless_loop ? fault_mark : refusal_mark;
   tell_supervisor(reports.pipe, mark, with_host_lines(key), text);
 }
@@ -44,10 +47,12 @@ void set_event_sink(EventSink sink, void* context) {
 
 void report(const Fault& fault) {
   const std::string kind = kind_name(fault.kind);
+  std::string words = fault.message.substr(0, kind.size());
+  std::ranges::replace(words, '-', ' ');
   const auto whole = [](const SourceLine& line) { return " " + line.file + ":" + std::to_string(line.line); };
   deliver(fault.kind == FaultKind::endless_loop ? EventKind::endless_loop : EventKind::fault,
           kind + whole(fault.where) + whole(fault.other),
-          fault.message.starts_with(kind) ? fault.message : kind + ": " + fault.message);
+          words == kind ? kind + fault.message.substr(kind.size()) : kind + ": " + fault.message);
 }
 
 void report_here(FaultKind kind, const std::string& what) {

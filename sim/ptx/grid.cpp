@@ -120,6 +120,8 @@ class Grid {
         return warp.number;
       case Preset::Kind::dynamic_shared_bytes:
         return launch_.dynamic_shared;
+      case Preset::Kind::grid_workspace:
+        return static_cast<u32>(launch_.grid_workspace >> preset.value);
       case Preset::Kind::seed:
         return launch_.seed ^ launch_.seed >> 32;
       case Preset::Kind::parameter:

@@ -29,6 +29,8 @@ struct Launch {
   SourceLine launched_at;                         ///< For an illegal launch. It may be unknown.
   /// The most instructions that the warps may run together, or 0 for no limit.
   std::uint64_t budget{};
+  /// For a cooperative launch, the zeroed memory that grid.sync() finds through %envreg1 and %envreg2.
+  std::uint64_t grid_workspace{};
   std::uint64_t seed{};  ///< It chooses the errors of `.approx` instructions.
 };
 

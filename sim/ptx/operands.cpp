@@ -140,6 +140,7 @@ Register Decoder::special(std::string_view name, Type type) {
   }
   if (name == "%laneid") return preset(lane);
   if (name == "%warpid") return preset(warp);
+  if (name == "%envreg1" || name == "%envreg2") return preset(grid_workspace, name.back() == '1' ? 32 : 0);
   if (name == "%dynamic_smem_size") return preset(dynamic_shared_bytes);
   const std::pair<std::string_view, u64> numbers[] = {
       {"WARP_SZ", warp_lanes}, {"%nwarpid", 64}, {"%nsmid", multiprocessors}, {"%gridid", 1}};

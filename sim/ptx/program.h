@@ -152,6 +152,7 @@ struct Preset {
     lane,
     warp,
     dynamic_shared_bytes,
+    grid_workspace,  ///< The 32 bits of its address from bit `value` up.
     seed,
   };
 

@@ -1,5 +1,6 @@
 // Small CUDA programs in one: `modes NAME` runs a sound one, and `modes NAME wrong` its faulty twin.
 // test_programs.py finds the lines that a report must name by the comments that begin with @.
+#include <cooperative_groups.h>
 #include <cuda.h>
 #include <cuda_runtime.h>
 #include <sys/wait.h>
@@ -36,6 +37,12 @@ __global__ void use_shared(int* out) {
   extern __shared__ int room[];
   room[threadIdx.x] = 1;
   out[threadIdx.x] = room[threadIdx.x];
+}
+
+__global__ void pass_on(int* out, int* between, bool waits) {
+  between[blockIdx.x] = blockIdx.x;  // @give
+  if (waits) cooperative_groups::this_grid().sync();
+  out[blockIdx.x] = between[(blockIdx.x + 2) % gridDim.x];  // @take
 }
 
 namespace {
@@ -225,6 +232,14 @@ void big_shared() {
   EXPECT(blocks == 1);
   use_shared<<<1, n, size>>>(ints(0));  // @big_shared
   EXPECT(cudaGetLastError() == (wrong ? cudaErrorInvalidValue : cudaSuccess));
+}
+
+void cooperative() {
+  int *out = ints(0), *between = ints(0);
+  bool waits = !wrong;
+  void* arguments[] = {&out, &between, &waits};
+  OK(cudaLaunchCooperativeKernel(pass_on, n, 1, arguments));
+  if (!wrong) EXPECT(last_of(out) == 1);
 }
 
 void graph_branches() {
@@ -435,38 +450,14 @@ void driver() {
 const struct {
   const char* name;
   void (*run)();
-} modes[] = {MODE(overrun),
-             MODE(misaligned),
-             MODE(long_copy),
-             MODE(freed),
-             MODE(freed_twice),
-             MODE(freed_early),
-             MODE(unset),
-             MODE(dereference),
-             MODE(streams),
-             MODE(halves),
-             MODE(default_stream),
-             MODE(early_read),
-             MODE(early_write),
-             MODE(managed),
-             MODE(peer),
-             MODE(big_block),
-             MODE(big_shared),
-             MODE(graph_branches),
-             MODE(graph_after_free),
-             MODE(capture_errors),
-             MODE(built_graph),
-             MODE(callback),
-             MODE(variables),
-             MODE(rows),
-             MODE(capacity),
-             MODE(properties),
-             MODE(timing),
-             MODE(forks),
-             MODE(assertion),
-             MODE(printing),
-             MODE(texture),
-             MODE(driver)};
+} modes[] = {
+    MODE(overrun),        MODE(misaligned),  MODE(long_copy),   MODE(freed),          MODE(freed_twice),
+    MODE(freed_early),    MODE(unset),       MODE(dereference), MODE(streams),        MODE(halves),
+    MODE(default_stream), MODE(early_read),  MODE(early_write), MODE(managed),        MODE(peer),
+    MODE(big_block),      MODE(cooperative), MODE(big_shared),  MODE(graph_branches), MODE(graph_after_free),
+    MODE(capture_errors), MODE(built_graph), MODE(callback),    MODE(variables),      MODE(rows),
+    MODE(capacity),       MODE(properties),  MODE(timing),      MODE(forks),          MODE(assertion),
+    MODE(printing),       MODE(texture),     MODE(driver)};
 
 }  // namespace
 

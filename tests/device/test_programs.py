@@ -27,6 +27,7 @@ FAULTS = {
     "early_write": ("stream", "upload", "early_write"),
     "managed": ("stream", "fill", "managed"),
     "peer": ("wrong device", "load"),
+    "cooperative": ("race", "give", "take"),
     "big_block": ("launch", "big_block"),
     "big_shared": ("launch", "big_shared"),
     "graph_branches": ("stream", "store", "load"),
@@ -120,6 +121,20 @@ class Programs(unittest.TestCase):
         self.expect(finished, 2)
         self.assertRegex(finished.stdout, "cannot simulate cudaMallocArray, at " + place("texture"))
         self.assertIn("done\n", finished.stdout)
+
+    def test_nvrtc_gives_code_that_runs_and_cublas_is_refused(self):
+        program = self.folder / "libraries"
+        built = simulate(
+            NVCC, SOURCE.with_name("libraries.cpp"), "-lcuda", "-lnvrtc", "-lcublas", "-o", program
+        )
+        if "No such file" in built.stdout or "cannot find" in built.stdout:
+            self.skipTest("this toolkit has no NVRTC or cuBLAS")
+        self.expect(built, 0)
+        finished = simulate(program)
+        self.expect(finished, 2)
+        self.assertIn("compiled at run time\n", finished.stdout)
+        self.assertEqual(finished.stdout.count("cannot simulate"), 1, finished.stdout)
+        self.assertRegex(finished.stdout, r"cannot simulate cublasCreate_v2 of \S+, at libraries.cpp:\d+")
 
     def test_a_stripped_static_runtime_is_refused_with_the_flag_that_helps(self):
         self.expect(run("strip", self.program, "-o", self.folder / "stripped"), 0)

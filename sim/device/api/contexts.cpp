@@ -333,6 +333,9 @@ CROSSREF_EXPORT int cudaGetDriverEntryPoint(const char* name, void** function, s
 CROSSREF_EXPORT int cuGetExportTable(const void** table) {
   if (table != nullptr) *table = nullptr;
   const ForeignCall call = foreign_call();
+  // The compilers only look for the driver's cache, and do without it.
+  if (call.file.starts_with("libnvrtc") || call.file.starts_with("libnvJitLink"))
+    return static_cast<int>(Error::not_supported);
   const std::string what = call.function.empty() ? call.file : call.function + " of " + call.file;
   if (call.file.starts_with("libcu") || call.file.starts_with("libn")) {
     refuse(what, "NVIDIA's libraries need the real driver.");

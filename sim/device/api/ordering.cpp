@@ -67,7 +67,10 @@ CROSSREF_EXPORT int cudaStreamGetId(void* stream, std::uint64_t* id) {
 CROSSREF_EXPORT int cudaStreamSetAttribute() { return accept_call(); }
 
 CROSSREF_EXPORT int cudaStreamSynchronize(void* stream) {
-  return answer([=] { synchronize(stream_of(stream)); });
+  return answer([=] {
+    require_no_capture();
+    synchronize(stream_of(stream));
+  });
 }
 
 CROSSREF_EXPORT int cudaStreamQuery(void* stream) { return cudaStreamSynchronize(stream); }
@@ -112,7 +115,10 @@ CROSSREF_EXPORT int cudaEventRecord(void* event, void* stream) {
 }
 
 CROSSREF_EXPORT int cudaEventSynchronize(void* event) {
-  return answer([=] { synchronize(*event_of(event)); });
+  return answer([=] {
+    if (event_of(event)->capture.expired()) require_no_capture();
+    synchronize(*event_of(event));
+  });
 }
 
 CROSSREF_EXPORT int cudaEventQuery(void* event) { return cudaEventSynchronize(event); }
