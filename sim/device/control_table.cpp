@@ -113,6 +113,12 @@ constinit const DeviceControl crossref_device_control{
           const Lock lock;
           the<Process>().tensor_watcher = watcher;
         },
+    .recover =
+        [] {
+          const Lock lock;
+          the<Process>().sticky = this_thread().last_error = Error::none;
+          the<Process>().sticky_is_known = false;
+        },
 };
 
 }  // namespace crossref::sim::device
