@@ -14,7 +14,7 @@ def _simulate() -> NoReturn:
     # Python ignores these, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    program = find_program()
+    program = str(find_program())
     os.execv(program, [program, *sys.argv[1:]])
 
 

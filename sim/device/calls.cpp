@@ -4,6 +4,7 @@
 
 #include "sim/device/host_lines.h"
 #include "sim/device/report.h"
+#include "sim/device/streams.h"
 
 namespace crossref::sim::device {
 namespace {
@@ -13,6 +14,8 @@ void use_context() {
   this_thread().has_context = process.is_active[this_thread().device] = true;
   if (process.sticky == Error::none) return;
   process.sticky_is_known = true;
+  // Nothing is still running on a device that has failed.
+  for (int device = 0; device < process.device_count; ++device) wait_for_queued_work(device);
   throw Failure{process.sticky};
 }
 

@@ -126,7 +126,7 @@ void submit_copy(const Copy& copy, Stream& stream, Wait wait) {
   submit(stream, std::move(operation));
   if (stream.capture) return;
   const bool is_within_device =
-      is_on_device(to) && is_on_device(from) && to.block->kind == MemoryKind::device;
+      is_on_device(to) && is_on_device(from) && !to.block->is_mapped() && !from.block->is_mapped();
   const bool is_within_host = !is_on_device(to) && !is_on_device(from);
   if (wait == Wait::as_plain_call ? !is_within_device : to.block == nullptr || is_within_host)
     synchronize(stream);

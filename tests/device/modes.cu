@@ -392,8 +392,12 @@ void forks() {
 }
 
 void assertion() {
+  int* pinned;
+  OK(cudaMallocHost(&pinned, bytes));
+  fill<<<1, n>>>(pinned, 7);
   insist<<<1, 1>>>(wrong ? 2 : 1);
   EXPECT(cudaDeviceSynchronize() == (wrong ? cudaErrorAssert : cudaSuccess));
+  EXPECT(pinned[0] == 7);
 }
 
 void printing() {
