@@ -1,6 +1,10 @@
 # The stand-in for CUDA's driver and runtime, which `crossref simulate` preloads into every process of a command.
 # It exports only CUDA's API, and brings its own C++ library, so that it cannot disturb the program's.
 set(folder lib/crossref/device)
+# A sanitizer's runtime must not follow it into those processes.
+if(CROSSREF_SANITIZE)
+  set_property(DIRECTORY PROPERTY LINK_OPTIONS "")
+endif()
 
 file(STRINGS api/absent.txt absent REGEX "^[^#]")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS api/absent.txt)
@@ -35,6 +39,7 @@ foreach(release 12 13)
   target_link_options(${target} PRIVATE LINKER:-soname,libcudart.so.${release}
     "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/cudart${release}.map"
     LINKER:--no-as-needed $<TARGET_FILE:crossref-device> LINKER:--as-needed)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN")
   add_dependencies(${target} crossref-device)
   list(APPEND libraries ${target})
 endforeach()

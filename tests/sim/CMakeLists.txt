@@ -3,7 +3,7 @@ include(GoogleTest)
 add_library(sim-specimens SHARED specimens.cpp)
 target_include_directories(sim-specimens PUBLIC "${PROJECT_SOURCE_DIR}")
 
-add_executable(sim-test runtime_test.cpp translate_test.cpp)
+add_executable(sim-test byte_set_test.cpp runtime_test.cpp translate_test.cpp)
 target_compile_options(sim-test PRIVATE -O0)
 # The specimens add themselves as their libraries load.
 target_link_options(sim-test PRIVATE -Wl,--no-as-needed)
