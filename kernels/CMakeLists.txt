@@ -25,6 +25,11 @@ file(REMOVE_RECURSE "${PROJECT_BINARY_DIR}/lib/crossref/gpu-source")
 foreach(file IN LISTS gpu_source)
   configure_file("${PROJECT_SOURCE_DIR}/${file}" "${PROJECT_BINARY_DIR}/lib/crossref/gpu-source/${file}" COPYONLY)
 endforeach()
+# One unit takes a quarter of the time, since the vendor's headers are read once. So no two files may define one name.
+list(FILTER gpu_source INCLUDE REGEX "[.]cu$")
+list(TRANSFORM gpu_source REPLACE ".+" "#include \"\\0\"\n")
+string(JOIN "" includes ${gpu_source})
+file(WRITE "${PROJECT_BINARY_DIR}/lib/crossref/gpu-source/fused.cu" "${includes}")
 
 crossref_add_gpu_compile(crossref-gpu-compile SOURCES ${kernels})
 add_dependencies(crossref-gpu-compile crossref-fused-bindings)

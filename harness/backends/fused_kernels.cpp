@@ -1,6 +1,5 @@
 #include "harness/backends/fused_kernels.h"
 
-#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
@@ -16,11 +15,7 @@ void load_fused_kernels(GpuTarget target) {
   if ((wanted != nullptr && lowercase(wanted) == "off") || find_gpu_compiler(compiler_for(target)).empty())
     return;
   const fs::path root = support_folder() / "gpu-source";
-  Sources sources{.includes = {root}};
-  for (const fs::directory_entry& entry : fs::directory_iterator(root / "kernels/device")) {
-    if (entry.path().extension() == ".cu") sources.files.push_back(entry.path());
-  }
-  std::ranges::sort(sources.files);
+  const Sources sources{.files = {root / "fused.cu"}, .includes = {root}};
   try {
     load_library(build_bare_kernels(sources, target, plugin_folder() / "gpu/libcrossref-fused-gpu.so"));
   } catch (const InputError& error) {

@@ -16,7 +16,7 @@ constexpr int tile_pixels = 64;
 constexpr int tile_channels = 32;
 constexpr int tile_taps = 16;
 constexpr int side = 4;  // Each thread computes a square of `side` by `side` results.
-constexpr int block_threads = tile_pixels / side * (tile_channels / side);
+constexpr int conv_threads = tile_pixels / side * (tile_channels / side);
 
 /// What a tap adds to the offsets of a window and of a filter, and to the window's coordinates.
 struct Tap {
@@ -24,7 +24,7 @@ struct Tap {
   int y, x;
 };
 
-struct Shared {
+struct SharedTiles {
   alignas(16) float inputs[tile_taps][tile_pixels];
   alignas(16) float weights[tile_taps][tile_channels];
   Tap taps[tile_taps];
@@ -79,9 +79,9 @@ struct Gatherer {
   }
 
   /// Fills the first `taps` rows of both tiles. Padding, and what lies past the product's edge, is zero.
-  FUSED_DEVICE void gather(Extent in, int taps, Shared& shared) const {
-    constexpr int input_run = tile_taps * tile_pixels / block_threads;
-    constexpr int weight_run = tile_taps * tile_channels / block_threads;
+  FUSED_DEVICE void gather(Extent in, int taps, SharedTiles& shared) const {
+    constexpr int input_run = tile_taps * tile_pixels / conv_threads;
+    constexpr int weight_run = tile_taps * tile_channels / conv_threads;
 #pragma unroll
     for (int i = 0; i < input_run; ++i) {
       const int t = threadIdx.x / tile_pixels * input_run + i;
@@ -121,9 +121,9 @@ FUSED_DEVICE void finish(const ConvBiasRelu& call, const Product& product, int64
 }
 
 template <class T>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(conv_threads)
     conv_bias_relu_kernel(const ConvBiasRelu call, const Product product) {
-  __shared__ Shared shared;
+  __shared__ SharedTiles shared;
   const int my_pixel = threadIdx.x % (tile_pixels / side) * side;
   const int my_channel = threadIdx.x / (tile_pixels / side) * side;
   const auto prepare_taps = [&](int64_t first) {
@@ -182,7 +182,7 @@ void launch(const ConvBiasRelu& call, Stream stream) {
   product.tiles = call.groups * product.pixel_tiles * product.channel_tiles;
   launch_as(call.element, "conv_bias_relu", [&](auto element) {
     using T = decltype(element);
-    conv_bias_relu_kernel<T><<<blocks_for(product.tiles), block_threads, 0, native(stream)>>>(call, product);
+    conv_bias_relu_kernel<T><<<blocks_for(product.tiles), conv_threads, 0, native(stream)>>>(call, product);
   });
 }
 

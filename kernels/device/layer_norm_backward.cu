@@ -13,8 +13,8 @@ namespace {
 
 constexpr int slab_threads = 128;
 constexpr int tile_columns = 32;
-constexpr int tile_rows = 8;
-constexpr int tile_threads = tile_columns * tile_rows;
+constexpr int rows_in_tile = 8;
+constexpr int tile_threads = tile_columns * rows_in_tile;
 
 template <class T>
 __global__ void __launch_bounds__(max_team) input_gradient_kernel(const LayerNormBackward call) {
@@ -87,7 +87,7 @@ __global__ void __launch_bounds__(slab_threads) slab_sums_kernel(const LayerNorm
 /// The partial sums are a matrix of `slabs` rows, whose columns are the weight's and then the bias's.
 template <class T>
 __global__ void __launch_bounds__(tile_threads) parameter_gradients_kernel(const LayerNormBackward call) {
-  __shared__ float sums[tile_rows][tile_columns];
+  __shared__ float sums[rows_in_tile][tile_columns];
   const int64_t columns = 2 * call.width;
   for (int64_t tile = blockIdx.x; tile * tile_columns < columns; tile += gridDim.x) {
     const int64_t column = tile * tile_columns + threadIdx.x;
@@ -119,7 +119,7 @@ void launch(const LayerNormBackward& call, Stream stream) {
           <<<blocks_for(ceil_div(items, slab_threads)), slab_threads, 0, native(stream)>>>(call);
     }
     const unsigned blocks = blocks_for(ceil_div(2 * call.width, tile_columns));
-    const dim3 threads(tile_columns, lesser<int64_t>(call.slabs / 2 + 1, tile_rows));
+    const dim3 threads(tile_columns, lesser<int64_t>(call.slabs / 2 + 1, rows_in_tile));
     parameter_gradients_kernel<T><<<blocks, threads, 0, native(stream)>>>(call);
   });
 }

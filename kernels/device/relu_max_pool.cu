@@ -10,7 +10,7 @@
 namespace fused {
 namespace {
 
-constexpr int block_threads = 256;
+constexpr int pool_threads = 256;
 
 struct Place {
   int64_t item, channel;
@@ -34,7 +34,7 @@ FUSED_DEVICE Place place_of(const ReluMaxPool& call, int64_t index) {
 }
 
 template <class T, int N>
-__global__ void __launch_bounds__(block_threads) relu_max_pool_kernel(const ReluMaxPool call, int64_t items) {
+__global__ void __launch_bounds__(pool_threads) relu_max_pool_kernel(const ReluMaxPool call, int64_t items) {
   const Windows& w = call.windows;
   const int64_t* strides = call.input.strides;
   for_each_item(items, [&](int64_t index) {
@@ -76,8 +76,8 @@ __global__ void __launch_bounds__(block_threads) relu_max_pool_kernel(const Relu
 template <class T, int N>
 void start(const ReluMaxPool& call, Stream stream) {
   const int64_t items = call.batch * call.windows.out.y * call.windows.out.x * ceil_div(call.channels, N);
-  const unsigned blocks = blocks_for(ceil_div(items, block_threads));
-  relu_max_pool_kernel<T, N><<<blocks, block_threads, 0, native(stream)>>>(call, items);
+  const unsigned blocks = blocks_for(ceil_div(items, pool_threads));
+  relu_max_pool_kernel<T, N><<<blocks, pool_threads, 0, native(stream)>>>(call, items);
 }
 
 }  // namespace

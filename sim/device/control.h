@@ -24,6 +24,7 @@ enum class EventKind : std::uint8_t {
   refusal,       ///< Something that cannot be simulated.
   too_large,     ///< A launch past the budget.
   launch,        ///< A kernel's PTX ran to its end. The message is its name.
+  assertion,     ///< What the driver would print for a failed assertion or a trap. It is no fault.
 };
 
 using EventSink = void (*)(void* context, EventKind kind, const char* message);
@@ -48,7 +49,8 @@ struct DeviceControl {
   void (*set_sink)(EventSink sink, void* context);
   /// Names an allocation in messages.
   void (*name_allocation)(std::uint64_t address, const char* name);
-  /// The byte that fresh allocations hold, and the most instructions for one launch, or 0 for no limit.
+  /// The byte that fresh allocations hold, and the most instructions for all further launches, or 0 for no
+  /// limit.
   void (*set_fresh_byte)(std::uint8_t value);
   void (*set_budget)(std::uint64_t instructions);
   /// Has `watcher` called whenever PyTorch allocates or frees a tensor's memory.

@@ -141,6 +141,7 @@ void run_kernel(ptx::Launch launch, bool is_cooperative, const Turn& turn) {
   launch.launched_at = turn.queued_at;
   launch.budget = the<Process>().budget;
   ptx::Outcome outcome = ptx::run(launch);
+  if (launch.budget != 0) the<Process>().budget -= std::min(outcome.work, launch.budget - 1);
   for (ptx::Footprint& footprint : outcome.footprints) {
     auto& block = static_cast<Block&>(*footprint.allocation);
     note_use(turn, block, UseKind::read, std::move(footprint.read), footprint.read_at);

@@ -68,7 +68,8 @@ void refuse(const std::string& what, const std::string& advice) {
 void report(EventKind kind, const std::string& message) { deliver(kind, message, message); }
 
 void print_as_driver(const std::string& message) {
-  if (the<Reports>().sink == nullptr) std::fprintf(stderr, "%s\n", with_host_lines(message).c_str());
+  if (the<Reports>().sink != nullptr) return report(EventKind::assertion, message);
+  std::fprintf(stderr, "%s\n", with_host_lines(message).c_str());
 }
 
 }  // namespace crossref::sim::device

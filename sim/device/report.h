@@ -22,7 +22,7 @@ void refuse(const std::string& what, const std::string& advice = "");
 /// For an event that is no fault, whose message is complete.
 void report(EventKind kind, const std::string& message);
 
-/// Prints what a driver would, such as a failed assertion, unless a sink is set.
+/// Prints what a driver would, such as a failed assertion, or gives it to the sink.
 void print_as_driver(const std::string& message);
 
 }  // namespace crossref::sim::device

@@ -17,19 +17,27 @@ namespace {
 /// In instructions of a warp. It takes a few seconds, which is well within the timeout.
 constexpr std::uint64_t usual_instructions = 100'000'000;
 
+/// The device's events during one call.
+struct Events : sim::Outcome {
+  std::string assertion;
+};
+
 void record_event(void* context, sim::EventKind kind, const char* message) {
-  sim::Outcome& outcome = *static_cast<sim::Outcome*>(context);
+  constexpr std::size_t most_faults = 4;
+  Events& events = *static_cast<Events*>(context);
+  // A kernel that the device has given up leaves its results unset, which is no fault of the next.
+  if (!events.declined.empty()) return;
   if (kind == sim::EventKind::launch) {
-    ++outcome.launches;
+    ++events.launches;
+  } else if (kind == sim::EventKind::assertion) {
+    events.assertion = message;
   } else if (kind == sim::EventKind::refusal || kind == sim::EventKind::too_large) {
-    if (!outcome.declined.empty()) return;
-    outcome.declined = message;
-    (kind == sim::EventKind::refusal ? outcome.unsupported : outcome.too_large) = true;
-  } else if (constexpr std::size_t most_faults = 4; outcome.faults.size() < most_faults) {
-    sim::Fault fault{.message = message};
+    events.declined = message;
+    (kind == sim::EventKind::refusal ? events.unsupported : events.too_large) = true;
+  } else if (events.faults.size() < most_faults &&
+             std::ranges::count(events.faults, message, &sim::Fault::message) == 0) {
+    sim::Fault& fault = events.faults.emplace_back(sim::Fault{.message = message});
     if (kind == sim::EventKind::endless_loop) fault.kind = sim::FaultKind::endless_loop;
-    if (std::ranges::count(outcome.faults, fault.message, &sim::Fault::message) == 0)
-      outcome.faults.push_back(std::move(fault));
   }
 }
 
@@ -66,16 +74,21 @@ class SimcudaBackend : public DeviceBackend {
 
  protected:
   void observe(const std::function<void()>& work, Findings& findings) override {
-    sim::Outcome outcome = record([&] { DeviceBackend::observe(work, findings); });
+    Events events = record([&] { DeviceBackend::observe(work, findings); });
     const bool is_broken = !healthy();
     const bool has_asserted = is_broken && failed_assertion();
-    outcome.stopped = is_broken && !has_asserted && !outcome.faults.empty();
-    if (outcome.stopped || !outcome.declined.empty()) take_python_error();
+    events.stopped = is_broken && !has_asserted && !events.faults.empty();
+    if (events.stopped || !events.declined.empty()) take_python_error();
     // Unlike a real one, this device has let the kernel damage nothing, so the worker can go on.
-    if (has_asserted || outcome.stopped || !outcome.declined.empty()) sim::virtual_gpu()->recover();
-    judge_simulation(outcome, op_ + " on simcuda", findings);
-    outcome.launches > 0 ? findings.pass(Check::gpu) : note_no_launch(findings);
-    if (outcome.error) std::rethrow_exception(outcome.error);
+    if (has_asserted || events.stopped || !events.declined.empty()) sim::virtual_gpu()->recover();
+    judge_simulation(events, op_ + " on simcuda", findings);
+    events.launches > 0 ? findings.pass(Check::gpu) : note_no_launch(findings);
+    // The runtime's error does not say which assertion failed.
+    if (!events.assertion.empty()) {
+      take_python_error();
+      throw std::runtime_error(events.assertion);
+    }
+    if (events.error) std::rethrow_exception(events.error);
   }
 
   /// The device sees a race between streams whatever their timing.
@@ -83,28 +96,28 @@ class SimcudaBackend : public DeviceBackend {
 
  private:
   /// Collects the events of `work`, other than those of a nested call.
-  sim::Outcome record(const std::function<void()>& work) {
+  Events record(const std::function<void()>& work) {
     const sim::DeviceControl& gpu = *sim::virtual_gpu();
-    sim::Outcome outcome;
-    const auto restore = c10::make_scope_exit([&, outer = std::exchange(recording_, &outcome)] {
+    Events events;
+    const auto restore = c10::make_scope_exit([&, outer = std::exchange(recording_, &events)] {
       recording_ = outer;
       gpu.set_sink(outer != nullptr ? record_event : nullptr, outer);
       gpu.set_budget(outer != nullptr ? budget_ : 0);
     });
-    gpu.set_sink(record_event, &outcome);
+    gpu.set_sink(record_event, &events);
     gpu.set_budget(budget_);
     gpu.set_fresh_byte(static_cast<std::uint8_t>(current_poison()));
     try {
       work();
     } catch (...) {
-      outcome.error = std::current_exception();
+      events.error = std::current_exception();
     }
-    return outcome;
+    return events;
   }
 
   std::uint64_t budget_ = usual_instructions;
   std::string op_;  ///< The last that was prepared.
-  sim::Outcome* recording_ = nullptr;
+  Events* recording_ = nullptr;
 };
 
 [[maybe_unused]] const bool has_simcuda_backend =

@@ -1,0 +1,80 @@
+"""Triton kernels for the tests of the GPU backends. Each function should square its input."""
+
+import torch
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+
+@triton.jit
+def square_kernel(x, y, n, scale, MODE: tl.constexpr, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    v = tl.load(x + i, i < n, 0)
+    if MODE == "plain":
+        tl.store(y + i, v * v * scale.to(tl.float32), i < n)
+    if MODE == "libdevice":
+        tl.store(y + i, libdevice.pow(v, 2.0), i < n)
+    if MODE == "race":
+        tl.store(y, tl.load(y) + tl.sum(v * v))  # races
+    if MODE == "overread":
+        w = tl.load(x + i)  # reads too far
+        tl.store(y + i, w * w, i < n)
+    if MODE == "accumulate":
+        tl.store(y + i, tl.load(y + i, i < n) + v * v, i < n)
+    if MODE == "first 64":
+        tl.store(y + i, v * v, (i < n) & (i % BLOCK < 64))
+    if MODE == "forever":
+        while tl.load(x, volatile=True) == tl.load(x, volatile=True):
+            pass
+    if MODE == "assert":
+        tl.device_assert(i < 0, "never")
+
+
+def square(mode="plain", blocks=()):
+    """With `blocks`, it is autotuned over these sizes."""
+    kernel, fixed = square_kernel, {"BLOCK": 64}
+    if blocks:
+        configs = [triton.Config({"BLOCK": each}) for each in blocks]
+        kernel, fixed = triton.autotune(configs, key=["n"], do_bench=_no_timing)(kernel), {}
+
+    def launch(x):
+        x = x.contiguous()
+        y = x.new_zeros(()) if mode == "race" else torch.empty_like(x)
+        kernel[lambda meta: (triton.cdiv(x.numel(), meta["BLOCK"]),)](
+            x, y, x.numel(), 1.0, mode, **fixed, debug=mode == "assert"
+        )
+        return y
+
+    return launch
+
+
+def _no_timing(*args, **kwargs):
+    raise AssertionError("a configuration was timed")
+
+
+def with_backward(backward):
+    """A sound forward pass. `backward` is one of the functions above, and squares the square root of 2|x|."""
+
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return square()(x)
+
+        @staticmethod
+        def backward(ctx, gradient):
+            (x,) = ctx.saved_tensors
+            return backward((2 * x.abs()).sqrt()) * x.sign() * gradient
+
+    return Square
+
+
+def on_default_stream(x):
+    x = x.contiguous()
+    with torch.cuda.stream(torch.cuda.default_stream()):
+        return square()(x)
+
+
+def synchronising(x):
+    x.sum().item()
+    return square()(x)

@@ -1,0 +1,121 @@
+"""`check()` on CUDA tensors, which uses the backend simcuda here."""
+
+import json
+from pathlib import Path
+
+import backend_kernels
+import pytest
+import torch
+from backend_kernels import on_default_stream, square, synchronising, with_backward
+from children import place_of
+from torch_crossref import InputError, check
+
+
+def verdict(kernel, reference=torch.square, example=None, **options):
+    """Of the example, and of the few samples that `samples` names."""
+    example = example or (torch.randn(5, 37, device="cuda"),)
+    options = {"dtypes": "float32", "samples": "example*", "isolate": False, "raises": False, **options}
+    return check(kernel, lambda x, *_: reference(x), example=example, **options)
+
+
+def failures(report, name):
+    return "\n".join(
+        each["message"] for row in report.failures for each in row["failures"] if each["check"] == name
+    )
+
+
+def line_of(marker):
+    return place_of(marker, backend_kernels.__file__)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dtype"),
+    [(square(), "bfloat16"), (square("libdevice"), "float32"), (square(blocks=[64, 128]), "float32")],
+)
+def test_a_sound_kernel_passes_every_check(kernel, dtype):
+    report = verdict(kernel, dtypes=dtype, samples="layout/*/contiguous")
+    assert report.passed, report
+    passed = [row for row in report.results if row["status"] == "pass"]
+    assert {row["backend"] for row in passed} == {"simcuda"}
+    assert all({"gpu", "memory", "element"} <= set(row["passed"]) for row in passed)
+
+
+def test_a_race_and_an_overread_fail_at_their_lines():
+    race = verdict(square("race"), lambda x: x.square().sum())
+    assert "race" in failures(race, "gpu") and line_of("# races") in failures(race, "gpu")
+    overread = verdict(square("overread"), samples="layout/*/contiguous")
+    assert line_of("# reads too far") in failures(overread, "gpu") and "'x'" in failures(overread, "gpu")
+    # The caller's context and the later cases are unharmed.
+    assert not any("not run" in row.get("message", "") for row in overread.results)
+    assert torch.ones(2, device="cuda").sum().item() == 2
+
+
+def test_fresh_memory_is_unset_and_poisoned():
+    assert "unset" in failures(verdict(square("accumulate")), "gpu")
+    assert "never written" in failures(verdict(square("first 64", blocks=[128])), "memory")
+
+
+def test_the_autotune_configuration_that_fails_is_named():
+    message = failures(verdict(square("first 64", blocks=[32, 64, 128])), "memory")
+    assert message.startswith("with square_kernel's configuration (BLOCK=128,")
+
+
+def test_the_backward_pass_is_checked_and_its_faults_count():
+    assert "gradient" in verdict(with_backward(square())).results[0]["passed"]
+    message = failures(verdict(with_backward(square("overread"))), "gpu")
+    assert message.startswith("in the backward pass") and line_of("# reads too far") in message
+    assert "BLOCK=128" in failures(verdict(with_backward(square("first 64", blocks=[64, 128]))), "gradient")
+
+
+def test_an_endless_loop_is_a_timeout_and_too_much_work_is_a_skip(monkeypatch):
+    assert failures(verdict(square("forever")), "timeout")
+    monkeypatch.setenv("CROSSREF_SIM_BUDGET", "50")
+    report = verdict(square())
+    assert not report.passed and {row["status"] for row in report.results} == {"skip"}
+
+
+def test_an_assertion_is_an_error_of_the_op():
+    assert "never" in failures(verdict(square("assert")), "error")
+
+
+def test_values_from_atens_kernels_alone_never_pass():
+    report = verdict(lambda x: x * x)
+    assert not report.passed and {row["message"] for row in report.results} == {"no kernel was launched"}
+    assert not check("aten::relu", backend="simcuda", isolate=False, raises=False).results
+
+
+def test_a_launch_on_the_default_stream_fails():
+    assert "on a side stream" in failures(verdict(on_default_stream), "gpu")
+
+
+def test_an_op_that_cannot_be_captured_passes_and_harms_nothing():
+    report = verdict(synchronising, samples="layout/*/contiguous")
+    assert report.passed and report.summary["pass"] > 2
+    assert "cannot be captured in a graph" in str(report)
+    assert torch.randn(3, device="cuda").isfinite().all()
+
+
+def test_cpu_tensors_may_be_among_the_arguments_and_the_results():
+    def kernel(x, lengths):
+        return torch.tensor(lengths.numpy().size), square()(x)
+
+    example = (torch.randn(5, 37, device="cuda"), torch.ones(3))
+    assert verdict(kernel, lambda x: (torch.tensor(3), x * x), example).passed
+    assert verdict(lambda x: (square()(x), torch.ones(2)), lambda x: (x * x, torch.ones(2))).passed
+
+
+def test_it_runs_on_the_device_of_the_example():
+    offset = torch.zeros(1, device="cuda:1")
+    assert verdict(lambda x: square()(x + offset), example=(torch.randn(5, 37, device="cuda:1"),)).passed
+    assert torch.cuda.current_device() == 0
+
+
+def test_no_report_presents_it_as_a_gpu():
+    formats = [f"--{each}=report.{each}" for each in ("json", "junit", "html", "markdown")]
+    report = verdict(square(), args=formats)
+    for text in (str(report), *(path.read_text() for path in Path().glob("report.*"))):
+        assert "a real GPU, since simcuda runs kernels on the CPU" in text
+    backends = json.loads(Path("report.json").read_text())["env"]["backends"]
+    assert backends == {"simcuda": {"device": "simulator of sm_80 on the CPU, not a GPU"}}
+    with pytest.raises(InputError, match="its backend is simcuda"):
+        verdict(square(), backend="cuda")
