@@ -17,7 +17,15 @@ from torch_crossref import check
 
 
 @triton.jit
-def forward_kernel(x: Any, weight: Any, y: Any, scales: Any, n: Any, eps: Any, BLOCK: tl.constexpr) -> None:
+def forward_kernel(
+    x: tl.tensor,
+    weight: tl.tensor,
+    y: tl.tensor,
+    scales: tl.tensor,
+    n: tl.tensor,
+    eps: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> None:
     row, i = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     v = tl.load(x + row * n + i, i < n, 0).to(tl.float32)
     scale = tl.rsqrt(tl.sum(v * v) / n + eps)
@@ -27,7 +35,14 @@ def forward_kernel(x: Any, weight: Any, y: Any, scales: Any, n: Any, eps: Any, B
 
 @triton.jit
 def backward_kernel(
-    dy: Any, x: Any, weight: Any, scales: Any, dx: Any, dweight: Any, n: Any, BLOCK: tl.constexpr
+    dy: tl.tensor,
+    x: tl.tensor,
+    weight: tl.tensor,
+    scales: tl.tensor,
+    dx: tl.tensor,
+    dweight: tl.tensor,
+    n: tl.tensor,
+    BLOCK: tl.constexpr,
 ) -> None:
     row, i = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     scale = tl.load(scales + row)
