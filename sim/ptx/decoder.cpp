@@ -22,8 +22,7 @@ std::string family_of(const Statement& statement) {
   const auto is = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::count(names, statement.opcode) > 0;
   };
-  if (is({"mma", "wmma", "wgmma", "tcgen05", "ldmatrix", "stmatrix", "movmatrix"}))
-    return "it is for tensor cores";
+  if (is({"mma", "wmma", "wgmma", "tcgen05", "stmatrix", "movmatrix"})) return "it is for tensor cores";
   if (is({"cp", "mbarrier", "tensormap"})) return "it is for asynchronous copies";
   if (is({"tex", "tld4", "txq", "suld", "sust", "sured", "suq"})) return "it is for textures and surfaces";
   return "";

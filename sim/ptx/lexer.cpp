@@ -25,6 +25,8 @@ void Lexer::skip_blanks() {
     std::size_t end = position_ + 1;
     if (character() == '/' && character(1) == '/') {
       end = std::min(text_.find('\n', position_), text_.size());
+      const std::string_view comment = text_.substr(position_, end - position_);
+      if (comment.ends_with(" inline asm")) is_in_inline_asm_ = comment.starts_with("// begin");
     } else if (character() == '/' && character(1) == '*') {
       end = text_.find("*/", position_ + 2);
       token_.line = line_;

@@ -21,6 +21,8 @@ class Lexer {
 
   [[nodiscard]] const Token& peek() const { return token_; }
   Token next();
+  /// Whether the token lies between the comments that a compiler puts around inline assembly.
+  [[nodiscard]] bool is_in_inline_asm() const { return is_in_inline_asm_; }
 
   [[nodiscard]] bool at(char mark) const {
     return token_.kind == Token::Kind::mark && token_.text[0] == mark;
@@ -48,6 +50,7 @@ class Lexer {
   std::size_t position_{};
   int line_ = 1;
   Token token_;
+  bool is_in_inline_asm_{};
 };
 
 }  // namespace crossref::sim::ptx

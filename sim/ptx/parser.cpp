@@ -328,6 +328,8 @@ class Parser {
   // `inlined_at` gives only the caller's position. The last `.loc` at that position says who called it in
   // turn.
   void parse_location() {
+    // LLVM counts the lines of inline assembly as lines of the source, which is wrong for Triton's accesses.
+    const bool counts = !in_.is_in_inline_asm();
     Location location{.file = integer(), .line = integer(), .column = integer()};
     const auto add = [&](const Location& added) {
       syntax_.locations.push_back(added);
@@ -344,7 +346,7 @@ class Parser {
         if (in_.take('+')) integer();
       }
     }
-    if (const std::uint32_t added = add(location); location.line != 0) location_ = added;
+    if (const std::uint32_t added = add(location); counts && location.line != 0) location_ = added;
   }
 
   void parse_statement(Function& function, std::uint32_t scope) {
