@@ -282,7 +282,9 @@ Operation launching(const LaunchRequest& request, int device) {
   require_legal_launch(request, function, device);
   const std::string name = "kernel " + readable_name(function.name);
   if (!function.image->why_no_ptx().empty()) {
-    if (the<Process>().drops_launches) return {NodeType::kernel, name};
+    // The kernel of torch.cuda._sleep only takes time.
+    const bool only_sleeps = name == "kernel at::cuda::(anonymous namespace)::spin_kernel";
+    if (the<Process>().drops_launches || only_sleeps) return {NodeType::kernel, name};
     refuse_without_ptx(name, *function.image);
   }
   const ptx::Kernel* kernel = function.image->find_kernel(function.name, device);

@@ -112,11 +112,14 @@ class WarpAccess {
     const bool is_checked = area_->space != Space::constant, is_global = area_->space == Space::global;
     if (is_checked && site_.scope != Scope::none) return store_strong(lanes);
     const bool compares = is_global && machine_.is_watching;
+    const Mask copies =
+        machine_.program.is_from_triton && area_->space == Space::shared ? repeating(lanes) : 0;
     with_element([&]<class T>() {
       each_lane(lanes, [&](int lane) __attribute__((always_inline)) {
         if (is_checked) checker_.write(touch(lane));
         std::byte* to = place(lane);
-        for (u32 element = 0; element < access_.elements; ++element, to += sizeof(T)) {
+        const u32 elements = (copies >> lane & 1) != 0 ? 0 : access_.elements;
+        for (u32 element = 0; element < elements; ++element, to += sizeof(T)) {
           const auto value = static_cast<T>(warp_.values<Bits<T>>(access_.values[element])[lane]);
           if (compares && std::memcmp(to, &value, sizeof value) != 0) ++machine_.changes;
           std::memcpy(to, &value, sizeof value);
@@ -224,6 +227,23 @@ class WarpAccess {
     } else {
       warp_.values<u32>(to)[lane] = truncated(value);
     }
+  }
+
+  /// The lanes whose address is that of an earlier lane. Triton has all lanes store their copies of a sum to
+  /// one place. A fused multiply-add may have rounded the copies differently, and any of them will do.
+  [[nodiscard]] Mask repeating(Mask lanes) const {
+    Mask found = 0;
+    u64 highest = 0;
+    each_lane(lanes, [&](int lane) {
+      const u64 address = addresses_[lane];
+      for (int earlier = lane - 1; address <= highest && earlier >= 0; --earlier) {
+        if (addresses_[earlier] != address || (lanes >> earlier & 1) == 0) continue;
+        found |= Mask{1} << lane;
+        break;
+      }
+      highest = std::max(highest, address);
+    });
+    return found;
   }
 
   /// Calls visit(offset, bytes, lanes) for each run of lanes whose accesses follow or equal each other.

@@ -1,4 +1,4 @@
-"""Runs programs on a virtual GPU of their own, so that their faults and sticky errors leave the tests' alone."""
+"""Runs programs on a virtual GPU of their own, for tests that expect a fault or a sticky error."""
 
 import os
 import subprocess

@@ -149,6 +149,20 @@ def test_autocast_and_the_gradient_scaler_skip_a_step_that_overflows():
         assert (not torch.equal(layer.weight, before), scaler.get_scale()) == (changes, scale)
 
 
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@torch.no_grad()
+def test_an_encoder_skips_padding_in_inference():
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 8, batch_first=True), 2).eval()
+    x, padding = torch.randn(2, 3, 16), torch.tensor([[False, False, True], [False] * 3])
+    expected = encoder(x, src_key_padding_mask=padding)
+    assert_near([encoder.cuda()(x.cuda(), src_key_padding_mask=padding.cuda())], [expected], 1e-5)
+
+
+def test_a_write_to_a_lazy_clone_leaves_its_source_alone():
+    x = torch.ones(2, device="cuda")
+    assert (x._lazy_clone().add_(1).tolist(), x.tolist()) == ([2, 2], [1, 1])
+
+
 def test_dtypes_and_layouts_are_cudas():
     x = torch.randn(4, 4, device="cuda").bfloat16()
     assert [each.dtype for each in torch.native_layer_norm(x, [4], None, None, 1e-5)[1:]] == [torch.float] * 2
@@ -296,6 +310,7 @@ def test_ordered_streams_and_timing_events_work():
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         start.record()
+        torch.cuda._sleep(1000)
         x.add_(1)
         end.record()
     end.wait()

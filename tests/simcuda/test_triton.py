@@ -28,6 +28,17 @@ def test_a_softmax_gives_pytorchs_values(dtype, device):
     assert_close(y, x.softmax(1))
 
 
+def test_lanes_whose_copies_of_a_sum_are_rounded_differently_do_not_race():
+    @triton.jit
+    def sum_of_squares(x, y):
+        values = tl.load(x + tl.program_id(0) * 128 + tl.arange(0, 128))
+        tl.store(y + tl.program_id(0), tl.sum(values * values))
+
+    x, y = torch.randn(16, 128, device="cuda"), torch.empty(16, device="cuda")
+    sum_of_squares[(16,)](x, y)
+    assert_close(y, x.square().sum(1))
+
+
 def test_a_kernel_is_replayed_in_a_graph_among_atens_ops():
     x = torch.randn(3, 300, device="cuda")
     softmax_rows[(3,)](x, torch.empty_like(x), 300, 512)

@@ -290,6 +290,8 @@ void run_on_host(const c10::OperatorHandle& op, Stack& stack, HostKernel kernel)
   const c10::Device device = settle_device(op, call.arguments);
   const c10::DeviceGuard on_device(device);
   check_cuda(control().sticky_error());
+  // A lazy clone gets its own memory when it is asked for a pointer to write through.
+  call.for_each_written([](const at::Tensor& tensor) { tensor.storage().mutable_data(); });
   void* stream = current_stream(device);
   const bool waits = synchronises(op, call.arguments);
   if (waits) c10::impl::getDeviceGuardImpl(c10::kCUDA)->getStream(device).synchronize();

@@ -39,7 +39,18 @@ void refuse_op(const OperatorHandle& op, Stack* /*stack*/) {
 }
 
 void refuse_layout(const OperatorHandle& op, Stack* /*stack*/) {
-  refuse(c10::toString(op.operator_name()) + " on a sparse, quantized or nested tensor");
+  refuse(c10::toString(op.operator_name()) + " on a sparse or quantized tensor");
+}
+
+/// nn.TransformerEncoder packs a padded batch into a nested tensor for inference. That already waits for the
+/// device, so these ops can work on copies in host memory.
+void run_on_copies(const OperatorHandle& op, Stack* stack) {
+  Stack values = torch::jit::pop(*stack, op.schema().arguments().size());
+  const c10::Device device = settle_device(op, values);
+  for (c10::IValue& value : values)
+    value = map_tensors(value, [](const at::Tensor& each) { return each.cpu(); });
+  op.callBoxed(values);
+  stack->emplace_back(values[0].toTensor().to(device));
 }
 
 /// ATen then takes its own path for recurrent layers and for ctc_loss.
@@ -104,6 +115,8 @@ std::optional<KernelFunction> replacement_for(const OperatorHandle& op, const Ho
   const bool has_cuda_kernel = op.hasKernelForDispatchKey(DispatchKey::CUDA);
   const bool has_cpu_kernel = op.hasKernelForDispatchKey(DispatchKey::CPU);
   if (name == "copy_" && overload.empty()) return KernelFunction::makeFromBoxedFunction<copy>();
+  if (name == "_nested_tensor_from_mask" && overload.empty())
+    return KernelFunction::makeFromBoxedFunction<run_on_copies>();
   if (name == "cudnn_is_acceptable" || name == "_use_cudnn_ctc_loss" || name == "_use_miopen_ctc_loss")
     return KernelFunction::makeFromBoxedFunction<decline_cudnn>();
   if (const auto found = host_kernels.find(name); found != host_kernels.end()) {
@@ -140,8 +153,11 @@ void replace_kernels() {
     if (const std::optional<KernelFunction> kernel = replacement_for(*op, host_kernels);
         kernel && !has_users_kernel(*op))
       replace(DispatchKey::CUDA, *kernel);
-    for (const DispatchKey key : {DispatchKey::SparseCUDA, DispatchKey::SparseCsrCUDA,
-                                  DispatchKey::QuantizedCUDA, DispatchKey::NestedTensorCUDA}) {
+    if (name.overload_name.empty() &&
+        (base_name(*op) == "_transformer_encoder_layer_fwd" || base_name(*op) == "to_padded_tensor"))
+      replace(DispatchKey::NestedTensorCUDA, KernelFunction::makeFromBoxedFunction<run_on_copies>());
+    for (const DispatchKey key :
+         {DispatchKey::SparseCUDA, DispatchKey::SparseCsrCUDA, DispatchKey::QuantizedCUDA}) {
       if (op->hasKernelForDispatchKey(key))
         replace(key, KernelFunction::makeFromBoxedFunction<refuse_layout>());
     }
