@@ -35,7 +35,7 @@ std::string real_program(const std::string& name) {
   std::istringstream path(setting("PATH"));
   for (std::string folder; std::getline(path, folder, ':');) {
     if (folder.empty() || fs::exists(fs::path(folder) / ".lazy")) continue;
-    if (const std::string found = find_program(folder + "/" + name); !found.empty())
+    if (const std::string found = find_program(fs::path(folder) / name); !found.empty())
       return fs::absolute(found);
   }
   return "";

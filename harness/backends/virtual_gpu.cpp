@@ -16,7 +16,7 @@ std::string inherited(const char* name) { return std::getenv(name) != nullptr ? 
 
 /// The variable's list, with `entries` at its end unless it has them.
 std::string extended(const char* name, const std::string& entries, char separator) {
-  const std::string list = inherited(name);
+  std::string list = inherited(name);
   if (list.find(entries) != std::string::npos) return list;
   return list.empty() ? entries : list + separator + entries;
 }

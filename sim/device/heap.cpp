@@ -40,6 +40,11 @@ void reserve_range() {
   }
 }
 
+Block* block_at_or_below(std::map<std::uint64_t, Block>& blocks, std::uint64_t address) {
+  const auto above = blocks.upper_bound(address);
+  return above == blocks.begin() ? nullptr : &std::prev(above)->second;
+}
+
 /// Leaves a gap on each side that grows with the size. When the range is used up, it starts again from the
 /// bottom, and passes over the blocks that it still knows.
 std::uint64_t choose_address(std::size_t size) {
@@ -57,9 +62,9 @@ std::uint64_t choose_address(std::size_t size) {
       continue;
     }
     const std::uint64_t begin = range_begin + heap.next;
-    auto last = heap.blocks.lower_bound(begin + span);
-    if (last != heap.blocks.begin() && (--last)->first + last->second.size > begin) {
-      heap.next = whole_pages(last->first + last->second.size - range_begin);
+    const Block* last = block_at_or_below(heap.blocks, begin + span - 1);
+    if (last != nullptr && last->address + last->size > begin) {
+      heap.next = whole_pages(last->address + last->size - range_begin);
       continue;
     }
     heap.next += span;
@@ -117,11 +122,6 @@ std::byte* shared_contents(std::size_t size, std::uint64_t address) {
   throw Failure{Error::out_of_memory};
 }
 
-Block* block_at_or_below(std::map<std::uint64_t, Block>& blocks, std::uint64_t address) {
-  const auto above = blocks.upper_bound(address);
-  return above == blocks.begin() ? nullptr : &std::prev(above)->second;
-}
-
 }  // namespace
 
 std::size_t page_size() {
@@ -174,7 +174,8 @@ void release(Block& block) {
     return;
   }
   if (block.is_mapped()) {
-    (void)mmap(pointer_to(block.address), block.size, PROT_NONE, unbacked | MAP_FIXED, -1, 0);
+    if (mmap(pointer_to(block.address), block.size, PROT_NONE, unbacked | MAP_FIXED, -1, 0) == MAP_FAILED)
+      mprotect(pointer_to(block.address), block.size, PROT_NONE);
   } else {
     heap.in_use[block.device] -= block.size;
   }

@@ -37,6 +37,7 @@ Stack current_stack(std::size_t most_frames) {
         // The frame that a signal interrupted holds its own instruction's address, and not the next one's.
         int was_interrupted = 0;
         const std::uintptr_t address = _Unwind_GetIPInfo(context, &was_interrupted);
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
         walk.stack.push_back(reinterpret_cast<CallSite>(address + was_interrupted));
         return walk.stack.size() < walk.most_frames ? _URC_NO_REASON : _URC_END_OF_STACK;
       },

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <optional>
 
 namespace crossref::sim::device {
@@ -56,8 +57,9 @@ Signature* from_library(const char* library, const char* name) {
 }
 
 ImagePtx unpack(const FatEntry& entry, std::string_view payload) {
-  const ImagePtx damaged{.why_none = "has PTX that cannot be unpacked"};
+  ImagePtx damaged{.why_none = "has PTX that cannot be unpacked"};
   std::string text(payload);
+  const char* packed = std::to_address(payload.begin());
   if ((entry.flags & (FatEntry::lz4 | FatEntry::zstd)) != 0) {
     if (entry.packed_bytes > payload.size() || entry.unpacked_bytes > most_ptx_bytes) return damaged;
     text.assign(entry.unpacked_bytes, '\0');
@@ -65,13 +67,13 @@ ImagePtx unpack(const FatEntry& entry, std::string_view payload) {
       static const auto expand = from_library<std::size_t(void*, std::size_t, const void*, std::size_t)>(
           "libzstd.so.1", "ZSTD_decompress");
       if (expand == nullptr) return {.why_none = "has compressed PTX, and libzstd.so.1 is not installed"};
-      if (expand(text.data(), text.size(), payload.data(), entry.packed_bytes) > text.size()) return damaged;
+      if (expand(text.data(), text.size(), packed, entry.packed_bytes) > text.size()) return damaged;
     } else {
       static const auto expand =
           from_library<int(const char*, char*, int, int)>("liblz4.so.1", "LZ4_decompress_safe");
       if (expand == nullptr) return {.why_none = "has compressed PTX, and liblz4.so.1 is not installed"};
-      if (expand(payload.data(), text.data(), static_cast<int>(entry.packed_bytes),
-                 static_cast<int>(text.size())) < 0)
+      if (expand(packed, text.data(), static_cast<int>(entry.packed_bytes), static_cast<int>(text.size())) <
+          0)
         return damaged;
     }
   }

@@ -51,7 +51,7 @@ void redirect_symbols(std::span<const Elf64_Sym> symbols, std::string_view names
     const std::string_view name = names.data() + symbol.st_name;
     const bool has_room = symbol.st_size >= jump_bytes || symbol.st_value % function_alignment == 0;
     if (!has_room || !(name.starts_with("cuda") || name.starts_with("__cuda"))) continue;
-    if (const void* own = dlsym(device, name.data())) write_jump(base + symbol.st_value, own);
+    if (const void* own = dlsym(device, &names[symbol.st_name])) write_jump(base + symbol.st_value, own);
   }
   dlerror();
 }

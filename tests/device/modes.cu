@@ -356,6 +356,13 @@ void capacity() {
   OK(cudaMalloc(&more, huge));
 }
 
+/// It is run with little address space, which the device must then reuse.
+void churn() {
+  int* kept = ints(4);
+  for (int round = 0; round < 5000; ++round) OK(cudaFree(ints(round)));
+  EXPECT(last_of(kept) == 4);
+}
+
 void properties() {
   cudaDeviceProp device;
   int devices = 0;
@@ -460,8 +467,8 @@ const struct {
     MODE(default_stream), MODE(early_read),  MODE(early_write), MODE(managed),        MODE(peer),
     MODE(big_block),      MODE(cooperative), MODE(big_shared),  MODE(graph_branches), MODE(graph_after_free),
     MODE(capture_errors), MODE(built_graph), MODE(callback),    MODE(variables),      MODE(rows),
-    MODE(capacity),       MODE(properties),  MODE(timing),      MODE(forks),          MODE(assertion),
-    MODE(printing),       MODE(texture),     MODE(driver)};
+    MODE(capacity),       MODE(churn),       MODE(properties),  MODE(timing),         MODE(forks),
+    MODE(assertion),      MODE(printing),    MODE(texture),     MODE(driver)};
 
 }  // namespace
 

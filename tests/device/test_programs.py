@@ -94,6 +94,9 @@ class Programs(unittest.TestCase):
         self.expect(finished, 0)
         self.assertIn("value == 1", finished.stdout)
 
+    def test_addresses_are_reused_only_around_live_memory(self):
+        self.expect(simulate("sh", "-c", 'ulimit -v 2000000 && "$0" churn', self.program), 0, "done\n")
+
     def test_a_kernel_prints(self):
         self.expect(simulate(self.program, "printing"), 0, "thread 0 has 7\nthread 1 has 7\ndone\n")
 

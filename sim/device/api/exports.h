@@ -5,7 +5,10 @@
 // int here, a handle a void*, and the driver's device pointer a 64-bit integer.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <tuple>
+#include <utility>
 
 #include "sim/device/calls.h"
 
@@ -16,9 +19,8 @@
 #define CROSSREF_FORWARD(NAME, TARGET, FLAG)                                                               \
   CROSSREF_EXPORT int NAME(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j, \
                            Word k, Word l) {                                                               \
-    const Raised raised(this_thread().FLAG);                                                               \
-    return reinterpret_cast<AnyFunction>(reinterpret_cast<void*>(TARGET))(a, b, c, d, e, f, g, h, i, j, k, \
-                                                                          l);                              \
+    return forward_call(reinterpret_cast<void*>(TARGET), &Thread::FLAG,                                    \
+                        {a, b, c, d, e, f, g, h, i, j, k, l});                                             \
   }
 
 /// The variants that code built with `--default-stream per-thread` calls.
@@ -31,20 +33,14 @@
 namespace crossref::sim::device {
 
 using Word = std::uintptr_t;
-using AnyFunction = int (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
 
-/// Sets a flag for a while.
-class Raised {
- public:
-  explicit Raised(bool& flag) : flag_(flag), before_(flag) { flag = true; }
-  ~Raised() { flag_ = before_; }
-  Raised(const Raised&) = delete;
-  Raised& operator=(const Raised&) = delete;
-
- private:
-  bool& flag_;
-  bool before_;
-};
+inline int forward_call(void* target, bool Thread::* flag, const std::array<Word, 12>& words) {
+  using AnyFunction = int (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
+  const bool before = std::exchange(this_thread().*flag, true);
+  const int error = std::apply(reinterpret_cast<AnyFunction>(target), words);
+  this_thread().*flag = before;
+  return error;
+}
 
 /// For hints, and settings that change nothing here.
 inline int accept_call() {

@@ -78,7 +78,7 @@ void write_uuid(void* uuid, int device) {
 void write_properties(char* properties, int device, int release) {
   constexpr std::size_t uuid_offset = 256, memory_offset = 288;
   std::memset(&out(properties), 0, release == 12 ? 1032 : 1008);
-  std::memcpy(properties, device_name, std::strlen(device_name));
+  std::memcpy(properties, device_name, std::strlen(device_name) + 1);
   write_uuid(properties + uuid_offset, valid_device(device));
   std::size_t offset = memory_offset;
   const auto put = [&]<class T>(T value) {
