@@ -16,6 +16,7 @@ struct StridedView {
   std::size_t rank;
   const std::int64_t *sizes, *strides;
   bool reads, writes;
+  bool is_partial;  ///< Only some of the elements are used, as when a tensor is indexed.
 };
 
 enum class EventKind : std::uint8_t {

@@ -4,6 +4,7 @@
 
 #include "sim/device/calls.h"
 #include "sim/device/control.h"
+#include "sim/device/host_lines.h"
 #include "sim/device/report.h"
 #include "sim/device/streams.h"
 
@@ -15,10 +16,15 @@ struct ViewBytes {
   std::uint64_t first{};
   std::size_t run{}, span{};
   std::vector<std::pair<std::size_t, std::size_t>> axes;  ///< Each a stride and a size.
-  bool reads{}, writes{};
+  bool reads{}, writes{}, is_partial{};
 
   explicit ViewBytes(const StridedView& view)
-      : first(view.address), run(view.element_bytes), span(run), reads(view.reads), writes(view.writes) {
+      : first(view.address),
+        run(view.element_bytes),
+        span(run),
+        reads(view.reads),
+        writes(view.writes),
+        is_partial(view.is_partial) {
     for (std::size_t axis = 0; axis < view.rank; ++axis) {
       const std::int64_t size = view.sizes[axis], stride = view.strides[axis];
       if (size == 0) {
@@ -50,7 +56,7 @@ bool note_view(const Turn& turn, const ViewBytes& view) {
   ByteSet bytes;
   view.add_to(bytes, view.first - block->address, view.axes.size());
   if (view.writes) block->set.add(bytes);
-  note_use(turn, *block, view.writes ? UseKind::write : UseKind::read, std::move(bytes));
+  note_use(turn, *block, view.writes ? UseKind::write : UseKind::read, std::move(bytes), {}, view.is_partial);
   return true;
 }
 
@@ -87,8 +93,9 @@ constinit const DeviceControl crossref_device_control{
     .enqueue = enqueue,
     .fail_assertion =
         [](const char* message) {
+          const SourceLine line = this_thread().line.line != 0 ? this_thread().line : caller_line();
           const Lock lock;
-          print_as_driver(message);
+          print_as_driver(describe(line) + ": " + message);
           fail_context(Error::assertion);
         },
     .refuse = [](const char* what) { refuse(what); },

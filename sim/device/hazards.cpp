@@ -142,16 +142,21 @@ void on_segmentation_fault(int signal, siginfo_t* details, void* context) {
 
 }  // namespace
 
-void note_use(const Turn& turn, Block& block, UseKind kind, ByteSet bytes, const SourceLine& where) {
+void note_use(const Turn& turn, Block& block, UseKind kind, ByteSet bytes, const SourceLine& where,
+              bool is_partial) {
   if (bytes.empty() || !block.is_live()) return;
   PendingUse use{turn.moment, kind,          std::move(bytes), where.line != 0 ? where : turn.queued_at,
                  turn.by,     turn.queued_at};
+  use.is_partial = is_partial;
   forget_finished(block);
   std::erase_if(block.pending, [&](const PendingUse& earlier) {
     // Whatever would race with an earlier access that this one covers will race with this one.
     if (turn.clock.has(earlier.moment))
-      return (kind == UseKind::write || kind == earlier.kind) && !earlier.bytes.first_outside(use.bytes);
+      return (kind == UseKind::write || kind == earlier.kind) && (!is_partial || earlier.is_partial) &&
+             !earlier.bytes.first_outside(use.bytes);
     if (kind == earlier.kind && kind != UseKind::write) return false;
+    if (is_partial && (earlier.is_partial || use.bytes.first_outside(earlier.bytes))) return false;
+    if (earlier.is_partial && earlier.bytes.first_outside(use.bytes)) return false;
     const std::optional<std::size_t> common = use.bytes.first_common(earlier.bytes);
     if (!common) return false;
     report({.kind = FaultKind::stream_race,

@@ -16,8 +16,10 @@ struct Turn {
   SourceLine queued_at;
 };
 
-/// Reports a race with an earlier access, and remembers this one. `where` may be unknown.
-void note_use(const Turn& turn, Block& block, UseKind kind, ByteSet bytes, const SourceLine& where = {});
+/// Reports a race with an earlier access, and remembers this one. `where` may be unknown. A partial use is of
+/// some of the bytes, so it races only with a use of them all.
+void note_use(const Turn& turn, Block& block, UseKind kind, ByteSet bytes, const SourceLine& where = {},
+              bool is_partial = false);
 
 /// The block that holds the bytes which an operation is about to use. If no live one holds them all, it
 /// reports that and returns null.

@@ -31,6 +31,7 @@ struct PendingUse {
   SourceLine queued_at;
   /// The pages that the host may not touch meanwhile, as offsets from and up to.
   std::vector<std::pair<std::size_t, std::size_t>> guarded;
+  bool is_partial{};
 };
 
 /// Every Allocation of the device is one of these.

@@ -162,16 +162,18 @@ class Footprint {
  public:
   explicit Footprint(const DeviceCall& call) {
     for (std::size_t index = 0; index < call.arguments.size(); ++index)
-      add(call.arguments[index], writes_argument(call.op, call.arguments, index));
+      add(call.arguments[index], writes_argument(call.op, call.arguments, index),
+          uses_in_part(call.op, index));
     for (std::size_t index = 0; index < call.results.size(); ++index) {
-      if (call.op.schema().returns()[index].alias_info() == nullptr) add(call.results[index], true);
+      if (call.op.schema().returns()[index].alias_info() == nullptr)
+        add(call.results[index], /*writes=*/true, /*is_partial=*/false);
     }
   }
 
   [[nodiscard]] const std::vector<sim::StridedView>& views() const { return views_; }
 
  private:
-  void add(const c10::IValue& value, bool writes) {
+  void add(const c10::IValue& value, bool writes, bool is_partial) {
     for_each_tensor(value, [&](const at::Tensor& tensor) {
       if (!tensor.is_cuda() || tensor.numel() == 0) return;
       std::vector<std::int64_t>& strides = strides_.emplace_back(tensor.strides().vec());
@@ -183,7 +185,8 @@ class Footprint {
                         .sizes = tensor.sizes().data(),
                         .strides = strides.data(),
                         .reads = !writes,
-                        .writes = writes});
+                        .writes = writes,
+                        .is_partial = is_partial});
     });
   }
 

@@ -86,6 +86,15 @@ bool writes_argument(const c10::OperatorHandle& op, const Stack& arguments, std:
          argument_named(op, arguments, "training").toBool();
 }
 
+bool uses_in_part(const c10::OperatorHandle& op, std::size_t index) {
+  return index == 0 &&
+         is_among(base_name(op),
+                  {"index", "index_select", "gather", "take", "masked_select", "_embedding_bag",
+                   "_embedding_bag_forward_only", "nll_loss_forward", "_index_put_impl_", "index_add_",
+                   "index_copy_", "index_fill_", "index_reduce_", "scatter_", "scatter_add_",
+                   "scatter_reduce_", "put_", "masked_scatter_", "embedding_renorm_"});
+}
+
 bool synchronises(const c10::OperatorHandle& op, const Stack& arguments) {
   if (indexes_by_list(op)) {
     bool has_mask = false;

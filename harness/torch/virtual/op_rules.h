@@ -22,6 +22,9 @@ c10::Device settle_device(const c10::OperatorHandle& op, Stack& arguments);
 
 bool writes_argument(const c10::OperatorHandle& op, const Stack& arguments, std::size_t index);
 
+/// Whether the op uses only those elements of the argument that its indices or its mask choose.
+bool uses_in_part(const c10::OperatorHandle& op, std::size_t index);
+
 /// Whether the host waits for the stream, as it must when the shape of a result depends on values.
 bool synchronises(const c10::OperatorHandle& op, const Stack& arguments);
 
