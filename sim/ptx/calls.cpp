@@ -37,6 +37,23 @@ void scatter(const Machine& machine, const Warp& warp, int lane, const std::vect
 
 CallValue as_value(Register held) { return {true, held.offset, held.is_wide ? 8U : 4U}; }
 
+/// The next frame of a thread's stack.
+Activation reserve(const Machine& machine, const std::vector<Activation>& stack,
+                   const Instruction& instruction, u64 bytes, u64 alignment) {
+  const Program& program = machine.program;
+  const u64 top = stack.empty() ? program.functions.at(program.kernel).frame_bytes : stack.back().frame_end;
+  const u64 frame = top + (0 - top) % alignment;
+  if (stack.size() == deepest_call || frame > program.local_bytes || bytes > program.local_bytes - frame)
+    machine.halt(Ending::unsupported, instruction,
+                 "its calls are nested more than 1024 deep, or need more than 16 KiB of stack");
+  return {.frame = frame, .frame_end = frame + bytes};
+}
+
+/// Frees what `alloca` has given the function in hand, down to a depth of the stack.
+void release(std::vector<Activation>& stack, u64 depth) {
+  while (stack.size() > depth && stack.back().callee == nullptr) stack.pop_back();
+}
+
 /// A call of a function that the driver provides, by one lane.
 class BuiltinCall {
  public:
@@ -90,9 +107,10 @@ class BuiltinCall {
 std::string formatted(const BuiltinCall& call, u64& arguments, const std::string& flags,
                       std::string_view length, char conversion) {
   const auto print = [&](const char* size, auto value) {
-    std::array<char, 4096> text{};
-    std::snprintf(text.data(), text.size(), (flags + size + conversion).c_str(), value);
-    return std::string(text.data());
+    const std::string format = flags + size + conversion;
+    std::string text(std::max(std::snprintf(nullptr, 0, format.c_str(), value), 0), '\0');
+    std::snprintf(text.data(), text.size() + 1, format.c_str(), value);
+    return text;
   };
   const auto is = [&](std::string_view conversions) {
     return conversions.find(conversion) != std::string_view::npos;
@@ -105,6 +123,14 @@ std::string formatted(const BuiltinCall& call, u64& arguments, const std::string
   if (length.empty() || length[0] == 'h')
     return print(length == "hh" ? "hh" : length.empty() ? "" : "h", call.next<i32>(arguments));
   return print("ll", call.next<long long>(arguments));
+}
+
+bool has_huge_number(std::string_view flags) {
+  int digits = 0;
+  return std::ranges::any_of(flags, [&](char c) {
+    digits = c >= (digits == 0 ? '1' : '0') && c <= '9' ? digits + 1 : 0;
+    return digits > 4;
+  });
 }
 
 void run_printf(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
@@ -123,9 +149,13 @@ void run_printf(Machine& machine, Warp& warp, const Instruction& instruction, Ma
         continue;
       }
       std::string flags;
-      for (; i < length; ++i)
-        flags +=
-            format[i] == '*' ? std::to_string(call.next<i32>(arguments) % 4096) : std::string(1, format[i]);
+      for (; i < length; ++i) {
+        count += format[i] == '*' ? 1 : 0;
+        flags += format[i] == '*' ? std::to_string(call.next<i32>(arguments)) : std::string(1, format[i]);
+      }
+      if (has_huge_number(flags))
+        machine.halt(Ending::unsupported, instruction,
+                     "a width or a precision of printf may be at most 9999");
       text += formatted(call, arguments, flags, std::string_view(format).substr(length, end - length),
                         format[end]);
       count += format[end] == '%' ? 0 : 1;
@@ -160,14 +190,10 @@ void enter_function(Machine& machine, Warp& warp, const Instruction& instruction
       machine.halt(Ending::unsupported, instruction,
                    "the parameters of the function that it calls cannot be simulated");
     std::vector<Activation>& stack = warp.stacks[lane];
-    Activation activation{.call = static_cast<u32>(&instruction - program.code.data()),
-                          .callee = &callee,
-                          .caller_frame = warp.values<u64>(instruction.b)[lane]};
-    activation.frame = stack.empty() ? program.functions.at(program.kernel).frame_bytes
-                                     : stack.back().frame + stack.back().callee->frame_bytes;
-    if (stack.size() == deepest_call || activation.frame + callee.frame_bytes > program.local_bytes)
-      machine.halt(Ending::unsupported, instruction,
-                   "its calls are nested more than 1024 deep, or need more than 16 KiB of stack");
+    Activation activation = reserve(machine, stack, instruction, callee.frame_bytes, callee.frame_alignment);
+    activation.call = static_cast<u32>(&instruction - program.code.data());
+    activation.callee = &callee;
+    activation.caller_frame = warp.values<u64>(instruction.b)[lane];
     if (std::ranges::count(stack, &callee, &Activation::callee) > 0) {
       for (const Register held : callee.registers)
         activation.saved.push_back(held.is_wide ? warp.values<u64>(held.offset)[lane]
@@ -183,6 +209,7 @@ void enter_function(Machine& machine, Warp& warp, const Instruction& instruction
 
 void leave_function(Machine& machine, Warp& warp, Mask lanes) {
   each_lane(lanes, [&](int lane) {
+    release(warp.stacks[lane], 0);
     const Activation& activation = warp.stacks[lane].back();
     const LinkedFunction& callee = *activation.callee;
     const Passed results = gather(machine, warp, lane, callee.results, activation.frame);
@@ -195,6 +222,23 @@ void leave_function(Machine& machine, Warp& warp, Mask lanes) {
     warp.make_ready({activation.call + 1, Mask{1} << lane});
     warp.stacks[lane].pop_back();
   });
+}
+
+void allocate_on_stack(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
+  each_lane(lanes, [&](int lane) {
+    std::vector<Activation>& stack = warp.stacks[lane];
+    stack.push_back(
+        reserve(machine, stack, instruction, warp.values<u64>(instruction.a)[lane], instruction.mode));
+    warp.values<u64>(instruction.d)[lane] = stack.back().frame;
+  });
+}
+
+void save_stack(Machine& /*machine*/, Warp& warp, const Instruction& instruction, Mask lanes) {
+  each_lane(lanes, [&](int lane) { warp.values<u64>(instruction.d)[lane] = warp.stacks[lane].size(); });
+}
+
+void restore_stack(Machine& /*machine*/, Warp& warp, const Instruction& instruction, Mask lanes) {
+  each_lane(lanes, [&](int lane) { release(warp.stacks[lane], warp.values<u64>(instruction.a)[lane]); });
 }
 
 Effect find_builtin(std::string_view name, const Call& call) {

@@ -48,6 +48,29 @@ void decode_call(Decoder& d) {
   d.emit({.kind = Step::effect, .b = d.frame().offset, .mode = d.add_call(call), .effect = builtin});
 }
 
+/// alloca, stacksave and stackrestore.
+void decode_stack(Decoder& d) {
+  const Type type = d.take_type();
+  const auto number = [&](std::size_t index) { return d.widened(d.source(index, type), false).offset; };
+  if (d.opcode() == "stackrestore")
+    return d.emit({.kind = Step::effect, .a = number(0), .effect = restore_stack});
+  const Register result = d.scratch(true);
+  if (d.opcode() == "stacksave") {
+    d.emit({.kind = Step::effect, .d = result.offset, .effect = save_stack});
+  } else {
+    const u64 alignment = d.operand_count() > 2 ? d.operand(2).value : 1;
+    require(std::has_single_bit(alignment) && alignment <= most_local_bytes);
+    // Only a program with calls has a stack.
+    d.add_call({});
+    d.emit({.kind = Step::effect,
+            .d = result.offset,
+            .a = number(1),
+            .mode = std::max<u32>(alignment, 16),
+            .effect = allocate_on_stack});
+  }
+  d.finish(type.is_wide() ? result : d.narrowed(result), type);
+}
+
 void emit_collective(Decoder& d, Collective operation, Register mask, Register value = {},
                      Register result = {}, Register sources = {}) {
   require(!result.is_wide);
@@ -181,7 +204,8 @@ const Opcodes& control_opcodes() {
       {"exit", decode_return},     {"call", decode_call},       {"bar", decode_barrier},
       {"barrier", decode_barrier}, {"shfl", decode_shuffle},    {"vote", decode_vote},
       {"match", decode_match},     {"redux", decode_reduction}, {"activemask", decode_active_mask},
-      {"nanosleep", decode_sleep}, {"trap", decode_trap},       {"brkpt", decode_trap}};
+      {"nanosleep", decode_sleep}, {"trap", decode_trap},       {"brkpt", decode_trap},
+      {"alloca", decode_stack},    {"stacksave", decode_stack}, {"stackrestore", decode_stack}};
   return opcodes;
 }
 

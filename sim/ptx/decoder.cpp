@@ -24,7 +24,8 @@ std::string family_of(const Statement& statement) {
   };
   if (is({"mma", "wmma", "wgmma", "tcgen05", "stmatrix", "movmatrix"})) return "it is for tensor cores";
   if (is({"cp", "mbarrier", "tensormap"})) return "it is for asynchronous copies";
-  if (is({"tex", "tld4", "txq", "suld", "sust", "sured", "suq"})) return "it is for textures and surfaces";
+  if (is({"tex", "tld4", "txq", "suld", "sust", "sured", "suq", "istypep"}))
+    return "it is for textures and surfaces";
   return "";
 }
 
@@ -90,12 +91,22 @@ void Decoder::decode_statement(const Statement& statement) {
   scratch_used_ = {};
   guard_ = {};
   try {
-    if (statement.guard) guard_ = destination({.name = statement.guard->name}, pred);
+    if (statement.guard) {
+      const Register given = destination({.name = statement.guard->name}, pred);
+      // The first of several results may replace the guard.
+      const bool is_replaced =
+          !statement.operands.empty() &&
+          std::ranges::count(statement.operands[0].items, statement.guard->name, &Operand::name) > 0;
+      const Register kept = is_replaced ? new_register(false) : given;
+      if (is_replaced) copy(kept, given);
+      first_instruction_ = program_.code.size();
+      guard_ = kept;
+    }
     read_.clear();
     written_.clear();
     const std::size_t sites = program_.sites.size();
     const Opcodes* families[] = {&memory_opcodes(), &control_opcodes(), &selection_opcodes(),
-                                 has_float_type() ? &float_opcodes() : &integer_opcodes()};
+                                 &video_opcodes(), has_float_type() ? &float_opcodes() : &integer_opcodes()};
     const auto* const* family =
         std::ranges::find_if(families, [&](const Opcodes* f) { return f->contains(opcode()); });
     if (family == std::end(families)) throw Unsupported(family_of(statement));

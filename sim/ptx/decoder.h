@@ -57,6 +57,8 @@ class Decoder {
   const Operand& operand(std::size_t index);
   Register source(const Operand& operand, Type type);
   Register source(std::size_t index, Type type) { return source(operand(index), type); }
+  /// The items of a list, or the parts of a register that is a vector or has 128 bits.
+  [[nodiscard]] std::vector<Operand> elements(const Operand& operand) const;
   /// An integer that is narrower than its register, with the upper bits set as its sign demands.
   Register extended(Register value, Type type);
   Register widened(Register value, bool is_signed);
@@ -98,6 +100,8 @@ class Decoder {
   /// Of an operand in brackets. The parameters of calls lie in local memory, and those of the kernel do not.
   Address address(const Operand& operand, StateSpace space);
   [[nodiscard]] std::size_t parameter_bytes() const { return kernel_.parameter_bytes; }
+  /// The first address and the size of each of the module's `.const` variables.
+  [[nodiscard]] std::vector<std::pair<u64, u64>> constant_memory() const;
   /// Returns the index for Instruction::mode.
   u32 add_access(MemoryAccess access, const Site& site);
   /// Note that the statement compares a value, or that it uses one as a compare-and-swap's old value.
@@ -128,11 +132,11 @@ class Decoder {
   Register compute(Compute function, bool is_wide, Register a, Register b, Register c, u32 mode);
   Register allocate(bool is_wide);
   [[nodiscard]] Symbol find(std::string_view name) const;
-  Register register_of(const Symbol& symbol);
+  Register register_of(const Symbol& symbol, std::string_view selector = {});
   /// The offset of a variable in shared memory, in the kernel's parameters or in the function's frame.
   u32 place_of(const Variable& variable);
   Address address_of(const Operand& name);
-  Register special(std::string_view name, Type type);
+  Register special(const Operand& operand, Type type);
 
   const Module::Contents& contents_;
   const Kernel& kernel_;
@@ -173,6 +177,7 @@ const Opcodes& float_opcodes();
 const Opcodes& selection_opcodes();
 const Opcodes& memory_opcodes();
 const Opcodes& control_opcodes();
+const Opcodes& video_opcodes();
 void decode_conversion(Decoder& decoder);
 
 /// One of the halves in a register, or a float, as a float. With `flushes`, a subnormal value becomes zero.

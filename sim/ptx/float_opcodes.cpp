@@ -181,8 +181,13 @@ void transcendental(Decoder& d) {
   const Type type = d.take_type();
   require(d.take("approx") && type != f64);
   finish_formula(d, type, 1, [&](const Arguments& x) {
-    if (d.opcode() == "ex2")
-      return d.apply([](float a, u32 s) { return off_by(power_of_two(a), noise(a, 0, s)); }, x[0], seed(d));
+    if (d.opcode() == "ex2") {
+      // Half a unit of a float16 is 4096 units of a float.
+      const auto raise = [](float a, u32 s, Mode units) {
+        return off_by(power_of_two(a), noise(a, 0, s) * units.value);
+      };
+      return d.apply(raise, x[0], seed(d), {}, type.is_half() ? 4096 : 1);
+    }
     const auto compute = [](float a, u32 s, Mode initial) {
       const double error = noise(a, 0, s), value = a;
       switch (initial.value) {
@@ -227,7 +232,7 @@ void float_min_or_max(Decoder& d) {
 void float_sign(Decoder& d) {
   const Type type = d.take_type();
   finish_formula(d, type, 1, [&](const Arguments& x) {
-    return d.opcode() == "neg" ? BY_PRECISION(-a, x[0]) : BY_PRECISION(std::fabs(a), x[0]);
+    return d.opcode() == "neg" ? BY_PRECISION(-a, x[0]) : BY_PRECISION(a != a ? a : std::fabs(a), x[0]);
   });
 }
 

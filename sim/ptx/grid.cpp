@@ -199,7 +199,7 @@ class Grid {
       for (const Preset& preset : block_presets_) fill(preset, warp);
       warp.live = warp.present;
       warp.ready.assign(1, {0, warp.present});
-      if (program_.functions.size() > 1) warp.stacks = {};
+      if (!program_.calls.empty()) warp.stacks = {};
     }
     return block;
   }

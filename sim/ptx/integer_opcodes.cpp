@@ -178,7 +178,17 @@ void look_up_logic(Decoder& d) {
     return choose(a, choose(b, choose(c, row(7), row(6)), choose(c, row(5), row(4))),
                   choose(b, choose(c, row(3), row(2)), choose(c, row(1), row(0))));
   };
-  d.finish(d.apply(look_up, d.source(1, b32), d.source(2, b32), d.source(3, b32), d.operand(4).value), b32);
+  const Register result =
+      d.apply(look_up, d.source(1, b32), d.source(2, b32), d.source(3, b32), d.operand(4).value);
+  const int combination = d.take_one_of({"and", "or"});
+  if (combination < 0) return d.finish(result, b32);
+  const std::vector<Operand>& targets = d.operand(0).items;
+  require(targets.size() == 2);
+  const auto combine = [](u32 a, u32 b, Mode is_or) {
+    return is_or.value != 0 ? a != 0 || b != 0 : a != 0 && b != 0;
+  };
+  d.assign(targets[1], d.apply_scalar(combine, result, d.source(5, pred), {}, combination), pred);
+  d.assign(targets[0], result, b32);
 }
 
 /// A count of the type's width or more shifts every bit out.

@@ -30,11 +30,11 @@ struct Path {
   Mask lanes{};
 };
 
-/// A call that has not returned.
+/// A call that has not returned, or memory from `alloca`, which has no callee.
 struct Activation {
   u32 call{};  ///< The number of the instruction.
   const LinkedFunction* callee{};
-  u64 caller_frame{}, frame{};
+  u64 caller_frame{}, frame{}, frame_end{};
   std::vector<u64> saved;  ///< The callee's registers, if the call is recursive.
 };
 
@@ -162,6 +162,11 @@ void complete_collectives(Machine& machine, Warp& warp);
 /// These make the lanes ready at the callee's first instruction, or after the call.
 void enter_function(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes);
 void leave_function(Machine& machine, Warp& warp, Mask lanes);
+// The Effects of alloca, stacksave and stackrestore. The size or the saved value is `a`, and the alignment
+// `mode`.
+void allocate_on_stack(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes);
+void save_stack(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes);
+void restore_stack(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes);
 /// The Effect of a function that the driver provides, such as vprintf. Null if the engine lacks it.
 Effect find_builtin(std::string_view name, const Call& call);
 

@@ -49,17 +49,17 @@ void emit_access(Decoder& d, Effect effect, const Decoder::Address& address, Mem
 struct Transfer {
   Decoder::Address address;
   Type type;
-  std::vector<const Operand*> values;
+  std::vector<Operand> values;
   MemoryAccess access;
   Site site;
 };
 
 Transfer take_transfer(Decoder& d, std::size_t address, std::size_t values) {
-  Transfer transfer{.address = d.address(d.operand(address), take_space(d)), .type = d.take_type()};
-  const u32 elements = 1U << (1 + d.take_one_of({"v2", "v4", "v8"}));
-  const Operand& given = d.operand(values);
-  for (const Operand& item : given.items) transfer.values.push_back(&item);
-  if (given.kind != Operand::Kind::list) transfer.values = {&given};
+  const bool is_quad = d.take("b128");
+  Transfer transfer{.address = d.address(d.operand(address), take_space(d)),
+                    .type = is_quad ? b64 : d.take_type(),
+                    .values = d.elements(d.operand(values))};
+  const u32 elements = is_quad ? 2 : 1U << (1 + d.take_one_of({"v2", "v4", "v8"}));
   transfer.access = {.element_bytes = static_cast<u32>(transfer.type.bits / 8), .elements = elements};
   require(transfer.values.size() == elements && transfer.access.bytes() <= 16 && transfer.type != pred);
 
@@ -83,13 +83,13 @@ void decode_load(Decoder& d) {
                             access.bytes() <= d.parameter_bytes() - address.offset;
   std::vector<std::pair<const Operand*, Register>> unfinished;
   for (u32 i = 0; i < access.elements; ++i) {
-    Register target = d.destination(*values[i], type);
+    Register target = d.destination(values[i], type);
     // A load itself only extends with zeros, and only to 32 bits.
     if (is_parameter || target.is_wide != type.is_wide() || (type.is_signed() && type.bits < 32)) {
       target = is_parameter ? d.preset(Preset::Kind::parameter, address.offset + i * access.element_bytes,
                                        access.element_bytes)
                             : d.scratch(type.is_wide());
-      unfinished.emplace_back(values[i], target);
+      unfinished.emplace_back(&values[i], target);
     }
     access.values[i] = target.offset;
   }
@@ -100,7 +100,7 @@ void decode_load(Decoder& d) {
 
 void decode_store(Decoder& d) {
   auto [address, type, values, access, site] = take_transfer(d, 0, 1);
-  for (u32 i = 0; i < access.elements; ++i) access.values[i] = d.source(*values[i], type).offset;
+  for (u32 i = 0; i < access.elements; ++i) access.values[i] = d.source(values[i], type).offset;
   emit_access(d, run_store, address, access, site);
 }
 
@@ -259,6 +259,8 @@ void run_fence(Machine& machine, Warp& warp, const Instruction& instruction, Mas
 
 /// membar and fence.
 void decode_fence(Decoder& d) {
+  // No two addresses reach the same memory.
+  if (d.take("proxy")) return require(d.take("alias"));
   d.take("sc");
   const Order order = take_order(d).value_or(Order{true, true});
   const std::optional<Scope> scope = take_scope(d);
@@ -281,14 +283,24 @@ void convert_address(Decoder& d) {
 
 void test_space(Decoder& d) {
   const StateSpace space = take_space(d);
-  require(space != StateSpace::generic && space != StateSpace::constant);
+  require(space != StateSpace::generic);
+  if (space == StateSpace::constant) {
+    const Register address = d.source(1, b64);
+    Register found;
+    for (const auto& [begin, size] : d.constant_memory()) {
+      const Register is_here = d.apply_scalar([](u64 a, u64 b, u64 c) { return a - b < c; }, address,
+                                              d.constant(begin, true), d.constant(size, true));
+      found = d.apply_scalar([](u32 a, u32 b) { return a | b; }, found, is_here);
+    }
+    return d.finish(found, pred);
+  }
   const auto is_inside = [](u64 a, u64 window) {
     return window == 0 ? a < first_reserved_address : a - window < window_bytes;
   };
   d.finish(d.apply_scalar(is_inside, d.source(1, b64), d.constant(window_of(space), true)), pred);
 }
 
-/// Instructions that only advise the caches.
+/// Instructions that only advise the caches or the profiler.
 void ignore_hint(Decoder& d) {
   d.take_prefixed("");
   d.operand(d.operand_count() - 1);
@@ -304,7 +316,8 @@ const Opcodes& memory_opcodes() {
                                   {"fence", decode_fence},       {"cvta", convert_address},
                                   {"isspacep", test_space},      {"prefetch", ignore_hint},
                                   {"prefetchu", ignore_hint},    {"applypriority", ignore_hint},
-                                  {"createpolicy", ignore_hint}, {"ldmatrix", decode_matrix_load}};
+                                  {"createpolicy", ignore_hint}, {"discard", ignore_hint},
+                                  {"pmevent", ignore_hint},      {"ldmatrix", decode_matrix_load}};
   return opcodes;
 }
 

@@ -31,8 +31,9 @@ void initialize(const Module::Contents& contents, const Variable& variable, Allo
     if (element.kind == Operand::Kind::name) {
       const std::optional<u64> address = contents.address_of(element.name);
       if (!address) {
-        throw SyntaxError(contents.name + ":1: the initializer of " + std::string(variable.name) + " names " +
-                          std::string(element.name) + ", which the module does not define");
+        throw SyntaxError(contents.name + ":" + std::to_string(variable.line) + ": the initializer of " +
+                          std::string(variable.name) + " names " + std::string(element.name) +
+                          ", which the module does not define");
       }
       value = (*address + element.value) >> element.shift;
     }

@@ -14,6 +14,37 @@ void read_clock(Machine& machine, Warp& warp, const Instruction& instruction, Ma
   std::fill_n(warp.values<u64>(instruction.d), warp_lanes, machine.clock += ticks);
 }
 
+void read_shared_size(Machine& machine, Warp& warp, const Instruction& instruction, Mask /*lanes*/) {
+  constexpr std::size_t unit = 128;
+  const std::size_t bytes = machine.launch.kernel->static_shared_bytes + machine.launch.dynamic_shared;
+  std::fill_n(warp.values<u32>(instruction.d), warp_lanes, aligned_up(bytes, unit));
+}
+
+constexpr std::string_view axes = "xyzw";
+
+std::size_t lanes_of(const Variable& variable) { return variable.size * 8 / std::max(variable.type.bits, 1); }
+
+/// The special registers that are vectors.
+std::optional<Preset::Kind> place_named(std::string_view name) {
+  if (name == "%tid") return Preset::Kind::thread;
+  if (name == "%ntid") return Preset::Kind::block_size;
+  if (name == "%ctaid") return Preset::Kind::block;
+  return name == "%nctaid" ? std::optional(Preset::Kind::grid_size) : std::nullopt;
+}
+
+void require_room(const Program& program) {
+  if (program.register_bytes > most_register_bytes)
+    throw Unsupported("a warp's registers may have at most 16 MiB");
+}
+
+/// Whether it is `prefix`, a number below `count`, and `ending`.
+bool is_numbered(std::string_view name, std::string_view prefix, int count, std::string_view ending = "") {
+  for (int number = 0; number < count && name.starts_with(prefix); ++number) {
+    if (name.substr(prefix.size()) == std::to_string(number) + std::string(ending)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Register Decoder::allocate(bool is_wide) {
@@ -69,16 +100,42 @@ Decoder::Symbol Decoder::find(std::string_view name) const {
   return {found == contents_.syntax.variables.end() ? nullptr : &found->second, 0};
 }
 
-Register Decoder::register_of(const Symbol& symbol) {
+Register Decoder::register_of(const Symbol& symbol, std::string_view selector) {
   const Variable& variable = *symbol.first;
-  if (variable.type.bits == 0 || variable.size * 8 != static_cast<std::size_t>(variable.type.bits))
-    throw Unsupported("the register " + std::string(variable.name) + " is a vector, or has an unknown type");
-  if (const auto known = registers_.find(symbol); known != registers_.end()) return known->second;
-  return registers_[symbol] = new_register(variable.type.is_wide());
+  const std::size_t lanes = lanes_of(variable);
+  const std::size_t lane =
+      selector.size() == 1 ? std::min(axes.find(selector), std::string_view("rgba").find(selector)) : 0;
+  if (lanes == 0 || lanes > axes.size() || lane >= lanes || selector.size() != (lanes == 1 ? 0 : 1))
+    throw Unsupported("the register " + std::string(variable.name) + " has a type that it cannot take");
+  const Symbol element{&variable, symbol.second * lanes + lane};
+  if (const auto known = registers_.find(element); known != registers_.end()) return known->second;
+  require_room(program_);
+  return registers_[element] = new_register(variable.type.is_wide());
+}
+
+std::vector<Operand> Decoder::elements(const Operand& operand) const {
+  if (operand.kind == Operand::Kind::list) return operand.items;
+  const Variable* variable = find(operand.name).first;
+  const bool is_register = variable != nullptr && variable->space == StateSpace::registers;
+  const std::size_t lanes = is_register ? lanes_of(*variable) : place_named(operand.name) ? axes.size() : 1;
+  if (lanes < 2 || lanes > axes.size() || !operand.selector.empty()) return {operand};
+  std::vector<Operand> parts(lanes, operand);
+  for (std::size_t lane = 0; lane < lanes; ++lane) parts[lane].selector = axes.substr(lane, 1);
+  return parts;
+}
+
+std::vector<std::pair<u64, u64>> Decoder::constant_memory() const {
+  std::vector<std::pair<u64, u64>> ranges;
+  for (const auto& [name, allocation] : contents_.variables) {
+    if (contents_.syntax.variables.at(name).space == StateSpace::constant)
+      ranges.emplace_back(allocation->address, allocation->size);
+  }
+  return ranges;
 }
 
 u32 Decoder::place_of(const Variable& variable) {
   if (const auto known = places_.find(&variable); known != places_.end()) return known->second;
+  if (variable.count != 0) throw Unsupported("only registers can be declared as a range, as in %r<8>");
   if (variable.space == StateSpace::shared) {
     if (variable.is_external) return dynamic_shared_address;
     constexpr std::size_t most_variables = 4096, most_bytes = 4 * shared_gap;
@@ -95,11 +152,17 @@ u32 Decoder::place_of(const Variable& variable) {
   if (place + variable.size > most_local_bytes)
     throw Unsupported("a thread may have at most 512 KiB of local memory");
   linked_->frame_bytes = aligned_up(place + variable.size, 16);
+  linked_->frame_alignment = std::max<u32>(linked_->frame_alignment, variable.alignment);
   return places_[&variable] = place;
 }
 
 Decoder::Address Decoder::address_of(const Operand& name) {
   const Variable* variable = find(name.name).first;
+  if (name.is_element) {
+    require(variable != nullptr);
+    return address_of({.name = name.name, .value = name.value * variable->type.bits / 8});
+  }
+  require(name.selector.empty() && !name.has_minus);
   const Register zero{0, true};
   if (variable == nullptr || variable->space == StateSpace::global ||
       variable->space == StateSpace::constant) {
@@ -118,34 +181,43 @@ Decoder::Address Decoder::address_of(const Operand& name) {
 }
 
 Decoder::Address Decoder::address(const Operand& operand, StateSpace space) {
-  require(operand.kind == Operand::Kind::address && operand.items.size() == 1);
-  const Operand& inside = operand.items[0];
+  require(operand.is_element || (operand.kind == Operand::Kind::address && operand.items.size() == 1));
+  const Operand& inside = operand.is_element ? operand : operand.items[0];
   if (inside.kind == Operand::Kind::integer) return {space, {0, true}, inside.value};
   require(inside.kind == Operand::Kind::name);
   const Symbol symbol = find(inside.name);
   if (symbol.first == nullptr || symbol.first->space != StateSpace::registers) return address_of(inside);
-  const Register base = register_of(symbol);
+  require(!inside.is_element && !inside.has_minus);
+  const Register base = register_of(symbol, inside.selector);
   read_.push_back(base.offset);
   return {space == StateSpace::parameter && !is_in_kernel() ? StateSpace::local : space, base, inside.value};
 }
 
-Register Decoder::special(std::string_view name, Type type) {
+Register Decoder::special(const Operand& operand, Type type) {
   using enum Preset::Kind;
-  const std::pair<std::string_view, Preset::Kind> vectors[] = {
-      {"%tid.", thread}, {"%ntid.", block_size}, {"%ctaid.", block}, {"%nctaid.", grid_size}};
-  for (const auto& [prefix, kind] : vectors) {
-    if (name.size() == prefix.size() + 1 && name.starts_with(prefix) && name.back() >= 'x' &&
-        name.back() <= 'z')
-      return preset(kind, name.back() - 'x');
+  const std::string_view name = operand.name, selector = operand.selector;
+  require(operand.value == 0 && !operand.is_element);
+  if (const std::optional<Preset::Kind> kind = place_named(name)) {
+    require(selector.size() == 1 && axes.find(selector) < axes.size());
+    return selector == "w" ? Register{} : preset(*kind, axes.find(selector));
   }
+  require(selector.empty());
   if (name == "%laneid") return preset(lane);
   if (name == "%warpid") return preset(warp);
   if (name == "%envreg1" || name == "%envreg2") return preset(grid_workspace, name.back() == '1' ? 32 : 0);
   if (name == "%dynamic_smem_size") return preset(dynamic_shared_bytes);
   const std::pair<std::string_view, u64> numbers[] = {
-      {"WARP_SZ", warp_lanes}, {"%nwarpid", 64}, {"%nsmid", multiprocessors}, {"%gridid", 1}};
+      {"%nwarpid", 64}, {"%nsmid", multiprocessors}, {"%gridid", 1}};
   for (const auto& [known, value] : numbers) {
     if (name == known) return this->constant(value, type.is_wide());
+  }
+  // The ISA leaves the values of these to the driver and the profiler.
+  if (is_numbered(name, "%envreg", 32) || is_numbered(name, "%pm", 8) || is_numbered(name, "%pm", 8, "_64"))
+    return this->constant(0, type.is_wide());
+  if (name == "%total_smem_size") {
+    const Register bytes = scratch(false);
+    emit({.kind = Instruction::Kind::effect, .d = bytes.offset, .effect = read_shared_size});
+    return bytes;
   }
   if (name == "%smid") return apply_scalar([](u32 x) { return x % multiprocessors; }, preset(block));
   // The bits stand for the lanes below this one, this one, and those above.
@@ -163,10 +235,12 @@ Register Decoder::special(std::string_view name, Type type) {
     };
     return apply_scalar(mask, preset(lane), {}, {}, parts);
   }
-  if (name == "%clock" || name == "%clock64" || name == "%globaltimer" || name == "%globaltimer_lo") {
+  const bool is_high = name == "%clock_hi" || name == "%globaltimer_hi";
+  if (is_high || name == "%clock" || name == "%clock64" || name == "%globaltimer" ||
+      name == "%globaltimer_lo") {
     const Register time = scratch(true);
     emit({.kind = Instruction::Kind::effect, .d = time.offset, .effect = read_clock});
-    return time;
+    return is_high ? apply_scalar([](u64 ticks) { return ticks >> 32; }, time) : time;
   }
   throw Unsupported("there is no register " + std::string(name));
 }
@@ -174,18 +248,19 @@ Register Decoder::special(std::string_view name, Type type) {
 Register Decoder::source(const Operand& operand, Type type) {
   // Inline assembly often puts a single operand in braces.
   if (operand.kind == Operand::Kind::list && operand.items.size() == 1) return source(operand.items[0], type);
-  require(operand.kind != Operand::Kind::list && operand.kind != Operand::Kind::address);
-  if (program_.register_bytes > most_register_bytes)
-    throw Unsupported("a warp's registers may have at most 16 MiB");
+  require(operand.kind != Operand::Kind::list && operand.kind != Operand::Kind::address &&
+          !operand.has_minus);
+  require(!operand.is_negated || type == pred);
+  require_room(program_);
   if (operand.kind != Operand::Kind::name) return constant(operand.bits_as(type), type.is_wide());
   const Symbol symbol = find(operand.name);
   Register value;
   if (symbol.first != nullptr && symbol.first->space == StateSpace::registers) {
-    require(operand.value == 0);
-    value = register_of(symbol);
+    require(operand.value == 0 && !operand.is_element);
+    value = register_of(symbol, operand.selector);
     read_.push_back(value.offset);
   } else if (symbol.first == nullptr && !contents_.address_of(operand.name)) {
-    value = special(operand.name, type);
+    value = special(operand, type);
   } else if (const Address place = address_of(operand); place.base.offset == 0) {
     value = constant(place.offset, type.is_wide());
   } else {
@@ -200,14 +275,14 @@ Register Decoder::source(const Operand& operand, Type type) {
 Register Decoder::destination(const Operand& operand, Type type) {
   if (operand.kind == Operand::Kind::list && operand.items.size() == 1)
     return destination(operand.items[0], type);
-  require(operand.kind == Operand::Kind::name);
-  if (program_.register_bytes > most_register_bytes)
-    throw Unsupported("a warp's registers may have at most 16 MiB");
+  require(operand.kind == Operand::Kind::name && operand.value == 0 && !operand.is_negated &&
+          !operand.has_minus);
+  require_room(program_);
   if (operand.name == "_") return new_register(type.is_wide());
   const Symbol symbol = find(operand.name);
   if (symbol.first == nullptr || symbol.first->space != StateSpace::registers)
     throw Unsupported("there is no register " + std::string(operand.name));
-  const Register target = register_of(symbol);
+  const Register target = register_of(symbol, operand.selector);
   if (type.is_wide() && !target.is_wide)
     throw Unsupported("an operand is narrower than the instruction's type");
   written_.push_back(target.offset);
@@ -219,7 +294,7 @@ CallValue Decoder::call_value(const Operand& operand) {
   const Symbol symbol = find(operand.name);
   if (symbol.first == nullptr) throw Unsupported("there is no parameter " + std::string(operand.name));
   if (symbol.first->space == StateSpace::registers) {
-    const Register value = register_of(symbol);
+    const Register value = register_of(symbol, operand.selector);
     return {true, value.offset, value.is_wide ? 8U : 4U};
   }
   require(symbol.first->space == StateSpace::parameter);

@@ -58,7 +58,7 @@ class Parser {
 
   void require_shallow(int depth) const {
     if (depth > most_nesting)
-      in_.fail("brackets are nested more than " + std::to_string(most_nesting) + " deep");
+      in_.fail("brackets or operators are nested more than " + std::to_string(most_nesting) + " deep");
   }
 
   void parse_directive(bool is_external) {
@@ -86,6 +86,8 @@ class Parser {
       parse_function(false);
     } else if (at_declaration()) {
       for (Variable& variable : declaration()) {
+        if (variable.space == StateSpace::local || variable.space >= StateSpace::parameter)
+          in_.fail_at(variable.line, "outside a function, a variable must be .global, .const or .shared");
         variable.is_external = is_external;
         if (!is_external || !syntax_.variables.contains(variable.name))
           syntax_.variables[variable.name] = std::move(variable);
@@ -117,85 +119,113 @@ class Parser {
   }
 
   Operand number() {
-    if (!at(TokenKind::number)) in_.fail_expecting("a number");
-    std::string_view text = in_.peek().text;
-    Operand result{.kind = Operand::Kind::integer};
-    const char prefix = text.size() > 2 && text[0] == '0' ? static_cast<char>(text[1] | 0x20) : '\0';
-    std::from_chars_result read{};
-    if (text.find('.') != std::string_view::npos) {
-      double real = 0;
-      read = std::from_chars(text.data(), text.data() + text.size(), real);
-      result = {.kind = Operand::Kind::real, .value = std::bit_cast<std::uint64_t>(real)};
-    } else {
-      if (prefix == 'f' || prefix == 'd')
-        result.kind = prefix == 'f' ? Operand::Kind::single : Operand::Kind::real;
-      const int base = prefix == 'x' || prefix == 'f' || prefix == 'd' ? 16
-                       : prefix == 'b'                                 ? 2
-                       : text[0] == '0'                                ? 8
-                                                                       : 10;
-      if (base == 16 || base == 2) text.remove_prefix(2);
-      if (text.ends_with('U')) text.remove_suffix(1);
-      read = std::from_chars(text.data(), text.data() + text.size(), result.value, base);
-    }
-    if (read.ec != std::errc() || read.ptr != text.data() + text.size())
-      in_.fail_expecting("a number of at most 64 bits");
+    const std::optional<Operand> result = at(TokenKind::number) ? number_in(in_.peek().text) : std::nullopt;
+    if (!result) in_.fail_expecting("a number of at most 64 bits");
     in_.next();
-    return result;
+    return *result;
   }
 
-  std::uint64_t integer() { return number().value; }
+  std::uint64_t integer() { return integer_in(number()); }
 
-  std::vector<Operand> operands_until(char end, int depth) {
+  [[nodiscard]] std::uint64_t integer_in(const Operand& constant) const {
+    if (constant.kind != Operand::Kind::integer) in_.fail("a constant integer is needed here");
+    return constant.value;
+  }
+
+  /// In a call, parentheses hold lists. Elsewhere they hold expressions.
+  std::vector<Operand> operands_until(char end, int depth, bool is_call = false) {
     std::vector<Operand> items;
     if (in_.take(end)) return items;
-    do items.push_back(operand(depth + 1));
-    while (in_.take(','));
+    do {
+      items.push_back(is_call && in_.take('(')
+                          ? Operand{.kind = Operand::Kind::list, .items = operands_until(')', depth)}
+                          : operand(depth + 1));
+    } while (in_.take(','));
     in_.expect(end);
     return items;
   }
 
-  Operand term(int depth) {
-    require_shallow(depth);
-    if (in_.take('[')) return {.kind = Operand::Kind::address, .items = operands_until(']', depth)};
-    if (in_.take('{')) return {.kind = Operand::Kind::list, .items = operands_until('}', depth)};
-    if (in_.take('(')) return {.kind = Operand::Kind::list, .items = operands_until(')', depth)};
-    if (in_.take('-')) {
-      Operand negative = number();
-      const int sign_bit = negative.kind == Operand::Kind::single ? 31 : 63;
-      negative.value = negative.kind == Operand::Kind::integer
-                           ? 0 - negative.value
-                           : negative.value ^ std::uint64_t{1} << sign_bit;
-      return negative;
-    }
-    Operand result;
-    if (at(TokenKind::number)) {
-      result = number();
-    } else {
-      result.is_negated = in_.take('!');
-      result.name = in_.expect(TokenKind::name, "an operand");
-      // The component of a special register, as in %tid.x.
-      if (at(TokenKind::directive) && in_.peek().text.data() == result.name.data() + result.name.size() + 1)
-        result.name = {result.name.data(), result.name.size() + 1 + in_.next().text.size()};
-    }
-    // An initializer takes an address with generic(name), and one of its bytes with 0xff00(name).
-    if ((result.kind == Operand::Kind::integer || result.name == "generic") && in_.take('(')) {
-      Operand inner = operand(depth + 1);
-      if (result.value != 0) inner.shift = std::countr_zero(result.value);
-      in_.expect(')');
-      return inner;
-    }
+  Operand enclosed(char end, int depth) {
+    Operand inner = operand(depth + 1);
+    in_.expect(end);
+    return inner;
+  }
+
+  Operand named(int depth) {
+    Operand result{.name = in_.expect(TokenKind::name, "an operand")};
+    if (result.name == "WARP_SZ") return {.kind = Operand::Kind::integer, .value = 32};
+    if (result.name == "generic" && in_.take('(')) return enclosed(')', depth);
+    if (at(TokenKind::directive)) result.selector = in_.next().text;
+    result.is_element = in_.take('[');
+    if (result.is_element) result.value = integer_in(enclosed(']', depth));
     return result;
   }
 
-  Operand operand(int depth) {
-    Operand result = term(depth);
-    while (in_.take('+') || in_.at('-')) {
-      const Operand offset = term(depth + 1);
-      if (offset.kind != Operand::Kind::integer) in_.fail("an offset must be an integer");
-      result.value += offset.value;
+  Operand negative(Operand operand) const {
+    using enum Operand::Kind;
+    if (operand.kind == list || operand.kind == address) in_.fail("a list or an address cannot be negative");
+    if (operand.kind == name) {
+      operand.has_minus = !operand.has_minus;
+    } else {
+      const std::uint64_t sign = std::uint64_t{1} << (operand.kind == single ? 31 : 63);
+      operand.value = operand.kind == integer ? 0 - operand.value : operand.value ^ sign;
     }
-    if (!in_.take('|')) return result;
-    return {.kind = Operand::Kind::list, .items = {std::move(result), term(depth + 1)}};
+    return operand;
+  }
+
+  Operand term(int depth) {
+    require_shallow(depth);
+    const auto whole = [](std::uint64_t value, bool is_unsigned) {
+      return Operand{.kind = Operand::Kind::integer, .is_unsigned = is_unsigned, .value = value};
+    };
+    if (in_.take('[')) return {.kind = Operand::Kind::address, .items = operands_until(']', depth)};
+    if (in_.take('{')) return {.kind = Operand::Kind::list, .items = operands_until('}', depth)};
+    if (in_.take('(')) {
+      const bool is_unsigned = take("u64");
+      if (!is_unsigned && !take("s64")) return enclosed(')', depth);
+      in_.expect(')');
+      return whole(integer_in(term(depth + 1)), is_unsigned);
+    }
+    if (in_.take('+')) return term(depth + 1);
+    if (in_.take('-')) return negative(term(depth + 1));
+    if (in_.take('~')) return whole(~integer_in(term(depth + 1)), true);
+    if (in_.take('!')) {
+      Operand inner = term(depth + 1);
+      inner.is_negated = !inner.is_negated;
+      return inner.kind == Operand::Kind::name ? inner : whole(integer_in(inner) == 0 ? 1 : 0, false);
+    }
+    if (!at(TokenKind::number)) return named(depth);
+    Operand result = number();
+    // An initializer takes one byte of an address or an integer with 0xff00(value).
+    if (!in_.take('(')) return result;
+    Operand inner = enclosed(')', depth);
+    inner.shift = std::countr_zero(integer_in(result)) % 64;
+    if (inner.kind == Operand::Kind::integer) inner.value >>= inner.shift;
+    return inner;
+  }
+
+  /// Takes the binary operators that bind more tightly than `above`.
+  Operand expression(int depth, int above) {
+    Operand left = term(depth);
+    while (at(TokenKind::mark) && precedence_of(in_.peek().text) > above) {
+      const std::string_view mark = in_.next().text;
+      Operand right = expression(depth, precedence_of(mark));
+      if (mark == "|" && left.kind == Operand::Kind::name)
+        return {.kind = Operand::Kind::list, .items = {std::move(left), std::move(right)}};
+      const std::optional<Operand> result = evaluated(left, mark, right);
+      if (!result) in_.fail("'" + std::string(mark) + "' has no value for these operands");
+      left = *result;
+    }
+    return left;
+  }
+
+  Operand operand(int depth) {
+    Operand first = expression(depth, 0);
+    if (!in_.take('?')) return first;
+    const bool holds = integer_in(first) != 0;
+    Operand yes = enclosed(':', depth), no = operand(depth + 1);
+    yes.is_unsigned = no.is_unsigned = yes.is_unsigned || no.is_unsigned;
+    return holds ? yes : no;
   }
 
   /// The directives that begin a declaration. A type that the engine lacks has no bits.
@@ -216,6 +246,9 @@ class Parser {
         skip_past(')');
       } else if (word == "v2" || word == "v4") {
         lanes = word[1] - '0';
+      } else if (word == "b128") {
+        kind.type = b64;
+        lanes = 2;
       } else if (const std::optional<Type> type = type_named(word)) {
         kind.type = *type;
       }
@@ -225,12 +258,15 @@ class Parser {
     return kind;
   }
 
-  static void flatten(Operand& initializer, std::vector<Operand>& elements) {
+  /// The ISA fills a short inner list with zeros. This follows ptxas, which does not.
+  void flatten(Operand& initializer, std::vector<Operand>& elements) const {
+    if (initializer.kind == Operand::Kind::address) in_.fail("an initializer cannot have square brackets");
     if (initializer.kind != Operand::Kind::list) return elements.push_back(std::move(initializer));
     for (Operand& item : initializer.items) flatten(item, elements);
   }
 
   Variable declarator(Variable variable) {
+    variable.line = in_.peek().line;
     variable.name = name();
     if (in_.take('<')) {
       variable.count = integer();
@@ -250,7 +286,8 @@ class Parser {
       flatten(initializer, variable.initializer);
     }
     const std::size_t initialized = variable.initializer.size() * variable.type.bits / 8;
-    if (is_open) variable.size = initialized;
+    // The first length is open, so the size so far is that of one row.
+    if (is_open && variable.size != 0) variable.size *= (initialized + variable.size - 1) / variable.size;
     if (initialized > variable.size) in_.fail("the initializer is longer than its variable");
     return variable;
   }
@@ -275,6 +312,16 @@ class Parser {
     return names;
   }
 
+  void require_few_parameters(const Function& kernel) const {
+    std::size_t bytes = 0;
+    for (const std::string_view name : kernel.parameters) {
+      const Variable& parameter = kernel.scopes[0].variables.at(name);
+      bytes += (0 - bytes) % parameter.alignment + parameter.size;
+    }
+    if (bytes > most_parameter_bytes)
+      in_.fail_at(kernel.line, "a kernel's parameters may have at most 32764 bytes");
+  }
+
   void parse_function(bool is_kernel) {
     Function function{.is_kernel = is_kernel, .line = in_.peek().line};
     function.scopes.emplace_back();
@@ -296,6 +343,7 @@ class Parser {
       in_.expect('{');
       location_ = 0;
       parse_scope(function, 0, 0);
+      if (is_kernel) require_few_parameters(function);
     }
     const auto [number, is_new] =
         syntax_.function_numbers.try_emplace(function.name, syntax_.functions.size());
@@ -304,6 +352,14 @@ class Parser {
     } else if (function.has_body) {
       syntax_.functions[number->second] = std::move(function);
     }
+  }
+
+  void declare(NameScope& scope, const Variable& variable) {
+    scope.variables[variable.name] = variable;
+    const bool is_on_device = variable.space == StateSpace::global || variable.space == StateSpace::constant;
+    if (is_on_device && !syntax_.variables.try_emplace(variable.name, variable).second)
+      in_.fail_at(variable.line,
+                  "a function's .global or .const variable must have a name that is new in the module");
   }
 
   void parse_scope(Function& function, std::uint32_t scope, int depth) {
@@ -317,8 +373,7 @@ class Parser {
       } else if (take("pragma")) {
         skip_past(';');
       } else if (at_declaration()) {
-        for (const Variable& variable : declaration())
-          function.scopes[scope].variables[variable.name] = variable;
+        for (const Variable& variable : declaration()) declare(function.scopes[scope], variable);
       } else if (!in_.take(';')) {
         parse_statement(function, scope);
       }
@@ -353,16 +408,18 @@ class Parser {
     Statement statement{.scope = scope, .location = location_, .line = in_.peek().line};
     if (in_.take('@')) statement.guard = Operand{.is_negated = in_.take('!'), .name = name()};
     statement.opcode = in_.expect(TokenKind::name, "an instruction");
-    if (!statement.guard && in_.take(':')) return parse_label(function, scope, statement.opcode);
+    if (!statement.guard && in_.take(':'))
+      return parse_label(function, scope, statement.opcode, statement.line);
     while (at(TokenKind::directive)) statement.modifiers.push_back(in_.next().text);
-    statement.operands = operands_until(';', 0);
+    statement.operands = operands_until(';', 0, statement.opcode == "call");
     function.statements.push_back(std::move(statement));
   }
 
-  void parse_label(Function& function, std::uint32_t scope, std::string_view label) {
+  void parse_label(Function& function, std::uint32_t scope, std::string_view label, int line) {
     if (take("callprototype") || take("calltargets")) return skip_past(';');
     if (!take("branchtargets")) {
-      function.scopes[scope].labels[label] = function.statements.size();
+      if (!function.scopes[scope].labels.try_emplace(label, function.statements.size()).second)
+        in_.fail_at(line, "the label " + std::string(label) + " is defined twice");
       return;
     }
     for (const Operand& target : operands_until(';', 0))

@@ -130,7 +130,7 @@ struct CallValue {
 struct LinkedFunction {
   u32 entry{};
   Register frame;  ///< The local address of its frame.
-  u32 frame_bytes{};
+  u32 frame_bytes{}, frame_alignment = 16;
   std::vector<CallValue> parameters, results;
   std::vector<Register> registers;  ///< A recursive call saves these.
 };

@@ -5,11 +5,11 @@ namespace crossref::sim::ptx {
 namespace {
 
 /// `{a, b}` or `{a, b, c, d}` as one value, with the first in the lowest bits.
-void pack_vector(Decoder& d, const Operand& vector, Type type) {
-  const Type part{Type::Kind::untyped, type.bits / static_cast<int>(vector.items.size())};
+void pack_vector(Decoder& d, const std::vector<Operand>& items, Type type) {
+  const Type part{Type::Kind::untyped, type.bits / static_cast<int>(items.size())};
   std::vector<Register> parts;
-  parts.reserve(vector.items.size());
-  for (const Operand& item : vector.items) parts.push_back(d.source(item, part));
+  parts.reserve(items.size());
+  for (const Operand& item : items) parts.push_back(d.source(item, part));
   for (int bits = part.bits; parts.size() > 1; bits *= 2) {
     for (std::size_t i = 0; i < parts.size() / 2; ++i) {
       const Register low = parts[2 * i], high = parts[2 * i + 1];
@@ -22,13 +22,13 @@ void pack_vector(Decoder& d, const Operand& vector, Type type) {
   d.finish(parts[0], type);
 }
 
-void unpack_vector(Decoder& d, const Operand& vector, Type type) {
-  const Type part{Type::Kind::untyped, type.bits / static_cast<int>(vector.items.size())};
+void unpack_vector(Decoder& d, const std::vector<Operand>& items, Type type) {
+  const Type part{Type::Kind::untyped, type.bits / static_cast<int>(items.size())};
   const Register whole = d.source(1, type);
-  for (std::size_t i = 0; i < vector.items.size(); ++i) {
-    if (vector.items[i].name == "_") continue;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (items[i].name == "_") continue;
     const u32 shift = i * part.bits;
-    d.assign(vector.items[i],
+    d.assign(items[i],
              whole.is_wide
                  ? d.apply([](u64 a, Mode n) { return static_cast<u32>(a >> n.value); }, whole, {}, {}, shift)
              : shift == 0 ? whole
@@ -38,13 +38,26 @@ void unpack_vector(Decoder& d, const Operand& vector, Type type) {
 }
 
 void move(Decoder& d) {
-  const Type type = d.take_type();
-  const auto is_vector = [&](const Operand& operand) {
-    const std::size_t count = operand.items.size();
-    return operand.kind == Operand::Kind::list && (count == 2 || count == 4) && type.bits / count >= 8;
+  const bool is_quad = d.take("b128");
+  const Type type = is_quad ? b64 : d.take_type();
+  const std::vector<Operand> to = d.elements(d.operand(0)), from = d.elements(d.operand(1));
+  if (const std::size_t count = is_quad || d.take("v2") ? 2 : d.take("v4") ? 4 : 0; count != 0) {
+    require(to.size() == count && from.size() == count);
+    // The two vectors may share registers.
+    std::array<Register, 4> values;
+    for (std::size_t i = 0; i < count; ++i) {
+      const Register value = d.source(from[i], type);
+      values[i] = d.scratch(value.is_wide);
+      d.copy(values[i], value);
+    }
+    for (std::size_t i = 0; i < count; ++i) d.assign(to[i], values[i], type);
+    return;
+  }
+  const auto are_parts = [&](const std::vector<Operand>& items) {
+    return (items.size() == 2 || items.size() == 4) && type.bits / items.size() >= 8;
   };
-  if (is_vector(d.operand(1))) return pack_vector(d, d.operand(1), type);
-  if (is_vector(d.operand(0))) return unpack_vector(d, d.operand(0), type);
+  if (are_parts(from)) return pack_vector(d, from, type);
+  if (are_parts(to)) return unpack_vector(d, to, type);
   d.finish(d.source(1, type), type);
 }
 

@@ -15,6 +15,7 @@ namespace crossref::sim::ptx {
 inline constexpr std::size_t most_text_bytes = std::size_t{256} << 20;
 inline constexpr int most_nesting = 64;
 inline constexpr std::size_t most_variable_bytes = std::size_t{1} << 32;
+inline constexpr std::size_t most_parameter_bytes = 32764;
 
 struct Type {
   enum class Kind : std::uint8_t { untyped, unsigned_integer, signed_integer, real, bfloat, predicate };
@@ -50,14 +51,27 @@ struct Operand {
 
   Kind kind{};
   bool is_negated{};
+  bool has_minus{};      ///< It is `-name`.
+  bool is_element{};     ///< It is `name[value]`.
+  bool is_unsigned{};    ///< Of an integer in a constant expression.
   std::uint8_t shift{};  ///< In an initializer, the bits of an address below this one are dropped.
   std::string_view name;
+  std::string_view selector;  ///< The `x` of `%tid.x`, or the `b0` of `%r1.b0`.
   std::uint64_t value{};
   std::vector<Operand> items;
 
   /// The bits of a number, as a value of this type.
   [[nodiscard]] std::uint64_t bits_as(Type type) const;
 };
+
+/// Nothing if the text is no number, or needs more than 64 bits.
+std::optional<Operand> number_in(std::string_view text);
+
+/// How tightly a binary operator of constant expressions binds, from 1 up. For any other text it is 0.
+int precedence_of(std::string_view mark);
+
+/// The value of `left mark right`. Nothing if the operator does not take those operands.
+std::optional<Operand> evaluated(const Operand& left, std::string_view mark, const Operand& right);
 
 enum class StateSpace : std::uint8_t { generic, global, shared, local, constant, parameter, registers };
 
@@ -68,6 +82,7 @@ struct Variable {
   std::size_t size{}, alignment{};
   std::uint64_t count{};  ///< It stands for `name0`, `name1` and so on, if this is not 0.
   bool is_external{};
+  int line{};
   std::vector<Operand> initializer;
 };
 
