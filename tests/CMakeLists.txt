@@ -18,6 +18,6 @@ if(CROSSREF_PYTHON)
   set_tests_properties(python_meta_kernels PROPERTIES LABELS "op;cpu;aten" PROCESSORS ${cores})
 endif()
 
-foreach(folder harness cli sim device kernels model python simcuda zoo fuzz)
+foreach(folder harness cli sim device kernels model python ptx simcuda zoo fuzz)
   add_subdirectory(${folder})
 endforeach()

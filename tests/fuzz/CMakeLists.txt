@@ -1,5 +1,5 @@
-add_library(crossref-fuzz-readers OBJECT readers.cpp)
-target_link_libraries(crossref-fuzz-readers PUBLIC crossref nlohmann_json::nlohmann_json)
+add_library(crossref-fuzz-readers OBJECT readers.cpp ptx_reader.cpp)
+target_link_libraries(crossref-fuzz-readers PUBLIC crossref crossref-ptx nlohmann_json::nlohmann_json)
 target_compile_definitions(crossref-fuzz-readers PRIVATE CROSSREF_EXAMPLE_KERNELS="$<TARGET_FILE:example-kernels>")
 target_compile_options(crossref-fuzz-readers PRIVATE -O0)
 

@@ -47,16 +47,46 @@ void change_one_value(Json& root, std::minstd_rand& random) {
   }
 }
 
+/// Replaces a word of PTX, which begins after a blank or a mark, or with a dot, by another of its kind.
+std::string with_one_word_changed(std::string text, std::minstd_rand& random) {
+  static const std::vector<std::string> edges[] = {
+      {"0", "1", "-1", "33", "4096", "65536", "0x7fffffff", "0x100000000", "0x8000000000000000", "1e39"},
+      {".pred",   ".b8",    ".s8",    ".u16",    ".s32", ".b64",    ".s64",    ".b128",
+       ".f16",    ".f16x2", ".bf16",  ".f32",    ".f64", ".b32.v4", ".b64.v2", ".param",
+       ".shared", ".local", ".const", ".global", ".reg", ".x",      ".h1",     ""},
+      {"_", "test", "inputs", "%tid", "%clock64", "{%t, %t}", "{}", "[%in]", "!%t", "-%t", "%t|%t", "0"}};
+  constexpr const char* letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_%$";
+  const auto any_word = [&] {
+    const std::size_t end = std::min(text.find_first_not_of(letters, random() % text.size()), text.size());
+    const std::size_t before = end == 0 ? std::string::npos : text.find_last_not_of(letters, end - 1);
+    const std::size_t begin = before != std::string::npos && text[before] == '.' ? before : before + 1;
+    return std::pair(begin, end - begin);
+  };
+  const auto kind_at = [&](std::size_t at) {
+    return text[at] >= '0' && text[at] <= '9' ? 0 : text[at] == '.' ? 1 : 2;
+  };
+  const auto [begin, length] = any_word();
+  auto other = any_word();
+  for (int tries = 0; tries < 8 && kind_at(other.first) != kind_at(begin); ++tries) other = any_word();
+  const std::vector<std::string>& alike = edges[kind_at(begin)];
+  return text.replace(
+      begin, length,
+      random() % 2 == 0 ? alike[random() % alike.size()] : text.substr(other.first, other.second));
+}
+
 }  // namespace
 
-/// Most changes keep the text JSON, so that they get past the parser.
+/// Most changes keep the text JSON or PTX, so that they get past the parser.
 extern "C" std::size_t LLVMFuzzerCustomMutator(uint8_t* data, std::size_t size, std::size_t most,
                                                unsigned seed) {
   std::minstd_rand random(seed);
   Json root = Json::parse(data, data + size, nullptr, /*allow_exceptions=*/false);
-  if (root.is_discarded() || random() % 4 == 0) return LLVMFuzzerMutate(data, size, most);
-  change_one_value(root, random);
-  const std::string changed = root.dump(-1, ' ', false, Json::error_handler_t::replace);
+  const std::string text(data, data + size);
+  if ((root.is_discarded() && !text.starts_with(".version")) || random() % 4 == 0)
+    return LLVMFuzzerMutate(data, size, most);
+  if (!root.is_discarded()) change_one_value(root, random);
+  const std::string changed = root.is_discarded() ? with_one_word_changed(text, random)
+                                                  : root.dump(-1, ' ', false, Json::error_handler_t::replace);
   if (changed.size() > most) return size;
   return std::ranges::copy(changed, data).out - data;
 }

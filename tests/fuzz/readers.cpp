@@ -130,6 +130,7 @@ void feed_model(std::string_view bytes) {
 }  // namespace
 
 bool feed(std::string_view reader, std::string_view bytes) {
+  if (reader == "ptx") return feed_ptx(bytes);
   static const std::map<std::string_view, void (*)(std::string_view)> readers = {{"case", feed_cases},
                                                                                  {"table", feed_table},
                                                                                  {"spec", feed_spec},

@@ -1,7 +1,11 @@
 """Writes the fuzzer's first inputs: seeds.py READER BUILD FOLDER."""
 
 import json
+import os
+import re
+import subprocess
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -47,9 +51,33 @@ def models(build):
             yield content
 
 
+def ptx(_):
+    """The modules of tests/ptx, the long ones in pieces, with offsets that fit the fuzzer's buffers."""
+    packages = os.pathsep.join(map(str, (ROOT / ".deps").glob("testing-*")))
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-B", "-m", "pytest", "-qq", "-p", "no:cacheprovider", ROOT / "tests/ptx"]
+        subprocess.run(
+            [*command, f"--save-ptx={folder}"], env=os.environ | {"PYTHONPATH": packages}, check=True
+        )
+        texts = [path.read_text() for path in sorted(Path(folder).iterdir())]
+    for text in texts:
+        text = re.sub(r"(?<=\[%in\+)\d+|(?<=%out[+,]) ?\d+", lambda offset: str(int(offset[0]) % 1024), text)
+        start, *forms = text.removesuffix("ret;\n}\n").split("\n{\n")
+        for form in forms[:: 1 + len(forms) // 40]:
+            yield f"{start}\n{{\n{form}\n}}".encode()
+        if not forms:
+            lines = start.splitlines()
+            yield "\n".join(lines[:20] + lines[20 :: 1 + len(start) // 2500] + ["}"]).encode()
+    yield b"""\xef\xbb\xbf// comment\r\n.version 8.3 /* */ .file 1 "a", "b\\303.py", 0, 0
+    .visible .entry k(.param .u64 .ptr .global .align 16 p) .reqntid 34, 1 { .pragma "nounroll";
+    .loc 1 2 3\n.loc 1 4 5, function_name $L+1, inlined_at 1 2 3\ntrap; } .section .debug_str { .b8 0 }"""
+
+
 if __name__ == "__main__":
     reader, build, folder = sys.argv[1:]
-    make = {"case": cases, "table": tables, "spec": specs, "report": reports, "pt2": models}[reader]
+    make = {"case": cases, "table": tables, "spec": specs, "report": reports, "pt2": models, "ptx": ptx}[
+        reader
+    ]
     Path(folder).mkdir(parents=True, exist_ok=True)
     for number, content in enumerate(make(Path(build))):
         (Path(folder) / f"seed-{number}").write_bytes(content)
