@@ -1,5 +1,18 @@
+# The virtual GPU's own copy of the PTX engine is preloaded into other programs, so it is never built with a sanitizer.
+set(engine crossref-ptx)
+if(CROSSREF_SANITIZE)
+  set(engine crossref-fuzz-ptx)
+  file(GLOB sources CONFIGURE_DEPENDS ../../sim/ptx/*.cpp ../../sim/memory/*.cpp)
+  add_library(${engine} STATIC ${sources} ../../base/subprocess.cpp)
+  crossref_unity(${engine} 12)
+  crossref_sanitize(${engine})
+  target_include_directories(${engine} PUBLIC "${PROJECT_SOURCE_DIR}")
+  target_compile_options(${engine} PRIVATE -fvisibility=hidden -fsanitize=fuzzer-no-link)
+  target_link_libraries(${engine} PRIVATE ${CMAKE_DL_LIBS})
+endif()
+
 add_library(crossref-fuzz-readers OBJECT readers.cpp ptx_reader.cpp)
-target_link_libraries(crossref-fuzz-readers PUBLIC crossref crossref-ptx nlohmann_json::nlohmann_json)
+target_link_libraries(crossref-fuzz-readers PUBLIC crossref ${engine} nlohmann_json::nlohmann_json)
 target_compile_definitions(crossref-fuzz-readers PRIVATE CROSSREF_EXAMPLE_KERNELS="$<TARGET_FILE:example-kernels>")
 target_compile_options(crossref-fuzz-readers PRIVATE -O0)
 
