@@ -25,16 +25,25 @@ void decode_return(Decoder& d) {
 void decode_call(Decoder& d) {
   d.take("uni");
   std::size_t next = 0;
-  const auto take_values = [&] {
+  const auto take_values = [&](const Function* receiver) {
     std::vector<CallValue> values;
     if (next == d.operand_count() || d.operand(next).kind != Operand::Kind::list) return values;
-    for (const Operand& item : d.operand(next++).items) values.push_back(d.call_value(item));
+    for (const Operand& item : d.operand(next++).items) {
+      if (item.kind != Operand::Kind::real) {
+        values.push_back(d.call_value(item));
+        continue;
+      }
+      // A constant such as 1.5 takes its precision from the parameter.
+      require(receiver != nullptr && values.size() < receiver->parameters.size());
+      const bool is_wide = receiver->scopes[0].variables.at(receiver->parameters[values.size()]).size == 8;
+      values.push_back({true, d.source(item, is_wide ? f64 : f32).offset, is_wide ? 8U : 4U});
+    }
     return values;
   };
-  Call call{.results = take_values()};
+  Call call{.results = take_values(nullptr)};
   const Operand& target = d.operand(next++);
-  call.arguments = take_values();
   const Function* callee = d.callee(target);
+  call.arguments = take_values(callee);
   // An indirect call ends with its prototype.
   if (callee == nullptr) d.operand(next);
   if (callee == nullptr || callee->has_body)

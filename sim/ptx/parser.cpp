@@ -61,6 +61,12 @@ class Parser {
       in_.fail("brackets or operators are nested more than " + std::to_string(most_nesting) + " deep");
   }
 
+  void require_undefined(std::string_view function, int line) const {
+    const auto known = syntax_.function_numbers.find(function);
+    if (known != syntax_.function_numbers.end() && syntax_.functions[known->second].has_body)
+      in_.fail_at(line, "the function " + std::string(function) + " is defined twice");
+  }
+
   void parse_directive(bool is_external) {
     if (take("target")) {
       do name();
@@ -78,7 +84,9 @@ class Parser {
       in_.expect(',');
       const auto found = syntax_.function_numbers.find(name());
       if (found == syntax_.function_numbers.end()) in_.fail("the alias names no function");
-      syntax_.function_numbers[alias] = std::size_t{found->second};
+      const std::size_t number = found->second;
+      require_undefined(alias, in_.peek().line);
+      syntax_.function_numbers[alias] = number;
       in_.expect(';');
     } else if (take("entry")) {
       parse_function(true);
@@ -340,6 +348,7 @@ class Parser {
     }
     function.has_body = !in_.take(';');
     if (function.has_body) {
+      require_undefined(function.name, function.line);
       in_.expect('{');
       location_ = 0;
       parse_scope(function, 0, 0);

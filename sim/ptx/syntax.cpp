@@ -130,6 +130,7 @@ std::optional<Type> type_named(std::string_view word) {
 
 std::uint64_t Operand::bits_as(Type type) const {
   if (type == pred) return value != 0 ? 1 : 0;
+  if (type == b32 && kind == Kind::real) type = f32;
   if (type != f32 && type != f64) return value;
   if (kind == (type == f32 ? Kind::single : Kind::real)) return value;
   const double number = kind == Kind::single ? std::bit_cast<float>(static_cast<std::uint32_t>(value))

@@ -86,6 +86,12 @@ def test_calls_pass_structures_and_registers(gpu):
     assert run(gpu, body, before) == [[2**32 - 2] * 32, lanes, [0x100000002] * 32, sums, lanes, indexed]
 
 
+def test_a_constant_argument_takes_the_precision_of_its_parameter(gpu):
+    before = """.func (.reg .f64 sum) add(.reg .f32 x, .reg .f64 y) {
+    cvt.f64.f32 sum, x; add.f64 sum, sum, y; ret; }"""
+    assert run(gpu, "call (%d0), add, (1.5, 0.25); SHOW64 %d0;", before) == [[0x3FFC << 48] * 32]
+
+
 def fibonacci(n):
     return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 

@@ -97,6 +97,7 @@ REFUSED = {
     "unknown_label": (kernel("bra nowhere;"), 6, "no label nowhere"),
     "range_in_memory": (kernel(".local .b32 x<2>; st.local.b32 [x1], 0;"), 6, "only registers"),
     "label_twice": (kernel("again:\nagain:\n\n"), 7, "defined twice"),
+    "function_twice": (kernel("", ".func test() { ret; }"), 5, "defined twice"),
     "no_version": (kernel("").replace(".version 8.3", ""), 2, "'.version'"),
     "narrow_addresses": (kernel("").replace("size 64", "size 32"), 3, "64 bits"),
     "no_semicolon": (kernel("mov.u32 %r0, 1"), 7, "expected ';'"),
