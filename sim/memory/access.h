@@ -42,6 +42,7 @@ struct Race {
   const Region* region{};
   std::size_t offset{};  ///< Of the bytes that both touch.
   Stamp now{}, before{};
+  bool lacks_acquire{};  ///< A fence before the later access would order the two.
 };
 
 }  // namespace crossref::sim

@@ -11,7 +11,9 @@ Finding race_finding(const LaunchState& launch, const Race& race, const Site& no
   const bool shared = race.region->space == Space::shared;
   const auto block = [&](const Stamp& stamp) { return launch.order.block_at(stamp.time); };
   std::string why = " it, and nothing orders the two";
-  if (now.scope != Scope::none && before.scope != Scope::none) {
+  if (race.lacks_acquire) {
+    why += "; the later thread has read the flag, but needs a fence after that";
+  } else if (now.scope != Scope::none && before.scope != Scope::none) {
     const bool too_narrow =
         block(race.now) != block(race.before) && (now.scope == Scope::block || before.scope == Scope::block);
     why +=

@@ -136,7 +136,8 @@ bool MemoryChecker::conflict(const Touch& touch, const ShadowPage& page, std::si
   // Each thread of a warp may write one value to one place, and then read it.
   if (before.repeats && !now.writes && order.in_own_warp(before, now.thread)) return false;
 
-  const Race race{&touch.region, touch.offset, now, before};
+  const Race race{&touch.region, touch.offset, now, before,
+                  !is_strong && order.after(before, now.thread, true)};
   // Code from before Volta used volatile shared memory in place of __syncwarp, which is a race on later GPUs.
   const bool relies_on_lockstep = touch.region.space == Space::shared && mine.is_volatile &&
                                   theirs.is_volatile && order.in_own_warp(before, now.thread);

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <unordered_set>
 
 #include "sim/ptx/machine.h"
 
@@ -104,7 +103,7 @@ void Decoder::decode_statement(const Statement& statement) {
     }
     read_.clear();
     written_.clear();
-    const std::size_t sites = program_.sites.size();
+
     const Opcodes* families[] = {&memory_opcodes(), &control_opcodes(), &selection_opcodes(),
                                  &video_opcodes(), has_float_type() ? &float_opcodes() : &integer_opcodes()};
     const auto* const* family =
@@ -113,14 +112,7 @@ void Decoder::decode_statement(const Statement& statement) {
     (*family)->at(opcode())(*this);
     require(modifiers_.empty() && operands_used_ == operand_count());
 
-    ever_read_.insert(ever_read_.end(), read_.begin(), read_.end());
-    for (const u32 result : written_) {
-      if (program_.sites.size() > sites) {
-        loaded_.emplace_back(sites, result);
-      } else {
-        for (const u32 input : read_) computed_from_.emplace(result, input);
-      }
-    }
+    note_dataflow();
   } catch (const Unsupported& error) {
     refuse(error.what());
   }
@@ -130,6 +122,7 @@ void Decoder::refuse(const std::string& why) {
   std::string name(opcode());
   for (const std::string_view modifier : statement_->modifiers) (name += '.') += modifier;
   program_.code.resize(first_instruction_);
+  program_.dataflow.accesses.resize(program_.sites.size());
   program_.refusals.push_back("the instruction " + name + " cannot be simulated" +
                               (why.empty() ? "" : ": " + why));
   emit({.kind = Instruction::Kind::effect,
@@ -137,24 +130,29 @@ void Decoder::refuse(const std::string& why) {
         .effect = refuse_at_run_time});
 }
 
+void Decoder::note_dataflow() {
+  Dataflow& flow = program_.dataflow;
+  flow.read.insert(flow.read.end(), read_.begin(), read_.end());
+  if (guard_.offset != 0) flow.guards.push_back(guard_.offset);
+  if (opcode() == "brx") flow.guards.insert(flow.guards.end(), read_.begin(), read_.end());
+  if (flow.accesses.size() < program_.sites.size())
+    return flow.accesses.push_back({read_, written_, written_.empty() || program_.sites.back().updates});
+  for (const u32 result : written_) {
+    for (const u32 input : read_) flow.computed_from.emplace(result, input);
+  }
+}
+
 void Decoder::mark_sites() {
-  const auto with_inputs = [&](std::vector<u32> registers) {
-    std::unordered_set<u32> all;
-    while (!registers.empty()) {
-      const u32 next = registers.back();
-      registers.pop_back();
-      if (!all.insert(next).second) continue;
-      const auto [first, last] = computed_from_.equal_range(next);
-      for (auto input = first; input != last; ++input) registers.push_back(input->second);
-    }
-    return all;
-  };
-  const std::unordered_set<u32> compared = with_inputs(compared_), swapped = with_inputs(swapped_);
-  const std::unordered_set<u32> used(ever_read_.begin(), ever_read_.end());
-  for (const auto& [number, result] : loaded_) {
+  const Dataflow& flow = program_.dataflow;
+  const std::set<u32> compared = flow.with_inputs(flow.compared, false),
+                      swapped = flow.with_inputs(flow.swapped, false),
+                      used(flow.read.begin(), flow.read.end());
+  for (std::size_t number = 0; number < flow.accesses.size(); ++number) {
     Site& site = program_.sites[number];
-    site.steers |= site.scope != Scope::none && (site.is_volatile ? compared : used).contains(result);
-    site.peeks |= swapped.contains(result);
+    for (const u32 result : flow.accesses[number].results) {
+      site.steers |= site.scope != Scope::none && (site.is_volatile ? compared : used).contains(result);
+      site.peeks |= swapped.contains(result);
+    }
   }
   for (const Instruction& instruction : program_.code) {
     if (is_memory_access(instruction))

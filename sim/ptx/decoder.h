@@ -105,8 +105,8 @@ class Decoder {
   /// Returns the index for Instruction::mode.
   u32 add_access(MemoryAccess access, const Site& site);
   /// Note that the statement compares a value, or that it uses one as a compare-and-swap's old value.
-  void note_compared(const Operand& value) { note_use(value, compared_); }
-  void note_swapped(const Operand& value) { note_use(value, swapped_); }
+  void note_compared(const Operand& value) { note_use(value, program_.dataflow.compared); }
+  void note_swapped(const Operand& value) { note_use(value, program_.dataflow.swapped); }
 
   /// The number of the statement at a label. The decoder turns it into that of an instruction.
   u32 label(std::string_view name);
@@ -127,6 +127,7 @@ class Decoder {
   void decode_statement(const Statement& statement);
   void refuse(const std::string& why);
   void note_use(const Operand& value, std::vector<u32>& uses);
+  void note_dataflow();
   void mark_sites();
 
   Register compute(Compute function, bool is_wide, Register a, Register b, Register c, u32 mode);
@@ -161,11 +162,7 @@ class Decoder {
   std::optional<Register> carry_;
   u32 next_shared_ = 4 * shared_gap;
 
-  // Which registers each is computed from, so that mark_sites() can tell what a loaded value is used for.
-  std::vector<u32> read_, written_, compared_, swapped_;
-  std::unordered_multimap<u32, u32> computed_from_;
-  std::vector<std::pair<std::uint16_t, u32>> loaded_;
-  std::vector<u32> ever_read_;
+  std::vector<u32> read_, written_;  ///< The statement's registers.
 };
 
 using Opcodes = std::unordered_map<std::string_view, void (*)(Decoder&)>;

@@ -1,15 +1,14 @@
 // Runs the blocks of a launch, and the warps of each block between its barriers.
 //
 // A block runs to its end before the next one starts, unless it polls global memory and changes nothing. Then
-// it is set aside while others run, up to as many as the device could hold. A block is hung when it comes
-// back to a state that it was in before, and nothing has changed in global memory since.
+// it is set aside while others run, up to as many as the device could hold.
 #include <algorithm>
 #include <cstring>
 #include <limits>
-#include <string_view>
+
 #include <utility>
 
-#include "sim/ptx/machine.h"
+#include "sim/ptx/hangs.h"
 
 namespace crossref::sim::ptx {
 namespace {
@@ -18,36 +17,11 @@ constexpr int idle_rounds_before_waiting = 8;
 /// A block is first watched for a hang after so many instructions, and then after each such interval.
 constexpr u64 watch_interval = 1 << 17;
 
-/// Finds a cycle in a sequence of states by Brent's method.
-class CycleFinder {
- public:
-  bool repeats(u64 state, u64 changes) {
-    if (changes != changes_) *this = {};
-    changes_ = changes;
-    if (seen_ != 0 && state == kept_) return true;
-    if (std::has_single_bit(++seen_)) kept_ = state;
-    return false;
-  }
-
- private:
-  u64 changes_{}, kept_{}, seen_{};
-};
-
 struct Resident {
   Block* block{};
-  CycleFinder cycles;
+  HangWatch watch;
   std::optional<u64> hung_at;  ///< The count of changes at which it was found to be in a cycle.
 };
-
-u64 state_of(const Block& block) {
-  u64 state = std::hash<std::string_view>()(
-      {reinterpret_cast<const char*>(block.storage.data()), block.storage.size() * sizeof(Block::Line)});
-  for (const Warp& warp : block.warps) {
-    for (const Path& path : warp.ready)
-      state = (state ^ (u64{path.next} << 32 | path.lanes)) * 0x9e3779b97f4a7c15U + warp.number;
-  }
-  return state;
-}
 
 class Grid {
  public:
@@ -198,6 +172,7 @@ class Grid {
     for (Warp& warp : block.warps) {
       for (const Preset& preset : block_presets_) fill(preset, warp);
       warp.live = warp.present;
+      warp.last_turn = nullptr;
       warp.ready.assign(1, {0, warp.present});
       if (!program_.calls.empty()) warp.stacks = {};
     }
@@ -222,7 +197,7 @@ class Grid {
       require_clock(*whereabouts(block).instruction);
       next_watch = machine_.work + std::max<u64>(watch_interval, block.storage.size() * 16);
       machine_.is_watching = true;
-      const bool is_hung = resident.cycles.repeats(state_of(block), machine_.changes);
+      const bool is_hung = resident.watch.is_hung(machine_);
       if (is_hung && idle_rounds == 0)
         halt_hung(block, "keeps looping, and its exit condition comes no closer");
       if (is_hung) resident.hung_at = machine_.changes;
@@ -246,11 +221,12 @@ class Grid {
     const Instruction* instruction{};
   };
 
-  /// The first thread that is ready to run.
+  /// The first thread that is ready to run, and the loop that it is in.
   [[nodiscard]] Position whereabouts(const Block& block) const {
     const Warp& warp =
         *std::ranges::find_if(block.warps, [](const Warp& each) { return !each.ready.empty(); });
-    return {&warp, std::countr_zero(warp.ready.back().lanes), &program_.code[warp.ready.back().next]};
+    return {&warp, std::countr_zero(warp.ready.back().lanes),
+            warp.last_turn != nullptr ? warp.last_turn : &program_.code[warp.ready.back().next]};
   }
 
   [[noreturn]] void halt_hung(Block& block, const std::string& what) {

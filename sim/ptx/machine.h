@@ -55,6 +55,7 @@ struct Warp {
   std::vector<Path> ready;   ///< The one with the earliest instruction is last.
   std::vector<Path> parked;  ///< These have let the block's other threads go first.
   std::vector<Path> at_barrier;
+  const Instruction* last_turn{};  ///< The last backward branch.
   Mask waiting{};
   std::array<Arrival, warp_lanes> arrivals;
   std::array<std::vector<Activation>, warp_lanes> stacks;

@@ -63,7 +63,9 @@ Register Decoder::scratch(bool is_wide) {
 }
 
 Register Decoder::carry() {
-  if (!carry_) carry_ = allocate(false);
+  if (!carry_) carry_ = new_register(false);
+  read_.push_back(carry_->offset);
+  written_.push_back(carry_->offset);
   return *carry_;
 }
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "sim/memory/ordering.h"
+#include "sim/ptx/dataflow.h"
 #include "sim/ptx/launch.h"
 #include "sim/ptx/syntax.h"
 
@@ -175,6 +176,7 @@ struct Program {
   std::vector<Instruction> code;
   std::vector<MemoryAccess> accesses;
   std::vector<Site> sites;
+  Dataflow dataflow;
   std::vector<std::vector<u32>> branch_tables;
   std::vector<Call> calls;
   std::vector<std::string> refusals;

@@ -81,7 +81,7 @@ class PathRunner {
           return pause_if_due();
         }
         const Path taken{instruction.mode, lanes};
-        if (taken.next < number() && should_park()) return warp_.parked.push_back(taken);
+        if (taken.next < number() && should_park(instruction)) return warp_.parked.push_back(taken);
         if (!warp_.ready.empty()) return warp_.make_ready(taken);
         counted = next = code + taken.next;
       }
@@ -93,7 +93,8 @@ class PathRunner {
  private:
   /// Call it at a backward branch. A loop that has polled a flag and changed nothing waits for another
   /// thread.
-  bool should_park() {
+  bool should_park(const Instruction& branch) {
+    warp_.last_turn = &branch;
     const bool is_idle = std::exchange(flag_changes_, machine_.flag_changes) == machine_.flag_changes;
     return (std::exchange(machine_.has_polled, false) && is_idle) || ++turns_ > turns_before_parking;
   }

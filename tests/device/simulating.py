@@ -1,9 +1,11 @@
 """Runs `crossref simulate`."""
 
 import os
+import shutil
 import subprocess
 
 COMMAND = [os.environ["CROSSREF"], "simulate"]
+NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
 # A sanitizer's runtime, which Python may have been given, crashes nvcc.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
 

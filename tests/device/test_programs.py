@@ -1,14 +1,13 @@
 """CUDA programs that nvcc built, on the virtual GPU: each fault beside its sound twin."""
 
-import shutil
 import tempfile
 import unittest
 from pathlib import Path
 
-from simulating import COMMAND, run, simulate
+from simulating import COMMAND, NVCC, run, simulate
 
 SOURCE = Path(__file__).with_name("modes.cu")
-NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+
 
 # For each mode, the kind of its twin's fault and the lines that the report names.
 FAULTS = {

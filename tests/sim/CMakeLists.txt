@@ -11,7 +11,7 @@ target_link_libraries(sim-test PRIVATE sim-specimens crossref-sim crossref-sim-t
 # GoogleTest may need the newer libstdc++ that lies beside it.
 target_link_directories(sim-test PRIVATE "$<TARGET_FILE_DIR:GTest::gtest>")
 foreach(warp 32 64)
-  crossref_add_sim_library(sim-specimens${warp} SHARED WARP ${warp} SOURCES faulty.cu loops.cu semantics.cu sound.cu special.cu)
+  crossref_add_sim_library(sim-specimens${warp} SHARED WARP ${warp} SOURCES faulty.cu loops.cu memory_model.cu semantics.cu sound.cu special.cu)
   target_link_libraries(sim-specimens${warp} PRIVATE sim-specimens)
   target_link_libraries(sim-test PRIVATE sim-specimens${warp})
 endforeach()

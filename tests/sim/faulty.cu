@@ -162,11 +162,11 @@ __global__ void set_by_first_block_only(float* x) {
 }
 FAULTY(left_by_earlier_block, unset_shared, set_by_first_block_only<<<2, 1, 4>>>(Floats(2)))
 
-__global__ void histogram_not_cleared() {
+__global__ void histogram_not_cleared(int* y) {
   __shared__ int bins[4];
-  atomicAdd(&bins[threadIdx.x % 4], 1);  // atomic_on_unset
+  y[threadIdx.x] = atomicAdd(&bins[threadIdx.x % 4], 1);  // atomic_on_unset
 }
-FAULTY(atomic_on_unset, unset_shared, histogram_not_cleared<<<1, 32>>>())
+FAULTY(atomic_on_unset, unset_shared, histogram_not_cleared<<<1, 32>>>(Ints(32)))
 
 __global__ void write_one_too_many(float* y, int n) {
   if (threadIdx.x <= n) y[threadIdx.x] = 1;  // write_past_end
@@ -193,6 +193,8 @@ __global__ void small_static_tile(float* x) {
   __shared__ float before[64], tile[64], after[64];
   before[threadIdx.x % 64] = after[threadIdx.x % 64] = 0;
   tile[threadIdx.x] = x[0];  // static_shared_overrun
+  __syncthreads();
+  x[0] = before[threadIdx.x % 64] + tile[threadIdx.x % 64] + after[threadIdx.x % 64];
 }
 FAULTY(static_shared_overrun, out_of_bounds, small_static_tile<<<1, 65>>>(Floats(1)))
 
@@ -213,7 +215,8 @@ __global__ void add_bias(float* x, const float* bias) {
 FAULTY(null_pointer, out_of_bounds, add_bias<<<1, 1>>>(Floats(1), NULL))
 
 __global__ void vector_rows(const float* x, float* y, int width) {
-  y[blockIdx.x] = reinterpret_cast<const float4*>(x + blockIdx.x * width)->x;  // odd_row_vector_load
+  const float4 v = *reinterpret_cast<const float4*>(x + blockIdx.x * width);  // odd_row_vector_load
+  y[blockIdx.x] = v.x + v.y + v.z + v.w;
 }
 FAULTY(odd_row_vector_load, misaligned, vector_rows<<<2, 1>>>(counting(10), Floats(2), 5))
 

@@ -32,7 +32,7 @@ int marked_line(const Specimen& specimen) {
   std::ifstream source(specimen.file);
   int number = 1;
   for (std::string line; std::getline(source, line); ++number) {
-    if (line.ends_with(std::string("// ") + specimen.name)) return number;
+    if ((line + " ").find(std::string("// ") + specimen.name + " ") != std::string::npos) return number;
   }
   throw std::out_of_range(specimen.name);
 }

@@ -1,8 +1,11 @@
 // Kernels that are right, in the idioms of faulty.cu and others that look suspect.
 #include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <array>
+#include <cstring>
 #include <cub/cub.cuh>
 
 #include "tests/sim/specimen.cuh"
@@ -130,6 +133,7 @@ __global__ void last_block_sums(float* partial, float* total) {
     is_last = atomicInc(&blocks_done, gridDim.x - 1) == gridDim.x - 1;
   }
   __syncthreads();
+  if (is_last) __threadfence();
   for (int b = 0; is_last && b < gridDim.x; ++b) atomicAdd(total, partial[b * blockDim.x + threadIdx.x]);
 }
 SOUND(fence_then_flag) {
@@ -192,7 +196,7 @@ SOUND(neighbours_share_a_word) {
   const Array<char> bytes(63);
   const Array<__nv_bfloat16> halves(63);
   neighbouring_bytes<<<1, 63>>>(bytes, halves);
-  return bytes.holds([](int i) { return i; }) && halves.holds([](int i) { return i; });
+  return bytes.holds([](int i) { return i; }) && halves.holds([](int i) { return __float2bfloat16(i); });
 }
 
 __global__ void directed_rounding(float* y) {
@@ -305,7 +309,7 @@ __global__ void with_cub(const float* x, float* y, float* prefix) {
   __shared__ cub::WarpReduce<float, 4>::TempStorage of_four;
   __shared__ cub::BlockScan<float, 100>::TempStorage of_scan;
   const float v = x[threadIdx.x];
-  const float sum = Reduce(storage).Reduce(v, cub::Sum{}, blockDim.x);
+  const float sum = Reduce(storage).Reduce(v, [](float a, float b) { return a + b; }, blockDim.x);
   __syncthreads();
   const float most = Reduce(storage).Reduce(v, cuda::maximum<>{}, 70);
   const auto best = Best().Reduce({threadIdx.x, threadIdx.x == 77 ? 1000 : v}, cub::ArgMax{});
@@ -321,7 +325,7 @@ SOUND(cub_reductions_and_scan) {
 }
 
 __global__ void blocked_to_striped(const int* x, int* y) {
-  using Load = cub::BlockLoad<int, 4, 2, cub::BLOCK_LOAD_WARP_TRANSPOSE>;
+  using Load = cub::BlockLoad<int, 4, 2, cub::BLOCK_LOAD_TRANSPOSE>;
   using Store = cub::BlockStore<int, 4, 2, cub::BLOCK_STORE_STRIPED>;
   __shared__ union {
     Load::TempStorage load;

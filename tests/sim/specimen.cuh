@@ -5,6 +5,18 @@
 
 #include "tests/sim/specimen.h"
 
+#ifdef __NVCC__
+// tests/device/test_specimens.py runs the same kernels on the virtual GPU. Their host code reads device memory,
+// and needs the size of a warp.
+#define warpSize 32
+#define cudaMalloc cudaMallocManaged
+#define __atomic_load_n(address, order) __nv_atomic_load_n(address, order)
+#define __atomic_store_n(address, value, order) __nv_atomic_store_n(address, value, order)
+constexpr auto all_lanes = ~0U;
+#else
+constexpr auto all_lanes = ~crossref::sim::LaneMask{0};
+#endif
+
 #define SPECIMEN(name, fault)                                                                             \
   static bool run_##name();                                                                               \
   static const bool added_##name =                                                                        \
@@ -19,8 +31,6 @@
     __VA_ARGS__;                                   \
     return true;                                   \
   }
-
-constexpr auto all_lanes = ~crossref::sim::LaneMask{0};
 
 /// Device memory that holds first, first + step, ...
 template <class T>

@@ -11,7 +11,7 @@ namespace crossref::sim::test {
 struct Specimen {
   const char* name;
   const char* file;
-  /// The fault that it has, on the line that ends with "// NAME". None if it is sound.
+  /// The fault that it has, on the line with the comment "// NAME". None if it is sound.
   std::optional<FaultKind> fault;
   int warp_size;
   /// Launches it, and returns whether its results were right.
