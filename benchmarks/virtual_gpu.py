@@ -2,8 +2,9 @@
 
     python benchmarks/virtual_gpu.py build/bin/crossref [PEER_PYTHON]
 
-This Python needs a CUDA build of PyTorch. PEER_PYTHON, by default the same, runs the peers: it needs Triton,
-and ttsem if that is to be timed. Each time is the CPU time of one launch of a kernel that is compiled already.
+This Python needs a CUDA build of PyTorch. PEER_PYTHON, by default the same, runs the peers. It needs Triton,
+and ttsem if that is to be timed. Each time is the CPU time of one launch of a kernel that is already
+compiled.
 """
 
 import json
@@ -87,12 +88,11 @@ def compare(crossref: str, peer: str = sys.executable) -> None:
         }
         # The interpreter has no bfloat16.
         for name, (command, env) in () if "bfloat16" in kernel else peers.items():
-            theirs = in_child(command, env)
-            ratio = (
-                theirs
-                and f"{theirs['seconds']:.2f} s, which is {theirs['seconds'] / own['seconds']:.0f} times as long"
-            )
-            print(f"  {name}: {ratio or 'no result'}")
+            if theirs := in_child(command, env):
+                ratio = theirs["seconds"] / own["seconds"]
+                print(f"  {name}: {theirs['seconds']:.2f} s, or {ratio:.0f} times as long")
+            else:
+                print(f"  {name}: no result")
 
 
 def main() -> None:

@@ -30,13 +30,7 @@ ByteSet::Bits& ByteSet::Page::own_bits() {
   return *bits;
 }
 
-void ByteSet::grow(Page& page, std::size_t added) {
-  page.count += added;
-  count_ += added;
-  if (page.count == page_bytes) page.bits.reset();
-}
-
-void ByteSet::add(std::size_t offset, std::size_t bytes) {
+void ByteSet::add_range(std::size_t offset, std::size_t bytes) {
   for (const std::size_t end = offset + bytes; offset < end;) {
     const std::size_t index = offset / page_bytes, begin = offset % page_bytes;
     const std::size_t length = std::min(end - offset, page_bytes - begin);

@@ -14,7 +14,18 @@ namespace crossref::sim {
 
 class ByteSet {
  public:
-  void add(std::size_t offset, std::size_t bytes);
+  void add(std::size_t offset, std::size_t bytes) {
+    // The engine adds each lane's element, which mostly lies within one word of a bitmap that exists.
+    const std::size_t index = offset / page_bytes;
+    if (bytes - 1 >= 64 - offset % 64 || index >= pages_.size() || pages_[index].bits.use_count() != 1)
+      return add_range(offset, bytes);
+    std::uint64_t& word = (*pages_[index].bits)[offset % page_bytes / 64];
+    const std::uint64_t mask = ~std::uint64_t{0} >> (64 - bytes) << offset % 64;
+    if ((word & mask) == mask) return;
+    if ((word & mask) != 0) return add_range(offset, bytes);
+    word |= mask;
+    grow(pages_[index], bytes);
+  }
   void add(const ByteSet& other);
   void remove(std::size_t offset, std::size_t bytes);
 
@@ -43,7 +54,12 @@ class ByteSet {
   };
 
   /// Counts bytes that the page has gained.
-  void grow(Page& page, std::size_t added);
+  void grow(Page& page, std::size_t added) {
+    page.count += added;
+    count_ += added;
+    if (page.count == page_bytes) page.bits.reset();
+  }
+  void add_range(std::size_t offset, std::size_t bytes);
   [[nodiscard]] std::optional<std::size_t> first(const ByteSet& other, bool is_in_other) const;
 
   std::vector<Page> pages_;

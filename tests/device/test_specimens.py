@@ -9,7 +9,7 @@ from simulating import NVCC, simulate
 
 SOURCE = Path(__file__).with_name("specimens.cu")
 
-# PTX counts a thread that has exited as having reached every barrier, and these threads go straight to the end.
+# PTX counts a thread that has exited as having reached every barrier, and these go straight to the end.
 SOUND_IN_PTX = {"barrier_in_branch", "barrier_in_ragged_loop"}
 # nvcc replaces this loop with a formula, and drops this unused array.
 COMPILED_AWAY = {"steps_past_its_bound", "too_much_static"}
