@@ -31,9 +31,10 @@ struct Site {
 /// Who made an access, and when.
 struct Stamp {
   Time time;
-  std::uint16_t thread : 14;
+  std::uint16_t thread : 13;
   std::uint16_t writes : 1;
-  std::uint16_t repeats : 1;  ///< Another thread has written the same value, and nothing orders the two.
+  std::uint16_t repeats : 1;   ///< Another thread has written the same value, and nothing orders the two.
+  std::uint16_t was_read : 1;  ///< This write has taken the place of a read's stamp.
   std::uint16_t site;
 };
 

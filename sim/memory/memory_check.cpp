@@ -120,6 +120,25 @@ bool MemoryChecker::has_observed(const ShadowPage& page, std::size_t cell, const
   return false;
 }
 
+// In NVIDIA's idiom for a reduction, each block writes its part, fences and draws a ticket, and the last one
+// reads all parts with no fence of its own. PTX's model asks for that fence, which drops stale lines from the
+// cache. But no line can be stale unless it was read before the ticket was drawn.
+bool MemoryChecker::is_last_in_line(const Touch& touch, const ShadowPage& page, std::size_t cell) const {
+  constexpr std::size_t cache_line_bytes = 128;
+  const Time ticket = order.ticket_of(touch.thread);
+  if (ticket == 0 || touch.region.space == Space::shared) return ticket != 0;
+  const std::size_t cells = cache_line_bytes >> page.shift, first = cell / cells * cells;
+  for (int plane = first_plane; plane < poll_planes; ++plane) {
+    for (std::size_t i = first;
+         page.planes[plane] != nullptr && i < first + cells && i << page.shift < page.bytes; ++i) {
+      const Stamp& stamp = page.planes[plane][i];
+      if (stamp.time >= order.launch_start && stamp.time < ticket && (!stamp.writes || stamp.was_read))
+        return false;
+    }
+  }
+  return true;
+}
+
 bool MemoryChecker::conflict(const Touch& touch, const ShadowPage& page, std::size_t cell, Stamp now,
                              Stamp before) {
   const Site &mine = sites[now.site], &theirs = sites[before.site];
@@ -136,8 +155,9 @@ bool MemoryChecker::conflict(const Touch& touch, const ShadowPage& page, std::si
   // Each thread of a warp may write one value to one place, and then read it.
   if (before.repeats && !now.writes && order.in_own_warp(before, now.thread)) return false;
 
-  const Race race{&touch.region, touch.offset, now, before,
-                  !is_strong && order.after(before, now.thread, true)};
+  const bool lacks_acquire = !is_strong && order.after(before, now.thread, true);
+  if (lacks_acquire && is_last_in_line(touch, page, cell)) return false;
+  const Race race{&touch.region, touch.offset, now, before, lacks_acquire};
   // Code from before Volta used volatile shared memory in place of __syncwarp, which is a race on later GPUs.
   const bool relies_on_lockstep = touch.region.space == Space::shared && mine.is_volatile &&
                                   theirs.is_volatile && order.in_own_warp(before, now.thread);

@@ -69,6 +69,7 @@ class MemoryChecker : public LaunchState {
     each_cell<true>(touch, [&](ShadowPage& page, std::size_t cell, Stamp now,
                                Time since) __attribute__((always_inline)) {
       Stamp& first = page.planes[first_plane][cell];
+      now.was_read = first.time >= since && (!first.writes || first.was_read);
       if (page.has_plain_reads) compare_with(touch, page, read_planes, cell, now, since);
       if (page.has_strong || (first.time >= since && !order.plainly_after(first, now.thread))) [[unlikely]] {
         return write_after_others(touch, page, cell, now, since);
@@ -94,7 +95,7 @@ class MemoryChecker : public LaunchState {
  private:
   template <bool writes, class Visit>
   [[gnu::always_inline]] void each_cell(const Touch& touch, Visit visit) {
-    const Stamp now{order.now, static_cast<std::uint16_t>(touch.thread), writes, false, touch.site};
+    const Stamp now{order.now, static_cast<std::uint16_t>(touch.thread), writes, false, false, touch.site};
     const Time since = touch.region.space == Space::shared ? order.block_start : order.launch_start;
     const std::size_t end = touch.offset + touch.bytes;
     std::size_t offset = touch.offset;
@@ -139,6 +140,7 @@ class MemoryChecker : public LaunchState {
   /// Judges two accesses, of which one writes. Returns whether they are unordered.
   bool conflict(const Touch& touch, const ShadowPage& page, std::size_t cell, Stamp now, Stamp before);
   bool has_observed(const ShadowPage& page, std::size_t cell, const Stamp& write, int thread);
+  bool is_last_in_line(const Touch& touch, const ShadowPage& page, std::size_t cell) const;
   void judge_write();
   void report(const Race& race);
 

@@ -79,6 +79,9 @@ void Ordering::share(int first_thread, Lanes lanes, int warps) {
     });
     each_thread([&](Thread& thread) { thread.*field = all; });
   }
+  Time ticket = 0;
+  each_thread([&](const Thread& thread) { ticket = std::max(ticket, thread.ticket); });
+  each_thread([&](Thread& thread) { thread.ticket = ticket; });
 }
 
 void Ordering::barrier() {
@@ -170,6 +173,8 @@ Release Ordering::synchronise(int thread, const StrongAccess& access, Release re
   const Release released_in_block = found == in_block.end() ? 0 : found->second;
   if (access.reads && (released != 0 || released_in_block != 0)) {
     Thread& self = change(thread);
+    if (self.ticket == 0 && access.before != access.after && !access.swaps && !access.exchanges)
+      self.ticket = ++now;
     self.seen_in_block = unite(self.seen_in_block, released_in_block);
     if (released != 0 && releases_[released].block == block_->number_) {
       self.seen_in_block = unite(self.seen_in_block, released);

@@ -29,7 +29,7 @@ struct StrongAccess {
   Scope scope{};
   Order order;
   bool reads{}, writes{};
-  bool swaps{};  ///< It is a compare-and-swap.
+  bool swaps{}, exchanges{};  ///< It is a compare-and-swap, or an exchange.
   std::uint64_t before{}, after{};
 };
 
@@ -54,6 +54,8 @@ class BlockOrder {
     Release acquired{};
     Release seen_in_block{}, seen_in_device{};  ///< Read from flags, and acquired by the next fence.
     Release fenced_for_block{}, fenced_for_device{};
+    Time
+        ticket{};  ///< When it first counted on a flag, as the blocks of a reduction do to find the last one.
     Lock lock;
   };
 
@@ -101,6 +103,11 @@ class Ordering {
   /// Whether what `thread` does now comes after the access. With `trusts_flags`, it need only have read a
   /// flag, and need not have run a fence since.
   [[nodiscard]] bool after(const Stamp& access, int thread, bool trusts_flags);
+
+  /// When the thread, or one that it has met, drew a ticket. 0 if none has.
+  [[nodiscard]] Time ticket_of(int thread) const {
+    return block_->threads_.empty() ? 0 : block_->threads_[thread].ticket;
+  }
 
   /// Whether the thread is ordered after the access by program order or by a barrier. It may miss an access
   /// from before the block was set aside.

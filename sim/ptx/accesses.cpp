@@ -144,7 +144,12 @@ class WarpAccess {
         old = truncated(machine_.doubts.garbage_value());
       const u64 fresh = truncated(function(old, value(instruction_.b, lane), value(instruction_.c, lane)));
       write_strong(lane,
-                   {.reads = true, .writes = true, .swaps = access_.swaps, .before = old, .after = fresh},
+                   {.reads = true,
+                    .writes = true,
+                    .swaps = access_.swaps,
+                    .exchanges = access_.exchanges,
+                    .before = old,
+                    .after = fresh},
                    &fresh);
       set_value(access_.values[0], lane, old);
       if (area_->space == Space::global) note_global_stores(Mask{1} << lane, area_->atomic, area_->atomic_by);

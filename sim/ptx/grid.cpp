@@ -14,8 +14,8 @@ namespace crossref::sim::ptx {
 namespace {
 
 constexpr int idle_rounds_before_waiting = 8;
-/// A block is first watched for a hang after so many instructions, and then after each such interval.
-constexpr u64 watch_interval = 1 << 17;
+/// A block is watched for a hang once it has run so many instructions.
+constexpr u64 work_before_watching = 1 << 18;
 
 struct Resident {
   Block* block{};
@@ -182,7 +182,8 @@ class Grid {
   /// Returns true when the block has ended, and false when it waits for another.
   bool run_block(Resident& resident) {
     Block& block = *resident.block;
-    u64 next_watch = machine_.work + watch_interval, changes = machine_.changes;
+    const u64 first_watch = machine_.work + work_before_watching;
+    u64 changes = machine_.changes;
     machine_.is_watching = false;
     for (int idle_rounds = 0;;) {
       machine_.has_polled_global = false;
@@ -192,10 +193,10 @@ class Grid {
       if (std::exchange(changes, machine_.changes) != machine_.changes) idle_rounds = 0;
       const bool waits = machine_.has_polled_global && ++idle_rounds > idle_rounds_before_waiting;
       if (machine_.work > machine_.budget) halt_too_large(*whereabouts(block).instruction);
-      if (!waits && machine_.work < next_watch) continue;
+      if (!waits && machine_.work < first_watch) continue;
 
       require_clock(*whereabouts(block).instruction);
-      next_watch = machine_.work + std::max<u64>(watch_interval, block.storage.size() * 16);
+
       machine_.is_watching = true;
       const bool is_hung = resident.watch.is_hung(machine_);
       if (is_hung && idle_rounds == 0)

@@ -6,47 +6,57 @@
 
 namespace crossref::sim::ptx {
 
-bool HangWatch::is_hung(const Machine& machine) {
+void HangWatch::choose_registers(const Machine& machine) {
   const Program& program = machine.program;
-  if (std::exchange(changes_, machine.changes) != machine.changes) {
-    seen_ = 0;
-    return false;
-  }
   Dataflow::Registers deciding = program.dataflow.guards;
-  std::size_t stores = 0;
   for (std::size_t site = 0; site < program.dataflow.accesses.size(); ++site) {
     const Dataflow::Access& access = program.dataflow.accesses[site];
-    if (!access.writes || machine.checker.sites[site].region == &machine.nowhere) continue;
-    ++stores;
-    deciding.insert(deciding.end(), access.operands.begin(), access.operands.end());
+    const bool has_run = machine.checker.sites[site].region != &machine.nowhere;
+    if (access.writes && has_run)
+      deciding.insert(deciding.end(), access.operands.begin(), access.operands.end());
   }
-  if (stores != stores_ || watched_.empty()) {
-    const std::set<u32> inputs = program.dataflow.with_inputs(deciding, true);
-    watched_.clear();
-    for (const auto& [number, function] : program.functions) {
-      // The dataflow does not follow calls.
-      std::ranges::copy_if(function.registers, std::back_inserter(watched_), [&](Register held) {
-        return program.functions.size() > 1 || inputs.contains(held.offset);
-      });
-    }
-    stores_ = stores;
+  const std::set<u32> inputs = program.dataflow.with_inputs(deciding, true);
+  watched_.clear();
+  for (const auto& [number, function] : program.functions) {
+    // The dataflow does not follow calls.
+    std::ranges::copy_if(function.registers, std::back_inserter(watched_), [&](Register held) {
+      return program.functions.size() > 1 || inputs.contains(held.offset);
+    });
   }
+}
 
-  u64 state = 0;
-  const auto mix = [&](u64 value) { state = std::rotl(state ^ value, 29) * 0x9e3779b97f4a7c15U; };
-  const auto mix_bytes = [&](const std::byte* bytes, std::size_t size) {
-    mix(std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes), size}));
-  };
-  mix_bytes(machine.block->memory.data(), machine.block->memory.size());
-  for (const Warp& warp : machine.block->warps) {
-    mix(warp.live);
+u64 HangWatch::state(const Block& block, bool is_whole) const {
+  u64 hash = 0;
+  const auto mix = [&](u64 value) { hash = std::rotl(hash ^ value, 29) * 0x9e3779b97f4a7c15U; };
+  if (is_whole)
+    mix(std::hash<std::string_view>()(
+        {reinterpret_cast<const char*>(block.memory.data()), block.memory.size()}));
+  for (const Warp& warp : block.warps) {
     if (warp.live == 0) continue;
     for (const Path& path : warp.ready) mix(u64{path.next} << 32 | path.lanes);
-    for (const Register held : watched_)
-      mix_bytes(warp.registers + held.offset, warp_lanes * (held.is_wide ? 8 : 4));
+    each_lane(is_whole ? warp.live : warp.live & (0 - warp.live), [&](int lane) {
+      for (const Register held : watched_)
+        mix(held.is_wide ? warp.values<u64>(held.offset)[lane]
+                         : warp.values<u32>(held.offset)[lane] & (held.is_short ? 0xffffU : ~0U));
+    });
+    if (!is_whole) break;
   }
-  if (seen_ != 0 && state == kept_) return true;
-  if (std::has_single_bit(++seen_)) kept_ = state;
+  return hash;
+}
+
+bool HangWatch::is_hung(const Machine& machine) {
+  // Starting to watch is expensive, and most blocks write global memory before long.
+  constexpr u64 first_round = 16;
+  if (std::exchange(changes_, machine.changes) != machine.changes) rounds_ = 0;
+  if (++rounds_ < first_round) return false;
+  const Block& block = *machine.block;
+  if (rounds_ > first_round && state(block, false) == kept_part_ && state(block, true) == kept_whole_)
+    return true;
+  if (std::has_single_bit(rounds_)) {
+    choose_registers(machine);
+    kept_part_ = state(block, false);
+    kept_whole_ = state(block, true);
+  }
   return false;
 }
 

@@ -11,13 +11,17 @@ namespace crossref::sim::ptx {
 
 class HangWatch {
  public:
-  /// Call it now and then for the running block, when all its threads are ready or have exited.
+  /// Call it after each round of the running block, when all its threads are ready or have exited.
   bool is_hung(const Machine& machine);
 
  private:
+  void choose_registers(const Machine& machine);
+  /// A hash of the whole block's state, or of one thread's, which is far cheaper.
+  [[nodiscard]] u64 state(const Block& block, bool is_whole) const;
+
+  u64 changes_{};
   // Brent's method: each state is compared with one that is kept ever longer.
-  u64 changes_{}, kept_{}, seen_{};
-  std::size_t stores_{};  ///< How many of the kernel's stores had run when `watched_` was chosen.
+  u64 rounds_{}, kept_part_{}, kept_whole_{};
   std::vector<Register> watched_;
 };
 

@@ -112,7 +112,9 @@ Register Decoder::register_of(const Symbol& symbol, std::string_view selector) {
   const Symbol element{&variable, symbol.second * lanes + lane};
   if (const auto known = registers_.find(element); known != registers_.end()) return known->second;
   require_room(program_);
-  return registers_[element] = new_register(variable.type.is_wide());
+  Register& added = linked_->registers.emplace_back(allocate(variable.type.is_wide()));
+  added.is_short = variable.type.bits <= 16;
+  return registers_[element] = added;
 }
 
 std::vector<Operand> Decoder::elements(const Operand& operand) const {

@@ -43,6 +43,7 @@ constexpr u64 window_of(StateSpace space) {
 struct Register {
   u32 offset{};  ///< In bytes. The register at 0 holds zeros.
   bool is_wide{};
+  bool is_short{};  ///< It is declared with 16 bits or fewer.
 };
 
 class Machine;

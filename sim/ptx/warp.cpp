@@ -96,7 +96,7 @@ class PathRunner {
   bool should_park(const Instruction& branch) {
     warp_.last_turn = &branch;
     const bool is_idle = std::exchange(flag_changes_, machine_.flag_changes) == machine_.flag_changes;
-    return (std::exchange(machine_.has_polled, false) && is_idle) || ++turns_ > turns_before_parking;
+    return (std::exchange(machine_.has_polled, false) && is_idle) || ++turns_ >= turns_before_parking;
   }
 
   /// Calls and tables can form a loop too.

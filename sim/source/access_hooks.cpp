@@ -6,6 +6,7 @@
 #include <new>
 
 #include "sim/memory/access_findings.h"
+#include "sim/source/engine_state.h"
 #include "sim/source/kernel_memory.h"
 #include "sim/source/progress.h"
 #include "sim/source/scheduler.h"
@@ -178,7 +179,8 @@ void begin_strong(const volatile void* place, std::size_t bytes, AtomicOp op, in
                    .order = {reads && asked.acquires, writes && asked.releases},
                    .reads = reads,
                    .writes = writes,
-                   .swaps = swaps};
+                   .swaps = swaps,
+                   .exchanges = op == AtomicOp::exchange};
   }
   pending = next;
 }
@@ -189,8 +191,7 @@ void check_pending() {
   const Touch touch{*pending.region, access.address - pending.region->begin, pending.bytes, device.thread,
                     pending.site};
   within_memory([&] {
-    if (!device.strong(touch, access) && access.reads && pending.op != AtomicOp::exchange)
-      report_unset(touch);
+    if (!device.strong(touch, access) && access.reads && !access.exchanges) report_unset(touch);
   });
   if (!access.reads) return;
   engine.last_poll = &device.sites[pending.site];

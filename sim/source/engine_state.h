@@ -43,6 +43,12 @@ struct Engine {
   std::string trapped;   ///< The message of a device assertion that failed.
   CallSite halted_at{};  ///< The place of that assertion, or of a call that cannot be simulated.
 
+  /// Call it at each comparison that a kernel makes. One that follows a strong read shows that the read
+  /// steers.
+  void note_comparison() const {
+    if (last_poll != nullptr) last_poll->steers = true;
+  }
+
   /// Whether the address is in a thread's own variables, which a GPU keeps in registers.
   [[nodiscard]] bool is_local(std::uintptr_t address) const { return address - stacks < stacks_size; }
 };

@@ -10,7 +10,6 @@
 #include <optional>
 #include <utility>
 
-#include "sim/source/access_hooks.h"
 #include "sim/source/engine_state.h"
 
 namespace crossref::sim {
@@ -270,7 +269,7 @@ void abi::note_turn() {
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define COMPARE_HOOK(name, Type)                                     \
   void __wrap___sanitizer_cov_trace_##name(Type a, Type b) {         \
-    note_comparison();                                               \
+    engine.note_comparison();                                        \
     if (engine.watching) compare(a, b, __builtin_return_address(0)); \
   }
 
@@ -288,7 +287,7 @@ COMPARE_HOOK(cmpf, float)
 COMPARE_HOOK(cmpd, double)
 
 void __wrap___sanitizer_cov_trace_switch(std::uint64_t value, const void* /*cases*/) {
-  note_comparison();
+  engine.note_comparison();
   if (engine.watching) progress.access(value, __builtin_return_address(0));
 }
 }

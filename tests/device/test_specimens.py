@@ -53,4 +53,4 @@ class Specimens(unittest.TestCase):
                 self.assertEqual((outcome.returncode, outcome.stdout), (0, ""))
 
     def test_a_missing_acquire_is_named(self):
-        self.assertIn("has read the flag, but needs a fence", self.outcome("plain_without_acquire").stdout)
+        self.assertIn("has read the flag, but needs a fence", self.outcome("no_acquire").stdout)

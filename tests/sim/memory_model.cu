@@ -23,8 +23,7 @@ __global__ void mail(Letter* letter, int* flag, int* copy) {
   } else if (party() == 1) {
     while (atomicAdd(flag, 0) == 0) continue;
     fence<on_receiving>();
-    *copy = *letter;  // volatile_without_release // plain_without_acquire // acquire_too_narrow //
-                      // release_too_narrow
+    *copy = *letter;  // no_release // no_acquire // acquire_too_narrow // release_too_narrow
   }
 }
 
@@ -34,8 +33,8 @@ bool send(int blocks) {
   mail<Letter, on_sending, on_receiving><<<blocks, 2 * warpSize / blocks>>>(letter.data, Ints(1), copy);
   return copy[0] == 42;
 }
-FAULTY(volatile_without_release, global_race, send<volatile int, no_fence, device_fence>(2))
-FAULTY(plain_without_acquire, global_race, send<int, device_fence, no_fence>(2))
+FAULTY(no_release, global_race, send<volatile int, no_fence, device_fence>(2))
+FAULTY(no_acquire, global_race, send<int, device_fence, no_fence>(2))
 FAULTY(acquire_too_narrow, global_race, send<int, device_fence, block_fence>(2))
 FAULTY(release_too_narrow, global_race, send<int, block_fence, device_fence>(2))
 SOUND(fences_on_both_sides) { return send<int, device_fence, device_fence>(2); }
@@ -131,6 +130,22 @@ SOUND(last_ticket_resets_the_counter) {
   const Ints count(1);
   draw_tickets<<<5, 1>>>(count);
   return count[0] == 0;
+}
+
+template <Fence on_entry>
+__global__ void add_parts_in_place(int* parts, int* count) {
+  parts[blockIdx.x] += 1;
+  __threadfence();
+  if (atomicAdd(count, 1) != gridDim.x - 1) return;
+  fence<on_entry>();
+  parts[gridDim.x] = parts[0];  // line_was_cached_before_the_ticket
+}
+FAULTY(line_was_cached_before_the_ticket, global_race,
+       add_parts_in_place<no_fence><<<3, 1>>>(Ints(4), Ints(1)))
+SOUND(fence_drops_the_cached_line) {
+  const Ints parts(4, 5);
+  add_parts_in_place<device_fence><<<3, 1>>>(parts, Ints(1));
+  return parts[3] == 6;
 }
 
 __global__ void last_block_reads(int* count, int* copy) {

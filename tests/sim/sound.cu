@@ -133,7 +133,7 @@ __global__ void last_block_sums(float* partial, float* total) {
     is_last = atomicInc(&blocks_done, gridDim.x - 1) == gridDim.x - 1;
   }
   __syncthreads();
-  if (is_last) __threadfence();
+
   for (int b = 0; is_last && b < gridDim.x; ++b) atomicAdd(total, partial[b * blockDim.x + threadIdx.x]);
 }
 SOUND(fence_then_flag) {

@@ -5,7 +5,7 @@
 
 #include "tests/sim/specimen.h"
 
-#ifdef __NVCC__
+#ifndef CROSSREF_SIM_WARP
 // tests/device/test_specimens.py runs the same kernels on the virtual GPU. Their host code reads device memory,
 // and needs the size of a warp.
 #define warpSize 32

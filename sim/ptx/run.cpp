@@ -1,10 +1,10 @@
-#include "sim/ptx/launch.h"
-
+// Runs a launch, and runs it again if it has read values that are undefined.
 #include <algorithm>
 #include <cfenv>
 #include <mutex>
 #include <new>
 
+#include "sim/ptx/launch.h"
 #include "sim/ptx/machine.h"
 
 namespace crossref::sim::ptx {
