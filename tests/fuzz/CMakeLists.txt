@@ -2,7 +2,7 @@
 set(engine crossref-ptx)
 if(CROSSREF_SANITIZE)
   set(engine crossref-fuzz-ptx)
-  file(GLOB sources CONFIGURE_DEPENDS ../../sim/ptx/*.cpp ../../sim/memory/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ../../sim/ptx/*.cpp ../../sim/ptx/opcodes/*.cpp ../../sim/memory/*.cpp)
   add_library(${engine} STATIC ${sources} ../../base/subprocess.cpp)
   crossref_unity(${engine} 12)
   crossref_sanitize(${engine})
