@@ -61,6 +61,8 @@ Lock::Lock() {
 
 Lock::~Lock() { device_mutex().unlock(); }
 
+bool has_started() { return is_started; }
+
 bool is_bad_fork() { return was_forked; }
 
 void fail_context(Error error) {

@@ -65,6 +65,9 @@ class Lock {
   Lock& operator=(const Lock&) = delete;
 };
 
+/// Whether cuInit() or a function of the runtime has started the driver.
+bool has_started();
+
 /// Whether this process was forked from one that had started the driver.
 bool is_bad_fork();
 

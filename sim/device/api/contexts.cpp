@@ -106,6 +106,12 @@ int start_only() {
   return query([] {});
 }
 
+/// Programs call it to learn whether the driver has started, so it must not start it.
+int count_if_started(int* count) {
+  if (!has_started()) return static_cast<int>(Error::not_initialized);
+  return query([=] { out(count) = the<Process>().device_count; });
+}
+
 int get_device_handle(int* handle, int device) {
   return query([=] { out(handle) = valid_device(device); });
 }
@@ -358,7 +364,7 @@ CROSSREF_PER_THREAD(cudaGetDriverEntryPointByVersion)
 CROSSREF_DRIVER(cuInit, start_only)
 CROSSREF_DRIVER(cuDriverGetVersion, cudaDriverGetVersion)
 CROSSREF_DRIVER(cuDeviceGet, get_device_handle)
-CROSSREF_DRIVER(cuDeviceGetCount, cudaGetDeviceCount)
+CROSSREF_DRIVER(cuDeviceGetCount, count_if_started)
 CROSSREF_DRIVER(cuDeviceCanAccessPeer, cudaDeviceCanAccessPeer)
 CROSSREF_DRIVER(cuDevicePrimaryCtxRetain, retain_context)
 CROSSREF_DRIVER(cuDevicePrimaryCtxRelease, start_only)
