@@ -62,6 +62,36 @@ std::string onednn_isa(const std::string& flags) {
   return best_isa(flags, limit != nullptr ? limit : std::getenv("DNNL_MAX_CPU_ISA"));
 }
 
+/// A precision that is not set follows its backend's, and that the generic one. So all are set, and the older
+/// flags too, since their getters raise if the two kinds disagree.
+void set_float32_precisions(at::Context& context, bool tf32) {
+  using Library = at::Float32Backend;
+  using Op = at::Float32Op;
+  constexpr auto full = at::Float32Precision::IEEE;
+  context.setAllowTF32CuBLAS(tf32);
+  context.setAllowTF32CuDNN(tf32);
+  for (const Library library : {Library::GENERIC, Library::CUDA, Library::MKLDNN})
+    context.setFloat32Precision(library, Op::ALL, at::Float32Precision::NONE);
+  for (const Op op : {Op::MATMUL, Op::CONV, Op::RNN}) {
+    context.setFloat32Precision(Library::CUDA, op, tf32 ? at::Float32Precision::TF32 : full);
+    context.setFloat32Precision(Library::MKLDNN, op, full);
+  }
+}
+
+/// LibTorch's getters hide whether a precision is set or inherited, and raise on some states that its setters
+/// allow. No setter brings back the initial state. So these members are copied as they are. An explicit
+/// instantiation may name a private member.
+std::function<void()> save_float32_precisions(at::Context& context);
+
+template <auto... members>
+struct PrecisionMembers {
+  friend std::function<void()> save_float32_precisions(at::Context& context) {
+    return [&context, ... values = context.*members] { ((context.*members = values), ...); };
+  }
+};
+template struct PrecisionMembers<&at::Context::fp32_precision, &at::Context::float32_matmul_precision,
+                                 &at::Context::allow_tf32_cudnn>;
+
 std::optional<Settings> applied;
 
 class SilentWarnings : public c10::WarningHandler {
@@ -114,10 +144,10 @@ std::function<void()> saved_settings() {
   at::Context& context = at::globalContext();
   return [&context, dtype = c10::get_default_dtype(), warnings = c10::WarningUtils::get_warning_handler(),
           threads = at::get_num_threads(), benchmark = context.benchmarkCuDNN(),
-          onednn = context.userEnabledMkldnn(),
-          matmul = context.float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL),
-          conv = context.float32Precision(at::Float32Backend::CUDA, at::Float32Op::CONV),
-          fp16 = context.allowFP16ReductionCuBLAS(), bf16 = context.allowBF16ReductionCuBLAS()] {
+          onednn = context.userEnabledMkldnn(), precisions = save_float32_precisions(context),
+          fp16 = context.allowFP16ReductionCuBLAS(), bf16 = context.allowBF16ReductionCuBLAS(),
+          accumulation = context.allowFP16AccumulationCuBLAS(), on_cpu = context.allowFP16ReductionCPU(),
+          attention = context.allowFP16BF16ReductionMathSDP()] {
     using Reduction = at::CuBLASReductionOption;
     applied.reset();
     c10::set_default_dtype(dtype);
@@ -125,12 +155,14 @@ std::function<void()> saved_settings() {
     at::set_num_threads(threads);
     context.setBenchmarkCuDNN(benchmark);
     context.setUserEnabledMkldnn(onednn);
-    context.setAllowTF32CuBLAS(matmul == at::Float32Precision::TF32);
-    context.setAllowTF32CuDNN(conv == at::Float32Precision::TF32);
+    precisions();
     context.setAllowFP16ReductionCuBLAS(fp16 == Reduction::AllowReducedPrecisionWithSplitK,
                                         fp16 != Reduction::DisallowReducedPrecisionDisallowSplitK);
     context.setAllowBF16ReductionCuBLAS(bf16 == Reduction::AllowReducedPrecisionWithSplitK,
                                         bf16 != Reduction::DisallowReducedPrecisionDisallowSplitK);
+    context.setAllowFP16AccumulationCuBLAS(accumulation);
+    context.setAllowFP16ReductionCPU(on_cpu);
+    context.setAllowFP16BF16ReductionMathSDP(attention);
   };
 }
 
@@ -146,8 +178,10 @@ void apply_settings(const Settings& settings) {
   // The idle threads of LLVM's OpenMP would spin for 200 ms, on the cores of the other workers.
   if (void* set_spin_time = threads > 1 ? dlsym(RTLD_DEFAULT, "kmp_set_blocktime") : nullptr)
     reinterpret_cast<void (*)(int)>(set_spin_time)(0);
-  context.setAllowTF32CuBLAS(is_on("tf32"));
-  context.setAllowTF32CuDNN(is_on("tf32"));
+  set_float32_precisions(context, is_on("tf32"));
+  context.setAllowFP16AccumulationCuBLAS(false);
+  context.setAllowFP16ReductionCPU(false);
+  context.setAllowFP16BF16ReductionMathSDP(false);
   context.setAllowFP16ReductionCuBLAS(is_on("reduced_precision_reductions"));
   context.setAllowBF16ReductionCuBLAS(is_on("reduced_precision_reductions"));
   context.setBenchmarkCuDNN(is_on("cudnn_benchmark"));

@@ -4,6 +4,8 @@ import ctypes
 import functools
 import math
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -331,6 +333,44 @@ def test_without_isolation_it_says_so_and_gives_the_settings_back():
     finally:
         torch.set_default_dtype(torch.float32)
     assert set(callers) == {os.getpid()} and "ran in this process" in str(result)
+
+
+PRECISIONS = """
+import torch, torch_crossref
+b = torch.backends
+places = [b, b.cudnn, b.mkldnn, b.cuda.matmul, b.cudnn.conv, b.cudnn.rnn, b.mkldnn.matmul, b.mkldnn.conv]
+
+def state():
+    def older(ask):
+        try:
+            return ask()
+        except RuntimeError:
+            return "raises"
+    asks = torch.get_float32_matmul_precision, lambda: b.cudnn.allow_tf32, lambda: b.cuda.matmul.allow_tf32
+    return [each.fp32_precision for each in places], *map(older, asks), b.cuda.matmul.allow_fp16_accumulation
+
+def with_inheritance():
+    own, b.fp32_precision = b.fp32_precision, "ieee"
+    inherited = state()
+    b.fp32_precision = own
+    return state(), inherited
+
+for change in (
+    "",
+    "b.fp32_precision = 'tf32'",
+    "torch.set_float32_matmul_precision('medium'); b.cuda.matmul.allow_fp16_accumulation = True",
+):
+    exec(change)
+    before, seen = with_inheritance(), []
+    torch_crossref.check(lambda x: seen.append(state()) or -x, like="neg", samples="size/scalar", isolate=False)
+    assert with_inheritance() == before, change
+    precisions, *older = seen[0]
+    assert precisions[3:] == ["ieee"] * 5 and older == ["highest", False, False, False], (change, seen[0])
+"""
+
+
+def test_float32_has_its_full_precision_and_the_callers_choices_come_back_exactly():
+    subprocess.run([sys.executable, "-c", PRECISIONS], check=True)
 
 
 def test_it_forks_after_a_parallel_op_and_keeps_workers_at_one_thread():
