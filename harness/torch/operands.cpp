@@ -31,6 +31,9 @@ c10::IValue item_value(Kind kind, const Operand& operand, c10::Device device, co
     const c10::IValue& value = find(expr->value);
     return value.isScalar() ? number_value(kind, value.toScalar()) : value;
   }
+  if (expr->is_complex())
+    return number_value(
+        kind, c10::complex<double>(as_double(expr->operands[0].number), as_double(expr->operands[1].number)));
   const std::optional<Number> number = evaluate(*expr, [&](const Expr& leaf) -> std::optional<Number> {
     if (leaf.kind != Expr::Kind::value || !find(leaf.value).isScalar()) return std::nullopt;
     const c10::Scalar scalar = find(leaf.value).toScalar();

@@ -161,6 +161,8 @@ class Reader {
     if (kind == "as_name") return named(content);
     if (kind == "as_int") return read_integer(content);
     if (kind == "as_float") return read_real(content);
+    if (kind == "as_complex")
+      return Expr::complex(read_real(content.at("real")), read_real(content.at("imag")));
     if (kind == "as_bool") return content.get<bool>();
     if (kind == "as_string") return content.get<std::string>();
     if (kind == "as_device") return content.at("type").get<std::string>();

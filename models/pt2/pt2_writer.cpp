@@ -19,6 +19,8 @@ using Kind = Parameter::Kind;
 
 Tree choice(const std::string& kind, Tree content) { return Tree::object({{kind, std::move(content)}}); }
 
+Tree real_tree(double real) { return std::isfinite(real) ? Tree(real) : Tree(text("{}", real)); }
+
 Tree meta(DType dtype, const Shape& sizes, const Shape& strides, int64_t offset, const std::string& device) {
   Tree tree = {{"dtype", pt2::dtype_codes[static_cast<std::size_t>(dtype)]},
                {"layout", pt2::strided_code},
@@ -89,9 +91,11 @@ class Writer {
   [[nodiscard]] Tree argument(Kind kind, const Operand& operand) const {
     if (const auto* flag = operand.as<bool>()) return choice("as_bool", *flag);
     if (const auto* whole = operand.as<int64_t>()) return choice("as_int", *whole);
-    if (const auto* real = operand.as<double>())
-      return choice("as_float", std::isfinite(*real) ? Tree(*real) : Tree(text("{}", *real)));
+    if (const auto* real = operand.as<double>()) return choice("as_float", real_tree(*real));
     if (const auto* expr = operand.as<Expr>()) {
+      if (expr->is_complex())
+        return choice("as_complex", {{"real", real_tree(as_double(expr->operands[0].number))},
+                                     {"imag", real_tree(as_double(expr->operands[1].number))}});
       if (expr->kind != Expr::Kind::value)
         throw std::runtime_error("a graph with symbolic arguments cannot be written");
       return choice("as_tensor", choice("name", name_of(expr->value)));

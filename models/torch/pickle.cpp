@@ -1,6 +1,8 @@
 #include "models/torch/pickle.h"
 
-#include <torch/csrc/jit/serialization/pickle.h>
+#include <caffe2/serialize/in_memory_adapter.h>
+#include <caffe2/serialize/inline_container.h>
+#include <torch/csrc/jit/serialization/import_read.h>
 
 #include "harness/backends/backend.h"
 #include "harness/torch/convert.h"
@@ -37,8 +39,12 @@ void add_tensors(const c10::IValue& value, int depth, std::vector<TensorData>& t
 std::vector<TensorData> unpickle_tensors(const std::vector<std::byte>& file) {
   std::vector<TensorData> tensors;
   try {
-    const auto* first = reinterpret_cast<const char*>(file.data());
-    add_tensors(torch::jit::pickle_load({first, first + file.size()}), 0, tensors);
+    caffe2::serialize::PyTorchStreamReader reader(
+        std::make_shared<caffe2::serialize::MemoryReadAdapter>(file.data(), std::ssize(file)));
+    // The file names the device on which the model was exported, which this machine need not have.
+    add_tensors(
+        torch::jit::readArchiveAndTensors("data", "", "", std::nullopt, std::nullopt, c10::kCPU, reader), 0,
+        tensors);
   } catch (const std::exception&) {
     tensors.clear();
   }

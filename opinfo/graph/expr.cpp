@@ -32,6 +32,12 @@ Maybe integer_arithmetic(const std::string& function, int64_t a, int64_t b) {
   if (function == "sub") return __builtin_sub_overflow(a, b, &result) ? Maybe() : result;
   if (function == "mul") return __builtin_mul_overflow(a, b, &result) ? Maybe() : result;
   if (function == "pow") return b < 0 ? std::pow(a, b) : integer_power(a, b);
+  if (function == "bitand") return a & b;
+  if (function == "bitor") return a | b;
+  if (function == "xor") return a ^ b;
+  if (function == "rshift") return b < 0 ? Maybe() : a >> std::min<int64_t>(b, 63);
+  if (function == "lshift")
+    return b < 0 || b > 62 || __builtin_mul_overflow(a, int64_t{1} << b, &result) ? Maybe() : result;
   if (b == 0 || (a == INT64_MIN && b == -1)) return std::nullopt;
   const int64_t floored = a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
   if (function == "floordiv") return floored;
@@ -61,7 +67,8 @@ Maybe binary(const std::string& function, const Number& left, const Number& righ
   if (function == "pow") return std::pow(a, b);
   if (b == 0) return std::nullopt;
   if (function == "mod") return a - b * std::floor(a / b);
-  return function == "floordiv" ? std::floor(a / b) : std::ceil(a / b);
+  if (function == "floordiv") return std::floor(a / b);
+  return function == "ceildiv" ? std::ceil(a / b) : Maybe();
 }
 
 Maybe unary(const std::string& function, const Number& operand) {
@@ -148,26 +155,41 @@ class Parser {
 }  // namespace
 
 std::string canonical_function(std::string_view spelling) {
-  static const std::map<std::string, std::string> others = {
-      {"cleandiv", "floordiv"},  {"pythonmod", "mod"},
-      {"inttruediv", "truediv"}, {"floattruediv", "truediv"},
-      {"rational", "truediv"},   {"powbynatural", "pow"},
-      {"floatpow", "pow"},       {"tofloat", "float"},
-      {"int", "trunc"},          {"trunctoint", "trunc"},
-      {"floortoint", "floor"},   {"ceiltoint", "ceil"},
-      {"ceiling", "ceil"},       {"roundtoint", "round"},
-      {"identity", "pos"},       {"equality", "eq"},
-      {"unequality", "ne"},      {"strictlessthan", "lt"},
-      {"lessthan", "le"},        {"strictgreaterthan", "gt"},
-      {"greaterthan", "ge"},     {"opaqueunaryfn_sqrt", "sqrt"}};
-  const std::vector<std::string_view> plain = {"add",     "sub", "mul", "pow", "floordiv", "ceildiv", "mod",
-                                               "truediv", "min", "max", "eq",  "ne",       "lt",      "le",
-                                               "gt",      "ge",  "and", "or",  "ite"};
+  static const std::map<std::string, std::string> others = {{"cleandiv", "floordiv"},
+                                                            {"pythonmod", "mod"},
+                                                            {"inttruediv", "truediv"},
+                                                            {"floattruediv", "truediv"},
+                                                            {"rational", "truediv"},
+                                                            {"powbynatural", "pow"},
+                                                            {"floatpow", "pow"},
+                                                            {"tofloat", "float"},
+                                                            {"int", "trunc"},
+                                                            {"trunctoint", "trunc"},
+                                                            {"floortoint", "floor"},
+                                                            {"ceiltoint", "ceil"},
+                                                            {"ceiling", "ceil"},
+                                                            {"roundtoint", "round"},
+                                                            {"identity", "pos"},
+                                                            {"equality", "eq"},
+                                                            {"unequality", "ne"},
+                                                            {"strictlessthan", "lt"},
+                                                            {"lessthan", "le"},
+                                                            {"strictgreaterthan", "gt"},
+                                                            {"greaterthan", "ge"},
+                                                            {"opaqueunaryfn_sqrt", "sqrt"},
+                                                            {"bitwisefn_bitwise_and", "bitand"},
+                                                            {"bitwisefn_bitwise_or", "bitor"},
+                                                            {"bitwisefn_bitwise_xor", "xor"},
+                                                            {"and_", "bitand"},
+                                                            {"or_", "bitor"}};
+  const std::vector<std::string_view> plain = {
+      "add", "sub", "mul", "pow", "floordiv", "ceildiv", "mod", "truediv", "min",    "max",    "eq",
+      "ne",  "lt",  "le",  "gt",  "ge",       "and",     "or",  "ite",     "lshift", "rshift", "xor"};
   std::string name = lowercase(spelling.substr(spelling.rfind('.') + 1));
   for (const std::string_view prefix : {"_", "sym_"}) {
     if (name.starts_with(prefix)) name.erase(0, prefix.size());
   }
-  if (name.ends_with('_')) name.pop_back();
+  if (name.ends_with('_') && !others.contains(name)) name.pop_back();
   if (others.contains(name)) return others.at(name);
   return is_unary(name) || std::ranges::count(plain, name) > 0 ? name : "";
 }
@@ -175,6 +197,7 @@ std::string canonical_function(std::string_view spelling) {
 std::optional<Number> evaluate(const Expr& expr, const Leaves& leaves) {
   if (expr.kind == Expr::Kind::number) return expr.number;
   if (expr.kind != Expr::Kind::call) return leaves ? leaves(expr) : std::nullopt;
+  if (expr.is_complex()) return std::nullopt;
   std::vector<Number> operands;
   for (const Expr& operand : expr.operands) {
     const Maybe number = evaluate(operand, leaves);

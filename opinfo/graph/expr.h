@@ -46,6 +46,12 @@ struct Expr {
     return {.kind = Kind::call, .function = std::move(function), .operands = std::move(operands)};
   }
 
+  /// A complex constant. It has no Number, so evaluate() gives nothing for it.
+  static Expr complex(double real, double imaginary) {
+    return call("complex", {constant(real), constant(imaginary)});
+  }
+  [[nodiscard]] bool is_complex() const { return function == "complex"; }
+
   bool operator==(const Expr& other) const = default;
 };
 

@@ -211,6 +211,13 @@ export(
     Function(lambda m, x: torch.linalg.solve(m.a.weight + torch.eye(16), x.mT), a=nn.Linear(16, 16)),
     tokens,
 )
+export("complex", Function(lambda _, x: torch.view_as_real(x * (2 - 3j) + 1j)), tokens)
+export(
+    "shifts",
+    Function(lambda _, x: x[:, : x.size(1) >> 1].sum() + x.new_ones(x.size(1) << 2, x.size(1) & 6).cumsum(0)),
+    tokens,
+    dynamic_shapes=({1: Dim.AUTO},),
+)
 marked = tokens.clone()
 marked.note = Path("a pickled object")
 export("pickled_input", deep(1), marked)

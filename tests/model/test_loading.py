@@ -8,6 +8,13 @@ from pathlib import Path
 from models import LOAD, ModelTest, model
 
 
+def rewritten(archive, change):
+    with zipfile.ZipFile(archive) as old, zipfile.ZipFile(content := BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(name, old.read(name)))
+    return content.getvalue()
+
+
 class Loading(ModelTest):
     def test_wrappers_buffers_tuples_and_symbolic_sizes(self):
         report = self.bisect(0, "features")
@@ -26,6 +33,27 @@ class Loading(ModelTest):
         )
         self.assertIn("[3,2,20,8]", (self.folder / "calls.jsonl").read_text())
         self.judge(0, "features", "--inputs", self.safetensors(X=[4, 9, 8]))
+
+    def test_complex_scalars(self):
+        self.assertLess(self.bisect(0, "complex")["model"]["outputs"][0]["candidate"], 1e-6)
+
+    def test_shifts_and_masks_of_sizes(self):
+        self.bisect(0, "shifts", "--inputs", self.safetensors(x=[2, 13, 16]), "--harvest", "calls.jsonl")
+        calls = (self.folder / "calls.jsonl").read_text()
+        self.assertIn("[2,6,16]", calls)
+        self.assertIn("[52,4]", calls)
+
+    def test_inputs_that_were_saved_on_a_gpu(self):
+        def on_gpu(name, content):
+            if name.endswith("sample_inputs/model.pt"):
+                return rewritten(BytesIO(content), on_gpu)
+            if name.endswith("data.pkl"):
+                self.assertIn(b"X\3\0\0\0cpu", content)
+            return content.replace(b"X\3\0\0\0cpu", b"X\6\0\0\0cuda:0")
+
+        (self.folder / "gpu.pt2").write_bytes(rewritten(model("convnet"), on_gpu))
+        moved, original = (self.report(0, "model", each)["model"] for each in ("gpu.pt2", model("convnet")))
+        self.assertEqual((moved["notes"], moved["outputs"]), (original["notes"], original["outputs"]))
 
     def test_inputs_that_do_not_fit(self):
         for name, shapes, cause in [
