@@ -21,6 +21,23 @@ constexpr std::array<std::string_view, 19> type_codes = {
 /// The format's own limit.
 constexpr uint64_t max_header_bytes = 100'000'000;
 
+/// The format has no complex128. Such a tensor is stored as float64 with a last dimension of 2, and the
+/// metadata says so under this prefix and its key.
+constexpr std::string_view true_dtype = "crossref.dtype.";
+
+void restore_complex128(nlohmann::json& index) {
+  const nlohmann::json metadata = index.value("__metadata__", nlohmann::json());
+  for (const auto& item : index.items()) {
+    const auto noted = metadata.find(text("{}{}", true_dtype, item.key()));
+    nlohmann::json& entry = item.value();
+    if (noted == metadata.end() || *noted != "complex128" || !entry.is_object()) continue;
+    nlohmann::json& shape = entry["shape"];
+    if (entry["dtype"] != "F64" || !shape.is_array() || shape.empty() || shape.back() != 2) continue;
+    entry["dtype"] = "C128";
+    shape.erase(shape.size() - 1);
+  }
+}
+
 /// Removes the header from `bytes`, which leaves the data.
 nlohmann::json read_index(std::string_view& bytes, const std::string& path) {
   const auto fail = [&](const std::string& cause) { return InputError(text("{}: {}", path, cause)); };
@@ -39,6 +56,7 @@ nlohmann::json read_index(std::string_view& bytes, const std::string& path) {
       false);
   if (!index.is_object()) throw fail("the header is no JSON object");
   bytes.remove_prefix(8 + length);
+  restore_complex128(index);
   index.erase("__metadata__");
   return index;
 }
@@ -102,6 +120,11 @@ std::string write_safetensors(const std::vector<NamedBytes>& tensors) {
     index[tensor.key] = {{"dtype", type_codes[static_cast<std::size_t>(tensor.dtype)]},
                          {"shape", tensor.sizes},
                          {"data_offsets", {data.size(), data.size() + tensor.bytes.size()}}};
+    if (tensor.dtype == DType::complex128) {
+      index[tensor.key]["dtype"] = "F64";
+      index[tensor.key]["shape"].push_back(2);
+      index["__metadata__"][text("{}{}", true_dtype, tensor.key)] = "complex128";
+    }
     data.append(reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size());
   }
   std::string header = dump(index);

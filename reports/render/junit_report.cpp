@@ -1,6 +1,8 @@
 // JUnit XML: a suite for each op and backend, and a test for each case. As in pytest, an expected failure is
-// a skipped test, and an unexpected success a failed one.
+// a skipped test, and an unexpected success a failed one. In a report that would be too large for a CI
+// server, the cases of one dtype and status share a test.
 #include <algorithm>
+#include <map>
 
 #include "base/text.h"
 #include "reports/analysis/coverage.h"
@@ -59,31 +61,88 @@ std::string notes(const OpRun& run, const std::vector<Omission>& omissions) {
   return lines;
 }
 
+/// GitLab reads no file of 30 MB or more.
+constexpr std::size_t most_junit_bytes = 25'000'000;
+
+std::string test_of(const std::string& suite, const std::string& title, double seconds,
+                    const Result& result) {
+  return text("<testcase classname=\"{}\" name=\"{}\" time=\"{:.3f}\">{}</testcase>\n", suite,
+              xml_text(title), seconds, outcome(result));
+}
+
+struct Suite {
+  const OpRun* run = nullptr;
+  std::string name;
+  std::string tests;
+  Counts counts;
+  double seconds = 0;
+};
+
+Suite suite_of(const OpSummary& summary, bool groups) {
+  Suite suite{.run = summary.run, .name = xml_text(text("{}/{}", summary.run->op, summary.run->backend))};
+  std::map<std::pair<std::string, Status>, std::vector<const Result*>> alike;
+  for (const Result* result : summary.results) {
+    suite.seconds += result->seconds;
+    if (groups) {
+      alike[{result->dtype, result->status}].push_back(result);
+    } else {
+      suite.tests +=
+          test_of(suite.name, text("{}/{}", result->dtype, result->sample), result->seconds, *result);
+    }
+  }
+  if (!groups) suite.counts = summary.counts;
+  for (const auto& [kind, results] : alike) {
+    double seconds = 0;
+    for (const Result* result : results) seconds += result->seconds;
+    // The name holds no count, so that a server can follow the test from run to run.
+    std::string test =
+        test_of(suite.name, text("{}/({})", kind.first, name(kind.second)), seconds, *results[0]);
+    test.insert(test.rfind("</testcase>"), text("<system-out>{} case(s). The first is {}</system-out>",
+                                                results.size(), xml_text(results[0]->sample)));
+    suite.tests += test;
+    ++suite.counts.by_status[static_cast<std::size_t>(kind.second)];
+  }
+  return suite;
+}
+
+std::vector<Suite> suites_of(const Report& report) {
+  const std::vector<OpSummary> summaries = summarize(report);
+  std::vector<Suite> suites;
+  std::size_t bytes = 0;
+  for (const OpSummary& summary : summaries) {
+    bytes += suites.emplace_back(suite_of(summary, /*groups=*/false)).tests.size();
+    if (bytes > most_junit_bytes) break;
+  }
+  if (bytes <= most_junit_bytes) return suites;
+  suites.clear();
+  for (const OpSummary& summary : summaries) suites.push_back(suite_of(summary, /*groups=*/true));
+  return suites;
+}
+
 }  // namespace
 
 void write_junit(const Report& report, std::ostream& out, Reader reader) {
   const std::vector<std::string> tests = failures_of_run(report, reader);
   Counts of_run;
   of_run.by_status[static_cast<std::size_t>(Status::fail)] = std::ssize(tests);
-  Counts counts = count(report);
-  counts.by_status[static_cast<std::size_t>(Status::fail)] += of_run.total();
+  const std::vector<Suite> suites = suites_of(report);
+  Counts counts = of_run;
+  for (const Suite& suite : suites) {
+    for (std::size_t status = 0; status < counts.by_status.size(); ++status)
+      counts.by_status[status] += suite.counts.by_status[status];
+  }
   out << text("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"crossref\" {}>\n",
               totals(counts));
   if (of_run.total() > 0)
     out << text("<testsuite name=\"crossref\" {}>{}</testsuite>\n", totals(of_run), join(tests, ""));
   const std::vector<Omission> omissions = find_omissions(report, reader);
   const std::string rounding = describe_rounding(report, reader);
-  for (const OpSummary& summary : summarize(report)) {
-    const std::string suite = xml_text(text("{}/{}", summary.run->op, summary.run->backend));
-    double seconds = 0;
-    for (const Result* result : summary.results) seconds += result->seconds;
-    out << text("<testsuite name=\"{}\" {} time=\"{:.3f}\">\n", suite, totals(summary.counts), seconds);
-    for (const Result* result : summary.results) {
-      out << text("<testcase classname=\"{}\" name=\"{}\" time=\"{:.3f}\">{}</testcase>\n", suite,
-                  xml_text(text("{}/{}", result->dtype, result->sample)), result->seconds, outcome(*result));
-    }
-    if (const std::string lines = notes(*summary.run, omissions) + rounding;
-        !lines.empty() && is_users(*summary.run))
+  for (const Suite& suite : suites) {
+    out << text("<testsuite name=\"{}\" {} time=\"{:.3f}\">\n", suite.name, totals(suite.counts),
+                suite.seconds)
+        << suite.tests;
+    if (const std::string lines = notes(*suite.run, omissions) + rounding;
+        !lines.empty() && is_users(*suite.run))
       out << text("<system-out>{}</system-out>\n", xml_text(lines));
     out << "</testsuite>\n";
   }

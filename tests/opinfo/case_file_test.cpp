@@ -2,8 +2,10 @@
 
 #include <gmock/gmock.h>
 
+#include "base/file_bytes.h"
 #include "base/input_error.h"
 #include "base/text.h"
+#include "opinfo/case/safetensors.h"
 #include "tests/support/property.h"
 
 namespace crossref::case_file_test {
@@ -39,6 +41,23 @@ std::string error_of(const std::string& content) {
 std::string tensor_error(const std::string& tensor) {
   return error_of(
       text(R"({{"format": 1, "op": "relu", "args": {{"self": {{"dtype": "int8", {}}}}}}})", tensor));
+}
+
+TEST(Safetensors, Complex128IsStoredInADtypeThatTheFormatHas) {
+  std::vector<std::byte> bytes(48);
+  bytes[40] = std::byte{7};
+  const std::string content =
+      write_safetensors({{"z", DType::complex128, {3}, bytes}, {"x", DType::float64, {3, 2}, bytes}});
+  EXPECT_THAT(content, HasSubstr(R"("z":{"dtype":"F64","shape":[3,2])"));
+  const MemoryFile file("new.safetensors", content);
+  EXPECT_EQ(read_stored({"new.safetensors", "z"}, DType::complex128, {3}), bytes);
+  EXPECT_EQ(describe_stored({"new.safetensors", "x"}).dtype, DType::float64);
+
+  const std::string header = R"({"z":{"dtype":"C128","shape":[1],"data_offsets":[0,16]}})";
+  const std::string earlier =
+      static_cast<char>(header.size()) + std::string(7, 0) + header + std::string(16, 0);
+  const MemoryFile earlier_file("earlier.safetensors", earlier);
+  EXPECT_EQ(describe_stored({"earlier.safetensors", "z"}).dtype, DType::complex128);
 }
 
 TEST(CaseFile, KeepsEveryField) { EXPECT_EQ(rewritten(every_field), every_field); }

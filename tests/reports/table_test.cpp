@@ -265,6 +265,23 @@ TEST(Report, ARowThatSkipsACheckTwiceStillReads) {
   EXPECT_EQ(parse_result(write_result(row)).findings.skips.at(0).reason, "one part; another part");
 }
 
+TEST(Report, AHugeRunsJunitFileGroupsItsCasesAndKeepsTheFailure) {
+  Report report = run();
+  report.results = {result("float32", "wrong", Check::element)};
+  Result passing = report.results[0];
+  passing.findings = {};
+  passing.findings.pass(Check::element);
+  passing.sample = std::string(10'000, 'x');
+  report.results.resize(3001, passing);
+  apply_tables({}, report);
+  std::ostringstream xml;
+  write_junit(report, xml);
+  EXPECT_LT(xml.str().size(), 100'000);
+  EXPECT_THAT(xml.str(), HasSubstr(R"(tests="2" failures="1")"));
+  EXPECT_THAT(xml.str(), HasSubstr(R"(<failure type="element")"));
+  EXPECT_THAT(xml.str(), HasSubstr("3000 case(s)"));
+}
+
 TEST(Report, AKernelsTextStaysText) {
   Report report = run();
   report.results[0].findings.failures[0].message = "<a href=\"x\">&\x1b[2J\xff é";
