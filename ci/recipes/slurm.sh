@@ -5,6 +5,7 @@
 #
 # Every node must see FOLDER, the working folder and $CROSSREF (default: crossref). Ask for resources as for any
 # job, with SBATCH_PARTITION, SBATCH_GPUS_PER_NODE and the like, or with SHARD_OPTIONS='--cpus-per-task=8 --mem=16G'.
+# The merge asks for no GPU, and leaves a GPU's partition to the shards. MERGE_OPTIONS='--partition=cpu' gives it one.
 # With WAIT=1 it waits, and exits as the merge does. The reports are FOLDER/report.{json,html,xml,md}.
 set -euo pipefail
 
@@ -18,6 +19,7 @@ folder=$(realpath "$2")
 shift 2
 crossref=$(command -v "${CROSSREF:-crossref}") || { echo "$0: there is no program ${CROSSREF:-crossref}; set CROSSREF" >&2; exit 2; }
 read -ra shard_options <<<"${SHARD_OPTIONS:-}"
+read -ra merge_options <<<"${MERGE_OPTIONS:-}"
 # An earlier run's report must not stand in for a shard that never ran, nor its journal be resumed.
 rm -f "$folder"/shard-*.json{,.journal} "$folder"/report.{json,html,xml,md}
 
@@ -32,10 +34,13 @@ exec "$crossref" run "$@" --shard "$SLURM_ARRAY_TASK_ID/$shards" --resume \
 JOB
 )
 
+for_gpus=("${!SBATCH_GPU@}" "${!SBATCH_GRES@}" "${!SBATCH_TRES_@}" "${!SBATCH_MEM_PER_GPU@}" "${!SBATCH_CPUS_PER_GPU@}")
+if [ ${#for_gpus[@]} -gt 0 ] || [[ " ${SHARD_OPTIONS:-} ${SBATCH_PARTITION:-}" =~ gpu|GPU|\ -G ]]; then
+  unset "${for_gpus[@]}" SBATCH_PARTITION SBATCH_CONSTRAINT SBATCH_QOS SBATCH_RESERVATION
+fi
 # It runs however the shards end, since one that finds a failure exits with 1.
-env -u SBATCH_GPUS -u SBATCH_GPUS_PER_NODE -u SBATCH_GRES \
-  sbatch --parsable ${WAIT:+--wait} --job-name=crossref-merge --dependency="afterany:${array%%;*}" \
-  --output="${folder//%/%%}/merge.log" /dev/stdin "$crossref" "$folder" <<'JOB'
+sbatch --parsable ${WAIT:+--wait} --job-name=crossref-merge --dependency="afterany:${array%%;*}" \
+  --output="${folder//%/%%}/merge.log" "${merge_options[@]}" /dev/stdin "$crossref" "$folder" <<'JOB'
 #!/bin/sh
 exec "$1" report merge "$2"/shard-*.json --failures "$2/failures" \
   --json "$2/report.json" --html "$2/report.html" --junit "$2/report.xml" --markdown "$2/report.md"

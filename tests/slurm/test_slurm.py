@@ -43,6 +43,26 @@ def free_port():
         return probe.getsockname()[1]
 
 
+class Requests(ProgramTest):
+    def of_jobs(self, **variables):
+        """The names of sbatch's variables for the array and for the merge."""
+        sbatch = self.folder / "sbatch"
+        sbatch.write_text('#!/bin/bash\necho "${!SBATCH_@}" >>requests\necho 1\n')
+        sbatch.chmod(0o755)
+        environment = {"PATH": f"{self.folder}:{os.defpath}", "CROSSREF": str(PROGRAM), **variables}
+        subprocess.run(
+            [RECIPE, "2", "out"], cwd=self.folder, env=environment, capture_output=True, check=True
+        )
+        return [set(line.split()) for line in (self.folder / "requests").read_text().splitlines()[-2:]]
+
+    def test_the_merge_asks_for_no_gpu(self):
+        names = ["GPUS_PER_TASK", "GPUS_PER_SOCKET", "MEM_PER_GPU", "GRES", "PARTITION", "ACCOUNT"]
+        asked = {f"SBATCH_{name}": "1" for name in names}
+        self.assertEqual(self.of_jobs(**asked), [set(asked), {"SBATCH_ACCOUNT"}])
+        self.assertEqual(self.of_jobs(SBATCH_PARTITION="a", SHARD_OPTIONS="--gpus=1")[1], set())
+        self.assertEqual(self.of_jobs(SBATCH_PARTITION="a")[1], {"SBATCH_PARTITION"})
+
+
 @unittest.skipUnless(
     os.geteuid() == 0 and shutil.which("slurmctld"), "it needs root, slurmctld, slurmd and munge"
 )
