@@ -75,6 +75,20 @@ def test_the_flags_of_a_run_give_tests_without_a_test_file():
     }
 
 
+def test_checks_are_selected_by_their_ids_and_left_out_of_a_run_of_one_file():
+    Path("pytest.ini").write_text("[pytest]\ncrossref = --op neg --backend cpu --dtype int8,int16\n")
+    Path("test_other.py").write_text("def test(): pass\n")
+
+    def collected(*words, status=0):
+        printed = call(status, sys.executable, "-m", "pytest", "-q", "--co", "-p", "no:cacheprovider", *words)
+        return [line for line in printed.splitlines() if "::" in line]
+
+    other, first, _ = collected()
+    assert collected("test_other.py") == [other]
+    assert collected(first) == [first]
+    assert "there is no test crossref::aten::abs" in "".join(collected("crossref::aten::abs", status=2))
+
+
 def test_no_test_passes_on_cases_that_it_has_not_run():
     Path("test_kernels.py").write_text(
         "import torch_crossref as c\n"
