@@ -22,6 +22,8 @@ int dispatch(const Options& options) {
       return list_ops(options);
     case Command::env:
       return show_env(options);
+    case Command::doctor:
+      return check_machine(options);
     case Command::expect:
       return expect_failures(options);
     case Command::merge:

@@ -29,6 +29,8 @@ int mutate_ops(const Options& options);
 int check_model(const Options& options);
 int list_ops(const Options& options);
 int show_env(const Options& options);
+/// `doctor`.
+int check_machine(const Options& options);
 int expect_failures(const Options& options);
 int merge_reports(const Options& options);
 int compare_reports(const Options& options);

@@ -97,7 +97,9 @@ void add_calling(CLI::App& command, Options& options) {
 }
 
 void add_workers(CLI::App& command, Options& options) {
-  command.add_option("-j,--jobs", options.workers, "Workers (default: one for each processor)")
+  command
+      .add_option("-j,--jobs", options.workers,
+                  "Workers (default: one for each processor, and at most 4 for each GPU)")
       ->type_name("N")
       ->check(CLI::Range(1, 256));
 }
@@ -301,6 +303,12 @@ std::optional<Help> parse_command_line(std::vector<std::string> args, Options& o
   CLI::App& env = *app.add_subcommand("env", "Show versions, devices and settings");
   add_loading(env, options);
   add_settings(env, options);
+
+  CLI::App& doctor = *app.add_subcommand("doctor", "Run a sound and a faulty kernel on each backend");
+  add_many(doctor, "--backend", options.backends, "NAME",
+           "Only these, and each must be available (default: all)")
+      ->delimiter(',');
+  add_json(doctor, options);
 
   add_expect(
       *app.add_subcommand("expect", "Propose table entries for a report's failures, and take out stale ones"),

@@ -26,6 +26,7 @@ enum class Command : uint8_t {
   bisect,
   list,
   env,
+  doctor,
   expect,
   merge,
   diff,
@@ -33,9 +34,9 @@ enum class Command : uint8_t {
 };
 
 /// In the order of Command.
-inline constexpr std::array<std::string_view, 13> command_names = {
+inline constexpr std::array<std::string_view, 14> command_names = {
     "run",  "replay", "fuzz",   "shrink", "mutate", "model", "bisect",
-    "list", "env",    "expect", "merge",  "diff",   "show"};
+    "list", "env",    "doctor", "expect", "merge",  "diff",  "show"};
 
 /// Who makes the request, and where the output goes.
 struct Caller {
