@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -17,6 +18,7 @@
 #include "commands/flags.h"
 #include "harness/backends/installation.h"
 #include "harness/backends/plugins.h"
+#include "harness/run/driver_state.h"
 
 namespace crossref::cli {
 
@@ -68,6 +70,17 @@ bool needs_python(const Options& options) {
          (std::ranges::any_of(options.backends, is_inductor) && !describe_installation().python.empty());
 }
 
+[[noreturn]] void restart_as(const std::string& program, std::vector<std::string> all,
+                             const std::vector<std::string>& words) {
+  all.insert(all.end(), words.begin(), words.end());
+  std::vector<char*> pointers;
+  pointers.reserve(all.size() + 1);
+  for (std::string& word : all) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  execv(program.c_str(), pointers.data());
+  throw InputError(text("{}: cannot start it: {}", program, std::strerror(errno)));
+}
+
 [[noreturn]] void restart_under_python(const std::vector<std::string>& words, const Caller& caller) {
   const std::string& python = describe_installation().python;
   if (python.empty())
@@ -76,14 +89,19 @@ bool needs_python(const Options& options) {
   const std::string start =
       "import sys; sys.path[0:1] = [sys.argv.pop(1)]; from torch_crossref.__main__ import main; "
       "del sys.path[0]; main(program=sys.argv.pop(1))";
-  std::vector<std::string> all = {python, "-c", start, python_folder(), caller.program};
-  all.insert(all.end(), words.begin(), words.end());
-  std::vector<char*> pointers;
-  pointers.reserve(all.size() + 1);
-  for (std::string& word : all) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  execv(python.c_str(), pointers.data());
-  throw InputError(text("{}: cannot start it: {}", python, std::strerror(errno)));
+  restart_as(python, {python, "-c", start, python_folder(), caller.program}, words);
+}
+
+/// Sets the variables of the virtual GPU if the command needs it and is not on it. Returns whether it did.
+bool prepare_simulation(const Options& options) {
+  using commands::Command;
+  const auto is_simcuda = [](const std::string& backend) { return lowercase(backend) == "simcuda"; };
+  if (options.command == Command::expect || options.command == Command::doctor ||
+      std::ranges::none_of(options.backends, is_simcuda))
+    return false;
+  const Variables variables = variables_for_simulation();
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+  return !variables.empty();
 }
 
 }  // namespace
@@ -97,7 +115,11 @@ int run_command(const std::vector<std::string>& args, const Caller& caller) {
       *(help->was_asked_for ? caller.out : caller.err) << help->text;
       return help->was_asked_for ? 0 : 2;
     }
-    if (!has_python() && needs_python(options)) restart_under_python(args, caller);
+    // The virtual GPU is preloaded, so only a new program can be on it.
+    const bool simulates = prepare_simulation(options);
+    if (has_python() ? simulates : needs_python(options)) restart_under_python(args, caller);
+    if (simulates)
+      restart_as(describe_installation().prefix / "bin/crossref", {program_invocation_name}, args);
     ProgressLine line(options.command == commands::Command::fuzz ? options.seconds : 0);
     if (is_terminal(STDERR_FILENO)) {
       options.caller.on_progress = [&](const Progress* progress) {

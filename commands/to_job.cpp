@@ -195,6 +195,7 @@ Job to_job(const Options& options) {
           .like = canonical_op(options.like),
           .specs = options.specs,
           .workers = options.workers > 0 ? options.workers : processors(),
+          .chose_workers = options.workers > 0,
           .in_process = options.in_process};
   for (const std::string& word : options.accepts) narrow(job.accepts, word, "--accepts");
   if (!(options.seconds > 0 && options.seconds < 1e9))

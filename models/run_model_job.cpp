@@ -176,6 +176,8 @@ void serve_model(ModelJob job, Parent<ModelReply>& parent) {
   const StartedBackend started = start_backend(job.job, job.job.backends[0], parent.activity());
   parent.send(started.plan);
   if (!started.plan.absent.empty()) return;
+  require_inheritable(job.job, started, job.bisect ? "bisect" : "model");
+  job.job.workers = workers_for(job.job, started.plan);
   parent.activity().set_loading(job.path + ": cannot load the model");
   if (job.live) record_live(job);
   ModelRuns model(job, *started.backend, started.plan.env);

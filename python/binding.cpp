@@ -9,6 +9,9 @@
 #include "base/input_error.h"
 #include "commands/embedded.h"
 #include "harness/cases/captured_case.h"
+#include "harness/run/activity.h"
+#include "harness/run/driver_state.h"
+#include "harness/torch/autograd/backward.h"
 #include "harness/torch/capture.h"
 #include "harness/torch/catalog.h"
 #include "harness/torch/convert.h"
@@ -103,6 +106,23 @@ std::tuple<std::string, at::Tensor> store_tensors(at::TensorList tensors) {
   return {write_case(saved.call), bytes};
 }
 
+/// Names and values in turn.
+Strings simulation_variables() {
+  Strings words;
+  for (const auto& [name, value] : variables_for_simulation()) words.insert(words.end(), {name, value});
+  return words;
+}
+
+/// Outside a worker, these two do nothing.
+void set_compiling(bool begins) {
+  if (Activity* activity = watched_activity())
+    begins ? activity->begin_compiling() : activity->end_compiling();
+}
+
+void restart_clock() {
+  if (Activity* activity = watched_activity()) activity->enter(activity->phase);
+}
+
 std::optional<Capture> capture;
 
 void start_capture(const std::string& folder, const Strings& ops, int64_t repeats, const std::string& label,
@@ -138,6 +158,11 @@ TORCH_LIBRARY(_crossref, library) {
   library.def("compare", &compare);
   library.def("plain_dtype", &dtype_name);
   library.def("store_tensors", &store_tensors);
+  library.def("has_started_driver", &has_started_driver);
+  library.def("has_autograd_threads", &has_autograd_threads);
+  library.def("simulation_variables", &simulation_variables);
+  library.def("set_compiling", &set_compiling);
+  library.def("restart_clock", &restart_clock);
   library.def("start_capture", &start_capture);
   library.def("stop_capture", &stop_capture);
 }

@@ -37,6 +37,19 @@ void Activity::enter(Phase next) {
   phase = next;
 }
 
+void Activity::begin_compiling() {
+  if (compilers == 0) compiling_since = std::chrono::steady_clock::now();
+  ++compilers;
+}
+
+void Activity::end_compiling() {
+  if (compilers == 1) {
+    const auto now = std::chrono::steady_clock::now();
+    since = std::min(since.load() + (now - compiling_since.load()), now);
+  }
+  if (compilers > 0) --compilers;
+}
+
 void Activity::set_loading(std::string_view error) {
   loading[error.copy(loading.data(), loading.size() - 1)] = 0;
 }
@@ -48,8 +61,9 @@ Death Activity::crash(const std::string& end) const {
 
 std::optional<Death> Activity::overdue(int process, double timeout) const {
   const Phase now = phase;
-  const double seconds =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - since.load()).count();
+  const bool is_compiling = compilers > 0;
+  const auto start = (is_compiling ? compiling_since : since).load();
+  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   // The timeout is for kernels. The reference may be far slower, and a short timeout must not stop it.
   const bool in_kernel = now == Phase::kernel || now == Phase::meta || now == Phase::backward;
   const double limit = in_kernel ? timeout : std::max(120.0, 10 * timeout);
@@ -58,10 +72,20 @@ std::optional<Death> Activity::overdue(int process, double timeout) const {
     if (in_kernel) return Death{Check::crash, text("the worker used up its memory {}", during(now))};
     return Death{.message = "the inputs and the reference used up the worker's memory"};
   }
+  if (is_compiling) {
+    const double most = std::max(600.0, 10 * timeout);
+    if (seconds <= most) return std::nullopt;
+    return Death{.message = text("compiling the kernel took more than {:g} s", most)};
+  }
   if (seconds <= limit) return std::nullopt;
   if (in_kernel)
     return Death{Check::timeout, text("no result after {:g} s (--timeout) {}", limit, during(now))};
   return Death{.message = text("the inputs and the reference took more than {:g} s", limit)};
+}
+
+Activity*& watched_activity() {
+  static Activity* activity = nullptr;
+  return activity;
 }
 
 std::shared_ptr<Activity> shared_activity() {

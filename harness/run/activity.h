@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/packing.h"
 #include "reports/results/findings.h"
 
 namespace crossref::harness {
@@ -24,16 +25,23 @@ struct Death {
   std::string message;
   Phase phase = Phase::idle;  ///< Of a crash.
 };
+CROSSREF_PACKED_FIELDS(Death, check, message, phase)
 
 struct Activity {
   std::atomic<Phase> phase = Phase::idle;
   std::atomic<std::chrono::steady_clock::time_point> since;
+  std::atomic<int> compilers = 0;  ///< How many are at work. Their time is not the kernel's.
+  std::atomic<std::chrono::steady_clock::time_point> compiling_since;
   std::atomic<uint64_t> position = 0;  ///< The index of the model's node that is running.
   std::atomic<uint64_t> messages_sent = 0;
   std::atomic<int64_t> bytes_at_start = 0;  ///< The child's resident memory before it ran anything.
   std::array<char, 2048> loading{};         ///< See set_loading().
 
   void enter(Phase next);
+
+  /// The phase's clock stands still between these two calls, which may nest.
+  void begin_compiling();
+  void end_compiling();
 
   /// Call it before loading a user's file. If the process dies, its parent throws an InputError that starts
   /// with `error`, such as "a.so: cannot load the library". Call it with an empty string afterwards.
@@ -46,6 +54,9 @@ struct Activity {
   /// seconds, for one call of a kernel.
   [[nodiscard]] std::optional<Death> overdue(int process, double timeout) const;
 };
+
+/// The Activity that this process's parent watches, or null if it is no worker.
+Activity*& watched_activity();
 
 /// An Activity that processes which are forked later share with this one.
 std::shared_ptr<Activity> shared_activity();

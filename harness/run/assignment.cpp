@@ -1,10 +1,20 @@
 #include "harness/run/assignment.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "harness/backends/backend.h"
 #include "harness/torch/environment.h"
 
 namespace crossref::harness {
+
+std::function<void(Phase)> phase_recorder(Backend& backend, Activity& activity) {
+  return [&backend, &activity, is_ready = !backend.probe_touches_device()](Phase phase) mutable {
+    activity.enter(phase);
+    // The first use of a device takes a second or more, which must not count as the kernel's time.
+    if (!std::exchange(is_ready, true)) static_cast<void>(backend.healthy());
+  };
+}
 
 Assignment::Assignment(const Job& job, const Plan& plan, Backend& backend, const std::string& backend_name)
     : job(job), plan(plan), backend(backend), backend_name(backend_name) {
@@ -35,7 +45,7 @@ const Entry* Assignment::skipping(const Result& named) const {
 }
 
 CaseRunner Assignment::make_runner(Activity& activity) const {
-  return {backend, backend_name, job.refuses, [&activity](Phase phase) { activity.enter(phase); }};
+  return {backend, backend_name, job.refuses, phase_recorder(backend, activity)};
 }
 
 }  // namespace crossref::harness

@@ -9,6 +9,11 @@
 
 namespace crossref::harness {
 
+class Rerunner;
+
+/// What a CaseRunner calls to record each phase in `activity`.
+std::function<void(Phase)> phase_recorder(Backend& backend, Activity& activity);
+
 struct Assignment {
   Assignment(const Job& job, const Plan& plan, Backend& backend, const std::string& backend_name);
 
@@ -26,6 +31,7 @@ struct Assignment {
   const Plan& plan;
   Backend& backend;
   std::string backend_name;
+  Rerunner* rerunner = nullptr;  ///< Set in a worker whose own forks could not run the kernel.
   std::multimap<std::string_view, const Entry*> entries;  ///< The table entries that apply here, by op.
 };
 

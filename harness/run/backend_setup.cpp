@@ -4,12 +4,15 @@
 #include <iterator>
 
 #include "base/float_mode.h"
+#include "base/input_error.h"
 #include "harness/backends/backend.h"
 #include "harness/backends/installation.h"
 #include "harness/backends/plugins.h"
 #include "harness/cases/find_subject.h"
 #include "harness/cases/subject.h"
 #include "harness/run/child.h"
+#include "harness/run/driver_state.h"
+#include "harness/torch/autograd/backward.h"
 #include "harness/torch/backends/private_backend.h"
 #include "harness/torch/environment.h"
 #include "harness/torch/guarded_memory.h"
@@ -23,9 +26,10 @@ Plan probe(const Backend& backend, bool in_process) {
     Probe found = backend.probe();
     return Plan{.absent = std::move(found.absent),
                 .env = std::move(found.env),
-                .devices = std::max(found.devices, 1)};
+                .devices = std::max(found.devices, 1),
+                .makes_contexts = backend.probe_touches_device()};
   };
-  if (in_process || !backend.probe_touches_device()) return here();
+  if (in_process || !backend.probe_touches_device() || has_started_driver()) return here();
   try {
     return run_in_child("the process", [&](Activity&) { return here(); });
   } catch (const std::runtime_error& error) {
@@ -40,9 +44,8 @@ void record_new_ops(const std::function<void()>& load, std::vector<std::string>&
   std::ranges::set_difference(operator_names(), before, std::back_inserter(loaded));
 }
 
-}  // namespace
-
-StartedBackend start_backend(const Job& job, const std::string& backend_name, Activity& activity) {
+/// `stamps` asks for Plan::code.
+StartedBackend set_up(const Job& job, const std::string& backend_name, Activity& activity, bool stamps) {
   const auto loading = [&](const std::string& file) {
     activity.set_loading(file.empty() ? "" : file + ": cannot load the library");
   };
@@ -68,7 +71,7 @@ StartedBackend start_backend(const Job& job, const std::string& backend_name, Ac
         },
         started.loaded);
   }
-  if (!job.libraries.empty() || !job.imports.empty()) pin_settings();
+  pin_settings();
   add_private_backend();
   started.backend = make_backend(backend_name);
   started.backend->choose_device(job.device.value_or(0));
@@ -80,13 +83,42 @@ StartedBackend start_backend(const Job& job, const std::string& backend_name, Ac
     const auto load = [&] { started.backend->load(backend_name, job.sources); };
     job.sources.files.empty() ? load() : record_new_ops(load, started.loaded);
   }
-  if (!job.journal.empty()) {
+  if (stamps) {
     std::ranges::set_difference(loaded_libraries(), libraries_before, std::inserter(code, code.end()));
     started.plan.code = stamp_of(code);
   }
   assign_specs(job, started.loaded);
   loading("");
+  if (!job.in_process && (has_started_driver() || has_autograd_threads())) {
+    started.plan.loads_in_workers = true;
+    started.plan.makes_contexts = started.plan.makes_contexts || has_started_driver();
+    // The tensors that the code has made would be on another device than some workers' inputs.
+    started.plan.devices = 1;
+  }
   return started;
+}
+
+}  // namespace
+
+StartedBackend start_backend(const Job& job, const std::string& backend_name, Activity& activity) {
+  return set_up(job, backend_name, activity, /*stamps=*/!job.journal.empty());
+}
+
+std::shared_ptr<Backend> load_in_worker(const Job& job, const std::string& backend_name, Activity& activity) {
+  activity.enter(Phase::idle);
+  StartedBackend started = set_up(job, backend_name, activity, /*stamps=*/false);
+  if (!started.plan.absent.empty())
+    throw std::runtime_error(text("the backend {} is gone: {}", backend_name, started.plan.absent));
+  return std::move(started.backend);
+}
+
+void require_inheritable(const Job& job, const StartedBackend& started, const std::string& command) {
+  if (!started.plan.loads_in_workers || !started.backend->probe_touches_device()) return;
+  throw InputError(text(
+      "{}: loading it starts the GPU's driver, which the forked workers of `{}` then cannot use. Create "
+      "CUDA tensors and ask about the device inside the kernel, and set TORCH_CUDA_ARCH_LIST if it builds "
+      "an extension",
+      join(job.imports.empty() ? job.libraries : job.imports, ", "), command));
 }
 
 StartedBackend plan_backend(const Job& job, const std::string& backend_name, Activity& activity) {

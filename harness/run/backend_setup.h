@@ -19,6 +19,13 @@ struct StartedBackend {
 /// being loaded, so that a crash can be blamed on it.
 StartedBackend start_backend(const Job& job, const std::string& backend_name, Activity& activity);
 
+/// The same for a worker that loads the user's code itself. Throws if the backend is absent by now.
+std::shared_ptr<Backend> load_in_worker(const Job& job, const std::string& backend_name, Activity& activity);
+
+/// For a command whose workers must inherit the user's code. Throws InputError if they could not use the
+/// device.
+void require_inheritable(const Job& job, const StartedBackend& started, const std::string& command);
+
 /// Calls start_backend(), and then plans the job's ops.
 StartedBackend plan_backend(const Job& job, const std::string& backend_name, Activity& activity);
 

@@ -42,6 +42,7 @@ void run_as_child(const ChildOptions& options, const std::function<void(ParentLi
     const int nowhere = open("/dev/null", O_WRONLY);
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nowhere, stream);
   }
+  watched_activity() = options.timeout ? &activity : nullptr;
   ParentLink parent(channel, activity, options);
   try {
     if (options.timeout) prepare_worker(activity);

@@ -11,9 +11,11 @@
 namespace crossref::harness {
 
 ForkServer::ForkServer(const Job& job, const std::string& name) : backend(name), job_(job) {
-  if (job.in_process) return;
-  child_.emplace(ChildOptions{.name = "the server of the backend " + name},
-                 [&](Parent<Reply, WorkOrder>& parent) { serve(parent); });
+  if (!job.in_process) start_child([&](Parent<Reply, WorkOrder>& parent) { serve(parent); });
+}
+
+void ForkServer::start_child(const std::function<void(Parent<Reply, WorkOrder>&)>& main) {
+  child_.emplace(ChildOptions{.name = "the server of the backend " + backend}, main);
 }
 
 ForkServer::~ForkServer() {
@@ -25,16 +27,21 @@ ForkServer::~ForkServer() {
 void ForkServer::serve(Parent<Reply, WorkOrder>& parent) const {
   const StartedBackend started = plan_backend(job_, backend, parent.activity());
   parent.send(Packed(started.plan));
+  if (!started.plan.loads_in_workers) take_order({job_, started.plan, backend, started.backend}, parent);
+}
+
+void ForkServer::take_order(const WorkerSetup& setup, Parent<Reply, WorkOrder>& parent) {
   const std::optional<WorkOrder> order = parent.receive();
   if (!order) return;
-  run_on_workers(
-      Assignment(job_, started.plan, *started.backend, backend), *order,
-      [&](const Event& event) { parent.queue(event); }, [&] { parent.flush(); });
+  run_on_workers(setup, *order, [&](const Event& event) { parent.queue(event); }, [&] { parent.flush(); });
 }
 
 void ForkServer::await_plan() {
   if (child_) {
     plan = std::get<Packed<Plan>>(child_->expect()).unpacked();
+    if (plan.loads_in_workers)
+      start_child(
+          [&](Parent<Reply, WorkOrder>& parent) { take_order({job_, plan, backend, nullptr}, parent); });
     return;
   }
   restore_settings_ = saved_settings();

@@ -1,5 +1,6 @@
 // Each backend has a fork server: a child that loads the plug-ins once, plans the job, and forks its workers
-// from that state.
+// from that state. If the user's code starts a driver as it loads, no such fork could use the device. The
+// server then only plans, and a second one, which has not loaded that code, forks workers that each load it.
 #pragma once
 
 #include <list>
@@ -32,7 +33,9 @@ class ForkServer {
   /// A server sends its plan, and then the events of the order that it gets.
   using Reply = std::variant<Packed<Plan>, Event>;
 
+  void start_child(const std::function<void(Parent<Reply, WorkOrder>&)>& main);
   void serve(Parent<Reply, WorkOrder>& parent) const;
+  static void take_order(const WorkerSetup& setup, Parent<Reply, WorkOrder>& parent);
 
   const Job& job_;
   std::optional<Child<Reply, WorkOrder>> child_;

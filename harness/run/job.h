@@ -38,9 +38,10 @@ struct Job {
   Settings settings;  ///< They override those of a case.
   std::vector<Entry> entries;
   int workers = 1;
-  double timeout = 30;  ///< Seconds, for one call of a kernel.
-  /// Run kernels without forking, for a caller that has initialised a GPU, which a fork could not use. The
-  /// job must have one backend, and a crash or a hang takes the caller with it.
+  bool chose_workers = false;  ///< The user gave their number. See workers_for().
+  double timeout = 30;         ///< Seconds, for one call of a kernel.
+  /// Run kernels without forking, as a debugger needs. The job must have one backend, and a crash or a hang
+  /// takes the caller with it.
   bool in_process = false;
 
   std::optional<Shard> shard;

@@ -185,6 +185,13 @@ void note_unknown_entries(const Job& job, Plan& plan) {
 
 }  // namespace
 
+int workers_for(const Job& job, const Plan& plan) {
+  constexpr int per_device = 4;
+  return plan.makes_contexts && !job.chose_workers
+             ? std::min(job.workers, per_device * (job.device ? 1 : plan.devices))
+             : job.workers;
+}
+
 void assign_specs(const Job& job, const std::vector<std::string>& loaded) {
   const std::vector<std::string> all = job.specs.empty() ? std::vector<std::string>() : operator_names();
   for (const std::string& path : job.specs) {

@@ -35,6 +35,9 @@ struct Plan {
   std::string absent;
   Env env;
   int devices = 1;
+  bool makes_contexts = false;  ///< Each worker holds a context on a device.
+  /// Loading the user's code starts a driver or autograd's threads, so workers cannot inherit that code.
+  bool loads_in_workers = false;
   std::string code;  ///< For a job with a journal, a digest of the libraries and modules that were loaded.
   std::vector<std::string> backends;  ///< Every backend that the server knows, with its plug-ins'.
   std::vector<std::string> default_backends;
@@ -54,8 +57,12 @@ struct Plan {
 
 CROSSREF_PACKED_FIELDS(Unit, op, dtype, cases, round)
 CROSSREF_PACKED_FIELDS(PlannedOp, op, like, spec, pairing, reference, dtypes, dtypes_left_out, core)
-CROSSREF_PACKED_FIELDS(Plan, absent, env, devices, code, backends, default_backends, ops, units, unknown,
-                       left_out)
+CROSSREF_PACKED_FIELDS(Plan, absent, env, devices, makes_contexts, loads_in_workers, code, backends,
+                       default_backends, ops, units, unknown, left_out)
+
+/// The job's number of workers. A context takes about half a gigabyte of a device's memory, so unless the
+/// user chose the number, a device gets only a few.
+int workers_for(const Job& job, const Plan& plan);
 
 /// Assigns each of the job's specs to its ops. `loaded` has the ops that the user's libraries added. Throws
 /// InputError.

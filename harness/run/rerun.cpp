@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <span>
 
+#include "harness/run/backend_setup.h"
 #include "harness/run/child.h"
+#include "harness/run/shard.h"
 #include "opinfo/case/case_file.h"
 #include "reports/analysis/causes.h"
 
@@ -17,21 +19,31 @@ constexpr int failures_together = 3;
 
 using Positions = std::span<const std::size_t>;
 
+/// Returns the result of the last.
+Result run_in_order(const Assignment& assignment, const std::vector<Case>& cases, Positions positions,
+                    Activity& activity) {
+  CaseRunner runner = assignment.make_runner(activity);
+  for (const std::size_t position : positions.first(positions.size() - 1)) runner.run(cases.at(position));
+  return runner.run(cases.at(positions.back()));
+}
+
 class Reruns {
  public:
-  Reruns(const Assignment& assignment, const std::vector<Case>& cases, std::size_t suspect)
-      : assignment_(assignment), cases_(cases), suspect_(suspect) {}
+  Reruns(const Assignment& assignment, const std::vector<Case>& cases, const Task& task)
+      : assignment_(assignment), cases_(cases), unit_(task.unit), suspect_(task.next) {}
 
   /// The suspect's result after these cases, in a process of their own. It is empty if the suspect
   /// fails or the process dies.
   [[nodiscard]] std::optional<Result> passes_after(Positions earlier) const {
-    Child<Result> child({.timeout = assignment_.job.timeout, .discards_output = true},
-                        [&](Parent<Result>& parent) {
-                          CaseRunner runner = assignment_.make_runner(parent.activity());
-                          for (const std::size_t position : earlier) runner.run(cases_[position]);
-                          parent.send(runner.run(cases_[suspect_]));
-                        });
-    const std::optional<Result> result = child.receive();
+    RerunRequest request{unit_, {earlier.begin(), earlier.end()}};
+    request.positions.push_back(suspect_);
+    const auto in_fork = [&](Parent<Result>& parent) {
+      parent.send(run_in_order(assignment_, cases_, request.positions, parent.activity()));
+    };
+    const std::optional<Result> result =
+        assignment_.rerunner != nullptr
+            ? assignment_.rerunner->run(request)
+            : Child<Result>({.timeout = assignment_.job.timeout, .discards_output = true}, in_fork).receive();
     return result && !assignment_.is_unexpected(*result) ? result : std::nullopt;
   }
 
@@ -86,14 +98,34 @@ class Reruns {
  private:
   const Assignment& assignment_;
   const std::vector<Case>& cases_;
+  std::size_t unit_;
   std::size_t suspect_;
 };
 
 }  // namespace
 
+Rerunner::Rerunner(const Job& job, const Plan& plan, const std::string& backend_name)
+    : worker_(
+          [&job, &plan, backend_name](const RerunRequest& request, Activity& activity) {
+            const std::shared_ptr<Backend> backend = load_in_worker(job, backend_name, activity);
+            const Assignment assignment(job, plan, *backend, backend_name);
+            return run_in_order(assignment, shard_cases(assignment, request.unit).cases, request.positions,
+                                activity);
+          },
+          job.timeout) {
+  worker_.keep_present_state();
+}
+
+std::optional<Result> Rerunner::run(const RerunRequest& request) {
+  std::variant<Result, Death> outcome = worker_.call(request);
+  worker_.restart();
+  Result* result = std::get_if<Result>(&outcome);
+  return result != nullptr ? std::optional(std::move(*result)) : std::nullopt;
+}
+
 std::optional<Result> attribute_failure(const Assignment& assignment, const std::vector<Case>& cases,
                                         Task& task, Result& result) {
-  const Reruns reruns(assignment, cases, task.next);
+  const Reruns reruns(assignment, cases, task);
   std::optional<Result> alone = reruns.passes_after({});
   if (!alone) {
     result.flaky = task.was_retried && !task.has_damage;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/run/assignment.h"
+#include "harness/run/restarting_worker.h"
 #include "harness/run/task.h"
 
 namespace crossref::harness {
@@ -10,8 +11,27 @@ namespace crossref::harness {
 /// the same kind of cause.
 inline constexpr int most_searches = 2;
 
-/// Runs case `task.next` again in fresh processes, which it forks, so this process must not have run a
-/// kernel.
+/// Some of a unit's cases, by their positions in the shard.
+struct RerunRequest {
+  std::size_t unit = 0;
+  std::vector<std::size_t> positions;
+};
+CROSSREF_PACKED_FIELDS(RerunRequest, unit, positions)
+
+/// Fresh processes for a worker that loads the user's code itself, which must make this first.
+class Rerunner {
+ public:
+  Rerunner(const Job& job, const Plan& plan, const std::string& backend_name);
+
+  /// The result of the last case, or nothing if the process dies.
+  std::optional<Result> run(const RerunRequest& request);
+
+ private:
+  RestartingWorker<Result, RerunRequest> worker_;
+};
+
+/// Runs case `task.next` again in fresh processes. Unless the assignment has a Rerunner, it forks them, so
+/// this process must not have run a kernel.
 ///
 /// If the failure repeats, `result` stays as it is. If the case fails only after certain earlier cases,
 /// `result` becomes the one that it has alone, and the return value is a failure for those earlier cases.

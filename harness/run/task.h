@@ -12,8 +12,6 @@
 
 namespace crossref::harness {
 
-CROSSREF_PACKED_FIELDS(Death, check, message, phase)
-
 /// An unexpected failure that may not be the fault of its own case.
 struct Suspect {
   Packed<Result> result;

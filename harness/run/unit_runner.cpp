@@ -108,7 +108,8 @@ class UnitRunner {
   }
 
   [[nodiscard]] bool workers_start_quickly() const {
-    return !assignment_.backend.compiles() && !assignment_.backend.probe_touches_device();
+    const Plan& plan = assignment_.plan;
+    return !assignment_.backend.compiles() && !plan.makes_contexts && !plan.loads_in_workers;
   }
 
   /// A kernel that is wrong throughout would cost a fork for each case, so fewer failures get one while they

@@ -10,8 +10,10 @@
 #include <utility>
 
 #include "harness/backends/backend.h"
+#include "harness/run/backend_setup.h"
 #include "harness/run/child.h"
 #include "harness/run/confirmation.h"
+#include "harness/run/rerun.h"
 #include "harness/run/unit_runner.h"
 
 namespace crossref::harness {
@@ -43,7 +45,6 @@ bool ends_request(const WorkerReply& reply) {
   return std::holds_alternative<Handover>(reply) || std::holds_alternative<ConfirmReply>(reply);
 }
 
-/// The main function of a worker.
 void serve_requests(const Assignment& assignment, const Wakeup& wakeup,
                     Parent<WorkerReply, WorkerRequest>& pool) {
   // A socket holds about 200 KB, and charges each message about 600 bytes besides its own size.
@@ -67,6 +68,21 @@ void serve_requests(const Assignment& assignment, const Wakeup& wakeup,
   }
 }
 
+/// The main function of a worker.
+void work(const WorkerSetup& setup, int device, const Wakeup& wakeup,
+          Parent<WorkerReply, WorkerRequest>& pool) {
+  std::shared_ptr<Backend> backend = setup.backend;
+  std::optional<Rerunner> rerunner;
+  if (!backend) {
+    rerunner.emplace(setup.job, setup.plan, setup.backend_name);
+    backend = load_in_worker(setup.job, setup.backend_name, pool.activity());
+  }
+  backend->choose_device(device);
+  Assignment assignment(setup.job, setup.plan, *backend, setup.backend_name);
+  if (rerunner) assignment.rerunner = &*rerunner;
+  serve_requests(assignment, wakeup, pool);
+}
+
 /// A place in the pool. Its worker may be replaced while its task goes on.
 struct Slot {
   int device = 0;
@@ -82,12 +98,12 @@ struct Slot {
 
 class WorkerPool {
  public:
-  WorkerPool(const Assignment& assignment, const WorkOrder& order, const EventSink& report)
-      : assignment_(assignment), order_(order), report_(report) {}
+  WorkerPool(const WorkerSetup& setup, const WorkOrder& order, const EventSink& report)
+      : setup_(setup), order_(order), report_(report) {}
 
   void run(const std::function<void()>& flush) {
-    for (int worker = 0; worker < assignment_.job.workers && has_next_unit(); ++worker) {
-      slots_.emplace_back().device = assignment_.job.device.value_or(worker % assignment_.plan.devices);
+    for (int worker = 0; worker < workers_for(setup_.job, setup_.plan) && has_next_unit(); ++worker) {
+      slots_.emplace_back().device = setup_.job.device.value_or(worker % setup_.plan.devices);
       start_next(slots_.back());
     }
     while (slots_.remove_if([](const Slot& slot) { return slot.is_retired; }), !slots_.empty()) {
@@ -99,7 +115,7 @@ class WorkerPool {
 
  private:
   [[nodiscard]] const std::string& op_of(std::size_t unit) const {
-    return assignment_.plan.units[unit % assignment_.plan.units.size()].op;
+    return setup_.plan.units[unit % setup_.plan.units.size()].op;
   }
 
   [[nodiscard]] bool has_next_unit() const {
@@ -143,11 +159,9 @@ class WorkerPool {
   void send_request(Slot& slot, const WorkerRequest& request) {
     if (!slot.worker) {
       slot.last_result.reset();
-      slot.worker.emplace(ChildOptions{.timeout = assignment_.job.timeout, .output = &slot.output},
-                          [&](Parent<WorkerReply, WorkerRequest>& pool) {
-                            assignment_.backend.choose_device(slot.device);
-                            serve_requests(assignment_, wakeup_, pool);
-                          });
+      slot.worker.emplace(
+          ChildOptions{.timeout = setup_.job.timeout, .output = &slot.output},
+          [&](Parent<WorkerReply, WorkerRequest>& pool) { work(setup_, slot.device, wakeup_, pool); });
     }
     slot.worker->send(request);
   }
@@ -219,7 +233,7 @@ class WorkerPool {
     report_(Blamed{slot.task.unit, Packed(result)});
   }
 
-  const Assignment& assignment_;
+  const WorkerSetup& setup_;
   const WorkOrder& order_;
   const EventSink& report_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
@@ -231,9 +245,9 @@ class WorkerPool {
 
 }  // namespace
 
-void run_on_workers(const Assignment& assignment, const WorkOrder& order, const EventSink& report,
+void run_on_workers(const WorkerSetup& setup, const WorkOrder& order, const EventSink& report,
                     const std::function<void()>& flush) {
-  WorkerPool(assignment, order, report).run(flush);
+  WorkerPool(setup, order, report).run(flush);
 }
 
 }  // namespace crossref::harness

@@ -16,8 +16,16 @@ struct WorkOrder {
 };
 CROSSREF_PACKED_FIELDS(WorkOrder, units, fuzz_seconds)
 
+/// What each worker starts from.
+struct WorkerSetup {
+  const Job& job;
+  const Plan& plan;
+  const std::string& backend_name;
+  std::shared_ptr<Backend> backend;  ///< Null if each worker loads the user's code, and makes its own.
+};
+
 /// Runs the order on the job's number of workers. `flush` is called after each burst of events.
-void run_on_workers(const Assignment& assignment, const WorkOrder& order, const EventSink& report,
+void run_on_workers(const WorkerSetup& setup, const WorkOrder& order, const EventSink& report,
                     const std::function<void()>& flush);
 
 }  // namespace crossref::harness

@@ -173,7 +173,7 @@ class MutationTester {
     const auto [mutant, index] = request;
     if (!runner_)
       runner_.emplace(mutator_->backend(), assignment_.backend_name, assignment_.job.refuses,
-                      [&activity](Phase phase) { activity.enter(phase); });
+                      phase_recorder(assignment_.backend, activity));
     const Case& call = suite_.cases[index];
     if (!inputs_[index])
       inputs_[index] =
@@ -213,14 +213,16 @@ std::vector<MutantResult> mutate_here(const Job& job, Activity& activity) {
     if (std::ranges::count(job.ops, name) > 0) throw InputError("--op: " + message);
     if (std::ranges::count(job.specs, name) > 0) throw InputError(text("{}: {}", name, message));
   }
+  require_inheritable(job, started, "mutate");
   const std::vector<Unit> units = chosen_units(job, started.plan);
+  const int workers = workers_for(job, started.plan);
   const Assignment assignment(job, started.plan, *started.backend, job.backends[0]);
   std::list<Child<MutantResult>> testers;
-  for (std::size_t first = 0; first < std::min<std::size_t>(job.workers, units.size()); ++first) {
+  for (std::size_t first = 0; first < std::min<std::size_t>(workers, units.size()); ++first) {
     testers.emplace_back(
         ChildOptions{.name = "a process that tests mutants"}, [&](Parent<MutantResult>& parent) {
           // The results are only queued until the end, because the parent reads from one process at a time.
-          for (std::size_t i = first; i < units.size(); i += job.workers) {
+          for (std::size_t i = first; i < units.size(); i += workers) {
             const MutationSuite suite(job, units[i], *started.backend);
             if (suite.subject == nullptr) continue;
             MutationTester tester(assignment, suite);

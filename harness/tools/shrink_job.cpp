@@ -103,6 +103,7 @@ Shrunk shrink(const Job& job, IsolatedRunner& runner, Case call, std::optional<C
 std::vector<Shrunk> shrink_here(const Job& job, std::optional<Check> check, double seconds,
                                 Activity& activity) {
   const std::string& backend = job.backends[0];
+  IsolatedRunner runner(job, backend);
   const StartedBackend started = plan_backend(job, backend, activity);
   if (!started.plan.absent.empty())
     throw InputError(text("--backend {}: it is absent: {}", backend, started.plan.absent));
@@ -114,7 +115,7 @@ std::vector<Shrunk> shrink_here(const Job& job, std::optional<Check> check, doub
       throw InputError(text("{}: the backend {} has no kernel for {}; choose one with --backend", call.origin,
                             backend, call.op));
   }
-  IsolatedRunner runner(job, *started.backend, backend);
+  runner.use(started);
   std::vector<Shrunk> all;
   int64_t dropped = 0;
   for (const Unit& unit : started.plan.units) {

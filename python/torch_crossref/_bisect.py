@@ -1,5 +1,6 @@
 """Finds what torch.compile gets wrong in a live module."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,11 @@ from ._host.live import Live, current
 from ._library import PathLike
 from ._report import InputError, Report
 from ._request import PROGRAM, Request, run, with_flags
+from ._transfer import route
+
+
+def _hold(live: Live) -> None:
+    current.append(live)
 
 
 def _as_args(inputs: Any) -> Sequence[Any]:
@@ -53,9 +59,7 @@ def bisect(
     )
     for value in _pytree.tree_leaves((live.args, live.kwargs, live.parameters())):
         if isinstance(value, torch.Tensor) and not value.is_cpu:
-            raise InputError(
-                f"bisect() forks, so it takes only tensors on the CPU, and one is on {value.device}"
-            )
+            raise InputError(f"bisect() takes only tensors on the CPU, and one is on {value.device}")
     request: Request = {
         "command": "bisect",
         "program": PROGRAM,
@@ -66,8 +70,10 @@ def bisect(
         "specs": [str(each) for each in specs],
         "failures": str(failures),
     }
-    current.append(live)
+    _hold(live)
+    route.steps.append(functools.partial(_hold, live))
     try:
         return run(with_flags(request, args))
     finally:
+        route.steps.pop()
         current.pop()

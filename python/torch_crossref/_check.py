@@ -18,6 +18,7 @@ from ._reference import SHARED_REFUSAL
 from ._report import CheckFailed, InputError, Report
 from ._request import Request, run, with_flags
 from ._subject import Subject, described
+from ._transfer import route
 
 
 def _device_of(subject: Subject) -> torch.device | None:
@@ -99,8 +100,8 @@ def check(
         refuses: Regular expressions. An error whose message matches one is a skip.
         expect: Tables of expected failures.
         settings: As `--set`.
-        isolate: Run the kernel in forked workers. That is the default, except on a device, which no fork
-            can use once this process has.
+        isolate: Run the kernel in workers, so that no crash, hang or GPU fault can harm this process. That is
+            the default, except on an out-of-tree device.
         timeout: The seconds that one call of the kernel may take, by default 30.
         failures: The folder for failing cases.
         args: More flags of `crossref run`.
@@ -117,6 +118,8 @@ def check_with(keywords: Mapping[str, Any], request: Request) -> Report:
     """`keywords` has a value for each parameter of `check`. `request` has options that are not among them."""
     subject = Subject.of(keywords["kernel"], keywords["reference"], keywords)
     request = request | _running(subject, keywords)
+    if not request["in_process"]:
+        route.prepare(request["backends"])
     with described(subject) as standard:
         request = _with_inputs(request | standard | {"not_covered": subject.not_covered}, keywords)
         report = run(with_own_reduction(subject.name, with_flags(request, keywords["args"])))
@@ -141,7 +144,10 @@ def _running(subject: Subject, keywords: Mapping[str, Any]) -> Request:
     backends = names(keywords["backend"]) or default_backends(subject)
     isolate, timeout = keywords["isolate"], keywords["timeout"]
     if isolate is None:
-        isolate = all(each in ("cpu", "sim32", "sim64", "nnc", "inductor") for each in backends)
+        isolate = all(
+            each in ("cpu", "sim32", "sim64", "nnc", "inductor", *route.GPU_BACKENDS)
+            for each in map(str.lower, backends)
+        )
     try:
         seconds = None if timeout is None else float(timeout)
     except (TypeError, ValueError):

@@ -12,6 +12,7 @@ from ._arguments import Call
 from ._calls import flatten
 from ._reference import SHARED_REFUSAL, Adapted
 from ._signature import Parameter
+from ._transfer import route
 
 
 def _as_tensors(result: Any) -> list[torch.Tensor | None]:
@@ -23,11 +24,33 @@ def _to_host(value: Any) -> Any:
     return value.cpu() if torch.is_tensor(value) else value
 
 
+#: Its name without the namespace, its schema and its kernel.
+_Op = tuple[str, str, Callable[..., Any]]
+
+#: A library takes its ops with it when it goes.
+_kept: list[torch.library.Library] = []
+
+
+def _define(library: torch.library.Library, name: str, schema: str, kernel: Callable[..., Any]) -> None:
+    library.define(schema)
+    library.impl(name, kernel, "CompositeImplicitAutograd")
+
+
+def _define_in_worker(ops: Sequence[_Op], plain_functions: set[str]) -> None:
+    _kept.append(torch.library.Library("python", "FRAGMENT"))
+    for op in ops:
+        _define(_kept[-1], *op)
+    _host.plain_functions.update(plain_functions)
+
+
 class Definitions:
     """The ops of one check. They go when it ends."""
 
     def __init__(self) -> None:
         self._library = torch.library.Library("python", "FRAGMENT")
+        self._ops: list[_Op] = []
+        self._step = functools.partial(_define_in_worker, self._ops, _host.plain_functions)
+        route.steps.append(self._step)
 
     def _add(
         self,
@@ -45,10 +68,9 @@ class Definitions:
 
         names = [each.name for each in parameters]
         own = name.split("::")[1]
-        self._library.define(
-            f"{own}({', '.join(spell(*each) for each in enumerate(parameters))}) -> {returns}"
-        )
-        self._library.impl(own, lambda *values: body(dict(zip(names, values))), "CompositeImplicitAutograd")
+        schema = f"{own}({', '.join(spell(*each) for each in enumerate(parameters))}) -> {returns}"
+        self._ops.append((own, schema, lambda *values: body(dict(zip(names, values)))))
+        _define(self._library, *self._ops[-1])
 
     def add_reference(self, reference: Adapted, parameters: Sequence[Parameter]) -> str:
         """Gives the op's name."""
@@ -102,5 +124,6 @@ class Definitions:
         )
 
     def close(self) -> None:
+        route.steps.remove(self._step)
         self._library._destroy()
         _host.plain_functions.clear()

@@ -10,6 +10,7 @@ import torch
 
 from ._library import ops
 from ._report import InputError, Report
+from ._transfer import route
 
 #: The start of the commands that replay a failure on the command line.
 PROGRAM = "python -m torch_crossref"
@@ -87,7 +88,12 @@ def run(request: Request) -> Report:
     sys.stdout.flush()
     sys.stderr.flush()
     files = request.get("attachments", {})
-    status, text, report, error = ops.answer(_as_json(request), list(files), list(files.values()))
+    if request.get("in_process"):
+        status, text, report, error = route.answer_here(_as_json(request), files)
+    else:
+        backends = [each.lower() for each in request.get("backends", [])]
+        named = [*request.get("ops", []), request.get("like", "")]
+        status, text, report, error = route.answer(_as_json(request), files, backends, named)
     if error:
         raise InputError(error)
     return Report(status, text.rstrip(), json.loads(report))

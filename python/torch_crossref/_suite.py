@@ -15,6 +15,7 @@ from ._options import many, names
 from ._report import Json, Report
 from ._request import Request, run, with_flags
 from ._subject import Subject, described
+from ._transfer.launcher import parcels
 
 #: Its op, backend, dtype and name.
 Test = tuple[str, str, str | None, str]
@@ -110,6 +111,9 @@ def loading_of(request: Request) -> Request:
 
 def listed(selection: Request) -> list[Test]:
     """A test for each selected op, backend and dtype. An absent backend has one, which is skipped."""
+    # A worker may have to import a test module, and must not start runs of its own.
+    if parcels:
+        return []
     listing = run(selection | {"command": "list"}).data
     backends = selection["backends"]
     tests: list[Test] = []

@@ -10,8 +10,7 @@ bool lacks_formula(const Raised& raised) {
   const auto says = [&](const char* words) { return raised.message.find(words) != std::string::npos; };
   return raised.unsupported || says("not differentiable") || says("not implemented") ||
          says("NotImplementedError") || says("no autograd formula") || says("automatic differentiation") ||
-         says("must implement either") || says("which is not supported") ||
-         says("fork-based multiprocessing");
+         says("must implement either") || says("which is not supported");
 }
 
 bool has_no_backward_pass(const BackwardRun& run, bool is_declared) {

@@ -2,6 +2,7 @@
 
 #include <c10/core/AutogradState.h>
 #include <c10/util/ScopeExit.h>
+#include <torch/csrc/autograd/engine.h>
 
 #include <optional>
 
@@ -61,6 +62,13 @@ class Backward::Differentiating : public TorchBackend {
   std::map<const Operator*, Prepared> prepared;
 };
 
+bool has_autograd_threads() {
+  struct EngineMembers : torch::autograd::Engine {
+    static auto queues() { return &EngineMembers::device_ready_queues_; }
+  };
+  return !(torch::autograd::Engine::get_default_engine().*EngineMembers::queues()).empty();
+}
+
 void outside_inference_mode(const std::function<void()>& work) {
   const c10::InferenceMode inference(false);
   work();
@@ -110,6 +118,12 @@ BackwardRun Backward::run(const Operator& op, const Inputs& inputs, const Inputs
   run.execution =
       executor_.run(prepared.both, {inputs.specs.with(incoming.specs), inputs.values.with(incoming.values)},
                     {}, first_poison, std::nullopt);
+  // That says nothing of the kernel, so it must become neither a failure nor a missing backward pass.
+  if (run.execution.raised &&
+      run.execution.raised->message.find("fork-based multiprocessing") != std::string::npos)
+    throw std::runtime_error(
+        "no backward pass can run in a worker, since it was forked from a process that had run one. Run the "
+        "check before any backward pass, or without workers");
   return run;
 }
 

@@ -30,6 +30,10 @@ class Backward {
   Executor executor_;
 };
 
+/// Whether autograd has started a thread for each device, as the first backward pass does on a machine that
+/// has one. No fork of this process can then run a backward pass, even on the CPU.
+bool has_autograd_threads();
+
 /// Calls `work` with inference mode off.
 void outside_inference_mode(const std::function<void()>& work);
 

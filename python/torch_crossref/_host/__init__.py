@@ -19,7 +19,7 @@ from torch._library.custom_ops import OPDEFS
 
 from .._report import Declined, InputError
 from .._triton import interprets_triton, pin_autotuners, release_autotuners
-from . import compiler, fake, live, op_db
+from . import clock, compiler, driver, fake, live, op_db
 
 #: The ops that stand for plain functions, and promise only their values.
 plain_functions: set[str] = set()
@@ -29,13 +29,20 @@ references: list[Callable[..., torch.Tensor]] = []
 
 
 def prepare_server() -> list[Any]:
-    """Silences warnings and unbuffers output, in a process that crossref has forked."""
+    """Sets up a process that crossref has forked, and loads the code that a caller has sent."""
     warnings.simplefilter("ignore")
     # Fake tensors log each exception that they raise.
     logging.getLogger("torch._subclasses.fake_tensor").disabled = True
     # A worker is killed, and never flushes.
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(line_buffering=True)
+    clock.watch_compilers()
+    # Only a launcher has imported this module and been sent something.
+    for content in getattr(sys.modules.get("torch_crossref._transfer.launcher"), "parcels", ()):
+        from .._transfer import parcel
+
+        with driver.counting_devices_elsewhere():
+            parcel.load(content)
     return []
 
 
@@ -51,7 +58,8 @@ def import_file(name: str) -> list[Any]:
         raise InputError(f"{name}: cannot import it: there is no such file")
     sys.path.insert(0, str(path.parent if is_file else Path.cwd()))
     try:
-        _import_path(path) if is_file else importlib.import_module(name)
+        with driver.counting_devices_elsewhere():
+            _import_path(path) if is_file else importlib.import_module(name)
     except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         place = f"{name}:{frames[-1].lineno}" if frames else name

@@ -7,6 +7,7 @@ import torch
 
 from .._calls import bind, find_op, flatten
 from .._report import Declined
+from . import clock
 
 _BACKENDS = {
     "dynamo": "eager",
@@ -27,6 +28,7 @@ def compiled(function: Any, stage: str, dynamic: bool, fullgraph: bool = False) 
 
 def prepare_compiler() -> list[Any]:
     """Runs in the fork server, so that no worker pays for the compiler's start."""
+    clock.excuses_compilers = False
     from torch._functorch import config as autograd
     from torch._inductor import config as inductor
 
