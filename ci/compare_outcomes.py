@@ -2,7 +2,7 @@
 
 python ci/compare_outcomes.py DEVICE.xml ENGINE.xml
 
-A test that passes only on the virtual GPU shows that the engine and the test share a misreading of PTX's manual.
+A test that passes only on the virtual GPU shows that it misreads PTX's manual as the engine does.
 """
 
 import sys

@@ -33,3 +33,9 @@ file(WRITE "${PROJECT_BINARY_DIR}/lib/crossref/gpu-source/fused.cu" "${includes}
 
 crossref_add_gpu_compile(crossref-gpu-compile SOURCES ${kernels})
 add_dependencies(crossref-gpu-compile crossref-fused-bindings)
+
+# The kernels of `crossref doctor`, which are built on the user's machine.
+foreach(file aten.jsonl kernels.cu kernels.jsonl kernels.py)
+  configure_file(doctor/${file} "${PROJECT_BINARY_DIR}/lib/crossref/doctor/${file}" COPYONLY)
+  install(FILES doctor/${file} DESTINATION lib/crossref/doctor)
+endforeach()

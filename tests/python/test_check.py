@@ -362,7 +362,8 @@ for change in (
 ):
     exec(change)
     before, seen = with_inheritance(), []
-    torch_crossref.check(lambda x: seen.append(state()) or -x, like="neg", samples="size/scalar", isolate=False)
+    kernel = lambda x: seen.append(state()) or -x
+    torch_crossref.check(kernel, like="neg", samples="size/scalar", isolate=False)
     assert with_inheritance() == before, change
     precisions, *older = seen[0]
     assert precisions[3:] == ["ieee"] * 5 and older == ["highest", False, False, False], (change, seen[0])

@@ -1,4 +1,4 @@
-"""Workers for a caller or an import that has started the driver. The virtual GPU enforces the rule for forks."""
+"""Workers for a caller or an import that has started the driver."""
 
 import json
 import os
@@ -154,7 +154,7 @@ def test_an_import_that_starts_the_driver():
 def test_a_script_without_a_guard_or_a_gpu():
     Path("script.py").write_text(
         KERNELS + "import torch_crossref\nprint('started')\n"
-        "result = torch_crossref.check(neg, like='neg', cases='cases.jsonl', backend='simcuda', raises=False)\n"
+        "result = torch_crossref.check(neg, like='neg', cases='cases.jsonl', backend='simcuda', raises=0)\n"
         "print([each['status'] for each in result.results])\n"
     )
     write_cases()

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 
-
 #: False where the compiler itself is under test, so that its hangs count.
 excuses_compilers = True
 
