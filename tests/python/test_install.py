@@ -67,6 +67,11 @@ def test_a_venv_that_sees_another_environments_torch_finds_its_libtorch():
     assert f"found {cached('CROSSREF_TORCH_LIB')}." in call(0, "cmake", "-P", "find.cmake")
 
 
+def test_the_installed_doctor_has_its_kernels(prefix):
+    assert sorted(os.listdir(prefix / "lib/crossref/doctor")) == sorted(os.listdir(ROOT / "kernels/doctor"))
+    assert re.search(r"cpu +works", call(0, prefix / "bin/crossref", "doctor", "--backend", "cpu"))
+
+
 def test_the_installed_program_has_its_plug_ins_and_its_python_package(prefix):
     alone = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     words = ("run", "--op", "fused::silu_and_mul", "--dtype", "float16", "--backend", "sim32", "--python")
