@@ -6,6 +6,7 @@ import dis
 import functools
 import inspect
 import linecache
+import marshal
 import operator
 import sys
 from collections.abc import Callable, Mapping
@@ -144,7 +145,9 @@ class Pickler(cloudpickle.Pickler):
         kind = type(obj)
         if kind is CodeType:
             self._note_code(obj)
-        elif home := modules.home_of(obj):
+            # cloudpickle would drop the file's name, which faults are reported with.
+            return marshal.loads, (marshal.dumps(obj),)
+        if home := modules.home_of(obj):
             self.imported |= set() if home in self.copied else {modules.package_of(home)}
         for reduce in (self._of_torch, self._of_compiler, self._of_triton, self._of_python):
             if (reduced := reduce(obj)) is not None:
@@ -153,6 +156,8 @@ class Pickler(cloudpickle.Pickler):
 
     def _note_code(self, code: CodeType) -> None:
         self.words.update(code.co_names, (each for each in code.co_consts if isinstance(each, str)))
+        for inner in (each for each in code.co_consts if isinstance(each, CodeType)):
+            self._note_code(inner)
         for name in (each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"):
             if name in self.copied:
                 self.wanted_whole.add(name)
