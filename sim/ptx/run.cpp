@@ -55,6 +55,9 @@ std::vector<Finding> doubts_that_matter(const Launch& launch, const LaunchShape&
     });
   };
   if (!matters(nullptr)) return {};
+  // A race can lead a thread on to unset memory, and is then the real fault.
+  std::ranges::stable_partition(doubts.findings,
+                                [](const Finding& each) { return each.kind == FaultKind::global_race; });
   // An unset buffer may be read by hundreds of instructions, and naming one that matters is enough.
   constexpr std::size_t most_tried = 32;
   const auto tried = std::span(doubts.findings).first(std::min(doubts.findings.size(), most_tried));

@@ -45,6 +45,25 @@ def race_and_assertion():
     shift[(2,)](x, x, 2, debug=True)
     shift[(1,)](x, y, -2, debug=True)
 
+@triton.jit
+def add_unless_first(total, is_started):
+    offsets = tl.arange(0, 128)
+    value = offsets.to(tl.float32)
+    if tl.load(is_started) == 0:  # other warps read the flag late
+        tl.store(is_started, 1)
+    else:
+        value += tl.load(total + offsets)  # reads the total
+    tl.store(total + offsets, value)
+
+@triton.jit
+def double(x):
+    tl.store(x + tl.arange(0, 8), 2 * tl.load(x + tl.arange(0, 8)))  # other warps drop their copies
+
+@case
+def races_within_a_block():
+    add_unless_first[(1,)](torch.empty(128, device="cuda"), torch.zeros(1, device="cuda").int())
+    double[(1,)](torch.ones(8, device="cuda"))
+
 @case
 def streams():
     x = torch.ones(8, device="cuda")
@@ -104,6 +123,9 @@ def test_faults_and_assertions_are_reported_at_their_lines():
         "bad_index_in_replay .* device-side assert",
         "waits_in_capture .* during capture",
     )
+    assert_printed(done, rf"race on global memory at {place_of('# other warps read the flag late')}")
+    assert place_of("# reads the total") not in done.stdout
+    assert place_of("# other warps drop their copies") not in done.stdout
     assert place_of("# picks too early") in done.stdout
     assert place_of("# reads the rest") not in done.stdout
     assert place_of("# picks from the rest") not in done.stdout
