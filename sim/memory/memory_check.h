@@ -78,6 +78,33 @@ class MemoryChecker : public LaunchState {
     });
   }
 
+  /// Records the plain accesses of `count` threads to adjacent elements of global memory, if none can
+  /// conflict with an earlier access. Otherwise it does nothing and returns false, and each must be checked
+  /// by itself.
+  template <bool writes>
+  bool record_run(const Touch& first, int count) {
+    const ShadowPage* page = first.region.pages[first.offset / shadow_page_bytes];
+    const std::size_t begin = first.offset % shadow_page_bytes;
+    if (page == nullptr || first.bytes != 1U << page->shift || begin % first.bytes != 0 ||
+        begin + count * first.bytes > shadow_page_bytes || page->has_strong ||
+        (writes && (page->has_plain_reads || !page->is_saved))) {
+      return false;
+    }
+    Stamp* const cells = page->planes[first_plane] + (begin >> page->shift);
+    const Time since = order.launch_start;
+    for (int i = 0; i < count; ++i) {
+      if (cells[i].time >= since &&
+          ((!writes && cells[i].writes) || !order.plainly_after(cells[i], first.thread + i)))
+        return false;
+    }
+    for (int i = 0; i < count; ++i) {
+      const bool was_read = writes && cells[i].time >= since && (!cells[i].writes || cells[i].was_read);
+      cells[i] = {order.now, static_cast<std::uint16_t>(first.thread + i), writes, false, was_read,
+                  first.site};
+    }
+    return true;
+  }
+
   /// A write that leaves the value unchanged is no race, so a conflicting write is judged afterwards. Call
   /// this before the next write, and before switching threads.
   void settle_write() {

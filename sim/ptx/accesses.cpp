@@ -72,8 +72,9 @@ class WarpAccess {
       if (!is_inside(*site_.region, addresses_[first])) site_.region = &locate(first);
       area_ = static_cast<Area*>(site_.region);
       const u64 begin = area_->begin, last = area_->size - bytes_;
+      is_one_run_ = lanes == every_lane && are_adjacent() && addresses_.back() - begin <= last;
       Mask outside = 0;
-      each_lane(lanes, [&](int lane) {
+      each_lane(is_one_run_ ? 0 : lanes, [&](int lane) {
         const u64 address = addresses_[lane];
         if (address - begin > last || (address & (bytes_ - 1)) != 0) [[unlikely]] {
           outside |= Mask{1} << lane;
@@ -111,12 +112,13 @@ class WarpAccess {
   void store(Mask lanes) {
     const bool is_checked = area_->space != Space::constant, is_global = area_->space == Space::global;
     if (is_checked && site_.scope != Scope::none) return store_strong(lanes);
+    const bool is_recorded = !is_checked || record_run<true>();
     const bool compares = is_global && machine_.is_watching;
     const Mask copies =
         machine_.program.is_from_triton && area_->space == Space::shared ? repeating(lanes) : 0;
     with_element([&]<class T>() {
       each_lane(lanes, [&](int lane) __attribute__((always_inline)) {
-        if (is_checked) checker_.write(touch(lane));
+        if (!is_recorded) checker_.write(touch(lane));
         std::byte* to = place(lane);
         const u32 elements = (copies >> lane & 1) != 0 ? 0 : access_.elements;
         for (u32 element = 0; element < elements; ++element, to += sizeof(T)) {
@@ -160,6 +162,17 @@ class WarpAccess {
  private:
   [[nodiscard]] bool is_inside(const Region& region, u64 address) const {
     return region.holds(address, bytes_) && (address & (bytes_ - 1)) == 0;
+  }
+
+  [[nodiscard]] bool are_adjacent() const {
+    u64 gaps = 0;
+    for (int lane = 1; lane < warp_lanes; ++lane) gaps |= addresses_[lane] - addresses_[lane - 1] - bytes_;
+    return gaps == 0;
+  }
+
+  template <bool writes>
+  bool record_run() {
+    return is_one_run_ && area_->space == Space::global && checker_.record_run<writes>(touch(0), warp_lanes);
   }
 
   /// Halts the launch if the lane may not make its access.
@@ -254,6 +267,7 @@ class WarpAccess {
   /// Calls visit(offset, bytes, lanes) for each run of lanes whose accesses follow or equal each other.
   template <class Visit>
   [[gnu::always_inline]] void each_run(Mask lanes, Visit visit) const {
+    if (is_one_run_ && lanes == every_lane) return visit(offset(0), warp_lanes * bytes_, lanes);
     while (lanes != 0) {
       const Mask all = lanes;
       const u64 begin = addresses_[std::countr_zero(lanes)];
@@ -266,6 +280,7 @@ class WarpAccess {
 
   /// `unset` gains the lanes that may have read an element which nothing has written.
   void check_loads(Mask lanes, Mask& unset) {
+    if (record_run<false>()) return;
     // The shadow keeps only two readers, so of lanes that read one address, the first and the last stand for
     // all.
     const int first = std::countr_zero(lanes), last = warp_lanes - 1 - std::countl_zero(lanes);
@@ -397,6 +412,8 @@ class WarpAccess {
   const bool writes_;
   Addresses addresses_;
   Area* area_{};
+  bool
+      is_one_run_{};  ///< All lanes take part, and each accesses the bytes after those of the lane before it.
 };
 
 }  // namespace

@@ -64,17 +64,38 @@ inline std::uint32_t to_float16(float value) {
   return value != value ? 0x7fffU : rounded | (bits >> 16 & 0x8000U);
 }
 
-/// a * b + c for values of a half type. An inexact result is rounded to the neighbour whose last bit is 1, so
-/// that rounding it again to the half type gives the same as rounding once.
-inline float fma_for_halves(float a, float b, float c) {
+/// a * b + c as a float next to the exact value, and whether that value is larger or smaller in magnitude.
+struct NearFma {
+  std::uint32_t bits, is_larger, is_smaller;
+};
+
+inline NearFma near_fma(float a, float b, float c) {
   const double product = double{a} * b, sum = product + c, part = sum - product;
   const double lost = (product - (sum - part)) + (c - part);
   const auto near = static_cast<float>(sum);
-  const double rest = (sum - near) + lost;
-  const auto bits = std::bit_cast<std::uint32_t>(near);
-  const auto away = static_cast<std::uint32_t>(rest * sum > 0),
-             towards_zero = static_cast<std::uint32_t>(rest * sum < 0);
-  return std::bit_cast<float>((bits - towards_zero) | away | towards_zero);
+  const double side = ((sum - near) + lost) * sum;
+  return {std::bit_cast<std::uint32_t>(near), static_cast<std::uint32_t>(side > 0),
+          static_cast<std::uint32_t>(side < 0)};
+}
+
+/// a * b + c for values of a half type. An inexact result is rounded to the neighbour whose last bit is 1, so
+/// that rounding it again to the half type gives the same as rounding once.
+inline float fma_for_halves(float a, float b, float c) {
+  const NearFma near = near_fma(a, b, c);
+  return std::bit_cast<float>((near.bits - near.is_smaller) | near.is_larger | near.is_smaller);
+}
+
+/// a * b + c, rounded towards zero, down or up. CUDA's expf uses it.
+inline float directed_fma(float a, float b, float c, Rounding rounding) {
+  const NearFma near = near_fma(a, b, c);
+  const auto is_up = static_cast<std::uint32_t>(rounding == Rounding::up),
+             is_down = static_cast<std::uint32_t>(rounding == Rounding::down);
+  const std::uint32_t sign = near.bits >> 31, goes_away = (sign & is_down) | (~sign & is_up);
+  // Rounding down makes the exact sum of two opposite values -0.
+  const std::uint32_t is_zero = static_cast<std::uint32_t>(near.bits == 0) & ~near.is_larger;
+  const std::uint32_t terms = std::bit_cast<std::uint32_t>(a * b) | std::bit_cast<std::uint32_t>(c);
+  const std::uint32_t bits = near.bits + (near.is_larger & goes_away) - (near.is_smaller & ~goes_away);
+  return canonical(std::bit_cast<float>(bits | (terms & (is_zero & is_down) << 31)));
 }
 
 }  // namespace crossref::sim::ptx

@@ -80,7 +80,10 @@ void arithmetic(Decoder& d) {
     if (adds || subtracts) x = {x[1], number(d, adds ? 1 : -1, type), x[0]};
     // This is the zero that leaves the sign of a zero product as it is.
     if (multiplies) x[2] = number(d, rounding == Rounding::down ? 0.0 : -0.0, type);
-    return directed(d, type, Arithmetic::fma, rounding, x);
+    if (type == f64) return directed(d, type, Arithmetic::fma, rounding, x);
+    return d.apply([](float a, float b, float c,
+                      Mode mode) { return directed_fma(a, b, c, static_cast<Rounding>(mode.value)); },
+                   x[0], x[1], x[2], static_cast<u32>(rounding));
   });
 }
 
