@@ -82,7 +82,9 @@ Commands for_nvidia(const Words& target) {
                               "-D__CUDA_NO_HALF_CONVERSIONS__", "-D__CUDA_NO_BFLOAT16_CONVERSIONS__",
                               "-D__CUDA_NO_HALF2_OPERATORS__"},
           .identity = gcc.empty() ? Words{} : compiler_recipe(gcc),
-          .passes = {{}, {"-Xcompiler=-U__CUDA_ARCH__"}}};
+          // With -g, the preprocessor would print the working folder, which is no reason to build again.
+          .passes = {{"-Xcompiler=-fno-working-directory"},
+                     {"-Xcompiler=-fno-working-directory,-U__CUDA_ARCH__"}}};
 }
 
 Commands for_amd(const std::string& architecture, const fs::path& headers) {

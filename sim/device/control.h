@@ -26,6 +26,8 @@ enum class EventKind : std::uint8_t {
   too_large,     ///< A launch past the budget.
   launch,        ///< A kernel's PTX ran to its end. The message is its name.
   assertion,     ///< What the driver would print for a failed assertion or a trap. It is no fault.
+  busy,          ///< The engine starts on a launch. There is no message.
+  idle,          ///< It has stopped, in whatever way.
 };
 
 using EventSink = void (*)(void* context, EventKind kind, const char* message);

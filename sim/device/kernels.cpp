@@ -140,7 +140,11 @@ void run_kernel(ptx::Launch launch, bool is_cooperative, const Turn& turn) {
   };
   launch.launched_at = turn.queued_at;
   launch.budget = the<Process>().budget;
-  ptx::Outcome outcome = ptx::run(launch);
+  ptx::Outcome outcome = [&] {
+    report(EventKind::busy, "");
+    const std::shared_ptr<void> at_end(nullptr, [](void*) { report(EventKind::idle, ""); });
+    return ptx::run(launch);
+  }();
   if (launch.budget != 0) the<Process>().budget -= std::min(outcome.work, launch.budget - 1);
   for (ptx::Footprint& footprint : outcome.footprints) {
     auto& block = static_cast<Block&>(*footprint.allocation);

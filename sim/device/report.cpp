@@ -23,7 +23,8 @@ void deliver(EventKind kind, const std::string& key, const std::string& message)
   const Lock lock;
   Reports& reports = the<Reports>();
   if (reports.sink != nullptr) return reports.sink(reports.context, kind, with_host_lines(message).c_str());
-  if (kind == EventKind::launch || !reports.printed.insert(key).second) return;
+  if (kind == EventKind::launch || kind == EventKind::busy || kind == EventKind::idle) return;
+  if (!reports.printed.insert(key).second) return;
   std::string text = "crossref: ";
   for (const char letter : with_host_lines(message))
     text += letter == '\n' ? std::string("\n  ") : std::string(1, letter);

@@ -1,4 +1,5 @@
 // A relu with the habit that its second argument names. LibTorch's stable ABI is quick to compile.
+// FLOOR comes from --gpu-flag.
 #include <cuda_runtime.h>
 #include <torch/csrc/stable/library.h>
 #include <torch/csrc/stable/ops.h>
@@ -31,5 +32,5 @@ static Tensor relu(const Tensor& self, int64_t habit) {
   return y;
 }
 
-STABLE_TORCH_LIBRARY(habits, m) { m.def("relu(Tensor self, int habit) -> Tensor"); }
+STABLE_TORCH_LIBRARY(habits, m) { m.def("relu(Tensor self, int habit=0) -> Tensor"); }
 STABLE_TORCH_LIBRARY_IMPL(habits, CUDA, m) { m.impl("relu", TORCH_BOX(&relu)); }

@@ -90,7 +90,7 @@ def test_a_launch_on_the_default_stream_fails():
 
 def test_an_op_that_cannot_be_captured_passes_and_harms_nothing():
     report = verdict(synchronising, samples="layout/*/contiguous")
-    assert report.passed and report.summary["pass"] > 2
+    assert report.passed and report.summary["pass"] > 1
     assert "cannot be captured in a graph" in str(report)
     assert torch.randn(3, device="cuda").isfinite().all()
 

@@ -25,6 +25,7 @@ struct Events : sim::Outcome {
 void record_event(void* context, sim::EventKind kind, const char* message) {
   constexpr std::size_t most_faults = 4;
   Events& events = *static_cast<Events*>(context);
+  if (kind == sim::EventKind::busy || kind == sim::EventKind::idle) return;
   // A kernel that the device has given up leaves its results unset, which is no fault of the next.
   if (!events.declined.empty()) return;
   if (kind == sim::EventKind::launch) {

@@ -1,0 +1,88 @@
+"""The program on the virtual GPU: as simcuda, and as if the device were real and named no fault."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from children import CROSSREF, place_of, simulate
+
+HERE = Path(__file__).parent
+SOURCE = HERE / "backend_ops.cu"
+STAND_INS = CROSSREF.parents[1] / "tests/cli/libstand_ins.so"
+HABITS = ["sound", "empty_grid", "wild_write", "asserts", "skips_first", "unknown_instruction"]
+
+
+def crossref(*words):
+    """The finished program, with this Python's LibTorch, and its results by their samples."""
+    env = {"CROSSREF_TORCH_LIB": str(Path(torch.__file__).parent / "lib")}
+    done = simulate(CROSSREF, *words, "-j1", "--json=report.json", env=env)
+    rows = json.loads(Path("report.json").read_text())["results"] if os.path.exists("report.json") else []
+    return done, rows
+
+
+def replay(backend, cases):
+    """Each case is a habit, and an outcome if that is not the reference's."""
+    Path("cases.json").write_text(
+        json.dumps(
+            [
+                {
+                    "format": 1,
+                    "op": "habits::relu",
+                    "like": "aten::relu",
+                    "sample": case,
+                    "args": {
+                        "self": {"dtype": "float32", "sizes": [2], "values": [-1, 2]},
+                        "habit": HABITS.index(case.split("/")[0]),
+                    },
+                }
+                | ({"outcome": "error"} if case.endswith("/invalid") else {})
+                for case in cases
+            ]
+        )
+    )
+    loads = ["--load", SOURCE, "--gpu-flag=-DFLOOR=0", *["--load", STAND_INS] * (backend != "simcuda")]
+    done, rows = crossref("replay", "cases.json", "--backend", backend, *loads)
+    assert rows or done.returncode == 2, done.stdout
+    return done, {
+        row["sample"]: {each["check"] for each in row.get("failures", [])} or row["status"] for row in rows
+    }
+
+
+def test_the_fused_kernels_pass_as_nvcc_compiles_them():
+    done, rows = crossref("run", "--backend=simcuda", "--op=fused::*", "--sample=layout/*/contiguous")
+    assert done.returncode == 0, done.stdout
+    assert len({(row["op"], row["dtype"]) for row in rows if "gpu" in row.get("passed", [])}) == 30
+
+
+def test_loaded_source_is_checked():
+    _, verdicts = replay("simcuda", [*HABITS[:5], "asserts/invalid", "wild_write/invalid"])
+    assert "memory" in verdicts.pop("skips_first")
+    assert verdicts == {
+        "sound": "pass",
+        "empty_grid": {"gpu"},
+        "wild_write": {"gpu"},
+        "asserts": {"error"},
+        "asserts/invalid": "pass",
+        "wild_write/invalid": {"gpu"},
+    }
+
+
+def test_a_refusal_ends_the_run_with_its_name_and_line():
+    done, _ = replay("simcuda", ["sound", "unknown_instruction"])
+    assert done.returncode == 2 and "pmevent" in done.stdout and place_of("is refused", SOURCE) in done.stdout
+
+
+@pytest.mark.skipif(not STAND_INS.exists(), reason="the tests' plug-ins are not built")
+def test_a_real_devices_errors_are_told_apart():
+    cases = ["empty_grid", "sound", "asserts/invalid", "wild_write/invalid", "asserts", "skips_first"]
+    _, verdicts = replay("as_if_real", cases)
+    assert "memory" in verdicts.pop("skips_first")
+    assert verdicts == {
+        "sound": "pass",
+        "empty_grid": {"gpu"},
+        "asserts": {"error"},
+        "asserts/invalid": "pass",
+        "wild_write/invalid": {"crash"},
+    }
