@@ -24,7 +24,7 @@ enum class EventKind : std::uint8_t {
   endless_loop,  ///< A kernel that can never end.
   refusal,       ///< Something that cannot be simulated.
   too_large,     ///< A launch past the budget.
-  launch,        ///< A kernel's PTX ran to its end. The message is its name.
+  launch,        ///< A kernel's PTX ran to its end or to an assertion. The message is its name.
   assertion,     ///< What the driver would print for a failed assertion or a trap. It is no fault.
   busy,          ///< The engine starts on a launch. There is no message.
   idle,          ///< It has stopped, in whatever way.

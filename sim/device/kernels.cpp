@@ -111,6 +111,7 @@ void conclude(const ptx::Outcome& outcome, const Turn& turn, const char* name) {
       return fail_context(is_endless ? Error::launch_timeout : Error::launch_failure);
     case ptx::Ending::assertion:
     case ptx::Ending::trap:
+      report(EventKind::launch, name);
       print_as_driver(outcome.message);
       return fail_context(outcome.ending == ptx::Ending::trap ? Error::launch_failure : Error::assertion);
     case ptx::Ending::unsupported:

@@ -248,6 +248,11 @@ class VendorBuild : public SimBuild {
     EXPECT_EQ(build_for_device(kernel(2), which, SHIPPED), library);
     write("value.cuh", "constexpr int value = 3;");
     EXPECT_NE(build_for_device(kernel(2), which, SHIPPED), library);
+    // As the fused kernels are built. Any library will do for their bindings.
+    const fs::path bindings = fs::path(SHIPPED).parent_path() / "libcrossref-sim.so";
+    const std::string bare = read_whole(build_bare_kernels(kernel(2), which, bindings));
+    EXPECT_TRUE(bare.find(architecture) != std::string::npos &&
+                bare.find("libcrossref-sim.so") != std::string::npos);
   }
 };
 

@@ -26,6 +26,8 @@ def square_kernel(x, y, n, scale, MODE: tl.constexpr, BLOCK: tl.constexpr):
     if MODE == "forever":
         while tl.load(x, volatile=True) == tl.load(x, volatile=True):
             pass
+    if MODE == "refused":
+        tl.inline_asm_elementwise("pmevent 1;", "=r,r", [v], tl.float32, False, 1)  # is refused
     if MODE == "assert":
         tl.device_assert(i < 0, "never")
 

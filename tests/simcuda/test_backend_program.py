@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from children import CROSSREF, place_of, simulate
+from children import CROSSREF, place_of, simulate, simulate_script
 
 HERE = Path(__file__).parent
 SOURCE = HERE / "backend_ops.cu"
@@ -86,3 +86,19 @@ def test_a_real_devices_errors_are_told_apart():
         "asserts/invalid": "pass",
         "wild_write/invalid": {"crash"},
     }
+
+
+@pytest.mark.skipif(not STAND_INS.exists(), reason="the tests' plug-ins are not built")
+def test_an_illegal_access_in_a_real_devices_backward_pass_fails_its_case():
+    done = simulate_script(f"""
+        import sys, torch
+        sys.path.append({str(HERE)!r})
+        from backend_kernels import square, with_backward
+        from torch_crossref import check
+
+        example = torch.randn(5, 37, device="cuda")
+        options = dict(dtypes="float32", samples="example*", isolate=False, backend="as_if_real")
+        kernel = with_backward(square("overread"))
+        check(kernel, torch.square, example=example, args=["--load={STAND_INS}"], **options)
+    """)
+    assert "crash: in the backward pass, it broke the device's context" in done.stdout, done.stdout

@@ -44,17 +44,18 @@ void describe_libraries(Probe& probe) {
   }
 }
 
-/// Runs `work`, and shows `see` the storage of each tensor that `empty` or its like gives it meanwhile.
-void watch_allocations(const std::function<void()>& work,
-                       const std::function<void(const c10::Storage&)>& see) {
+using ResultWatcher = std::function<void(std::string_view op, const c10::Storage&)>;
+
+/// Runs `work`, and shows `see` the storage of each tensor that an op returns meanwhile. In a nested call,
+/// the outer watcher stays.
+void watch_results(const std::function<void()>& work, const ResultWatcher& see) {
   // A profiling hook is a plain function.
-  static thread_local const std::function<void(const c10::Storage&)>* watcher = nullptr;
+  static thread_local const ResultWatcher* watcher = nullptr;
   if (watcher != nullptr) return work();
   const auto after = [](const at::RecordFunction& call, at::ObserverContext*) {
-    const std::string_view name = call.name();
-    if (watcher == nullptr || (name != "aten::empty" && name != "aten::empty_strided")) return;
     for (const c10::IValue& result : call.outputs()) {
-      if (result.isTensor() && result.toTensor().has_storage()) (*watcher)(result.toTensor().storage());
+      if (watcher != nullptr && result.isTensor() && result.toTensor().has_storage())
+        (*watcher)(call.name(), result.toTensor().storage());
     }
   };
   watcher = &see;
@@ -147,7 +148,9 @@ void DeviceBackend::supervise(const std::function<void()>& work, Findings& findi
         for (const c10::Storage& storage : std::exchange(last_results_, {})) {
           if (storage.use_count() == 1) poison(storage);
         }
-        watch_allocations(work, [this](const c10::Storage& storage) { poison(storage); });
+        watch_results(work, [this](std::string_view op, const c10::Storage& storage) {
+          if (op == "aten::empty" || op == "aten::empty_strided") poison(storage);
+        });
       },
       findings);
 }
@@ -164,6 +167,15 @@ void DeviceBackend::observe(const std::function<void()>& work, Findings& finding
     findings.fail(Check::gpu, "a launch or another call to the runtime failed unnoticed: " + refused);
 }
 
+std::function<void()> DeviceBackend::capture(const std::function<void()>& queue) const {
+  // To free a tensor that several streams have used, the allocator records events. It could never query one
+  // that was recorded during a capture, so nothing is freed until that has ended.
+  std::vector<c10::Storage> held;
+  return runtime_.capture(device_index(), [&] {
+    watch_results(queue, [&](std::string_view, const c10::Storage& storage) { held.push_back(storage); });
+  });
+}
+
 std::vector<LaunchMode> DeviceBackend::other_modes(const Graph& graph) {
   // Many ATen ops synchronise with the device by design, which a CUDA graph cannot capture.
   if (std::ranges::all_of(graph.nodes, [](const Node& node) { return node.op.starts_with("aten::"); }))
@@ -171,11 +183,10 @@ std::vector<LaunchMode> DeviceBackend::other_modes(const Graph& graph) {
   const Program launch = interpret(
       graph, [](const c10::OperatorHandle& op, torch::jit::Stack& stack, Findings&) { op.callBoxed(stack); },
       device());
-  std::vector<LaunchMode> modes = stream_modes(
-      launch, device(),
-      {.delay = [this](const std::function<void()>& queue) { delay(queue); },
-       .capture =
-           [this](const std::function<void()>& queue) { return runtime_.capture(device_index(), queue); }});
+  std::vector<LaunchMode> modes =
+      stream_modes(launch, device(),
+                   {.delay = [this](const std::function<void()>& queue) { delay(queue); },
+                    .capture = [this](const std::function<void()>& queue) { return capture(queue); }});
   for (LaunchMode& mode : modes) {
     mode.program = [this, program = mode.program](torch::jit::Stack& stack, Findings& findings) {
       observe([&] { program(stack, findings); }, findings);

@@ -47,6 +47,7 @@ class DeviceBackend : public TorchBackend {
   /// The code of the error that has broken the context, -1 if that is unknown, or 0.
   [[nodiscard]] int sticky_error() const;
   void require_fused_kernels(const std::string& op) const;
+  [[nodiscard]] std::function<void()> capture(const std::function<void()>& queue) const;
   void poison(const c10::Storage& storage) const;
 
   GpuTarget target_;

@@ -82,7 +82,13 @@ class SimcudaBackend : public DeviceBackend {
     if (events.stopped || !events.declined.empty()) take_python_error();
     // Unlike a real one, this device has let the kernel damage nothing, so the worker can go on.
     if (has_asserted || events.stopped || !events.declined.empty()) sim::virtual_gpu()->recover();
-    judge_simulation(events, op_ + " on simcuda", findings);
+    const std::string what = op_ + " on simcuda";
+    // `crossref simulate` must hear of it too, whatever its command makes of the error.
+    if (events.unsupported) {
+      sim::virtual_gpu()->set_sink(nullptr, nullptr);
+      sim::virtual_gpu()->refuse(what.c_str());
+    }
+    judge_simulation(events, what, findings);
     events.launches > 0 ? findings.pass(Check::gpu) : note_no_launch(findings);
     // The runtime's error does not say which assertion failed.
     if (!events.assertion.empty()) {
