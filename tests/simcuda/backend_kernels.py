@@ -26,8 +26,12 @@ def square_kernel(x, y, n, scale, MODE: tl.constexpr, BLOCK: tl.constexpr):
     if MODE == "forever":
         while tl.load(x, volatile=True) == tl.load(x, volatile=True):
             pass
+    if MODE == "slow":
+        for _ in range(1 << 30):
+            v = tl.exp(v) - tl.sum(v)
+        tl.store(y + i, v, i < n)
     if MODE == "refused":
-        tl.inline_asm_elementwise("pmevent 1;", "=r,r", [v], tl.float32, False, 1)  # is refused
+        tl.inline_asm_elementwise("txq.width.b32 $0, [$1];", "=r,l", [x], tl.int32, False, 1)  # is refused
     if MODE == "assert":
         tl.device_assert(i < 0, "never")
 

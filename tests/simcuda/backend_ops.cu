@@ -9,13 +9,13 @@
 
 using torch::stable::Tensor;
 
-enum Habit { sound, empty_grid, wild_write, asserts, skips_first, unknown_instruction };
+enum Habit { sound, empty_grid, wild_write, asserts, skips_first, texture };
 
 static __global__ void relu_kernel(const float* x, float* y, int n, int habit) {
   const int i = threadIdx.x;
   if (i >= n || (habit == skips_first && i == 0)) return;
   assert(habit != asserts);
-  if (habit == unknown_instruction) asm volatile("pmevent 1;");  // is refused
+  if (habit == texture) asm volatile("txq.width.b32 %0, [%1];" : "=r"(n) : "l"(x));  // is refused
   y[habit == wild_write ? i + 100000 : i] = x[i] < 0 ? FLOOR : x[i];
 }
 

@@ -96,6 +96,13 @@ def test_an_endless_loop_is_a_timeout_and_too_much_work_is_a_skip(monkeypatch):
     assert not report.passed and {row["status"] for row in report.results} == {"skip"}
 
 
+def test_the_time_of_the_engine_is_not_the_kernels(monkeypatch):
+    # It runs in a worker, as by default, and needs far more than its timeout to use up its budget.
+    monkeypatch.setenv("CROSSREF_SIM_BUDGET", "5e7")
+    report = verdict(square("slow"), isolate=None, timeout=2)
+    assert [row["status"] for row in report.results] == ["skip"] and "budget" in str(report)
+
+
 def test_an_assertion_is_an_error_of_the_op():
     assert "never" in failures(verdict(square("assert")), "error")
 

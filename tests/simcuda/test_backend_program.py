@@ -11,7 +11,7 @@ from children import CROSSREF, place_of, simulate, simulate_script
 HERE = Path(__file__).parent
 SOURCE = HERE / "backend_ops.cu"
 STAND_INS = CROSSREF.parents[1] / "tests/cli/libstand_ins.so"
-HABITS = ["sound", "empty_grid", "wild_write", "asserts", "skips_first", "unknown_instruction"]
+HABITS = ["sound", "empty_grid", "wild_write", "asserts", "skips_first", "texture"]
 
 
 def crossref(*words):
@@ -70,8 +70,8 @@ def test_loaded_source_is_checked():
 
 
 def test_a_refusal_ends_the_run_with_its_name_and_line():
-    done, _ = replay("simcuda", ["sound", "unknown_instruction"])
-    assert done.returncode == 2 and "pmevent" in done.stdout and place_of("is refused", SOURCE) in done.stdout
+    done, _ = replay("simcuda", ["sound", "texture"])
+    assert done.returncode == 2 and "txq" in done.stdout and place_of("is refused", SOURCE) in done.stdout
 
 
 @pytest.mark.skipif(not STAND_INS.exists(), reason="the tests' plug-ins are not built")

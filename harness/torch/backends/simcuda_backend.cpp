@@ -6,6 +6,7 @@
 
 #include "base/python_interpreter.h"
 #include "base/text.h"
+#include "harness/run/activity.h"
 #include "harness/torch/backends/device_backend.h"
 #include "harness/torch/backends/simulation.h"
 #include "harness/torch/guarded_memory.h"
@@ -14,7 +15,7 @@
 namespace crossref::harness {
 namespace {
 
-/// In instructions of a warp. It takes a few seconds, which is well within the timeout.
+/// In instructions of a warp. That is between a few seconds and half a minute of work.
 constexpr std::uint64_t usual_instructions = 100'000'000;
 
 /// The device's events during one call.
@@ -25,7 +26,12 @@ struct Events : sim::Outcome {
 void record_event(void* context, sim::EventKind kind, const char* message) {
   constexpr std::size_t most_faults = 4;
   Events& events = *static_cast<Events*>(context);
-  if (kind == sim::EventKind::busy || kind == sim::EventKind::idle) return;
+  // The engine's time is not the kernel's, any more than a compiler's is. The budget bounds it.
+  if (kind == sim::EventKind::busy || kind == sim::EventKind::idle) {
+    if (Activity* activity = watched_activity())
+      kind == sim::EventKind::busy ? activity->begin_compiling() : activity->end_compiling();
+    return;
+  }
   // A kernel that the device has given up leaves its results unset, which is no fault of the next.
   if (!events.declined.empty()) return;
   if (kind == sim::EventKind::launch) {
