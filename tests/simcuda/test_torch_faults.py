@@ -151,6 +151,10 @@ def sparse():
     torch.ones(2, 2, device="cuda").to_sparse()  # is sparse
 
 @case
+def without_cpu_dtype():
+    torch.fft.rfft(torch.ones(4, device="cuda").half())  # is only in float32
+
+@case
 def undefined():
     torch.ones(2, device="cuda").long() // 0  # divides
 
@@ -169,6 +173,7 @@ def test_what_cannot_be_simulated_is_refused_by_name_and_line():
         done,
         rf"cannot simulate.*{place_of('# multiplies')}.* mma.*tensor cores",
         rf"cannot simulate aten::batch_norm_stats.*{place_of('# is only on CUDA')}",
+        rf"cannot simulate aten::_fft_r2c.*{place_of('# is only in float32')}",
         rf"cannot simulate aten::_to_sparse.*{place_of('# is sparse')}",
         rf"cannot simulate aten::floor_divide.*{place_of('# divides')}",
         "the user's kernel gave 42",

@@ -121,10 +121,12 @@ std::string message_of(const std::exception& error) {
 void refuse_if_only_the_cpu_fails(const DeviceCall& call, const std::string& message) {
   if (message == "ZeroDivisionError")
     refuse(call.name() + " of an integer by zero, whose result CUDA leaves undefined");
-  for (const char* dtype : {"Half", "BFloat16", "ComplexHalf", "Float8"}) {
-    if (message.find(std::string("not implemented for '") + dtype) != std::string::npos ||
-        message.find(std::string("Unsupported dtype ") + dtype) != std::string::npos)
-      refuse(call.name() + ", for which the CPU has no kernel in this dtype: " + message);
+  for (const std::string start :
+       {"not implemented for '", "Unsupported dtype ", "support tensors of type: "}) {
+    for (const char* dtype : {"Half", "BFloat16", "ComplexHalf", "Float8"}) {
+      if (message.find(start + dtype) != std::string::npos)
+        refuse(call.name() + ", for which the CPU has no kernel in this dtype: " + message);
+    }
   }
 }
 
