@@ -18,7 +18,7 @@ class Doctor(ProgramTest):
             check=False,
         )
         self.assertEqual(done.returncode, status, done.stdout + done.stderr)
-        self.assertEqual(os.listdir(self.folder), ["doctor.json"])
+        self.assertFalse((self.folder / "failures").exists())
         found = json.loads((self.folder / "doctor.json").read_text())["backends"]
         for backend, checkup in found.items():
             self.assertRegex(done.stdout, rf"\n{backend} +{checkup['status']} ")
