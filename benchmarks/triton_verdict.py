@@ -5,6 +5,7 @@ PYTHONPATH=build/python build/bin/crossref simulate -- CUDA_PYTHON benchmarks/tr
 Triton's cache starts empty. The time includes importing PyTorch.
 """
 
+import atexit
 import os
 import tempfile
 from typing import Any
@@ -79,9 +80,10 @@ def reference(x: Tensor, weight: Tensor, eps: float = 1e-6) -> Tensor:
 
 
 if __name__ == "__main__":
+    # The workers' time is added when their launcher ends, just before this runs.
+    atexit.register(lambda: print(f"{sum(os.times()[:4]):.1f} CPU-seconds"))
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ["TRITON_CACHE_DIR"] = scratch
         example = (torch.randn(8, 512, device="cuda"), torch.randn(512, device="cuda"))
         print(check(RMSNorm, reference, example=example, dtypes="bfloat16"))
-        print(f"{sum(os.times()[:4]):.1f} CPU-seconds")

@@ -21,21 +21,21 @@ def outcomes(path: str) -> dict[str, str]:
             (kinds[each.tag] for each in test if each.tag in kinds), "passes"
         )
         for test in tests
+        # An interrupted run leaves a test without a name.
+        if test.get("name")
     }
 
 
 def main(device_file: str, engine_file: str) -> int:
     device, engine = outcomes(device_file), outcomes(engine_file)
-    pairs = {
-        name: (device.get(name, "is missing"), engine.get(name, "is missing")) for name in device | engine
-    }
     # Only the engine reports races and stray accesses, so a device skips those tests.
-    compared = {name: pair for name, pair in pairs.items() if pair[0] != "is skipped"}
+    compared = {name: (each, engine[name]) for name, each in device.items() if name in engine}
+    compared = {name: pair for name, pair in compared.items() if pair[0] != "is skipped"}
     different = {name: pair for name, pair in compared.items() if pair[0] != pair[1]}
     for name, (on_device, on_engine) in different.items():
         print(f"{name} {on_device} on the device, and {on_engine} on the virtual GPU")
-    print(f"{len(compared)} of {len(pairs)} tests were compared, and {len(different)} differ")
-    return 1 if different else 0 if compared else 2
+    print(f"{len(compared)} of {len(device | engine)} tests were compared, and {len(different)} differ")
+    return 1 if different else 0 if compared and device.keys() == engine.keys() else 2
 
 
 if __name__ == "__main__":

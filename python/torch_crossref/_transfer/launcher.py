@@ -3,6 +3,7 @@
 It stands in for the caller as the main process of each run, so the user's code is loaded only by its forks.
 """
 
+import atexit
 import contextlib
 import fcntl
 import json
@@ -64,6 +65,14 @@ class Launcher:
         finally:
             theirs.close()
             os.close(lifeline)
+        atexit.register(self.close)
+
+    def close(self) -> int:
+        """Ends it, and with it its servers and workers. Returns its exit status."""
+        self._process.kill()
+        self._lifeline.close()
+        self._socket.close()
+        return self._process.wait()
 
     @property
     def is_alive(self) -> bool:
@@ -82,9 +91,7 @@ class Launcher:
                     answer: Answer = pickle.load(stream)
                     return answer
             except BaseException as error:
-                # Its servers and workers die with it.
-                self._process.kill()
-                status = self._process.wait()
+                status = self.close()
                 if not isinstance(error, EOFError | ConnectionError | pickle.UnpicklingError):
                     raise
         raise InputError(f"the run could not be finished: its Python process ended with status {status}")
@@ -134,7 +141,11 @@ def serve(descriptor: int, lifeline: int) -> None:
     caller = socket.socket(fileno=descriptor)
     caller.set_inheritable(False)
     with contextlib.suppress(ImportError):
-        from . import parcel  # noqa: F401 - each worker would otherwise import it.
+        # Each worker would otherwise import this, and hash Triton's own files.
+        from . import parcel  # noqa: F401
+
+        if triton_key := getattr(sys.modules.get("triton.runtime.cache"), "triton_key", None):
+            triton_key()
     while streams := socket.recv_fds(caller, 1, 2)[1]:
         _write_to(*streams)
         with caller.makefile("rwb") as stream:
