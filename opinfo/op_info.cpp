@@ -1,4 +1,5 @@
 #include "opinfo/op_info.h"
+#include "opinfo/samples/on_gpu.h"
 
 #include <algorithm>
 #include <set>
@@ -27,6 +28,18 @@ void add_threaded(std::vector<Case>& cases) {
     threaded.back().settings["threads"] = std::string("3");
   }
   cases.insert(cases.end(), threaded.begin(), threaded.end());
+}
+
+/// Each failed assertion on a GPU costs a new process and context, which takes seconds. An op's dtypes and
+/// forms share their assertions, so ATen's are tripped in only one of them.
+void spare_assertions(const OpInfo& op, const SampleRequest& request, std::vector<Case>& cases) {
+  if (request.device != "cuda" || !request.predict || !op.name.starts_with("aten::")) return;
+  const bool is_form = std::ranges::any_of(all_ops(), [&](const OpInfo* other) {
+    return other->in_place == op.name || other->out.name == op.name;
+  });
+  const bool has_float32 = std::ranges::count(op.dtypes, DType::float32) > 0;
+  if (!is_form && (request.dtype == DType::float32 || !has_float32)) return;
+  std::erase_if(cases, [&](const Case& call) { return is_invalid_by_values(call, request.predict); });
 }
 
 }  // namespace
@@ -88,6 +101,7 @@ std::vector<Case> make_cases(const OpInfo& op, const SampleRequest& request) {
                      .earlier = std::move(sample.earlier),
                      .required = std::move(sample.required)});
   }
+  spare_assertions(op, request, cases);
   if (request.dtype == DType::float32) add_threaded(cases);
   return cases;
 }

@@ -77,10 +77,9 @@ Commands for_nvidia(const Words& target) {
   const std::string gcc = find_program("gcc");
   return {.compile = nvcc + Words{"-O3", "-w", "-lineinfo", "-Xcompiler=-fPIC"},
           .link = nvcc + torch_link_flags({"torch_cuda", "c10_cuda"}),
-          .extension_flags = {"--expt-relaxed-constexpr", "--extended-lambda", "-DUSE_CUDA",
-                              "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE", "-D__CUDA_NO_HALF_OPERATORS__",
-                              "-D__CUDA_NO_HALF_CONVERSIONS__", "-D__CUDA_NO_BFLOAT16_CONVERSIONS__",
-                              "-D__CUDA_NO_HALF2_OPERATORS__"},
+          .extension_flags =
+              half_type_flags(/*for_hip=*/false) + Words{"--expt-relaxed-constexpr", "--extended-lambda",
+                                                         "-DUSE_CUDA", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"},
           .identity = gcc.empty() ? Words{} : compiler_recipe(gcc),
           // With -g, the preprocessor would print the working folder, which is no reason to build again.
           .passes = {{"-Xcompiler=-fno-working-directory"},
@@ -95,10 +94,10 @@ Commands for_amd(const std::string& architecture, const fs::path& headers) {
   // PyTorch's wheel brings its own HIP runtime, and a process must not have two.
   return {.compile = hipcc + Words{"-O3", "-w", "-fPIC", "-x", "hip"},
           .link = hipcc + torch_link_flags({"torch_hip", "c10_hip", "amdhip64"}),
-          .extension_flags = {"-DUSE_CUDA", "-DUSE_ROCM=1", "-D__HIP_PLATFORM_AMD__=1",
-                              "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1", "-D__HIP_NO_HALF_OPERATORS__=1",
-                              "-D__HIP_NO_HALF_CONVERSIONS__=1", "-isystem", headers / "hipify", "-include",
-                              "cuda_runtime.h"}};
+          .extension_flags = half_type_flags(/*for_hip=*/true) +
+                             Words{"-DUSE_CUDA", "-DUSE_ROCM=1", "-D__HIP_PLATFORM_AMD__=1",
+                                   "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1", "-isystem", headers / "hipify",
+                                   "-include", "cuda_runtime.h"}};
 }
 
 Commands commands_for(GpuTarget target, const fs::path& headers) {

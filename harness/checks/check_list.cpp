@@ -11,6 +11,7 @@
 namespace crossref::harness {
 
 std::vector<CaseCheck> make_checks(Backend& backend, const std::vector<Regex>& refuses) {
+  if (const auto* own = dynamic_cast<const OwnChecks*>(&backend)) return own->checks(refuses);
   return {
       error_check(refuses), value_check,       random_check, mutation_check,
       alias_check,          determinism_check, layout_check, gradient_check(backend, refuses),

@@ -49,23 +49,39 @@ void ValueJudge::widen_margins(std::size_t output, const std::function<double(st
   for (std::size_t k = 0; k < margins.size(); ++k) margins[k] += by(k);
 }
 
-bool ValueJudge::passes_with_bias() {
+bool ValueJudge::passes_with_half_accumulation() {
   const Intermediate intermediate = rounded_intermediate();
-  if (!verdict_.beyond_noise || !intermediate.is_biased) return false;
-  const Outputs truncated = intermediate.allowance == Allowance::tf32
-                                ? with_changed_inputs(formula(), args_, truncated_to_tf32)
-                                : Outputs();
-  const bool has_truncated = have_same_sizes(truncated, *base_);
-  for (std::size_t i = 0; i < got_.size(); ++i) {
-    const std::vector<double>& exact = (*base_)[i].value.real;
-    // The sensitivity of a stepwise reference has the size of each step's result already.
-    if (!stepwise_)
-      widen_margins(i, [&](std::size_t k) { return intermediate.roundoff * std::abs(exact[k]); });
-    if (has_truncated)
-      widen_margins(i, [&](std::size_t k) { return std::abs(truncated[i].value.real[k] - exact[k]); });
-  }
-  applied_.push_back(intermediate.allowance);
+  if (!verdict_.beyond_noise || intermediate.allowance != Allowance::half_accumulation) return false;
+  for (std::size_t i = 0; i < got_.size(); ++i)
+    widen_margins(i,
+                  [&](std::size_t k) { return intermediate.roundoff * std::abs((*base_)[i].value.real[k]); });
+  applied_.push_back(Allowance::half_accumulation);
   return passes();
+}
+
+// A unit wide enough for the bias would pass a kernel that truncates to bfloat16. So the bias goes into the
+// expected values, and what remains is the truncation of intermediates, such as attention's probabilities.
+bool ValueJudge::passes_with_truncation() {
+  const Intermediate intermediate = rounded_intermediate();
+  if (!verdict_.beyond_noise || intermediate.allowance != Allowance::tf32) return false;
+  Outputs truncated = with_changed_inputs(formula(), args_, truncated_to_tf32);
+  if (!have_same_sizes(truncated, *base_)) truncated = *base_;
+  ValueJudge other(trial_, got_);
+  other.stepwise_ = stepwise_;
+  other.base_ = &truncated;
+  other.slopes_ = rough_slopes_.empty() ? slopes_ : rough_slopes_;
+  other.tolerates_ = true;
+  for (std::size_t i = 0; i < got_.size(); ++i) {
+    for (double& slope : other.slopes_[i]) slope /= 2;
+    other.widen_margins(
+        i, [&](std::size_t k) { return intermediate.roundoff / 4 * std::abs(truncated[i].value.real[k]); });
+  }
+  other.settle();
+  if (!other.passes() && !other.passes_nonfinite()) return false;
+  verdict_ = other.verdict_;
+  applied_ = std::move(other.applied_);
+  applied_.push_back(Allowance::tf32);
+  return true;
 }
 
 bool ValueJudge::passes_with_flushed_inputs() {

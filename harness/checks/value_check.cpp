@@ -158,6 +158,10 @@ Undecided check_values(const Trial& trial, Result& result) {
   return ValueCheck(trial, result.findings).judge(result);
 }
 
+void check_shapes_and_dtypes(const Trial& trial, Findings& findings) {
+  const ValueCheck check(trial, findings);
+}
+
 Next value_check(CheckContext& context) {
   using Kind = Expectation::Kind;
   const Trial& trial = context.trial;

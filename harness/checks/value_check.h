@@ -13,4 +13,7 @@ Next value_check(CheckContext& context);
 /// compared any values.
 Undecided check_values(const Trial& trial, Result& result);
 
+/// The part of check_values() that reads no element.
+void check_shapes_and_dtypes(const Trial& trial, Findings& findings);
+
 }  // namespace crossref::harness

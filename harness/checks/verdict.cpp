@@ -121,12 +121,12 @@ bool ValueJudge::passes_with_any_allowance() {
   }
   settle();
   if (passes() || passes_with_tolerances() || passes_nonfinite() || passes_with_flushed_inputs() ||
-      passes_with_bias() || passes_with_sensitivity() || passes_with_approximate_sines() ||
+      passes_with_half_accumulation() || passes_with_sensitivity() || passes_with_approximate_sines() ||
       passes_at_boundaries()) {
     note_wider_units();
     return true;
   }
-  if (passes_with_rounded_scalars()) return true;
+  if (passes_with_truncation() || passes_with_rounded_scalars()) return true;
   const std::optional<Rounding> rounding = eager_rounding();
   if (!rounding || !passes_as_eager(*rounding)) return false;
   verdict_.eager_only = true;
@@ -346,13 +346,13 @@ ValueJudge::Intermediate ValueJudge::rounded_intermediate() const {
   });
   if (info_.on_gpu.accumulates_in_half && trial_.is_on_gpu() && is_half(base_->front().value.dtype)) {
     const double terms = static_cast<double>(std::max<int64_t>(terms_[0], 1));
-    return {unit_roundoff(base_->front().value.dtype) * std::sqrt(terms), Allowance::half_accumulation, true};
+    return {unit_roundoff(base_->front().value.dtype) * std::sqrt(terms), Allowance::half_accumulation};
   }
   if (info_.accuracy.matrix_product ||
       (trial_.subject.reference == ReferenceKind::aten_float64 && info_.accuracy.reduces)) {
     // TF32 has the precision of float16, and may truncate instead of rounding.
     if (trial_.dtype == DType::float32 && setting(trial_.call.settings, "tf32") == "true")
-      return {2 * unit_roundoff(DType::float16), Allowance::tf32, true};
+      return {2 * unit_roundoff(DType::float16), Allowance::tf32};
     if (setting(trial_.call.settings, "reduced_precision_reductions") == "true")
       return {4 * input, Allowance::reduced_precision_reductions};
   }

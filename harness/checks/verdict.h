@@ -47,7 +47,6 @@ class ValueJudge {
   struct Intermediate {
     double roundoff = 0;
     Allowance allowance = Allowance::rounded_intermediate;
-    bool is_biased = false;  ///< Its errors may all have one sign, so that they do not average out.
   };
 
   struct Effort {
@@ -132,7 +131,9 @@ class ValueJudge {
 
   void widen_margins(std::size_t output, const std::function<double(std::size_t element)>& by);
 
-  bool passes_with_bias();
+  bool passes_with_half_accumulation();
+
+  bool passes_with_truncation();
 
   bool passes_with_flushed_inputs();
 

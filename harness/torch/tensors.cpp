@@ -53,6 +53,18 @@ bool is_watched(const std::vector<std::string>& names, const std::string& tensor
   return std::ranges::count(names, tensor.substr(0, tensor.find('['))) > 0;
 }
 
+/// A faulty op may leave a tensor larger than its storage. A device would refuse to copy that, so it reads as
+/// unset memory.
+at::Tensor readable_on_host(const at::Tensor& tensor) {
+  if (tensor.is_cpu())
+    return tensor.is_conj() || tensor.is_neg() ? tensor.resolve_conj().resolve_neg() : tensor;
+  const std::size_t needed = at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(),
+                                                              tensor.itemsize(), tensor.storage_offset());
+  if (tensor.has_storage() && needed > tensor.storage().nbytes())
+    return at::empty(tensor.sizes(), at::TensorOptions(tensor.scalar_type()));
+  return tensor.resolve_conj().resolve_neg().cpu();
+}
+
 }  // namespace
 
 Placement::Placement(const Inputs& inputs, c10::Device device, std::byte poison, bool exact)
@@ -242,9 +254,7 @@ void Placement::read_output(const c10::IValue& value, std::vector<ObservedTensor
     ObservedTensor seen{.value = {.dtype = *dtype, .sizes = tensor.sizes().vec()}};
     // A resize that raises may leave the negative sizes that it was asked for.
     if (!device_.is_meta() && std::ranges::all_of(seen.value.sizes, [](int64_t size) { return size >= 0; })) {
-      const at::Tensor host = tensor.is_cpu() && !tensor.is_conj() && !tensor.is_neg()
-                                  ? tensor
-                                  : tensor.resolve_conj().resolve_neg().cpu();
+      const at::Tensor host = readable_on_host(tensor);
       seen = read(*dtype, seen.value.sizes, host.strides().vec(), bytes_of(host));
       if (tensor.numel() > 0) starts.back() = tensor.const_data_ptr();
       const auto earlier = std::find(starts.begin(), starts.end() - 1, starts.back());

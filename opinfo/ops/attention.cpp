@@ -54,10 +54,17 @@ Shape heads_inside_queries(const Shape& sizes) {
 /// The op picks a backend: the unfused one gives a contiguous result, and fused ones follow the query or keep
 /// each query's heads together.
 Layout any_backends_layout(const LayoutQuestion& question) {
+  if (question.device != "cpu" && is_half(question.args.tensor("query").dtype) &&
+      question.sizes.back() % 8 != 0)
+    return {.open = "flash attention pads the width to a multiple of 8, and returns a slice"};
   Layout layout = layout::contiguous(question);
   if (question.args.tensor("query").sizes == question.sizes)
     layout.strides.push_back(layout::preserve("query")(question).strides[0]);
   if (question.sizes.size() == 4) layout.strides.push_back(heads_inside_queries(question.sizes));
+  // A GPU's fused kernels also take heads without a batch.
+  const Shape& sizes = question.sizes;
+  if (sizes.size() == 3 && question.device != "cpu")
+    layout.strides.push_back({sizes[2], sizes[0] * sizes[2], 1});
   return layout;
 }
 

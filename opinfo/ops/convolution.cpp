@@ -118,6 +118,17 @@ Layout layout_in_any_batch(const LayoutQuestion& question) {
   return layout;
 }
 
+OnGpu through_cudnn(bool may_be_transposed) {
+  return {.refuses =
+              [](const Args& args) {
+                return is_whole(args.tensor("input").dtype) ? "cuDNN finds no engine for integers" : "";
+              },
+          .nondeterministic =
+              may_be_transposed
+                  ? "cuDNN transposes a convolution by its backward algorithms, some of which add atomically"
+                  : ""};
+}
+
 OpInfo conv(const std::string& name, const Kind& kind) {
   const Formula formula = [kind](const Args& args) {
     return (kind.transposed ? reference::conv_transpose : reference::conv)(args, kind.dims);
@@ -133,6 +144,7 @@ OpInfo conv(const std::string& name, const Kind& kind) {
       .reference = formula,
       .layout = layout_in_any_batch,
       .accuracy = {.reduces = terms, .matrix_product = true},
+      .on_gpu = through_cudnn(kind.transposed),
   };
 }
 
@@ -343,6 +355,7 @@ const bool registered = register_ops(
             .layout = convolution_layout,
             .accuracy = {.reduces = reference::convolution_terms, .matrix_product = true},
             .implied = implied_convolution_arguments(),
+            .on_gpu = through_cudnn(/*may_be_transposed=*/true),
         }),
         window_op({
             .name = "aten::convolution_backward",

@@ -216,6 +216,7 @@ const bool registered = register_ops({{
     .layout = layout::contiguous,
     .accuracy = {.reduces = terms, .tolerances = {{Allowance::mean_of_nothing, accept_mean_of_nothing}}},
     .derivative = {.fixed = {"target", "weight"}},
+    .on_gpu = {.nondeterministic = "with extra dimensions, the losses are added atomically"},
 }});
 
 }  // namespace

@@ -112,6 +112,7 @@ const bool registered = register_ops({
         .reference = reference::ctc_loss_backward,
         .layout = layout::contiguous,
         .accuracy = {.reduces = times},
+        .on_gpu = {.nondeterministic = "the gradients of a label's repeats are added atomically"},
     },
 });
 

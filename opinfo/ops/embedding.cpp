@@ -375,6 +375,8 @@ const bool registered = register_ops({
         .reference = reference::embedding_bag_dense_backward,
         .layout = layout::contiguous,
         .accuracy = sums_of_rows,
+        .on_gpu = {.nondeterministic = "in the mode max, the gradients of a row are added atomically",
+                   .accumulates_in_half = true},
     },
 });
 

@@ -210,6 +210,7 @@ OpInfo sampler_record(const std::string& name, int64_t axes, bool backward) {
   };
   if (backward) {
     info.nondeterministic = "GPU kernels add the gradients atomically";
+    info.on_gpu.accumulates_in_half = true;
   } else {
     info.accuracy.exact = [](const Args& args) {
       return args.integer("interpolation_mode") == static_cast<int>(GridMode::nearest);

@@ -51,6 +51,14 @@ Outputs int_mm_without_resizing(const Args& args) {
   return results;
 }
 
+std::string outside_cublas_limits(const Args& args) {
+  const Array& left = args.tensor("self");
+  const auto is_tiled = [](int64_t size) { return size > 0 && size % 8 == 0; };
+  const bool fits = left.dtype == DType::int8 && left.sizes[0] > 16 && is_tiled(left.sizes[1]) &&
+                    is_tiled(args.tensor("mat2").sizes[1]);
+  return fits ? "" : "it needs int8, more than 16 rows, and other sizes that are positive multiples of 8";
+}
+
 Arguments int8pack(const Sampler& s, const Shape& mkn) {
   return {{"self", s.tensor({mkn[0], mkn[1]})},
           {"mat2", bytes(DType::int8, {mkn[2], mkn[1]})},
@@ -93,6 +101,7 @@ const bool registered = register_ops({
         .layout = layout::contiguous,
         .accuracy = {.reduces = [](const Args& args) { return args.tensor("self").sizes[1]; }},
         .out = {"aten::_int_mm.out"},
+        .on_gpu = {.refuses = outside_cublas_limits},
     },
     {
         .name = "aten::_weight_int8pack_mm",

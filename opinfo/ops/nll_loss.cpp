@@ -188,6 +188,9 @@ int64_t terms(const Args& args) {
 const std::vector<Implied> usual = {{"reduction", [](const Arguments&) { return mean_reduction; }},
                                     {"ignore_index", [](const Arguments&) { return usual_ignore_index; }}};
 
+const OnGpu adds_atomically = {.nondeterministic = "the losses of the blocks are added atomically",
+                               .accumulates_in_half = true};
+
 OpInfo forward(const std::string& name, const std::string& out, Generator samples, Generator invalid,
                Formula formula) {
   return {
@@ -201,6 +204,7 @@ OpInfo forward(const std::string& name, const std::string& out, Generator sample
       .out = {out, {"output", "total_weight"}},
       .implied = usual,
       .derivative = {.fixed = {"weight"}},
+      .on_gpu = name == "aten::nll_loss2d_forward" ? adds_atomically : OnGpu(),
   };
 }
 

@@ -5,6 +5,7 @@
 #include "opinfo/op_info.h"
 #include "opinfo/samples/adapt.h"
 #include "opinfo/samples/normalized.h"
+#include "opinfo/samples/on_gpu.h"
 #include "opinfo/samples/rowwise.h"
 #include "opinfo/samples/thinning.h"
 #include "reference/norm.h"
@@ -397,6 +398,7 @@ const bool registered = register_ops({
                          }},
         .implied = {implied_size("N", 0, 1), implied_size("C", 1, 2), implied_size("HxW", 2, SIZE_MAX),
                     usual_eps},
+        .on_gpu = {.refuses = unless_contiguous({"input"})},
     },
     {
         .name = "aten::native_batch_norm",
@@ -476,13 +478,14 @@ const bool registered = register_ops({
         .layout = first_in_format(layout::contiguous),
         .accuracy = {.reduces = group_backward_terms},
         .implied = {implied_size("N", 0, 1), implied_size("C", 1, 2), implied_size("HxW", 2, SIZE_MAX)},
+        .on_gpu = {.refuses = unless_contiguous({"input", "grad_out"})},
     },
     {
         .name = "aten::native_batch_norm_backward",
         .dtypes = floating_types(),
         .samples = thinned(batch_backward_samples, by_geometry(3)),
         .reference = reference::native_batch_norm_backward,
-        .layout = first_in_format(layout::preserve("input")),
+        .layout = or_contiguous_on_gpu(first_in_format(layout::preserve("input"))),
         .accuracy = {.reduces = channel_terms},
         .implied = {usual_eps},
     },
@@ -497,6 +500,7 @@ OpInfo batch_norm_into() {
                        [](Sample& sample) { return sample.shows_layouts && sample.args.flag("training"); });
   op.invalid = {};
   op.out = {"aten::native_batch_norm.out", {"out", "save_mean", "save_invstd"}};
+  op.on_gpu.refuses = unless_contiguous({"out", "save_mean", "save_invstd"});
   return out_form(op);
 }
 

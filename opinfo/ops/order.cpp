@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "opinfo/forms.h"
+#include "opinfo/samples/on_gpu.h"
 #include "opinfo/samples/reductions.h"
 #include "opinfo/samples/thinning.h"
 #include "reference/order.h"
@@ -235,6 +236,7 @@ const bool registered = register_ops(
             .layout = layout::contiguous,
             .accuracy = selects,
             .out = {"aten::aminmax.out", {"min", "max"}},
+            .on_gpu = {.refuses = unless_same_strides("min", "max")},
         },
         {
             .name = "aten::argmax",
@@ -266,6 +268,7 @@ const bool registered = register_ops(
             .layout = layout::contiguous,
             .accuracy = selects,
             .out = {"aten::max.dim_max", {"max", "max_values"}},
+            .on_gpu = {.refuses = unless_same_strides("max", "max_values")},
         },
         {
             .name = "aten::min.dim",
@@ -276,6 +279,7 @@ const bool registered = register_ops(
             .layout = layout::contiguous,
             .accuracy = selects,
             .out = {"aten::min.dim_min", {"min", "min_indices"}},
+            .on_gpu = {.refuses = unless_same_strides("min", "min_indices")},
         },
         {
             .name = "aten::cummax",
@@ -326,6 +330,7 @@ const bool registered = register_ops(
             .layout = layout::contiguous,
             .accuracy = selects_any,
             .out = {"aten::median.dim_values", {"values", "indices"}},
+            .on_gpu = {.nondeterministic = "threads race to name one of several equal medians"},
         },
         {
             .name = "aten::topk",

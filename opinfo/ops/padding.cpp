@@ -161,6 +161,7 @@ OpInfo edge_record(const std::string& name, const std::string& out, const EdgePa
                  .rounds_intermediate = window::adds_in_place};
   op.out = into_grad_input(out);
   op.nondeterministic = "GPU kernels add the gradients of an element's copies atomically";
+  op.on_gpu.accumulates_in_half = true;
   return op;
 }
 

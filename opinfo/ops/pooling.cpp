@@ -190,6 +190,7 @@ OpInfo max_pool_backward(const std::string& name, const std::string& out, int64_
       .nondeterministic = atomic_in(dims),
       .implied = {usual("stride", {}), usual("padding", Shape(dims, 0)), usual("dilation", Shape(dims, 1))},
       .spelt_out = {stride_of_kernel},
+      .on_gpu = {.accumulates_in_half = dims == 3},
   };
 }
 
@@ -223,6 +224,7 @@ OpInfo avg_pool_backward(const std::string& name, const std::string& out, int64_
                   usual("padding", Shape(dims, 0)),
                   {"count_include_pad", [](const Arguments&) { return Value(true); }}},
       .spelt_out = {stride_of_kernel},
+      .on_gpu = {.accumulates_in_half = dims == 3},
   };
 }
 

@@ -235,6 +235,7 @@ OpInfo max_pool_backward(const std::string& name, const std::string& out, int64_
       .accuracy = routed(dims),
       .out = into_grad_input(out),
       .nondeterministic = atomic,
+      .on_gpu = {.accumulates_in_half = true},
   };
 }
 
@@ -250,6 +251,7 @@ OpInfo avg_pool_backward(const std::string& name, const std::string& out, int64_
                    .rounds_intermediate = window::adds_in_place},
       .out = into_grad_input(out),
       .nondeterministic = atomic,
+      .on_gpu = {.accumulates_in_half = true},
   };
 }
 

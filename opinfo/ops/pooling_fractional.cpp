@@ -116,6 +116,7 @@ OpInfo backward_record(const std::string& name, const std::string& out, int64_t 
       .accuracy = routed(dims),
       .out = into_grad_input(out),
       .nondeterministic = "GPU kernels add the gradients of overlapping windows atomically",
+      .on_gpu = {.accumulates_in_half = true},
   };
 }
 

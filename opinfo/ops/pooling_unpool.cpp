@@ -1,4 +1,5 @@
 // Max unpooling, which puts the maxima of a pool back in their positions.
+#include "opinfo/samples/on_gpu.h"
 #include "opinfo/samples/pooling.h"
 #include "opinfo/samples/windows.h"
 #include "reference/pooling.h"
@@ -77,10 +78,12 @@ OpInfo max_unpool(const std::string& name, const std::string& out, int64_t dims)
       .samples = in_dims(unpool_samples, dims),
       .invalid = in_dims(invalid_unpool, dims),
       .reference = in_dims(reference::max_unpool, dims),
-      .layout = dims == 2 ? layout::memory_format_of({"self"}) : layout::contiguous,
+      .layout = dims == 2 ? or_contiguous_on_gpu(layout::memory_format_of({"self"})) : layout::contiguous,
       .accuracy = {.exact = always},
       .out = {out},
       .derivative = {.by_convention = "each of several values for one place gets that place's gradient"},
+      .on_gpu = {.refuses = unless_contiguous({"out"}),
+                 .nondeterministic = "threads race to write a place that is named twice"},
   };
 }
 

@@ -7,6 +7,7 @@
 #include "opinfo/forms.h"
 #include "opinfo/samples/distributions.h"
 #include "opinfo/samples/factories.h"
+#include "opinfo/samples/on_gpu.h"
 #include "opinfo/samples/pointwise.h"
 #include "opinfo/samples/pointwise_rules.h"
 
@@ -427,7 +428,7 @@ const bool registered = register_ops({
         .dtypes = floating_types(),
         .samples = all_of({result_sizes(dropout_backward_call), dropout_backward_samples}),
         .reference = reference::native_dropout_backward,
-        .layout = like_converted({"grad_output", "mask"}),
+        .layout = or_contiguous_on_gpu(like_converted({"grad_output", "mask"})),
     },
     {
         .name = "aten::multinomial",

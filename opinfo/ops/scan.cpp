@@ -10,6 +10,8 @@ namespace {
 
 using namespace reductions;
 
+constexpr const char* order_of_blocks = "CUB's scan combines the results of blocks as they become ready";
+
 const bool registered = register_ops(
     light_forms(),
     {
@@ -24,6 +26,7 @@ const bool registered = register_ops(
             .accuracy = {.reduces = along("self", "dim")},
             .in_place = "aten::cumsum_",
             .out = {"aten::cumsum.out"},
+            .on_gpu = {.nondeterministic = order_of_blocks, .accumulates_in_half = true},
         },
         {
             .name = "aten::cumprod",
@@ -37,6 +40,7 @@ const bool registered = register_ops(
             .accuracy = {.reduces = along("self", "dim")},
             .in_place = "aten::cumprod_",
             .out = {"aten::cumprod.out"},
+            .on_gpu = {.nondeterministic = order_of_blocks, .accumulates_in_half = true},
         },
         {
             .name = "aten::logcumsumexp",
@@ -49,6 +53,7 @@ const bool registered = register_ops(
             .accuracy = {.reduces = along("self", "dim"),
                          .choice = {"a complex logarithm has many branches", reference::settle_branch}},
             .out = {"aten::logcumsumexp.out"},
+            .on_gpu = {.nondeterministic = order_of_blocks, .accumulates_in_half = true},
         },
     });
 

@@ -233,7 +233,11 @@ const bool real_results_registered = register_ops(
             .name = "aten::abs",
             .dtypes = with_complex(numeric_types()),
             .samples = brief_unary({.own = special_parts}),
-            .invalid = wrong_dtype(DType::boolean, {"self"}),
+            .invalid =
+                [](Sampler& s) {
+                  // The GPU's kernel takes bool.
+                  if (s.request().device == "cpu") wrong_dtype(DType::boolean, {"self"})(s);
+                },
             .reference = reference::absolute,
             .layout = layout::like_operands({"self"}),
             .accuracy = {.exact = is_real},

@@ -271,6 +271,7 @@ OpInfo record(const std::string& name, const Upsampling& op, Form form) {
   if (!backward && (op.is_nearest() || op.axes == 2)) info.dtypes.push_back(DType::uint8);
   if (!backward && op.is_nearest()) info.accuracy.exact = always;
   if (backward && !op.is_nearest()) info.nondeterministic = "GPU kernels add the gradients atomically";
+  info.on_gpu.accumulates_in_half = backward && !op.is_nearest();
   return info;
 }
 

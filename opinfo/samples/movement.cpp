@@ -158,6 +158,7 @@ OpInfo reducing(reference::ListUpdates list, OpInfo record) {
   record.accuracy.reduces = [list](const Args& args) { return list(args).most_terms(); };
   record.accuracy.rounds_intermediate = "an update may be rounded before it is added, as an atomic one is";
   record.nondeterministic = "the updates of one element may be applied in any order";
+  record.on_gpu.accumulates_in_half = true;
   return record;
 }
 
