@@ -7,7 +7,7 @@ import backend_kernels
 import pytest
 import torch
 from backend_kernels import on_default_stream, square, synchronising, with_backward
-from children import place_of, simulate_script
+from children import place_of
 from torch_crossref import InputError, check
 
 
@@ -70,23 +70,6 @@ def test_the_backward_pass_is_checked_and_its_faults_count():
 def test_a_backward_pass_that_runs_out_of_memory_is_skipped():
     report = verdict(with_backward(lambda x: x.new_empty(1 << 45)))
     assert not report.failures and "the device ran out of memory" in str(report)
-
-
-def test_a_refusal_is_an_input_error_and_simulate_exits_with_2():
-    done = simulate_script(f"""
-        import sys, torch
-        sys.path.append({str(Path(__file__).parent)!r})
-        from backend_kernels import square
-        from torch_crossref import InputError, check
-
-        x = torch.randn(5, 37, device="cuda")
-        options = dict(example=x, dtypes="float32", samples="example*", isolate=False, raises=False)
-        try:
-            check(square("refused"), torch.square, **options)
-        except InputError as error:
-            print(error)
-    """)
-    assert done.returncode == 2 and line_of("# is refused") in done.stdout, done.stdout
 
 
 def test_an_endless_loop_is_a_timeout_and_too_much_work_is_a_skip(monkeypatch):

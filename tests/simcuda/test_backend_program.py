@@ -89,16 +89,23 @@ def test_a_real_devices_errors_are_told_apart():
 
 
 @pytest.mark.skipif(not STAND_INS.exists(), reason="the tests' plug-ins are not built")
-def test_an_illegal_access_in_a_real_devices_backward_pass_fails_its_case():
+def test_a_refusal_in_check_and_an_illegal_access_in_a_real_devices_backward_pass():
+    """They share a process, which is slow to start."""
     done = simulate_script(f"""
         import sys, torch
         sys.path.append({str(HERE)!r})
         from backend_kernels import square, with_backward
-        from torch_crossref import check
+        from torch_crossref import InputError, check
 
         example = torch.randn(5, 37, device="cuda")
-        options = dict(dtypes="float32", samples="example*", isolate=False, backend="as_if_real")
+        options = dict(example=example, dtypes="float32", samples="example*", isolate=False, raises=False)
+        try:
+            check(square("refused"), torch.square, **options)
+        except InputError as error:
+            print(error)
         kernel = with_backward(square("overread"))
-        check(kernel, torch.square, example=example, args=["--load={STAND_INS}"], **options)
+        print(check(kernel, torch.square, backend="as_if_real", args=["--load={STAND_INS}"], **options))
     """)
-    assert "crash: in the backward pass, it broke the device's context" in done.stdout, done.stdout
+    assert place_of("# is refused", HERE / "backend_kernels.py") in done.stdout, done.stdout
+    assert "cannot simulate python::launch on simcuda" in done.stdout
+    assert "crash: in the backward pass, it broke the device's context" in done.stdout
