@@ -141,7 +141,11 @@ def write_cases():
 
 
 def test_an_import_that_starts_the_driver():
-    starts = "torch.ones(1, device='cuda', requires_grad=True).sum().backward()\n"
+    starts = (
+        "import torch.utils.cpp_extension\n"
+        "assert torch.cuda.is_available() and not torch.ops._crossref.has_started_driver()\n"
+        "torch.ones(1, device='cuda', requires_grad=True).sum().backward()\n"
+    )
     Path("kernels.py").write_text(KERNELS + starts)
     write_cases()
     words = ("cases.jsonl", "--import", "kernels.py", "--backend", "simcuda", "--json", "report.json")
