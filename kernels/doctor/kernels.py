@@ -7,7 +7,7 @@ import triton.language as tl
 BLOCK = 128
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def negate(x: tl.tensor, y: tl.tensor, count: int, shift: int, block: tl.constexpr) -> None:
     i = tl.program_id(0) * block + tl.arange(0, block)
     tl.store(y + i, -tl.load(x + i + shift, mask=i < count), mask=i < count)
