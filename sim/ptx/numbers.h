@@ -26,7 +26,7 @@ template <class T>
 T with_rounding(Arithmetic operation, T a, T b, T c, Rounding rounding);
 
 /// A GPU's single-precision arithmetic gives only one NaN.
-inline float canonical(float value) { return value != value ? std::bit_cast<float>(0x7fffffffU) : value; }
+inline float canonical(float value) { return std::isnan(value) ? std::bit_cast<float>(0x7fffffffU) : value; }
 inline double canonical(double value) { return value; }
 
 inline float flushed(float value) {
@@ -38,7 +38,7 @@ inline float from_bfloat16(std::uint32_t bits) { return std::bit_cast<float>(bit
 
 inline std::uint32_t to_bfloat16(float value) {
   const auto bits = std::bit_cast<std::uint32_t>(value);
-  return value != value ? 0x7fffU : (bits + 0x7fffU + (bits >> 16 & 1)) >> 16;
+  return std::isnan(value) ? 0x7fffU : (bits + 0x7fffU + (bits >> 16 & 1)) >> 16;
 }
 
 inline float from_float16(std::uint32_t bits) {
@@ -61,7 +61,7 @@ inline std::uint32_t to_float16(float value) {
   const std::uint32_t rounded = magnitude >= 143U << 23  ? 0x7c00U
                                 : magnitude < 113U << 23 ? subnormal
                                                          : normal;
-  return value != value ? 0x7fffU : rounded | (bits >> 16 & 0x8000U);
+  return std::isnan(value) ? 0x7fffU : rounded | (bits >> 16 & 0x8000U);
 }
 
 /// a * b + c as a float next to the exact value, and whether that value is larger or smaller in magnitude.

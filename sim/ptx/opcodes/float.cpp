@@ -214,7 +214,7 @@ template <class T, bool is_least>
 T float_extreme(T a, T b, Mode keeps_nan) {
   const auto x = std::bit_cast<Bits<T>>(a), y = std::bit_cast<Bits<T>>(b);
   const T ordered = a == b ? std::bit_cast<T>(is_least ? x | y : x & y) : (is_least ? a < b : a > b) ? a : b;
-  return canonical(keeps_nan.value != 0 ? (a != a ? a : ordered) : (b != b ? a : ordered));
+  return canonical(keeps_nan.value != 0 ? (std::isnan(a) ? a : ordered) : (std::isnan(b) ? a : ordered));
 }
 
 void float_min_or_max(Decoder& d) {
