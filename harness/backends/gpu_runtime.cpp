@@ -121,9 +121,11 @@ void GpuRuntime::delay(int device, const std::function<void()>& queue) const {
     std::unique_ptr<std::future<void>>(static_cast<std::future<void>*>(future))->wait_for(longest);
   };
   std::promise<void> gate;
-  auto future = std::make_unique<std::future<void>>(gate.get_future());
-  require(call("LaunchHostFunc", current_stream(device), wait, static_cast<void*>(future.get())));
-  static_cast<void>(future.release());
+  void* stream = current_stream(device);
+  auto* future = new std::future<void>(gate.get_future());
+  const int error = call("LaunchHostFunc", stream, wait, static_cast<void*>(future));
+  if (error != 0) delete future;
+  require(error);
   queue();
   call("StreamSynchronize", static_cast<void*>(nullptr));
 }
