@@ -267,9 +267,10 @@ void gradient_samples(const Channelwise& form) {
 }
 
 /// Sets `statistics` to what `op` saves for the sample's current input. Returns false if the sample does not
-/// apply to the backward op.
+/// apply to the backward op. `always_wide` makes the statistics of a half type float32, as a GPU's batch norm
+/// does, but not its group norm.
 bool save_statistics(Sample& sample, const std::string& op, const std::vector<std::string>& statistics,
-                     const Arguments& forward, bool on_cpu) {
+                     const Arguments& forward, bool always_wide) {
   Arguments& args = sample.args;
   if (sample.name.find("no_bias") != std::string::npos) return false;
   args = omitting(args, {"bias"});
@@ -278,7 +279,7 @@ bool save_statistics(Sample& sample, const std::string& op, const std::vector<st
   // Correct kernels compute the cube of rstd, which must stay within float32's range.
   if (sample.name.starts_with("huge/") && input.dtype != DType::float16) input.fill = fill::normal(0, 1e9);
   const bool wide_statistics =
-      is_half(input.dtype) && (!on_cpu || sample.name.starts_with("float32_parameters/"));
+      is_half(input.dtype) && (always_wide || sample.name.starts_with("float32_parameters/"));
   int64_t output = 0;
   for (const std::string& name : statistics) {
     TensorSpec& saved = args.tensor(name);
@@ -310,8 +311,8 @@ void group_backward_samples(Sampler& s) {
   };
   adapted(stated, [&](Sample& sample) {
     const Arguments forward = group_call(sample.args.tensor("input"), sample.args.integer("group"));
-    const bool kept = save_statistics(sample, "aten::native_group_norm", {"mean", "rstd"}, forward,
-                                      s.request().device == "cpu");
+    const bool kept =
+        save_statistics(sample, "aten::native_group_norm", {"mean", "rstd"}, forward, /*always_wide=*/false);
     sample.args = omitting(sample.args, {"eps"});
     return kept;
   })(s);
@@ -343,7 +344,7 @@ void batch_backward_samples(Sampler& s) {
   adapted(stated, [&](Sample& sample) {
     const Arguments forward = without(batch_call(sample.args.tensor("input"), true), parameters);
     return save_statistics(sample, "aten::native_batch_norm", statistics, forward,
-                           s.request().device == "cpu");
+                           /*always_wide=*/s.request().device != "cpu");
   })(s);
 }
 

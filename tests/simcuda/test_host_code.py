@@ -41,6 +41,11 @@ def test_the_rules_for_cuda_agree_and_no_case_passes():
     assert compared == {f"aten::{op}" for op in ops if op != "nonzero"}
 
 
+def test_group_norm_takes_the_statistics_that_its_samples_give_it():
+    _, report = hold("--dtype=bfloat16", "--op=aten::native_group_norm_backward", "--sample=channels/*")
+    assert all("shape" in row["passed"] for row in report["results"])
+
+
 def test_a_difference_that_is_not_listed_fails():
     done, _ = hold("--dtype=float32", "--op=aten::_fft_r2c", "--sample=invalid/*", "--no-expect")
     assert done.returncode == 1 and "dim_far_out_of_range" in done.stdout, done.stdout
