@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "opinfo/op_info.h"
+#include "opinfo/layout.h"
+#include "opinfo/samples/sampler.h"
 
 namespace crossref::inline opinfo {
 
