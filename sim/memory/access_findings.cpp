@@ -32,7 +32,11 @@ Finding race_finding(const LaunchState& launch, const Race& race, const Site& no
 Finding unset_finding(const std::string& who, const Site& site, const Region& region, std::size_t offset) {
   const bool shared = region.space == Space::shared;
   return {.kind = shared ? FaultKind::unset_shared : FaultKind::unset_global,
-          .title = shared ? "read of unset shared memory" : "read of unset global memory",
+          .title = std::string("read of unset ") +
+                   (shared                          ? "shared"
+                    : region.space == Space::global ? "global"
+                                                    : "local") +
+                   " memory",
           .site = site.address,
           .detail = who + (site.updates ? " updates " : " reads ") + describe_place(region, offset) +
                     (shared ? ", which its block has not written" : ", which nothing has written")};

@@ -92,6 +92,10 @@ class WarpAccess {
     if (area_->space != Space::constant) {
       site_.scope == Scope::none ? check_loads(lanes, unset) : check_strong_loads(lanes, unset);
       if (area_->space == Space::global) note_global_loads(lanes, unset);
+    } else if (area_ == &machine_.local) {
+      each_lane(lanes, [&](int lane) {
+        unset |= warp_.local_set.contains(data_offset(lane), bytes_) ? 0 : Mask{1} << lane;
+      });
     }
     with_element([&]<class T>() {
       for (u32 element = 0; element < access_.elements; ++element) {
@@ -129,6 +133,8 @@ class WarpAccess {
         checker_.settle_write();
       });
     });
+    if (area_ == &machine_.local)
+      each_lane(lanes, [&](int lane) { warp_.local_set.add(data_offset(lane), bytes_); });
     if (!is_global) return;
     if (!compares) ++machine_.changes;
     note_global_stores(lanes, area_->written, area_->written_by);
@@ -229,7 +235,8 @@ class WarpAccess {
   [[nodiscard]] std::size_t offset(int lane) const { return addresses_[lane] - area_->begin; }
   [[nodiscard]] std::byte* start() const { return area_ == &machine_.local ? warp_.local : area_->data; }
   [[nodiscard]] u64 lane_stride() const { return area_ == &machine_.local ? area_->size : 0; }
-  [[nodiscard]] std::byte* place(int lane) const { return start() + offset(lane) + lane * lane_stride(); }
+  [[nodiscard]] std::size_t data_offset(int lane) const { return offset(lane) + lane * lane_stride(); }
+  [[nodiscard]] std::byte* place(int lane) const { return start() + data_offset(lane); }
   [[nodiscard]] Touch touch(int lane) const {
     return {*area_, offset(lane), bytes_, warp_.thread(lane), access_.site};
   }
@@ -362,12 +369,13 @@ class WarpAccess {
 
   /// Whether any of these bytes of the lane's access has been written. The rest may be a struct's padding.
   [[nodiscard]] bool is_set(int lane, std::size_t skipped, std::size_t bytes) {
-    const std::size_t from = offset(lane) + skipped;
+    const std::size_t from = data_offset(lane) + skipped;
     if (area_->space == Space::shared)
       return checker_.is_set({*area_, from, bytes, warp_.thread(lane), access_.site});
-    if (area_->set.count() == area_->size) return true;
+    const ByteSet& set = area_ == &machine_.local ? warp_.local_set : area_->set;
+    if (set.contains(from, bytes)) return true;
     for (std::size_t byte = from; byte < from + bytes; ++byte) {
-      if (area_->set.contains(byte, 1)) return true;
+      if (set.contains(byte, 1)) return true;
     }
     return false;
   }

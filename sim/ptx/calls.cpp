@@ -28,11 +28,14 @@ Passed gather(const Machine& machine, const Warp& warp, int lane, const std::vec
   return passed;
 }
 
-void scatter(const Machine& machine, const Warp& warp, int lane, const std::vector<CallValue>& values,
-             u64 frame, const Passed& passed) {
-  for (std::size_t i = 0; i < std::min(values.size(), passed.size()); ++i)
-    std::copy_n(passed[i].begin(), std::min<std::size_t>(values[i].bytes, passed[i].size()),
-                place_of(machine, warp, lane, values[i], frame));
+void scatter(const Machine& machine, Warp& warp, int lane, const std::vector<CallValue>& values, u64 frame,
+             const Passed& passed) {
+  for (std::size_t i = 0; i < std::min(values.size(), passed.size()); ++i) {
+    const std::size_t bytes = std::min<std::size_t>(values[i].bytes, passed[i].size());
+    std::byte* place = place_of(machine, warp, lane, values[i], frame);
+    std::copy_n(passed[i].begin(), bytes, place);
+    if (!values[i].is_register) warp.local_set.add(place - warp.local, bytes);
+  }
 }
 
 CallValue as_value(Register held) { return {true, held.offset, held.is_wide ? 8U : 4U}; }

@@ -22,7 +22,8 @@ std::string family_of(const Statement& statement) {
     return std::ranges::count(names, statement.opcode) > 0;
   };
   if (is({"mma", "wmma", "wgmma", "tcgen05", "stmatrix", "movmatrix"})) return "it is for tensor cores";
-  if (is({"cp", "mbarrier", "tensormap"})) return "it is for asynchronous copies";
+  if (is({"cp", "mbarrier", "tensormap"}))
+    return "it is for asynchronous copies, which Triton makes for a loop with num_stages above 1";
   if (is({"tex", "tld4", "txq", "suld", "sust", "sured", "suq", "istypep"}))
     return "it is for textures and surfaces";
   return "";

@@ -128,6 +128,7 @@ class Grid {
     auto* next = reinterpret_cast<std::byte*>(block.storage.data());
     const auto take = [&](std::size_t bytes) { return std::exchange(next, next + bytes); };
     block.memory = {next + register_bytes, memory_bytes};
+    std::ranges::fill(block.memory, unset_byte);
     block.warps.resize(warps);
     for (std::size_t number = 0; number < warps; ++number) {
       Warp& warp = block.warps[number];
@@ -166,13 +167,14 @@ class Grid {
     if (block_presets_.empty())
       std::ranges::copy_if(program_.presets, std::back_inserter(block_presets_),
                            [](const Preset& p) { return p.kind == Preset::Kind::block; });
-    // Local memory keeps what the last block left, as on a device.
+    // Local memory keeps what the last block left, as on a device, but counts as unset.
     std::ranges::fill(block.memory.last(launch_.kernel->static_shared_bytes + launch_.dynamic_shared),
                       unset_byte);
     for (Warp& warp : block.warps) {
       for (const Preset& preset : block_presets_) fill(preset, warp);
       warp.live = warp.present;
       warp.last_turn = nullptr;
+      warp.local_set = {};
       warp.ready.assign(1, {0, warp.present});
       if (!program_.calls.empty()) warp.stacks = {};
     }

@@ -50,6 +50,7 @@ struct Warp {
   int number{};
   std::byte* registers{};
   std::byte* local{};  ///< Each lane has Program::local_bytes of it.
+  ByteSet local_set;   ///< The bytes of `local` that its threads have written.
   Mask present{}, live{};
 
   std::vector<Path> ready;   ///< The one with the earliest instruction is last.
