@@ -67,17 +67,17 @@ std::string line_marker(const Token& token) {
 std::string spliced(const Tokens& t, std::string_view part,
                     const std::map<std::size_t, std::string>& replacements) {
   std::string text;
-  const char* copied = part.data();
+  const char* copied = part.begin();
   for (const auto& [open, replacement] : replacements) {
     const Token& close = t.at(t.closing(open));
-    text.append(copied, t[open].data()).append(replacement).append(line_marker(close));
-    copied = close.text.data() + 1;
+    text.append(copied, t[open].begin()).append(replacement).append(line_marker(close));
+    copied = close.text.end();
   }
-  return text.append(copied, part.data() + part.size());
+  return text.append(copied, part.end());
 }
 
 std::string text_of(const Tokens& t, const Body& body, const std::map<std::size_t, std::string>& inner = {}) {
-  return line_marker(t.at(body.open)) + spliced(t, {t[body.open].data(), t[body.close].data() + 1}, inner);
+  return line_marker(t.at(body.open)) + spliced(t, {t[body.open].begin(), t[body.close].end()}, inner);
 }
 
 std::string host_body(const Tokens& device, const Body& on_device, const Tokens& host, const Body& on_host) {
