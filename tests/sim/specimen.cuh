@@ -6,8 +6,8 @@
 #include "tests/sim/specimen.h"
 
 #ifndef CROSSREF_SIM_WARP
-// tests/device/test_specimens.py runs the same kernels on the virtual GPU. Their host code reads device memory,
-// and needs the size of a warp.
+// tests/device/test_specimens.py runs the same kernels on the virtual GPU. Their host code reads device
+// memory, and needs the size of a warp.
 #define warpSize 32
 #define cudaMalloc cudaMallocManaged
 #define __atomic_load_n(address, order) __nv_atomic_load_n(address, order)

@@ -118,7 +118,8 @@ CONVOLUTION(BackwardData)
 CONVOLUTION(BackwardFilter)
 SUCCEEDS(cudnnBatchNormalizationForwardInference)
 SUCCEEDS(cudnnBatchNormalizationForwardTrainingEx)
-GIVES_ZERO(cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize, std::size_t, Word, int, int, Word, Word, Word, Word, Word)
+GIVES_ZERO(cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize, std::size_t, Word, int, int, Word, Word,
+           Word, Word, Word)
 GIVES_ZERO(cudnnGetBatchNormalizationTrainingExReserveSpaceSize, std::size_t, Word, int, int, Word, Word)
 
 int cufftCreate(int* plan) {
