@@ -17,7 +17,7 @@ from torch import Tensor
 from torch_crossref import check
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def forward_kernel(
     x: tl.tensor,
     weight: tl.tensor,
@@ -34,7 +34,7 @@ def forward_kernel(
     tl.store(y + row * n + i, v * scale * tl.load(weight + i, i < n, 0).to(tl.float32), i < n)
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def backward_kernel(
     dy: tl.tensor,
     x: tl.tensor,
