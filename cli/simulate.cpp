@@ -181,8 +181,9 @@ int simulate(std::vector<std::string> args, const std::filesystem::path& prefix)
     status = supervise(args, variables, findings);
     // The command may have printed much since, and may have said that all is well.
     if (findings.faults > 0) {
-      std::fprintf(stderr, "crossref: %d GPU %s\n", findings.faults,
-                   findings.faults == 1 ? "fault" : "faults");
+      std::fprintf(stderr, "crossref: %d GPU %s%s\n", findings.faults,
+                   findings.faults == 1 ? "fault" : "faults",
+                   findings.refusals > 0 ? ", and a part of the command could not be simulated" : "");
       return 1;
     }
     if (findings.refusals > 0) {

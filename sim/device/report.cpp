@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <set>
 
 #include "sim/device/host_lines.h"
@@ -28,6 +29,8 @@ void deliver(EventKind kind, const std::string& key, const std::string& message)
   std::string text = "crossref: ";
   for (const char letter : with_host_lines(message))
     text += letter == '\n' ? std::string("\n  ") : std::string(1, letter);
+  if (const char* test = std::getenv("PYTEST_CURRENT_TEST"); test != nullptr && *test != '\0')
+    text += std::string("\n  in the test ") + test;
   if (text.find("an unknown line of ") != std::string::npos)
     text += "\n  For source lines, build it under `crossref simulate`, or with `nvcc -lineinfo -g`.";
   const char mark = kind == EventKind::fault || kind == EventKind::endless_loop ? fault_mark : refusal_mark;

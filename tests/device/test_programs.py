@@ -118,6 +118,15 @@ class Programs(unittest.TestCase):
         dropped = simulate(self.program, "driver", "wrong", env={"CROSSREF_SIM_LAUNCHES": "drop"})
         self.expect(dropped, 0, "error 0, value -1\ndone\n")
 
+    def test_a_fault_names_its_test_and_hides_no_refusal(self):
+        both = '"$0" overrun wrong; "$0" texture'
+        finished = simulate(
+            "sh", "-c", both, self.program, env={"PYTEST_CURRENT_TEST": "a.py::test_b (call)"}
+        )
+        self.expect(finished, 1)
+        self.assertEqual(finished.stdout.count("\n  in the test a.py::test_b (call)\n"), 2, finished.stdout)
+        self.assertIn("crossref: 1 GPU fault, and a part of the command could not be", finished.stdout)
+
     def test_a_missing_function_is_refused_though_the_program_goes_on(self):
         finished = simulate(self.program, "texture")
         self.expect(finished, 2)
