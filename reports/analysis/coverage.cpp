@@ -80,6 +80,10 @@ class OpCoverage {
     for (const Result* row : checked_) {
       is_checked =
           is_checked || row->findings.passed(Check::gradient) || row->findings.failed(Check::gradient);
+      for (const Failure& failure : row->findings.failures) {
+        if (first_line(failure.message).find("in the backward pass") != std::string::npos)
+          ++reasons["the backward pass fails another check"];
+      }
       for (const SkippedCheck& skip : row->findings.skips) {
         if (skip.check != Check::gradient) continue;
         ++reasons[first_line(skip.reason)];
