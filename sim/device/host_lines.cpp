@@ -81,6 +81,10 @@ SourceLine caller_line() {
 }
 
 std::string with_host_lines(std::string message) {
+  // In a worker, the caller's line is in another process.
+  constexpr std::string_view in_worker = "<crossref worker>:1";
+  for (std::size_t at = 0; (at = message.find(in_worker, at)) != std::string::npos;)
+    message.replace(at, in_worker.size(), "the call of check()");
   const std::vector<const Stack*>& stacks = the<KnownLines>().stacks;
   for (std::size_t at = 0; (at = message.find(placeholder, at)) != std::string::npos; ++at) {
     const char* digits = message.c_str() + at + placeholder.size();

@@ -29,9 +29,11 @@ Answer = tuple[int, str, str, str]
 #: The user's code, for the forks of the launcher to load.
 parcels: list[bytes] = []
 
+# The virtual GPU knows the harness's own work by this file name.
 _START = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from torch_crossref._transfer.launcher import serve; serve(*map(int, sys.argv[2:]))"
+    "from torch_crossref._transfer.launcher import serve; "
+    "exec(compile('serve(*map(int, sys.argv[2:]))', '<crossref worker>', 'exec'))"
 )
 
 
