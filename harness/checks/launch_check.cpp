@@ -20,10 +20,7 @@ void check_other_modes(const Trial& trial, const std::vector<std::pair<std::stri
     } else if (result.findings.failures.empty()) {
       check_values(trial.of(execution), result);
     }
-    for (const Failure& failure : result.findings.failures) {
-      const std::string check = failure.check == Check::gpu ? "" : text("it fails {}: ", name(failure.check));
-      findings.fail(Check::gpu, text("{}, {}{}", way, check, failure.message));
-    }
+    for (const Failure& failure : result.findings.failures) fail_in_mode(way, failure, findings);
     if (result.findings.failures.empty() && execution.declined.empty()) findings.pass(Check::gpu);
   }
   // The check has passed in part, and Findings::skip() would then say nothing.
@@ -32,6 +29,13 @@ void check_other_modes(const Trial& trial, const std::vector<std::pair<std::stri
 }
 
 }  // namespace
+
+void fail_in_mode(const std::string& way, const Failure& failure, Findings& findings) {
+  const std::string check = failure.check == Check::gpu ? "" : text("it fails {}: ", name(failure.check));
+  findings.fail({.check = Check::gpu,
+                 .message = text("{}, {}{}", way, check, failure.message),
+                 .incoming_layout = failure.incoming_layout});
+}
 
 Next launch_check(CheckContext& context) {
   const Trial& trial = context.trial;

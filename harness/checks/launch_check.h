@@ -6,6 +6,9 @@
 
 namespace crossref::harness {
 
+/// Adds a failure that shows only in the launch mode `way`, as one of `gpu`.
+void fail_in_mode(const std::string& way, const Failure& failure, Findings& findings);
+
 /// It runs only on a case that has passed every other check.
 Next launch_check(CheckContext& context);
 

@@ -72,6 +72,13 @@ DType widest(DType dtype) {
   return is_whole(dtype) ? dtype : is_complex(dtype) ? DType::complex128 : DType::float64;
 }
 
+bool has_far_stride(const Inputs& inputs) {
+  bool is_far = false;
+  inputs.specs.for_each_tensor(
+      [&](const std::string&, const TensorSpec& tensor) { is_far = is_far || far_slices(tensor); });
+  return is_far;
+}
+
 struct Executor::State {
   TorchBackend& backend;
   std::map<const Operator*, Program> programs;
@@ -112,11 +119,7 @@ Execution Executor::run(const Operator& op, const Inputs& inputs, const std::vec
 
 std::vector<std::pair<std::string, Execution>> Executor::run_in_other_modes(
     const Operator& op, const Inputs& inputs, const std::vector<std::string>& watched) {
-  // The modes copy and fill whole storages, which a far stride makes gigabytes large.
-  bool is_far = false;
-  inputs.specs.for_each_tensor(
-      [&](const std::string&, const TensorSpec& tensor) { is_far = is_far || far_slices(tensor); });
-  if (is_far) return {};
+  if (has_far_stride(inputs)) return {};
   if (!state_->modes.contains(&op))
     state_->modes[&op] = state_->backend.other_modes(Graph::single(op.schema));
   std::vector<std::pair<std::string, Execution>> executions;

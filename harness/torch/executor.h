@@ -42,6 +42,9 @@ class Executor {
   std::unique_ptr<State> state_;
 };
 
+/// The other launch modes copy and fill whole storages, which a far stride makes gigabytes large.
+bool has_far_stride(const Inputs& inputs);
+
 /// The error's message without a backtrace, truncated for a report. For a Python kernel it is the message of
 /// the Python exception, which this call clears.
 std::string message_of(const std::exception& error);

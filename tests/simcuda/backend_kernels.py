@@ -75,10 +75,39 @@ def with_backward(backward):
     return Square
 
 
-def on_default_stream(x):
-    x = x.contiguous()
-    with torch.cuda.stream(torch.cuda.default_stream()):
-        return square()(x)
+def on_default_stream(function):
+    def launch(*tensors):
+        with torch.cuda.stream(torch.cuda.default_stream()):
+            return function(*tensors)
+
+    return launch
+
+
+def on_own_stream(function, forks=True, joins=True):
+    """`function` on another stream, which may wait for the current one, and be waited for."""
+
+    def launch(*tensors):
+        current, own = torch.cuda.current_stream(), torch.cuda.Stream()
+        if forks:
+            own.wait_stream(current)
+        with torch.cuda.stream(own):
+            result = function(*tensors)
+        if joins:
+            current.wait_stream(own)
+        return result
+
+    return launch
+
+
+def with_whole_backward(wrap):
+    """`wrap` decides on which stream the whole backward pass runs, so no other op uses what it does."""
+
+    class Square(with_backward(None)):
+        @staticmethod
+        def backward(ctx, gradient):
+            return wrap(lambda x, gradient: 2 * x * gradient)(*ctx.saved_tensors, gradient)
+
+    return Square
 
 
 def synchronising(x):

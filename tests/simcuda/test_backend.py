@@ -1,12 +1,20 @@
 """`check()` on CUDA tensors, which uses the backend simcuda here."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import backend_kernels
 import pytest
 import torch
-from backend_kernels import on_default_stream, square, synchronising, with_backward
+from backend_kernels import (
+    on_default_stream,
+    on_own_stream,
+    square,
+    synchronising,
+    with_backward,
+    with_whole_backward,
+)
 from children import place_of
 from torch_crossref import InputError, check
 
@@ -62,7 +70,9 @@ def test_the_autotune_configuration_that_fails_is_named():
 
 def test_the_backward_pass_is_checked_and_its_faults_count():
     assert "gradient" in verdict(with_backward(square())).results[0]["passed"]
-    message = failures(verdict(with_backward(square("overread"))), "gpu")
+    report = verdict(with_backward(square("overread")))
+    assert "gradients: the backward pass fails another check" in str(report)
+    message = failures(report, "gpu")
     assert message.startswith("in the backward pass") and line_of("# reads too far") in message
     assert "BLOCK=128" in failures(verdict(with_backward(square("first 64", blocks=[64, 128]))), "gradient")
 
@@ -96,8 +106,37 @@ def test_values_from_atens_kernels_alone_never_pass():
     assert not check("aten::relu", backend="simcuda", isolate=False, raises=False).results
 
 
-def test_a_launch_on_the_default_stream_fails():
-    assert "on a side stream" in failures(verdict(on_default_stream), "gpu")
+@pytest.mark.parametrize(
+    "wrap",
+    [on_default_stream, partial(on_own_stream, forks=False), partial(on_own_stream, joins=False)],
+    ids=["default", "unforked", "unjoined"],
+)
+def test_a_stream_race_fails_in_either_pass(wrap):
+    forward = failures(verdict(wrap(square())), "gpu")
+    assert forward.startswith("on a side stream") and "stream race" in forward and "backward" not in forward
+    without_gradients = failures(verdict(wrap(square()), args=["--set=gradients=false"]), "gpu")
+    assert without_gradients.startswith("on a side stream, stream race")
+    backward = failures(verdict(with_whole_backward(wrap)), "gpu")
+    assert backward.startswith("on a side stream, in the backward pass, stream race")
+
+
+def test_a_stream_that_is_forked_and_joined_passes_in_either_pass():
+    report = verdict(on_own_stream(square()))
+    assert report.passed and "cannot be captured" not in str(report)
+    report = verdict(with_whole_backward(on_own_stream))
+    assert report.passed and {"gpu", "gradient"} <= set(report.results[0]["passed"])
+
+
+def test_a_result_may_be_part_of_a_buffer_whose_rest_is_unset():
+    def padded(x):
+        return x.new_empty(x.numel() + 8)[: x.numel()].view_as(x).copy_(square()(x))
+
+    assert verdict(padded).passed
+
+
+def test_a_workers_own_copies_are_at_the_call_of_check():
+    message = failures(verdict(on_default_stream(square()), isolate=None), "gpu")
+    assert "writes it at the call of check()" in message and "<" not in message
 
 
 def test_an_op_that_cannot_be_captured_passes_and_harms_nothing():

@@ -10,6 +10,7 @@
 #include "harness/checks/gradient/obstacle.h"
 #include "harness/checks/gradient/selection.h"
 #include "harness/checks/gradient/vanishing.h"
+#include "harness/checks/launch_check.h"
 #include "harness/checks/value_check.h"
 #include "harness/torch/autograd/backward.h"
 #include "opinfo/case/case_file.h"
@@ -58,6 +59,8 @@ class GradientCheck {
  private:
   class Run;
 
+  void run_on_either_stream(CheckContext& context);
+
   bool differentiates_;
   Backward backward_;
   std::vector<Regex> refuses_;
@@ -69,7 +72,7 @@ class GradientCheck {
 class GradientCheck::Run {
  public:
   Run(GradientCheck& check, const Trial& trial, const Undecided& undecided, Result& result,
-      const std::function<void(Phase)>& enter)
+      const std::function<void(Phase)>& enter, bool prefers_side_stream)
       : check_(check),
         enter_(enter),
         trial_(trial),
@@ -81,6 +84,7 @@ class GradientCheck::Run {
         eager_only_(result.eager_only),
         is_declared_(op_.is_aten || op_.autograd == Autograd::own),
         works_in_place_(setting(trial.call.settings, "inplace_backward") == "true"),
+        prefers_side_stream_(prefers_side_stream),
         leaves_(leaves_of(trial.subject, trial.inputs.specs)) {
     std::erase_if(
         leaves_, [&](const std::string& leaf) { return check.constants_.contains({op_.schema.name, leaf}); });
@@ -92,6 +96,8 @@ class GradientCheck::Run {
       for (const ObservedTensor& output : trial.first.outputs) results_.push_back(&output);
     }
   }
+
+  [[nodiscard]] bool used_side_stream() const { return used_side_stream_; }
 
   void in_each_layout() {
     std::vector<TensorSpec> results;
@@ -294,13 +300,17 @@ class GradientCheck::Run {
   BackwardRun attempt(const Inputs& inputs, const Inputs& incoming, const std::vector<std::string>& leaves,
                       bool traces = false) {
     enter_(Phase::backward);
+    // Other layouts and finite differences repeat the first call's launches, and keep the ordinary stream.
+    const bool is_new_call = !has_run_ || usage_ == Usage::each_leaf_alone;
     BackwardRun run = check_.backward_.run(op_, inputs, incoming,
                                            {.leaves = leaves,
                                             .targets = targets_,
                                             .watches_results = !op_.is_aten && !works_in_place_,
                                             .traces_leaves = traces,
                                             .between = usage_ == Usage::two_layers ? &trial_.inputs : nullptr,
-                                            .keeps_results = !op_.is_aten && !has_run_});
+                                            .keeps_results = !op_.is_aten && !has_run_,
+                                            .prefers_side_stream = prefers_side_stream_ && is_new_call});
+    used_side_stream_ = used_side_stream_ || run.used_side_stream;
     if (!run.execution.findings.failed(Check::memory)) enter_(Phase::reference);
     return run;
   }
@@ -408,8 +418,9 @@ class GradientCheck::Run {
 
   bool backward_ran_cleanly(const BackwardRun& run) {
     const Execution& execution = run.execution;
+    const char* pass = run.failed_forward ? "forward" : "backward";
     for (const Failure& failure : execution.findings.failures)
-      fail({.check = failure.check, .message = "in the backward pass, " + failure.message});
+      fail({.check = failure.check, .message = text("in the {} pass, {}", pass, failure.message)});
     if (!execution.findings.failures.empty()) return false;
     if (!execution.declined.empty()) return skip(Skip::declined, execution.declined);
     // The backward pass may be the only one with a GPU kernel.
@@ -518,6 +529,8 @@ class GradientCheck::Run {
   bool& eager_only_;
   bool is_declared_;  ///< The op says that it has a backward pass.
   bool works_in_place_;
+  bool prefers_side_stream_;
+  bool used_side_stream_ = false;
   std::vector<std::string> leaves_;
   std::vector<const ObservedTensor*> results_;
   std::vector<std::string> targets_;  ///< See PassPlan::targets.
@@ -539,6 +552,31 @@ class GradientCheck::Run {
 GradientCheck::GradientCheck(Backend& backend, std::vector<Regex> refuses)
     : differentiates_(backend.differentiates()), backward_(backend), refuses_(std::move(refuses)) {}
 
+/// A side stream costs a sound kernel no further pass. Only after a failure does the ordinary stream tell
+/// whether the stream was its cause.
+void GradientCheck::run_on_either_stream(CheckContext& context) {
+  Result& result = context.result;
+  const Findings before = result.findings;
+  Run first(*this, context.trial, context.undecided, result, context.enter, /*prefers_side_stream=*/true);
+  first.in_each_layout();
+  if (!first.used_side_stream() || result.findings.failures.size() == before.failures.size() ||
+      result.findings.failed(Check::memory) || !context.executor.healthy())
+    return;
+  Result plain{.findings = before};
+  try {
+    Run(*this, context.trial, context.undecided, plain, context.enter, /*prefers_side_stream=*/false)
+        .in_each_layout();
+  } catch (const TooLarge&) {
+    return;
+  }
+  if (plain.findings.failures.size() == before.failures.size()) {
+    for (const Failure& failure : result.findings.failures) {
+      if (!before.failed(failure.check)) fail_in_mode("on a side stream", failure, plain.findings);
+    }
+  }
+  result.findings = std::move(plain.findings);
+}
+
 bool GradientCheck::check(CheckContext& context) {
   const Trial& trial = context.trial;
   Result& result = context.result;
@@ -559,8 +597,7 @@ bool GradientCheck::check(CheckContext& context) {
     return skip(obstacle->kind, obstacle->reason);
   try {
     // The caller may be Python code that has turned autograd off.
-    outside_inference_mode(
-        [&] { Run(*this, trial, context.undecided, result, context.enter).in_each_layout(); });
+    outside_inference_mode([&] { run_on_either_stream(context); });
   } catch (const TooLarge& error) {
     skip(Skip::too_large, error.what());
   }

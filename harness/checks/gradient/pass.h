@@ -18,6 +18,8 @@ struct PassPlan {
   /// If set, a second forward pass runs on fresh tensors made from these inputs, before the backward pass.
   const Inputs* between = nullptr;
   bool keeps_results = false;  ///< Fills in BackwardRun::results.
+  /// Launches both passes on a side stream, if the device has streams.
+  bool prefers_side_stream = false;
 };
 
 struct Pass {

@@ -179,7 +179,7 @@ torch::jit::Stack record_forward(const Schema& schema, torch::jit::Stack stack, 
 
 std::vector<at::Tensor> differentiate(const Schema& schema, torch::jit::Stack stack, const PassPlan& plan,
                                       const std::vector<at::Tensor>& incoming, const Forward& forward,
-                                      Pass& seen) {
+                                      Pass& seen, const AroundBackward& around) {
   const c10::AutoGradMode record(true);
   seen = {.used = std::vector<bool>(incoming.size())};
   const Tracked tracked(schema, stack, plan.leaves);
@@ -210,9 +210,14 @@ std::vector<at::Tensor> differentiate(const Schema& schema, torch::jit::Stack st
   std::vector<at::Tensor> before;
   for (std::size_t i = 0; plan.watches_results && seen.is_custom && i < roots.size(); ++i)
     before.push_back(roots[i].detach().clone());
-  std::vector<at::Tensor> gradients =
-      torch::autograd::grad(roots, tracked.inputs(), seeds, /*retain_graph=*/false,
-                            /*create_graph=*/false, /*allow_unused=*/true);
+  std::vector<at::Tensor> gradients;
+  const Forward go_backward = [&](torch::jit::Stack& values) {
+    gradients = torch::autograd::grad(roots, tracked.inputs(), seeds, /*retain_graph=*/false,
+                                      /*create_graph=*/false, /*allow_unused=*/true);
+    values.assign(gradients.begin(), gradients.end());
+  };
+  torch::jit::Stack values(seeds.begin(), seeds.end());
+  around ? around(values, go_backward) : go_backward(values);
   for (std::size_t i = 0; i < before.size(); ++i)
     seen.overwrites_result = seen.overwrites_result || !same_values(roots[i].detach(), before[i]);
   return gradients;

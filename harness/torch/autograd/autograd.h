@@ -16,6 +16,9 @@ namespace crossref::harness {
 /// Replaces the arguments on the stack with the returned values.
 using Forward = std::function<void(torch::jit::Stack&)>;
 
+/// Calls `pass`, which replaces the incoming gradients on the stack with those of the leaves.
+using AroundBackward = std::function<void(torch::jit::Stack&, const Forward& pass)>;
+
 /// Runs a forward pass under autograd. The tensors that it saves live as long as the results do.
 torch::jit::Stack record_forward(const Schema& schema, torch::jit::Stack stack, const PassPlan& plan,
                                  const Forward& forward);
@@ -25,6 +28,6 @@ torch::jit::Stack record_forward(const Schema& schema, torch::jit::Stack stack, 
 /// got.
 std::vector<at::Tensor> differentiate(const Schema& schema, torch::jit::Stack stack, const PassPlan& plan,
                                       const std::vector<at::Tensor>& incoming, const Forward& forward,
-                                      Pass& seen);
+                                      Pass& seen, const AroundBackward& around = {});
 
 }  // namespace crossref::harness

@@ -36,6 +36,7 @@ class Backward::Differentiating : public TorchBackend {
   struct Prepared {
     Operator both;
     Program forward;
+    Program forward_on_side_stream;  ///< Empty for an ATen op, and on a device without streams.
   };
 
   explicit Differentiating(Backend& backend) : inner(as_torch(backend)) {}
@@ -85,15 +86,33 @@ BackwardRun Backward::run(const Operator& op, const Inputs& inputs, const Inputs
     prepared = {.both = op, .forward = backend_->inner.prepare(Graph::single(op.schema))};
     prepared.both.schema.parameters.push_back(
         {.name = incoming_name, .kind = Parameter::Kind::tensor, .list = true, .optional_items = true});
+    const auto call = [](const c10::OperatorHandle& handle, torch::jit::Stack& stack, Findings&) {
+      handle.callBoxed(stack);
+    };
+    if (!op.is_aten && !backend_->device().is_cpu()) {
+      prepared.forward_on_side_stream =
+          backend_->inner.on_side_stream(interpret(Graph::single(op.schema), call, backend_->device()));
+    }
   }
-  BackwardRun run;
+  BackwardRun run{.used_side_stream =
+                      plan.prefers_side_stream && prepared.forward_on_side_stream && !has_far_stride(inputs)};
   backend_->current = [&](torch::jit::Stack& stack, Findings& findings) {
     use_tiny_guard_value();
     const c10::IValue list = torch::jit::pop(stack);
     std::vector<at::Tensor> seeds;
     for (const c10::IValue& seed : list.toListRef())
       seeds.push_back(seed.isTensor() ? seed.toTensor() : at::Tensor());
-    const Forward once = [&](torch::jit::Stack& values) { prepared.forward(values, findings); };
+    const Forward once = [&](torch::jit::Stack& values) {
+      if (!run.used_side_stream) return prepared.forward(values, findings);
+      // Autograd runs each step of the backward pass on the stream of its forward step.
+      backend_->inner.supervise([&] { prepared.forward_on_side_stream(values, findings); }, findings);
+      run.failed_forward = !findings.failures.empty();
+    };
+    // Only the incoming gradients come late, since the op may have waited for its saved tensors already.
+    const AroundBackward around = [&](torch::jit::Stack& values, const Forward& pass) {
+      if (!run.used_side_stream) return pass(values);
+      backend_->inner.on_side_stream([&](torch::jit::Stack& own, Findings&) { pass(own); })(values, findings);
+    };
     std::optional<Placement> others;
     torch::jit::Stack other_results;
     const Forward forward = [&](torch::jit::Stack& values) {
@@ -110,7 +129,7 @@ BackwardRun Backward::run(const Operator& op, const Inputs& inputs, const Inputs
       operator_handle(op.schema.name).redispatchBoxed(c10::DispatchKeySet(key), &values);
     };
     const std::vector<at::Tensor> gradients =
-        differentiate(op.schema, std::exchange(stack, {}), plan, seeds, forward, run.pass);
+        differentiate(op.schema, std::exchange(stack, {}), plan, seeds, forward, run.pass, around);
     // A ZeroTensor has no memory to read.
     for (const at::Tensor& gradient : gradients)
       stack.emplace_back(gradient.defined() && gradient._is_zerotensor() ? gradient.clone() : gradient);

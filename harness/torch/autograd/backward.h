@@ -14,6 +14,8 @@ struct BackwardRun {
   Execution execution;  ///< Its outputs are the gradients, one for each leaf.
   Pass pass;
   std::vector<std::optional<Array>> results;  ///< The forward results, if PassPlan::keeps_results is set.
+  bool used_side_stream = false;
+  bool failed_forward = false;  ///< On a side stream, the forward pass already had a fault.
 };
 
 class Backward {

@@ -195,6 +195,12 @@ std::vector<LaunchMode> DeviceBackend::other_modes(const Graph& graph) {
   return modes;
 }
 
+Program DeviceBackend::on_side_stream(const Program& launch) {
+  if (!side_stream_) side_stream_ = new_side_stream(device());
+  return with_late_inputs(launch, *side_stream_,
+                          {.delay = [this](const std::function<void()>& queue) { delay(queue); }});
+}
+
 int DeviceBackend::sticky_error() const {
   try {
     synchronize_gpu(device());

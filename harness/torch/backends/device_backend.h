@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,7 @@ class DeviceBackend : public TorchBackend {
   [[nodiscard]] Program prepare(const Graph& graph) override;
   void supervise(const std::function<void()>& work, Findings& findings) override;
   [[nodiscard]] std::vector<LaunchMode> other_modes(const Graph& graph) override;
+  [[nodiscard]] Program on_side_stream(const Program& launch) override;
   [[nodiscard]] bool healthy() override { return sticky_error() == 0; }
   [[nodiscard]] bool failed_assertion() override { return runtime_.is_assertion(sticky_error()); }
 
@@ -52,6 +54,7 @@ class DeviceBackend : public TorchBackend {
 
   GpuTarget target_;
   GpuRuntime runtime_;
+  std::optional<c10::Stream> side_stream_;
   bool has_sources_ = false;
   mutable bool tried_fused_kernels_ = false;
   std::vector<c10::Storage> last_results_;  ///< Those of an ATen op, until they are poisoned.

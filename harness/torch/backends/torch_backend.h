@@ -46,6 +46,10 @@ class TorchBackend : public Backend {
   /// Other ways to launch the graph. The `gpu` check runs each of them once on every case that has passed.
   [[nodiscard]] virtual std::vector<LaunchMode> other_modes(const Graph& /*graph*/) { return {}; }
 
+  /// `launch`, which only queues its work, in the launch mode "on a side stream". Each such Program uses the
+  /// same stream, and must be supervised. It is empty if the device has no streams.
+  [[nodiscard]] virtual Program on_side_stream(const Program& /*launch*/) { return {}; }
+
   [[nodiscard]] bool runs(const std::string& op) const final;
   [[nodiscard]] std::string device_type() const final;
 
