@@ -67,28 +67,27 @@ def measure(kernel: str, device: str) -> None:
     print("measured", json.dumps({"seconds": seconds, "memory": memory}))
 
 
-def in_child(command: list[str], env: dict[str, str]) -> dict[str, float] | None:
-    child = subprocess.run(command, env=os.environ | env, stdout=subprocess.PIPE, text=True, check=False)
+def in_child(command: list[str], kernel: str, device: str, **env: str) -> dict[str, float] | None:
+    env = os.environ | env | {"MEASURED_KERNEL": kernel, "MEASURED_DEVICE": device}
+    child = subprocess.run([*command, __file__], env=env, stdout=subprocess.PIPE, text=True, check=False)
     lines = [line for line in child.stdout.splitlines() if line.startswith("measured ")]
     return json.loads(lines[0].partition(" ")[2]) if lines else None
 
 
 def compare(crossref: str, peer: str = sys.executable) -> None:
     for kernel in KERNELS:
-        own = in_child(
-            [crossref, "simulate", "--", sys.executable, __file__, "--measure", kernel, "cuda"], {}
-        )
+        own = in_child([crossref, "simulate", "--", sys.executable], kernel, "cuda")
         if own is None:
             sys.exit(f"{kernel}: the virtual GPU gave no result")
         print(f"{kernel}: {own['seconds']:.3f} s, and {own['memory']:.1f} times the tensors' memory")
-        child = [__file__, "--measure", kernel, "cpu"]
-        peers = {
-            "Triton's interpreter": ([peer, *child], {"TRITON_INTERPRET": "1"}),
-            "ttsem": ([peer, "-m", "ttsem.sanitize", child[0], "--", *child[1:]], {}),
-        }
         # The interpreter has no bfloat16.
-        for name, (command, env) in () if "bfloat16" in kernel else peers.items():
-            if theirs := in_child(command, env):
+        if "bfloat16" in kernel:
+            continue
+        for name, theirs in {
+            "Triton's interpreter": in_child([peer], kernel, "cpu", TRITON_INTERPRET="1"),
+            "ttsem": in_child([peer, "-m", "ttsem.sanitize"], kernel, "cpu"),
+        }.items():
+            if theirs:
                 ratio = theirs["seconds"] / own["seconds"]
                 print(f"  {name}: {theirs['seconds']:.2f} s, or {ratio:.0f} times as long")
             else:
@@ -96,8 +95,11 @@ def compare(crossref: str, peer: str = sys.executable) -> None:
 
 
 def main() -> None:
-    """ttsem imports this file, and calls this function."""
-    measure(*sys.argv[2:]) if sys.argv[1:2] == ["--measure"] else compare(*sys.argv[1:])
+    """ttsem imports this file, and calls this function with its own arguments."""
+    if "MEASURED_KERNEL" in os.environ:
+        measure(os.environ["MEASURED_KERNEL"], os.environ["MEASURED_DEVICE"])
+    else:
+        compare(*sys.argv[1:])
 
 
 if __name__ == "__main__":
