@@ -250,7 +250,11 @@ class VendorBuild : public SimBuild {
     EXPECT_NE(build_for_device(kernel(2), which, SHIPPED), library);
     // As the fused kernels are built. Any library will do for their bindings.
     const fs::path bindings = fs::path(SHIPPED).parent_path() / "libcrossref-sim.so";
-    const std::string bare = read_whole(build_bare_kernels(kernel(2), which, bindings));
+    const std::string source =
+        write("bare.cu",
+              "#ifdef __HIPCC__\n#include <hip/hip_runtime.h>\n#endif\n"
+              "__global__ void store(int* y) { *y = 1; }\nvoid launch(int* y) { store<<<1, 1>>>(y); }");
+    const std::string bare = read_whole(build_bare_kernels({{source}}, which, bindings));
     EXPECT_TRUE(bare.find(architecture) != std::string::npos &&
                 bare.find("libcrossref-sim.so") != std::string::npos);
   }
