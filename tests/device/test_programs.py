@@ -59,10 +59,10 @@ class Programs(unittest.TestCase):
         if output is not None:
             self.assertEqual(finished.stdout, output)
 
-    def expect_fault(self, finished, kind, *markers):
+    def expect_fault(self, finished, kind, *markers, summary="1 GPU fault"):
         self.expect(finished, 1)
         self.assertRegex(finished.stdout, rf"(?m)^crossref: {kind}")
-        self.assertIn("crossref: 1 GPU fault\n", finished.stdout)
+        self.assertIn(f"crossref: {summary}\n", finished.stdout)
         for marker in markers:
             self.assertRegex(finished.stdout, place(marker))
 
@@ -155,7 +155,8 @@ class Programs(unittest.TestCase):
 
     def test_a_fault_of_any_process_counts_even_if_its_output_is_hidden(self):
         script = 'for n in 1 2; do "$0" overrun wrong >/dev/null 2>&1; done; "$0" texture; exit 0'
-        self.expect_fault(simulate("sh", "-c", script, self.program), *FAULTS["overrun"])
+        summary = "1 GPU fault, and a part of the command could not be simulated"
+        self.expect_fault(simulate("sh", "-c", script, self.program), *FAULTS["overrun"], summary=summary)
 
     def test_an_inner_simulate_keeps_its_faults(self):
         finished = simulate(
