@@ -57,7 +57,7 @@ bool has_triton() {
 
 /// The kind of kernel that a user of the backend is likeliest to write, of those that this machine can build.
 std::optional<Specimens> specimens_for(const std::string& backend) {
-  const Specimens source{"GPU source", {"kernels.jsonl", "--load", "kernels.cu"}};
+  Specimens source{"GPU source", {"kernels.jsonl", "--load", "kernels.cu"}};
   if (backend == "sim32" || backend == "sim64") return source;
   if (is_gpu_backend(backend)) {
     if (has_triton()) return Specimens{"Triton", {"kernels.jsonl", "--import", "kernels.py"}};

@@ -137,7 +137,7 @@ class Builder {
 
   [[nodiscard]] std::string preprocess(const std::string& file, const std::string& stem,
                                        const Words& more) const {
-    const std::string source = run_preprocessor(file, stem, more);
+    std::string source = run_preprocessor(file, stem, more);
     if (!is_gpu_source(file)) return source;
     return with_host_bodies(source, run_preprocessor(file, stem + "-host", more + Words{host_pass}));
   }
