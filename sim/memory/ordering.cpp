@@ -1,18 +1,10 @@
 #include "sim/memory/ordering.h"
 
 #include <algorithm>
-#include <bit>
+
 #include <utility>
 
 namespace crossref::sim {
-namespace {
-
-template <class Visit>
-void each_set_lane(Lanes lanes, Visit visit) {
-  for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
-}
-
-}  // namespace
 
 void Ordering::begin_launch(int threads, int warp_size) {
   threads_ = threads;
@@ -66,7 +58,7 @@ Release Ordering::unite(Release one, Release other) {
 void Ordering::share(int first_thread, Lanes lanes, int warps) {
   const auto each_thread = [&](auto visit) {
     for (int first = first_thread; first < first_thread + warps * warp_size_; first += warp_size_) {
-      each_set_lane(lanes, [&](int lane) {
+      each_lane(lanes, [&](int lane) {
         if (first + lane < threads_) visit(block_->threads_[first + lane]);
       });
     }
@@ -100,11 +92,11 @@ void Ordering::meet(int warp, Lanes lanes, bool whole_warp, bool orders_writes) 
     if (!met.pairs) met.pairs = std::make_unique<decltype(met.pairs)::element_type>();
     auto& pairs = *met.pairs;
     std::array<Time, 64> heard{};
-    each_set_lane(lanes, [&](int lane) {
+    each_lane(lanes, [&](int lane) {
       for (int other = 0; other < 64; ++other) heard[other] = std::max(heard[other], pairs[lane][other]);
     });
-    each_set_lane(lanes, [&](int lane) { heard[lane] = now; });
-    each_set_lane(lanes, [&](int lane) { pairs[lane] = heard; });
+    each_lane(lanes, [&](int lane) { heard[lane] = now; });
+    each_lane(lanes, [&](int lane) { pairs[lane] = heard; });
   }
   if ((block_->unshared_warps_ >> warp & 1) == 0) return;
   share(warp * warp_size_, lanes, 1);

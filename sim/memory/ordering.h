@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -17,6 +18,11 @@
 #include "sim/memory/releases.h"
 
 namespace crossref::sim {
+
+template <class Visit>
+void each_lane(Lanes lanes, Visit visit) {
+  for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
+}
 
 /// The memory order of an atomic access or of a fence.
 struct Order {

@@ -43,11 +43,6 @@ struct Warp {
 
 constexpr Lanes bit(int lane) { return Lanes{1} << lane; }
 
-template <class Visit>
-void each_lane(Lanes lanes, Visit visit) {
-  for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
-}
-
 std::string hex(Lanes mask) {
   std::ostringstream out;
   out << "0x" << std::hex << mask;
