@@ -7,7 +7,7 @@ crossref_unity(crossref-sim-memory 30)
 target_include_directories(crossref-sim-memory PRIVATE "${PROJECT_SOURCE_DIR}")
 
 # The virtual GPU's engine.
-file(GLOB ptx CONFIGURE_DEPENDS ptx/*.cpp ptx/opcodes/*.cpp)
+file(GLOB ptx CONFIGURE_DEPENDS ptx/*.cpp ptx/*/*.cpp)
 add_library(crossref-ptx STATIC ${ptx} $<TARGET_OBJECTS:crossref-sim-memory>)
 crossref_unity(crossref-ptx 30)
 target_include_directories(crossref-ptx PUBLIC "${PROJECT_SOURCE_DIR}")

@@ -19,13 +19,16 @@ enum class FaultKind {
   use_after_free,
   stream_race,  ///< Two streams, or a stream and the host, use the same memory and nothing orders them.
   wrong_side,   ///< The host touches device memory, or a kernel touches that of another device.
+  async,        ///< An asynchronous copy or product, or an mbarrier, is misused.
+  deadlock,
 };
 
 /// The word that a printed fault begins with, such as "race" or "out of bounds".
 constexpr const char* kind_name(FaultKind kind) {
-  constexpr const char* names[] = {
-      "race",   "race",         "barrier", "unset",          "out of bounds", "misaligned",  "warp mask",
-      "launch", "endless loop", "unset",   "use after free", "stream",        "wrong device"};
+  constexpr const char* names[] = {"race",          "race",       "barrier",        "unset",
+                                   "out of bounds", "misaligned", "warp mask",      "launch",
+                                   "endless loop",  "unset",      "use after free", "stream",
+                                   "wrong device",  "async",      "deadlock"};
   return names[static_cast<int>(kind)];
 }
 

@@ -17,6 +17,7 @@ struct Module::Contents {
   };
 
   std::string text, name;
+  Architecture architecture{};
   Syntax syntax;
   std::map<std::string_view, Allocation*> variables;
   std::map<std::string, Entry, std::less<>> kernels;  ///< Those that have been asked for.

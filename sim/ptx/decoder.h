@@ -39,6 +39,12 @@ class Decoder {
 
   Program decode(std::size_t kernel_number);
 
+  [[nodiscard]] const Architecture& architecture() const { return contents_.architecture; }
+  /// Throws Unsupported if the device is older than sm_`number`.
+  void require_architecture(int number) const {
+    if (architecture().number < number) throw Unsupported("it needs --arch sm_" + std::to_string(number));
+  }
+
   // The statement's modifiers.
   [[nodiscard]] std::string_view opcode() const { return statement_->opcode; }
   bool take(std::string_view modifier);

@@ -18,6 +18,7 @@ inline constexpr std::uint64_t first_reserved_address = std::uint64_t{0xf0} << 4
 struct Launch {
   const Kernel* kernel{};
   Dim3 grid{1, 1, 1}, block{1, 1, 1};
+  Dim3 cluster{1, 1, 1};  ///< In blocks. It divides the grid.
   std::size_t dynamic_shared{};
   /// What cudaFuncSetAttribute has allowed the kernel, or 0.
   std::size_t dynamic_shared_allowed{};

@@ -29,8 +29,9 @@ void initialize(const Module::Contents& contents, const Variable& variable, Allo
 
 }  // namespace
 
-Module::Module(std::string text, std::string name, const Allocate& allocate)
+Module::Module(std::string text, std::string name, const Allocate& allocate, const Architecture& architecture)
     : contents_(std::make_unique<Contents>()) {
+  contents_->architecture = architecture;
   contents_->text = std::move(text);
   contents_->name = std::move(name);
   contents_->syntax = parse(contents_->text, contents_->name);

@@ -15,7 +15,9 @@
 #include <vector>
 
 #include "sim/memory/allocation.h"
+#include "sim/memory/architecture.h"
 #include "sim/memory/fault.h"
+#include "sim/memory/launch_limits.h"
 
 namespace crossref::sim::ptx {
 
@@ -36,6 +38,7 @@ struct Kernel {
   std::size_t parameter_bytes{};
   std::size_t static_shared_bytes{};
   unsigned max_threads = 1024;  ///< From `.maxntid` or `.reqntid`.
+  Dim3 cluster{};               ///< From `.reqnctapercluster`, or zeros.
   SourceLine where;             ///< Its first line in CUDA or Python, or else in the PTX.
   Module* module{};
 };
@@ -46,7 +49,8 @@ class Module {
   using Allocate = std::function<Allocation&(const std::string& name, std::size_t size)>;
 
   /// `name` stands for the text in messages about code without `.loc` lines. Throws SyntaxError.
-  Module(std::string text, std::string name, const Allocate& allocate);
+  Module(std::string text, std::string name, const Allocate& allocate,
+         const Architecture& architecture = architectures[0]);
   ~Module();
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
