@@ -81,6 +81,14 @@ constexpr auto allowance_table = std::to_array<AllowanceInfo>({
      "A GPU may compute a sine or tangent with a small absolute error, as `__sinf` does."},
     {Allowance::half_accumulation, "half_accumulation",
      "ATen's GPU kernel keeps a running sum or product in the half type."},
+    {Allowance::tensor_cores, "tensor_cores",
+     "Tensor cores truncate each term of a matrix product to 24 bits of the running sum."},
+    {Allowance::float8_tensor_cores, "float8_tensor_cores",
+     "A product of float8 factors may keep only 13 bits of the running sum, for 128 terms at a time."},
+    {Allowance::float8_fast_accum, "float8_fast_accum",
+     "With the setting of this name, a product of float8 factors may keep only 13 bits of its whole sum."},
+    {Allowance::fast_math, "fast_math",
+     "With the setting of this name, a kernel may use functions that are accurate to only 11 bits."},
 });
 
 }  // namespace

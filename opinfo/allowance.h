@@ -50,6 +50,10 @@ enum class Allowance : uint8_t {
   approximate_division,
   approximate_sine,
   half_accumulation,
+  tensor_cores,
+  float8_tensor_cores,
+  float8_fast_accum,
+  fast_math,
 };
 
 struct AllowanceInfo {

@@ -390,6 +390,11 @@ Likeness::Likeness(const Schema& op, const OpInfo& model, const Schema& model_sc
       return match->model.accuracy.reduces(match->to_theirs(args));
     };
   }
+  if (form.accuracy.accumulates_fast) {
+    info_.accuracy.accumulates_fast = [match](const Args& args) {
+      return match->model.accuracy.accumulates_fast(match->to_theirs(args));
+    };
+  }
   const auto adapted = [&match](const Accept& accept) -> Accept {
     return [match, accept](const Args& args, const std::vector<Array>& got, Outputs& want) {
       // The rule reads all the results of the registry op, so the reference stands in for those that this op

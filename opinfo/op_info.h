@@ -40,9 +40,11 @@ struct Accuracy {
   std::string rounds_intermediate;
   Choice choice;
   std::vector<Tolerance> tolerances;
-  /// Whether the op uses matrix products, whose tolerance the settings tf32 and reduced_precision_reductions
-  /// widen.
+  /// Whether the op uses matrix products. A GPU may compute those on tensor cores, and the settings tf32 and
+  /// reduced_precision_reductions widen their tolerance.
   bool matrix_product = false;
+  /// Whether the call itself asks for what the setting float8_fast_accum allows.
+  std::function<bool(const Args&)> accumulates_fast;
 
   [[nodiscard]] bool accepts_alternatives() const { return choice.settle || !tolerances.empty(); }
 };

@@ -17,6 +17,11 @@ bool Findings::used(Allowance allowance) const { return std::ranges::count(allow
 
 void Findings::use(Allowance allowance) { insert_sorted(allowances, name(allowance)); }
 
+void Findings::note(const ImpreciseInstruction& instruction) {
+  if (std::ranges::count(imprecise, instruction.allowance, &ImpreciseInstruction::allowance) == 0)
+    imprecise.push_back(instruction);
+}
+
 bool Findings::failed(Check check) const { return std::ranges::count(failures, check, &Failure::check) > 0; }
 
 void Findings::pass(Check check) {
@@ -52,6 +57,7 @@ void Findings::merge(const Findings& other) {
   }
   for (const SkippedCheck& skipped : other.skips) skip(skipped.check, skipped.reason, skipped.kind);
   for (const std::string& allowance : other.allowances) insert_sorted(allowances, allowance);
+  for (const ImpreciseInstruction& instruction : other.imprecise) note(instruction);
   if (layouts.empty()) layouts = other.layouts;
 }
 

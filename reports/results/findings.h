@@ -78,6 +78,15 @@ struct Failure {
   std::optional<ErrorMap> map;
   /// For `gradient`: the incoming gradient's layout, if it is not contiguous.
   std::string incoming_layout;
+  /// An allowance under which the check would pass, and which the setting of the same name turns on.
+  std::optional<Allowance> allowed_by;
+};
+
+/// An instruction in a kernel's PTX that gives up precision for speed.
+struct ImpreciseInstruction {
+  Allowance allowance{};  ///< What allows for its errors. The setting of the same name turns that on.
+  std::string opcode;
+  std::string place;  ///< The source file and line.
 };
 
 /// An output's dtype, sizes and strides according to one source. A field that the source does not specify is
@@ -126,14 +135,16 @@ struct Findings {
   std::bitset<check_names.size()> passes;
   std::vector<Failure> failures;
   std::vector<SkippedCheck> skips;
-  std::vector<StatedLayout> layouts;    ///< If a check failed, the layouts of the failing output.
-  std::vector<std::string> allowances;  ///< The sorted names of the allowances that the case used.
+  std::vector<StatedLayout> layouts;            ///< If a check failed, the layouts of the failing output.
+  std::vector<std::string> allowances;          ///< The sorted names of the allowances that the case used.
+  std::vector<ImpreciseInstruction> imprecise;  ///< The first one for each allowance.
 
   void pass(Check check);
   void fail(Check check, std::string message, std::optional<double> error = std::nullopt);
   void fail(Failure failure);
   void skip(Check check, std::string reason, Skip kind = Skip::other);
   void use(Allowance allowance);
+  void note(const ImpreciseInstruction& instruction);
   void merge(const Findings& other);
 
   [[nodiscard]] bool passed(Check check) const { return passes[static_cast<std::size_t>(check)]; }

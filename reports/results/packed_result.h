@@ -16,10 +16,11 @@ namespace crossref::inline reports {
 
 CROSSREF_PACKED_FIELDS(Witness, output, argument, index, want, tolerance)
 CROSSREF_PACKED_FIELDS(ErrorMap, sizes, rows, histogram)
-CROSSREF_PACKED_FIELDS(Failure, check, message, error, excuse, witness, map, incoming_layout)
+CROSSREF_PACKED_FIELDS(Failure, check, message, error, excuse, witness, map, incoming_layout, allowed_by)
+CROSSREF_PACKED_FIELDS(ImpreciseInstruction, allowance, opcode, place)
 CROSSREF_PACKED_FIELDS(SkippedCheck, check, reason, kind)
 CROSSREF_PACKED_FIELDS(StatedLayout, source, output, dtype, sizes, strides)
-CROSSREF_PACKED_FIELDS(Findings, passes, failures, skips, layouts, allowances)
+CROSSREF_PACKED_FIELDS(Findings, passes, failures, skips, layouts, allowances, imprecise)
 CROSSREF_PACKED_FIELDS(Result, op, backend, dtype, sample, findings, unchecked, ran, reference, refusal, rmse,
                        noise, seconds, case_json, replay, flaky, sequel, place, tags, skip, required,
                        eager_only, status, note)
