@@ -26,21 +26,14 @@ namespace {
 
 constexpr const char* simulate_help =
     R"(Run a program on the virtual GPU, and report its GPU faults
-Usage: crossref simulate [--arch sm_80] -- COMMAND...
+Usage: crossref simulate [--arch NAME] -- COMMAND...
 
 Options:
   -h,--help      Print this help message and exit
-  --arch NAME    The GPU to simulate (default: sm_80)
+  --arch NAME    The GPU to simulate: sm_80 (A100, the default), sm_89 (L40S) or sm_90 (H100)
 
 The exit status is 1 if there was a GPU fault, 2 if something could not be simulated, and else the command's own.
 )";
-
-void require_architecture(const std::string& name) {
-  if (name == "sm_80") return;
-  const bool is_planned = name == "sm_89" || name == "sm_90";
-  throw InputError(text("--arch {}: {}the virtual GPU is an sm_80", name,
-                        is_planned ? "this release cannot simulate it, and " : ""));
-}
 
 /// Leaves the command in `args`. Returns false if help was asked for.
 bool take_options(std::vector<std::string>& args) {
@@ -50,10 +43,10 @@ bool take_options(std::vector<std::string>& args) {
     if (option == "--") break;
     if (option == "-h" || option == "--help") return false;
     if (option.starts_with("--arch=")) {
-      require_architecture(option.substr(option.find('=') + 1));
+      harness::choose_architecture(option.substr(option.find('=') + 1));
     } else if (option == "--arch") {
       if (args.empty()) throw InputError("--arch needs a name, such as sm_80 (see --help)");
-      require_architecture(args.front());
+      harness::choose_architecture(args.front());
       args.erase(args.begin());
     } else {
       throw InputError(text("simulate has no option {} (see --help)", option));

@@ -12,6 +12,8 @@
 #include "harness/backends/fetched_nvcc.h"
 #include "harness/backends/installation.h"
 #include "harness/backends/toolchain.h"
+#include "harness/backends/virtual_gpu.h"
+#include "sim/device/architecture_choice.h"
 
 namespace crossref::harness {
 namespace {
@@ -102,7 +104,7 @@ Commands for_amd(const std::string& architecture, const fs::path& headers) {
 
 Commands commands_for(GpuTarget target, const fs::path& headers) {
   if (target == GpuTarget::simcuda)
-    return for_nvidia({"-gencode=arch=compute_80,code=compute_80", "--no-compress"});
+    return for_nvidia({"-gencode=" + sim::gencode_of(chosen_architecture()), "--no-compress"});
   const std::string architecture = variable("CROSSREF_GPU_ARCH");
   Commands commands = target == GpuTarget::rocm
                           ? for_amd(architecture, headers)

@@ -23,7 +23,7 @@ constexpr GpuCompiler compiler_for(GpuTarget target) {
 std::string find_gpu_compiler(GpuCompiler which);
 
 /// Returns the built library, from the cache if the sources and their headers are unchanged. `shipped` is
-/// lib/crossref. For simcuda it holds sm_80's PTX. Otherwise it is built for $CROSSREF_GPU_ARCH (such as
+/// lib/crossref. For simcuda it holds PTX only. Otherwise it is built for $CROSSREF_GPU_ARCH (such as
 /// sm_90 or gfx942), or else for this machine's GPUs. Throws InputError if there is no nvcc or hipcc, or if
 /// the source does not compile.
 std::filesystem::path build_for_device(const Sources& sources, GpuTarget target,

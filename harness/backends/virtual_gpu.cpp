@@ -6,6 +6,7 @@
 #include "base/input_error.h"
 #include "base/text.h"
 #include "harness/backends/fetched_nvcc.h"
+#include "sim/device/architecture_choice.h"
 
 namespace crossref::harness {
 namespace {
@@ -23,13 +24,46 @@ std::string extended(const char* name, const std::string& entries, char separato
 
 /// What is built for the virtual GPU must never be found by a run on a real one, or the other way round.
 std::string separate_cache(const char* name, const char* usual) {
-  constexpr const char* own = "crossref-sm_80";
+  const std::string own = text("crossref-{}", chosen_architecture().name);
   const fs::path chosen = inherited(name);
-  if (chosen.filename() == own) return chosen;
+  if (chosen.filename().string().starts_with("crossref-sm_")) return chosen.parent_path() / own;
   return (chosen.empty() ? cache_folder() / usual : fs::absolute(chosen)) / own;
 }
 
+/// Those that an outer `crossref simulate` has added give way, since a source may suit only one architecture.
+std::string nvcc_flags() {
+  const auto flags_for = [](const sim::Architecture& architecture) {
+    return "-lineinfo -Xcompiler=-g1 -cudart=shared -gencode=" + sim::gencode_of(architecture);
+  };
+  const std::string own = flags_for(chosen_architecture());
+  std::string flags = inherited("NVCC_APPEND_FLAGS");
+  for (const sim::Architecture& other : sim::architectures) {
+    if (const std::size_t at = flags.find(flags_for(other)); at != std::string::npos)
+      return flags.replace(at, flags_for(other).size(), own);
+  }
+  return flags.empty() ? own : flags + " " + own;
+}
+
+/// `given` is how the user gave the name.
+const sim::Architecture& require_architecture(const std::string& name, const std::string& given) {
+  if (const sim::Architecture* found = sim::architecture_named(name)) return *found;
+  const int number = sim::architecture_number(name);
+  const bool is_blackwell = (number >= 100 && number < 130) || lowercase(name) == "blackwell";
+  throw InputError(text("{}: {}the virtual GPU can be an sm_80, an sm_89 or an sm_90", given,
+                        is_blackwell ? "Blackwell cannot be simulated, and " : ""));
+}
+
 }  // namespace
+
+const sim::Architecture& chosen_architecture() {
+  const std::string name = inherited(sim::architecture_variable);
+  return require_architecture(name, text("{}={}", sim::architecture_variable, name));
+}
+
+void choose_architecture(const std::string& name) {
+  if (name.empty()) throw InputError("--arch needs a name, such as sm_90");
+  setenv(sim::architecture_variable, require_architecture(name, "--arch " + name).name, 1);
+}
 
 Variables virtual_gpu_environment(const fs::path& prefix) {
   const fs::path folder = prefix / "lib/crossref/device";
@@ -45,15 +79,16 @@ Variables virtual_gpu_environment(const fs::path& prefix) {
     preloaded.push_back(has_space ? file : (folder / file).string());
   }
 
+  const sim::Architecture& architecture = chosen_architecture();
   Variables variables{
+      {sim::architecture_variable, architecture.name},
       // A sanitizer's runtime must stay first.
       {"LD_PRELOAD", extended("LD_PRELOAD", join(preloaded, ":"), ':')},
       // PyTorch's cache would hide the ends of tensors inside its own blocks.
       {"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"},
-      {"NVCC_APPEND_FLAGS",
-       extended("NVCC_APPEND_FLAGS",
-                "-lineinfo -Xcompiler=-g1 -cudart=shared -gencode=arch=compute_80,code=compute_80", ' ')},
-      {"TORCH_CUDA_ARCH_LIST", "8.0+PTX"},
+      {"NVCC_APPEND_FLAGS", nvcc_flags()},
+      {"TORCH_CUDA_ARCH_LIST", text("{}.{}{}+PTX", architecture.number / 10, architecture.number % 10,
+                                    architecture.number >= 90 ? "a" : "")},
       {"TRITON_LIBCUDA_PATH", folder},
       {"TRITON_PTXAS_PATH", folder / "ptxas"},
       {"TRITON_CACHE_DIR", separate_cache("TRITON_CACHE_DIR", "triton")},

@@ -14,9 +14,17 @@
 #include <utility>
 #include <vector>
 
+#include "sim/memory/architecture.h"
+
 namespace crossref::harness {
 
 using Variables = std::vector<std::pair<std::string, std::string>>;
+
+/// The one that CROSSREF_SIM_ARCH names, or else the default. Throws InputError if the virtual GPU lacks it.
+const sim::Architecture& chosen_architecture();
+
+/// Sets that variable, for `--arch`. Throws InputError likewise.
+void choose_architecture(const std::string& name);
 
 /// The variables to set, on top of this process's own. A process that has them already gets the same again.
 /// `prefix` holds crossref's bin and lib. Throws InputError if the device is not installed there.

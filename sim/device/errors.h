@@ -48,6 +48,7 @@ enum class Error : std::uint16_t {
   captured_event = 907,
   capture_wrong_thread = 908,
   graph_update = 910,
+  invalid_cluster_size = 912,
   unknown = 999,
 };
 

@@ -7,11 +7,12 @@
 #include <memory>
 #include <optional>
 
+#include "sim/device/process.h"
+
 namespace crossref::sim::device {
 namespace {
 
 constexpr std::uint32_t wrapper_magic = 0x466243b1, fat_magic = 0xba55ed50, elf_magic = 0x464c457f;
-constexpr unsigned device_architecture = 80;
 constexpr std::size_t most_ptx_bytes = std::size_t{1} << 30;
 
 struct Wrapper {
@@ -29,12 +30,15 @@ struct FatHeader {
 struct FatEntry {
   static constexpr std::uint16_t ptx = 1;
   static constexpr std::uint64_t lz4 = 0x2000, zstd = 0x8000;
+  static constexpr std::uint64_t specific = 0x100000;  ///< The `a` of sm_90a.
 
   std::uint16_t kind, version;
   std::uint32_t header_bytes;
   std::uint64_t padded_bytes;
   std::uint32_t packed_bytes, unused[2], architecture, name[2];
   std::uint64_t flags, reserved, unpacked_bytes;
+
+  [[nodiscard]] auto rank() const { return std::pair(architecture, flags & specific); }
 };
 
 template <class T>
@@ -84,7 +88,7 @@ ImagePtx unpack(const FatEntry& entry, std::string_view payload) {
 ImagePtx from_fat_binary(std::string_view image) {
   std::optional<FatEntry> best;
   std::string_view payload;
-  std::string why_none = "has no PTX";
+  ImagePtx none{.why_none = "has no PTX"};
   image.remove_prefix(std::min<std::size_t>(read_as<FatHeader>(image.data()).header_bytes, image.size()));
   while (image.size() >= sizeof(FatEntry)) {
     const auto entry = read_as<FatEntry>(image.data());
@@ -92,15 +96,17 @@ ImagePtx from_fat_binary(std::string_view image) {
         entry.padded_bytes > image.size() - entry.header_bytes) {
       return {.why_none = "is in a damaged fat binary"};
     }
-    if (entry.kind == FatEntry::ptx && entry.architecture > device_architecture) {
-      why_none = "has PTX only for sm_" + std::to_string(entry.architecture);
-    } else if (entry.kind == FatEntry::ptx && (!best || entry.architecture > best->architecture)) {
+    if (const int target = static_cast<int>(entry.architecture);
+        entry.kind == FatEntry::ptx && target > architecture().number) {
+      if (none.later_target == 0 || target < none.later_target)
+        none = {.why_none = "has PTX only for sm_" + std::to_string(target), .later_target = target};
+    } else if (entry.kind == FatEntry::ptx && (!best || entry.rank() > best->rank())) {
       best = entry;
       payload = image.substr(entry.header_bytes, entry.padded_bytes);
     }
     image.remove_prefix(entry.header_bytes + entry.padded_bytes);
   }
-  return best ? unpack(*best, payload) : ImagePtx{.why_none = why_none};
+  return best ? unpack(*best, payload) : none;
 }
 
 }  // namespace

@@ -10,6 +10,7 @@ namespace crossref::sim::device {
 struct ImagePtx {
   std::vector<std::string> texts;  ///< One for each source, if the image was linked from several.
   std::string why_none;            ///< If there is no text, such as "has no PTX".
+  int later_target{};              ///< If all its PTX is for later cards, the number of the earliest.
 };
 
 /// The bytes of an image that a program passed without its size. PTX ends at a zero byte.

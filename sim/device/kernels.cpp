@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "sim/device/architecture_choice.h"
 #include "sim/device/host_lines.h"
 #include "sim/device/report.h"
 #include "sim/ptx/launch.h"
@@ -32,9 +33,15 @@ std::string readable_name(const char* mangled) {
   return name.size() > longest ? name.substr(0, longest) + "..." : name;
 }
 
+std::string advice_for_target(int target) {
+  const Architecture* needed = architecture_for(target);
+  return needed != nullptr
+             ? std::string("It needs --arch ") + needed->name + "."
+             : "Blackwell and later cards cannot be simulated. Build it for sm_90 or an earlier one.";
+}
+
 [[noreturn]] void refuse_without_ptx(const std::string& what, Image& image) {
-  refuse(what + ", which " + image.why_no_ptx(),
-         "Build it under `crossref simulate`, or give nvcc -gencode arch=compute_80,code=compute_80.");
+  refuse(what + ", which " + image.why_no_ptx(), image.advice_for_ptx());
   throw Failure{Error::no_kernel_image};
 }
 
@@ -45,18 +52,27 @@ void require_legal_launch(const LaunchRequest& request, Function& function, int 
                     .kernel_max_threads = traits.most_threads < max_threads ? traits.most_threads : 0,
                     .static_shared = traits.static_shared,
                     .dynamic_shared = request.dynamic_shared,
-                    .dynamic_shared_allowed = function.dynamic_shared_allowed[device]};
-  if (const std::string why = why_illegal(shape); !why.empty()) {
+                    .dynamic_shared_allowed = function.dynamic_shared_allowed[device],
+                    .most_shared = architecture().most_shared_bytes};
+  const auto report_illegal = [&](const std::string& why) {
     report_here(FaultKind::illegal_launch, "kernel " + readable_name(function.name) +
                                                " cannot run with grid " + shape.grid.describe() +
                                                " and block " + shape.block.describe() + "\n" + why);
+  };
+  if (const std::string why = why_illegal(shape); !why.empty()) {
+    report_illegal(why);
     const bool are_sizes_legal = why_illegal({.grid = request.grid, .block = request.block}).empty();
     throw Failure{are_sizes_legal || this_thread().in_driver ? Error::invalid_value
                                                              : Error::invalid_configuration};
   }
+  if (traits.clusters.cluster_for(request.cluster).count() > 1) require_hopper("a launch with clusters");
+  if (const std::string why = traits.clusters.why_illegal(request.grid, request.cluster); !why.empty()) {
+    report_illegal(why);
+    throw Failure{Error::invalid_cluster_size};
+  }
   if (!request.is_cooperative) return;
   const std::uint64_t room = resident_blocks(function, request.block.count(), request.dynamic_shared);
-  require(request.grid.count() <= room * multiprocessors, Error::cooperative_too_large);
+  require(request.grid.count() <= room * architecture().multiprocessors, Error::cooperative_too_large);
 }
 
 std::vector<std::byte> pack_arguments(const LaunchRequest& request, const ptx::Kernel& kernel) {
@@ -175,6 +191,11 @@ const std::string& Image::why_no_ptx() {
   return ptx_->why_none;
 }
 
+std::string Image::advice_for_ptx() {
+  if (!why_no_ptx().empty() && ptx_->later_target != 0) return advice_for_target(ptx_->later_target);
+  return "Build it under `crossref simulate`, or give nvcc -gencode " + gencode_of(architecture()) + ".";
+}
+
 Block& Image::allocate_variable(const std::string& name, std::size_t size, int device) {
   const auto shared = managed.find(name);
   if (shared != managed.end() && *shared->second != nullptr) return *find_block(address_of(*shared->second));
@@ -201,9 +222,15 @@ void Image::load(int device) {
   try {
     for (const std::string& text : ptx_->texts) {
       modules.push_back(std::make_unique<ptx::Module>(
-          text, name_, [this, device](const std::string& name, std::size_t size) -> Allocation& {
+          text, name_,
+          [this, device](const std::string& name, std::size_t size) -> Allocation& {
             return allocate_variable(name, size, device);
-          }));
+          },
+          architecture()));
+      const std::string target(modules.back()->target());
+      if (architecture_number(target) <= architecture().number) continue;
+      refuse("PTX for " + target, advice_for_target(architecture_number(target)));
+      throw Failure{Error::invalid_ptx};
     }
   } catch (const ptx::SyntaxError& error) {
     refuse("PTX that cannot be read", error.what());
@@ -269,17 +296,31 @@ Block& variable_of(const void* symbol) {
 
 KernelTraits traits_of(Function& function) {
   const ptx::Kernel* kernel = function.image->find_kernel(function.name, this_thread().device);
-  return kernel != nullptr ? KernelTraits{kernel->static_shared_bytes, kernel->max_threads} : KernelTraits{};
+  ClusterRules clusters = function.clusters[this_thread().device];
+  if (kernel == nullptr) return {.clusters = clusters};
+  if (kernel->cluster.x != 0) clusters.required = kernel->cluster;
+  clusters.most_blocks = kernel->most_cluster_blocks;
+  clusters.must_be_set = kernel->needs_cluster;
+  return {kernel->static_shared_bytes, kernel->max_threads, clusters};
 }
 
 int resident_blocks(Function& function, std::uint64_t threads, std::size_t dynamic_shared) {
-  constexpr std::size_t most_blocks = 32, most_warps = 64, warp = 32, reserved_shared = 1024;
+  constexpr std::size_t warp = 32;
+  const Architecture& card = architecture();
   require(threads > 0);
   const KernelTraits traits = traits_of(function);
-  if (threads > traits.most_threads || dynamic_shared > most_shared_bytes) return 0;
-  const std::size_t shared = traits.static_shared + dynamic_shared + reserved_shared;
-  return static_cast<int>(std::min({most_blocks, most_warps / ((threads + warp - 1) / warp),
-                                    (most_shared_bytes + reserved_shared) / shared}));
+  if (threads > traits.most_threads || dynamic_shared > card.most_shared_bytes) return 0;
+  const std::size_t shared = traits.static_shared + dynamic_shared + reserved_shared_bytes;
+  return static_cast<int>(std::min<std::size_t>(
+      {card.most_resident_blocks, card.most_resident_threads / warp / ((threads + warp - 1) / warp),
+       (card.most_shared_bytes + reserved_shared_bytes) / shared}));
+}
+
+void require_hopper(const std::string& what) {
+  constexpr int hopper = 90;
+  if (architecture().number >= hopper) return;
+  refuse(what + " on " + architecture().name, advice_for_target(hopper));
+  throw Failure{Error::not_supported};
 }
 
 Operation launching(const LaunchRequest& request, int device) {
@@ -294,9 +335,14 @@ Operation launching(const LaunchRequest& request, int device) {
   }
   const ptx::Kernel* kernel = function.image->find_kernel(function.name, device);
   require(kernel != nullptr, Error::invalid_function);
+  if (kernel->counts_clusters) {
+    refuse(name + ", whose __block_size__ makes its grid count clusters");
+    throw Failure{Error::not_supported};
+  }
   const ptx::Launch launch{.kernel = kernel,
                            .grid = request.grid,
                            .block = request.block,
+                           .cluster = traits_of(function).clusters.cluster_for(request.cluster),
                            .dynamic_shared = request.dynamic_shared,
                            .dynamic_shared_allowed = function.dynamic_shared_allowed[device]};
   return {NodeType::kernel, name,

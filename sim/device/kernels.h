@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 
+#include "sim/device/clusters.h"
 #include "sim/device/images.h"
 #include "sim/device/streams.h"
 #include "sim/memory/launch_limits.h"
@@ -14,9 +15,9 @@
 
 namespace crossref::sim::device {
 
-inline constexpr int multiprocessors = 108;
-inline constexpr std::size_t usual_shared_bytes = std::size_t{48} << 10,
-                             most_shared_bytes = std::size_t{163} << 10;
+inline constexpr std::size_t usual_shared_bytes = std::size_t{48} << 10;
+/// CUDA keeps this much of a multiprocessor's shared memory for each block.
+inline constexpr std::size_t reserved_shared_bytes = 1024;
 
 /// A module or library. PyTorch registers thousands of kernels, so nothing is read until it is used.
 class Image {
@@ -30,6 +31,8 @@ class Image {
 
   /// Empty if it has PTX.
   const std::string& why_no_ptx();
+  /// What the user can do about that.
+  std::string advice_for_ptx();
 
   /// These give null if there is none of the name. If the PTX cannot be parsed, they report it and throw.
   const ptx::Kernel* find_kernel(std::string_view name, int device);
@@ -58,6 +61,7 @@ struct Function {
   std::shared_ptr<Image> image;
   const char* name{};
   std::array<std::size_t, most_devices> dynamic_shared_allowed{};
+  std::array<ClusterRules, most_devices> clusters{};  ///< As its attributes have set them.
 };
 
 struct Variable {
@@ -87,6 +91,7 @@ Block& variable_of(const void* symbol);
 struct KernelTraits {
   std::size_t static_shared{};
   unsigned most_threads = max_threads;
+  ClusterRules clusters;
 };
 KernelTraits traits_of(Function& function);
 
@@ -99,7 +104,11 @@ struct LaunchRequest {
   void** arguments{};
   void** extra{};  ///< The driver's other way to pass arguments: as one buffer.
   bool is_cooperative{};
+  Dim3 cluster{};  ///< Zeros if the launch gives none.
 };
+
+/// Unless the device is an sm_90, reports `what` as something that needs one, and throws.
+void require_hopper(const std::string& what);
 
 /// Copies the arguments. An illegal launch, or a kernel without PTX, is reported and throws.
 Operation launching(const LaunchRequest& request, int device);

@@ -8,7 +8,9 @@
 #include <set>
 #include <string_view>
 
+#include "sim/device/architecture_choice.h"
 #include "sim/device/python.h"
+#include "sim/device/supervisor.h"
 
 namespace crossref::sim::device {
 namespace {
@@ -45,7 +47,21 @@ int count_visible_devices() {
   return static_cast<int>(seen.size());
 }
 
+/// It is read early, since programs replace their environment.
+const std::string& architecture_name() {
+  static const auto* const name = new std::string(
+      std::getenv(architecture_variable) != nullptr ? std::getenv(architecture_variable) : "");
+  return *name;
+}
+
+[[gnu::constructor]] void remember_architecture() { architecture_name(); }
+
 }  // namespace
+
+const Architecture& architecture() {
+  static const Architecture* const named = architecture_named(architecture_name());
+  return named != nullptr ? *named : architectures[0];
+}
 
 Thread& this_thread() {
   // It outlives the thread's destructors, which may call CUDA.
@@ -73,6 +89,12 @@ void start_driver() {
   Process& process = the<Process>();
   if (!is_started.exchange(true)) {
     process.device_count = count_visible_devices();
+    if (architecture_named(architecture_name()) == nullptr) {
+      const std::string why =
+          "crossref: cannot simulate " + (architecture_variable + ("=" + architecture_name()));
+      tell_supervisor(supervisor_pipe(), refusal_mark, why, why);
+      process.device_count = 0;
+    }
     process.drops_launches = is_set_to("CROSSREF_SIM_LAUNCHES", "drop");
     process.blocks_launches = is_set_to("CUDA_LAUNCH_BLOCKING", "1");
   }

@@ -11,6 +11,7 @@
 #include "sim/device/control.h"
 #include "sim/device/errors.h"
 #include "sim/memory/allocation.h"
+#include "sim/memory/architecture.h"
 #include "sim/memory/fault.h"
 
 namespace crossref::sim::device {
@@ -38,6 +39,9 @@ struct Process {
   std::uint64_t budget{};
   TensorWatcher tensor_watcher{};
 };
+
+/// The card that both devices stand for.
+const Architecture& architecture();
 
 enum class CaptureMode : std::uint8_t { global, thread_local_only, relaxed };
 

@@ -34,7 +34,7 @@ std::string why_illegal(const LaunchShape& shape) {
   const auto exceeds = [&](std::size_t limit) {
     return shape.dynamic_shared > limit || shape.static_shared > limit - shape.dynamic_shared;
   };
-  const std::size_t most = (amd ? 64 : 163) << 10, usual = amd ? most : 48 << 10;
+  const std::size_t most = amd ? 64 << 10 : shape.most_shared, usual = amd ? most : 48 << 10;
   if (exceeds(most)) return too_much(most, "");
   if (!exceeds(usual) ||
       (shape.static_shared <= usual && shape.dynamic_shared <= shape.dynamic_shared_allowed))

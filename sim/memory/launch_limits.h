@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string>
 
+#include "sim/memory/architecture.h"
+
 namespace crossref::sim {
 
 inline constexpr int max_threads = 1024;
@@ -27,9 +29,10 @@ struct LaunchShape {
   unsigned kernel_max_threads{};  ///< From __launch_bounds__, or 0.
   std::size_t static_shared{}, dynamic_shared{};
   std::size_t dynamic_shared_allowed{};  ///< By cudaFuncSetAttribute.
+  std::size_t most_shared = architectures[0].most_shared_bytes;
 };
 
-/// Empty if the launch is legal. The limits are those of sm_80 for warps of 32, and of gfx90a for warps
+/// Empty if the launch is legal. The limits are NVIDIA's for warps of 32, and those of gfx90a for warps
 /// of 64.
 std::string why_illegal(const LaunchShape& shape);
 

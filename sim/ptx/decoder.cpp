@@ -105,8 +105,13 @@ void Decoder::decode_statement(const Statement& statement) {
     read_.clear();
     written_.clear();
 
-    const Opcodes* families[] = {&memory_opcodes(), &control_opcodes(), &selection_opcodes(),
-                                 &video_opcodes(), has_float_type() ? &float_opcodes() : &integer_opcodes()};
+    const Opcodes* families[] = {&memory_opcodes(),
+                                 &control_opcodes(),
+                                 &selection_opcodes(),
+                                 &video_opcodes(),
+                                 &tensor_map_opcodes(),
+                                 &dependent_launch_opcodes(),
+                                 has_float_type() ? &float_opcodes() : &integer_opcodes()};
     const auto* const* family =
         std::ranges::find_if(families, [&](const Opcodes* f) { return f->contains(opcode()); });
     if (family == std::end(families)) throw Unsupported(family_of(statement));
@@ -136,8 +141,10 @@ void Decoder::note_dataflow() {
   flow.read.insert(flow.read.end(), read_.begin(), read_.end());
   if (guard_.offset != 0) flow.guards.push_back(guard_.offset);
   if (opcode() == "brx") flow.guards.insert(flow.guards.end(), read_.begin(), read_.end());
-  if (flow.accesses.size() < program_.sites.size())
-    return flow.accesses.push_back({read_, written_, written_.empty() || program_.sites.back().updates});
+  if (flow.accesses.size() < program_.sites.size()) {
+    return flow.accesses.resize(program_.sites.size(),
+                                {read_, written_, written_.empty() || program_.sites.back().updates});
+  }
   for (const u32 result : written_) {
     for (const u32 input : read_) flow.computed_from.emplace(result, input);
   }

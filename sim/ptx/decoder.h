@@ -40,6 +40,8 @@ class Decoder {
   Program decode(std::size_t kernel_number);
 
   [[nodiscard]] const Architecture& architecture() const { return contents_.architecture; }
+  /// Ten times the module's `.version`.
+  [[nodiscard]] int ptx_version() const { return contents_.syntax.version; }
   /// Throws Unsupported if the device is older than sm_`number`.
   void require_architecture(int number) const {
     if (architecture().number < number) throw Unsupported("it needs --arch sm_" + std::to_string(number));
@@ -181,6 +183,8 @@ const Opcodes& selection_opcodes();
 const Opcodes& memory_opcodes();
 const Opcodes& control_opcodes();
 const Opcodes& video_opcodes();
+const Opcodes& tensor_map_opcodes();
+const Opcodes& dependent_launch_opcodes();
 void decode_conversion(Decoder& decoder);
 
 /// One of the halves in a register, or a float, as a float. With `flushes`, a subnormal value becomes zero.

@@ -57,6 +57,10 @@ const Kernel* Module::find_kernel(std::string_view name) {
   auto& [kernel, program] = contents_->kernels[std::string(name)];
   kernel = {.name = std::string(name), .where = {contents_->name, function.line}, .module = this};
   if (function.max_threads != 0) kernel.max_threads = function.max_threads;
+  kernel.cluster = {function.cluster[0], function.cluster[1], function.cluster[2]};
+  kernel.most_cluster_blocks = function.most_cluster_blocks;
+  kernel.needs_cluster = function.needs_cluster;
+  kernel.counts_clusters = function.counts_clusters;
   const auto located =
       std::ranges::find_if(function.statements, [](const Statement& s) { return s.location != 0; });
   if (located != function.statements.end()) kernel.where = contents_->line_of(*located);
@@ -77,6 +81,8 @@ Allocation* Module::find_variable(std::string_view name) const {
   const auto found = contents_->variables.find(name);
   return found == contents_->variables.end() ? nullptr : found->second;
 }
+
+std::string_view Module::target() const { return contents_->syntax.target; }
 
 std::vector<std::string> Module::kernel_names() const {
   std::vector<std::string> names;

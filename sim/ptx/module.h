@@ -37,9 +37,12 @@ struct Kernel {
   std::vector<Parameter> parameters;
   std::size_t parameter_bytes{};
   std::size_t static_shared_bytes{};
-  unsigned max_threads = 1024;  ///< From `.maxntid` or `.reqntid`.
-  Dim3 cluster{};               ///< From `.reqnctapercluster`, or zeros.
-  SourceLine where;             ///< Its first line in CUDA or Python, or else in the PTX.
+  unsigned max_threads = 1024;     ///< From `.maxntid` or `.reqntid`.
+  Dim3 cluster{};                  ///< From `.reqnctapercluster`, or zeros.
+  unsigned most_cluster_blocks{};  ///< From `.maxclusterrank`, or 0.
+  bool needs_cluster{};            ///< It has `.explicitcluster`.
+  bool counts_clusters{};          ///< It has `.blocksareclusters`.
+  SourceLine where;                ///< Its first line in CUDA or Python, or else in the PTX.
   Module* module{};
 };
 
@@ -59,6 +62,8 @@ class Module {
   [[nodiscard]] const Kernel* find_kernel(std::string_view name);
   [[nodiscard]] Allocation* find_variable(std::string_view name) const;
   [[nodiscard]] std::vector<std::string> kernel_names() const;
+  /// What `.target` names, such as "sm_90a". It may be empty.
+  [[nodiscard]] std::string_view target() const;
 
   struct Contents;
   [[nodiscard]] Contents& contents() const { return *contents_; }

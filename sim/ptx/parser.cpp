@@ -32,7 +32,10 @@ class Parser {
 
   Syntax parse_module() {
     if (!take("version")) in_.fail_expecting("'.version', with which PTX begins");
-    in_.expect(TokenKind::number, "a version");
+    const std::string_view version = in_.expect(TokenKind::number, "a version");
+    for (const char digit : version.substr(0, 4)) {
+      if (digit >= '0' && digit <= '9') syntax_.version = 10 * syntax_.version + (digit - '0');
+    }
     bool is_external = false;
     while (in_.peek().kind != TokenKind::end) {
       if (take("extern")) {
@@ -69,8 +72,9 @@ class Parser {
 
   void parse_directive(bool is_external) {
     if (take("target")) {
-      do name();
-      while (in_.take(','));
+      do {
+        if (const std::string_view word = name(); word.starts_with("sm_")) syntax_.target = word;
+      } while (in_.take(','));
     } else if (take("address_size")) {
       if (integer() != 64) in_.fail("addresses must have 64 bits");
     } else if (take("file")) {
@@ -340,9 +344,17 @@ class Parser {
       const std::string_view word = in_.next().text;
       if (word == "pragma") skip_past(';');
       std::uint64_t threads = 1;
-      for (bool more = at(TokenKind::number); more; more = in_.take(','))
-        threads =
-            std::min<std::uint64_t>(threads * std::min<std::uint64_t>(integer(), max_threads), max_threads);
+      std::array<unsigned, 3> sizes{1, 1, 1};
+      std::size_t axis = 0;
+      for (bool more = at(TokenKind::number); more; more = in_.take(',')) {
+        const unsigned size = std::min<std::uint64_t>(integer(), max_threads);
+        if (axis < sizes.size()) sizes[axis++] = size;
+        threads = std::min<std::uint64_t>(threads * size, max_threads);
+      }
+      if (word == "reqnctapercluster") function.cluster = sizes;
+      if (word == "maxclusterrank") function.most_cluster_blocks = sizes[0];
+      function.needs_cluster |= word == "explicitcluster";
+      function.counts_clusters |= word == "blocksareclusters";
       if (word == "maxntid" || word == "reqntid") function.max_threads = threads;
       function.has_fixed_block |= word == "reqntid";
     }

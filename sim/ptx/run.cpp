@@ -78,7 +78,8 @@ Outcome run(const Launch& launch) {
                           .kernel_max_threads = kernel.max_threads,
                           .static_shared = kernel.static_shared_bytes,
                           .dynamic_shared = launch.dynamic_shared,
-                          .dynamic_shared_allowed = launch.dynamic_shared_allowed};
+                          .dynamic_shared_allowed = launch.dynamic_shared_allowed,
+                          .most_shared = kernel.module->contents().architecture.most_shared_bytes};
   std::string why = why_illegal(shape);
   if (launch.parameters.size() < kernel.parameter_bytes)
     why = "its parameters need " + std::to_string(kernel.parameter_bytes) + " bytes";

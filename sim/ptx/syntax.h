@@ -1,6 +1,7 @@
 // A PTX module as it is written. Every name is a view into the module's text.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -113,7 +114,10 @@ struct Function {
   std::string_view name;
   bool is_kernel{}, has_body{};
   unsigned max_threads{};
-  bool has_fixed_block{};  ///< It has `.reqntid`.
+  bool has_fixed_block{};             ///< It has `.reqntid`.
+  std::array<unsigned, 3> cluster{};  ///< From `.reqnctapercluster`, or zeros.
+  unsigned most_cluster_blocks{};
+  bool needs_cluster{}, counts_clusters{};
   int line{};
   std::vector<std::string_view> parameters, results;  ///< They are variables of scope 0.
   std::deque<NameScope> scopes;
@@ -121,6 +125,8 @@ struct Function {
 };
 
 struct Syntax {
+  int version{};            ///< Ten times that of PTX.
+  std::string_view target;  ///< Such as "sm_90a". It may be empty.
   std::vector<Function> functions;
   std::unordered_map<std::string_view, std::size_t> function_numbers;
   std::map<std::string_view, Variable> variables;

@@ -38,7 +38,14 @@ class Simulate(unittest.TestCase):
     def test_bad_command_lines(self):
         self.expect(run(*COMMAND), 2, "needs a command")
         self.expect(run(*COMMAND, "--fast", "true"), 2, "no option --fast")
-        self.expect(run(*COMMAND, "--arch=sm_90", "true"), 2, "--arch sm_90: this release cannot simulate it")
+        self.expect(
+            run(*COMMAND, "--arch=sm_100a", "true"), 2, "--arch sm_100a: Blackwell cannot be simulated"
+        )
+        for name in ("sm_86", "90x", "9", "sm_"):
+            self.expect(run(*COMMAND, "--arch", name, "true"), 2, f"--arch {name}: the virtual GPU can be")
+        self.expect(
+            simulate("true", env={"CROSSREF_SIM_ARCH": "7.5"}), 2, "CROSSREF_SIM_ARCH=7.5: the virtual"
+        )
         self.expect(simulate("no-such-program"), 2, "cannot run no-such-program")
 
     def test_a_signal_reaches_the_command(self):
@@ -57,6 +64,14 @@ class Simulate(unittest.TestCase):
         self.expect(once, 0, "\n/mine/crossref-sm_80\n")
         self.assertIn("\n-DMINE -lineinfo", once.stdout)
         self.assertEqual(simulate(*COMMAND, *show, env=env).stdout, once.stdout)
+
+    def test_builds_and_caches_follow_the_innermost_architecture(self):
+        show = ["printenv", "NVCC_APPEND_FLAGS", "TORCH_CUDA_ARCH_LIST", "TRITON_CACHE_DIR"]
+        env = {"TRITON_CACHE_DIR": "/mine"}
+        for name in ("sm_90", "sm_90a", "SM90", "9.0", "compute_90a", "90"):
+            inner = simulate(*COMMAND, "--arch", name, *COMMAND, *show, env=env)
+            self.expect(inner, 0, "=arch=compute_90a,code=compute_90a\n9.0a+PTX\n/mine/crossref-sm_90\n")
+            self.assertNotIn("80", inner.stdout)
 
     def test_each_name_of_the_libraries_leads_to_the_device_and_python_lines_are_found(self):
         prefix = self.folder / "a b"

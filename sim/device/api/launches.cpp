@@ -54,22 +54,55 @@ int launch_on(void* stream, const LaunchRequest& request) {
 }
 
 template <class Size>
+LaunchRequest request_of(const LaunchConfig<Size>* config, const void* function) {
+  constexpr int cooperative = 2, cluster = 4, programmatic_event = 7, completion_event = 12;
+  LaunchRequest request{function, out(config).grid, config->block, config->dynamic_shared};
+  for (const LaunchAttribute& attribute : std::span(config->attributes, config->attribute_count)) {
+    if (attribute.id == cooperative) request.is_cooperative = attribute.value[0] != 0;
+    if (attribute.id == cluster)
+      request.cluster = {attribute.value[0], attribute.value[1], attribute.value[2]};
+    if (attribute.id == programmatic_event || attribute.id == completion_event) {
+      refuse("a launch that records an event");
+      throw Failure{Error::not_supported};
+    }
+  }
+  return request;
+}
+
+template <class Size>
 int launch_configured(const LaunchConfig<Size>* config, const void* function, void** arguments,
                       void** extra) {
-  constexpr int cooperative = 2, cluster = 4, programmatic_event = 7, completion_event = 12;
   return traced([=] {
-    LaunchRequest request{function, out(config).grid, config->block, config->dynamic_shared, arguments,
-                          extra};
-    for (const LaunchAttribute& attribute : std::span(config->attributes, config->attribute_count)) {
-      if (attribute.id == cooperative) request.is_cooperative = attribute.value[0] != 0;
-      const bool has_clusters =
-          attribute.id == cluster && attribute.value[0] * attribute.value[1] * attribute.value[2] > 1;
-      if (has_clusters || attribute.id == programmatic_event || attribute.id == completion_event) {
-        refuse(has_clusters ? "a launch with clusters" : "a launch that records an event");
-        throw Failure{Error::not_supported};
-      }
-    }
+    LaunchRequest request = request_of(config, function);
+    request.arguments = arguments;
+    request.extra = extra;
     submit_launch(request, stream_of(config->stream));
+  });
+}
+
+template <class Size>
+int count_active_clusters(int* clusters, const void* handle, const LaunchConfig<Size>* config) {
+  return traced([=] {
+    require_hopper("a question about clusters");
+    const LaunchRequest request = request_of(config, handle);
+    Function& function = function_of(handle);
+    const ClusterRules rules = traits_of(function).clusters;
+    const Dim3 cluster = rules.cluster_for(request.cluster);
+    require(rules.why_illegal(cluster, request.cluster).empty(), Error::invalid_cluster_size);
+    out(clusters) = resident_clusters(
+        cluster.count(), resident_blocks(function, request.block.count(), request.dynamic_shared));
+  });
+}
+
+template <class Size>
+int find_largest_cluster(int* blocks, const void* handle, const LaunchConfig<Size>* config) {
+  return traced([=] {
+    require_hopper("a question about clusters");
+    Function& function = function_of(handle);
+    const ClusterRules rules = traits_of(function).clusters;
+    const bool fits = resident_blocks(function, out(config).block.count(), config->dynamic_shared) > 0;
+    const std::uint64_t required = rules.required.count();
+    out(blocks) = fits ? static_cast<int>(required != 0 ? required : rules.largest()) : 0;
   });
 }
 
@@ -83,7 +116,7 @@ int driver_launch_cooperative(void* function, unsigned gx, unsigned gy, unsigned
   return launch_on(stream, {function, {gx, gy, gz}, {bx, by, bz}, shared, arguments, nullptr, true});
 }
 
-constexpr int dynamic_shared_attribute = 8;
+constexpr int dynamic_shared_attribute = 8, cluster_x_attribute = 11, large_cluster_attribute = 14;
 
 /// By the driver's numbers.
 int attribute_of_function(Function& function, int attribute) {
@@ -98,11 +131,21 @@ int attribute_of_function(Function& function, int attribute) {
       return assumed_registers;
     case 5:  // The architectures of its PTX and of its machine code.
     case 6:
-      return 80;
+      return architecture().number;
     case dynamic_shared_attribute:
       return static_cast<int>(allowed != 0 ? allowed : usual_shared_bytes - traits.static_shared);
     case 9:
       return -1;  // It has no preference for the split of L1 and shared memory.
+    case 10:
+      return traits.clusters.must_be_set ? 1 : 0;
+    case cluster_x_attribute:
+      return static_cast<int>(traits.clusters.required.x);
+    case cluster_x_attribute + 1:
+      return static_cast<int>(traits.clusters.required.y);
+    case cluster_x_attribute + 2:
+      return static_cast<int>(traits.clusters.required.z);
+    case large_cluster_attribute:
+      return traits.clusters.may_be_large ? 1 : 0;
     default:
       return 0;
   }
@@ -110,8 +153,14 @@ int attribute_of_function(Function& function, int attribute) {
 
 void set_attribute(const void* handle, int attribute, int value, int device) {
   Function& function = function_of(handle);
+  ClusterRules& clusters = function.clusters[device];
+  if (attribute == large_cluster_attribute) clusters.may_be_large = value != 0;
+  if (const int axis = attribute - cluster_x_attribute; axis >= 0 && axis < 3) {
+    require(value >= 0);
+    (axis == 0 ? clusters.required.x : axis == 1 ? clusters.required.y : clusters.required.z) = value;
+  }
   if (attribute != dynamic_shared_attribute) return;
-  require(value >= 0 && value + traits_of(function).static_shared <= most_shared_bytes);
+  require(value >= 0 && value + traits_of(function).static_shared <= architecture().most_shared_bytes);
   function.dynamic_shared_allowed[device] = value;
 }
 
@@ -132,7 +181,7 @@ int suggest_block_size(int* grid, int* block, void* handle, std::size_t (*shared
     const int most = static_cast<int>(traits_of(function).most_threads);
     for (int size = limit > 0 ? std::min(limit, most) : most; size > 0; size = (size - 1) / warp * warp) {
       const int blocks = resident_blocks(function, size, shared_for != nullptr ? shared_for(size) : shared) *
-                         multiprocessors;
+                         static_cast<int>(architecture().multiprocessors);
       if (blocks * size <= *grid * *block) continue;
       *grid = blocks;
       *block = size;
@@ -278,7 +327,7 @@ CROSSREF_EXPORT int cudaFuncGetAttributes(void* attributes, const void* handle) 
   struct Attributes {
     std::size_t static_shared, constant, local;
     int most_threads, registers, ptx_architecture, architecture, cache_mode, dynamic_shared, carveout,
-        rest[22];
+        needs_cluster, cluster[3], cluster_policy, large_cluster, rest[16];
   };
   return traced([=] {
     const auto value = [&](int attribute) { return attribute_of_function(function_of(handle), attribute); };
@@ -291,7 +340,11 @@ CROSSREF_EXPORT int cudaFuncGetAttributes(void* attributes, const void* handle) 
                                                  value(6),
                                                  0,
                                                  value(8),
-                                                 value(9)};
+                                                 value(9),
+                                                 value(10),
+                                                 {value(11), value(12), value(13)},
+                                                 0,
+                                                 value(14)};
   });
 }
 
@@ -316,6 +369,16 @@ CROSSREF_EXPORT int cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* 
                                                                            int threads,
                                                                            std::size_t dynamic_shared) {
   return cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, dynamic_shared);
+}
+
+CROSSREF_EXPORT int cudaOccupancyMaxActiveClusters(int* clusters, const void* function,
+                                                   const LaunchConfig<std::size_t>* config) {
+  return count_active_clusters(clusters, function, config);
+}
+
+CROSSREF_EXPORT int cudaOccupancyMaxPotentialClusterSize(int* blocks, const void* function,
+                                                         const LaunchConfig<std::size_t>* config) {
+  return find_largest_cluster(blocks, function, config);
 }
 
 CROSSREF_EXPORT int cudaGetSymbolAddress(std::uint64_t* address, const void* symbol) {
@@ -390,6 +453,8 @@ CROSSREF_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,
                 cudaOccupancyMaxActiveBlocksPerMultiprocessor)
 CROSSREF_DRIVER(cuOccupancyMaxPotentialBlockSize, suggest_block_size)
 CROSSREF_DRIVER(cuOccupancyMaxPotentialBlockSizeWithFlags, suggest_block_size)
+CROSSREF_DRIVER(cuOccupancyMaxActiveClusters, count_active_clusters<unsigned>)
+CROSSREF_DRIVER(cuOccupancyMaxPotentialClusterSize, find_largest_cluster<unsigned>)
 CROSSREF_DRIVER(cuLaunchKernel, driver_launch)
 CROSSREF_DRIVER(cuLaunchKernelEx, launch_configured<unsigned>)
 CROSSREF_DRIVER(cuLaunchCooperativeKernel, driver_launch_cooperative)

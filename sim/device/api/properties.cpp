@@ -1,4 +1,4 @@
-// What the devices say of themselves. The sizes and limits are those of an A100 with 40 GiB.
+// What the devices say of themselves. The limits are those of the chosen card, the clocks an A100's.
 #include <cstdio>
 #include <cstring>
 #include <initializer_list>
@@ -9,8 +9,9 @@
 namespace crossref::sim::device {
 namespace {
 
-constexpr const char* device_name = "crossref virtual GPU (sm_80)";
 constexpr int last_attribute = 160, pci_bus_attribute = 33;
+
+std::string device_name() { return std::string("crossref virtual GPU (") + architecture().name + ")"; }
 
 /// By the number that CUDA gives each attribute. The rest are 0, which says that a feature is absent.
 constexpr std::pair<int, int> attribute_values[] = {
@@ -29,39 +30,48 @@ constexpr std::pair<int, int> attribute_values[] = {
     {13, 1410000},            // clock in kHz
     {14, 512},                // texture alignment
     {15, 1},                  // copies overlap kernels
-    {16, multiprocessors},    // multiprocessors
     {19, 1},                  // maps host memory
     {30, 512},                // surface alignment
     {31, 1},                  // concurrent kernels
     {36, 1215000},            // memory clock in kHz
     {37, 5120},               // memory bus in bits
     {38, 4 << 20},            // L2 cache: a tenth of the card's, since benchmarks clear it hundreds of times
-    {39, 2048},               // threads of a multiprocessor
     {40, 3},                  // copy engines
     {41, 1},                  // unified addressing
     {51, 32},                 // texture pitch alignment
-    {75, 8},                  // compute capability, major
     {78, 1},                  // stream priorities
     {79, 1},                  // L1 cache for global memory
     {80, 1},                  // and for local memory
-    {81, 164 << 10},          // shared memory of a multiprocessor
     {82, 65536},              // registers of a multiprocessor
     {83, 1},                  // managed memory
-    {87, 2},                  // ratio of float32's speed to float64's
     {89, 1},                  // concurrent access to managed memory
     {90, 1},                  // preemption
     {91, 1},                  // host pointers for registered memory
     {95, 1},                  // cooperative launches
-    {97, most_shared_bytes},  // shared memory that a kernel may ask for
     {99, 1},                  // cudaHostRegister
-    {106, 32},                // blocks of a multiprocessor
-    {111, 1024},              // shared memory reserved for each block
-    {115, 1},                 // memory pools
+    {111, reserved_shared_bytes},  // shared memory reserved for each block
+    {115, 1},                      // memory pools
 };
 
 int attribute_of(int attribute, int device) {
   require(attribute > 0 && attribute <= last_attribute);
   if (attribute == pci_bus_attribute) return device + 1;
+  const Architecture& card = architecture();
+  const std::pair<int, std::size_t> of_card[] = {
+      {16, card.multiprocessors},
+      {39, card.most_resident_threads},
+      {75, card.number / 10},  // compute capability
+      {76, card.number % 10},
+      {81, card.most_shared_bytes + reserved_shared_bytes},  // shared memory of a multiprocessor
+      {87, card.number == 89 ? 64 : 2},                      // ratio of float32's speed to float64's
+      {97, card.most_shared_bytes},                          // shared memory that a kernel may ask for
+      {106, card.most_resident_blocks},
+      {120, card.number >= 90},  // clusters
+      {127, card.number >= 90},  // tensor maps
+  };
+  for (const auto& [number, value] : of_card) {
+    if (number == attribute) return static_cast<int>(value);
+  }
   for (const auto& [number, value] : attribute_values) {
     if (number == attribute) return value;
   }
@@ -69,16 +79,16 @@ int attribute_of(int attribute, int device) {
 }
 
 void write_uuid(void* uuid, int device) {
-  char bytes[16] = "crossref-sm_80-";
-  bytes[15] = static_cast<char>('0' + device);
-  std::memcpy(uuid, bytes, sizeof bytes);
+  constexpr std::size_t uuid_bytes = 16;
+  const std::string bytes = std::string("crossref-") + architecture().name + "-" + std::to_string(device);
+  bytes.copy(static_cast<char*>(uuid), uuid_bytes);
 }
 
 /// cudaDeviceProp is a name and two identifiers, and then attributes, of which CUDA 13 dropped a few.
 void write_properties(char* properties, int device, int release) {
   constexpr std::size_t uuid_offset = 256, memory_offset = 288;
   std::memset(&out(properties), 0, release == 12 ? 1032 : 1008);
-  std::memcpy(properties, device_name, std::strlen(device_name) + 1);
+  device_name().copy(properties, uuid_offset - 1);
   write_uuid(properties + uuid_offset, valid_device(device));
   std::size_t offset = memory_offset;
   const auto put = [&]<class T>(T value) {
@@ -102,13 +112,14 @@ void write_properties(char* properties, int device, int release) {
   size(30), ints({31, 32, 33, 34, 50, 35, 40, 41}), dropped(36);
   ints({37, 38, 108, 39, 78, 79, 80}), size(81), ints({82, 83, 84, 85, 86}), dropped(87);
   ints({88, 89, 90, 91, 95}), dropped(96);
-  size(97), ints({100, 101, 106, 109}), size(111), ints({99, 112, 113, 114, 115});
+  size(97), ints({100, 101, 106, 109}), size(111),
+      ints({99, 112, 113, 114, 115, 116, 117, 118, 119, 121, 125, 120});
 }
 
 int device_name_of(char* name, int length, int device) {
   return query([=] {
     require(name != nullptr && length > 0 && valid_device(device) >= 0);
-    std::snprintf(name, length, "%s", device_name);
+    std::snprintf(name, length, "%s", device_name().c_str());
   });
 }
 

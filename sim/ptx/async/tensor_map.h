@@ -2,6 +2,7 @@
 // (TMA). CUDA keeps their layout private, so this one is crossref's own.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -13,6 +14,25 @@
 namespace crossref::sim::ptx {
 
 inline constexpr std::size_t tensor_map_bytes = 128;
+
+inline constexpr std::size_t most_tensor_rank = 5;
+
+/// The fields are those of `tensormap.replace`, with its numbers, so a kernel can build a map from zeros.
+/// Axis 0 is the innermost.
+struct TensorMap {
+  std::uint64_t address{};
+  std::uint64_t unused{};  ///< CUTLASS and Triton clear a bit here, to work around a fault of some drivers.
+  std::array<std::uint64_t, most_tensor_rank> strides{};  ///< In bytes, from axis 1 on.
+  std::array<std::uint32_t, most_tensor_rank> sizes{};    ///< 0 stands for 2^32.
+  std::array<std::uint32_t, most_tensor_rank> box{};
+  std::array<std::uint32_t, most_tensor_rank> steps{};
+  std::uint32_t last_axis{};
+  std::uint16_t type{}, swizzle{}, fill{}, interleave{};
+
+  /// Empty if the driver would make such a map.
+  [[nodiscard]] std::string why_invalid() const;
+};
+static_assert(sizeof(TensorMap) == tensor_map_bytes);
 
 /// Bulk copies move memory in chunks of this many bytes.
 inline constexpr std::uint32_t chunk_bytes = 16;
@@ -34,7 +54,7 @@ struct Box {
 };
 
 /// The box at these coordinates, innermost first, for a copy to or from the given address in shared memory.
-Box box_at(std::span<const std::byte, tensor_map_bytes> map, std::span<const std::int32_t> coordinates,
+Box box_at(std::span<const std::byte, tensor_map_bytes> bytes, std::span<const std::int32_t> coordinates,
            std::uint32_t shared_address, bool is_store);
 
 }  // namespace crossref::sim::ptx
