@@ -77,7 +77,7 @@ void complete(Machine& machine, Warp& warp, Mask group) {
   const Collective operation = operation_of(*first.instruction);
   note_meeting(machine, warp, group, operation);
   warp.waiting &= ~group;
-  if (operation == sync) return;
+  if (operation == sync || operation == converge) return;
   const auto lanes_with = [&](u64 value) {
     Mask found = 0;
     each_lane(group, [&](int lane) { found |= warp.arrivals[lane].value == value ? lane_bit(lane) : 0; });
@@ -145,6 +145,7 @@ bool shuffle_whole_warp(Machine& machine, Warp& warp, const Instruction& instruc
 
 bool arrive(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
   const Collective operation = operation_of(instruction);
+  if (lanes == every_lane && operation == Collective::converge) return true;
   if (lanes == every_lane && operation == Collective::shuffle &&
       shuffle_whole_warp(machine, warp, instruction))
     return true;

@@ -21,7 +21,6 @@ std::string family_of(const Statement& statement) {
   const auto is = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::count(names, statement.opcode) > 0;
   };
-  if (is({"mma", "wmma", "wgmma", "tcgen05", "stmatrix", "movmatrix"})) return "it is for tensor cores";
   if (is({"cp", "mbarrier", "tensormap"}))
     return "it is for asynchronous copies, which Triton makes for a loop with num_stages above 1";
   if (is({"tex", "tld4", "txq", "suld", "sust", "sured", "suq", "istypep"}))
@@ -105,13 +104,11 @@ void Decoder::decode_statement(const Statement& statement) {
     read_.clear();
     written_.clear();
 
-    const Opcodes* families[] = {&memory_opcodes(),
-                                 &control_opcodes(),
-                                 &selection_opcodes(),
-                                 &video_opcodes(),
-                                 &tensor_map_opcodes(),
-                                 &dependent_launch_opcodes(),
-                                 has_float_type() ? &float_opcodes() : &integer_opcodes()};
+    const Opcodes* families[] = {
+        &memory_opcodes(),           &control_opcodes(),
+        &selection_opcodes(),        &video_opcodes(),
+        &tensor_opcodes(),           &tensor_map_opcodes(),
+        &dependent_launch_opcodes(), has_float_type() ? &float_opcodes() : &integer_opcodes()};
     const auto* const* family =
         std::ranges::find_if(families, [&](const Opcodes* f) { return f->contains(opcode()); });
     if (family == std::end(families)) throw Unsupported(family_of(statement));

@@ -49,6 +49,8 @@ class Decoder {
 
   // The statement's modifiers.
   [[nodiscard]] std::string_view opcode() const { return statement_->opcode; }
+  /// Those that are left.
+  [[nodiscard]] const std::vector<std::string_view>& modifiers() const { return modifiers_; }
   bool take(std::string_view modifier);
   /// The index of the one that it has, or -1.
   int take_one_of(std::initializer_list<std::string_view> modifiers);
@@ -93,6 +95,11 @@ class Decoder {
 
   /// Emits an instruction under the statement's guard.
   void emit(Instruction instruction);
+  /// Returns the index for Program::detail().
+  u32 add_detail(std::any detail) {
+    program_.details.push_back(std::move(detail));
+    return program_.details.size() - 1;
+  }
   void copy(Register to, Register from);
   Register scratch(bool is_wide);
   /// Unlike a scratch register, it keeps its value while the lanes wait for others.
@@ -183,6 +190,7 @@ const Opcodes& selection_opcodes();
 const Opcodes& memory_opcodes();
 const Opcodes& control_opcodes();
 const Opcodes& video_opcodes();
+const Opcodes& tensor_opcodes();
 const Opcodes& tensor_map_opcodes();
 const Opcodes& dependent_launch_opcodes();
 void decode_conversion(Decoder& decoder);
@@ -191,6 +199,8 @@ void decode_conversion(Decoder& decoder);
 Register as_single(Decoder& decoder, Register value, Type type, int half, bool flushes);
 /// Rounds a float to the nearest value of a half type.
 Register as_half(Decoder& decoder, Register value, Type type);
+/// Two float8 values in the low 16 bits, as two of float16.
+Register widened_float8_pair(Decoder& decoder, Register pair, bool is_e4m3);
 Register packed(Decoder& decoder, Register low, Register high);
 Register flushed(Decoder& decoder, Register value, Type type);
 /// Clamps a float to [0, 1], or to [0, infinity].

@@ -64,6 +64,31 @@ inline std::uint32_t to_float16(float value) {
   return std::isnan(value) ? 0x7fffU : rounded | (bits >> 16 & 0x8000U);
 }
 
+/// e4m3 has no infinities, and its only NaNs are the codes with every bit but the sign set.
+inline float from_e4m3(std::uint32_t bits) {
+  return from_float16((bits & 0x7fU) == 0x7f ? 0x7fffU : (bits & 0x80U) << 8 | (bits & 0x7fU) << 7) * 0x1p8F;
+}
+
+inline float from_e5m2(std::uint32_t bits) { return from_float16(bits << 8); }
+
+/// Rounds to the nearest finite value of e4m3 or e5m2.
+template <int fraction_bits>
+std::uint32_t to_float8(float value) {
+  constexpr std::uint32_t dropped = 23 - fraction_bits, rebias = fraction_bits == 3 ? 120 : 112,
+                          largest = fraction_bits == 3 ? 0x7e : 0x7b;
+  const std::uint32_t bits = std::bit_cast<std::uint32_t>(value), magnitude = bits & 0x7fffffffU;
+  const std::uint32_t normal =
+      (magnitude - (rebias << 23) + (1U << (dropped - 1)) - 1 + (magnitude >> dropped & 1)) >> dropped;
+  // The last bit of this float has the weight of that of a subnormal float8.
+  constexpr std::uint32_t lift = (rebias + 1 + dropped) << 23;
+  const std::uint32_t subnormal =
+      std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) + std::bit_cast<float>(lift)) - lift;
+  const std::uint32_t rounded = magnitude < (rebias + 1) << 23 ? subnormal
+                                : normal < largest             ? normal
+                                                               : largest;
+  return std::isnan(value) ? 0x7fU : rounded | (bits >> 24 & 0x80U);
+}
+
 /// a * b + c as a float next to the exact value, and whether that value is larger or smaller in magnitude.
 struct NearFma {
   std::uint32_t bits, is_larger, is_smaller;

@@ -6,6 +6,7 @@
 // one or more instructions.
 #pragma once
 
+#include <any>
 #include <array>
 #include <cstdint>
 #include <string>
@@ -101,6 +102,7 @@ struct MemoryAccess {
 /// An operation on the lanes of the mask in `c`, with the values in `a`. A shuffle reads the lanes in `b`.
 enum class Collective : std::uint8_t {
   sync,
+  converge,  ///< As `sync`, but it orders no writes.
   shuffle,
   ballot,
   all,
@@ -172,6 +174,8 @@ struct SharedVariable {
 /// The gap between shared variables, which turns a wrong index into an out-of-bounds access.
 inline constexpr u32 shared_gap = 1 << 16;
 inline constexpr u32 dynamic_shared_address = 1024;
+/// A descriptor of wgmma keeps an address modulo this.
+inline constexpr u32 descriptor_reach = 1 << 18;
 
 struct Program {
   std::vector<Instruction> code;
@@ -181,6 +185,8 @@ struct Program {
   std::vector<std::vector<u32>> branch_tables;
   std::vector<Call> calls;
   std::vector<std::string> refusals;
+  /// What an Effect needs beyond the fields of its instruction.
+  std::vector<std::any> details;
   std::map<std::size_t, LinkedFunction> functions;  ///< By their numbers in the module.
   std::size_t kernel{};
 
@@ -190,6 +196,11 @@ struct Program {
   std::vector<SharedVariable> shared;
   /// Triton made it. Its warps never diverge, and several threads may load one element that only one uses.
   bool is_from_triton{};
+
+  template <class Detail>
+  [[nodiscard]] const Detail& detail(u32 index) const {
+    return *std::any_cast<Detail>(&details[index]);
+  }
 };
 
 }  // namespace crossref::sim::ptx

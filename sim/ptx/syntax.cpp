@@ -118,7 +118,7 @@ std::optional<Type> type_named(std::string_view word) {
                                                                    {"s32", s32},
                                                                    {"s64", {signed_integer, 64}},
                                                                    {"f16", {real, 16}},
-                                                                   {"f16x2", {real, 32, true}},
+                                                                   {"f16x2", f16x2},
                                                                    {"bf16", {bfloat, 16}},
                                                                    {"bf16x2", {bfloat, 32, true}},
                                                                    {"f32", f32},

@@ -34,7 +34,7 @@ struct Type {
 
 inline constexpr Type b16{Type::Kind::untyped, 16}, b32{Type::Kind::untyped, 32},
     b64{Type::Kind::untyped, 64};
-inline constexpr Type s32{Type::Kind::signed_integer, 32};
+inline constexpr Type s32{Type::Kind::signed_integer, 32}, f16x2{Type::Kind::real, 32, true};
 inline constexpr Type f32{Type::Kind::real, 32}, f64{Type::Kind::real, 64}, pred{Type::Kind::predicate, 32};
 
 /// The type that a word such as "f32" names.

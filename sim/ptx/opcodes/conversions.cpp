@@ -122,11 +122,44 @@ Register made_finite(Decoder& d, Register bits, Format format) {
 }
 
 void convert_to_tf32(Decoder& d) {
-  constexpr Format tf32{8, 10};
-  require(d.take("rna") && d.take_type() == f32);
-  Register bits = d.narrowed(rounded_slowly(d, d.source(1, f32), tf32, Rounding::away));
-  if (d.take("satfinite")) bits = made_finite(d, bits, tf32);
-  d.finish(d.apply_scalar([](u32 a) { return a << 13; }, bits), b32);
+  constexpr u32 dropped = 0x1fff, infinity = 0x7f800000;
+  const int rounding = d.take_one_of({"rna", "rn", "rz"});
+  require(rounding >= 0 && d.take_type() == f32);
+  if (rounding > 0) d.require_architecture(90);
+  Register value = d.source(1, f32);
+  if (rounding > 0 && d.take("relu")) value = rectified(d, value);
+  const auto round = [](u32 a, u32 added, u32 largest, Mode to_even) {
+    const u32 magnitude = a & 0x7fffffffU;
+    const u32 rounded = std::min((magnitude + added + (a >> 13 & to_even.value)) & ~dropped, largest);
+    return magnitude > infinity ? 0x7fffffffU & ~dropped : rounded | (a & 0x80000000U);
+  };
+  constexpr u32 added[] = {0x1000, 0xfff, 0};
+  d.finish(
+      d.apply(round, value, d.constant(added[rounding]),
+              d.constant(d.take("satfinite") ? (infinity - 1) & ~dropped : infinity), rounding == 1 ? 1 : 0),
+      b32);
+}
+
+/// To e4m3x2 or e5m2x2, which always has `.satfinite`, or from one of them.
+void convert_float8(Decoder& d, bool is_e4m3) {
+  d.require_architecture(89);
+  const bool narrows = d.take("satfinite"), rectifies = d.take("relu");
+  const Type other = d.take_type();
+  require(d.take("rn") && (other == f16x2 || (narrows && other == f32)));
+  const Register given = narrows ? d.source(1, other) : widened_float8_pair(d, d.source(1, b16), is_e4m3);
+  if (!narrows && !rectifies) return d.finish(given, other);
+  std::array<Register, 2> halves;
+  for (const int half : {0, 1}) {
+    Register value = other.is_pair ? as_single(d, given, other, half, false)
+                     : half == 1   ? given
+                                   : d.source(2, f32);
+    if (rectifies) value = rectified(d, value);
+    halves[half] = !narrows  ? as_half(d, value, other)
+                   : is_e4m3 ? d.apply([](float a) { return to_float8<3>(a); }, value)
+                             : d.apply([](float a) { return to_float8<2>(a); }, value);
+  }
+  if (!narrows) return d.finish(packed(d, halves[0], halves[1]), other);
+  d.finish(d.apply([](u32 low, u32 high) { return low | high << 8; }, halves[0], halves[1]), b16);
 }
 
 /// cvt.pack.sat
@@ -160,6 +193,13 @@ Register as_half(Decoder& d, Register value, Type type) {
                                          : d.apply([](float a) { return to_float16(a); }, value);
 }
 
+Register widened_float8_pair(Decoder& d, Register pair, bool is_e4m3) {
+  if (is_e4m3)
+    return d.apply([](u32 a) { return to_float16(from_e4m3(a)) | to_float16(from_e4m3(a >> 8)) << 16; },
+                   pair);
+  return d.apply([](u32 a) { return to_float16(from_e5m2(a)) | to_float16(from_e5m2(a >> 8)) << 16; }, pair);
+}
+
 Register packed(Decoder& d, Register low, Register high) {
   return d.apply([](u32 a, u32 b) { return (a & 0xffff) | b << 16; }, low, high);
 }
@@ -183,7 +223,11 @@ Register rectified(Decoder& d, Register value) {
 void decode_conversion(Decoder& d) {
   if (d.take("tf32")) return convert_to_tf32(d);
   if (d.take("pack")) return convert_and_pack(d);
-  if (d.take_prefixed("e4m3") || d.take_prefixed("e5m2")) throw Unsupported("sm_80 has no float8");
+  for (const char* later : {"rs", "e2m", "e3m", "ue8m0", "s2f6"}) {
+    if (d.take_prefixed(later)) throw Unsupported("it is for Blackwell");
+  }
+  if (const int float8 = d.take_one_of({"e4m3x2", "e5m2x2"}); float8 >= 0)
+    return convert_float8(d, float8 == 0);
   const int to_whole = d.take_one_of({"rni", "rzi", "rmi", "rpi"});
   const Rounding rounding = d.take_rounding().value_or(Rounding::nearest);
   const bool flushes = d.take("ftz"), saturates = d.take("sat");

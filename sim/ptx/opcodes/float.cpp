@@ -219,8 +219,13 @@ T float_extreme(T a, T b, Mode keeps_nan) {
 
 void float_min_or_max(Decoder& d) {
   const u32 keeps_nan = d.take("NaN") ? 1 : 0;
+  const bool xors_signs = d.take("xorsign");
+  if (xors_signs) d.require_architecture(89);
   const Type type = d.take_type();
-  finish_formula(d, type, 2, [&](const Arguments& x) {
+  require(!xors_signs || (d.take("abs") && type != f64));
+  finish_formula(d, type, 2, [&](const Arguments& given) {
+    Arguments x = given;
+    for (int i = 0; xors_signs && i < 2; ++i) x[i] = d.apply([](float a) { return std::fabs(a); }, x[i]);
     const auto choose = [&]<class T>() {
       return d.opcode() == "min"
                  ? d.apply([](T a, T b, Mode mode) { return float_extreme<T, true>(a, b, mode); }, x[0], x[1],
@@ -228,7 +233,11 @@ void float_min_or_max(Decoder& d) {
                  : d.apply([](T a, T b, Mode mode) { return float_extreme<T, false>(a, b, mode); }, x[0],
                            x[1], {}, keeps_nan);
     };
-    return type == f64 ? choose.operator()<double>() : choose.operator()<float>();
+    const Register chosen = type == f64 ? choose.operator()<double>() : choose.operator()<float>();
+    if (!xors_signs) return chosen;
+    return d.apply([](float magnitude, u32 a,
+                      u32 b) { return canonical(std::copysign(magnitude, std::bit_cast<float>(a ^ b))); },
+                   chosen, given[0], given[1]);
   });
 }
 

@@ -61,7 +61,19 @@ Register with_carry(Decoder& d, Register x, Register y, bool subtracts, bool tak
   return value;
 }
 
+/// The type of each half, if the statement has .u16x2 or .s16x2.
+std::optional<Type> take_integer_pair(Decoder& d) {
+  const int found = d.take_one_of({"u16x2", "s16x2"});
+  if (found < 0) return std::nullopt;
+  d.require_architecture(90);
+  return Type{found == 0 ? Type::Kind::unsigned_integer : Type::Kind::signed_integer, 16};
+}
+
 void add_or_subtract(Decoder& d) {
+  if (d.opcode() == "add" && take_integer_pair(d)) {
+    const auto add = [](u32 a, u32 b) { return ((a + b) & 0xffff) | ((a & 0xffff0000) + (b & 0xffff0000)); };
+    return d.finish(d.apply(add, d.source(1, b32), d.source(2, b32)), b32);
+  }
   const bool subtracts = d.opcode().starts_with("sub"), takes_carry = d.opcode().ends_with('c'),
              gives_carry = d.take("cc");
   const Type type = d.take_type();
@@ -136,9 +148,18 @@ Register extreme(Decoder& d, Register x, Register y, Type type, bool is_least) {
 }
 
 void integer_extreme(Decoder& d) {
-  const Type type = d.take_type();
-  const Register x = whole(d, 1, type), y = whole(d, 2, type);
-  d.finish(extreme(d, x, y, type, d.opcode() == "min"), type);
+  const std::optional<Type> half = take_integer_pair(d);
+  const Type type = half ? *half : d.take_type();
+  const bool rectifies = type.is_signed() && d.take("relu");
+  if (rectifies) d.require_architecture(90);
+  const auto choose = [&](Register x, Register y) {
+    const Register chosen = extreme(d, d.extended(x, type), d.extended(y, type), type, d.opcode() == "min");
+    return rectifies ? extreme(d, chosen, {}, type, false) : chosen;
+  };
+  const Register x = d.source(1, half ? b32 : type), y = d.source(2, half ? b32 : type), low = choose(x, y);
+  if (!half) return d.finish(low, type);
+  const auto upper = [&](Register pair) { return d.apply([](u32 a) { return a >> 16; }, pair); };
+  d.finish(packed(d, low, choose(upper(x), upper(y))), b32);
 }
 
 void absolute_difference(Decoder& d) {

@@ -104,66 +104,6 @@ void decode_store(Decoder& d) {
   emit_access(d, run_store, address, access, site);
 }
 
-/// The first `mode` lanes give the addresses of the rows. The others repeat them.
-template <class T>
-void spread_row_addresses(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
-  if (lanes != every_lane)
-    machine.halt(Ending::unsupported, instruction, "ldmatrix is undefined unless the whole warp runs it");
-  for (u32 lane = 0; lane < warp_lanes; ++lane)
-    warp.values<T>(instruction.d)[lane] = warp.values<T>(instruction.a)[lane % instruction.mode];
-}
-
-/// Lane 8m + r has loaded row r of matrix m. Of the matrix in `a`, lane 4r + p gets pair p of row r, or of
-/// column r if `b` is 1.
-void deal_matrix(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
-  const MemoryAccess& rows = machine.program.accesses[instruction.mode];
-  const u32 first_row = 8 * warp.values<u32>(instruction.a)[0];
-  const bool transposes = warp.values<u32>(instruction.b)[0] != 0;
-  const auto element = [&](u32 row, u32 column) {
-    if (transposes) std::swap(row, column);
-    return warp.values<u32>(rows.values[column / 2])[first_row + row] >> column % 2 * 16 & 0xffff;
-  };
-  each_lane(lanes, [&](int lane) {
-    const u32 row = lane / 4, column = lane % 4 * 2;
-    warp.values<u32>(instruction.d)[lane] = element(row, column) | element(row, column + 1) << 16;
-  });
-}
-
-/// Triton uses ldmatrix to change a tensor's layout, even where it multiplies no matrices.
-void decode_matrix_load(Decoder& d) {
-  const int size = d.take_one_of({"x1", "x2", "x4"});
-  require(d.take("sync") && d.take("aligned") && d.take("m8n8") && size >= 0 && d.take_type().bits == 16);
-  const u32 count = 1U << size;
-  const Register transposes = d.constant(d.take("trans") ? 1 : 0);
-  const Operand& targets = d.operand(0);
-  require(targets.kind == Operand::Kind::list && targets.items.size() == count);
-  const Decoder::Address given = d.address(d.operand(1), take_space(d));
-  const Register base = d.scratch(given.base.is_wide);
-  d.emit({.kind = Instruction::Kind::effect,
-          .d = base.offset,
-          .a = given.base.offset,
-          .mode = 8 * count,
-          .effect = base.is_wide ? spread_row_addresses<u64> : spread_row_addresses<u32>});
-  MemoryAccess rows{.space = given.space,
-                    .has_wide_address = base.is_wide,
-                    .offset = given.offset,
-                    .element_bytes = 4,
-                    .elements = 4};
-  for (u32 i = 0; i < rows.elements; ++i) rows.values[i] = d.scratch(false).offset;
-  const u32 access = d.add_access(rows, {});
-  d.emit({.kind = Instruction::Kind::effect, .a = base.offset, .mode = access, .effect = run_load});
-  for (u32 matrix = 0; matrix < count; ++matrix) {
-    const Register target = d.destination(targets.items[matrix], b32);
-    require(!target.is_wide);
-    d.emit({.kind = Instruction::Kind::effect,
-            .d = target.offset,
-            .a = d.constant(matrix).offset,
-            .b = transposes.offset,
-            .mode = access,
-            .effect = deal_matrix});
-  }
-}
-
 using Update = u64 (*)(u64 old, u64 b, u64 c);
 
 template <class T>
@@ -310,14 +250,12 @@ void ignore_hint(Decoder& d) {
 }  // namespace
 
 const Opcodes& memory_opcodes() {
-  static const Opcodes opcodes = {{"ld", decode_load},           {"ldu", decode_load},
-                                  {"st", decode_store},          {"atom", decode_atomic},
-                                  {"red", decode_atomic},        {"membar", decode_fence},
-                                  {"fence", decode_fence},       {"cvta", convert_address},
-                                  {"isspacep", test_space},      {"prefetch", ignore_hint},
-                                  {"prefetchu", ignore_hint},    {"applypriority", ignore_hint},
-                                  {"createpolicy", ignore_hint}, {"discard", ignore_hint},
-                                  {"pmevent", ignore_hint},      {"ldmatrix", decode_matrix_load}};
+  static const Opcodes opcodes = {
+      {"ld", decode_load},           {"ldu", decode_load},       {"st", decode_store},
+      {"atom", decode_atomic},       {"red", decode_atomic},     {"membar", decode_fence},
+      {"fence", decode_fence},       {"cvta", convert_address},  {"isspacep", test_space},
+      {"prefetch", ignore_hint},     {"prefetchu", ignore_hint}, {"applypriority", ignore_hint},
+      {"createpolicy", ignore_hint}, {"discard", ignore_hint},   {"pmevent", ignore_hint}};
   return opcodes;
 }
 
