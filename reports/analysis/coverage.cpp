@@ -25,7 +25,10 @@ class OpCoverage {
       if (row->status != Status::skip) {
         checked_.push_back(row);
       } else if (std::ranges::count(refused_, row->dtype) == 0 && row->skip != Skip::not_run) {
-        (row->skip == Skip::shared_nan ? shared_nan_ : skipped_).push_back(row);
+        (row->skip == Skip::shared_nan  ? shared_nan_
+         : row->skip == Skip::too_large ? too_large_
+                                        : skipped_)
+            .push_back(row);
       }
     }
   }
@@ -37,7 +40,8 @@ class OpCoverage {
             {Kind::gradient, gradient()},
             {Kind::gradient, excused_gradients()},
             {Kind::dtypes, refused_.empty() ? "" : text("{}, which the op refuses", join(refused_, ", "))},
-            {Kind::skipped, skipped()},
+            {Kind::skipped, skipped(skipped_)},
+            {Kind::skipped, skipped(too_large_)},
             {Kind::one_value, one_value()},
             {Kind::domain, domain()},
             {Kind::domain, empty_inputs()}};
@@ -62,12 +66,12 @@ class OpCoverage {
                 shared_nan_[0]->sample);
   }
 
-  [[nodiscard]] std::string skipped() const {
-    if (skipped_.empty()) return "";
-    const std::string reason = first_line(commonest_skip(skipped_).note);
+  [[nodiscard]] std::string skipped(const Rows& rows) const {
+    if (rows.empty()) return "";
+    const std::string reason = first_line(commonest_skip(rows).note);
     const bool is_all =
-        std::ranges::all_of(skipped_, [&](const Result* row) { return first_line(row->note) == reason; });
-    return text("{}{} ({}{})", counted(std::ssize(skipped_), "skipped case"), in_which(skipped_),
+        std::ranges::all_of(rows, [&](const Result* row) { return first_line(row->note) == reason; });
+    return text("{}{} ({}{})", counted(std::ssize(rows), "skipped case"), in_which(rows),
                 is_all ? "" : "the commonest reason is ", reason);
   }
 
@@ -182,6 +186,7 @@ class OpCoverage {
   std::vector<std::string> refused_;
   Rows checked_;
   Rows shared_nan_;
+  Rows too_large_;  ///< They have a line of their own, so that a commoner reason does not hide them.
   Rows skipped_;
 };
 

@@ -75,7 +75,7 @@ class OpGaps {
   /// Why the cases were skipped, and what the user can do about it.
   [[nodiscard]] std::string why(const Rows& skipped, Gap::Kind kind) const {
     const Result& row = commonest_skip(skipped);
-    const std::string advice = cure(row.skip, kind, skipped);
+    const std::string advice = cure(row.skip, row.note, kind, skipped);
     return first_line(row.note) + (advice.empty() ? "" : ". " + advice);
   }
 
@@ -85,16 +85,20 @@ class OpGaps {
     gaps_.push_back({kind, run.op, run.backend, text("{} on {}: {}", run.op, run.backend, words)});
   }
 
-  [[nodiscard]] std::string cure(Skip skip, Gap::Kind kind, const Rows& skipped) const {
+  [[nodiscard]] std::string cure(Skip skip, const std::string& reason, Gap::Kind kind,
+                                 const Rows& skipped) const {
     const bool is_narrowed = skip == Skip::refused || skip == Skip::unsupported || skip == Skip::declined;
     if (kind == Gap::Kind::dtype && is_narrowed)
       return text("If the op is not meant to take it, leave it out of `{}`", option(reader_, "--dtype"));
     if (skip == Skip::refused && (kind == Gap::Kind::required || kind == Gap::Kind::gradient))
       return "Mend the kernel, or give an example or a size that it takes";
     if (skip == Skip::refused) return "Mend the kernel, or " + stating_domain(skipped);
-    if (skip == Skip::too_large)
-      return text(R"(Raise `{}`, or give smaller sizes, as with "max" in a spec)",
-                  option(reader_, "--memory-limit"));
+    if (skip == Skip::too_large) {
+      const std::string smaller = R"(give smaller sizes, as with "max" in a spec)";
+      // A reason that names its own setting has nothing to do with memory.
+      if (reason.find("CROSSREF_SIM_BUDGET") != std::string::npos) return "Or " + smaller;
+      return text("Raise `{}`, or {}", option(reader_, "--memory-limit"), smaller);
+    }
     if (skip == Skip::shared_nan) return "Guard against it in the kernel and in the reference";
     if (skip == Skip::uninformative)
       return "Give a spec with sizes and values at which the result is more than noise";
@@ -150,10 +154,14 @@ class OpGaps {
   }
 
   void required(const std::string& label, const Rows& rows) {
-    if (const Rows left = unchecked(rows); !left.empty()) {
+    Rows left = unchecked(rows);
+    // A smaller case of the same label does not stand in for one that was too large.
+    if (left.empty())
+      left = where(rows, [](const Result* row) { return is_skipped(row) && row->skip == Skip::too_large; });
+    if (!left.empty()) {
       add(Gap::Kind::required,
           text("{} went unchecked in {}: {}", label, dtypes_of(left), why(left, Gap::Kind::required)));
-    } else if (std::ranges::any_of(valid_, has_gradient)) {
+    } else {
       required_gradient(label, rows);
     }
   }
@@ -165,20 +173,26 @@ class OpGaps {
   void required_gradient(const std::string& label, const Rows& rows) {
     Rows left;
     const SkippedCheck* reason = nullptr;
+    const bool has_backward_pass = std::ranges::any_of(valid_, has_gradient);
+    const auto lacks_it = [](const Result* row) {
+      return std::ranges::count(row->findings.skips, Skip::no_backward_pass, &SkippedCheck::kind) > 0;
+    };
+    if (!has_backward_pass && std::ranges::any_of(valid_, lacks_it)) return;
     for (const auto& [dtype, own] : by_dtype(rows)) {
-      if (std::ranges::any_of(own, has_gradient)) continue;
-      for (const Result* row : own) {
+      const bool minds_refusal = has_backward_pass && std::ranges::none_of(own, has_gradient);
+      for (const Result* row : where(own, std::not_fn(has_gradient))) {
         for (const SkippedCheck& skip : row->findings.skips) {
-          if (skip.check != Check::gradient || (skip.kind != Skip::too_large && skip.kind != Skip::refused))
-            continue;
+          const bool is_lost = skip.kind == Skip::too_large || (skip.kind == Skip::refused && minds_refusal);
+          if (skip.check != Check::gradient || !is_lost) continue;
           left.push_back(row);
           reason = &skip;
         }
       }
     }
     if (reason == nullptr) return;
-    add(Gap::Kind::gradient, text("the gradient of {} went unchecked in {}: {}. {}", label, dtypes_of(left),
-                                  first_line(reason->reason), cure(reason->kind, Gap::Kind::gradient, left)));
+    add(Gap::Kind::gradient,
+        text("the gradient of {} went unchecked in {}: {}. {}", label, dtypes_of(left),
+             first_line(reason->reason), cure(reason->kind, reason->reason, Gap::Kind::gradient, left)));
   }
 
   void ranges() {

@@ -46,6 +46,7 @@ std::uint64_t load(std::uintptr_t address, std::size_t bytes) {
 [[noreturn]] void halt_over_budget(CallSite loop) {
   device.declined = "it is past the simulator's work budget";
   if (loop != nullptr) device.declined += ", in the loop at " + describe(source_line(loop));
+  device.declined += raising_budget;
   device.too_large = true;
   device.halt();
 }

@@ -13,6 +13,9 @@
 
 namespace crossref::sim {
 
+/// It ends the reason for declining a launch that is past the budget.
+inline constexpr const char* raising_budget = ". To let it run longer, raise CROSSREF_SIM_BUDGET";
+
 void begin_progress();
 /// Call this before each block, and end_block_progress() after it.
 void begin_block_progress();

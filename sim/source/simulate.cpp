@@ -90,7 +90,7 @@ void run_grid(const std::vector<Buffer>& buffers, std::uint8_t undefined_byte, s
   for (std::uint64_t block = 0; block < blocks && !device.halted; ++block) {
     // Give up as soon as the pace shows that the budget will not do.
     if (engine.work > engine.budget / 32 && block >= 8 && engine.work / block > engine.budget / blocks) {
-      device.declined = "it is past the simulator's work budget";
+      device.declined = std::string("it is past the simulator's work budget") + raising_budget;
       device.halted = device.too_large = true;
       break;
     }

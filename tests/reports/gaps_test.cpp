@@ -64,6 +64,36 @@ TEST(Gaps, SoMustItsGradient) {
   EXPECT_THAT(gaps(losing(Skip::uninformative)), IsEmpty());
 }
 
+TEST(Gaps, AnExampleThatIsTooLargeIsOneWhateverElseWasChecked) {
+  const auto example = [](const std::function<void(Result&)>& lose) {
+    return made_up_run([&](Result& row) {
+      row.required = "the example";
+      row.findings.passes.reset(static_cast<std::size_t>(Check::gradient));
+      if (x_of(row).sizes[1] == 5120) lose(row);
+    });
+  };
+  EXPECT_THAT(
+      gaps(example([](Result& row) {
+        row.findings = {};
+        row.leave_unchecked(Skip::too_large, "set CROSSREF_SIM_BUDGET=2e9");
+      })),
+      ElementsAre(AllOf(HasSubstr("the example went unchecked"), HasSubstr("=2e9. Or give smaller"))));
+  EXPECT_THAT(gaps(example([](Result& row) { row.findings.skip(Check::gradient, "why", Skip::too_large); })),
+              ElementsAre(HasSubstr("the gradient of the example went unchecked")));
+}
+
+TEST(Gaps, CasesThatAreTooLargeAreListedBesideCommonerSkips) {
+  const Report report = made_up_run([&](Result& row) {
+    const int64_t size = x_of(row).sizes[1];
+    if (size != 2 && size <= 5120) return;
+    row.findings = {};
+    size == 2 ? row.leave_unchecked(Skip::uninformative, "noise")
+              : row.leave_unchecked(Skip::too_large, "huge");
+  });
+  EXPECT_THAT(messages(find_omissions(report, Reader::python)),
+              AllOf(Contains(HasSubstr("(noise)")), Contains(HasSubstr("(huge)"))));
+}
+
 TEST(Gaps, ADtypeMayBeRefusedUnlessItWasNamed) {
   Report report = SKIPPING(refused, row.dtype != "float32");
   EXPECT_THAT(gaps(report), IsEmpty());
