@@ -91,7 +91,11 @@ class Findings {
     for (std::size_t end = 0; (end = unread_.find('\0')) != std::string::npos; unread_.erase(0, end + 1)) {
       const std::string record = unread_.substr(0, end);
       const std::size_t split = record.find(sim::key_end);
-      if (!seen_.insert(record.substr(0, split)).second) continue;
+      const bool is_shown =
+          record.starts_with(sim::terminal_progress_mark)
+              ? isatty(STDERR_FILENO) != 0
+              : record.starts_with(sim::progress_mark) || seen_.insert(record.substr(0, split)).second;
+      if (!is_shown) continue;
       if (record.starts_with(sim::fault_mark)) ++faults;
       if (record.starts_with(sim::refusal_mark)) ++refusals;
       std::fprintf(stderr, "%s\n", record.c_str() + split + 1);

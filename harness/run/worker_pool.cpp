@@ -19,6 +19,8 @@
 namespace crossref::harness {
 namespace {
 
+unsigned workers_in_pool = 1;
+
 /// Workers wake the pool with this. Their results otherwise wait in the socket for a moment, since waking the
 /// pool for each result would take a core away from the workers.
 class Wakeup {
@@ -102,10 +104,11 @@ class WorkerPool {
       : setup_(setup), order_(order), report_(report) {}
 
   void run(const std::function<void()>& flush) {
-    for (int worker = 0; worker < workers_for(setup_.job, setup_.plan) && has_next_unit(); ++worker) {
+    for (int worker = 0; worker < workers_for(setup_.job, setup_.plan); ++worker) {
+      if (order_.fuzz_seconds == 0 && worker == std::ssize(order_.units)) break;
       slots_.emplace_back().device = setup_.job.device.value_or(worker % setup_.plan.devices);
-      start_next(slots_.back());
     }
+    for (Slot& slot : slots_) start_next(slot);
     while (slots_.remove_if([](const Slot& slot) { return slot.is_retired; }), !slots_.empty()) {
       wait_for_workers();
       for (Slot& slot : slots_) listen(slot);
@@ -159,9 +162,11 @@ class WorkerPool {
   void send_request(Slot& slot, const WorkerRequest& request) {
     if (!slot.worker) {
       slot.last_result.reset();
-      slot.worker.emplace(
-          ChildOptions{.timeout = setup_.job.timeout, .output = &slot.output},
-          [&](Parent<WorkerReply, WorkerRequest>& pool) { work(setup_, slot.device, wakeup_, pool); });
+      slot.worker.emplace(ChildOptions{.timeout = setup_.job.timeout, .output = &slot.output},
+                          [&](Parent<WorkerReply, WorkerRequest>& pool) {
+                            workers_in_pool = slots_.size();
+                            work(setup_, slot.device, wakeup_, pool);
+                          });
     }
     slot.worker->send(request);
   }
@@ -244,6 +249,8 @@ class WorkerPool {
 };
 
 }  // namespace
+
+unsigned pool_size() { return workers_in_pool; }
 
 void run_on_workers(const WorkerSetup& setup, const WorkOrder& order, const EventSink& report,
                     const std::function<void()>& flush) {

@@ -28,4 +28,7 @@ struct WorkerSetup {
 void run_on_workers(const WorkerSetup& setup, const WorkOrder& order, const EventSink& report,
                     const std::function<void()>& flush);
 
+/// In a worker, how many its pool had when it started. Elsewhere it is 1.
+unsigned pool_size();
+
 }  // namespace crossref::harness

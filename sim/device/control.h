@@ -52,10 +52,12 @@ struct DeviceControl {
   void (*set_sink)(EventSink sink, void* context);
   /// Names an allocation in messages.
   void (*name_allocation)(std::uint64_t address, const char* name);
-  /// The byte that fresh allocations hold, and the most instructions for all further launches, or 0 for no
-  /// limit.
+  /// The byte that fresh allocations hold, and the most instructions for all further launches, or 0 for the
+  /// usual limit on each.
   void (*set_fresh_byte)(std::uint8_t value);
   void (*set_budget)(std::uint64_t instructions);
+  /// So many processes, with this one, may run launches at the same time.
+  void (*share_cores)(unsigned workers);
   /// Has `watcher` called whenever PyTorch allocates or frees a tensor's memory.
   void (*watch_tensors)(TensorWatcher watcher);
   /// Clears the sticky error, and this thread's last error. Memory and streams stay as they are.

@@ -114,6 +114,12 @@ constinit const DeviceControl crossref_device_control{
         [](std::uint64_t instructions) {
           const Lock lock;
           the<Process>().budget = instructions;
+          the<Process>().work = 0;
+        },
+    .share_cores =
+        [](unsigned workers) {
+          const Lock lock;
+          the<Process>().workers = std::max(workers, 1U);
         },
     .watch_tensors =
         [](TensorWatcher watcher) {

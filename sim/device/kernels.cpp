@@ -7,6 +7,7 @@
 
 #include "sim/device/architecture_choice.h"
 #include "sim/device/host_lines.h"
+#include "sim/device/long_launches.h"
 #include "sim/device/report.h"
 #include "sim/ptx/launch.h"
 
@@ -101,9 +102,11 @@ Allocation* find_for_kernel(std::uint64_t address, int device) {
   Block* block = find_block(address);
   if (block == nullptr) return nullptr;
   const bool is_foreign = block->kind == MemoryKind::device && block->device != device;
-  block->forbidden = is_foreign && !the<Process>().may_access_peer[device]
-                         ? "which is on device " + std::to_string(block->device)
-                         : "";
+  const std::string forbidden = is_foreign && !the<Process>().may_access_peer[device]
+                                    ? "which is on device " + std::to_string(block->device)
+                                    : "";
+  // Another of the launch's threads may be reading it.
+  if (block->forbidden != forbidden) block->forbidden = forbidden;
   return block;
 }
 
@@ -156,13 +159,19 @@ void run_kernel(ptx::Launch launch, bool is_cooperative, const Turn& turn) {
     std::fflush(stdout);
   };
   launch.launched_at = turn.queued_at;
-  launch.budget = the<Process>().budget;
+  Process& process = the<Process>();
+  launch.budget =
+      process.budget == 0 ? launch_budget() : process.budget - std::min(process.work, process.budget - 1);
+  launch.threads = launch_threads();
+  launch.progress = ProgressLines();
   ptx::Outcome outcome = [&] {
     report(EventKind::busy, "");
     const std::shared_ptr<void> at_end(nullptr, [](void*) { report(EventKind::idle, ""); });
     return ptx::run(launch);
   }();
-  if (launch.budget != 0) the<Process>().budget -= std::min(outcome.work, launch.budget - 1);
+  if (const std::optional<double> work = outcome.expected_work)
+    outcome.message += " " + advise_budget(*work == 0 ? 0 : *work + static_cast<double>(process.work));
+  if (process.budget != 0) process.work += outcome.work;
   for (ptx::Footprint& footprint : outcome.footprints) {
     auto& block = static_cast<Block&>(*footprint.allocation);
     note_use(turn, block, UseKind::read, std::move(footprint.read), footprint.read_at);

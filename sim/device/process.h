@@ -36,7 +36,8 @@ struct Process {
   bool drops_launches{};   ///< CROSSREF_SIM_LAUNCHES=drop
   bool blocks_launches{};  ///< CUDA_LAUNCH_BLOCKING=1
   std::byte fresh_byte = unset_byte;
-  std::uint64_t budget{};
+  std::uint64_t budget{}, work{};  ///< Of the call that is being checked, or 0, and what that has used.
+  unsigned workers = 1;            ///< The processes that share the cores.
   TensorWatcher tensor_watcher{};
 };
 

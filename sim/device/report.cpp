@@ -18,6 +18,8 @@ struct Reports {
   std::set<std::string> printed;
   /// Read early, since programs replace their environment.
   std::string pipe = supervisor_pipe();
+  /// Likewise, since a worker's output takes a detour through its parent.
+  bool has_terminal = isatty(STDERR_FILENO) != 0;
 };
 
 void deliver(EventKind kind, const std::string& key, const std::string& message) {
@@ -70,6 +72,13 @@ void refuse(const std::string& what, const std::string& advice) {
 }
 
 void report(EventKind kind, const std::string& message) { deliver(kind, message, message); }
+
+void report_progress(const std::string& text, bool is_for_log) {
+  const Reports& reports = the<Reports>();
+  if (is_for_log || reports.has_terminal || !reports.pipe.empty())
+    tell_supervisor(reports.pipe, is_for_log ? progress_mark : terminal_progress_mark, "",
+                    "crossref: " + text);
+}
 
 void print_as_driver(const std::string& message) {
   if (the<Reports>().sink != nullptr) return report(EventKind::assertion, message);

@@ -22,6 +22,9 @@ void refuse(const std::string& what, const std::string& advice = "");
 /// For an event that is no fault, whose message is complete.
 void report(EventKind kind, const std::string& message);
 
+/// Shows how far a launch has come, even if a sink is set. Unless `is_for_log`, only a terminal gets it.
+void report_progress(const std::string& text, bool is_for_log);
+
 /// Prints what a driver would, such as a failed assertion, or gives it to the sink.
 void print_as_driver(const std::string& message);
 

@@ -20,6 +20,8 @@ namespace crossref::sim {
 inline constexpr const char* events_variable = "CROSSREF_SIM_EVENTS";
 
 inline constexpr char fault_mark = 'F', refusal_mark = 'R', notice_mark = 'N', key_end = '\x1f';
+/// These records have no key. The second kind is printed only on a terminal.
+inline constexpr char progress_mark = 'P', terminal_progress_mark = 'T';
 
 inline std::string supervisor_pipe() {
   return std::getenv(events_variable) != nullptr ? std::getenv(events_variable) : "";

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,8 +29,14 @@ struct Launch {
   std::function<Allocation*(std::uint64_t address)> find;
   std::function<void(const std::string&)> print;  ///< For printf in a kernel. It may be empty.
   SourceLine launched_at;                         ///< For an illegal launch. It may be unknown.
-  /// The most instructions that the warps may run together, or 0 for no limit.
+  /// The most work that the warps may do together, or 0 for no limit. An instruction of a warp is one unit,
+  /// and a matrix product or a bulk copy is as many as would take the same time.
   std::uint64_t budget{};
+  /// The most threads that may share the blocks. The outcome is that of one, and they call `find` in turn.
+  unsigned threads = 1;
+  /// A long launch calls it several times a second, on the calling thread. Its argument gives a line that
+  /// says how far the launch has come. It may be empty.
+  std::function<void(const std::function<std::string()>& describe)> progress;
   /// For a cooperative launch, the zeroed memory that grid.sync() finds through %envreg1 and %envreg2.
   std::uint64_t grid_workspace{};
   std::uint64_t seed{};  ///< It chooses the errors of `.approx` instructions.
@@ -62,6 +69,9 @@ struct Outcome {
   std::vector<Fault> faults;  ///< The first few, no two with the same kind and lines.
   std::vector<Footprint> footprints;
   std::uint64_t work{};  ///< In the units of Launch::budget.
+  /// If it is past the budget, about the work of the whole launch, or 0 if that is unknown.
+  std::optional<double> expected_work;
+  unsigned threads = 1;  ///< How many shared the blocks.
 };
 
 /// It adds what the kernel writes to Allocation::set.

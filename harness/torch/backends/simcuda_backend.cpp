@@ -7,6 +7,7 @@
 #include "base/python_interpreter.h"
 #include "base/text.h"
 #include "harness/run/activity.h"
+#include "harness/run/worker_pool.h"
 #include "harness/torch/backends/device_backend.h"
 #include "harness/torch/backends/simulation.h"
 #include "harness/torch/guarded_memory.h"
@@ -119,6 +120,7 @@ class SimcudaBackend : public DeviceBackend {
     });
     gpu.set_sink(record_event, &events);
     gpu.set_budget(budget_);
+    gpu.share_cores(pool_size());
     gpu.set_fresh_byte(static_cast<std::uint8_t>(current_poison()));
     try {
       work();
