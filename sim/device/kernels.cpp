@@ -1,7 +1,5 @@
 #include "sim/device/kernels.h"
 
-#include <cxxabi.h>
-
 #include <cstdio>
 #include <cstring>
 
@@ -9,30 +7,11 @@
 #include "sim/device/host_lines.h"
 #include "sim/device/long_launches.h"
 #include "sim/device/report.h"
+#include "sim/ptx/contents.h"
 #include "sim/ptx/launch.h"
 
 namespace crossref::sim::device {
 namespace {
-
-/// Demangled, without its parameters, and short enough to read.
-std::string readable_name(const char* mangled) {
-  char* demangled = std::string_view(mangled).starts_with("_Z")
-                        ? abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr)
-                        : nullptr;
-  std::string name = demangled != nullptr ? demangled : mangled;
-  std::free(demangled);
-  if (name.starts_with("void ")) name.erase(0, name.find(' ') + 1);
-  if (name.ends_with(')')) {
-    std::size_t at = name.size() - 1;
-    for (int depth = 1; depth > 0 && at > 0;) {
-      const char letter = name[--at];
-      depth += letter == ')' ? 1 : letter == '(' ? -1 : 0;
-    }
-    name.resize(at);
-  }
-  constexpr std::size_t longest = 160;
-  return name.size() > longest ? name.substr(0, longest) + "..." : name;
-}
 
 std::string advice_for_target(int target) {
   const Architecture* needed = architecture_for(target);
@@ -56,7 +35,7 @@ void require_legal_launch(const LaunchRequest& request, Function& function, int 
                     .dynamic_shared_allowed = function.dynamic_shared_allowed[device],
                     .most_shared = architecture().most_shared_bytes};
   const auto report_illegal = [&](const std::string& why) {
-    report_here(FaultKind::illegal_launch, "kernel " + readable_name(function.name) +
+    report_here(FaultKind::illegal_launch, "kernel " + ptx::readable_name(function.name) +
                                                " cannot run with grid " + shape.grid.describe() +
                                                " and block " + shape.block.describe() + "\n" + why);
   };
@@ -210,7 +189,7 @@ Block& Image::allocate_variable(const std::string& name, std::size_t size, int d
   if (shared != managed.end() && *shared->second != nullptr) return *find_block(address_of(*shared->second));
   Block& block = allocate(std::max<std::size_t>(size, 1),
                           shared != managed.end() ? MemoryKind::managed : MemoryKind::device, device,
-                          "'" + readable_name(name.c_str()) + "'");
+                          "'" + ptx::readable_name(name.c_str()) + "'");
   std::memset(block.data, 0, block.size);
   block.set.add(0, block.size);
   block.is_variable = true;
@@ -259,7 +238,7 @@ const ptx::Kernel* Image::find_kernel(std::string_view name, int device) {
 
 Block* Image::find_variable(std::string_view name, int device) {
   if (!why_no_ptx().empty())
-    refuse_without_ptx("the variable " + readable_name(std::string(name).c_str()), *this);
+    refuse_without_ptx("the variable " + ptx::readable_name(std::string(name).c_str()), *this);
   load(device);
   for (const auto& module : modules_[device]) {
     if (Allocation* variable = module->find_variable(name)) return static_cast<Block*>(variable);
@@ -335,7 +314,7 @@ void require_hopper(const std::string& what) {
 Operation launching(const LaunchRequest& request, int device) {
   Function& function = function_of(request.function);
   require_legal_launch(request, function, device);
-  const std::string name = "kernel " + readable_name(function.name);
+  const std::string name = "kernel " + ptx::readable_name(function.name);
   if (!function.image->why_no_ptx().empty()) {
     // The kernel of torch.cuda._sleep only takes time.
     const bool only_sleeps = name == "kernel at::cuda::(anonymous namespace)::spin_kernel";

@@ -50,10 +50,10 @@ const Chain& chain_of(CallSite site) {
 }  // namespace
 
 bool is_library_code(const SourceLine& line) {
-  constexpr std::string_view parts[] = {"/sim-include/",    "/include/c++/",   "/include/c10/",
-                                        "/include/ATen/",   "/include/torch/", "/include/cuda",
-                                        "/include/crt/",    "/include/cccl/",  "/include/cub/",
-                                        "/include/thrust/", ".cudafe1.stub.c"};
+  constexpr std::string_view parts[] = {
+      "/sim-include/",  "/include/c++/",     "/include/c10/",  "/include/ATen/", "/include/torch/",
+      "/include/cuda",  "/include/crt/",     "/include/cccl/", "/include/cub/",  "/include/thrust/",
+      "/include/cute/", "/include/cutlass/", ".cudafe1.stub.c"};
   return std::ranges::any_of(parts, [&](auto part) { return line.file.find(part) != std::string::npos; });
 }
 

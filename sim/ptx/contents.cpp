@@ -3,28 +3,65 @@
 #include <cxxabi.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
 
 namespace crossref::sim::ptx {
 namespace {
 
-bool is_library_file(const std::string& path) {
-  constexpr std::string_view folders[] = {
-      "/cuda/include/",    "/targets/",          "/bin/../include/", "/bin/..//include/",
-      "/nvidia/",          "/include/crt/",      "/include/cub/",    "/cccl/",
-      "/include/c++/",     "/torch/include/",    "/include/c10/",    "/include/ATen/",
-      "/triton/language/", "/_inductor/runtime/"};
-  return std::ranges::any_of(folders, [&](auto folder) { return path.find(folder) != std::string::npos; });
+/// Whose a source file is, from the least to the most telling as the place of a fault. A kernel of CUTLASS's
+/// may have no line of the user's at all.
+enum class Origin : std::uint8_t { primitives, cutlass, user };
+
+Origin origin_of(const std::string& path) {
+  constexpr std::string_view primitives[] = {
+      "/cuda/include/",    "/targets/",           "/bin/../include/", "/bin/..//include/",
+      "/nvidia/",          "/include/crt/",       "/include/cub/",    "/cccl/",
+      "/include/c++/",     "/torch/include/",     "/include/c10/",    "/include/ATen/",
+      "/triton/language/", "/_inductor/runtime/", "/include/cute/",   "/cutlass/arch/",
+      "/cutlass/pipeline/"};
+  const auto is_under = [&](std::string_view folder) { return path.find(folder) != std::string::npos; };
+  if (std::ranges::any_of(primitives, is_under)) return Origin::primitives;
+  return is_under("/include/cutlass/") ? Origin::cutlass : Origin::user;
+}
+
+/// The qualified name that a mangled symbol starts with. The demangler refuses a symbol of more than 1,024
+/// characters, as those of CUTLASS's kernels are.
+std::string leading_name(std::string_view symbol) {
+  std::string name;
+  std::string_view rest = symbol.substr(symbol.starts_with("_ZN") ? 3 : 2);
+  for (;;) {
+    std::size_t length = 0;
+    const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), length);
+    rest.remove_prefix(end - rest.data());
+    if (error != std::errc{} || length > rest.size()) break;
+    name.append(name.empty() ? "" : "::").append(rest.substr(0, length));
+    rest.remove_prefix(length);
+  }
+  if (name.empty()) return std::string(symbol);
+  return rest.starts_with('I') ? name + "<...>" : name;
+}
+
+/// `name` with "..." for the template arguments that are nested more than `kept` deep.
+std::string with_outer_arguments(std::string_view name, int kept) {
+  std::string shorter;
+  int depth = 0;
+  for (const char letter : name) {
+    if (letter == '>') --depth;
+    if (depth <= kept) shorter += letter;
+    if (letter == '<' && depth++ == kept) shorter += "...";
+  }
+  return shorter;
 }
 
 }  // namespace
 
 std::string readable_name(std::string_view symbol) {
   std::string name(symbol);
+  if (!symbol.starts_with("_Z")) return name;
   const std::unique_ptr<char, decltype(&std::free)> plain(
-      symbol.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr) : nullptr,
-      &std::free);
-  if (!plain) return name;
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), &std::free);
+  if (!plain) return leading_name(symbol);
   name = plain.get();
   // Drop the list of parameters, which is the last bracket.
   int depth = 0;
@@ -37,6 +74,8 @@ std::string readable_name(std::string_view symbol) {
   for (const std::string_view start : {"void ", "(anonymous namespace)::"}) {
     if (name.starts_with(start)) name.erase(0, start.size());
   }
+  constexpr std::size_t longest = 120;
+  for (int kept = 2; kept >= 0 && name.size() > longest; --kept) name = with_outer_arguments(name, kept);
   return name;
 }
 
@@ -49,12 +88,15 @@ std::optional<u64> Module::Contents::address_of(std::string_view symbol) const {
 
 SourceLine Module::Contents::line_of(const Statement& statement) const {
   SourceLine line{name, statement.line};
-  for (u32 at = statement.location; at != 0; at = syntax.locations[at].inlined_at) {
+  Origin best = Origin::primitives;
+  for (u32 at = statement.location; at != 0 && best != Origin::user; at = syntax.locations[at].inlined_at) {
     const Location& location = syntax.locations[at];
     const auto file = syntax.files.find(location.file);
     if (file == syntax.files.end() || location.line == 0) continue;
+    const Origin origin = origin_of(file->second);
+    if (best != Origin::primitives && origin <= best) continue;
     line = {file->second, static_cast<int>(location.line)};
-    if (!is_library_file(line.file)) break;
+    best = origin;
   }
   return line;
 }

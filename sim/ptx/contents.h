@@ -32,7 +32,7 @@ struct Module::Contents {
   [[nodiscard]] bool same_source(const Statement& one, const Statement& other) const;
 };
 
-/// "scale<float>" for a mangled name.
+/// "scale<float>" for a mangled name. A long one loses its innermost template arguments.
 std::string readable_name(std::string_view symbol);
 
 }  // namespace crossref::sim::ptx
