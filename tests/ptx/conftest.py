@@ -15,6 +15,10 @@ def pytest_addoption(parser):
     parser.addoption("--save-ptx", type=Path, help="run nothing, and save each test's PTX in this folder")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "each_architecture: CTest also runs it on sm_89 and sm_90")
+
+
 def find_ptxas(config):
     if config.getoption("--no-ptxas"):
         return None
@@ -28,7 +32,9 @@ def pytest_report_header(config):
 
 class Saver:
     def __init__(self, folder):
-        self.folder, self.is_virtual = folder, False
+        self.folder, self.is_virtual, self.architecture = folder, False, 80
+
+    require = Gpu.require
 
     def run(self, text, *_, **__):
         (self.folder / f"{len(os.listdir(self.folder))}.ptx").write_text(text)
@@ -45,6 +51,15 @@ def gpu(pytestconfig):
         if hasattr(ctypes.CDLL(None), "crossref_device_control"):
             raise
         pytest.skip(f"no CUDA device ({error}); `crossref simulate -- ...` gives a virtual one")
+
+
+@pytest.fixture(autouse=True)
+def known_architecture(request):
+    """Such tests hold the arithmetic of particular cards."""
+    if request.node.get_closest_marker("each_architecture"):
+        number = request.getfixturevalue("gpu").architecture
+        if number not in (80, 89, 90):
+            pytest.skip(f"the arithmetic of sm_{number} is not modelled")
 
 
 @pytest.fixture

@@ -1,12 +1,22 @@
 """The least of CUDA's driver API that runs PTX text, on a card or on the virtual GPU."""
 
 import ctypes
+import re
 import subprocess
 from array import array
 from ctypes import byref, c_char_p, c_size_t, c_uint64, c_void_p
 
-HEADER = ".version 8.3\n.target sm_80\n.address_size 64\n"
+import pytest
+
 JIT_ERROR_LOG, JIT_ERROR_LOG_SIZE = 5, 6
+
+
+def header(architecture):
+    version, target = {80: ("8.3", "sm_80"), 89: ("8.7", "sm_89"), 90: ("8.7", "sm_90a")}[architecture]
+    return f".version {version}\n.target {target}\n.address_size 64\n"
+
+
+HEADER = header(80)
 
 
 class DriverError(Exception):
@@ -14,7 +24,7 @@ class DriverError(Exception):
 
 
 class Gpu:
-    """Device 0. With a `ptxas`, each module must also be legal for sm_80."""
+    """Device 0. With a `ptxas`, each module must also be legal for its target."""
 
     def __init__(self, ptxas=None):
         self.ptxas = ptxas
@@ -25,8 +35,13 @@ class Gpu:
         self.call("cuDeviceComputeCapability", byref(major), byref(minor), 0)
         if major.value < 8:
             raise DriverError(f"the card is sm_{major.value}{minor.value}, and these tests need sm_80")
+        self.architecture = 10 * major.value + minor.value
         self.call("cuDevicePrimaryCtxRetain", byref(context), 0)
         self.call("cuCtxSetCurrent", context)
+
+    def require(self, architecture):
+        if self.architecture < architecture:
+            pytest.skip(f"it needs sm_{architecture}")
 
     def call(self, function, *arguments):
         if status := getattr(self.library, function)(*arguments):
@@ -36,7 +51,8 @@ class Gpu:
 
     def load(self, text):
         if self.ptxas:
-            command = [self.ptxas, "-arch=sm_80", "-O0", "-o", "/dev/null", "/dev/stdin"]
+            target = re.search(r"\.target (\w+)", text)[1]
+            command = [self.ptxas, f"-arch={target}", "-O0", "-o", "/dev/null", "/dev/stdin"]
             done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
             assert done.returncode == 0, f"the test's own PTX is illegal:\n{done.stderr[:1500]}"
         module, log = c_void_p(), ctypes.create_string_buffer(4096)

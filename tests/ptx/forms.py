@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-from driver import HEADER
+from driver import header
 from values import Allowed, accepts, show
 
 SOURCES, RESULTS = "abce", "dfgh"
@@ -150,10 +150,10 @@ class Kernel:
         ]
         self.emit(form, "@%guard " + renamed(form.text, names), rows, merged)
 
-    def text(self):
+    def text(self, architecture):
         guard = load("%guard", 1, self.column(guards(self.count)))
         body = "\n".join(self.lines)
-        return f"""{HEADER}.visible .entry test(.param .u64 inputs, .param .u64 outputs) {{
+        return f"""{header(architecture)}.visible .entry test(.param .u64 inputs, .param .u64 outputs) {{
 .reg .b64 %in, %out, %scratch; .reg .b32 %word, %lane; .reg .pred %guard;
 ld.param.u64 %in, [inputs]; ld.param.u64 %out, [outputs];
 cvta.to.global.u64 %in, %in; cvta.to.global.u64 %out, %out;
@@ -167,13 +167,13 @@ ret;
 """
 
 
-def mismatches(gpu, forms, count):
+def mismatches(gpu, forms, count, architecture):
     kernel = Kernel(count)
     for number, form in enumerate(forms):
         kernel.add(form, number)
     assert kernel.checks
     outputs = array("Q", bytes(8 * count * (len(kernel.checks) + 1)))
-    gpu.run(kernel.text(), kernel.inputs, outputs, grid=(count // 32, 1, 1))
+    gpu.run(kernel.text(architecture), kernel.inputs, outputs, grid=(count // 32, 1, 1))
     for number, (form, label, rows, expected) in enumerate(kernel.checks):
         got = outputs[number * count : (number + 1) * count].tolist()
         if got != expected and (wrong := [i for i in range(count) if not accepts(expected[i], got[i])]):
@@ -188,7 +188,8 @@ def mismatches(gpu, forms, count):
                 yield f"{label} is always correctly rounded"
 
 
-def check(gpu, forms, count):
+def check(gpu, forms, count, architecture=80):
     """`count`, the number of rows, is a multiple of 32."""
-    found = list(mismatches(gpu, forms, count))
+    gpu.require(architecture)
+    found = list(mismatches(gpu, forms, count, architecture))
     assert not found, f"{len(found)} mismatches:\n" + "\n".join(found[:40])

@@ -47,21 +47,24 @@ def print_with(format):
 
 
 FOUR, TWO = "{%r0, %r1, %r2, %r3}", "{%r4, %r5}"
-MMA = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+MMA = "mma.sync.aligned.m16n8k32.row.col"
 PARTIAL = "only some of a block's threads"
 # Legal PTX for later work, with the reason that the message gives. It also names the instruction.
 LACKING = {
-    f"{MMA} {FOUR}, {FOUR}, {TWO}, {FOUR};": "tensor cores",
-    f"wmma.load.c.sync.aligned.row.m16n16k16.f16 {FOUR}, [%d0];": "tensor cores",
-    "movmatrix.sync.aligned.m8n8.trans.b16 %r0, %r1;": "tensor cores",
+    f"mma.sp.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {FOUR}, {TWO}, {TWO}, {FOUR}, %r6, 0;": "sparse",
+    f"{MMA}.kind::f8f6f4.f32.e2m1.e2m1.f32 {FOUR}, {FOUR}, {TWO}, {FOUR};": "Blackwell",
+    f"{MMA}.f32.e4m3.e4m3.f32 {FOUR}, {FOUR}, {TWO}, {FOUR};": "--arch sm_89",
+    "tcgen05.fence::before_thread_sync ;": "Blackwell",
+    "cvt.rn.f16x2.e2m1x2 %r0, %h;": "Blackwell",
+    "stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r0], {%r1};": "--arch sm_90",
     "cp.async.ca.shared.global [%r0], [%d0], 4;": "asynchronous copies",
     "cp.async.wait_all ;": "asynchronous copies",
     "mbarrier.init.shared.b64 [%r0], 1;": "asynchronous copies",
     "bar.arrive 1, 64;": PARTIAL,
     f"tex.2d.v4.u32.s32 {FOUR}, [%d0, {TWO}];": "textures",
     "suld.b.1d.b32.trap {%r0}, [%d0, {%r1}];": "surfaces",
-    "cvt.rn.satfinite.e4m3x2.f32 %h, %r0, %r1;": "float8",
-    "cvt.rn.f16x2.e5m2x2 %r0, %h;": "float8",
+    "cvt.rn.satfinite.e4m3x2.f32 %h, %r0, %r1;": "--arch sm_89",
+    "cvt.rn.f16x2.e5m2x2 %r0, %h;": "--arch sm_89",
 }
 ACCEPTED = {
     "byte_order_mark": "\ufeff" + kernel(""),
@@ -90,7 +93,7 @@ REFUSED = {
         "malloc",
     ),
     "unknown_opcode": (kernel("frob.u32 %r0;"), 6, "frob.u32"),
-    "unknown_modifier": (kernel("max.xorsign.abs.f32 %r0, %r1, %r2;"), 6, "max.xorsign.abs.f32"),
+    "unknown_modifier": (kernel("max.frob.f32 %r0, %r1, %r2;"), 6, "max.frob.f32"),
     "extra_operand": (kernel("max.f32 %r0, %r1, %r2, %r3;"), 6, "max.f32"),
     "missing_operand": (kernel("add.u32 %r0, %r1;"), 6, "too few operands"),
     "unknown_register": (kernel("mov.u32 %r8, 0;"), 6, "no register %r8"),

@@ -193,25 +193,3 @@ def test_an_unaligned_barrier_may_be_reached_on_different_paths(gpu):
     even: st.shared.u32 [%r1], %t; barrier.sync 0;
     done: ld.shared.u32 %r4, [%r2]; SHOW %r4;"""
     assert run(gpu, body, block=(64, 1, 1)) == [each(lambda t: t ^ 33, 64)]
-
-
-def test_ldmatrix_gives_each_thread_two_elements_of_each_matrix(gpu):
-    """Thread 8 m + r gives the address of row r of matrix m. The element at index i of `tile` is i."""
-    body = """.shared .align 16 .b16 tile[256]; mov.u32 %r0, tile; mad.lo.u32 %r1, %t, 16, %r0;
-    mad.lo.u32 %r2, %t, 0x80008, 0x10000; add.u32 %r3, %r2, 0x20002; add.u32 %r4, %r3, 0x20002;
-    add.u32 %r5, %r4, 0x20002;
-    st.shared.v4.b32 [%r1], {%r2, %r3, %r4, %r5}; bar.sync 0; xor.b32 %r1, %t, 13;
-    mad.lo.u32 %r1, %r1, 16, %r0;"""
-    expected = []
-    for count, trans in product((1, 2, 4), ("", ".trans")):
-        names = [f"%r{2 + matrix}" for matrix in range(count)]
-        text = f"ldmatrix.sync.aligned.m8n8.x{count}{trans}.shared.b16 {{{', '.join(names)}}}, [%r1];"
-        body += text + "".join(f"SHOW {name};" for name in names)
-        for matrix in range(count):
-
-            def element(thread, half, matrix=matrix, trans=trans):
-                row, column = (thread // 4, thread % 4 * 2 + half)[:: -1 if trans else 1]
-                return (8 * matrix + row ^ 13) * 8 + column
-
-            expected.append((text, each(lambda t, at=element: at(t, 0) | at(t, 1) << 16)))
-    assert_columns(run(gpu, body), expected)

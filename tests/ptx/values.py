@@ -204,6 +204,26 @@ F32, F64 = Float("f32", 8, 23, "0f"), Float("f64", 11, 52, "0d")
 TF32 = Float("tf32", 8, 10)
 
 
+class FiniteFloat(Float):
+    """Its largest exponent holds numbers too, except for one NaN of each sign. It must not overflow."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.infinity = self.canonical_nan
+
+    def is_nan(self, bits):
+        return bits & ~self.sign == self.canonical_nan
+
+    def value(self, bits, ftz=False):
+        if self.is_nan(bits):
+            return math.nan
+        is_top = bits & ~self.sign >= self.sign - self.least_normal
+        return 2 * super().value(bits - self.least_normal) if is_top else super().value(bits, ftz)
+
+
+E4M3, E5M2 = FiniteFloat("e4m3", 4, 3), Float("e5m2", 5, 2)
+
+
 @cache
 def pairs_of(domain):
     edges = domain.edges
