@@ -99,7 +99,7 @@ bool prepare_simulation(const Options& options) {
   if (options.command == Command::expect || options.command == Command::doctor ||
       std::ranges::none_of(options.backends, is_simcuda))
     return false;
-  const Variables variables = variables_for_simulation();
+  const Variables variables = variables_for_simulation(options.arch);
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
   return !variables.empty();
 }

@@ -36,17 +36,17 @@ The exit status is 1 if there was a GPU fault, 2 if something could not be simul
 )";
 
 /// Leaves the command in `args`. Returns false if help was asked for.
-bool take_options(std::vector<std::string>& args) {
+bool take_options(std::vector<std::string>& args, std::string& architecture) {
   while (!args.empty() && args.front().starts_with('-')) {
     const std::string option = args.front();
     args.erase(args.begin());
     if (option == "--") break;
     if (option == "-h" || option == "--help") return false;
     if (option.starts_with("--arch=")) {
-      harness::choose_architecture(option.substr(option.find('=') + 1));
+      architecture = option.substr(option.find('=') + 1);
     } else if (option == "--arch") {
       if (args.empty()) throw InputError("--arch needs a name, such as sm_80 (see --help)");
-      harness::choose_architecture(args.front());
+      architecture = args.front();
       args.erase(args.begin());
     } else {
       throw InputError(text("simulate has no option {} (see --help)", option));
@@ -169,10 +169,12 @@ int end_by(int number) {
 }  // namespace
 
 int simulate(std::vector<std::string> args, const std::filesystem::path& prefix) {
-  if (!take_options(args)) return std::fputs(simulate_help, stdout) < 0 ? 2 : 0;
+  std::string architecture;
+  if (!take_options(args, architecture)) return std::fputs(simulate_help, stdout) < 0 ? 2 : 0;
   int status = 0;
   {
-    harness::Variables variables = harness::virtual_gpu_environment(prefix);
+    harness::Variables variables =
+        harness::virtual_gpu_environment(prefix, harness::chosen_architecture(architecture));
     Findings findings;
     variables.emplace_back(sim::events_variable, findings.path());
     status = supervise(args, variables, findings);

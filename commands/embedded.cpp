@@ -24,6 +24,7 @@ void for_each_option(Options& options, const Visit& visit) {
   visit("ops", options.ops);
   visit("only_loaded", options.only_loaded);
   visit("backends", options.backends);
+  visit("arch", options.arch);
   visit("dtypes", options.dtypes);
   visit("samples", options.samples);
   visit("seed", options.seed);

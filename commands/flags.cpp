@@ -30,6 +30,11 @@ void add_json(CLI::App& command, Options& options) {
       ->type_name("FILE");
 }
 
+void add_arch(CLI::App& command, Options& options) {
+  command.add_option("--arch", options.arch, "Use simcuda as an sm_80 (the default), an sm_89 or an sm_90")
+      ->type_name("NAME");
+}
+
 void add_loading(CLI::App& command, Options& options) {
   add_many(command, "--load", options.loads, "FILE",
            "A shared library that registers ops, or GPU source to build");
@@ -45,6 +50,7 @@ void add_loading(CLI::App& command, Options& options) {
            "cpu, cuda, rocm, simcuda, sim32, sim64, nnc, inductor or a plug-in's (default: cpu for a model, "
            "else all but the compilers and simcuda)")
       ->delimiter(',');
+  add_arch(command, options);
   add_json(command, options);
 }
 
@@ -337,6 +343,7 @@ std::optional<Help> parse_command_line(std::vector<std::string> args, Options& o
   while (!chosen->get_subcommands().empty()) chosen = chosen->get_subcommands()[0];
   const auto* found = std::ranges::find(command_names, chosen->get_name());
   if (found == command_names.end()) return Help{.text = app.help(), .was_asked_for = false};
+  if (!options.arch.empty() && options.backends.empty()) options.backends = {"simcuda"};
   options.command = static_cast<Command>(found - command_names.begin());
   return std::nullopt;
 }

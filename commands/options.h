@@ -84,6 +84,7 @@ struct Options {
   std::vector<std::string> ops;
   bool only_loaded = false;
   std::vector<std::string> backends;
+  std::string arch;  ///< Of simcuda's device.
   std::vector<std::string> dtypes;
   std::vector<std::string> samples;
   std::string seed = "0";

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "commands/commands.h"
 #include "commands/run_state.h"
+#include "harness/run/driver_state.h"
 #include "harness/run/plan.h"
 #include "harness/tools/op_db.h"
 #include "opinfo/case/case_file.h"
@@ -121,6 +122,9 @@ std::vector<std::string> replay_flags(const Options& options) {
   add("-I", options.includes);
   add("-D", options.defines);
   add("--gpu-flag", options.gpu_flags);
+  // The command must also work outside `crossref simulate`.
+  if (const std::string arch = simulated_architecture(); !arch.empty() && arch != "sm_80")
+    add("--arch", {arch});
   add("--refuses", options.refuses);
   if (options.timeout) add("--timeout", {text("{}", *options.timeout)});
   if (options.memory_limit_mib) add("--memory-limit", {std::to_string(*options.memory_limit_mib)});
@@ -205,6 +209,12 @@ Job to_job(const Options& options) {
   if (options.timeout && !(*options.timeout > 0))
     throw InputError(text("--timeout: expected seconds above 0, got {}", *options.timeout));
   for (const std::string& backend : options.backends) job.backends.push_back(lowercase(backend));
+  if (!options.arch.empty()) {
+    const std::string wanted = chosen_architecture(options.arch).name, running = simulated_architecture();
+    if (std::ranges::count(job.backends, "simcuda") > 0 && !running.empty() && running != wanted)
+      throw InputError(
+          text("--arch {}: this process is on an {}, so the kernel must run in workers", wanted, running));
+  }
   const bool is_slow = options.large || std::ranges::count(job.backends, "inductor") > 0;
   job.timeout = options.timeout.value_or(is_slow ? 20 * job.timeout : job.timeout);
   static const int64_t usual_limit = memory_limit();

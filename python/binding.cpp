@@ -107,9 +107,9 @@ std::tuple<std::string, at::Tensor> store_tensors(at::TensorList tensors) {
 }
 
 /// Names and values in turn.
-Strings simulation_variables() {
+Strings simulation_variables(const std::string& arch) {
   Strings words;
-  for (const auto& [name, value] : variables_for_simulation()) words.insert(words.end(), {name, value});
+  for (const auto& [name, value] : variables_for_simulation(arch)) words.insert(words.end(), {name, value});
   return words;
 }
 

@@ -23,19 +23,19 @@ std::string extended(const char* name, const std::string& entries, char separato
 }
 
 /// What is built for the virtual GPU must never be found by a run on a real one, or the other way round.
-std::string separate_cache(const char* name, const char* usual) {
-  const std::string own = text("crossref-{}", chosen_architecture().name);
+std::string separate_cache(const char* name, const char* usual, const sim::Architecture& architecture) {
+  const std::string own = text("crossref-{}", architecture.name);
   const fs::path chosen = inherited(name);
   if (chosen.filename().string().starts_with("crossref-sm_")) return chosen.parent_path() / own;
   return (chosen.empty() ? cache_folder() / usual : fs::absolute(chosen)) / own;
 }
 
 /// Those that an outer `crossref simulate` has added give way, since a source may suit only one architecture.
-std::string nvcc_flags() {
+std::string nvcc_flags(const sim::Architecture& chosen) {
   const auto flags_for = [](const sim::Architecture& architecture) {
     return "-lineinfo -Xcompiler=-g1 -cudart=shared -gencode=" + sim::gencode_of(architecture);
   };
-  const std::string own = flags_for(chosen_architecture());
+  const std::string own = flags_for(chosen);
   std::string flags = inherited("NVCC_APPEND_FLAGS");
   for (const sim::Architecture& other : sim::architectures) {
     if (const std::size_t at = flags.find(flags_for(other)); at != std::string::npos)
@@ -44,28 +44,19 @@ std::string nvcc_flags() {
   return flags.empty() ? own : flags + " " + own;
 }
 
-/// `given` is how the user gave the name.
-const sim::Architecture& require_architecture(const std::string& name, const std::string& given) {
+}  // namespace
+
+const sim::Architecture& chosen_architecture(const std::string& given) {
+  const std::string name = given.empty() ? inherited(sim::architecture_variable) : given;
   if (const sim::Architecture* found = sim::architecture_named(name)) return *found;
   const int number = sim::architecture_number(name);
   const bool is_blackwell = (number >= 100 && number < 130) || lowercase(name) == "blackwell";
-  throw InputError(text("{}: {}the virtual GPU can be an sm_80, an sm_89 or an sm_90", given,
+  throw InputError(text("{}{}: {}the virtual GPU can be an sm_80, an sm_89 or an sm_90",
+                        given.empty() ? text("{}=", sim::architecture_variable) : "--arch ", name,
                         is_blackwell ? "Blackwell cannot be simulated, and " : ""));
 }
 
-}  // namespace
-
-const sim::Architecture& chosen_architecture() {
-  const std::string name = inherited(sim::architecture_variable);
-  return require_architecture(name, text("{}={}", sim::architecture_variable, name));
-}
-
-void choose_architecture(const std::string& name) {
-  if (name.empty()) throw InputError("--arch needs a name, such as sm_90");
-  setenv(sim::architecture_variable, require_architecture(name, "--arch " + name).name, 1);
-}
-
-Variables virtual_gpu_environment(const fs::path& prefix) {
+Variables virtual_gpu_environment(const fs::path& prefix, const sim::Architecture& architecture) {
   const fs::path folder = prefix / "lib/crossref/device";
   const std::vector<std::string> files{"libcuda.so.1", "libcrossref-cudart13.so", "libcrossref-cudart12.so"};
   if (folder.string().find(':') != std::string::npos)
@@ -79,21 +70,20 @@ Variables virtual_gpu_environment(const fs::path& prefix) {
     preloaded.push_back(has_space ? file : (folder / file).string());
   }
 
-  const sim::Architecture& architecture = chosen_architecture();
   Variables variables{
       {sim::architecture_variable, architecture.name},
       // A sanitizer's runtime must stay first.
       {"LD_PRELOAD", extended("LD_PRELOAD", join(preloaded, ":"), ':')},
       // PyTorch's cache would hide the ends of tensors inside its own blocks.
       {"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"},
-      {"NVCC_APPEND_FLAGS", nvcc_flags()},
+      {"NVCC_APPEND_FLAGS", nvcc_flags(architecture)},
       {"TORCH_CUDA_ARCH_LIST", text("{}.{}{}+PTX", architecture.number / 10, architecture.number % 10,
                                     architecture.number >= 90 ? "a" : "")},
       {"TRITON_LIBCUDA_PATH", folder},
       {"TRITON_PTXAS_PATH", folder / "ptxas"},
-      {"TRITON_CACHE_DIR", separate_cache("TRITON_CACHE_DIR", "triton")},
-      {"TORCHINDUCTOR_CACHE_DIR", separate_cache("TORCHINDUCTOR_CACHE_DIR", "inductor")},
-      {"TORCH_EXTENSIONS_DIR", separate_cache("TORCH_EXTENSIONS_DIR", "extensions")},
+      {"TRITON_CACHE_DIR", separate_cache("TRITON_CACHE_DIR", "triton", architecture)},
+      {"TORCHINDUCTOR_CACHE_DIR", separate_cache("TORCHINDUCTOR_CACHE_DIR", "inductor", architecture)},
+      {"TORCH_EXTENSIONS_DIR", separate_cache("TORCH_EXTENSIONS_DIR", "extensions", architecture)},
   };
   if (const std::string path = inherited("LD_LIBRARY_PATH"); has_space && !path.starts_with(folder.string()))
     variables.emplace_back("LD_LIBRARY_PATH", folder.string() + (path.empty() ? "" : ":" + path));

@@ -37,9 +37,14 @@ bool has_started_rocm() {
 
 bool has_started_driver() { return has_started_cuda() || has_started_rocm(); }
 
-Variables variables_for_simulation() {
-  if (sim::virtual_gpu() != nullptr) return {};
-  const Variables variables = virtual_gpu_environment(describe_installation().prefix);
+std::string simulated_architecture() {
+  return sim::virtual_gpu() != nullptr ? chosen_architecture().name : "";
+}
+
+Variables variables_for_simulation(const std::string& arch) {
+  const sim::Architecture& wanted = chosen_architecture(arch);
+  if (simulated_architecture() == wanted.name) return {};
+  const Variables variables = virtual_gpu_environment(describe_installation().prefix, wanted);
   // If the device failed to load although they are set, starting again would never end.
   const bool are_set = std::ranges::all_of(variables, [](const auto& variable) {
     const char* value = std::getenv(variable.first.c_str());

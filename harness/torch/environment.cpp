@@ -116,7 +116,8 @@ Env describe_environment(const Settings& settings) {
 }
 
 const std::vector<std::string>& device_fields() {
-  static const std::vector<std::string> fields = {"cuda", "cudnn", "rocm", "miopen", "gpu", "gpu_arch"};
+  static const std::vector<std::string> fields = {"cuda", "cudnn",    "rocm",          "miopen",
+                                                  "gpu",  "gpu_arch", "simulated_arch"};
   return fields;
 }
 

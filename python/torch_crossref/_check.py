@@ -35,7 +35,7 @@ def _gpu_backend() -> str:
     return "rocm" if torch.version.hip else "cuda"
 
 
-def default_backends(subject: Subject) -> list[str]:
+def _default_backends(subject: Subject) -> list[str]:
     """The example's device, or a GPU for an op that has no other kernel, or else the CPU."""
     gpu = _gpu_backend()
     if device := _device_of(subject):
@@ -47,6 +47,10 @@ def default_backends(subject: Subject) -> list[str]:
         )
         return [gpu if on_gpu and not on_cpu else "cpu"]
     return ["cpu"]
+
+
+def backends_of(subject: Subject, keywords: Mapping[str, Any]) -> list[str]:
+    return names(keywords["backend"]) or (["simcuda"] if keywords["arch"] else _default_backends(subject))
 
 
 def check(
@@ -65,6 +69,7 @@ def check(
     cases: PathLike | Calls | None = None,
     dtypes: Many[torch.dtype | str] = (),
     backend: Many[str] = (),
+    arch: str | None = None,
     samples: Many[str] = (),
     seed: int = 0,
     refuses: Many[str] = (),
@@ -97,6 +102,7 @@ def check(
             count, and those of `like`.
         dtypes, samples: Select some. Samples are globs.
         backend: By default the example's device, or a GPU for an op with no other kernel, or else the CPU.
+        arch: Use simcuda as an "sm_80", an "sm_89" or an "sm_90".
         refuses: Regular expressions. An error whose message matches one is a skip.
         expect: Tables of expected failures.
         settings: As `--set`.
@@ -119,7 +125,7 @@ def check_with(keywords: Mapping[str, Any], request: Request) -> Report:
     subject = Subject.of(keywords["kernel"], keywords["reference"], keywords)
     request = request | _running(subject, keywords)
     if not request["in_process"]:
-        route.prepare(request["backends"])
+        route.prepare(request["backends"], request["arch"])
     with described(subject) as standard:
         request = _with_inputs(request | standard | {"not_covered": subject.not_covered}, keywords)
         report = run(with_own_reduction(subject.name, with_flags(request, keywords["args"])))
@@ -141,7 +147,7 @@ def _running(subject: Subject, keywords: Mapping[str, Any]) -> Request:
     settings += [f"rounding={each}" for each in many(keywords["rounding"])]
     if keywords["inplace_backward"]:
         settings.append("inplace_backward=true")
-    backends = names(keywords["backend"]) or default_backends(subject)
+    backends = backends_of(subject, keywords)
     isolate, timeout = keywords["isolate"], keywords["timeout"]
     if isolate is None:
         isolate = all(
@@ -154,6 +160,7 @@ def _running(subject: Subject, keywords: Mapping[str, Any]) -> Request:
         raise InputError(f"timeout: expected a number of seconds, got {timeout!r}") from None
     return {
         "backends": backends,
+        "arch": str(keywords["arch"] or ""),
         # Whatever else the kernel uses, such as its weights, lies there too.
         "device": device.index if (device := _device_of(subject)) else None,
         "refuses": [*strings(keywords["refuses"]), SHARED_REFUSAL],

@@ -34,6 +34,7 @@ class Request(TypedDict, total=False):
     defines: list[str]
     gpu_flags: list[str]
     backends: list[str]
+    arch: str
     #: The index of the one device to use.
     device: int | None
     live: bool
@@ -93,7 +94,9 @@ def run(request: Request) -> Report:
     else:
         backends = [each.lower() for each in request.get("backends", [])]
         named = [*request.get("ops", []), request.get("like", "")]
-        status, text, report, error = route.answer(_as_json(request), files, backends, named)
+        status, text, report, error = route.answer(
+            _as_json(request), files, backends, request.get("arch", ""), named
+        )
     if error:
         raise InputError(error)
     return Report(status, text.rstrip(), json.loads(report))

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from ._check import check, check_with, default_backends
+from ._check import backends_of, check, check_with
 from ._options import many, names
 from ._report import Json, Report
 from ._request import Request, run, with_flags
@@ -106,6 +106,7 @@ def loading_of(request: Request) -> Request:
         "includes": request.get("includes", []),
         "defines": request.get("defines", []),
         "gpu_flags": request.get("gpu_flags", []),
+        "arch": request.get("arch", ""),
     }
 
 
@@ -148,12 +149,14 @@ def suite(kernel: Callable[..., Any] | str, reference: Any = None, **options: An
     given = inspect.signature(check).bind(kernel, reference, **options)
     given.apply_defaults()
     keywords = given.arguments
-    backends = names(keywords["backend"]) or default_backends(subject)
+    backends = backends_of(subject, keywords)
     asked = many(keywords["dtypes"])
     # Each test reads the flags again, and an iterator could be read only once.
     if not isinstance(keywords["args"], str):
         keywords["args"] = list(keywords["args"])
-    loading = loading_of(with_flags({"command": "run"}, keywords["args"]))
+    loading = loading_of(
+        with_flags({"command": "run", "arch": str(keywords["arch"] or "")}, keywords["args"])
+    )
     with described(subject) as standard:
         tests = listed(standard | loading | {"backends": backends, "dtypes": names(asked)})
     tests += lacking_dtypes(tests, asked)

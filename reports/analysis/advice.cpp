@@ -14,6 +14,7 @@ namespace {
 std::string_view keyword_of(std::string_view flag) {
   static const std::map<std::string_view, std::string_view> keywords = {
       {"--accepts", "accepts="},
+      {"--arch", "arch="},
       {"--backend", "backend="},
       {"--dtype", "dtypes="},
       {"--expect", "expect="},

@@ -194,8 +194,12 @@ class OpCoverage {
 
 std::vector<Omission> find_omissions(const Report& report, Reader reader) {
   std::vector<Omission> all;
-  if (report.backends.contains("simcuda"))
-    all.push_back({.kind = Kind::hardware, .message = "a real GPU, since simcuda runs kernels on the CPU"});
+  if (const auto simulated = report.backends.find("simcuda"); simulated != report.backends.end()) {
+    const auto arch = simulated->second.find("simulated_arch");
+    all.push_back({.kind = Kind::hardware,
+                   .message = "a real GPU, since simcuda runs kernels on the CPU" +
+                              (arch != simulated->second.end() ? ", as an " + arch->second : "")});
+  }
   for (const std::string& line : report.request.not_covered)
     all.push_back({.kind = Kind::caller, .message = line});
   if (report.shard || !report.partial.empty() || report.model || report.request.selection.contains("fuzz"))

@@ -95,7 +95,7 @@ void conclude(const ptx::Outcome& outcome, const Turn& turn, const char* name) {
     fault.message += launched;
     report(fault);
   }
-  const bool is_endless = std::ranges::count(outcome.faults, FaultKind::endless_loop, &Fault::kind) != 0;
+  const bool is_endless = std::ranges::any_of(outcome.faults, never_ends);
   switch (outcome.ending) {
     case ptx::Ending::finished:
       return report(EventKind::launch, name);

@@ -56,7 +56,7 @@ void report(const Fault& fault) {
   std::string words = fault.message.substr(0, kind.size());
   std::ranges::replace(words, '-', ' ');
   const auto whole = [](const SourceLine& line) { return " " + line.file + ":" + std::to_string(line.line); };
-  deliver(fault.kind == FaultKind::endless_loop ? EventKind::endless_loop : EventKind::fault,
+  deliver(never_ends(fault) ? EventKind::endless_loop : EventKind::fault,
           kind + whole(fault.where) + whole(fault.other),
           words == kind ? kind + fault.message.substr(kind.size()) : kind + ": " + fault.message);
 }

@@ -10,6 +10,10 @@ namespace crossref::sim::device {
 
 void set_event_sink(EventSink sink, void* context);
 
+inline bool never_ends(const Fault& fault) {
+  return fault.kind == FaultKind::endless_loop || fault.kind == FaultKind::deadlock;
+}
+
 /// Without a sink, a fault of the same kind and lines is printed only once.
 void report(const Fault& fault);
 

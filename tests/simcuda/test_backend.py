@@ -165,8 +165,10 @@ def test_no_report_presents_it_as_a_gpu():
     formats = [f"--{each}=report.{each}" for each in ("json", "junit", "html", "markdown")]
     report = verdict(square(), args=formats)
     for text in (str(report), *(path.read_text() for path in Path().glob("report.*"))):
-        assert "a real GPU, since simcuda runs kernels on the CPU" in text
+        assert "a real GPU, since simcuda runs kernels on the CPU, as an sm_80" in text
     backends = json.loads(Path("report.json").read_text())["env"]["backends"]
-    assert backends == {"simcuda": {"device": "simulator of sm_80 on the CPU, not a GPU"}}
+    assert backends == {
+        "simcuda": {"device": "simulator of sm_80 on the CPU, not a GPU", "simulated_arch": "sm_80"}
+    }
     with pytest.raises(InputError, match="its backend is simcuda"):
         verdict(square(), backend="cuda")

@@ -61,7 +61,8 @@ class SimcudaBackend : public DeviceBackend {
     if (sim::virtual_gpu() == nullptr) return {.absent = "it runs only under `crossref simulate`"};
     Probe probe = probe_device();
     if (probe.absent.empty())
-      probe.env = {{"device", text("simulator of {} on the CPU, not a GPU", probe.env["gpu_arch"])}};
+      probe.env = {{"device", text("simulator of {} on the CPU, not a GPU", probe.env["gpu_arch"])},
+                   {"simulated_arch", probe.env["gpu_arch"]}};
     return probe;
   }
 

@@ -12,6 +12,7 @@ using HostKernels = std::map<std::string_view, HostKernel>;
 HostKernels attention_kernels();
 HostKernels layer_kernels();
 HostKernels recurrent_kernels();
+HostKernels scaled_product_kernels();
 
 /// A tensor of 16-bit floats in float32, in which CUDA's kernels compute. Any other is returned as it is.
 inline at::Tensor widened(const at::Tensor& tensor) {

@@ -140,6 +140,7 @@ void replace_kernels() {
   HostKernels host_kernels = layer_kernels();
   host_kernels.merge(attention_kernels());
   host_kernels.merge(recurrent_kernels());
+  host_kernels.merge(scaled_product_kernels());
   // Never destroyed, since ops may run until the process ends.
   static auto* const registrations = new std::vector<c10::RegistrationHandleRAII>;
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();

@@ -187,6 +187,7 @@ HostKernels layer_kernels() {
                          {"native_layer_norm_backward", norm_backward},
                          {"native_batch_norm_backward", norm_backward},
                          {"_fused_rms_norm", cpu_kernel},
+                         {"_grouped_mm", cpu_kernel},
                          {"conj_physical_", cpu_kernel},
                          {"_fused_rms_norm_backward", rms_norm_backward},
                          {"cudnn_batch_norm", cudnn_batch_norm},

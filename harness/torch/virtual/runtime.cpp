@@ -36,6 +36,13 @@ bool is_capturing(void* stream) {
   return capture_status != 0;
 }
 
+int compute_capability() {
+  static auto* const ask = find_function<int(int*, int*, int)>(RTLD_DEFAULT, "cuDeviceComputeCapability");
+  int major = 0, minor = 0;
+  check_cuda(ask(&major, &minor, 0));
+  return 10 * major + minor;
+}
+
 void check_cuda(int status) {
   if (status == 0) return;
   static auto* const describe = find_function<const char*(int)>(RTLD_DEFAULT, "cudaGetErrorString");

@@ -17,6 +17,9 @@ void* current_stream(c10::Device device);
 
 bool is_capturing(void* stream);
 
+/// Such as 90 for an sm_90.
+int compute_capability();
+
 /// Throws the error that PyTorch makes of this CUDA status, unless it is 0.
 void check_cuda(int status);
 

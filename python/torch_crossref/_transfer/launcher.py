@@ -99,15 +99,15 @@ class Launcher:
         raise InputError(f"the run could not be finished: its Python process ended with status {status}")
 
 
-_launchers: dict[bool, Launcher] = {}
+_launchers: dict[str | None, Launcher] = {}
 
 
-def launcher(simulates: bool) -> Launcher:
-    """`simulates` asks for one on the virtual GPU, where this process is not."""
-    if simulates not in _launchers or not _launchers[simulates].is_alive:
-        words = ops.simulation_variables() if simulates else []
-        _launchers[simulates] = Launcher(dict(zip(words[::2], words[1::2])))
-    return _launchers[simulates]
+def launcher(simulation: Mapping[str, str]) -> Launcher:
+    """`simulation` may have the variables of a virtual GPU. Each architecture gets a launcher of its own."""
+    arch = simulation.get("CROSSREF_SIM_ARCH")
+    if arch not in _launchers or not _launchers[arch].is_alive:
+        _launchers[arch] = Launcher(simulation)
+    return _launchers[arch]
 
 
 def _die_with_caller(lifeline: int) -> None:

@@ -20,19 +20,23 @@ GPU_BACKENDS = ("cuda", "rocm", "simcuda")
 _MISSING_OP = re.compile(r"'_OpNamespace' '(\w+)' object has no attribute '(\w+)'")
 
 
-def _simulates(backends: Collection[str]) -> bool:
-    """Whether the request needs the virtual GPU, and this process is not on it."""
-    return "simcuda" in backends and bool(ops.simulation_variables())
+def _simulation(backends: Collection[str], arch: str) -> dict[str, str]:
+    """The variables of the virtual GPU that the request needs, unless this process is on it."""
+    try:
+        words = ops.simulation_variables(arch) if "simcuda" in backends else []
+    except RuntimeError as error:
+        raise InputError(str(error)) from None
+    return dict(zip(words[::2], words[1::2]))
 
 
 def _wants_gpu(backends: Collection[str]) -> bool:
     return not backends or any(each in GPU_BACKENDS for each in backends)
 
 
-def _obstacle(backends: Collection[str]) -> str:
+def _obstacle(backends: Collection[str], arch: str) -> str:
     """Why a fork of this process could not run the kernels, or nothing if it could."""
-    if _simulates(backends):
-        return "this process is not on the virtual GPU"
+    if _simulation(backends, arch):
+        return f"this process is not on {f'a virtual {arch}' if arch else 'the virtual GPU'}"
     # A kernel that takes CPU tensors may use the GPU too, if the caller has done more than ask for one.
     if (_wants_gpu(backends) or torch.cuda.is_initialized()) and ops.has_started_driver():
         return "this process has started the GPU's driver"
@@ -41,10 +45,10 @@ def _obstacle(backends: Collection[str]) -> str:
     return "this process has run a backward pass" if ops.has_autograd_threads() else ""
 
 
-def prepare(backends: Collection[str]) -> None:
+def prepare(backends: Collection[str], arch: str) -> None:
     """Starts the launcher if it will be needed, so that it imports PyTorch while the caller goes on."""
-    if not parcels and _obstacle(backends):
-        launcher(_simulates(backends))
+    if not parcels and _obstacle(backends, arch):
+        launcher(_simulation(backends, arch))
 
 
 def answer_here(request: str, files: Mapping[str, torch.Tensor]) -> Answer:
@@ -52,13 +56,15 @@ def answer_here(request: str, files: Mapping[str, torch.Tensor]) -> Answer:
     return answer
 
 
-def _answer_elsewhere(order: Order, backends: Collection[str], globs: Sequence[str]) -> Answer | str:
+def _answer_elsewhere(
+    order: Order, backends: Collection[str], arch: str, globs: Sequence[str]
+) -> Answer | str:
     """The answer, or else why the user's code cannot be sent."""
     try:
         from . import parcel, registered
     except ModuleNotFoundError as error:
         return f"that needs the package {error.name}, which pip installs"
-    process = launcher(_simulates(backends))
+    process = launcher(_simulation(backends, arch))
     named = set(globs)
     problems: list[str] = []
     # A copy has the state that the user sees. An import is the way for what cannot be pickled.
@@ -82,16 +88,20 @@ def _answer_elsewhere(order: Order, backends: Collection[str], globs: Sequence[s
 
 
 def answer(
-    request: str, files: Mapping[str, torch.Tensor], backends: Collection[str], globs: Sequence[str]
+    request: str,
+    files: Mapping[str, torch.Tensor],
+    backends: Collection[str],
+    arch: str,
+    globs: Sequence[str],
 ) -> Answer:
     """Carries out a request whose kernels run in workers. `globs` name its ops."""
     if parcels:
         raise InputError("a module that the workers import starts a check itself")
-    obstacle = _obstacle(backends)
+    obstacle = _obstacle(backends, arch)
     if not obstacle:
         return answer_here(request, files)
     contents = {name: ctypes.string_at(each.data_ptr(), each.nbytes) for name, each in files.items()}
-    outcome = _answer_elsewhere(Order(request, contents, b""), backends, globs)
+    outcome = _answer_elsewhere(Order(request, contents, b""), backends, arch, globs)
     if not isinstance(outcome, str):
         return outcome
     # Forks can still run kernels on the CPU. If a case needs a backward pass, the run ends with an error.
