@@ -13,6 +13,8 @@ from values import BF16, E4M3, E5M2, F16, F32, F64, TF32, Float, Int, exact_prod
 TYPES = {str(type): type for type in (F16, BF16, TF32, E4M3, E5M2, F32, F64)}
 TYPES |= {name: Int(name) for name in ("s8", "u8", "s4", "u4", "b1", "s32")}
 FLOAT8 = (E4M3, E5M2)
+#: Moderate values have zeros, and the subnormal numbers of narrow types, but stay on the engine's fast path.
+STYLES = ("usual", "extreme", "moderate")
 SHORT_SUM = Float("a float32 with 13 fraction bits", 8, 13)
 
 
@@ -115,11 +117,11 @@ class Product:
             for row, line in zip(rows, sums, strict=True)
         ]
 
-    def draw(self, random, m, n, k, is_extreme):
+    def draw(self, random, m, n, k, style):
         """The rows of A, the columns of B, and the rows of C."""
-        sums = [[draw_sum(random, self.c, is_extreme) for _ in range(n)] for _ in range(m)]
-        rows = [draw_line(random, self.a, k, is_extreme) for _ in range(m)]
-        return rows, [draw_line(random, self.b, k, is_extreme) for _ in range(n)], sums
+        sums = [[draw_sum(random, self.c, style) for _ in range(n)] for _ in range(m)]
+        rows = [draw_line(random, self.a, k, style) for _ in range(m)]
+        return rows, [draw_line(random, self.b, k, style) for _ in range(n)], sums
 
 
 @cache
@@ -134,25 +136,31 @@ def around(random, type, field, spread):
     )
 
 
-def draw_sum(random, type, is_extreme):
+def draw_sum(random, type, style):
     if isinstance(type, Int):
         return type.domain.draw(random) if random.getrandbits(1) else (2**31 + random.randint(-99, 99))
-    if not is_extreme:
+    if style == "usual":
         return around(random, type, type.bias, 8)
+    if style == "moderate":
+        return random.choice(
+            (0, type.sign, type.one + type.least_normal - 1, around(random, type, type.bias, 99))
+        )
     return random.choice((0, 0, type.sign, around(random, type, 0, 2), random.choice(type.domain.edges)))
 
 
-def draw_line(random, type, length, is_extreme):
-    """An extreme line has one kind of value, so that its sums overflow, underflow or are not finite."""
+def draw_line(random, type, length, style):
+    """A line has one kind of value, so that its sums overflow, underflow or are not finite."""
     if isinstance(type, Int):
         return [random.getrandbits(type.bits) for _ in range(length)]
-    kind = random.choice(("least", "small", "large", "full", "sparse", "edge")) if is_extreme else ""
-    field = {"least": 0, "small": type.bias // 2 - type.bias // 16, "large": type.bias * 3 // 2}
-    line = [around(random, type, field.get(kind, type.bias), 4) for _ in range(length)]
+    kinds = ("least", "small", "large", "full", "sparse", "edge")
+    kind = random.choice({"usual": ("",), "moderate": kinds[:-1], "extreme": kinds}[style])
+    reach = min(type.bias, 45) if style == "moderate" else type.bias
+    field = type.bias + {"least": -reach, "small": -reach * 9 // 16, "large": reach // 2}.get(kind, 0)
+    line = [around(random, type, field, 4) for _ in range(length)]
     if kind == "full":
         line = [type.round(2 - Fraction(1, 2**type.fraction_bits))] * length
     if kind == "sparse":
-        line = [random.choice((0, type.sign, 0, 1, x)) for x in line]
+        line = [random.choice((0, type.sign, 0, int(reach == type.bias), x)) for x in line]
     for _ in range(2 * (kind == "edge")):
         line[random.randrange(length)] = random.choice(type.domain.edges)
     spare = width(type) - type.bits

@@ -16,7 +16,7 @@ from fragments import (
     to_elements,
     to_registers,
 )
-from tensor_cores import TYPES, Product, width
+from tensor_cores import STYLES, TYPES, Product, width
 from values import F16, F32
 
 pytestmark = pytest.mark.each_architecture
@@ -67,8 +67,8 @@ def test_forms(gpu, depth, form):
     first, m, k, a, b, sum_type, option = form
     gpu.require(first)
     model = Product("mma", gpu.architecture, *(TYPES[name] for name in (a, b, sum_type, sum_type)), option)
-    random, count = Random(str(form)), 1 if sum_type == "s32" else 2 if a == "f64" else 4
-    problems = [model.draw(random, m, 8, k, number > 0) for number in range(count * depth)]
+    random, count = Random(str(form)), 1 if sum_type == "s32" else 2 if a == "f64" else 6
+    problems = [model.draw(random, m, 8, k, STYLES[number % 3]) for number in range(count * depth)]
     expected = [own for one in problems for own in dealt(model.multiply(*one), m // 4, c_place)]
     assert_elements(run_mma(gpu, model, problems), expected, "mma")
 
@@ -76,7 +76,7 @@ def test_forms(gpu, depth, form):
 def test_lanes_that_arrive_by_different_paths_wait_for_each_other(gpu):
     """The odd lanes come from a later place in the code, so the even ones get there first."""
     model = Product("mma", gpu.architecture, F16, F16, F32, F32)
-    problem = model.draw(Random(1), 16, 8, 16, False)
+    problem = model.draw(Random(1), 16, 8, 16, "usual")
     text = """and.b32 %r1, %t, 1; setp.ne.u32 %p, %r1, 0; not.b32 a0, a0; @%p bra late; not.b32 a0, a0;
     join: MMA bra done; late: not.b32 a0, a0; bra join; done:"""
     assert_elements(run_mma(gpu, model, [problem], text), dealt(model.multiply(*problem), 4, c_place), "mma")
@@ -97,7 +97,7 @@ def quad_sum_place(type, lane, i):
 @pytest.mark.parametrize(("d", "c"), [(F16, F16), (F32, F16), (F32, F32)], ids=str)
 def test_four_products_of_m8n8k4(gpu, layouts, d, c):
     model, random = Product("mma", gpu.architecture, F16, F16, c, d), Random(layouts)
-    problems = [model.draw(random, 8, 8, 4, number == 3) for number in range(4)]
+    problems = [model.draw(random, 8, 8, 4, STYLES[number % 3]) for number in range(4)]
 
     def fragments(matrices, count, place):
         four = [dealt(matrix, count, place) for matrix in matrices]

@@ -111,10 +111,10 @@ def sum_place(thread, i):
     return in_warp(thread, *c_place(thread % 32, i))
 
 
-def check(gpu, model, n, a_layout, b_layout, is_extreme=False, **options):
+def check(gpu, model, n, a_layout, b_layout, style="usual", **options):
     gpu.require(90)
     random = Random(f"{model.a} {model.d} {n} {a_layout} {b_layout}")
-    problem = rows, columns, sums = model.draw(random, 64, n, 256 // width(model.a), is_extreme)
+    problem = rows, columns, sums = model.draw(random, 64, n, 256 // width(model.a), style)
     got = run_wgmma(gpu, model, problem, a_layout, b_layout, **options)
     rows, columns = (
         [[x ^ (sign < 0) << width(model.a) - 1 for x in line] for line in lines]
@@ -141,8 +141,8 @@ def test_types(gpu, names):
     a, b, d = (TYPES[name] for name in names[:3])
     model = Product("wgmma", 90, a, b, d, d, *names[3:])
     signs = (-1, 1) if isinstance(a, Float) else (1, 1)
-    check(gpu, model, 8, None, Layout(64), signs=signs)
-    check(gpu, model, 16, Layout(128, advance=32), Layout(), is_extreme=True, signs=signs[::-1])
+    check(gpu, model, 8, None, Layout(64), style="moderate", signs=signs)
+    check(gpu, model, 16, Layout(128, advance=32), Layout(), style="extreme", signs=signs[::-1])
 
 
 @pytest.mark.parametrize("swizzle", SWIZZLES)

@@ -9,7 +9,7 @@ from random import Random
 import pytest
 from forms import suffix
 from fragments import a_place, assert_elements, b_place, c_place, dealt, run_registers, to_registers
-from tensor_cores import TYPES, Product, width
+from tensor_cores import STYLES, TYPES, Product, width
 from values import F16
 
 pytestmark = pytest.mark.each_architecture
@@ -134,5 +134,5 @@ def test_forms(gpu, depth, form):
             layouts = ["row" if layout == "col" else "col" for layout in layouts]
             if width(model.a) < 8:
                 layouts[:2] = "row", "col"
-            problem = model.draw(random, *shape, is_second and number % 2 == 0)
+            problem = model.draw(random, *shape, STYLES[is_second * (1 + number % 2)])
             run_wmma(gpu, model, shape, layouts, next(spaces), is_second, problem)

@@ -2,6 +2,7 @@
 // one chunk of a row, with all the checks of any other access. The warp meets before and after, so it does
 // not matter which lane has which chunk.
 #include <algorithm>
+#include <cstring>
 
 #include "sim/ptx/tensor/matrices.h"
 

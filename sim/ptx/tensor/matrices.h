@@ -1,7 +1,6 @@
 // What the decoders of the matrix instructions share.
 #pragma once
 
-#include <cstring>
 #include <vector>
 
 #include "sim/ptx/decoder.h"
@@ -47,12 +46,11 @@ Registers fragment_destinations(Decoder& decoder, std::size_t operand, std::size
 /// Puts the registers of C or D from the order of PTX into that of multiply_tiles().
 Registers in_tile_order(Registers sums, const TileProduct& product);
 
-inline void read_fragments(const Warp& warp, std::span<const Register> registers, Fragment* to) {
-  for (const Register from : registers) std::memcpy(to++, warp.values<u32>(from.offset), sizeof(Fragment));
-}
-
-inline void write_fragments(const Warp& warp, std::span<const Register> registers, const Fragment* from) {
-  for (const Register to : registers) std::memcpy(warp.values<u32>(to.offset), from++, sizeof(Fragment));
+template <std::size_t most>
+std::array<u32*, most> fragments_in(const Warp& warp, const Registers& registers) {
+  std::array<u32*, most> fragments;
+  for (std::size_t i = 0; i < registers.size(); ++i) fragments[i] = warp.values<u32>(registers[i].offset);
+  return fragments;
 }
 
 void decode_mma(Decoder& decoder);

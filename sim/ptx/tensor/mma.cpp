@@ -1,13 +1,13 @@
 // The products of one warp: mma and wmma.mma. Both come down to the tiles of tiles.h. Where a card has no
 // such instruction, the steps are those that ptxas puts in its place.
-#include <algorithm>
+#include <cstring>
 
 #include "sim/ptx/tensor/matrices.h"
 
 namespace crossref::sim::ptx {
 namespace {
 
-/// At most two tiles, side by side or one above the other.
+/// One tile, or two side by side.
 struct WarpProduct {
   TileProduct tile;
   Registers a, b, c, d;
@@ -16,15 +16,10 @@ struct WarpProduct {
 void run_warp_product(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
   require_whole_warp(machine, warp, instruction, lanes);
   const auto& product = machine.program.detail<WarpProduct>(instruction.mode);
-  alignas(64) std::array<Fragment, 4 * most_slices> a, b, sums;
-  read_fragments(warp, product.a, a.data());
-  read_fragments(warp, product.b, b.data());
-  read_fragments(warp, product.c, sums.data());
-  const std::size_t a_fragments = 2 * product.tile.slices, rows = product.a.size() > a_fragments ? 2 : 1,
-                    per_row = product.c.size() / rows;
-  for (std::size_t row = 0; row < rows; ++row)
-    multiply_tiles(product.tile, &a[row * a_fragments], b.data(), {&sums[row * per_row], per_row});
-  write_fragments(warp, product.d, sums.data());
+  const auto a = fragments_in<4>(warp, product.a), b = fragments_in<4>(warp, product.b);
+  const auto c = fragments_in<8>(warp, product.c), d = fragments_in<8>(warp, product.d);
+  multiply_tiles(product.tile,
+                 {product.b.size() > product.tile.slices ? 2U : 1U, a.data(), b.data(), c.data(), d.data()});
 }
 
 Registers scratch_registers(Decoder& d, std::size_t count) {
@@ -57,8 +52,8 @@ Registers as_singles(Decoder& d, const Registers& registers, Element element) {
   return singles;
 }
 
-/// The floats must be in scratch registers.
-void assign_singles(Decoder& d, const Registers& targets, const Registers& singles) {
+/// Twice as many values as targets are floats that become float16. They must be in scratch registers.
+void assign_sums(Decoder& d, const Registers& targets, const Registers& singles) {
   for (std::size_t i = 0; i < targets.size(); ++i) {
     d.copy(targets[i], targets.size() == singles.size() ? singles[i]
                                                         : packed(d, as_half(d, singles[2 * i], f16x2),
@@ -69,7 +64,7 @@ void assign_singles(Decoder& d, const Registers& targets, const Registers& singl
 void add_and_assign(Decoder& d, const Registers& targets, Registers singles, const Registers& addends) {
   for (std::size_t i = 0; i < singles.size(); ++i)
     singles[i] = d.apply([](float a, float b) { return canonical(a + b); }, singles[i], addends[i]);
-  assign_singles(d, targets, singles);
+  assign_sums(d, targets, singles);
 }
 
 /// On sm_90, only wgmma multiplies float8. mma widens it to float16, multiplies the lower halves of the words
@@ -263,12 +258,21 @@ void decode_wmma_product(Decoder& d) {
     std::swap(product.a, product.b);
     std::swap(product.tile.a, product.tile.b);
   }
-  if (d_type == c_type) return emit_product(d, product);
+  // D may share registers with any operand of either tile.
   const Registers targets = product.d;
-  product.c = as_singles(d, product.c, c_type);
+  if (d_type != c_type) product.c = as_singles(d, product.c, c_type);
   product.d = scratch_registers(d, product.c.size());
-  emit_product(d, product);
-  assign_singles(d, targets, product.d);
+  if (shape.m == 32 || shape.n == 32) {
+    for (const std::size_t tile : {0, 1}) {
+      const auto half = [&](const Registers& all) {
+        return Registers(all.begin() + tile * all.size() / 2, all.begin() + (tile + 1) * all.size() / 2);
+      };
+      emit_product(d, {product.tile, half(product.a), product.b, half(product.c), half(product.d)});
+    }
+  } else {
+    emit_product(d, product);
+  }
+  assign_sums(d, targets, product.d);
 }
 
 }  // namespace crossref::sim::ptx

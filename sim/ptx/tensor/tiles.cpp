@@ -10,7 +10,6 @@
 #include <cstring>
 #include <limits>
 
-#include "sim/ptx/lanes.h"
 #include "sim/ptx/numbers.h"
 
 namespace crossref::sim::ptx {
@@ -21,9 +20,9 @@ constexpr int tile_rows = 16, tile_columns = 8, tile_size = tile_rows * tile_col
 constexpr int layer_depth = 4, a_layer = tile_rows * layer_depth, b_layer = tile_columns * layer_depth;
 
 /// From two fragments to four columns of 16 words, and back.
-inline void to_columns(const Fragment* fragments, u32* columns) {
+inline void to_columns(const u32* const* fragments, u32* columns) {
   std::array<u32, a_layer> words;
-  std::memcpy(words.data(), fragments, sizeof words);
+  for (const int half : {0, 1}) std::memcpy(&words[half * warp_lanes], fragments[half], sizeof(Fragment));
 #pragma omp simd
   for (int row = 0; row < tile_rows; ++row) {
 #pragma GCC unroll 4
@@ -32,7 +31,7 @@ inline void to_columns(const Fragment* fragments, u32* columns) {
   }
 }
 
-inline void to_fragments(const u32* columns, Fragment* fragments) {
+inline void to_fragments(const u32* columns, u32* const* fragments) {
   std::array<u32, a_layer> words;
 #pragma omp simd
   for (int row = 0; row < tile_rows; ++row) {
@@ -40,23 +39,11 @@ inline void to_fragments(const u32* columns, Fragment* fragments) {
     for (int word = 0; word < layer_depth; ++word)
       words[row * layer_depth + word] = columns[word * tile_rows + row];
   }
-  std::memcpy(fragments, words.data(), sizeof words);
+  for (const int half : {0, 1}) std::memcpy(fragments[half], &words[half * warp_lanes], sizeof(Fragment));
 }
 
 /// A tile's sums lie column by column, the even columns first. This gives the column at each place.
 constexpr int column_at(int place) { return place % layer_depth * 2 + place / layer_depth; }
-
-struct Encoding {
-  u32 bits;
-  i32 exponent_bits, fraction_bits;
-  u32 least_special;  ///< Without its sign, the first code that is not finite.
-};
-
-constexpr Encoding encoding_of(Element element) {
-  constexpr Encoding encodings[] = {{16, 5, 10, 0x7c00}, {16, 8, 7, 0x7f80}, {32, 8, 10, 0x3fc00},
-                                    {8, 4, 3, 0x7f},     {8, 5, 2, 0x7c},    {32, 8, 23, 0x7f800000}};
-  return encodings[static_cast<int>(element)];
-}
 
 /// The exponents of zeros, and of infinities and NaNs. Both still stand out in a product's exponent.
 constexpr i32 exponent_of_zero = -(1 << 12), exponent_of_special = 1 << 20;
@@ -124,7 +111,7 @@ inline u32 rounded_sum(double total) {
 
 class FloatTiles {
  public:
-  FloatTiles(const TileProduct& product, const Fragment* a)
+  FloatTiles(const TileProduct& product, const u32* const* a)
       : product_(product),
         of_a_(encoding_of(product.a)),
         of_b_(encoding_of(product.b)),
@@ -137,19 +124,19 @@ class FloatTiles {
     }
   }
 
-  void add_product(const Fragment* b, Fragment* sums) {
+  void add_product(const u32* const* b, const u32* const* c, u32* const* d) {
     for (u32 slice = 0; slice < product_.slices; ++slice) {
       for (u32 element = 0; element < per_word_; ++element)
-        b_.set<b_layer>((slice * per_word_ + element) * b_layer, b[slice].data(), element, of_b_);
+        b_.set<b_layer>((slice * per_word_ + element) * b_layer, b[slice], element, of_b_);
     }
     u32 *const even = words_.data(), *const odd = even + a_layer;
     const bool has_pairs = product_.sum == Element::f16;
-    to_columns(sums, even);
+    to_columns(c, even);
     if (has_pairs) {
 #pragma omp simd
       for (int i = 0; i < a_layer; ++i) odd[i] = even[i] >> 16;
     } else {
-      to_columns(sums + 2, odd);
+      to_columns(c + 2, odd);
     }
     const u32 layers = product_.slices_per_step * per_word_;
     for (u32 first = 0; first < product_.slices * per_word_; first += layers) step(first, first + layers);
@@ -157,9 +144,9 @@ class FloatTiles {
 #pragma omp simd
       for (int i = 0; i < a_layer; ++i) even[i] |= odd[i] << 16;
     } else {
-      to_fragments(odd, sums + 2);
+      to_fragments(odd, d + 2);
     }
-    to_fragments(even, sums);
+    to_fragments(even, d);
   }
 
  private:
@@ -260,8 +247,8 @@ void unpack_integers(const u32* words, Element type, u32 element, i32* values) {
   for (int i = 0; i < count; ++i) values[i] = static_cast<i32>(words[i] << above) >> (32 - bits) & kept;
 }
 
-inline void add_integer_product(const TileProduct& product, const Fragment* a, const Fragment* b,
-                                Fragment* sums) {
+inline void add_integer_product(const TileProduct& product, const u32* const* a, const u32* const* b,
+                                const u32* const* c, u32* const* d) {
   alignas(64) std::array<i32, tile_size> totals{};
   alignas(64) std::array<u32, tile_size> words;
   alignas(64) std::array<i32, a_layer> x;
@@ -285,47 +272,46 @@ inline void add_integer_product(const TileProduct& product, const Fragment* a, c
     }
     for (u32 element = 0; element < 32 / bits_of(product.a); ++element) {
       unpack_integers<a_layer>(words.data(), product.a, element, x.data());
-      unpack_integers<b_layer>(b[slice].data(), product.b, element, y.data());
+      unpack_integers<b_layer>(b[slice], product.b, element, y.data());
       add_layer(x, y, [](i32 p, i32 q) { return p * q; });
     }
   }
-  for (int parity = 0; parity < 2; ++parity) to_columns(sums + 2 * parity, words.data() + parity * a_layer);
+  for (int parity = 0; parity < 2; ++parity) to_columns(c + 2 * parity, words.data() + parity * a_layer);
   const u32 saturates = product.saturates ? 0x80000000U : 0;
 #pragma omp simd
   for (int i = 0; i < tile_size; ++i) {
     const u32 before = words[i], added = totals[i], after = before + added;
     words[i] = ((before ^ after) & (added ^ after) & saturates) != 0 ? 0x7fffffffU + (before >> 31) : after;
   }
-  for (int parity = 0; parity < 2; ++parity) to_fragments(words.data() + parity * a_layer, sums + 2 * parity);
+  for (int parity = 0; parity < 2; ++parity) to_fragments(words.data() + parity * a_layer, d + 2 * parity);
 }
 
-inline void multiply_row(const TileProduct& product, const Fragment* a, const Fragment* b,
-                         std::span<Fragment> sums) {
+inline void multiply_from(u32 first, const TileProduct& product, const Tiles& tiles) {
+  const u32 slices = product.slices, sums = product.sum_fragments();
   if (is_integer(product.sum)) {
-    for (std::size_t first = 0; first < sums.size(); first += product.sum_fragments(), b += product.slices)
-      add_integer_product(product, a, b, &sums[first]);
+    for (u32 i = first; i < tiles.count; ++i)
+      add_integer_product(product, tiles.a, tiles.b + i * slices, tiles.c + i * sums, tiles.d + i * sums);
     return;
   }
-  FloatTiles tiles(product, a);
-  for (std::size_t first = 0; first < sums.size(); first += product.sum_fragments(), b += product.slices)
-    tiles.add_product(b, &sums[first]);
+  FloatTiles floats(product, tiles.a);
+  for (u32 i = first; i < tiles.count; ++i)
+    floats.add_product(tiles.b + i * slices, tiles.c + i * sums, tiles.d + i * sums);
 }
 
-[[gnu::flatten]] void multiply_with_baseline(const TileProduct& product, const Fragment* a, const Fragment* b,
-                                             std::span<Fragment> sums) {
-  multiply_row(product, a, b, sums);
+[[gnu::flatten, gnu::noinline]] void multiply_with_baseline(u32 first, const TileProduct& product,
+                                                            const Tiles& tiles) {
+  multiply_from(first, product, tiles);
 }
 
 #ifdef __x86_64__
-[[gnu::flatten, gnu::target("avx2,fma")]] void multiply_with_avx2(const TileProduct& product,
-                                                                  const Fragment* a, const Fragment* b,
-                                                                  std::span<Fragment> sums) {
-  multiply_row(product, a, b, sums);
+[[gnu::flatten, gnu::target("avx2,fma")]] void multiply_with_avx2(u32 first, const TileProduct& product,
+                                                                  const Tiles& tiles) {
+  multiply_from(first, product, tiles);
 }
 
 [[gnu::flatten, gnu::target("avx512f,avx512dq,avx512vl,avx512bw,fma")]] void multiply_with_avx512(
-    const TileProduct& product, const Fragment* a, const Fragment* b, std::span<Fragment> sums) {
-  multiply_row(product, a, b, sums);
+    u32 first, const TileProduct& product, const Tiles& tiles) {
+  multiply_from(first, product, tiles);
 }
 #endif
 
@@ -342,17 +328,18 @@ TileProduct tile_product(const Architecture& architecture, Element a, Element b,
                        : is_hopper ? 25
                                    : 24,
           .sum_bits = is_short ? 13 : 23,
-          .zero_exponent = (sum == Element::f16 ? -20 : -132) - (is_hopper ? 1 : 0)};
+          .zero_exponent = (sum == Element::f16 ? -20 : -132) - (is_hopper ? 1 : 0),
+          .level = vector_level()};
 }
 
-void multiply_tiles(const TileProduct& product, const Fragment* a, const Fragment* b,
-                    std::span<Fragment> sums) {
+void multiply_tiles(const TileProduct& product, const Tiles& tiles) {
+  const u32 done = product.sum == Element::f32 ? multiply_ordinary_tiles(product, tiles) : 0;
+  if (done == tiles.count) return;
 #ifdef __x86_64__
-  static const VectorLevel level = vector_level();
-  if (level == VectorLevel::avx512) return multiply_with_avx512(product, a, b, sums);
-  if (level == VectorLevel::avx2) return multiply_with_avx2(product, a, b, sums);
+  if (product.level == VectorLevel::avx512) return multiply_with_avx512(done, product, tiles);
+  if (product.level == VectorLevel::avx2) return multiply_with_avx2(done, product, tiles);
 #endif
-  multiply_with_baseline(product, a, b, sums);
+  multiply_with_baseline(done, product, tiles);
 }
 
 Fragment transposed(const Fragment& fragment) {

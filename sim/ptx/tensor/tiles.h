@@ -5,23 +5,31 @@
 #pragma once
 
 #include <array>
-#include <span>
 
 #include "sim/memory/architecture.h"
-#include "sim/ptx/program.h"
+#include "sim/ptx/lanes.h"
 
 namespace crossref::sim::ptx {
 
 enum class Element : std::uint8_t { f16, bf16, tf32, e4m3, e5m2, f32, f64, s8, u8, s4, u4, b1, s32 };
 
-constexpr u32 bits_of(Element element) {
-  constexpr u32 bits[] = {16, 16, 32, 8, 8, 32, 64, 8, 8, 4, 4, 1, 32};
-  return bits[static_cast<int>(element)];
-}
+inline constexpr u32 element_bits[] = {16, 16, 32, 8, 8, 32, 64, 8, 8, 4, 4, 1, 32};
+constexpr u32 bits_of(Element element) { return element_bits[static_cast<int>(element)]; }
 constexpr bool is_integer(Element element) { return element >= Element::s8; }
 constexpr bool is_eight_bit_float(Element element) {
   return element == Element::e4m3 || element == Element::e5m2;
 }
+
+/// Of a floating-point element other than f64.
+struct Encoding {
+  u32 bits;
+  i32 exponent_bits, fraction_bits;
+  u32 least_special;  ///< Without its sign, the first code that is not finite.
+};
+
+inline constexpr Encoding encodings[] = {{16, 5, 10, 0x7c00}, {16, 8, 7, 0x7f80}, {32, 8, 10, 0x3fc00},
+                                         {8, 4, 3, 0x7f},     {8, 5, 2, 0x7c},    {32, 8, 23, 0x7f800000}};
+constexpr Encoding encoding_of(Element element) { return encodings[static_cast<int>(element)]; }
 
 using Fragment = std::array<u32, warp_lanes>;
 
@@ -39,6 +47,7 @@ struct TileProduct {
   i32 zero_exponent{};  ///< A term that is zero counts as having it.
   bool saturates{};     ///< For integers.
   bool xors{};          ///< For single bits, in place of `and`.
+  VectorLevel level{};
 
   /// The fragments of one tile of C or D.
   [[nodiscard]] u32 sum_fragments() const { return sum == Element::f16 ? 2 : 4; }
@@ -46,11 +55,22 @@ struct TileProduct {
 
 TileProduct tile_product(const Architecture& architecture, Element a, Element b, Element sum, u32 slices);
 
-/// Adds A * B to a row of tiles. `a` has, for each slice, rows 0 to 7 and then rows 8 to 15. `b` has the
-/// slices of each tile in turn. `sums` has, for each tile, those two sets of rows for the even columns and
-/// then for the odd ones, or just once if a word holds two columns.
-void multiply_tiles(const TileProduct& product, const Fragment* a, const Fragment* b,
-                    std::span<Fragment> sums);
+/// The fragments of a row of tiles. A tile's D may be any of its own operands, but none of a later tile's.
+struct Tiles {
+  u32 count{};
+  const u32* const* a{};  ///< For each slice, rows 0 to 7 and then rows 8 to 15.
+  const u32* const* b{};  ///< The slices of each tile in turn.
+  /// For each tile, those two sets of rows for the even columns and then for the odd ones, or just once if a
+  /// word holds two columns.
+  const u32* const* c{};
+  u32* const* d{};
+};
+
+void multiply_tiles(const TileProduct& product, const Tiles& tiles);
+
+/// Its fast path for float32 sums. It stops at the first tile with a value that is very large, very small or
+/// not finite, and returns how many it has done.
+u32 multiply_ordinary_tiles(const TileProduct& product, const Tiles& tiles);
 
 /// Transposes a fragment of 8 by 8 elements of 16 bits.
 Fragment transposed(const Fragment& fragment);
