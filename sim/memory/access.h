@@ -14,6 +14,16 @@ using Lanes = std::uint64_t;
 /// calls an access with a scope *strong*, and a volatile one is strong too.
 enum class Scope : std::uint8_t { none, block, device };
 
+/// What ends an asynchronous access. Until then, not even its own thread comes after it.
+enum class Channel : std::uint8_t {
+  none,         ///< The access is synchronous.
+  copy,         ///< cp.async.wait_group, or an mbarrier that the thread's copies arrive on.
+  bulk_read,    ///< cp.async.bulk.wait_group, with or without .read.
+  bulk_write,   ///< cp.async.bulk.wait_group without .read.
+  product,      ///< wgmma.wait_group.
+  transaction,  ///< The phase of the mbarrier that counts its bytes.
+};
+
 struct Region;
 
 /// An instruction that accesses memory.
@@ -21,6 +31,7 @@ struct Site {
   CallSite address{};
   Region* region{};  ///< Where its last access went.
   Scope scope{};
+  Channel channel{};
   bool is_volatile{};
   bool skips_cache{};  ///< It is a plain load that reads from the cache which all blocks share.
   bool updates{};      ///< It reads and writes in one step.
@@ -31,11 +42,14 @@ struct Site {
 /// Who made an access, and when.
 struct Stamp {
   Time time;
-  std::uint16_t thread : 13;
+  std::uint16_t thread : 10;
   std::uint16_t writes : 1;
   std::uint16_t repeats : 1;   ///< Another thread has written the same value, and nothing orders the two.
   std::uint16_t was_read : 1;  ///< This write has taken the place of a read's stamp.
+  std::uint16_t channel_number : 3;
   std::uint16_t site;
+
+  [[nodiscard]] Channel channel() const { return static_cast<Channel>(channel_number); }
 };
 
 /// Two accesses to one place that nothing orders.
@@ -44,6 +58,7 @@ struct Race {
   std::size_t offset{};  ///< Of the bytes that both touch.
   Stamp now{}, before{};
   bool lacks_acquire{};  ///< A fence before the later access would order the two.
+  bool was_awaited{};    ///< The earlier access is asynchronous, and its own thread has waited for it.
 };
 
 }  // namespace crossref::sim

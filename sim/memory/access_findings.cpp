@@ -1,6 +1,52 @@
 #include "sim/memory/access_findings.h"
 
 namespace crossref::sim {
+namespace {
+
+/// "block (0,0,0) thread (0,0,0) starts a copy that writes"
+std::string actor(const LaunchState& launch, const Stamp& stamp, const Site& site) {
+  const char* how = site.channel == Channel::none      ? " "
+                    : site.channel == Channel::product ? " starts a wgmma that "
+                                                       : " starts a copy that ";
+  return launch.who(launch.order.block_at(stamp.time), stamp.thread) + how + access_verb(site, stamp.writes);
+}
+
+/// What the later thread lacks, if the earlier access is asynchronous.
+std::string missing_wait(const LaunchState& launch, const Race& race) {
+  const Channel channel = race.before.channel();
+  if (channel == Channel::transaction) {
+    const Transaction& copy = launch.order.transactions_at(race.before.time).front();
+    return "the copy ends with phase " + std::to_string(copy.phase) +
+           " of its mbarrier, which the later thread has not waited for; " +
+           (copy.is_surplus
+                ? "earlier copies had completed the phase before, so the expected byte count is too small"
+                : "check the wait, its mbarrier and its parity");
+  }
+  if (race.was_awaited)
+    return "that thread has waited for it, but no barrier orders the wait before the later access";
+  return std::string("no ") +
+         (channel == Channel::copy        ? "cp.async.wait_group"
+          : channel == Channel::product   ? "wgmma.wait_group"
+          : channel == Channel::bulk_read ? "cp.async.bulk.wait_group"
+                                          : "cp.async.bulk.wait_group without .read") +
+         " that covers it comes before the later access";
+}
+
+const char* race_title(const Race& race) {
+  if (kind_of(race) != FaultKind::async)
+    return race.region->space == Space::shared ? "race on shared memory" : "race on global memory";
+  return !race.now.writes     ? "read before its wait"
+         : race.before.writes ? "write during another write"
+                              : "overwrite of memory that is still in use";
+}
+
+}  // namespace
+
+FaultKind kind_of(const Race& race) {
+  if (race.before.channel() != Channel::none || (race.now.channel() != Channel::none && race.now.writes))
+    return FaultKind::async;
+  return race.region->space == Space::shared ? FaultKind::shared_race : FaultKind::global_race;
+}
 
 std::string access_verb(const Site& site, bool writes) {
   const bool is_atomic = site.scope != Scope::none && !site.is_volatile;
@@ -8,10 +54,11 @@ std::string access_verb(const Site& site, bool writes) {
 }
 
 Finding race_finding(const LaunchState& launch, const Race& race, const Site& now, const Site& before) {
-  const bool shared = race.region->space == Space::shared;
   const auto block = [&](const Stamp& stamp) { return launch.order.block_at(stamp.time); };
   std::string why = " it, and nothing orders the two";
-  if (race.lacks_acquire) {
+  if (race.before.channel() != Channel::none) {
+    why = " it, and " + missing_wait(launch, race);
+  } else if (race.lacks_acquire) {
     why += "; the later thread has read the flag, but needs a fence after that";
   } else if (now.scope != Scope::none && before.scope != Scope::none) {
     const bool too_narrow =
@@ -19,14 +66,22 @@ Finding race_finding(const LaunchState& launch, const Race& race, const Site& no
     why +=
         too_narrow ? "; an atomic of block scope is not atomic for other blocks" : "; volatile is not enough";
   }
-  return {.kind = shared ? FaultKind::shared_race : FaultKind::global_race,
-          .title = shared ? "race on shared memory" : "race on global memory",
+  return {.kind = kind_of(race),
+          .title = race_title(race),
           .site = now.address,
           .other_site = before.address,
-          .detail = launch.who(block(race.now), race.now.thread) + " " + access_verb(now, race.now.writes) +
-                    " " + describe_place(*race.region, race.offset),
-          .other_detail = launch.who(block(race.before), race.before.thread) + " " +
-                          access_verb(before, race.before.writes) + why};
+          .detail = actor(launch, race.now, now) + " " + describe_place(*race.region, race.offset),
+          .other_detail = actor(launch, race.before, before) + why};
+}
+
+Finding proxy_finding(const LaunchState& launch, const Race& pair, const Site& read, const Site& write) {
+  return {.kind = FaultKind::async,
+          .title = "missing proxy fence",
+          .site = read.address,
+          .other_site = write.address,
+          .detail = actor(launch, pair.now, read) + " " + describe_place(*pair.region, pair.offset),
+          .other_detail = actor(launch, pair.before, write) +
+                          " it with an ordinary store, and no fence.proxy.async lies between the two"};
 }
 
 Finding unset_finding(const std::string& who, const Site& site, const Region& region, std::size_t offset) {

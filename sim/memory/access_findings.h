@@ -9,8 +9,14 @@ namespace crossref::sim {
 /// "reads", "atomically writes" and so on.
 std::string access_verb(const Site& site, bool writes);
 
+FaultKind kind_of(const Race& race);
+
 /// `now` and `before` are the instructions that the race's two stamps refer to.
 Finding race_finding(const LaunchState& launch, const Race& race, const Site& now, const Site& before);
+
+/// The two accesses are ordered, but the read is in the asynchronous proxy and no fence for that lies between
+/// them.
+Finding proxy_finding(const LaunchState& launch, const Race& pair, const Site& read, const Site& write);
 
 /// The thread reads memory that nothing has written.
 Finding unset_finding(const std::string& who, const Site& site, const Region& region, std::size_t offset);

@@ -27,6 +27,7 @@ bool MemoryChecker::begin_launch(const LaunchShape& shape) {
   findings.clear();
   undo_log.clear();
   is_unsettled_ = false;
+  last_ordered_ = {};
   unless_peeking_.clear();
   unless_steering_.clear();
   return restarts;
@@ -65,6 +66,19 @@ void MemoryChecker::write_after_others(const Touch& touch, ShadowPage& page, std
     page.has_plain_reads |= !first.writes;
   }
   first = now;
+}
+
+void MemoryChecker::require_proxy_fence(const Touch& touch) {
+  each_cell<false>(touch, [&](const ShadowPage& page, std::size_t cell, Stamp now, Time since) {
+    // NVIDIA's own kernels give wgmma the results of cp.async with no such fence.
+    const Stamp write = page.planes[first_plane][cell];
+    if (write.time < since || !write.writes || write.channel() != Channel::none ||
+        order.is_before_proxy_fence(write, now.thread))
+      return;
+    const Site &mine = sites[now.site], &theirs = sites[write.site];
+    if (wants(FaultKind::async, mine.address, theirs.address) && order.after(write, now.thread, false))
+      findings.push_back(proxy_finding(*this, {&touch.region, touch.offset, now, write}, mine, theirs));
+  });
 }
 
 bool MemoryChecker::is_set(const Touch& touch) {
@@ -139,8 +153,8 @@ bool MemoryChecker::is_last_in_line(const Touch& touch, const ShadowPage& page, 
   return true;
 }
 
-bool MemoryChecker::conflict(const Touch& touch, const ShadowPage& page, std::size_t cell, Stamp now,
-                             Stamp before) {
+bool MemoryChecker::judge_conflict(const Touch& touch, const ShadowPage& page, std::size_t cell, Stamp now,
+                                   Stamp before) {
   const Site &mine = sites[now.site], &theirs = sites[before.site];
   const bool is_strong = mine.scope != Scope::none, was_strong = theirs.scope != Scope::none;
   const bool are_atomic =
@@ -148,16 +162,23 @@ bool MemoryChecker::conflict(const Touch& touch, const ShadowPage& page, std::si
       (std::min(mine.scope, theirs.scope) == Scope::device || order.is_own_block(before.time));
   if (are_atomic && !mine.is_volatile && !theirs.is_volatile) return true;
   // A strong load cannot hit a stale line of the cache, so reading the flag is enough to order it.
-  if (order.after(before, now.thread, is_strong || was_strong || mine.skips_cache)) return false;
+  if (order.after(before, now.thread, is_strong || was_strong || mine.skips_cache)) {
+    last_ordered_ = pair_of(now, before);
+    return false;
+  }
   if (was_strong && before.writes && (are_atomic || !is_strong) &&
       has_observed(page, cell, before, now.thread))
     return false;
   // Each thread of a warp may write one value to one place, and then read it.
-  if (before.repeats && !now.writes && order.in_own_warp(before, now.thread)) return false;
+  if (before.repeats && before.channel() == Channel::none && !now.writes &&
+      order.in_own_warp(before, now.thread))
+    return false;
 
   const bool lacks_acquire = !is_strong && order.after(before, now.thread, true);
   if (lacks_acquire && is_last_in_line(touch, page, cell)) return false;
-  const Race race{&touch.region, touch.offset, now, before, lacks_acquire};
+  const bool was_awaited = before.channel() != Channel::none && order.is_own_block(before.time) &&
+                           order.after(before, before.thread, false);
+  const Race race{&touch.region, touch.offset, now, before, lacks_acquire, was_awaited};
   // Code from before Volta used volatile shared memory in place of __syncwarp, which is a race on later GPUs.
   const bool relies_on_lockstep = touch.region.space == Space::shared && mine.is_volatile &&
                                   theirs.is_volatile && order.in_own_warp(before, now.thread);
@@ -193,9 +214,7 @@ void MemoryChecker::judge_write() {
 void MemoryChecker::report(const Race& race) {
   if (takes_race && takes_race(race)) return;
   const Site &now = sites[race.now.site], &before = sites[race.before.site];
-  const FaultKind kind =
-      race.region->space == Space::shared ? FaultKind::shared_race : FaultKind::global_race;
-  if (!wants(kind, now.address, before.address)) return;
+  if (!wants(kind_of(race), now.address, before.address)) return;
   // The earlier read found the memory unset only because it won the race, so the race is the real fault.
   std::erase_if(findings, [&](const Finding& finding) {
     return finding.kind == FaultKind::unset_shared && finding.site == before.address;

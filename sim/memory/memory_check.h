@@ -21,6 +21,12 @@ struct Touch {
   std::size_t offset, bytes;
   int thread;
   std::uint16_t site;  ///< An index into MemoryChecker::sites.
+  Channel channel{};   ///< That of the site.
+
+  [[nodiscard]] Stamp stamp(Time time, bool writes) const {
+    return {time,  static_cast<std::uint16_t>(thread),  writes, false,
+            false, static_cast<std::uint16_t>(channel), site};
+  }
 };
 
 class MemoryChecker : public LaunchState {
@@ -64,13 +70,17 @@ class MemoryChecker : public LaunchState {
     return written;
   }
 
+  /// Call it after read(), for a bulk copy or a wgmma that reads shared memory. These use the asynchronous
+  /// proxy, which sees ordinary stores only after a proxy fence.
+  void require_proxy_fence(const Touch& touch);
+
   /// Checks a plain write that is about to happen. Call settle_write() after it.
   [[gnu::always_inline]] void write(const Touch& touch) {
     each_cell<true>(touch, [&](ShadowPage& page, std::size_t cell, Stamp now,
                                Time since) __attribute__((always_inline)) {
       Stamp& first = page.planes[first_plane][cell];
       now.was_read = first.time >= since && (!first.writes || first.was_read);
-      if (page.has_plain_reads) compare_with(touch, page, read_planes, cell, now, since);
+      if (page.has_plain_reads) retire_reads(touch, page, cell, now, since);
       if (page.has_strong || (first.time >= since && !order.plainly_after(first, now.thread))) [[unlikely]] {
         return write_after_others(touch, page, cell, now, since);
       }
@@ -99,8 +109,8 @@ class MemoryChecker : public LaunchState {
     }
     for (int i = 0; i < count; ++i) {
       const bool was_read = writes && cells[i].time >= since && (!cells[i].writes || cells[i].was_read);
-      cells[i] = {order.now, static_cast<std::uint16_t>(first.thread + i), writes, false, was_read,
-                  first.site};
+      cells[i] = {order.now, static_cast<std::uint16_t>(first.thread + i), writes,    false,
+                  was_read,  static_cast<std::uint16_t>(first.channel),    first.site};
     }
     return true;
   }
@@ -122,7 +132,7 @@ class MemoryChecker : public LaunchState {
  private:
   template <bool writes, class Visit>
   [[gnu::always_inline]] void each_cell(const Touch& touch, Visit visit) {
-    const Stamp now{order.now, static_cast<std::uint16_t>(touch.thread), writes, false, false, touch.site};
+    const Stamp now = touch.stamp(order.now, writes);
     const Time since = touch.region.space == Space::shared ? order.block_start : order.launch_start;
     const std::size_t end = touch.offset + touch.bytes;
     std::size_t offset = touch.offset;
@@ -142,12 +152,32 @@ class MemoryChecker : public LaunchState {
   [[gnu::always_inline]] void remember(ShadowPage& page, int planes, std::size_t cell, Stamp now,
                                        Time since) {
     Stamp& latest = shadows_.plane(page, planes)[cell];
-    if (latest.time >= since && !order.plainly_after(latest, now.thread)) {
+    if (latest.time >= since && !order.plainly_after(latest, now.thread) && !are_one_product(latest, now)) {
       Stamp& kept = shadows_.plane(page, planes + 1)[cell];
-      if (kept.time < since || order.plainly_after(kept, now.thread) || order.in_own_warp(kept, now.thread))
+      if (kept.time < since || order.plainly_after(kept, now.thread) || order.in_own_warp(kept, now.thread) ||
+          are_one_product(kept, now))
         kept = latest;
     }
     latest = now;
+  }
+
+  /// Whether both are reads by the products of one warpgroup, whose waits end those of all its warps.
+  [[nodiscard]] bool are_one_product(Stamp earlier, Stamp now) const {
+    constexpr int warpgroup_threads = 128;
+    return now.channel() == Channel::product && earlier.channel() == Channel::product &&
+           (earlier.thread ^ now.thread) < warpgroup_threads;
+  }
+
+  /// Checks a write against the plain reads. In shared memory it then stands for those that it comes after,
+  /// which makes room for the readers of the next stage of a pipeline.
+  [[gnu::always_inline]] void retire_reads(const Touch& touch, ShadowPage& page, std::size_t cell, Stamp now,
+                                           Time since) {
+    for (Stamp* plane : {page.planes[read_planes], page.planes[read_planes + 1]}) {
+      if (plane == nullptr || plane[cell].time < since) continue;
+      const bool is_ordered =
+          order.plainly_after(plane[cell], now.thread) || !conflict(touch, page, cell, now, plane[cell]);
+      if (is_ordered && touch.region.space == Space::shared) plane[cell].time = 0;
+    }
   }
 
   /// Checks an access against a pair of planes, and returns whether they have any stamp.
@@ -165,13 +195,21 @@ class MemoryChecker : public LaunchState {
   ShadowPage& prepare(const Touch& touch, std::size_t offset, bool writes);
   void write_after_others(const Touch& touch, ShadowPage& page, std::size_t cell, Stamp now, Time since);
   /// Judges two accesses, of which one writes. Returns whether they are unordered.
-  bool conflict(const Touch& touch, const ShadowPage& page, std::size_t cell, Stamp now, Stamp before);
+  bool conflict(const Touch& touch, const ShadowPage& page, std::size_t cell, Stamp now, Stamp before) {
+    return pair_of(now, before) != last_ordered_ && judge_conflict(touch, page, cell, now, before);
+  }
+  static std::pair<std::uint64_t, std::uint64_t> pair_of(Stamp now, Stamp before) {
+    return {std::bit_cast<std::uint64_t>(now), std::bit_cast<std::uint64_t>(before)};
+  }
+  bool judge_conflict(const Touch& touch, const ShadowPage& page, std::size_t cell, Stamp now, Stamp before);
   bool has_observed(const ShadowPage& page, std::size_t cell, const Stamp& write, int thread);
   bool is_last_in_line(const Touch& touch, const ShadowPage& page, std::size_t cell) const;
   void judge_write();
   void report(const Race& race);
 
   Shadows shadows_;
+  /// The cells of a tile often have the same stamp, so the last two stamps that were found in order are kept.
+  std::pair<std::uint64_t, std::uint64_t> last_ordered_;
   bool is_unsettled_{};  ///< A conflicting write is waiting for settle_write().
   std::vector<Race> unsettled_;
   std::byte* overwritten_place_{};

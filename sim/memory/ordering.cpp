@@ -11,14 +11,23 @@ void Ordering::begin_launch(int threads, int warp_size) {
   warp_size_ = warp_size;
   launch_start = ++now;
   turns_.clear();
+  last_turn_ = last_transaction_ = 0;
+  next_slot_ = first_block_slot + most_cluster_blocks;
+  warp_slots_.clear();
+  mbarrier_slots_.clear();
+  transactions_.clear();
   has_fenced_ = false;
   releases_.begin_launch(warp_size);
   held_locks_.clear();
 }
 
-void Ordering::begin_block(BlockOrder& block, std::uint32_t number) {
+void Ordering::begin_block(BlockOrder& block, std::uint32_t number, int rank) {
   block.number_ = number;
-  block.start_ = block.barrier_ = now + 1;
+  block.rank_ = rank;
+  block.barrier_ = now + 1;
+  block.start_ = rank == 0 ? now + 1 : block_start;
+  if (std::exchange(block.has_clocks_, false)) std::ranges::for_each(block.clocks_, &WarpClocks::clear);
+  block.clocks_differ_ = false;
   block.threads_.clear();
   block.unshared_warps_ = 0;
   block.is_unshared_ = false;
@@ -31,11 +40,14 @@ void Ordering::resume_block(BlockOrder& block) {
   resumed_ = ++now;
   block_start = block.start_;
   barrier_ = block.barrier_;
-  turns_.emplace_back(now, block.number_);
+  turns_.push_back({now, block.start_, block.number_, block.rank_});
 }
 
-std::uint32_t Ordering::block_at(Time time) const {
-  return (std::ranges::upper_bound(turns_, time, {}, &decltype(turns_)::value_type::first) - 1)->second;
+const Ordering::Turn& Ordering::turn_at(Time time) const {
+  if (time >= resumed_) return turns_.back();
+  if (time < turns_[last_turn_].time || time >= turns_[last_turn_ + 1].time)
+    last_turn_ = std::ranges::upper_bound(turns_, time, {}, &Turn::time) - 1 - turns_.begin();
+  return turns_[last_turn_];
 }
 
 Ordering::Thread& Ordering::change(int thread) {
@@ -63,8 +75,7 @@ void Ordering::share(int first_thread, Lanes lanes, int warps) {
       });
     }
   };
-  for (const auto field : {&Thread::acquired, &Thread::seen_in_block, &Thread::seen_in_device,
-                           &Thread::fenced_for_block, &Thread::fenced_for_device}) {
+  for (const auto field : Heard::releases) {
     Release all = 0, last = 0;
     each_thread([&](const Thread& thread) {
       if (thread.*field != last) all = unite(all, last = thread.*field);
@@ -78,6 +89,7 @@ void Ordering::share(int first_thread, Lanes lanes, int warps) {
 
 void Ordering::barrier() {
   barrier_ = block_->barrier_ = ++now;
+  if (std::exchange(block_->clocks_differ_, false)) share_clocks();
   if (!std::exchange(block_->is_unshared_, false)) return;
   share(0, ~Lanes{0} >> (64 - warp_size_), (threads_ - 1) / warp_size_ + 1);
   block_->unshared_warps_ = 0;
@@ -98,6 +110,7 @@ void Ordering::meet(int warp, Lanes lanes, bool whole_warp, bool orders_writes) 
     each_lane(lanes, [&](int lane) { heard[lane] = now; });
     each_lane(lanes, [&](int lane) { pairs[lane] = heard; });
   }
+  if (block_->clocks_differ_) block_->clocks_[warp].share(lanes);
   if ((block_->unshared_warps_ >> warp & 1) == 0) return;
   share(warp * warp_size_, lanes, 1);
   if (whole_warp) block_->unshared_warps_ &= ~(1U << warp);
@@ -106,18 +119,17 @@ void Ordering::meet(int warp, Lanes lanes, bool whole_warp, bool orders_writes) 
 // A meeting of some lanes is taken for one of the whole warp, which keeps a node small.
 Release Ordering::release(int thread, Release acquired, Release also) {
   const int lane = thread % warp_size_;
-  const auto last = [&](const BlockOrder::Meetings& met) {
-    return std::max(met.all, met.pairs ? (*met.pairs)[lane][lane] : 0);
-  };
   has_fenced_ = true;
-  return releases_.add({.time = ++now,
-                        .block = block_->number_,
-                        .one = acquired,
-                        .other = also,
-                        .thread = thread,
-                        .barrier = barrier_,
-                        .warp_writes = last(block_->writes_met_[thread / warp_size_]),
-                        .warp_reads = last(block_->reads_met_[thread / warp_size_])});
+  return releases_.add(
+      {.time = ++now,
+       .block = block_->number_,
+       .one = acquired,
+       .other = also,
+       .thread = thread,
+       .barrier = barrier_,
+       .warp_writes = block_->writes_met_[thread / warp_size_].last(lane),
+       .warp_reads = block_->reads_met_[thread / warp_size_].last(lane),
+       .snapshot = releases_.keep(block_->clocks_[thread / warp_size_].snapshot(lane), block_start)});
 }
 
 void Ordering::acquire(Thread& self, Scope scope) {
@@ -205,16 +217,28 @@ bool Ordering::escapes_lock(const Stamp& access, std::uint32_t block, const Thre
          access.time < (block == block_->number_ ? lock.block_fence : lock.device_fence);
 }
 
-bool Ordering::after(const Stamp& access, int thread, bool trusts_flags) {
-  if (access.time < launch_start || (is_own_block(access.time) && after_in_block(access, thread)))
-    return true;
+bool Ordering::knows(const Event& event, const Stamp& access, int thread, bool trusts_flags) {
+  const Clocks* clocks = clocks_of(thread);
+  if (clocks != nullptr && event.cluster == block_start && event.is_in(*clocks)) return true;
   if (block_->threads_.empty()) return false;
   const Thread& self = block_->threads_[thread];
-  const std::uint32_t block = block_at(access.time);
-  if (escapes_lock(access, block, self)) return false;
-  return releases_.covers(self.acquired, access, block) ||
-         (trusts_flags && (releases_.covers(self.seen_in_block, access, block) ||
-                           releases_.covers(self.seen_in_device, access, block)));
+  if (escapes_lock(access, event.block, self)) return false;
+  return releases_.covers(self.acquired, event) ||
+         (trusts_flags &&
+          (releases_.covers(self.seen_in_block, event) || releases_.covers(self.seen_in_device, event)));
+}
+
+bool Ordering::after(const Stamp& access, int thread, bool trusts_flags) {
+  if (access.time < launch_start ||
+      (access.channel() == Channel::none && is_own_block(access.time) && after_in_block(access, thread)))
+    return true;
+  if (block_->threads_.empty() && !block_->has_clocks_) return false;
+  Event event = event_of(access);
+  if (access.channel() != Channel::transaction) return knows(event, access, thread, trusts_flags);
+  return std::ranges::any_of(transactions_at(access.time), [&](const Transaction& transaction) {
+    event.slots[0] = transaction.mbarrier;
+    return knows(event, access, thread, trusts_flags);
+  });
 }
 
 }  // namespace crossref::sim

@@ -3,15 +3,21 @@
 // One block runs at a time, and a clock ticks at every synchronisation. So the time of an access tells its
 // block, and whether it came before a barrier. The clock never restarts, which makes all that is left of
 // earlier launches read as "long ago" without being cleared.
+//
+// Beyond program order and barriers, fences and flags form a graph (releases.h), and the synchronisation of
+// pipelined kernels has vector clocks (clocks.h). Each passes on what a thread knows from the other.
 #pragma once
 
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <tuple>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "sim/memory/launch_limits.h"
@@ -39,6 +45,36 @@ struct StrongAccess {
   std::uint64_t before{}, after{};
 };
 
+inline constexpr int most_warps = max_threads / 32, most_cluster_blocks = 16;
+
+/// What a thread has learnt from fences and flags.
+struct Heard {
+  Release acquired{};
+  Release seen_in_block{}, seen_in_device{};  ///< Read from flags, and acquired by the next fence.
+  Release fenced_for_block{}, fenced_for_device{};
+  /// When it first counted on a flag, as the blocks of a reduction do to find the last one.
+  Time ticket{};
+
+  static constexpr std::array releases{&Heard::acquired, &Heard::seen_in_block, &Heard::seen_in_device,
+                                       &Heard::fenced_for_block, &Heard::fenced_for_device};
+  bool operator==(const Heard&) const = default;
+};
+
+/// What the threads that arrive at a named barrier, an mbarrier or a cluster's barrier pass to those that
+/// wait there.
+struct Signal {
+  Clocks clocks;
+  Heard heard;
+};
+
+/// The accesses of Channel::transaction that were made at `time` end with a phase of this mbarrier.
+struct Transaction {
+  Time time{};
+  Slot mbarrier{};
+  std::uint32_t phase{};
+  bool is_surplus{};  ///< Earlier copies had already delivered all the bytes that were expected.
+};
+
 /// How the threads of one block are ordered. An engine keeps one for each block that is under way.
 class BlockOrder {
   friend class Ordering;
@@ -47,6 +83,8 @@ class BlockOrder {
     Time all{};
     /// The time at which each lane last synchronised with each other lane, if only some have met.
     std::unique_ptr<std::array<std::array<Time, 64>, 64>> pairs;
+
+    [[nodiscard]] Time last(int lane) const { return std::max(all, pairs ? (*pairs)[lane][lane] : 0); }
   };
 
   /// A lock that a thread has taken with a compare-and-swap, and the first fences that it ran after that.
@@ -56,37 +94,36 @@ class BlockOrder {
     Time taken{}, block_fence{}, device_fence{};
   };
 
-  struct Thread {
-    Release acquired{};
-    Release seen_in_block{}, seen_in_device{};  ///< Read from flags, and acquired by the next fence.
-    Release fenced_for_block{}, fenced_for_device{};
-    Time
-        ticket{};  ///< When it first counted on a flag, as the blocks of a reduction do to find the last one.
+  struct Thread : Heard {
     Lock lock;
   };
 
   std::uint32_t number_{};
-  Time start_{};
+  int rank_{};    ///< In its cluster.
+  Time start_{};  ///< Of its cluster.
   Time barrier_{};
-  std::array<Meetings, max_threads / 32> writes_met_, reads_met_;
+  std::array<Meetings, most_warps> writes_met_, reads_met_;
   std::vector<Thread> threads_;     ///< Empty until a thread uses a fence or a flag.
   std::uint32_t unshared_warps_{};  ///< Those in which one lane may know more than the others.
   bool is_unshared_{};              ///< The same for the block's threads.
   std::unordered_map<std::uintptr_t, Release> released_in_block_;
+  std::array<WarpClocks, most_warps> clocks_;
+  bool has_clocks_{}, clocks_differ_{};
 };
 
 class Ordering {
  public:
   Time now = 1;
   Time launch_start = 1;
-  Time block_start = 1;  ///< Of the running block.
+  Time block_start = 1;  ///< Of the running block's cluster.
 
   void begin_launch(int threads, int warp_size);
-  void begin_block(BlockOrder& block, std::uint32_t number);
+  /// The blocks of a cluster begin one after the other, by their ranks.
+  void begin_block(BlockOrder& block, std::uint32_t number, int rank = 0);
   /// Goes on with a block that was set aside.
   void resume_block(BlockOrder& block);
   /// The number of the block that ran at `time`.
-  [[nodiscard]] std::uint32_t block_at(Time time) const;
+  [[nodiscard]] std::uint32_t block_at(Time time) const { return turn_at(time).block; }
   [[nodiscard]] bool is_own_block(Time time) const {
     return time >= resumed_ || (time >= block_start && block_at(time) == block_->number_);
   }
@@ -106,6 +143,32 @@ class Ordering {
     return has_fenced_ || access.order.releases || access.swaps;
   }
 
+  /// The lanes add all that they have done and know to the signal.
+  void send(Signal& signal, int warp, Lanes lanes);
+  /// They add only which phases of mbarriers they know to be complete.
+  void send_phases(Signal& signal, int warp, Lanes lanes);
+  /// They add that, and what their fences have released.
+  void send_relaxed(Signal& signal, int warp, Lanes lanes);
+  void receive(const Signal& signal, int warp, Lanes lanes);
+
+  /// The lanes have waited for their asynchronous accesses from before `until`.
+  void finish(int warp, Lanes lanes, Channel channel, Time until);
+  /// Whoever receives the signal has waited for the accesses that the lanes have started so far.
+  void finish_with(Signal& signal, int warp, Lanes lanes, Channel channel) {
+    raise(signal.clocks, warp, lanes, channel, ++now);
+  }
+  /// `place` is any number that is the same for that mbarrier in every cluster.
+  Slot mbarrier_slot(std::uint64_t place);
+  /// The transaction's time must be the present.
+  void begin_transaction(const Transaction& transaction) { transactions_.push_back(transaction); }
+  /// Several mbarriers count a copy that is sent to several blocks.
+  [[nodiscard]] std::span<const Transaction> transactions_at(Time time) const;
+  [[nodiscard]] Time known_until(Slot slot, int thread) const;
+
+  void fence_proxy(int warp, Lanes lanes);
+  /// Whether a fence.proxy.async lies between a write of this cluster and what the thread does now.
+  [[nodiscard]] bool is_before_proxy_fence(const Stamp& write, int thread) const;
+
   /// Whether what `thread` does now comes after the access. With `trusts_flags`, it need only have read a
   /// flag, and need not have run a fence since.
   [[nodiscard]] bool after(const Stamp& access, int thread, bool trusts_flags);
@@ -118,7 +181,8 @@ class Ordering {
   /// Whether the thread is ordered after the access by program order or by a barrier. It may miss an access
   /// from before the block was set aside.
   [[nodiscard]] bool plainly_after(const Stamp& access, int thread) const {
-    return access.time >= resumed_ && (access.time < barrier_ || access.thread == thread);
+    return access.time >= resumed_ && access.channel() == Channel::none &&
+           (access.time < barrier_ || access.thread == thread);
   }
 
   /// Whether the access is one of the thread's own warp. It may miss what plainly_after() may.
@@ -128,6 +192,38 @@ class Ordering {
 
  private:
   using Thread = BlockOrder::Thread;
+
+  /// A block has begun or been resumed.
+  struct Turn {
+    Time time{}, cluster{};
+    std::uint32_t block{};
+    int rank{};
+  };
+
+  /// For each Channel but `transaction`, a slot for the whole warp and the first of those for single lanes.
+  struct WarpSlots {
+    std::array<Slot, static_cast<int>(Channel::transaction)> whole{}, first_lane{};
+    Slot reads{};
+  };
+  static constexpr Slot first_block_slot = 1;
+
+  [[nodiscard]] const Turn& turn_at(Time time) const;
+  [[nodiscard]] Event event_of(const Stamp& access) const;
+  [[nodiscard]] bool knows(const Event& event, const Stamp& access, int thread, bool trusts_flags);
+
+  [[nodiscard]] Lanes lanes_of(int warp) const;
+  [[nodiscard]] const Clocks* clocks_of(int thread) const {
+    return block_->has_clocks_ ? block_->clocks_[thread / 32].of(thread % 32) : nullptr;
+  }
+  Slot new_slots(int count);
+  WarpSlots& slots_of(int rank, int warp);
+  void raise(Clocks& clocks, int warp, Lanes lanes, Channel channel, Time until);
+  void add_own_accesses(Clocks& clocks, int warp, Lanes lanes);
+  WarpClocks& change_clocks(int warp);
+  void share_clocks();
+  void pass_on(Heard& to, const Heard& from);
+  /// It leaves out a lane that has heard nothing, or the same as the lane before it.
+  void each_heard(int warp, Lanes lanes, const std::function<void(const Heard&)>& visit) const;
 
   Thread& change(int thread);
   Release unite(Release one, Release other);
@@ -141,7 +237,13 @@ class Ordering {
   int threads_{}, warp_size_{};
   BlockOrder* block_{};
   Time resumed_{}, barrier_{};
-  std::vector<std::pair<Time, std::uint32_t>> turns_;  ///< When each block began or was resumed.
+  std::vector<Turn> turns_;
+  mutable std::size_t last_turn_{}, last_transaction_{};  ///< Where the last searches ended.
+
+  Slot next_slot_{};
+  std::vector<WarpSlots> warp_slots_;  ///< By rank and warp.
+  std::map<std::uint64_t, Slot> mbarrier_slots_;
+  std::vector<Transaction> transactions_;
 
   bool has_fenced_{};
   Releases releases_;

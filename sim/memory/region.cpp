@@ -31,7 +31,8 @@ std::size_t Region::distance(std::uintptr_t address) const {
 
 Region make_region(Space space, std::uintptr_t begin, std::size_t size, std::byte* data, std::string name) {
   Region region{.begin = begin, .size = size, .data = data, .space = space, .name = std::move(name)};
-  region.pages.reset(static_cast<ShadowPage**>(std::calloc(size / shadow_page_bytes + 1, sizeof(void*))));
+  region.pages.reset(static_cast<ShadowPage**>(std::calloc(size / shadow_page_bytes + 1, sizeof(void*))),
+                     std::free);
   if (!region.pages) throw std::bad_alloc();
   return region;
 }

@@ -47,7 +47,7 @@ struct Region {
   Space space{};
   std::string name;
   /// Its pages, each null until it is accessed. A tensor with a huge stride has millions and uses a few.
-  std::unique_ptr<ShadowPage* [], decltype(&std::free)> pages { nullptr, &std::free };
+  std::shared_ptr<ShadowPage*[]> pages;
 
   [[nodiscard]] bool holds(std::uintptr_t address, std::size_t bytes) const {
     return address - begin < size && bytes <= size - (address - begin);
@@ -56,6 +56,12 @@ struct Region {
 };
 
 Region make_region(Space space, std::uintptr_t begin, std::size_t size, std::byte* data, std::string name);
+
+/// The same memory, with the same shadow, at another address.
+inline Region alias_of(Region region, std::uintptr_t begin) {
+  region.begin = begin;
+  return region;
+}
 
 /// "byte 12 of shared 'tile' (64 bytes)"
 std::string describe_place(const Region& region, std::size_t offset);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
 namespace crossref::sim {
 namespace {
@@ -20,6 +21,13 @@ void Releases::begin_launch(int warp_size) {
   warp_size_ = warp_size;
   if (nodes_.size() > 1) searches_ = {};
   nodes_ = std::vector<Node>(1);
+  snapshots_.assign(1, {});
+}
+
+std::uint32_t Releases::keep(std::shared_ptr<const Clocks> clocks, Time cluster) {
+  if (!clocks) return 0;
+  if (snapshots_.back().clocks != clocks) snapshots_.push_back({std::move(clocks), cluster});
+  return snapshots_.size() - 1;
 }
 
 Release Releases::add(const Node& node) {
@@ -45,6 +53,8 @@ void Releases::take_next(Search& search) const {
     if (earlier != 0) search.frontier.push(earlier);
   }
   if (node.thread < 0) return;
+  if (node.snapshot != 0 && std::exchange(search.last_snapshot, node.snapshot) != node.snapshot)
+    search.clocks[snapshots_[node.snapshot].cluster].merge(*snapshots_[node.snapshot].clocks);
   const auto cover = [&](Covered what, int index, Time until) {
     Time& known = search.covered[covered_key(node.block, what, index)];
     known = std::max(known, until);
@@ -55,21 +65,26 @@ void Releases::take_next(Search& search) const {
   cover(Covered::thread, node.thread, node.time);
 }
 
-bool Releases::covers(Release release, const Stamp& access, std::uint32_t block) {
+bool Releases::covers(Release release, const Event& access) {
   if (nodes_[release].time <= access.time) return false;
   Search& search = search_from(release);
   const auto is_before = [&](Covered what, int index) {
-    const auto found = search.covered.find(covered_key(block, what, index));
+    const auto found = search.covered.find(covered_key(access.block, what, index));
     return found != search.covered.end() && access.time < found->second;
   };
   const auto is_covered = [&] {
-    return is_before(Covered::block, 0) || is_before(Covered::thread, access.thread) ||
-           is_before(access.writes ? Covered::warp_writes : Covered::warp_reads, access.thread / warp_size_);
+    if (const auto found = search.clocks.find(access.cluster);
+        found != search.clocks.end() && access.is_in(found->second))
+      return true;
+    return access.thread >= 0 && (is_before(Covered::block, 0) || is_before(Covered::thread, access.thread) ||
+                                  is_before(access.writes ? Covered::warp_writes : Covered::warp_reads,
+                                            access.thread / warp_size_));
   };
   if (is_covered()) return true;
   // Nodes are numbered in order of time, and none covers an access that is later than itself.
   while (!search.frontier.empty() && nodes_[search.frontier.top()].time > access.time) {
-    const bool may_cover = nodes_[search.frontier.top()].block == block;
+    const Node& node = nodes_[search.frontier.top()];
+    const bool may_cover = node.block == access.block || snapshots_[node.snapshot].cluster == access.cluster;
     take_next(search);
     if (may_cover && is_covered()) return true;
   }

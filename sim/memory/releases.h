@@ -11,7 +11,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "sim/memory/access.h"
+#include "sim/memory/clocks.h"
 
 namespace crossref::sim {
 
@@ -28,6 +28,7 @@ class Releases {
     int thread = -1;
     /// It also covers the accesses of the block, and the writes and reads of the warp, before these times.
     Time barrier{}, warp_writes{}, warp_reads{};
+    std::uint32_t snapshot{};  ///< It also covers what these clocks do, if this is not 0.
   };
 
   void begin_launch(int warp_size);
@@ -35,8 +36,10 @@ class Releases {
   Release add(const Node& node);
   [[nodiscard]] const Node& operator[](Release release) const { return nodes_[release]; }
 
-  /// `block` is the one that made the access.
-  [[nodiscard]] bool covers(Release release, const Stamp& access, std::uint32_t block);
+  /// Keeps the clocks of a thread of that cluster, and returns the number for Node::snapshot.
+  std::uint32_t keep(std::shared_ptr<const Clocks> clocks, Time cluster);
+
+  [[nodiscard]] bool covers(Release release, const Event& event);
 
  private:
   /// A walk from one node towards earlier ones, which goes only as far as the questions have needed.
@@ -45,6 +48,13 @@ class Releases {
     std::priority_queue<Release> frontier;
     /// For each block, warp and thread that it has met, the time up to which its accesses are covered.
     std::unordered_map<std::uint64_t, Time> covered;
+    std::unordered_map<Time, Clocks> clocks;  ///< By their clusters.
+    std::uint32_t last_snapshot{};
+  };
+
+  struct Snapshot {
+    std::shared_ptr<const Clocks> clocks;
+    Time cluster{};
   };
 
   Search& search_from(Release root);
@@ -52,6 +62,7 @@ class Releases {
 
   int warp_size_{};
   std::vector<Node> nodes_;
+  std::vector<Snapshot> snapshots_;
   std::array<Search, 4> searches_;
   std::size_t oldest_search_{};
 };

@@ -3,39 +3,13 @@
 #include <cstring>
 
 #include "sim/memory/access_findings.h"
-#include "sim/ptx/machine.h"
+#include "sim/ptx/areas.h"
+#include "sim/ptx/async/clusters.h"
 
 namespace crossref::sim::ptx {
 namespace {
 
 using Addresses = std::array<u64, warp_lanes>;
-
-bool is_in_window(u64 address, u64 window) { return address - window < window_bytes; }
-
-Area& area_of(Machine& machine, Allocation& allocation) {
-  const auto [entry, is_new] = machine.areas.try_emplace(&allocation);
-  if (is_new) {
-    entry->second = {
-        make_region(Space::global, allocation.address, allocation.size, allocation.data, allocation.name),
-        &allocation, allocation.set};
-  }
-  return entry->second;
-}
-
-/// The area that holds the generic address, or else the nearest one, or null.
-Area* nearest_area(Machine& machine, u64 address) {
-  if (is_in_window(address, local_window)) return &machine.local;
-  if (is_in_window(address, parameter_window)) return &machine.parameters;
-  // A negative index takes the address below the window, or to its top if the address has 32 bits.
-  if (is_in_window(address + window_bytes / 2, shared_window) || is_in_window(address, shared_window)) {
-    auto& shared = machine.block->shared;
-    return &*std::ranges::min_element(shared, {}, [&](const Area& area) {
-      return area.size == 0 ? area.distance(address) + 1 : area.distance(address);
-    });
-  }
-  Allocation* allocation = machine.launch.find(address);
-  return allocation == nullptr ? nullptr : &area_of(machine, *allocation);
-}
 
 u64 racing_load_key(u32 block, int thread, std::uint16_t site, u64 address) {
   return (u64{block} << 32 | u64{site} << 16 | thread) * 0x9e3779b97f4a7c15U + address;
@@ -69,8 +43,8 @@ class WarpAccess {
   void by_area(Mask lanes, Visit visit) {
     while (lanes != 0) {
       const int first = std::countr_zero(lanes);
-      if (!is_inside(*site_.region, addresses_[first])) site_.region = &locate(first);
-      area_ = static_cast<Area*>(site_.region);
+      area_ = &area_for(machine_, warp_, site_,
+                        {first, access_.space, addresses_[first], bytes_, bytes_, writes_});
       const u64 begin = area_->begin, last = area_->size - bytes_;
       is_one_run_ = lanes == every_lane && are_adjacent() && addresses_.back() - begin <= last;
       Mask outside = 0;
@@ -82,6 +56,7 @@ class WarpAccess {
       });
       if (machine_.program.is_from_triton && area_->space == Space::global)
         checker_.order.step_together(warp_.number);
+      if (area_->owner != nullptr) visit_block(machine_, touch(first), writes_);
       visit(lanes & ~outside);
       lanes = outside;
     }
@@ -110,7 +85,7 @@ class WarpAccess {
       }
     });
     if (unset != 0) doubt_unset(unset);
-    if (machine_.doubts.spoils(&instruction_)) spoil_racing_loads(lanes);
+    if (machine_.doubts.spoils(site_.address)) spoil_racing_loads(lanes);
   }
 
   void store(Mask lanes) {
@@ -166,10 +141,6 @@ class WarpAccess {
   }
 
  private:
-  [[nodiscard]] bool is_inside(const Region& region, u64 address) const {
-    return region.holds(address, bytes_) && (address & (bytes_ - 1)) == 0;
-  }
-
   [[nodiscard]] bool are_adjacent() const {
     u64 gaps = 0;
     for (int lane = 1; lane < warp_lanes; ++lane) gaps |= addresses_[lane] - addresses_[lane - 1] - bytes_;
@@ -179,43 +150,6 @@ class WarpAccess {
   template <bool writes>
   bool record_run() {
     return is_one_run_ && area_->space == Space::global && checker_.record_run<writes>(touch(0), warp_lanes);
-  }
-
-  /// Halts the launch if the lane may not make its access.
-  [[gnu::noinline]] Area& locate(int lane) {
-    const u64 address = addresses_[lane];
-    Area* area = nearest_area(machine_, address);
-    const auto halt_astray = [&](const std::string& place, FaultKind kind = FaultKind::out_of_bounds,
-                                 const char* title = nullptr) {
-      Finding finding = stray_finding(machine_.who(warp_, lane), site_, writes_, bytes_, place);
-      finding.kind = kind;
-      if (title != nullptr) finding.title = title;
-      machine_.halt(Ending::illegal_address, finding);
-    };
-    if (area == nullptr || !area->holds(address, bytes_)) {
-      const bool is_shared =
-          area != nullptr && area->space == Space::shared && area->distance(address) > shared_gap;
-      halt_astray(is_shared ? "far from any shared memory: the index is wild"
-                            : describe_stray(area, address));
-    }
-    const auto place = [&] { return "at " + describe_place(*area, address - area->begin); };
-    const u64 window = window_of(access_.space);
-    if (access_.space != StateSpace::generic &&
-        (window == 0 ? area->allocation == nullptr : !is_in_window(address, window)))
-      halt_astray(place() + ", which is in another state space");
-    if (writes_ && area == &machine_.parameters) halt_astray(place() + ", which are read-only");
-    if (const Allocation* allocation = area->allocation) {
-      if (!allocation->freed_at.empty())
-        halt_astray(place() + ", which was freed at " + allocation->freed_at, FaultKind::use_after_free,
-                    "use after free");
-      if (!allocation->forbidden.empty())
-        halt_astray(place() + ", " + allocation->forbidden, FaultKind::wrong_side,
-                    "access to memory that this device cannot reach");
-    }
-    if ((address & (bytes_ - 1)) != 0)
-      machine_.halt(Ending::misaligned_address,
-                    misaligned_finding(machine_.who(warp_, lane), &instruction_, area, address, bytes_));
-    return *area;
   }
 
   template <class Visit>
@@ -238,7 +172,7 @@ class WarpAccess {
   [[nodiscard]] std::size_t data_offset(int lane) const { return offset(lane) + lane * lane_stride(); }
   [[nodiscard]] std::byte* place(int lane) const { return start() + data_offset(lane); }
   [[nodiscard]] Touch touch(int lane) const {
-    return {*area_, offset(lane), bytes_, warp_.thread(lane), access_.site};
+    return {*area_, offset(lane), bytes_, warp_.thread(lane), access_.site, site_.channel};
   }
 
   [[nodiscard]] u64 truncated(u64 value) const { return value & ~u64{0} >> (64 - 8 * access_.element_bytes); }
@@ -383,14 +317,14 @@ class WarpAccess {
   /// Notes a read of unset memory, and returns whether it is to give garbage.
   bool doubt(int lane, std::size_t skipped) {
     Doubts& doubts = machine_.doubts;
-    if (doubts.is_new(&instruction_))
+    if (doubts.is_new(site_.address))
       doubts.findings.push_back(
           unset_finding(machine_.who(warp_, lane), site_, *area_, offset(lane) + skipped));
-    return doubts.spoils(&instruction_);
+    return doubts.spoils(site_.address);
   }
 
   [[gnu::noinline]] void doubt_unset(Mask lanes) {
-    if (!machine_.doubts.is_new(&instruction_) && !machine_.doubts.spoils(&instruction_)) return;
+    if (!machine_.doubts.is_new(site_.address) && !machine_.doubts.spoils(site_.address)) return;
     each_lane(lanes, [&](int lane) {
       for (u32 element = 0; element < access_.elements; ++element) {
         const std::size_t skipped = element * access_.element_bytes;
@@ -441,15 +375,6 @@ void run_atomic(Machine& machine, Warp& warp, const Instruction& instruction, Ma
   access.by_area(lanes, [&](Mask some) { access.update(some); });
 }
 
-std::span<const std::byte> peek(Machine& machine, const Warp& warp, int lane, u64 address) {
-  const Area* area = nearest_area(machine, address);
-  if (area == nullptr || !area->holds(address, 1) ||
-      (area->allocation != nullptr && !area->allocation->freed_at.empty()))
-    return {};
-  const std::byte* data = area == &machine.local ? warp.local + lane * area->size : area->data;
-  return std::span(data, area->size).subspan(address - area->begin);
-}
-
 // Triton gives a tensor that is smaller than the block to several warps, which all load it. Only one stores
 // the result, so if that is done in place, it races with loads whose values may never be used.
 bool doubt_race(Machine& machine, const Race& race) {
@@ -458,13 +383,12 @@ bool doubt_race(Machine& machine, const Race& race) {
   const Site& site = checker.sites[load.site];
   const u32 block = checker.order.block_at(load.time);
   if (!machine.program.is_from_triton || race.region->space != Space::global || load.writes ||
-      site.scope != Scope::none ||
+      site.scope != Scope::none || site.channel != Channel::none || kind_of(race) == FaultKind::async ||
       checker.order.block_at(race.now.time) != checker.order.block_at(race.before.time)) {
     return false;
   }
   if (machine.doubts.garbage) return true;
-  const auto* instruction = static_cast<const Instruction*>(site.address);
-  const u64 bytes = machine.program.accesses[instruction->mode].bytes(),
+  const u64 bytes = std::max(machine.program.accesses[load.site].bytes(), 1U),
             address = race.region->begin + race.offset;
   machine.doubts.racing_loads.insert(racing_load_key(block, load.thread, load.site, address / bytes * bytes));
   if (machine.doubts.is_new(site.address)) {

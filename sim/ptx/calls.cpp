@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "sim/ptx/machine.h"
+#include "sim/ptx/areas.h"
 
 namespace crossref::sim::ptx {
 namespace {

@@ -127,17 +127,22 @@ Mask companions(const Warp& warp, int lane) {
   return group;
 }
 
-/// The usual case: a shuffle that all 32 lanes reach together.
-bool shuffle_whole_warp(Machine& machine, Warp& warp, const Instruction& instruction) {
+/// The usual case: a shuffle, a ballot or a __syncwarp that all 32 lanes reach together.
+bool run_whole_warp(Machine& machine, Warp& warp, const Instruction& instruction) {
   const u32 *masks = warp.values<u32>(instruction.c), *sources = warp.values<u32>(instruction.b);
   Mask common = every_lane;
   for (int lane = 0; lane < warp_lanes; ++lane) common &= masks[lane];
   if (common != every_lane) return false;
+  const Collective operation = operation_of(instruction);
+  note_meeting(machine, warp, every_lane, operation);
+  if (operation == Collective::ballot)
+    std::fill_n(warp.values<u32>(instruction.d), warp_lanes,
+                mask_operations().to_mask(warp.values<u32>(instruction.a)));
+  if (operation != Collective::shuffle) return true;
   std::array<u32, warp_lanes> values;
   std::memcpy(values.data(), warp.values<u32>(instruction.a), sizeof values);
   u32* results = warp.values<u32>(instruction.d);
   for (int lane = 0; lane < warp_lanes; ++lane) results[lane] = values[sources[lane] % warp_lanes];
-  note_meeting(machine, warp, every_lane, Collective::shuffle);
   return true;
 }
 
@@ -146,8 +151,7 @@ bool shuffle_whole_warp(Machine& machine, Warp& warp, const Instruction& instruc
 bool arrive(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
   const Collective operation = operation_of(instruction);
   if (lanes == every_lane && operation == Collective::converge) return true;
-  if (lanes == every_lane && operation == Collective::shuffle &&
-      shuffle_whole_warp(machine, warp, instruction))
+  if (lanes == every_lane && operation <= Collective::ballot && run_whole_warp(machine, warp, instruction))
     return true;
   const bool is_wide = operation == Collective::match_any_wide || operation == Collective::match_all_wide;
   bool are_all_here = true;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "sim/ptx/machine.h"
 
@@ -21,8 +22,6 @@ std::string family_of(const Statement& statement) {
   const auto is = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::count(names, statement.opcode) > 0;
   };
-  if (is({"cp", "mbarrier", "tensormap"}))
-    return "it is for asynchronous copies, which Triton makes for a loop with num_stages above 1";
   if (is({"tex", "tld4", "txq", "suld", "sust", "sured", "suq", "istypep"}))
     return "it is for textures and surfaces";
   return "";
@@ -32,6 +31,11 @@ std::string family_of(const Statement& statement) {
 
 Program Decoder::decode(std::size_t kernel_number) {
   program_.kernel = kernel_number;
+  const std::vector<Function>& functions = contents_.syntax.functions;
+  has_products_ = std::ranges::any_of(functions, [&](const Function& function) {
+    return (!function.is_kernel || &function == &functions[kernel_number]) &&
+           std::ranges::count(function.statements, "wgmma", &Statement::opcode) > 0;
+  });
   allocate(true);
   link(kernel_number);
   for (; !undecoded_.empty(); undecoded_.pop_front()) decode_function(undecoded_.front());
@@ -39,6 +43,7 @@ Program Decoder::decode(std::size_t kernel_number) {
   for (const auto& [number, function] : program_.functions) local_bytes += function.frame_bytes;
   program_.local_bytes = std::min(local_bytes, most_local_bytes);
   mark_sites();
+  mark_watches();
   return std::move(program_);
 }
 
@@ -116,6 +121,8 @@ void Decoder::decode_statement(const Statement& statement) {
     require(modifiers_.empty() && operands_used_ == operand_count());
 
     note_dataflow();
+    if (has_products_ && opcode() != "wgmma" && program_.code.size() > first_instruction_)
+      statement_registers_.push_back({program_.code.size() - 1, {read_, written_, opcode() == "mov"}});
   } catch (const Unsupported& error) {
     refuse(error.what());
   }
@@ -154,6 +161,7 @@ void Decoder::mark_sites() {
                       used(flow.read.begin(), flow.read.end());
   for (std::size_t number = 0; number < flow.accesses.size(); ++number) {
     Site& site = program_.sites[number];
+    site.address = &program_.code[site_instructions_[number]];
     for (const u32 result : flow.accesses[number].results) {
       site.steers |= site.scope != Scope::none && (site.is_volatile ? compared : used).contains(result);
       site.peeks |= swapped.contains(result);
@@ -163,6 +171,37 @@ void Decoder::mark_sites() {
     if (is_memory_access(instruction))
       program_.sites[program_.accesses[instruction.mode].site].address = &instruction;
   }
+}
+
+void Decoder::mark_watches() {
+  std::set<u32> held;
+  for (const RegisterList& product : program_.register_lists) {
+    held.insert(product.read.begin(), product.read.end());
+    held.insert(product.written.begin(), product.written.end());
+  }
+  const auto has_held = [&](const std::vector<u32>& registers) {
+    return std::ranges::any_of(registers, [&](u32 each) { return held.contains(each); });
+  };
+  for (std::size_t count = 0; std::exchange(count, held.size()) != held.size();) {
+    for (const auto& [instruction, registers] : statement_registers_) {
+      if (registers.is_move && has_held(registers.read))
+        held.insert(registers.written.begin(), registers.written.end());
+    }
+  }
+  for (auto& [instruction, registers] : statement_registers_) {
+    if (has_held(registers.read) || has_held(registers.written))
+      program_.code[instruction].watch = hold_registers(std::move(registers));
+  }
+}
+
+u32 Decoder::hold_registers(RegisterList registers) {
+  program_.register_lists.push_back(std::move(registers));
+  return program_.register_lists.size() - 1;
+}
+
+u32 Decoder::add_bulk_copy(BulkCopy copy) {
+  program_.bulk_copies.push_back(std::move(copy));
+  return program_.bulk_copies.size() - 1;
 }
 
 bool Decoder::take(std::string_view modifier) {
@@ -260,6 +299,7 @@ u32 Decoder::add_access(MemoryAccess access, const Site& site) {
     throw Unsupported("a kernel may have at most 65536 memory instructions");
   access.site = program_.sites.size();
   program_.sites.push_back(site);
+  site_instructions_.push_back(first_instruction_);
   program_.accesses.push_back(access);
   return program_.accesses.size() - 1;
 }

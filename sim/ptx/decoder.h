@@ -7,6 +7,7 @@
 #include <deque>
 #include <initializer_list>
 #include <map>
+#include <span>
 #include <stdexcept>
 #include <unordered_map>
 
@@ -67,6 +68,7 @@ class Decoder {
   const Operand& operand(std::size_t index);
   Register source(const Operand& operand, Type type);
   Register source(std::size_t index, Type type) { return source(operand(index), type); }
+  [[nodiscard]] bool is_predicate(const Operand& operand) const;
   /// The items of a list, or the parts of a register that is a vector or has 128 bits.
   [[nodiscard]] std::vector<Operand> elements(const Operand& operand) const;
   /// An integer that is narrower than its register, with the upper bits set as its sign demands.
@@ -114,11 +116,15 @@ class Decoder {
   };
   /// Of an operand in brackets. The parameters of calls lie in local memory, and those of the kernel do not.
   Address address(const Operand& operand, StateSpace space);
+  Register generic_address(const Operand& operand, StateSpace space);
   [[nodiscard]] std::size_t parameter_bytes() const { return kernel_.parameter_bytes; }
   /// The first address and the size of each of the module's `.const` variables.
   [[nodiscard]] std::vector<std::pair<u64, u64>> constant_memory() const;
   /// Returns the index for Instruction::mode.
   u32 add_access(MemoryAccess access, const Site& site);
+  u32 add_bulk_copy(BulkCopy copy);
+  /// Has every instruction watched that may touch these registers of a wgmma, and returns the list's index.
+  u32 hold_registers(RegisterList registers);
   /// Note that the statement compares a value, or that it uses one as a compare-and-swap's old value.
   void note_compared(const Operand& value) { note_use(value, program_.dataflow.compared); }
   void note_swapped(const Operand& value) { note_use(value, program_.dataflow.swapped); }
@@ -144,6 +150,7 @@ class Decoder {
   void note_use(const Operand& value, std::vector<u32>& uses);
   void note_dataflow();
   void mark_sites();
+  void mark_watches();
 
   Register compute(Compute function, bool is_wide, Register a, Register b, Register c, u32 mode);
   Register allocate(bool is_wide);
@@ -175,7 +182,12 @@ class Decoder {
   std::array<std::vector<Register>, 2> scratch_;
   std::array<std::size_t, 2> scratch_used_{};
   std::optional<Register> carry_;
-  u32 next_shared_ = 4 * shared_gap;
+  u32 next_shared_ = most_shared_variable_bytes;
+  std::vector<std::size_t> site_instructions_;  ///< The first of each site's statement.
+
+  bool has_products_{};  ///< The kernel may run wgmma.
+  /// If so, the registers of each other statement, by its last instruction.
+  std::vector<std::pair<std::size_t, RegisterList>> statement_registers_;
 
   std::vector<u32> read_, written_;  ///< The statement's registers.
 };

@@ -25,21 +25,25 @@ void HangWatch::choose_registers(const Machine& machine) {
   }
 }
 
-u64 HangWatch::state(const Block& block, bool is_whole) const {
+u64 HangWatch::state(const Cluster& cluster, bool is_whole) const {
   u64 hash = 0;
   const auto mix = [&](u64 value) { hash = std::rotl(hash ^ value, 29) * 0x9e3779b97f4a7c15U; };
-  if (is_whole)
-    mix(std::hash<std::string_view>()(
-        {reinterpret_cast<const char*>(block.memory.data()), block.memory.size()}));
-  for (const Warp& warp : block.warps) {
-    if (warp.live == 0) continue;
-    for (const Path& path : warp.ready) mix(u64{path.next} << 32 | path.lanes);
-    each_lane(is_whole ? warp.live : warp.live & (0 - warp.live), [&](int lane) {
-      for (const Register held : watched_)
-        mix(held.is_wide ? warp.values<u64>(held.offset)[lane]
-                         : warp.values<u32>(held.offset)[lane] & (held.is_short ? 0xffffU : ~0U));
-    });
-    if (!is_whole) break;
+  for (const Block& block : cluster.blocks) {
+    if (is_whole)
+      mix(std::hash<std::string_view>()(
+          {reinterpret_cast<const char*>(block.memory.data()), block.memory.size()}));
+    for (const Warp& warp : block.warps) {
+      const bool waits = warp.ready.empty() || warp.state.stall.instruction != nullptr;
+      if (warp.live == 0 || (waits && !is_whole)) continue;
+      for (const Path& path : warp.ready) mix(u64{path.next} << 32 | path.lanes);
+      for (const Path& path : warp.at_barrier) mix(path.next);
+      each_lane(is_whole ? warp.live : warp.live & (0 - warp.live), [&](int lane) {
+        for (const Register held : watched_)
+          mix(held.is_wide ? warp.values<u64>(held.offset)[lane]
+                           : warp.values<u32>(held.offset)[lane] & (held.is_short ? 0xffffU : ~0U));
+      });
+      if (!is_whole) return hash;
+    }
   }
   return hash;
 }
@@ -49,13 +53,13 @@ bool HangWatch::is_hung(const Machine& machine) {
   constexpr u64 first_round = 16;
   if (std::exchange(changes_, machine.changes) != machine.changes) rounds_ = 0;
   if (++rounds_ < first_round) return false;
-  const Block& block = *machine.block;
-  if (rounds_ > first_round && state(block, false) == kept_part_ && state(block, true) == kept_whole_)
+  const Cluster& cluster = *machine.cluster;
+  if (rounds_ > first_round && state(cluster, false) == kept_part_ && state(cluster, true) == kept_whole_)
     return true;
   if (std::has_single_bit(rounds_)) {
     choose_registers(machine);
-    kept_part_ = state(block, false);
-    kept_whole_ = state(block, true);
+    kept_part_ = state(cluster, false);
+    kept_whole_ = state(cluster, true);
   }
   return false;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 namespace crossref::sim::ptx {
 
@@ -29,6 +30,14 @@ Machine::Machine(const Launch& launch, const LaunchShape& shape, MemoryChecker& 
   checker.sites = program.sites;
   for (Site& site : checker.sites) site.region = &nowhere;
   checker.takes_race = [this](const Race& race) { return doubt_race(*this, race); };
+}
+
+bool Machine::enter(Block& next) {
+  if (std::exchange(block, &next) == &next) return false;
+  for (Site& site : checker.sites) {
+    if (site.region->space == Space::shared) site.region = &nowhere;
+  }
+  return true;
 }
 
 SourceLine Machine::line_of(CallSite site) const {

@@ -8,13 +8,13 @@
 #include <unordered_set>
 
 #include "sim/memory/memory_check.h"
+#include "sim/ptx/async/state.h"
 #include "sim/ptx/contents.h"
 #include "sim/ptx/lanes.h"
 
 namespace crossref::sim::ptx {
 
-/// Those of an A100.
-inline constexpr u32 multiprocessors = 108;
+struct Block;
 
 /// A region, with what the engine keeps about it. Its addresses are generic ones.
 struct Area : Region {
@@ -22,6 +22,7 @@ struct Area : Region {
   ByteSet set;               ///< The allocation's, with what this launch has written.
   ByteSet read, written, atomic;
   const Instruction *read_by{}, *written_by{}, *atomic_by{};
+  Block* owner{};  ///< For shared memory as other blocks of the cluster reach it.
 };
 
 /// Lanes that are at the same instruction.
@@ -56,10 +57,12 @@ struct Warp {
   std::vector<Path> ready;   ///< The one with the earliest instruction is last.
   std::vector<Path> parked;  ///< These have let the block's other threads go first.
   std::vector<Path> at_barrier;
+  bool has_arrived{};  ///< All its lanes wait at one of the block's barriers, which has counted it.
   const Instruction* last_turn{};  ///< The last backward branch.
   Mask waiting{};
   std::array<Arrival, warp_lanes> arrivals;
   std::array<std::vector<Activation>, warp_lanes> stacks;
+  WarpState state;
 
   template <class T>
   [[nodiscard]] T* values(u32 offset) const {
@@ -70,16 +73,23 @@ struct Warp {
 };
 
 struct Block {
-  u32 number{};
+  u32 number{}, rank{};
+  bool has_ended{};
   BlockOrder order;
+  BlockState state;
   std::vector<Warp> warps;
-  std::deque<Area> shared;
+  std::deque<Area> shared, remote;  ///< The same memory, as it and the other blocks reach it.
   /// The warps' registers and local memory, and the block's shared memory.
   struct alignas(64) Line {
     std::array<std::byte, 64> bytes;
   };
   std::vector<Line> storage;
   std::span<std::byte> memory;  ///< The part after the registers.
+};
+
+struct Cluster {
+  std::deque<Block> blocks;
+  ClusterState state;
 };
 
 /// Values that PTX leaves undefined, or that a race leaves open. Sound kernels often read such a value and
@@ -112,8 +122,9 @@ class Machine {
   MemoryChecker& checker;
   Doubts& doubts;
 
-  std::list<Block> blocks;
-  Block* block{};  ///< The running one.
+  std::list<Cluster> clusters;
+  Cluster* cluster{};  ///< The running ones.
+  Block* block{};
   std::map<const Allocation*, Area> areas;
   Area nowhere, local, parameters;
 
@@ -127,6 +138,12 @@ class Machine {
   [[nodiscard]] std::string who(const Warp& warp, int lane) const {
     return checker.who(block->number, warp.thread(lane));
   }
+  [[nodiscard]] std::string who(int thread) const { return checker.who(block->number, thread); }
+  [[nodiscard]] Position position(const Warp& warp, int lane, const Instruction& instruction) const {
+    return {block->number, warp.thread(lane), &instruction};
+  }
+  /// Makes it the running block, and returns whether another one was.
+  bool enter(Block& next);
   [[nodiscard]] SourceLine line_of(CallSite site) const;
 
   [[noreturn]] void halt(Ending ending, const Instruction& instruction, const std::string& what) const;
@@ -149,11 +166,11 @@ inline bool is_memory_access(const Instruction& instruction) {
          instruction.effect == run_store || instruction.effect == run_atomic;
 }
 
-/// The memory from a generic address to the end of its region, with no checks. Empty if there is none.
-std::span<const std::byte> peek(Machine& machine, const Warp& warp, int lane, u64 address);
-
 /// Offers a race to Doubts::racing_loads, and returns whether it belongs there.
 bool doubt_race(Machine& machine, const Race& race);
+
+/// For an instruction with a `watch`, while its warp has products in flight.
+void check_registers(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes);
 
 /// The lanes reach a Collective. Returns true if it is complete, and false if they wait for others.
 bool arrive(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes);

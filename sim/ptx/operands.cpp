@@ -29,6 +29,9 @@ std::optional<Preset::Kind> place_named(std::string_view name) {
   if (name == "%tid") return Preset::Kind::thread;
   if (name == "%ntid") return Preset::Kind::block_size;
   if (name == "%ctaid") return Preset::Kind::block;
+  if (name == "%cluster_ctaid") return Preset::Kind::block_in_cluster;
+  if (name == "%cluster_nctaid") return Preset::Kind::cluster_size;
+  if (name == "%nclusterid") return Preset::Kind::clusters;
   return name == "%nctaid" ? std::optional(Preset::Kind::grid_size) : std::nullopt;
 }
 
@@ -142,12 +145,22 @@ u32 Decoder::place_of(const Variable& variable) {
   if (variable.count != 0) throw Unsupported("only registers can be declared as a range, as in %r<8>");
   if (variable.space == StateSpace::shared) {
     if (variable.is_external) return dynamic_shared_address;
-    constexpr std::size_t most_variables = 4096, most_bytes = 4 * shared_gap;
-    if (program_.shared.size() == most_variables || variable.size > most_bytes)
+    constexpr std::size_t most_variables = 4096;
+    if (program_.shared.size() == most_variables || variable.size > most_shared_variable_bytes)
       throw Unsupported("a kernel may have 4096 shared variables, each of at most 256 KiB");
     const std::string name = readable_name(variable.name);
-    const u32 place = next_shared_ + shared_gap;
-    next_shared_ = aligned_up(place + variable.size, shared_gap);
+    u32 place = next_shared_ + shared_gap;
+    if (has_products_) {
+      // A matrix descriptor reaches only 256 KiB, so the variables lie downwards from there, with small gaps.
+      constexpr u32 gap = 128, swizzle_period = 1024;
+      const u32 alignment =
+          std::max<u32>(variable.alignment, variable.size >= swizzle_period ? swizzle_period : gap);
+      if (variable.size + gap + alignment > next_shared_)
+        throw Unsupported("its shared variables are too large");
+      next_shared_ = place = (next_shared_ - gap - variable.size) / alignment * alignment;
+    } else {
+      next_shared_ = aligned_up(place + variable.size, shared_gap);
+    }
     program_.shared.push_back(
         {"shared '" + name.substr(name.rfind(':') + 1) + "'", place, static_cast<u32>(variable.size)});
     return places_[&variable] = place;
@@ -197,6 +210,20 @@ Decoder::Address Decoder::address(const Operand& operand, StateSpace space) {
   return {space == StateSpace::parameter && !is_in_kernel() ? StateSpace::local : space, base, inside.value};
 }
 
+Register Decoder::generic_address(const Operand& operand, StateSpace space) {
+  const Address place = address(operand, space);
+  if (place.base.is_wide)
+    return apply([](u64 a, u64 b) { return a + b; }, place.base,
+                 constant(window_of(place.space) + place.offset, true));
+  return apply([](u32 a, u64 window, Mode offset) { return window + static_cast<i32>(a + offset.value); },
+               place.base, constant(window_of(place.space), true), {}, place.offset);
+}
+
+bool Decoder::is_predicate(const Operand& operand) const {
+  const Variable* variable = find(operand.name).first;
+  return variable != nullptr && variable->type == pred;
+}
+
 Register Decoder::special(const Operand& operand, Type type) {
   using enum Preset::Kind;
   const std::string_view name = operand.name, selector = operand.selector;
@@ -205,13 +232,26 @@ Register Decoder::special(const Operand& operand, Type type) {
     require(selector.size() == 1 && axes.find(selector) < axes.size());
     return selector == "w" ? Register{} : preset(*kind, axes.find(selector));
   }
+  if (name == "%clusterid") {
+    const std::size_t axis = axes.find(selector);
+    require(selector.size() == 1 && axis < axes.size());
+    return selector == "w" ? Register{}
+                           : apply_scalar([](u32 a, u32 b) { return a / b; }, preset(block, axis),
+                                          preset(cluster_size, axis));
+  }
   require(selector.empty());
+  const u32 multiprocessors = architecture().multiprocessors;
+  if (name == "%cluster_ctarank") return preset(rank);
+  if (name == "%cluster_nctarank") return preset(ranks);
+  if (name == "%is_explicit_cluster") return apply_scalar([](u32 count) { return count > 1; }, preset(ranks));
   if (name == "%laneid") return preset(lane);
   if (name == "%warpid") return preset(warp);
   if (name == "%envreg1" || name == "%envreg2") return preset(grid_workspace, name.back() == '1' ? 32 : 0);
   if (name == "%dynamic_smem_size") return preset(dynamic_shared_bytes);
   const std::pair<std::string_view, u64> numbers[] = {
-      {"%nwarpid", 64}, {"%nsmid", multiprocessors}, {"%gridid", 1}};
+      {"%nwarpid", architecture().most_resident_threads / warp_lanes},
+      {"%nsmid", multiprocessors},
+      {"%gridid", 1}};
   for (const auto& [known, value] : numbers) {
     if (name == known) return this->constant(value, type.is_wide());
   }
@@ -223,7 +263,9 @@ Register Decoder::special(const Operand& operand, Type type) {
     emit({.kind = Instruction::Kind::effect, .d = bytes.offset, .effect = read_shared_size});
     return bytes;
   }
-  if (name == "%smid") return apply_scalar([](u32 x) { return x % multiprocessors; }, preset(block));
+  if (name == "%smid")
+    return apply_scalar([](u32 x, Mode count) { return x % count.value; }, preset(block), {}, {},
+                        multiprocessors);
   // The bits stand for the lanes below this one, this one, and those above.
   const std::pair<std::string_view, u32> masks[] = {{"%lanemask_lt", 1},
                                                     {"%lanemask_eq", 2},

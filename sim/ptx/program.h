@@ -9,6 +9,7 @@
 #include <any>
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,21 @@ constexpr u64 window_of(StateSpace space) {
          : space == StateSpace::local     ? local_window
          : space == StateSpace::parameter ? parameter_window
                                           : 0;
+}
+
+/// An address in the shared memory of another block of the cluster has this bit, and that block's rank above
+/// the offset.
+inline constexpr u32 remote_bit = 1 << 30, rank_stride = 1 << 24;
+
+/// These take an address in the shared state space, or a generic one.
+constexpr bool is_remote_address(u64 address) { return static_cast<u32>(address) / remote_bit == 1; }
+constexpr u32 rank_in(u64 address) { return address % remote_bit / rank_stride; }
+constexpr u32 offset_in_block(u64 address) {
+  return is_remote_address(address) ? address % rank_stride : static_cast<u32>(address);
+}
+constexpr u64 address_in_block(u64 address, u32 rank, u32 own_rank) {
+  return address / window_bytes * window_bytes + offset_in_block(address) +
+         (rank == own_rank ? 0 : remote_bit + rank * rank_stride % remote_bit);
 }
 
 struct Register {
@@ -75,11 +91,16 @@ struct Instruction {
   bool is_scratch{};  ///< `d` is used only within this statement, so inactive lanes need not be kept.
   u32 guard{};        ///< A predicate register, or 0.
   u32 d{}, a{}, b{}, c{};
-  u32 mode{};  ///< A setting, the target of a branch, or an index into one of Program's tables.
+  u32 mode{};   ///< A setting, the target of a branch, or an index into one of Program's tables.
+  u32 watch{};  ///< If it may touch the registers of a wgmma, an index into Program::register_lists.
+                ///< Otherwise 0.
   Compute compute{};
   Effect effect{};
   const Statement* statement{};
 };
+
+using Update = u64 (*)(u64 old, u64 b, u64 c);
+enum class Reduction : std::uint8_t { add, bit_and, bit_or, bit_xor, increment, decrement, min, max };
 
 /// A load, a store or an atomic. Its address is the register `a` plus `offset`.
 struct MemoryAccess {
@@ -91,12 +112,31 @@ struct MemoryAccess {
   std::uint16_t site{};
   Order order;
   /// An atomic stores update(old, b, c).
-  u64 (*update)(u64 old, u64 b, u64 c){};
+  Update update{};
   /// For memory other than shared memory, if that differs.
-  u64 (*update_global)(u64 old, u64 b, u64 c){};
+  Update update_global{};
   bool swaps{}, exchanges{};
 
   [[nodiscard]] u32 bytes() const { return element_bytes * elements; }
+};
+
+/// A copy that one thread makes of a run of bytes, or of a box of a tensor. Its operands are registers, of
+/// which those that it lacks are 0, and its addresses are generic.
+struct BulkCopy {
+  u32 target{}, source{};  ///< For a tensor, the one in global memory is its tensor map.
+  u32 size{}, mbarrier{};
+  u32 blocks{};  ///< The mask of the blocks that it is sent to.
+  std::vector<u32> coordinates;
+  std::vector<u32> values;  ///< What st.async stores, in place of a source.
+  Type type;
+  std::optional<Reduction> reduction;
+  std::uint16_t read_site{}, write_site{}, map_site{}, mbarrier_site{};
+};
+
+/// The registers of a statement.
+struct RegisterList {
+  std::vector<u32> read, written;
+  bool is_move{};
 };
 
 /// An operation on the lanes of the mask in `c`, with the values in `a`. A shuffle reads the lanes in `b`.
@@ -123,7 +163,9 @@ enum class Collective : std::uint8_t {
 };
 
 /// A barrier's number is in `a`, its count of threads in `b` unless that is 0, and its predicate in `c`.
-enum class Barrier : std::uint8_t { aligned, anywhere, count, all, any };
+/// The last two are the waits for the cluster and for products. The groups that may stay in flight are in
+/// `a`.
+enum class Barrier : std::uint8_t { aligned, anywhere, arrive, count, all, any, cluster, products };
 
 /// An argument or a result of a call: a register, or bytes in a function's frame of local memory.
 struct CallValue {
@@ -152,7 +194,12 @@ struct Preset {
     thread,
     block,
     block_size,
-    grid_size,  ///< Along the axis `value`.
+    grid_size,
+    block_in_cluster,
+    cluster_size,
+    clusters,  ///< These are along the axis `value`.
+    rank,
+    ranks,
     lane,
     warp,
     dynamic_shared_bytes,
@@ -173,6 +220,7 @@ struct SharedVariable {
 
 /// The gap between shared variables, which turns a wrong index into an out-of-bounds access.
 inline constexpr u32 shared_gap = 1 << 16;
+inline constexpr u32 most_shared_variable_bytes = 4 * shared_gap;
 inline constexpr u32 dynamic_shared_address = 1024;
 /// A descriptor of wgmma keeps an address modulo this.
 inline constexpr u32 descriptor_reach = 1 << 18;
@@ -184,6 +232,8 @@ struct Program {
   Dataflow dataflow;
   std::vector<std::vector<u32>> branch_tables;
   std::vector<Call> calls;
+  std::vector<BulkCopy> bulk_copies;
+  std::vector<RegisterList> register_lists{1};
   std::vector<std::string> refusals;
   /// What an Effect needs beyond the fields of its instruction.
   std::vector<std::any> details;

@@ -37,6 +37,7 @@ void divert(Machine& machine, Warp& warp, const Instruction& instruction, Path a
       return warp.at_barrier.push_back(after);
     default:
       warp.live &= ~after.lanes;
+      machine.block->state.last_exit = &instruction;
   }
 }
 
@@ -61,6 +62,9 @@ class PathRunner {
         const Mask holds = masks_.to_mask(warp_.values<u32>(instruction.guard));
         lanes &= instruction.is_negated ? ~holds : holds;
         if (lanes == 0) continue;
+      }
+      if (instruction.watch != 0 && warp_.state.last_product > warp_.state.products_finished) [[unlikely]] {
+        check_registers(machine_, warp_, instruction, lanes);
       }
       if (instruction.kind == Step::compute) [[likely]] {
         const bool is_direct = lanes == live || instruction.is_scratch;

@@ -48,7 +48,6 @@ def print_with(format):
 
 FOUR, TWO = "{%r0, %r1, %r2, %r3}", "{%r4, %r5}"
 MMA = "mma.sync.aligned.m16n8k32.row.col"
-PARTIAL = "only some of a block's threads"
 # Legal PTX for later work, with the reason that the message gives. It also names the instruction.
 LACKING = {
     f"mma.sp.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {FOUR}, {TWO}, {TWO}, {FOUR}, %r6, 0;": "sparse",
@@ -57,10 +56,7 @@ LACKING = {
     "tcgen05.fence::before_thread_sync ;": "Blackwell",
     "cvt.rn.f16x2.e2m1x2 %r0, %h;": "Blackwell",
     "stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r0], {%r1};": "--arch sm_90",
-    "cp.async.ca.shared.global [%r0], [%d0], 4;": "asynchronous copies",
-    "cp.async.wait_all ;": "asynchronous copies",
-    "mbarrier.init.shared.b64 [%r0], 1;": "asynchronous copies",
-    "bar.arrive 1, 64;": PARTIAL,
+    "cp.async.bulk.commit_group ;": "--arch sm_90",
     f"tex.2d.v4.u32.s32 {FOUR}, [%d0, {TWO}];": "textures",
     "suld.b.1d.b32.trap {%r0}, [%d0, {%r1}];": "surfaces",
     "cvt.rn.satfinite.e4m3x2.f32 %h, %r0, %r1;": "--arch sm_89",
@@ -71,7 +67,7 @@ ACCEPTED = {
     "carriage_returns": kernel("// a\nmov.u32 %r0, 1;").replace("\n", "\r\n"),
     "comments": "/* é */" + kernel("mov/* ; */.u32 %r0, /* \n // */ 1; // trap; /*") + "// no line end",
     "debugging": kernel(".loc 1 2 3") + '.file 1 "a//b/*.cu"\n.section .debug_str { name: .b8 97, 0 }',
-    "lacking_but_not_reached": kernel("setp.eq.u32 %p, 0, 1; @%p cp.async.wait_all;"),
+    "lacking_but_not_reached": kernel("setp.eq.u32 %p, 0, 1; @%p tcgen05.fence::before_thread_sync;"),
     "long_name": kernel(f".reg .b32 {'x' * 100_000}; mov.u32 {'x' * 100_000}, 1;"),
     "deepest_braces": kernel(nested(64, "mov.u32 %r0, 1;")),
     "deepest_operand": kernel(f"mov.u32 %r0, {nested(63, '1', '(', ')')};"),
@@ -86,7 +82,6 @@ REFUSED = {
     f"lacking_{number}": (kernel(text), 6, f"the instruction {text.split()[0]} cannot be simulated", reason)
     for number, (text, reason) in enumerate(LACKING.items())
 } | {
-    "partial_barrier": (kernel("bar.sync 1, 32;"), 6, PARTIAL),
     "malloc": (
         kernel("call (%d0), malloc, (%d1);", ".extern .func (.param .b64 p) malloc(.param .b64 n);"),
         6,

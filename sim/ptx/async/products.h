@@ -22,4 +22,7 @@ std::uint16_t begin_product(Decoder& decoder, std::span<const Register> accumula
 void read_operand(Machine& machine, Warp& warp, std::uint16_t site, std::span<const u32> addresses,
                   std::byte* out);
 
+/// For a warp at wgmma.wait_group. Returns false while it has to wait for the other warps of its warpgroup.
+bool pass_product_wait(Machine& machine, Warp& warp, const Instruction& wait);
+
 }  // namespace crossref::sim::ptx

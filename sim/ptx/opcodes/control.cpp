@@ -1,6 +1,6 @@
 // Branches, calls, barriers, and the operations that the lanes of a warp do together.
+#include "sim/ptx/async/barriers.h"
 #include "sim/ptx/decoder.h"
-#include "sim/ptx/machine.h"
 
 namespace crossref::sim::ptx {
 namespace {
@@ -91,8 +91,18 @@ void emit_collective(Decoder& d, Collective operation, Register mask, Register v
           .mode = static_cast<u32>(operation)});
 }
 
+void decode_cluster_barrier(Decoder& d) {
+  d.require_architecture(90);
+  d.take("aligned");
+  const bool is_relaxed = d.take_one_of({"relaxed", "release", "acquire"}) == 0;
+  if (d.take("wait")) return d.emit({.kind = Step::barrier, .mode = static_cast<u32>(Barrier::cluster)});
+  require(d.take("arrive"));
+  d.emit({.kind = Step::effect, .mode = is_relaxed ? 1U : 0U, .effect = arrive_at_cluster});
+}
+
 /// bar and barrier.
 void decode_barrier(Decoder& d) {
+  if (d.take("cluster")) return decode_cluster_barrier(d);
   if (d.take("warp")) {
     require(d.take("sync"));
     return emit_collective(d, Collective::sync, d.source(0, b32));
@@ -107,7 +117,12 @@ void decode_barrier(Decoder& d) {
          .b = has_count ? d.source(1, b32).offset : 0,
          .mode = static_cast<u32>(is_aligned && !has_count ? Barrier::aligned : Barrier::anywhere)});
   }
-  if (!d.take("red")) throw Unsupported("it is for a barrier among only some of a block's threads");
+  if (d.take("arrive"))
+    return d.emit({.kind = Step::barrier,
+                   .a = d.source(0, b32).offset,
+                   .b = d.source(1, b32).offset,
+                   .mode = static_cast<u32>(Barrier::arrive)});
+  require(d.take("red"));
   const int reduction = d.take_one_of({"popc", "and", "or"});
   const Register result = d.destination(d.operand(0), d.take_type());
   require(reduction >= 0 && !result.is_wide);
@@ -186,6 +201,24 @@ void decode_reduction(Decoder& d) {
                   d.destination(d.operand(0), type));
 }
 
+void decode_election(Decoder& d) {
+  d.require_architecture(90);
+  require(d.take("sync") && d.operand(0).items.size() == 2);
+  const Register lanes = d.new_register(false);
+  emit_collective(d, Collective::ballot, d.source(1, b32), d.constant(1), lanes);
+  const Register leader = d.apply_scalar([](u32 a) { return std::countr_zero(a); }, lanes);
+  d.assign(d.operand(0).items[0], leader, b32);
+  d.assign(d.operand(0).items[1],
+           d.apply([](u32 a, u32 b) { return a == b; }, leader, d.preset(Preset::Kind::lane)), pred);
+}
+
+/// Registers are not counted.
+void decode_register_limit(Decoder& d) {
+  d.require_architecture(90);
+  require(d.take_one_of({"inc", "dec"}) >= 0 && d.take("sync") && d.take("aligned"));
+  d.source(0, d.take_type());
+}
+
 void decode_active_mask(Decoder& d) {
   const Register lanes = d.scratch(false);
   d.emit({.kind = Step::effect,
@@ -208,13 +241,16 @@ void decode_trap(Decoder& d) {
 }  // namespace
 
 const Opcodes& control_opcodes() {
-  static const Opcodes opcodes = {
-      {"bra", decode_branch},      {"brx", decode_branch},      {"ret", decode_return},
-      {"exit", decode_return},     {"call", decode_call},       {"bar", decode_barrier},
-      {"barrier", decode_barrier}, {"shfl", decode_shuffle},    {"vote", decode_vote},
-      {"match", decode_match},     {"redux", decode_reduction}, {"activemask", decode_active_mask},
-      {"nanosleep", decode_sleep}, {"trap", decode_trap},       {"brkpt", decode_trap},
-      {"alloca", decode_stack},    {"stacksave", decode_stack}, {"stackrestore", decode_stack}};
+  static const Opcodes opcodes = {{"bra", decode_branch},      {"brx", decode_branch},
+                                  {"ret", decode_return},      {"exit", decode_return},
+                                  {"call", decode_call},       {"bar", decode_barrier},
+                                  {"barrier", decode_barrier}, {"shfl", decode_shuffle},
+                                  {"vote", decode_vote},       {"match", decode_match},
+                                  {"redux", decode_reduction}, {"activemask", decode_active_mask},
+                                  {"nanosleep", decode_sleep}, {"trap", decode_trap},
+                                  {"brkpt", decode_trap},      {"alloca", decode_stack},
+                                  {"stacksave", decode_stack}, {"stackrestore", decode_stack},
+                                  {"elect", decode_election},  {"setmaxnreg", decode_register_limit}};
   return opcodes;
 }
 

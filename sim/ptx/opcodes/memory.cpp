@@ -1,23 +1,25 @@
 // Loads, stores, atomics and fences, and conversions between address spaces.
 #include <algorithm>
 
-#include "sim/ptx/decoder.h"
+#include "sim/ptx/async/copies.h"
+#include "sim/ptx/async/mbarriers.h"
 #include "sim/ptx/machine.h"
+#include "sim/ptx/opcodes/updates.h"
 
 namespace crossref::sim::ptx {
 namespace {
 
 StateSpace take_space(Decoder& d) {
   using enum StateSpace;
-  constexpr StateSpace spaces[] = {generic,  global,    shared,    shared,   local,
-                                   constant, parameter, parameter, parameter};
-  return spaces[1 + d.take_one_of({"global", "shared", "shared::cta", "local", "const", "param",
-                                   "param::entry", "param::func"})];
+  constexpr StateSpace spaces[] = {generic, global,   shared,    shared,    shared,
+                                   local,   constant, parameter, parameter, parameter};
+  return spaces[1 + d.take_one_of({"global", "shared", "shared::cta", "shared::cluster", "local", "const",
+                                   "param", "param::entry", "param::func"})];
 }
 
-/// The two devices have no way to run side by side, so the system's scope is the device's.
+/// The two devices have no way to run side by side, so the system's scope is the device's. So is a cluster's.
 std::optional<Scope> take_scope(Decoder& d) {
-  const int scope = d.take_one_of({"cta", "gpu", "gl", "sys"});
+  const int scope = d.take_one_of({"cta", "cluster", "gpu", "gl", "sys"});
   return scope < 0 ? std::nullopt : std::optional(scope == 0 ? Scope::block : Scope::device);
 }
 
@@ -99,69 +101,15 @@ void decode_load(Decoder& d) {
 }
 
 void decode_store(Decoder& d) {
+  if (d.take("async")) return decode_async_store(d);
   auto [address, type, values, access, site] = take_transfer(d, 0, 1);
   for (u32 i = 0; i < access.elements; ++i) access.values[i] = d.source(values[i], type).offset;
   emit_access(d, run_store, address, access, site);
 }
 
-using Update = u64 (*)(u64 old, u64 b, u64 c);
-
-template <class T>
-Update extreme_update(bool is_least) {
-  if (is_least)
-    return [](u64 old, u64 b, u64) -> u64 { return std::min(static_cast<T>(old), static_cast<T>(b)); };
-  return [](u64 old, u64 b, u64) -> u64 { return std::max(static_cast<T>(old), static_cast<T>(b)); };
-}
-
-float single(u64 bits) { return std::bit_cast<float>(static_cast<u32>(bits)); }
-
-template <float (*from)(u32), u32 (*to)(float)>
-u64 add_halves(u64 old, u64 b, u64 /*c*/) {
-  const auto half = [&](int shift) {
-    return to(from(old >> shift & 0xffff) + from(b >> shift & 0xffff)) << shift;
-  };
-  return half(0) | half(16);
-}
-
-void take_float_update(Decoder& d, Type type, MemoryAccess& access) {
-  require(d.take("add") && d.take("noftz") == type.is_half());
-  if (type == f64) {
-    access.update = [](u64 old, u64 b, u64) {
-      return std::bit_cast<u64>(std::bit_cast<double>(old) + std::bit_cast<double>(b));
-    };
-  } else if (type == f32) {
-    access.update = [](u64 old, u64 b, u64) -> u64 {
-      return std::bit_cast<u32>(canonical(single(old) + single(b)));
-    };
-    access.update_global = [](u64 old, u64 b, u64) -> u64 {
-      return std::bit_cast<u32>(canonical(flushed(flushed(single(old)) + flushed(single(b)))));
-    };
-  } else {
-    access.update = type.kind == Type::Kind::bfloat ? add_halves<from_bfloat16, to_bfloat16>
-                                                    : add_halves<from_float16, to_float16>;
-  }
-}
-
-Update take_integer_update(Decoder& d, Type type) {
-  if (const int extreme = d.take_one_of({"min", "max"}); extreme >= 0) {
-    require(type.bits >= 32);
-    return !type.is_signed() ? extreme_update<u64>(extreme == 0)
-           : type.is_wide()  ? extreme_update<i64>(extreme == 0)
-                             : extreme_update<i32>(extreme == 0);
-  }
-  constexpr Update updates[] = {[](u64 old, u64 b, u64) { return old + b; },
-                                [](u64 old, u64 b, u64) { return old & b; },
-                                [](u64 old, u64 b, u64) { return old | b; },
-                                [](u64 old, u64 b, u64) { return old ^ b; },
-                                [](u64 old, u64 b, u64) { return old >= b ? 0 : old + 1; },
-                                [](u64 old, u64 b, u64) { return old == 0 || old > b ? b : old - 1; }};
-  const int found = d.take_one_of({"add", "and", "or", "xor", "inc", "dec"});
-  require(found >= 0);
-  return updates[found];
-}
-
 /// atom and red.
 void decode_atomic(Decoder& d) {
+  if (d.take("async")) return decode_async_store(d);
   const std::size_t first = d.opcode() == "atom" ? 1 : 0;
   const Decoder::Address address = d.address(d.operand(first), take_space(d));
   const Type type = d.take_type();
@@ -176,10 +124,11 @@ void decode_atomic(Decoder& d) {
     d.note_swapped(d.operand(first + 1));
   } else if (access.exchanges) {
     access.update = [](u64, u64 b, u64) { return b; };
-  } else if (type.is_float()) {
-    take_float_update(d, type, access);
   } else {
-    access.update = take_integer_update(d, type);
+    const Reduction reduction = take_reduction(d);
+    access.update = update_for(reduction, type, false);
+    access.update_global = update_for(reduction, type, true);
+    require(access.update != nullptr && d.take("noftz") == type.is_half());
   }
   drop_cache_hints(d, first + 2);
   const Register b = d.source(first + 1, type), c = access.swaps ? d.source(first + 2, type) : Register{};
@@ -197,10 +146,32 @@ void run_fence(Machine& machine, Warp& warp, const Instruction& instruction, Mas
   });
 }
 
+void decode_proxy_fence(Decoder& d) {
+  // No two addresses reach the same memory, and no tensor map is cached.
+  if (d.take("alias")) return;
+  d.require_architecture(90);
+  if (d.take("tensormap::generic")) {
+    d.take_prefixed("");
+    if (d.operand_count() > 0) d.operand(1);
+    return;
+  }
+  require(d.take_one_of({"async", "async::generic"}) >= 0);
+  // The fence is required only for shared memory.
+  const bool is_for_global = d.take("global");
+  d.take_prefixed("");
+  if (is_for_global) return;
+  d.emit({.kind = Instruction::Kind::effect,
+          .effect = [](Machine& machine, Warp& warp, const Instruction&, Mask lanes) {
+            machine.checker.order.fence_proxy(warp.number, lanes);
+          }});
+}
+
 /// membar and fence.
 void decode_fence(Decoder& d) {
-  // No two addresses reach the same memory.
-  if (d.take("proxy")) return require(d.take("alias"));
+  if (d.take("proxy")) return decode_proxy_fence(d);
+  // The cluster's barrier that follows it is taken to publish the mbarriers.
+  if (d.take("mbarrier_init")) return require(d.take("release") && d.take("cluster"));
+  d.take_prefixed("sync_restrict::");
   d.take("sc");
   const Order order = take_order(d).value_or(Order{true, true});
   const std::optional<Scope> scope = take_scope(d);
@@ -221,7 +192,26 @@ void convert_address(Decoder& d) {
            type);
 }
 
+/// mapa and getctarank.
+void map_address(Decoder& d) {
+  d.require_architecture(90);
+  d.take("shared::cluster");
+  const Type type = d.take_type();
+  const Register address = d.widened(d.source(1, type), false), own = d.preset(Preset::Kind::rank);
+  if (d.opcode() == "getctarank")
+    return d.finish(d.apply_scalar([](u64 a, u32 rank) { return is_remote_address(a) ? rank_in(a) : rank; },
+                                   address, own),
+                    b32);
+  const Register mapped =
+      d.apply_scalar([](u64 a, u32 rank, u32 own_rank) { return address_in_block(a, rank, own_rank); },
+                     address, d.source(2, b32), own);
+  d.finish(type.is_wide() ? mapped : d.narrowed(mapped), type);
+}
+
 void test_space(Decoder& d) {
+  if (d.take_one_of({"shared", "shared::cta"}) >= 0)
+    return d.finish(d.apply_scalar([](u64 a) { return a - shared_window < remote_bit; }, d.source(1, b64)),
+                    pred);
   const StateSpace space = take_space(d);
   require(space != StateSpace::generic);
   if (space == StateSpace::constant) {
@@ -251,11 +241,13 @@ void ignore_hint(Decoder& d) {
 
 const Opcodes& memory_opcodes() {
   static const Opcodes opcodes = {
-      {"ld", decode_load},           {"ldu", decode_load},       {"st", decode_store},
-      {"atom", decode_atomic},       {"red", decode_atomic},     {"membar", decode_fence},
-      {"fence", decode_fence},       {"cvta", convert_address},  {"isspacep", test_space},
-      {"prefetch", ignore_hint},     {"prefetchu", ignore_hint}, {"applypriority", ignore_hint},
-      {"createpolicy", ignore_hint}, {"discard", ignore_hint},   {"pmevent", ignore_hint}};
+      {"ld", decode_load},           {"ldu", decode_load},          {"st", decode_store},
+      {"atom", decode_atomic},       {"red", decode_atomic},        {"membar", decode_fence},
+      {"fence", decode_fence},       {"cvta", convert_address},     {"isspacep", test_space},
+      {"prefetch", ignore_hint},     {"prefetchu", ignore_hint},    {"applypriority", ignore_hint},
+      {"createpolicy", ignore_hint}, {"discard", ignore_hint},      {"pmevent", ignore_hint},
+      {"cp", decode_copy},           {"mbarrier", decode_mbarrier}, {"mapa", map_address},
+      {"getctarank", map_address}};
   return opcodes;
 }
 

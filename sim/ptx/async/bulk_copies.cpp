@@ -1,0 +1,182 @@
+#include "sim/ptx/async/bulk_copies.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "sim/ptx/async/mbarriers.h"
+#include "sim/ptx/async/spans.h"
+#include "sim/ptx/async/tensor_map.h"
+#include "sim/ptx/opcodes/updates.h"
+
+namespace crossref::sim::ptx {
+namespace {
+
+/// One thread's copy. Whatever its direction, it is a Box: `global` is the side that is not its own shared
+/// memory.
+class BulkCopier {
+ public:
+  BulkCopier(Machine& machine, Warp& warp, int lane, const Instruction& instruction)
+      : machine_(machine),
+        warp_(warp),
+        lane_(lane),
+        instruction_(instruction),
+        copy_(machine.program.bulk_copies[instruction.mode]),
+        source_(machine, warp, lane, copy_.read_site),
+        target_(machine, warp, lane, copy_.write_site),
+        from_(wide(copy_.source)),
+        to_(wide(copy_.target)) {}
+
+  void run() {
+    copy_.coordinates.empty() ? plan_run() : plan_box();
+    std::vector<Recipient> recipients = find_recipients();
+    Ordering& order = machine_.checker.order;
+    ++order.now;
+    for (const Recipient& recipient : recipients)
+      count_on(machine_, *recipient.mbarrier, warp_.thread(lane_));
+    read();
+    if (recipients.empty()) write(to_);
+    for (const Recipient& recipient : recipients) {
+      ++order.now;
+      count_on(machine_, *recipient.mbarrier, warp_.thread(lane_));
+      write(recipient.address);
+      deliver(machine_, warp_, lane_, *recipient.mbarrier, data_.size());
+    }
+  }
+
+ private:
+  struct Recipient {
+    u64 address{};
+    Mbarrier* mbarrier{};
+  };
+
+  [[nodiscard]] u64 wide(u32 from) const { return warp_.values<u64>(from)[lane_]; }
+  [[nodiscard]] u32 narrow(u32 from) const { return warp_.values<u32>(from)[lane_]; }
+  [[nodiscard]] bool is_store() const { return copy_.mbarrier == 0; }
+
+  [[noreturn]] void halt(const std::string& what) const {
+    machine_.halt(Ending::stopped, {.kind = FaultKind::async,
+                                    .title = "illegal bulk copy",
+                                    .site = &instruction_,
+                                    .detail = machine_.who(warp_, lane_) + " starts a copy, but " + what});
+  }
+
+  void plan_run() {
+    const u32 size = narrow(copy_.size), unit = copy_.values.empty() ? chunk_bytes : size;
+    if (size % unit != 0) halt("its size, " + std::to_string(size) + " bytes, is no multiple of 16");
+    if (size != 0 && copy_.values.empty()) source_.require(from_, size, unit, false);
+    if (size != 0) target_.require(to_, size, unit, true);
+    const u64 own = offset_in_block(is_store() ? from_ : to_), other = is_store() ? to_ : from_;
+    for (u32 done = 0; done < size; done += unit)
+      box_.chunks.push_back({other + done, static_cast<u32>(own + done), 0, static_cast<std::uint8_t>(unit)});
+    box_.type = copy_.type;
+    data_.resize(size);
+  }
+
+  void plan_box() {
+    constexpr u32 map_alignment = 64;
+    const u64 address = is_store() ? to_ : from_;
+    SpanAccess access(machine_, warp_, lane_, copy_.map_site);
+    const Area& area = access.require(address, tensor_map_bytes, 1, false);
+    if (&area == &machine_.local || area.space == Space::shared)
+      halt(
+          "its tensor map is in local or shared memory; as a kernel's parameter, it must be a "
+          "__grid_constant__");
+    access.require(address, tensor_map_bytes, map_alignment, false);
+    std::array<std::byte, tensor_map_bytes> map;
+    access.read(address, map);
+    std::vector<i32> coordinates;
+    for (const u32 coordinate : copy_.coordinates)
+      coordinates.push_back(static_cast<i32>(narrow(coordinate)));
+    box_ = box_at(map, coordinates, offset_in_block(is_store() ? from_ : to_), is_store());
+    if (!box_.why_illegal.empty()) halt(box_.why_illegal);
+    data_.resize(box_.chunks.size() * chunk_bytes);
+  }
+
+  std::vector<Recipient> find_recipients() {
+    std::vector<Recipient> recipients;
+    if (is_store()) return recipients;
+    const auto add = [&](u64 address, u64 mbarrier) {
+      recipients.push_back({address, &mbarrier_at(machine_, warp_, lane_, copy_.mbarrier_site, mbarrier)});
+    };
+    const u64 mbarrier = wide(copy_.mbarrier);
+    if (copy_.blocks == 0) {
+      if (to_ - offset_in_block(to_) != mbarrier - offset_in_block(mbarrier))
+        halt("its mbarrier is not in the block that it writes to");
+      add(to_, mbarrier);
+    }
+    each_lane(narrow(copy_.blocks) & 0xffff, [&](int rank) {
+      add(address_in_block(to_, rank, machine_.block->rank),
+          address_in_block(mbarrier, rank, machine_.block->rank));
+    });
+    return recipients;
+  }
+
+  [[nodiscard]] std::span<std::byte> bytes_of(std::size_t chunk) {
+    return std::span(data_).subspan(chunk * chunk_bytes, std::min<std::size_t>(chunk_bytes, data_.size()));
+  }
+  static std::span<std::byte> inside(std::span<std::byte> bytes, const Chunk& chunk) {
+    return bytes.subspan(chunk.begin, chunk.end - chunk.begin);
+  }
+
+  void read() {
+    const std::size_t width = copy_.type.bits / 8;
+    for (std::size_t i = 0; i < copy_.values.size(); ++i) {
+      const u64 value = copy_.type.is_wide() ? wide(copy_.values[i]) : narrow(copy_.values[i]);
+      std::memcpy(&data_[i * width], &value, width);
+    }
+    for (std::size_t i = 0; copy_.values.empty() && i < box_.chunks.size(); ++i) {
+      const Chunk& chunk = box_.chunks[i];
+      const std::span bytes = bytes_of(i);
+      for (std::size_t at = 0; at < chunk_bytes; at += sizeof box_.fill)
+        std::memcpy(&bytes[at], &box_.fill, sizeof box_.fill);
+      if (chunk.begin >= chunk.end) continue;
+      source_.read((is_store() ? from_ - offset_in_block(from_) + chunk.shared : chunk.global) + chunk.begin,
+                   inside(bytes, chunk));
+      if (box_.rounds_to_tf32 && !is_store()) round_to_tf32(inside(bytes, chunk));
+    }
+  }
+
+  static void round_to_tf32(std::span<std::byte> bytes) {
+    for (std::size_t at = 0; at < bytes.size(); at += sizeof(u32)) {
+      u32 bits = 0;
+      std::memcpy(&bits, &bytes[at], sizeof bits);
+      if (!std::isnan(std::bit_cast<float>(bits))) bits = (bits + 0xfff + (bits >> 13 & 1)) & ~u32{0x1fff};
+      std::memcpy(&bytes[at], &bits, sizeof bits);
+    }
+  }
+
+  void write(u64 address) {
+    const Update update = copy_.reduction ? update_for(*copy_.reduction, box_.type) : nullptr;
+    if (copy_.reduction && update == nullptr)
+      halt("it cannot reduce elements of its tensor's type in that way");
+    for (std::size_t i = 0; i < box_.chunks.size(); ++i) {
+      const Chunk& chunk = box_.chunks[i];
+      const u64 place =
+          is_store() ? chunk.global + chunk.begin : address - offset_in_block(address) + chunk.shared;
+      if (is_store() && chunk.begin >= chunk.end) continue;
+      const std::span bytes = is_store() ? inside(bytes_of(i), chunk) : bytes_of(i);
+      update != nullptr ? target_.reduce(place, bytes, box_.type.bits / 8, update)
+                        : target_.write(place, bytes);
+    }
+  }
+
+  Machine& machine_;
+  Warp& warp_;
+  int lane_;
+  const Instruction& instruction_;
+  const BulkCopy& copy_;
+  SpanAccess source_, target_;
+  u64 from_, to_;
+  Box box_;
+  std::vector<std::byte> data_;
+};
+
+}  // namespace
+
+void run_bulk_copy(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
+  // The lanes of a Triton kernel move together, and any of them may have written the tensor map.
+  if (machine.program.is_from_triton) machine.checker.order.step_together(warp.number);
+  each_lane(lanes, [&](int lane) { BulkCopier(machine, warp, lane, instruction).run(); });
+}
+
+}  // namespace crossref::sim::ptx
