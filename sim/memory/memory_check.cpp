@@ -26,7 +26,7 @@ bool MemoryChecker::begin_launch(const LaunchShape& shape) {
   order.begin_launch(static_cast<int>(block.count()), shape.warp_size);
   findings.clear();
   undo_log.clear();
-  is_unsettled_ = false;
+  is_unsettled_ = clusters_share_data = false;
   last_ordered_ = {};
   unless_peeking_.clear();
   unless_steering_.clear();
@@ -161,6 +161,7 @@ bool MemoryChecker::judge_conflict(const Touch& touch, const ShadowPage& page, s
       is_strong && was_strong &&
       (std::min(mine.scope, theirs.scope) == Scope::device || order.is_own_block(before.time));
   if (are_atomic && !mine.is_volatile && !theirs.is_volatile) return true;
+  clusters_share_data |= before.time < order.block_start;
   // A strong load cannot hit a stale line of the cache, so reading the flag is enough to order it.
   if (order.after(before, now.thread, is_strong || was_strong || mine.skips_cache)) {
     last_ordered_ = pair_of(now, before);

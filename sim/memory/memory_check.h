@@ -33,6 +33,8 @@ class MemoryChecker : public LaunchState {
  public:
   std::vector<Site> sites;
   UndoLog undo_log;
+  /// Two clusters have used the same byte, other than by reading it or by atomics alone.
+  bool clusters_share_data{};
   /// If it is set, it is offered each race, and returns true for those that the engine will judge itself.
   std::function<bool(const Race&)> takes_race;
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <new>
 
 namespace crossref::sim {
@@ -13,6 +14,9 @@ constexpr std::size_t chunk_bytes = std::size_t{8} << 20;
 constexpr std::size_t chunks_kept = 16;
 /// An address that is farther than this from every region is not described as an overrun of one.
 constexpr std::size_t far_away = std::size_t{1} << 20;
+
+/// Each thread of a launch has its own shadows, and one limit holds for all.
+std::atomic<std::size_t> chunks_mapped;
 
 std::string describe_region(const Region& region) {
   if (region.space == Space::statics) return "a __device__ variable";
@@ -52,7 +56,10 @@ std::string describe_stray(const Region* nearest, std::uintptr_t address) {
   return "at " + describe_place(*nearest, address - nearest->begin);
 }
 
-void Shadows::Unmap::operator()(Stamp* chunk) const { munmap(chunk, chunk_bytes); }
+void Shadows::Unmap::operator()(Stamp* chunk) const {
+  munmap(chunk, chunk_bytes);
+  --chunks_mapped;
+}
 
 void Shadows::reset(bool zeroes) {
   pages_.clear();
@@ -68,11 +75,12 @@ Stamp* Shadows::take(const ShadowPage& page) {
   }
   if (chunk_ >= chunks_.size()) {
     static const std::size_t most_chunks = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2 / chunk_bytes;
-    if (chunk_ >= most_chunks) throw std::bad_alloc();
+    if (chunks_mapped >= most_chunks) throw std::bad_alloc();
     void* chunk = mmap(nullptr, chunk_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (chunk == MAP_FAILED) throw std::bad_alloc();
     // Page faults would otherwise take most of a large launch's time.
     if (chunk_ > 0) madvise(chunk, chunk_bytes, MADV_HUGEPAGE);
+    ++chunks_mapped;
     chunks_.emplace_back(static_cast<Stamp*>(chunk));
   }
   used_ += count;

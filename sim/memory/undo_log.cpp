@@ -2,12 +2,27 @@
 
 #include <algorithm>
 #include <cstring>
+#include <iterator>
 
 namespace crossref::sim {
 
 void UndoLog::save(std::byte* place, std::size_t size) {
-  Saved& saved = saved_.emplace_back(Saved{.place = place, .size = size, .first = *place});
+  if (shared_ != nullptr) return shared_->save(place, size);
+  Saved saved{.place = place, .size = size, .first = *place};
   if (std::memcmp(place, place + 1, size - 1) != 0) saved.bytes.assign(place, place + size);
+  saved_.push_back(std::move(saved));
+}
+
+void UndoLog::append(SharedUndoLog&& later) {
+  std::ranges::move(later.log_.saved_, std::back_inserter(saved_));
+  later.log_.clear();
+}
+
+void SharedUndoLog::save(std::byte* place, std::size_t size) {
+  const std::scoped_lock lock(mutex_);
+  if (places_.contains(place)) return;
+  log_.save(place, size);
+  places_.insert(place);
 }
 
 Contents UndoLog::written() const {

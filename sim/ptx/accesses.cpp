@@ -57,6 +57,7 @@ class WarpAccess {
       if (machine_.program.is_from_triton && area_->space == Space::global)
         checker_.order.step_together(warp_.number);
       if (area_->owner != nullptr) visit_block(machine_, touch(first), writes_);
+      machine_.before_access(site_, *area_);
       visit(lanes & ~outside);
       lanes = outside;
     }

@@ -74,6 +74,14 @@ void ClusterMaker::fill(const Preset& preset, const Block& block, const Warp& wa
   }
 }
 
+void ClusterMaker::wipe(Block& block) const {
+  std::ranges::fill(block.memory, unset_byte);
+  for (const Warp& warp : block.warps) {
+    std::memset(warp.registers, 0, program_.register_bytes);
+    for (const Preset& preset : program_.presets) fill(preset, block, warp);
+  }
+}
+
 void ClusterMaker::give_memory(Block& block) const {
   const std::size_t threads = launch_.block.count(), warps = (threads - 1) / warp_lanes + 1;
   const std::size_t register_bytes = warps * program_.register_bytes;
@@ -83,7 +91,6 @@ void ClusterMaker::give_memory(Block& block) const {
   auto* next = reinterpret_cast<std::byte*>(block.storage.data());
   const auto take = [&](std::size_t bytes) { return std::exchange(next, next + bytes); };
   block.memory = {next + register_bytes, memory_bytes};
-  std::ranges::fill(block.memory, unset_byte);
   block.warps.resize(warps);
   for (std::size_t number = 0; number < warps; ++number) {
     Warp& warp = block.warps[number];
@@ -91,8 +98,8 @@ void ClusterMaker::give_memory(Block& block) const {
     warp.present =
         every_lane >> (warp_lanes - std::min<std::size_t>(threads - number * warp_lanes, warp_lanes));
     warp.registers = take(program_.register_bytes);
-    for (const Preset& preset : program_.presets) fill(preset, block, warp);
   }
+  wipe(block);
   for (Warp& warp : block.warps) warp.local = take(warp_lanes * std::size_t{program_.local_bytes});
   const auto add_shared = [&](u32 address, std::size_t size, const std::string& name) {
     const Area& own = block.shared.emplace_back(
@@ -135,15 +142,17 @@ void ClusterMaker::start_block(Block& block) const {
   }
 }
 
-Cluster& ClusterMaker::start(u64 number) {
-  Cluster& cluster = spare_.empty() ? new_cluster() : *spare_.back();
-  if (!spare_.empty()) spare_.pop_back();
+Cluster& ClusterMaker::start(Schedule::Start start) {
+  const bool is_used = !spare_.empty();
+  Cluster& cluster = is_used ? *spare_.back() : new_cluster();
+  if (is_used) spare_.pop_back();
   if (cluster.state.phase != 0 || cluster.state.has_arrivals) cluster.state = {};
-  const Dim3 place = clusters_.at(number), &size = launch_.cluster, &grid = launch_.grid;
+  const Dim3 place = clusters_.at(start.cluster), &size = launch_.cluster, &grid = launch_.grid;
   for (Block& block : cluster.blocks) {
     const Dim3 within = size.at(block.rank);
     block.number = ((place.z * size.z + within.z) * grid.y + place.y * size.y + within.y) * grid.x +
                    place.x * size.x + within.x;
+    if (is_used && start.is_fresh) wipe(block);
     start_block(block);
   }
   return cluster;

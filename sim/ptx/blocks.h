@@ -10,13 +10,14 @@ class ClusterMaker {
   explicit ClusterMaker(Machine& machine);
 
   /// Clusters are numbered as blocks are, with x changing fastest.
-  Cluster& start(u64 number);
+  Cluster& start(Schedule::Start start);
   /// A later cluster takes the memory of one that has ended.
   void recycle(Cluster& cluster) { spare_.push_back(&cluster); }
 
  private:
   Cluster& new_cluster();
   void give_memory(Block& block) const;
+  void wipe(Block& block) const;
   void start_block(Block& block) const;
   [[nodiscard]] u64 value_of(const Preset& preset, const Block& block, const Warp& warp, int lane) const;
   void fill(const Preset& preset, const Block& block, const Warp& warp) const;

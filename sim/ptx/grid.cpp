@@ -1,5 +1,5 @@
-// Runs the clusters of a launch, and the warps of each cluster's blocks in turn. Without clusters, each block
-// is one.
+// Runs the clusters that the schedule gives, and the warps of each cluster's blocks in turn. Without
+// clusters, each block is one.
 //
 // A cluster runs to its end before the next one starts, unless it polls global memory and changes nothing.
 // Then it is set aside while others run, up to as many as the device could hold.
@@ -35,11 +35,15 @@ class Grid {
   void run() {
     const u64 count = launch_.grid.count() / launch_.cluster.count(), most_resident = resident_clusters();
     std::deque<Resident> waiting;
-    for (u64 started = 0; started < count || !waiting.empty();) {
+    for (u64 started = 0;;) {
       Resident resident;
-      if (started < count && waiting.size() < most_resident) {
-        require_pace(started, count);
-        resident.cluster = &maker_.start(started++);
+      const bool has_room = waiting.empty() || waiting.size() < most_resident;
+      if (const auto start = has_room ? machine_.schedule->next(waiting.size()) : std::nullopt) {
+        require_clock(program_.code[0]);
+        resident.cluster = &maker_.start(*start);
+        ++started;
+      } else if (waiting.empty()) {
+        return;
       } else {
         const auto next = std::ranges::find_if(
             waiting, [&](const Resident& each) { return each.hung_at != machine_.changes; });
@@ -68,16 +72,6 @@ class Grid {
   [[noreturn]] void halt_too_large(const Instruction& at,
                                    const char* why = "it is past the simulator's work budget") const {
     machine_.halt(Ending::too_large, at, why);
-  }
-
-  /// Gives up as soon as the pace shows that the budget will not do.
-  void require_pace(u64 started, u64 count) const {
-    const u64 work = machine_.work, budget = machine_.budget;
-    const bool has_budget = budget != std::numeric_limits<u64>::max();
-    if (work > budget ||
-        (has_budget && work > budget / 32 && started >= 8 && work / started > budget / count))
-      halt_too_large(program_.code[0]);
-    require_clock(program_.code[0]);
   }
 
   void require_clock(const Instruction& at) const {
@@ -116,6 +110,7 @@ class Grid {
         if (!block.has_ended) run_round(block);
       }
       if (std::ranges::all_of(cluster.blocks, &Block::has_ended)) return true;
+      machine_.schedule->after_round();
       if (std::exchange(changes, machine_.changes) != machine_.changes) idle_rounds = stalled_rounds = 0;
       const Position position = whereabouts(cluster);
       const bool is_stalled =

@@ -11,6 +11,7 @@
 #include "sim/ptx/async/state.h"
 #include "sim/ptx/contents.h"
 #include "sim/ptx/lanes.h"
+#include "sim/ptx/schedule/schedule.h"
 
 namespace crossref::sim::ptx {
 
@@ -121,6 +122,7 @@ class Machine {
   const Program& program;
   MemoryChecker& checker;
   Doubts& doubts;
+  Schedule* schedule{};
 
   std::list<Cluster> clusters;
   Cluster* cluster{};  ///< The running ones.
@@ -134,6 +136,7 @@ class Machine {
   bool is_watching{};  ///< A store counts as a change only if it is one.
   /// A strong read has steered since the last backward branch, or one of global memory since the last round.
   bool has_polled{}, has_polled_global{};
+  bool has_narrow_atomics{};  ///< An atomic on global memory had less than the device's scope.
 
   [[nodiscard]] std::string who(const Warp& warp, int lane) const {
     return checker.who(block->number, warp.thread(lane));
@@ -141,6 +144,12 @@ class Machine {
   [[nodiscard]] std::string who(int thread) const { return checker.who(block->number, thread); }
   [[nodiscard]] Position position(const Warp& warp, int lane, const Instruction& instruction) const {
     return {block->number, warp.thread(lane), &instruction};
+  }
+  /// Call it before each access that may be atomic or volatile, and before looking at the memory.
+  void before_access(const Site& site, const Area& area) {
+    if (site.scope == Scope::none || area.space != Space::global) return;
+    has_narrow_atomics |= site.scope != Scope::device;
+    schedule->before_strong_access(site);
   }
   /// Makes it the running block, and returns whether another one was.
   bool enter(Block& next);
@@ -150,7 +159,7 @@ class Machine {
   [[noreturn]] void halt(Ending ending, Finding finding);
 };
 
-/// Runs every block of the launch. Throws Halt.
+/// Runs the clusters of the machine's schedule. Throws Halt.
 void run_grid(Machine& machine);
 
 /// Runs the warp's ready lanes until each has exited, waits or is parked.

@@ -6,6 +6,7 @@
 
 #include "sim/ptx/launch.h"
 #include "sim/ptx/machine.h"
+#include "sim/ptx/schedule/in_order.h"
 
 namespace crossref::sim::ptx {
 namespace {
@@ -41,7 +42,8 @@ Halt run_to_end(Machine& machine) {
 /// Runs the launch again with other values for the doubtful ones, and returns those that change its results.
 /// The memory is left as the first run left it.
 std::vector<Finding> doubts_that_matter(const Launch& launch, const LaunchShape& shape,
-                                        MemoryChecker& checker, Doubts& doubts, u64 work) {
+                                        MemoryChecker& checker, Doubts& doubts, u64 work,
+                                        const Selection& clusters) {
   const Contents results = checker.undo_log.written();
   const auto matters = [&](CallSite only) {
     // As floats these are huge, with either sign. As integers one is negative.
@@ -51,6 +53,7 @@ std::vector<Finding> doubts_that_matter(const Launch& launch, const LaunchShape&
       doubts.only = only;
       Machine again(launch, shape, checker, doubts);
       again.budget = 4 * work + 100'000;
+      InOrder schedule(again, shape, &clusters);
       return run_to_end(again).ending != Ending::finished || checker.undo_log.written() != results;
     });
   };
@@ -96,11 +99,23 @@ Outcome run(const Launch& launch) {
   const DefaultArithmetic arithmetic;
   Doubts doubts;
   Machine machine(launch, shape, checker, doubts);
+  InOrder schedule(machine, shape);
   Halt halt = run_to_end(machine);
-  Outcome outcome{.ending = halt.ending, .message = std::move(halt.message), .work = machine.work};
+  Outcome outcome{.ending = halt.ending,
+                  .message = std::move(halt.message),
+                  .work = machine.work,
+                  .threads = schedule.threads()};
+  if (schedule.is_sampling() ? halt.ending == Ending::finished || halt.ending == Ending::too_large
+                             : halt.ending == Ending::too_large && machine.work > machine.budget) {
+    if (outcome.message.empty())
+      outcome.message = "kernel " + readable_name(kernel.name) + ": it is past the simulator's work budget";
+    outcome.ending = Ending::too_large;
+    outcome.message += ". " + schedule.describe_part();
+    outcome.expected_work = schedule.expected_work();
+  }
   std::vector<Finding> findings = checker.findings;
   if (findings.empty() && halt.ending == Ending::finished && !doubts.findings.empty())
-    findings = doubts_that_matter(launch, shape, checker, doubts, machine.work);
+    findings = doubts_that_matter(launch, shape, checker, doubts, machine.work, schedule.started());
   checker.undo_log.clear();
   for (const Finding& finding : findings)
     add_fault(outcome.faults, finding, readable_name(kernel.name),

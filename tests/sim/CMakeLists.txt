@@ -17,6 +17,12 @@ foreach(warp 32 64)
 endforeach()
 gtest_discover_tests(sim-test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS simulator)
 
+add_executable(ptx-schedule-test schedule_test.cpp)
+target_compile_options(ptx-schedule-test PRIVATE -O0)
+target_link_libraries(ptx-schedule-test PRIVATE crossref-ptx GTest::gmock GTest::gtest_main)
+target_link_directories(ptx-schedule-test PRIVATE "$<TARGET_FILE_DIR:GTest::gtest>")
+gtest_discover_tests(ptx-schedule-test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS simulator)
+
 add_executable(sim-sanitizer-test sanitizer_test.cpp)
 target_link_options(sim-sanitizer-test PRIVATE -Wl,--no-as-needed)
 target_link_libraries(sim-sanitizer-test PRIVATE sim-specimens32 sim-specimens crossref-sim GTest::gmock GTest::gtest_main)

@@ -81,6 +81,7 @@ void SpanAccess::write(u64 address, std::span<const std::byte> bytes) {
 void SpanAccess::reduce(u64 address, std::span<const std::byte> operands, u32 element_bytes, Update update) {
   const Touch access = touch(address, operands.size(), true);
   const auto& area = static_cast<const Area&>(access.region);
+  machine_.before_access(site_, area);
   const std::span place(area.data + access.offset, operands.size());
   std::vector<std::byte> values(place.begin(), place.end());
   if (area.space == Space::shared ? !machine_.checker.is_set(access)
