@@ -121,6 +121,7 @@ class WarpAccess {
                               ? access_.update_global
                               : access_.update;
     each_lane(lanes, [&](int lane) {
+      if (access_.elements > 1) return update_vector(lane, function);
       u64 old = 0;
       std::memcpy(&old, place(lane), bytes_);
       // An exchange needs the old value only if its result is used, and then that shows in the results.
@@ -284,6 +285,37 @@ class WarpAccess {
       std::memcpy(place(lane), value, bytes_);
     }
     checker_.settle_write();
+  }
+
+  /// The access's values hold the operands, and get what was in memory. Those that a compare-and-swap stores
+  /// follow them.
+  [[gnu::noinline]] void update_vector(int lane, Update function) {
+    std::array<u64, 2> old{}, fresh{};
+    std::memcpy(old.data(), place(lane), bytes_);
+    if (area_->space != Space::constant && !is_set(lane, 0, bytes_) && doubt(lane, 0))
+      std::memset(old.data(), *machine_.doubts.garbage, bytes_);
+    const auto operand = [&](u32 index) { return value(access_.values[index], lane); };
+    if (access_.swaps)
+      fresh = old == std::array{operand(0), operand(1)} ? std::array{operand(2), operand(3)} : old;
+    for (u32 element = 0; element < access_.elements; ++element) {
+      const u32 word = element * access_.element_bytes / 8, shift = element * access_.element_bytes % 8 * 8;
+      const u64 part = truncated(old[word] >> shift);
+      if (!access_.swaps) fresh[word] |= truncated(function(part, operand(element), 0)) << shift;
+      set_value(access_.values[element], lane, part);
+    }
+    // The checker only compares the values.
+    const auto digest = [](const std::array<u64, 2>& words) {
+      return words[0] + words[1] * 0x9e3779b97f4a7c15U;
+    };
+    write_strong(lane,
+                 {.reads = true,
+                  .writes = true,
+                  .swaps = access_.swaps,
+                  .exchanges = access_.exchanges,
+                  .before = digest(old),
+                  .after = digest(fresh)},
+                 fresh.data());
+    if (area_->space == Space::global) note_global_stores(Mask{1} << lane, area_->atomic, area_->atomic_by);
   }
 
   void store_strong(Mask lanes) {

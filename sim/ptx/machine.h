@@ -169,10 +169,9 @@ void run_warp(Machine& machine, Warp& warp);
 void run_load(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes);
 void run_store(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes);
 void run_atomic(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes);
-void run_matrix_access(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes);
 inline bool is_memory_access(const Instruction& instruction) {
-  return instruction.effect == run_matrix_access || instruction.effect == run_load ||
-         instruction.effect == run_store || instruction.effect == run_atomic;
+  return instruction.effect == run_load || instruction.effect == run_store ||
+         instruction.effect == run_atomic;
 }
 
 /// Offers a race to Doubts::racing_loads, and returns whether it belongs there.

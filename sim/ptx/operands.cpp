@@ -17,7 +17,7 @@ void read_clock(Machine& machine, Warp& warp, const Instruction& instruction, Ma
 void read_shared_size(Machine& machine, Warp& warp, const Instruction& instruction, Mask /*lanes*/) {
   constexpr std::size_t unit = 128;
   const std::size_t bytes = machine.launch.kernel->static_shared_bytes + machine.launch.dynamic_shared;
-  std::fill_n(warp.values<u32>(instruction.d), warp_lanes, aligned_up(bytes, unit));
+  std::fill_n(warp.values<u32>(instruction.d), warp_lanes, aligned_up(bytes, unit) + instruction.mode);
 }
 
 constexpr std::string_view axes = "xyzw";
@@ -258,9 +258,12 @@ Register Decoder::special(const Operand& operand, Type type) {
   // The ISA leaves the values of these to the driver and the profiler.
   if (is_numbered(name, "%envreg", 32) || is_numbered(name, "%pm", 8) || is_numbered(name, "%pm", 8, "_64"))
     return this->constant(0, type.is_wide());
-  if (name == "%total_smem_size") {
+  if (name == "%total_smem_size" || name == "%aggr_smem_size") {
+    // The driver reserves the bytes below the dynamic memory.
+    const u32 reserved = name == "%aggr_smem_size" ? dynamic_shared_address : 0;
     const Register bytes = scratch(false);
-    emit({.kind = Instruction::Kind::effect, .d = bytes.offset, .effect = read_shared_size});
+    emit(
+        {.kind = Instruction::Kind::effect, .d = bytes.offset, .mode = reserved, .effect = read_shared_size});
     return bytes;
   }
   if (name == "%smid")

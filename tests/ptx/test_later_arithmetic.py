@@ -2,11 +2,15 @@
 
 import math
 import operator
+from array import array
 from functools import partial
 from itertools import product
+from random import Random
 
 import pytest
 from forms import Form, check, suffix
+from fragments import assert_elements, run_registers, to_elements, to_words
+from test_atomics import add_floats
 from test_conversions import (
     ROUNDINGS,
     convert,
@@ -131,15 +135,15 @@ def bfloat16():
         )
 
 
-def to_tf32(mode, relu, finite, a):
-    result = narrow(TF32, mode, relu, finite, a)
+def to_tf32(mode, relu, a):
+    result = narrow(TF32, mode, relu, "", a)
     return Allowed("the nearest TF32", lambda bits: bits % 2**13 == 0 and accepts(result, bits >> 13))
 
 
 def conversions():
-    for mode, relu, finite in product(("rn", "rz"), ("", "relu"), ("", "satfinite")):
-        text = f"cvt{suffix(mode, finite, relu)}.tf32.f32 d, a"
-        yield Form(text, 32, [near_ties(F32, TF32)], partial(to_tf32, mode, relu, finite))
+    for mode, relu in product(("rn", "rz"), ("", "relu")):
+        text = f"cvt{suffix(mode, relu)}.tf32.f32 d, a"
+        yield Form(text, 32, [near_ties(F32, TF32)], partial(to_tf32, mode, relu))
     for mode in ROUNDINGS:
         for target, source in ((BF16, F16), (F16, BF16), (BF16, F32), (BF16, F64)):
             oracle = partial(convert, target, source, mode, "", "")
@@ -191,3 +195,58 @@ def pairs_of_integers():
 )
 def test_forms(gpu, depth, first, family, rows):
     check(gpu, family(), rows * depth, first)
+
+
+def vector_atomics():
+    """The operation, the type, whether it is a pair, and the count of elements."""
+    yield from (("add", F32, False, count) for count in (2, 4))
+    yield from product(("add",), (BF16,), (False, True), (1,))
+    for type, (operation, is_pair, count) in product(
+        (F16, BF16), (("add", False, 8), ("min", False, 2), ("max", True, 4), ("add", True, 2))
+    ):
+        yield operation, type, is_pair, count
+
+
+@pytest.mark.parametrize(("operation", "type", "is_pair", "count"), list(vector_atomics()), ids=str)
+def test_atomics_on_vectors(gpu, operation, type, is_pair, count):
+    """Each thread has 16 bytes for atom, and the next 16 for red."""
+    gpu.require(90)
+    random, total = Random(operation), count * (1 + is_pair)
+    olds, operands = ([[type.draw(random) for _ in range(128 // type.bits)] for _ in range(32)] for _ in "ab")
+    memory = array("H" if type.bits == 16 else "I", (x for own in olds for x in own * 2))
+    is_short = type.bits == 16 and not is_pair
+    inputs = [own[:total] if is_short else to_words(own[:total], type) for own in operands]
+    modifiers = (
+        suffix(operation, "noftz" * (type is not F32), f"v{count}" * (count > 1), type) + "x2" * is_pair
+    )
+    body = f"""mad.wide.u32 %d0, %t, 32, %memory;
+    atom.global{modifiers} {{D}}, [%d0], {{A}}; red.global{modifiers} [%d0+16], {{A}};"""
+    if count == 1:
+        body = body.replace("{D}", "d0").replace("{A}", "a0")
+    got = run_registers(gpu, body, {"a": inputs}, count, bits=16 if is_short else 32, memory=memory)
+    assert [own if is_short else to_elements(own, type) for own in got] == [own[:total] for own in olds]
+    rule = partial(add_floats, type, type is F32)
+    if operation != "add":
+        rule = partial(extreme, {"min": min, "max": max}[operation], type, False, False)
+    expected = [[*map(rule, old[:total], own), *old[total:]] * 2 for old, own in zip(olds, operands)]
+    assert_elements([memory], [[x for own in expected for x in own]], body)
+
+
+def test_atomics_on_128_bits(gpu):
+    """Of every three threads, the first expects the right value, and the others get one half of it wrong."""
+    gpu.require(90)
+    body = """.reg .b128 x, y, z; mad.wide.u32 %d0, %t, 16, %memory; mov.b128 x, {A}; mov.b128 y, {B};
+    atom.global.cas.b128 z, [%d0], x, y; mov.b128 {{d0, d1}}, z;
+    atom.exch.b128 x, [%d0], x; mov.b128 {{d2, d3}}, x;"""
+    olds, news = ([[t << 40 | base, t << 50 | base] for t in range(32)] for base in (1, 2))
+    guesses = [[low + (t % 3 == 1), high + (t % 3 == 2)] for t, (low, high) in enumerate(olds)]
+    memory = array("Q", (x for own in olds for x in own))
+    got = run_registers(gpu, body, {"a": guesses, "b": news}, 4, bits=64, memory=memory)
+    assert got == [old + (old if t % 3 else news[t]) for t, old in enumerate(olds)]
+    assert memory.tolist() == [x for own in guesses for x in own]
+
+
+def test_the_aggregate_shared_memory_has_the_reserved_kilobyte(gpu):
+    gpu.require(90)
+    body = "mov.u32 d0, %aggr_smem_size; mov.u32 d1, %total_smem_size;"
+    assert run_registers(gpu, body, {"a": [[0]] * 32}, 2, shared=2048) == [[3072, 2048]] * 32

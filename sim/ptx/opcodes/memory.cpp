@@ -107,18 +107,42 @@ void decode_store(Decoder& d) {
   emit_access(d, run_store, address, access, site);
 }
 
+/// An atomic on a vector or on 128 bits. Its values hold the operands, and then what was in memory.
+void emit_vector_atomic(Decoder& d, std::size_t first, const Decoder::Address& address, MemoryAccess access,
+                        Type type, const Site& site) {
+  d.require_architecture(90);
+  require(access.bytes() <= 16 &&
+          (type.is_float() ? access.update_global != nullptr : access.swaps || access.exchanges));
+  std::vector<Register> values;
+  for (std::size_t operand = first + 1; operand <= first + (access.swaps ? 2 : 1); ++operand) {
+    const std::vector<Operand> items = d.elements(d.operand(operand));
+    require(items.size() == access.elements);
+    for (const Operand& item : items) {
+      d.copy(values.emplace_back(d.scratch(type.is_wide())), d.source(item, type));
+      access.values[values.size() - 1] = values.back().offset;
+    }
+  }
+  emit_access(d, run_atomic, address, access, site);
+  if (first == 0 || d.operand(0).name == "_") return;
+  const std::vector<Operand> targets = d.elements(d.operand(0));
+  require(targets.size() == access.elements);
+  for (u32 i = 0; i < access.elements; ++i) d.assign(targets[i], values[i], type);
+}
+
 /// atom and red.
 void decode_atomic(Decoder& d) {
   if (d.take("async")) return decode_async_store(d);
   const std::size_t first = d.opcode() == "atom" ? 1 : 0;
   const Decoder::Address address = d.address(d.operand(first), take_space(d));
-  const Type type = d.take_type();
+  const bool is_quad = d.take("b128");
+  const Type type = is_quad ? b64 : d.take_type();
   require(type != pred);
-  MemoryAccess access{.element_bytes = static_cast<u32>(type.bits / 8),
-                      .elements = 1,
-                      .order = take_order(d).value_or(Order{}),
-                      .swaps = d.take("cas"),
-                      .exchanges = d.take("exch")};
+  MemoryAccess access{
+      .element_bytes = static_cast<u32>(type.bits / 8),
+      .elements = is_quad ? 2 : 1U << (1 + (type.is_float() ? d.take_one_of({"v2", "v4", "v8"}) : -1)),
+      .order = take_order(d).value_or(Order{}),
+      .swaps = d.take("cas"),
+      .exchanges = d.take("exch")};
   if (access.swaps) {
     access.update = [](u64 old, u64 b, u64 c) { return old == b ? c : old; };
     d.note_swapped(d.operand(first + 1));
@@ -131,12 +155,13 @@ void decode_atomic(Decoder& d) {
     require(access.update != nullptr && d.take("noftz") == type.is_half());
   }
   drop_cache_hints(d, first + 2);
+  const Site site{.scope = take_scope(d).value_or(Scope::device), .updates = true};
+  if (access.elements > 1) return emit_vector_atomic(d, first, address, access, type, site);
   const Register b = d.source(first + 1, type), c = access.swaps ? d.source(first + 2, type) : Register{};
   const Register old = first == 1 ? d.destination(d.operand(0), type) : d.scratch(type.is_wide());
   require(old.is_wide == type.is_wide());
   access.values[0] = old.offset;
-  emit_access(d, run_atomic, address, access,
-              {.scope = take_scope(d).value_or(Scope::device), .updates = true}, b, c);
+  emit_access(d, run_atomic, address, access, site, b, c);
 }
 
 void run_fence(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {

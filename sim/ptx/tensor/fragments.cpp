@@ -127,6 +127,14 @@ void move_lines(Machine& machine, Warp& warp, const Instruction& instruction, co
   if (!access.stores) exchange();
 }
 
+void run_matrix_access(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
+  require_whole_warp(machine, warp, instruction, lanes);
+  const auto& access = machine.program.detail<MatrixAccess>(instruction.b);
+  machine.checker.order.meet(warp.number, every_lane, true, true);
+  (access.chunks_per_line == 0 ? move_rows : move_lines)(machine, warp, instruction, access);
+  machine.checker.order.meet(warp.number, every_lane, true, true);
+}
+
 void emit_matrix_access(Decoder& d, const Decoder::Address& address, u32 chunk_bytes, MatrixAccess matrix) {
   MemoryAccess chunk{.space = address.space,
                      .has_wide_address = address.base.is_wide,
@@ -189,14 +197,6 @@ bool fits_wmma(MatrixShape shape, WmmaMatrix matrix, Element element) {
 }
 
 }  // namespace
-
-void run_matrix_access(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
-  require_whole_warp(machine, warp, instruction, lanes);
-  const auto& access = machine.program.detail<MatrixAccess>(instruction.b);
-  machine.checker.order.meet(warp.number, every_lane, true, true);
-  (access.chunks_per_line == 0 ? move_rows : move_lines)(machine, warp, instruction, access);
-  machine.checker.order.meet(warp.number, every_lane, true, true);
-}
 
 void decode_matrix_rows(Decoder& d) {
   converge_warp(d);

@@ -136,7 +136,7 @@ Registers in_tile_order(Registers sums, const TileProduct& product) {
 const Opcodes& tensor_opcodes() {
   static const Opcodes opcodes = {{"mma", decode_dense<decode_mma>},
                                   {"wmma", decode_wmma},
-
+                                  {"wgmma", decode_dense<decode_wgmma>},
                                   {"ldmatrix", decode_dense<decode_matrix_rows>},
                                   {"stmatrix", decode_dense<decode_matrix_rows>},
                                   {"movmatrix", decode_matrix_transpose},
