@@ -163,11 +163,12 @@ class Ordering {
   void begin_transaction(const Transaction& transaction) { transactions_.push_back(transaction); }
   /// Several mbarriers count a copy that is sent to several blocks.
   [[nodiscard]] std::span<const Transaction> transactions_at(Time time) const;
-  [[nodiscard]] Time known_until(Slot slot, int thread) const;
+  /// Whether the thread comes after the phase of an mbarrier that ended at `time`.
+  [[nodiscard]] bool is_after_phase(Slot mbarrier, Time time, int thread);
 
   void fence_proxy(int warp, Lanes lanes);
   /// Whether a fence.proxy.async lies between a write of this cluster and what the thread does now.
-  [[nodiscard]] bool is_before_proxy_fence(const Stamp& write, int thread) const;
+  [[nodiscard]] bool is_before_proxy_fence(const Stamp& write, int thread);
 
   /// Whether what `thread` does now comes after the access. With `trusts_flags`, it need only have read a
   /// flag, and need not have run a fence since.
@@ -240,6 +241,7 @@ class Ordering {
   std::vector<Turn> turns_;
   mutable std::size_t last_turn_{}, last_transaction_{};  ///< Where the last searches ended.
 
+  Time proxy_fence_{};  ///< The last one.
   Slot next_slot_{};
   std::vector<WarpSlots> warp_slots_;  ///< By rank and warp.
   std::map<std::uint64_t, Slot> mbarrier_slots_;

@@ -111,11 +111,12 @@ void Ordering::fence_proxy(int warp, Lanes lanes) {
     add_own_accesses(clocks, warp, lanes);
     clocks.fence_proxy();
   });
+  proxy_fence_ = now;
 }
 
-Time Ordering::known_until(Slot slot, int thread) const {
-  const Clocks* clocks = clocks_of(thread);
-  return clocks == nullptr ? 0 : (*clocks)[slot].until;
+bool Ordering::is_after_phase(Slot mbarrier, Time time, int thread) {
+  return time == 0 ||
+         knows({.time = time - 1, .cluster = block_start, .slots = {mbarrier}}, {}, thread, true);
 }
 
 std::span<const Transaction> Ordering::transactions_at(Time time) const {
@@ -145,9 +146,13 @@ Event Ordering::event_of(const Stamp& access) const {
   return event;
 }
 
-bool Ordering::is_before_proxy_fence(const Stamp& write, int thread) const {
+bool Ordering::is_before_proxy_fence(const Stamp& write, int thread) {
   const Clocks* clocks = clocks_of(thread);
-  return clocks != nullptr && event_of(write).is_in(*clocks, &Clocks::Entry::fenced);
+  const Event event = event_of(write);
+  if (clocks != nullptr && event.is_in(*clocks, &Clocks::Entry::fenced)) return true;
+  // Flags do not carry proxy fences, so where they order the two accesses, any fence after the write counts.
+  return proxy_fence_ > write.time && !block_->threads_.empty() &&
+         releases_.covers(block_->threads_[thread].acquired, event);
 }
 
 }  // namespace crossref::sim

@@ -199,11 +199,6 @@ u32 Decoder::hold_registers(RegisterList registers) {
   return program_.register_lists.size() - 1;
 }
 
-u32 Decoder::add_bulk_copy(BulkCopy copy) {
-  program_.bulk_copies.push_back(std::move(copy));
-  return program_.bulk_copies.size() - 1;
-}
-
 bool Decoder::take(std::string_view modifier) {
   const auto found = std::ranges::find(modifiers_, modifier);
   if (found == modifiers_.end()) return false;

@@ -122,7 +122,6 @@ class Decoder {
   [[nodiscard]] std::vector<std::pair<u64, u64>> constant_memory() const;
   /// Returns the index for Instruction::mode.
   u32 add_access(MemoryAccess access, const Site& site);
-  u32 add_bulk_copy(BulkCopy copy);
   /// Has every instruction watched that may touch these registers of a wgmma, and returns the list's index.
   u32 hold_registers(RegisterList registers);
   /// Note that the statement compares a value, or that it uses one as a compare-and-swap's old value.

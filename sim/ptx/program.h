@@ -9,7 +9,6 @@
 #include <any>
 #include <array>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -120,19 +119,6 @@ struct MemoryAccess {
   [[nodiscard]] u32 bytes() const { return element_bytes * elements; }
 };
 
-/// A copy that one thread makes of a run of bytes, or of a box of a tensor. Its operands are registers, of
-/// which those that it lacks are 0, and its addresses are generic.
-struct BulkCopy {
-  u32 target{}, source{};  ///< For a tensor, the one in global memory is its tensor map.
-  u32 size{}, mbarrier{};
-  u32 blocks{};  ///< The mask of the blocks that it is sent to.
-  std::vector<u32> coordinates;
-  std::vector<u32> values;  ///< What st.async stores, in place of a source.
-  Type type;
-  std::optional<Reduction> reduction;
-  std::uint16_t read_site{}, write_site{}, map_site{}, mbarrier_site{};
-};
-
 /// The registers of a statement.
 struct RegisterList {
   std::vector<u32> read, written;
@@ -232,7 +218,6 @@ struct Program {
   Dataflow dataflow;
   std::vector<std::vector<u32>> branch_tables;
   std::vector<Call> calls;
-  std::vector<BulkCopy> bulk_copies;
   std::vector<RegisterList> register_lists{1};
   std::vector<std::string> refusals;
   /// What an Effect needs beyond the fields of its instruction.

@@ -10,7 +10,7 @@ from forms import store
 NOT_SHOWN = 0xEEEE
 
 
-def module(body, before="", parameters="", threads=32):
+def module(body, before="", parameters="", threads=32, head=HEADER, attributes=""):
     """`SHOW x;` shows 32 bits, and `SHOW1`, `SHOW16` and `SHOW64` show other widths, each in its own column.
 
     %t is the thread's number in the grid, and %in the generic address of the input. %r0 to %r9 have 32 bits,
@@ -26,8 +26,8 @@ def module(body, before="", parameters="", threads=32):
     number = "".join(
         f"mov.u32 %r0, {at}; mov.u32 %r1, {of}; mad.lo.u32 %t, %t, %r1, %r0;\n" for at, of in axes
     )
-    return f"""{HEADER}{before}
-.visible .entry test(.param .u64 inputs, .param .u64 outputs{parameters}) {{
+    return f"""{head}{before}
+.visible .entry test(.param .u64 inputs, .param .u64 outputs{parameters}) {attributes} {{
 .reg .b64 %in, %out, %d<10>; .reg .b32 %word, %t, %r<10>; .reg .b16 %h<10>; .reg .pred %p<10>;
 mov.u32 %t, %ctaid.z;
 {number}ld.param.u64 %in, [inputs]; ld.param.u64 %out, [outputs];
@@ -38,12 +38,12 @@ ret;
 """
 
 
-def run(gpu, body, before="", inputs=None, parameters="", arguments=(), **shape):
+def run(gpu, body, before="", inputs=None, parameters="", arguments=(), head=HEADER, attributes="", **shape):
     """The columns. A thread that does not reach a SHOW has NOT_SHOWN there."""
     threads = math.prod(shape.get("grid", [1])) * math.prod(shape.get("block", [32]))
     outputs = array("Q", [NOT_SHOWN]) * (threads * max(1, body.count("SHOW")))
     inputs = array("Q", [0]) if inputs is None else inputs
-    gpu.run(module(body, before, parameters, threads), inputs, outputs, *arguments, **shape)
+    gpu.run(module(body, before, parameters, threads, head, attributes), inputs, outputs, *arguments, **shape)
     return [outputs[start : start + threads].tolist() for start in range(0, len(outputs), threads)]
 
 

@@ -20,7 +20,7 @@ class BulkCopier {
         warp_(warp),
         lane_(lane),
         instruction_(instruction),
-        copy_(machine.program.bulk_copies[instruction.mode]),
+        copy_(machine.program.detail<BulkCopy>(instruction.mode)),
         source_(machine, warp, lane, copy_.read_site),
         target_(machine, warp, lane, copy_.write_site),
         from_(wide(copy_.source)),

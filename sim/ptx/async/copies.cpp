@@ -131,8 +131,7 @@ void emit_bulk_copy(Decoder& d, BulkCopy copy, StateSpace from, StateSpace to) {
                                    .updates = copy.reduction.has_value()});
   copy.map_site = d.add_access({}, {});
   copy.mbarrier_site = d.add_access({.space = StateSpace::shared}, {});
-  d.emit(
-      {.kind = Instruction::Kind::effect, .mode = d.add_bulk_copy(std::move(copy)), .effect = run_bulk_copy});
+  d.emit({.kind = Instruction::Kind::effect, .mode = d.add_detail(std::move(copy)), .effect = run_bulk_copy});
 }
 
 /// The first of the state spaces that are left.

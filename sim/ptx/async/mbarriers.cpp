@@ -190,16 +190,19 @@ void wait_for_mbarrier(Machine& machine, Warp& warp, const Instruction& instruct
     Mask learning = 0;
     each_lane(lanes, [&](int lane) {
       const u32 parity = warp.values<u32>(instruction.b)[lane] & 1;
-      const Time known = order.known_until(mbarrier.slot, warp.thread(lane));
-      const bool is_behind = known < mbarrier.completed_at, is_over = parity != (mbarrier.phase & 1);
-      const bool passes = is_over || (is_behind && known >= mbarrier.completed_before_at &&
-                                      (instruction.mode & by_parity) != 0);
-      if (is_over && is_behind) learning |= Mask{1} << lane;
+      const auto is_after = [&](Time time) {
+        return order.is_after_phase(mbarrier.slot, time, warp.thread(lane));
+      };
+      const bool is_over = parity != (mbarrier.phase & 1);
+      const bool passes =
+          is_over || ((instruction.mode & by_parity) != 0 && !is_after(mbarrier.completed_at) &&
+                      is_after(mbarrier.completed_before_at));
+      if (is_over) learning |= Mask{1} << lane;
       if (!passes) warp.state.stall = {&instruction, lane, &mbarrier};
       warp.values<u32>(instruction.d)[lane] = passes ? 1 : 0;
       machine.has_polled |= !passes;
     });
-    if (learning != 0) order.receive(mbarrier.completed, warp.number, learning);
+    if (learning != 0 && mbarrier.phase != 0) order.receive(mbarrier.completed, warp.number, learning);
   });
 }
 
@@ -273,7 +276,7 @@ Mbarrier& mbarrier_at(Machine& machine, Warp& warp, int lane, std::uint16_t site
 void count_on(Machine& machine, const Mbarrier& mbarrier, int thread) {
   Ordering& order = machine.checker.order;
   const bool is_surplus = mbarrier.was_completed_by_copy && mbarrier.expected_bytes == 0 &&
-                          order.known_until(mbarrier.slot, thread) < mbarrier.completed_at;
+                          !order.is_after_phase(mbarrier.slot, mbarrier.completed_at, thread);
   order.begin_transaction({order.now, mbarrier.slot, mbarrier.phase, is_surplus});
 }
 
