@@ -21,7 +21,7 @@ constexpr DTypeFacts integer(std::string_view name) {
 constexpr double float_max = std::numeric_limits<float>::max();
 constexpr double double_max = std::numeric_limits<double>::max();
 
-constexpr std::array<DTypeFacts, 19> table = {{
+constexpr std::array<DTypeFacts, 21> table = {{
     {.name = "bool", .category = Category::boolean, .bytes = 1, .highest = 1},
     integer<uint8_t>("uint8"),
     integer<int8_t>("int8"),
@@ -41,6 +41,8 @@ constexpr std::array<DTypeFacts, 19> table = {{
     {"float8_e5m2fnuz", Category::floating, 1, 3, -15, 57344.0, false},
     {"complex64", Category::complex, 8, 24, -126, float_max},
     {"complex128", Category::complex, 16, 53, -1022, double_max},
+    integer<uint8_t>("float8_e8m0fnu"),
+    integer<uint8_t>("float4_e2m1fn_x2"),
 }};
 
 constexpr std::array<std::pair<std::string_view, DType>, 20> aliases = {{

@@ -29,6 +29,8 @@ enum class DType : uint8_t {
   float8_e5m2fnuz,
   complex64,
   complex128,
+  float8_e8m0fnu,
+  float4_e2m1fn_x2,
 };
 
 /// In the order of type promotion.
@@ -53,6 +55,13 @@ inline bool is_complex(DType dtype) { return facts(dtype).category == Category::
 /// Whether the dtype is bool or an integer type.
 inline bool is_whole(DType dtype) { return facts(dtype).category <= Category::integer; }
 inline bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
+/// Whether it is a floating type of one byte, such as float8_e4m3fn. float8_e8m0fnu is_encoded() instead.
+inline bool is_float8(DType dtype) { return is_floating(dtype) && facts(dtype).bytes == 1; }
+/// Whether an array of this dtype holds the bytes that encode its numbers, as an array of uint8 would. Such a
+/// dtype counts as an integer type, and reference/packed.h decodes it.
+inline bool is_encoded(DType dtype) {
+  return dtype == DType::float8_e8m0fnu || dtype == DType::float4_e2m1fn_x2;
+}
 
 std::vector<std::string> dtype_names();
 

@@ -38,10 +38,10 @@ std::vector<std::string> parameter_names(const Schema& schema) {
 }
 
 /// Most of the model's samples may pass an optional argument that the op lacks, such as a bias or an `eps`.
-/// This removes such arguments from the samples, except where a sample is named for one or is invalid without
-/// it.
+/// This removes such arguments from the samples, or gives them their implied values, except where a sample is
+/// named for one or is invalid without it.
 Generator without_background(const OpInfo& model, const std::vector<std::string>& lacking) {
-  return [samples = model.samples, op = model.name, lacking](Sampler& s) {
+  return [samples = model.samples, op = model.name, implied = model.implied, lacking](Sampler& s) {
     if (samples) samples(s);
     std::vector<std::string> background = lacking;
     std::erase_if(background, [&](const std::string& name) {
@@ -51,8 +51,10 @@ Generator without_background(const OpInfo& model, const std::vector<std::string>
     for (Sample& sample : s.samples()) {
       std::optional<Arguments> bare;
       for (const std::string& name : background) {
-        if (sample.args.has(name) && sample.name.find(name) == std::string::npos)
-          bare = bare.value_or(sample.args).with({{name, none}});
+        if (!sample.args.has(name) || sample.name.find(name) != std::string::npos) continue;
+        const Implied* rule = find_rule(implied, name);
+        bare =
+            bare.value_or(sample.args).with({{name, rule != nullptr ? rule->value(sample.args) : Value()}});
       }
       if (bare && !s.request().predict(op, *bare, s.request().seed).empty()) sample.args = *std::move(bare);
     }
@@ -178,13 +180,15 @@ struct Likeness::Match {
     }
   }
 
-  /// The model's optional tensors and numbers that the op lacks, and does not imply either.
+  /// The model's optional parameters that the op lacks: tensors and numbers that it does not imply, and
+  /// dtypes that it does.
   [[nodiscard]] std::vector<std::string> lacking_options() const {
     std::vector<std::string> names;
     for (const Parameter& theirs : model_schema.parameters) {
-      if ((is_tensor(theirs) || theirs.kind == Kind::real) && theirs.optional &&
-          !mine.contains(theirs.name) && find_rule(model.implied, theirs.name) == nullptr)
-        names.push_back(theirs.name);
+      const bool counts = find_rule(model.implied, theirs.name) != nullptr
+                              ? theirs.kind == Kind::dtype
+                              : is_tensor(theirs) || theirs.kind == Kind::real;
+      if (counts && theirs.optional && !mine.contains(theirs.name)) names.push_back(theirs.name);
     }
     return names;
   }

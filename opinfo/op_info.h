@@ -115,6 +115,9 @@ struct OpInfo {
   Randomness random;
   bool leaves_unset = false;  ///< Its outputs are uninitialized, so their values are not checked.
   OnGpu on_gpu;
+  /// Why only ATen's kernel for a GPU takes this valid call, or an empty string. Where another kernel of
+  /// ATen's raises, the case is skipped as unsupported.
+  std::function<std::string(const Args&)> needs_gpu;
 };
 
 std::vector<DType> floating_types();

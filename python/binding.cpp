@@ -16,6 +16,7 @@
 #include "harness/torch/catalog.h"
 #include "harness/torch/convert.h"
 #include "harness/torch/python_host.h"
+#include "harness/torch/spec/portable_products.h"
 #include "opinfo/case/case_file.h"
 #include "opinfo/op_info.h"
 #include "opinfo/pairing.h"
@@ -106,6 +107,19 @@ std::tuple<std::string, at::Tensor> store_tensors(at::TensorList tensors) {
   return {write_case(saved.call), bytes};
 }
 
+at::Tensor portable_product(const std::string& op, const c10::List<std::optional<at::Tensor>>& tensors,
+                            std::optional<c10::ScalarType> dtype) {
+  torch::jit::Stack stack;
+  for (const Parameter& parameter : find_operator(op)->schema.parameters) {
+    stack.push_back(stack.size() < tensors.size()              ? c10::IValue(tensors.get(stack.size()))
+                    : parameter.kind == Parameter::Kind::dtype ? c10::IValue(dtype)
+                    : parameter.optional                       ? c10::IValue()
+                                                               : c10::IValue(false));
+  }
+  if (!call_portable_product(op, stack)) throw std::invalid_argument("there is no such product: " + op);
+  return stack.back().toTensor();
+}
+
 /// Names and values in turn.
 Strings simulation_variables(const std::string& arch) {
   Strings words;
@@ -158,6 +172,7 @@ TORCH_LIBRARY(_crossref, library) {
   library.def("compare", &compare);
   library.def("plain_dtype", &dtype_name);
   library.def("store_tensors", &store_tensors);
+  library.def("portable_product(str op, Tensor?[] tensors, ScalarType? dtype) -> Tensor", &portable_product);
   library.def("has_started_driver", &has_started_driver);
   library.def("has_autograd_threads", &has_autograd_threads);
   library.def("simulation_variables", &simulation_variables);

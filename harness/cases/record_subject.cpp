@@ -93,8 +93,7 @@ Subject record_subject(const Operator& op, const std::string& like) {
   if (model == nullptr) require_record(like);
   Subject subject = find_op(liked_op(like)) != nullptr ? record_subject(*model, "")
                                                        : float64_subject(*model, /*as_model=*/true);
-  const std::vector<Implied> stated = stated_values(like, model->schema);
-  subject.info.implied.insert(subject.info.implied.begin(), stated.begin(), stated.end());
+  apply_stated(like, model->schema, subject.info);
   subject.op = &op;
   subject.likeness.emplace(op.schema, subject.info, model->schema);
   subject.info = subject.likeness->info();

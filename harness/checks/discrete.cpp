@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "harness/checks/accuracy.h"
@@ -38,6 +39,48 @@ double step_for(const Args& args, const Accuracy& accuracy) {
   return step;
 }
 
+/// Lets a packed result be compared value by value. One word between two others may hold any codes.
+class PackedResult {
+ public:
+  /// Replaces `want` with its values, until restore() is called.
+  PackedResult(const reference::Packing& packing, const Array& got, Output& want)
+      : packing_(packing), got_(unpacked(got)), words_(want) {
+    for (std::size_t i = 0; i < want.leeway.size(); ++i) {
+      if (want.leeway[i] == Leeway::any) want.value.whole[i] = got.whole[i];
+    }
+    want = {.value = unpacked(want.value)};
+  }
+
+  [[nodiscard]] const Array& got() const { return got_; }
+  [[nodiscard]] Array unpacked(const Array& words) const { return reference::unpack(words, packing_); }
+
+  void restore(Output& want) {
+    // Zero has two codes in e2m1, and either will do.
+    for (std::size_t i = 0; i < got_.real.size(); ++i) {
+      if (got_.real[i] == 0 && want.value.real[i] == 0) want.value.real[i] = got_.real[i];
+    }
+    words_.value = reference::pack(want.value, words_.value.dtype, packing_);
+    want = std::move(words_);
+  }
+
+ private:
+  reference::Packing packing_;
+  Array got_;
+  Output words_;
+};
+
+void pack_result(Output& output, DType dtype, const reference::Packing& packing) {
+  Array is_open = output.value;
+  for (std::size_t i = 0; i < is_open.real.size(); ++i)
+    is_open.real[i] =
+        !std::isfinite(is_open.real[i]) || (!output.leeway.empty() && output.leeway[i] == Leeway::any);
+  output = {.value = reference::pack(output.value, dtype, packing), .exact = true};
+  const Array open_words = reference::pack(is_open, dtype, packing);
+  for (int64_t i = 0; i < open_words.numel(); ++i) {
+    if (open_words.whole[i] != 0) output.allow(i, Leeway::any);
+  }
+}
+
 }  // namespace
 
 bool is_quantised(const ResultRule& rule, DType dtype) {
@@ -65,6 +108,22 @@ void quantise(Output& output, DType dtype) {
     }
   }
   value = cast(value, dtype);
+}
+
+void encode_result(Output& output, DType dtype, const ResultRule& rule) {
+  if (is_whole(output.value.dtype)) {
+    output.value = cast(output.value, dtype);
+  } else if (dtype == DType::float8_e8m0fnu) {
+    for (double& element : output.value.real) element = element == 0 ? 0 : std::log2(element) + 127;
+    quantise(output, dtype);
+  } else {
+    try {
+      pack_result(output, dtype,
+                  rule.packed.value_or(PackedRule{{.format = reference::PackedFormat::mxfp4}}).packing);
+    } catch (const Invalid& error) {
+      throw Uncovered(text("the reference's result cannot be packed: {}", error.what()));
+    }
+  }
 }
 
 void accept_crossings(const std::function<Outputs(int draw)>& moved, const std::vector<const Array*>& got,
@@ -102,19 +161,30 @@ void accept_crossings(const std::function<Outputs(int draw)>& moved, const std::
 }
 
 Tolerance rounding_boundaries(Formula reference, const Accuracy& accuracy,
-                              std::function<bool(const Output&, std::size_t)> applies) {
-  const auto accept = [reference = std::move(reference), accuracy, applies = std::move(applies)](
+                              std::function<ResultRule(const Output&, std::size_t)> rule_of) {
+  const auto accept = [reference = std::move(reference), accuracy, rule_of = std::move(rule_of)](
                           const Args& args, const std::vector<Array>& got, Outputs& want) {
-    std::vector<const Array*> quantised;
-    quantised.reserve(want.size());
-    for (std::size_t i = 0; i < want.size(); ++i)
-      quantised.push_back(!want[i].absent && applies(want[i], i) ? &got[i] : nullptr);
+    std::vector<const Array*> quantised(want.size());
+    std::map<std::size_t, PackedResult> packed;
+    for (std::size_t i = 0; i < want.size(); ++i) {
+      const ResultRule rule = want[i].absent ? ResultRule{.quantised = false} : rule_of(want[i], i);
+      if (rule.packed) {
+        quantised[i] = &packed.try_emplace(i, rule.packed->packing, got[i], want[i]).first->second.got();
+      } else if (is_quantised(rule, want[i].value.dtype)) {
+        quantised[i] = &got[i];
+      }
+    }
     const double step = step_for(args, accuracy);
     // Each perturbation is applied with both signs, so an element on a rounding boundary is sure to cross it.
     const auto moved = [&](int draw) {
-      return reference(perturbed(args, {.number = draw / 2, .step = draw % 2 == 0 ? step : -step}));
+      Outputs other = reference(perturbed(args, {.number = draw / 2, .step = draw % 2 == 0 ? step : -step}));
+      for (const auto& [i, result] : packed) {
+        if (i < other.size()) other[i].value = result.unpacked(other[i].value);
+      }
+      return other;
     };
     if (step > 0) accept_crossings(moved, quantised, want);
+    for (auto& [i, result] : packed) result.restore(want[i]);
   };
   return {Allowance::quantization_boundary, accept};
 }

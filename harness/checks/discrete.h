@@ -13,10 +13,14 @@ bool is_quantised(const ResultRule& rule, DType dtype);
 /// Rounds to the nearest, ties to even, and saturates.
 void quantise(Output& output, DType dtype);
 
+/// For a result that is packed, or whose dtype is_encoded(). Floating values are rounded to the nearest code,
+/// and integers are taken to be the words already. Throws Uncovered if they do not fit.
+void encode_result(Output& output, DType dtype, const ResultRule& rule);
+
 /// A tolerance that accepts the kernel's element if the reference gives it too when the inputs are moved by
-/// rounding noise. `applies` selects the outputs.
+/// rounding noise. It applies to the outputs that are quantised or packed.
 Tolerance rounding_boundaries(Formula reference, const Accuracy& accuracy,
-                              std::function<bool(const Output&, std::size_t index)> applies);
+                              std::function<ResultRule(const Output&, std::size_t index)> rule_of);
 
 /// Copies into `want` each kernel element that lies between the reference's value and its value in a
 /// perturbed run, `moved(draw)`. Each odd draw must perturb in the opposite direction to the draw before it.

@@ -12,6 +12,12 @@ std::string limit_of_gpu(const Trial& trial) {
   return trial.is_on_gpu() && trial.want != nullptr && refuses ? refuses(trial.inputs.values) : "";
 }
 
+/// Why only ATen's kernel for a GPU takes the call, or "".
+std::string need_of_gpu(const Trial& trial) {
+  const auto& needs_gpu = trial.subject.info.needs_gpu;
+  return !trial.is_on_gpu() && trial.want != nullptr && needs_gpu ? needs_gpu(trial.inputs.values) : "";
+}
+
 void judge_raised(const CheckContext& context, const std::vector<Regex>& refuses, bool must_raise) {
   using Kind = Expectation::Kind;
   const Expectation& expected = context.expected;
@@ -27,6 +33,8 @@ void judge_raised(const CheckContext& context, const std::vector<Regex>& refuses
     result.leave_unchecked(Skip::unsupported, "unsupported: " + cause);
   } else if (const std::string limit = must_raise ? "" : limit_of_gpu(context.trial); !limit.empty()) {
     result.leave_unchecked(Skip::unsupported, "unsupported on a GPU: " + limit);
+  } else if (const std::string need = must_raise ? "" : need_of_gpu(context.trial); !need.empty()) {
+    result.leave_unchecked(Skip::unsupported, "unsupported without a GPU: " + need);
   } else if (must_raise || outcome == Outcome::either || expected.kind == Kind::undefined) {
     result.findings.pass(Check::error);
   } else if (std::ranges::any_of(expected.outputs, &Output::may_raise)) {

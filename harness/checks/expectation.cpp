@@ -31,9 +31,15 @@ void require_covered_dtypes(const OpInfo& info, const Args& args) {
     // No formula reads the values of `out`, and an op on real numbers may have a complex result.
     if (argument == "out") return;
     if ((is_complex(input.dtype) && std::ranges::none_of(info.dtypes, is_complex)) ||
+        (is_encoded(input.dtype) && std::ranges::none_of(info.dtypes, is_float8)) ||
         input.dtype == DType::uint64)
       throw Uncovered(text("the reference takes no {}", name(input.dtype)));
   });
+  for (const auto& [argument, value] : args.items) {
+    const auto* word = value.as<std::string>();
+    if (word != nullptr && is_encoded(parse_dtype(*word).value_or(DType::float32)))
+      throw Uncovered(text("the reference gives no {}", *word));
+  }
 }
 
 }  // namespace

@@ -83,12 +83,14 @@ std::set<std::string> select_ops(const Job& job, const std::vector<std::string>&
 }
 
 /// A Python function says nothing of its dtypes, so under --like it has those that a spec has by default,
-/// unless the job asks for others.
+/// or the two common float8 types, unless the job asks for others.
 std::vector<DType> dtypes_of(const Job& job, const Subject& subject) {
   std::vector<DType> usual = subject.info.dtypes;
   if (!subject.op->schema.name.starts_with("python::") || has_spec(subject.op->schema.name)) return usual;
   std::erase_if(usual, [&](DType dtype) {
-    return dtype != DType::float32 && !is_half(dtype) && std::ranges::count(job.dtypes, dtype) == 0;
+    const bool is_usual = dtype == DType::float32 || is_half(dtype) || dtype == DType::float8_e4m3fn ||
+                          dtype == DType::float8_e5m2;
+    return !is_usual && std::ranges::count(job.dtypes, dtype) == 0;
   });
   return usual.empty() ? subject.info.dtypes : usual;
 }

@@ -70,6 +70,10 @@ std::string python_number(double number) {
 }
 
 std::string python_tensor(const std::string& name, const Array& values) {
+  if (is_encoded(values.dtype)) {
+    return python_tensor(name, cast(values, DType::uint8)) +
+           text("{0} = {0}.view(torch.{1})\n", name, crossref::name(values.dtype));
+  }
   std::vector<std::string> items;
   for (std::size_t i = 0; i < values.whole.size() + values.real.size(); i += is_complex(values.dtype) ? 2 : 1)
     items.push_back(is_complex(values.dtype)

@@ -32,7 +32,9 @@ constexpr std::array scalar_types = {c10::kBool,
                                      c10::kFloat8_e4m3fnuz,
                                      c10::kFloat8_e5m2fnuz,
                                      c10::kComplexFloat,
-                                     c10::kComplexDouble};
+                                     c10::kComplexDouble,
+                                     c10::kFloat8_e8m0fnu,
+                                     c10::kFloat4_e2m1fn_x2};
 
 std::map<std::string, Operator> operators;
 

@@ -19,6 +19,8 @@ void with_storage_type(DType dtype, Use use) {
   switch (dtype) {
     case DType::boolean:
     case DType::uint8:
+    case DType::float8_e8m0fnu:
+    case DType::float4_e2m1fn_x2:
       return use(uint8_t{});
     case DType::int8:
       return use(int8_t{});

@@ -96,6 +96,7 @@ Array as_array(const at::Tensor& tensor) {
 }
 
 at::Tensor from_array(const Array& array) {
+  if (is_encoded(array.dtype)) return from_array(cast(array, DType::uint8)).view(scalar_type(array.dtype));
   const bool whole = is_whole(array.dtype);
   void* elements = whole ? static_cast<void*>(const_cast<int64_t*>(array.whole.data()))
                          : const_cast<double*>(array.real.data());

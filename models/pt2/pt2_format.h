@@ -17,9 +17,10 @@ inline constexpr int schema_major = 8;
 /// Of what crossref adds to the files that it writes itself.
 inline constexpr int own_format = 1;
 
-/// In the order of DType. Those of memory formats are in the order of memory_format_names().
-inline constexpr std::array<int, 19> dtype_codes = {12, 1, 2, 3,  4,  5,  28, 34, 35, 6,
-                                                    13, 7, 8, 29, 30, 31, 32, 10, 11};
+/// In the order of DType, without float4_e2m1fn_x2, which the format lacks. Those of memory formats are in
+/// the order of memory_format_names().
+inline constexpr std::array<int, 20> dtype_codes = {12, 1, 2, 3,  4,  5,  28, 34, 35, 6,
+                                                    13, 7, 8, 29, 30, 31, 32, 10, 11, 33};
 inline constexpr std::array<int, 4> memory_format_codes = {1, 4, 2, 3};
 inline constexpr int strided_code = 7;
 

@@ -22,7 +22,7 @@ Tree choice(const std::string& kind, Tree content) { return Tree::object({{kind,
 Tree real_tree(double real) { return std::isfinite(real) ? Tree(real) : Tree(text("{}", real)); }
 
 Tree meta(DType dtype, const Shape& sizes, const Shape& strides, int64_t offset, const std::string& device) {
-  Tree tree = {{"dtype", pt2::dtype_codes[static_cast<std::size_t>(dtype)]},
+  Tree tree = {{"dtype", pt2::dtype_codes.at(static_cast<std::size_t>(dtype))},
                {"layout", pt2::strided_code},
                {"device", choice("type", device)},
                {"storage_offset", choice("as_int", offset)}};

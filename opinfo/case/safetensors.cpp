@@ -14,9 +14,10 @@ namespace crossref::inline opinfo {
 namespace {
 
 /// In the order of DType.
-constexpr std::array<std::string_view, 19> type_codes = {
-    "BOOL", "U8",  "I8",  "I16",     "I32",     "I64",         "U16",         "U32", "U64", "F16",
-    "BF16", "F32", "F64", "F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "C64", "C128"};
+constexpr std::array<std::string_view, 21> type_codes = {
+    "BOOL",    "U8",          "I8",          "I16",  "I32",  "I64",     "U16",
+    "U32",     "U64",         "F16",         "BF16", "F32",  "F64",     "F8_E4M3",
+    "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "C64",  "C128", "F8_E8M0", "F4"};
 
 /// The format's own limit.
 constexpr uint64_t max_header_bytes = 100'000'000;
@@ -74,6 +75,8 @@ TensorSpec seek_tensor(std::string_view& bytes, const StoredTensor& stored) {
   if (code == type_codes.end()) members.at("dtype").fail("crossref has no such dtype");
   TensorSpec tensor{.dtype = static_cast<DType>(code - type_codes.begin())};
   for (const Field& item : members.at("shape").items()) tensor.sizes.push_back(item.integer(0));
+  // The format counts the 4-bit numbers, and PyTorch their pairs.
+  if (tensor.dtype == DType::float4_e2m1fn_x2 && !tensor.sizes.empty()) tensor.sizes.back() /= 2;
   const std::vector<Field> offsets = members.at("data_offsets").items();
   if (offsets.size() != 2 || numel(tensor.sizes) > INT64_MAX / 16 ||
       offsets[1].integer(0) - offsets[0].integer(0) != numel(tensor.sizes) * facts(tensor.dtype).bytes) {
@@ -120,6 +123,8 @@ std::string write_safetensors(const std::vector<NamedBytes>& tensors) {
     index[tensor.key] = {{"dtype", type_codes[static_cast<std::size_t>(tensor.dtype)]},
                          {"shape", tensor.sizes},
                          {"data_offsets", {data.size(), data.size() + tensor.bytes.size()}}};
+    if (tensor.dtype == DType::float4_e2m1fn_x2 && !tensor.sizes.empty())
+      index[tensor.key]["shape"].back() = 2 * tensor.sizes.back();
     if (tensor.dtype == DType::complex128) {
       index[tensor.key]["dtype"] = "F64";
       index[tensor.key]["shape"].push_back(2);

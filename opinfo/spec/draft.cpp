@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/input_error.h"
+#include "opinfo/spec/packed_tensors.h"
 #include "opinfo/spec/structures.h"
 
 namespace crossref::inline opinfo {
@@ -66,12 +67,14 @@ class Drafter {
       throw InputError(
           text("{}: args.{}.sizes: one is negative or too large at some lengths", spec_.path, arg.name));
     TensorSpec made{.dtype = rule.dtype.value_or(request_.dtype), .sizes = *shape};
+    const std::string pattern = draft.patterns.contains(arg.name) ? draft.patterns.at(arg.name) : "";
     made.fill = rule.role == Role::output || rule.role == Role::scratch ? fill::unset()
-                : !structure.empty()   ? fill::values({structure.begin(), structure.end()})
-                : !rule.values.empty() ? fill::values(rule.values)
-                : !rule.among.empty()  ? fill::choice(rule.among)
-                : !rule.range.empty()  ? fill_in_range(arg, made.dtype, draft.sizes)
-                                       : ordinary(made.dtype);
+                : !structure.empty()              ? fill::values({structure.begin(), structure.end()})
+                : !rule.values.empty()            ? fill::values(rule.values)
+                : !rule.among.empty()             ? fill::choice(rule.among)
+                : !rule.range.empty()             ? fill_in_range(arg, made.dtype, draft.sizes)
+                : is_packed_part(spec_, arg.name) ? packed_fill(spec_, arg.name, made, pattern, request_)
+                                                  : ordinary(made.dtype);
     return made;
   }
 
@@ -101,11 +104,15 @@ class Drafter {
 
 Draft Draft::with_pattern(const Spec& spec, const std::string& pattern) const {
   Draft changed = *this;
-  for (const SpecArgument* arg : structured_arguments(spec)) {
-    if (std::ranges::count(crossref::patterns(*arg->tensor->structure), pattern) > 0)
-      changed.patterns[arg->name] = pattern;
+  for (const SpecArgument& arg : spec.args) {
+    if (std::ranges::count(patterns_of(spec, arg), pattern) > 0) changed.patterns[arg.name] = pattern;
   }
   return changed;
+}
+
+std::vector<std::string> patterns_of(const Spec& spec, const SpecArgument& arg) {
+  if (!arg.tensor) return {};
+  return arg.tensor->structure ? patterns(*arg.tensor->structure) : packed_patterns(spec, arg.name);
 }
 
 Arguments call_of(const Spec& spec, Draft draft, const SampleRequest& request) {

@@ -12,12 +12,15 @@ namespace crossref::inline opinfo {
 struct Draft {
   Sizes sizes;
   int leading_rank = 1;
-  std::map<std::string, std::string> patterns;  ///< By the name of an argument with a structure.
+  std::map<std::string, std::string> patterns;  ///< By the name of a tensor that has any.
   std::map<std::string, std::size_t> choices;   ///< By the name of an argument that is no tensor.
 
-  /// A copy in which each structure that has this pattern uses it.
+  /// A copy in which each tensor that has this pattern uses it.
   [[nodiscard]] Draft with_pattern(const Spec& spec, const std::string& pattern) const;
 };
+
+/// The patterns of a tensor with a structure, or of a packed tensor or its scales.
+std::vector<std::string> patterns_of(const Spec& spec, const SpecArgument& arg);
 
 /// The draft's call, with contiguous tensors of ordinary values. Throws InputError if the spec has no call at
 /// these sizes.

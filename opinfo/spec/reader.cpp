@@ -9,6 +9,8 @@
 #include "opinfo/case/case_file.h"
 #include "opinfo/case/domain.h"
 #include "opinfo/case/settings.h"
+#include "opinfo/spec/packed_reader.h"
+#include "opinfo/spec/packed_tensors.h"
 #include "opinfo/spec/sizes.h"
 
 namespace crossref::inline opinfo {
@@ -80,12 +82,13 @@ SpecSize read_size(const std::string& name, const Field& field) {
   return size;
 }
 
-void read_rule(const Members& members, ResultRule& rule) {
+void read_rule(const Members& members, ResultRule& rule, std::optional<int64_t> rank) {
   if (const auto dtype = members.find("dtype")) rule.dtype = dtype->dtype();
   if (const auto quantised = members.find("quantised")) rule.quantised = quantised->flag();
   if (const auto quantized = members.find("quantized")) rule.quantised = quantized->flag();
   rule.exact = flag(members, "exact");
   rule.unordered = flag(members, "unordered");
+  if (const auto packed = members.find("packed")) read_packed(*packed, rule, rank);
 }
 
 class Reader {
@@ -128,6 +131,7 @@ class Reader {
       }
     }
     check_names();
+    complete_packed(spec_);
     usual_sizes(spec_);
     return std::move(spec_);
   }
@@ -303,15 +307,18 @@ class Reader {
 
   Structure read_structure(const Field& field, const SpecTensor& tensor) {
     using Form = Structure::Kind;
-    const std::vector<std::vector<std::string>> keys = {
-        {"below", "kind", "unique", "padding", "sorted"},      {"below", "kind", "padding"},
-        {"below", "kind", "padding", "lengths", "block_size"}, {"max", "kind", "min", "longest"},
-        {"total", "kind", "min", "longest", "same_as"},        {"total", "kind", "min", "longest"}};
+    const std::vector<std::vector<std::string>> keys = {{"below", "kind", "unique", "padding", "sorted"},
+                                                        {"below", "kind", "padding"},
+                                                        {"below", "kind", "padding", "lengths", "block_size"},
+                                                        {"max", "kind", "min", "longest"},
+                                                        {"total", "kind", "min", "longest", "same_as"},
+                                                        {"total", "kind", "min", "longest"},
+                                                        {"total", "kind", "min", "longest"}};
     std::vector<std::string> all;
     for (const std::vector<std::string>& some : keys) all.insert(all.end(), some.begin(), some.end());
     const std::size_t kind = field.members(all).at("kind").one_of(
-        "structure",
-        {"indices", "slot_mapping", "block_table", "lengths", "cumulative_lengths", "split_lengths"});
+        "structure", {"indices", "slot_mapping", "block_table", "lengths", "cumulative_lengths",
+                      "split_lengths", "group_ends"});
     const Members members = field.members(keys[kind]);
     Structure structure{.kind = static_cast<Form>(kind), .bound = expr(members.at(keys[kind][0]), true)};
     const auto unique = members.find("unique");
@@ -347,6 +354,7 @@ class Reader {
       if (members.find(key)) given.emplace_back(key);
     }
     if (given.size() > 1) field.fail(text(R"(give "{}" or "{}", not both)", given[0], given[1]));
+    if (tensor.packed && members.find("structure")) field.fail(R"(give "packed" or "structure", not both)");
     if (!given.empty() && (tensor.role == Role::output || tensor.role == Role::scratch))
       members.at(given[0]).fail("the op does not read this tensor, so it has no values");
     if (const auto range = members.find("range")) {
@@ -383,9 +391,9 @@ class Reader {
     }
     const Members members = field.members({"sizes", "dtype", "role", "range", "values", "structure", "finite",
                                            "optional", "layouts", "exact", "quantised", "quantized", "among",
-                                           "scale", "moderate", "masked", "rows", "unordered"});
+                                           "scale", "moderate", "masked", "rows", "unordered", "packed"});
     read_shape(members.at("sizes"), tensor);
-    read_rule(members, tensor);
+    read_rule(members, tensor, std::ssize(tensor.sizes) + (tensor.has_leading_dims ? 1 : 0));
     if (const auto role = members.find("role")) {
       tensor.role = static_cast<Role>(role->one_of("role", role_names));
       if (tensor.role != Role::input && !parameter.written)
@@ -436,9 +444,9 @@ class Reader {
   void read_returns(const Field& field) {
     for (const Field& item : few(field)) {
       const Members members =
-          item.members({"dtype", "layout", "exact", "quantised", "quantized", "unordered"});
+          item.members({"dtype", "layout", "exact", "quantised", "quantized", "unordered", "packed"});
       SpecReturn& result = spec_.returns.emplace_back();
-      read_rule(members, result);
+      read_rule(members, result, std::nullopt);
       if (const auto layout = members.find("layout")) result.layout = read_layout(*layout);
     }
     if (!schema_.returns_list && spec_.returns.size() > schema_.returns.size())

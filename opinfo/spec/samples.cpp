@@ -243,8 +243,8 @@ class SpecSampler {
   }
 
   void add_patterns(const SpecArgument& arg, const std::string& suffix, const Draft& draft) {
-    if (!arg.tensor->structure || !arg.tensor->structure->same_as.empty()) return;
-    for (const std::string& pattern : patterns(*arg.tensor->structure))
+    if (arg.tensor->structure && !arg.tensor->structure->same_as.empty()) return;
+    for (const std::string& pattern : patterns_of(spec_, arg))
       s_.add(text("structure/{}:{}{}", arg.name, pattern, suffix),
              call({.sizes = draft.sizes, .patterns = {{arg.name, pattern}}}));
   }

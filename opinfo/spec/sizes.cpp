@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/input_error.h"
+#include "opinfo/spec/packed_tensors.h"
 #include "opinfo/spec/structures.h"
 
 namespace crossref::inline opinfo {
@@ -20,6 +21,15 @@ std::set<std::string> symbols_in(const Expr& expr) {
     if (part.kind == Expr::Kind::symbol) names.insert(part.symbol->name);
   });
   return names;
+}
+
+bool is_split_into_blocks(const Spec& spec, const std::string& size) {
+  return std::ranges::any_of(spec.args, [&](const SpecArgument& arg) {
+    const auto divides_it = [&](const Expr& expr) {
+      return expr.function.ends_with("div") && symbols_in(expr.operands[0]).contains(size);
+    };
+    return arg.tensor && is_packed_part(spec, arg.name) && std::ranges::any_of(arg.tensor->sizes, divides_it);
+  });
 }
 
 void require_small(const Spec& spec, const Sizes& usual) {
@@ -67,9 +77,12 @@ Fit fit_of(const Spec& spec, Sizes sizes) {
   }
   for (const SpecArgument& arg : spec.args) {
     const std::optional<Shape> shape = arg.tensor ? shape_at(*arg.tensor, sizes) : Shape{0};
-    if (shape) fit.elements += static_cast<double>(numel(*shape));
+    // The reference holds each packed value as it does any other.
+    const int per_word = arg.tensor && arg.tensor->packed ? 2 * facts(*arg.tensor->dtype).bytes : 1;
+    if (shape) fit.elements += static_cast<double>(numel(*shape)) * per_word;
     if (!shape) ++fit.violations;
   }
+  if (!packed_misfit(spec, sizes).empty()) ++fit.violations;
   if (spec.work) fit.work = as_double(number_at(*spec.work, sizes).value_or(HUGE_VAL));
   return fit;
 }
@@ -181,10 +194,19 @@ Sizes usual_sizes(const Spec& spec) {
     int64_t& next = is_innermost(spec, size.name) ? inner : outer;
     // The total length of packed sequences is larger, so that they have more than one token each.
     const int64_t wanted = bounds_lengths(spec, size.name) ? next + 40 : next;
-    start[size.name] = allowed_near(size, size.usual.value_or(wanted)).at(0);
+    // A row of packed values has several blocks, so that each scale has a neighbour.
+    const int64_t blocks = is_split_into_blocks(spec, size.name) ? (next == 37 ? 3 : 2) * size.multiple : 0;
+    start[size.name] = allowed_near(size, size.usual.value_or(std::max(wanted, blocks))).at(0);
     next = next == 5 ? 3 : next == 3 ? 6 : next == 37 ? 19 : next + 1;
   }
-  const std::optional<Sizes> found = search(spec, start, {}, {}, 20000);
+  // Scales that fit only where a size happens to be 1, or equal to another, are a mistake in the spec.
+  Spec unpacked{.sizes = spec.sizes, .constraints = spec.constraints, .args = spec.args};
+  for (SpecArgument& arg : unpacked.args) {
+    if (arg.tensor) arg.tensor->packed.reset();
+  }
+  const std::optional<Sizes> found = search(unpacked, start, {}, {}, 20000);
+  if (const std::string misfit = found ? packed_misfit(spec, *found) : ""; !misfit.empty())
+    throw InputError(text("{}: {}", spec.path, misfit));
   require_small(spec, found.value_or(start));
   if (found) return *found;
   throw InputError(

@@ -8,6 +8,7 @@
 #include "opinfo/case/schema.h"
 #include "opinfo/graph/expr.h"
 #include "opinfo/op_info.h"
+#include "reference/packed.h"
 
 namespace crossref::inline opinfo {
 
@@ -36,7 +37,8 @@ struct Structure {
     block_table,
     lengths,
     cumulative_lengths,
-    split_lengths
+    split_lengths,
+    group_ends
   };
 
   Kind kind = Kind::indices;
@@ -53,12 +55,24 @@ struct Structure {
   Expr block_size;      ///< The length that one entry of a block table covers.
 };
 
+/// A tensor of 4-bit codes. Each value is `(code - zeros - offset) * scales * global_scale`, where the
+/// strings name arguments, and are empty if there is none.
+struct PackedRule {
+  reference::Packing packing;
+  std::string scales;
+  std::string zeros;
+  std::string global_scale;
+  bool divides = false;  ///< The global scale divides the values instead.
+  int64_t offset = 0;
+};
+
 /// How a result is judged.
 struct ResultRule {
   std::optional<DType> dtype;  ///< If it is not given, the dtype under test.
   bool exact = false;
   std::optional<bool> quantised;
   bool unordered = false;  ///< The elements along its last dimension may come in any order.
+  std::optional<PackedRule> packed;
 };
 
 /// What holds for each row of a tensor, whatever its values.

@@ -150,8 +150,9 @@ Shape draw_structure(const Structure& structure, const Shape& shape, const std::
                       ? draw_lengths(count, structure.shortest, bound, pattern, random)
                       : draw_parts(count_parts(structure, count), structure.shortest, bound, pattern, random);
     if (!structure.longest.empty()) sizes[structure.longest] = drawn.empty() ? 0 : std::ranges::max(drawn);
-    if (structure.kind != StructureKind::cumulative_lengths) return drawn;
-    drawn.insert(drawn.begin(), 0);
+    if (structure.kind == StructureKind::lengths || structure.kind == StructureKind::split_lengths)
+      return drawn;
+    if (structure.kind == StructureKind::cumulative_lengths) drawn.insert(drawn.begin(), 0);
     std::partial_sum(drawn.begin(), drawn.end(), drawn.begin());
     return drawn;
   }

@@ -5,11 +5,10 @@
 #include <span>
 
 #include "opinfo/samples/rowwise.h"
+#include "opinfo/spec/packed_tensors.h"
 
 namespace crossref::inline opinfo {
 namespace {
-
-bool is_float8(DType dtype) { return is_floating(dtype) && facts(dtype).bytes == 1; }
 
 /// Whether samples choose its values freely. A partly written tensor starts with ordinary values, so that no
 /// result equals them by chance.
@@ -60,7 +59,7 @@ std::string size_label(const SpecSize& size, int64_t value) {
 
 ValueSampler::ValueSampler(const Spec& spec, Sampler& s) : spec_(spec), s_(s) {
   for (const SpecArgument& arg : spec.args) {
-    if (arg.tensor && is_free(*arg.tensor)) free_.push_back(arg.name);
+    if (arg.tensor && is_free(*arg.tensor) && !is_packed_part(spec, arg.name)) free_.push_back(arg.name);
   }
 }
 
@@ -192,7 +191,8 @@ void ValueSampler::aimed_kinds(const Sizes& usual) {
     const bool is_inner = is_innermost(spec_, size.name);
     // A narrow accumulator stalls on a long row of one sign, and an exact sum shows any lost element.
     if (const std::optional<Sizes> sizes = grown(size, {is_inner ? 3000 : 1000}))
-      s_.values(size_label(size, sizes->at(size.name)), call({.sizes = *sizes}), free_,
+      s_.values(size_label(size, sizes->at(size.name)),
+                call(Draft{.sizes = *sizes}.with_pattern(spec_, "positive")), free_,
                 {Values::positive, Values::ties});
     // The sum of a long row of one sign overflows float16 long before its mean does.
     if (const std::optional<Sizes> sizes = is_inner && !free_.empty() && !spec_.tensor(free_[0])->moderate

@@ -12,6 +12,7 @@
 #include "harness/torch/executor.h"
 #include "harness/torch/guarded_memory.h"
 #include "harness/torch/spec/composition.h"
+#include "harness/torch/spec/portable_products.h"
 #include "harness/torch/torch_types.h"
 
 namespace crossref::harness {
@@ -117,7 +118,7 @@ std::optional<Gradients> Twin::run(const Args& args, const Incoming& incoming, b
       const c10::OperatorHandle op = operator_handle(schema.name);
       // Drop the output buffers that Likeness appends to the parameters of the op that the subject is like.
       values.resize(op.schema().arguments().size());
-      op.callBoxed(values);
+      if (!call_portable_product(schema.name, values)) op.callBoxed(values);
     };
     Pass pass;
     const std::vector<at::Tensor> found =

@@ -19,6 +19,7 @@
 #include "harness/torch/intercept.h"
 #include "harness/torch/operands.h"
 #include "harness/torch/spec/limits.h"
+#include "harness/torch/spec/portable_products.h"
 #include "harness/torch/spec/step.h"
 #include "opinfo/op_info.h"
 
@@ -35,7 +36,8 @@ StepKind kind_of(const std::string& op) {
       {StepKind::compares, {"aten::g?.Scalar", "aten::l?.Scalar"}},
       {StepKind::product,
        {"aten::matmul", "aten::mm", "aten::bmm", "aten::linear", "aten::einsum", "aten::addmm",
-        "aten::baddbmm", "aten::tensordot", "aten::conv?d"}},
+        "aten::baddbmm", "aten::tensordot", "aten::conv?d", "aten::_scaled_mm", "aten::_grouped_mm"}},
+      {StepKind::unpacks, {"crossref::dequantize"}},
       {StepKind::rounds, {"aten::round", "aten::round_"}},
       {StepKind::weighs,
        {"aten::softmax.int", "aten::_softmax", "aten::_safe_softmax", "aten::exp", "aten::exp2"}},
@@ -235,6 +237,7 @@ class Composer {
  private:
   /// Calls the op. With `opens`, the ops nested inside it go to run_inner().
   void call(const c10::OperatorHandle& handle, const Step& step, Stack& stack, bool opens) {
+    if (step.kind == StepKind::product && call_portable_product(step.schema.name, stack)) return;
     if (opens) {
       ++depth_;
       const auto restore = c10::make_scope_exit([&] { --depth_; });
@@ -403,7 +406,7 @@ std::vector<bool> float64_requests(const std::function<void()>& work) {
             requests.push_back(arg->toScalarType() == c10::kDouble);
           ++arg;
         }
-        handle.callBoxed(stack);
+        if (!call_portable_product(schema.name, stack)) handle.callBoxed(stack);
       });
   try {
     work();

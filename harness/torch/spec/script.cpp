@@ -13,6 +13,7 @@
 #include "harness/torch/catalog.h"
 #include "harness/torch/executor.h"
 #include "harness/torch/torch_types.h"
+#include "opinfo/spec/packed_tensors.h"
 
 namespace crossref::harness {
 namespace {
@@ -90,7 +91,7 @@ bool mentions(const std::string& script, const std::string& name) {
 /// The script as the body of a function that also returns the written arguments.
 std::string body_of(const Spec& spec, const Schema& schema, const std::vector<std::string>& written) {
   std::vector<std::string> lines;
-  std::istringstream stream(spec.script);
+  std::istringstream stream(with_dequantize_spelt_out(spec));
   for (std::string line; std::getline(stream, line);) {
     line.erase(line.find_last_not_of(" \t\r") + 1);
     if (!line.empty()) lines.push_back(line);

@@ -16,6 +16,7 @@
 #include "harness/torch/float64_call.h"
 #include "harness/torch/guarded_memory.h"
 #include "harness/torch/spec/composition.h"
+#include "harness/torch/spec/portable_products.h"
 #include "harness/torch/spec/script.h"
 #include "harness/torch/torch_types.h"
 
@@ -134,7 +135,7 @@ class Reference {
   /// Implements Subject::composition.
   void compose(const Args& args, Stack& values, bool widens) const {
     const Widen run = [&](const std::function<void()>& work) {
-      if (!widens) return work();
+      if (!widens) return with_portable_products(work);
       compose_in_float64(work);
     };
     if (op_ != nullptr) {
@@ -284,7 +285,7 @@ class Reference {
     if (is_new) {
       const Stack stack = narrow_arguments(args);
       try {
-        for (const c10::IValue& value : call_op(stack, nullptr))
+        for (const c10::IValue& value : call_op(stack, with_portable_products))
           dtypes.push_back(value.isTensor() && value.toTensor().defined()
                                ? dtype_of(value.toTensor().scalar_type())
                                : std::nullopt);
@@ -300,7 +301,9 @@ class Reference {
   [[nodiscard]] Output typed(Array value, DType dtype, const ResultRule& rule) const {
     Output output{.value = std::move(value), .exact = rule.exact};
     excuse_nonfinite(composition_, output);
-    if (is_quantised(rule, dtype)) {
+    if (rule.packed || is_encoded(dtype)) {
+      encode_result(output, dtype, rule);
+    } else if (is_quantised(rule, dtype)) {
       quantise(output, dtype);
     } else if (is_whole(dtype) != is_whole(output.value.dtype) || is_whole(dtype)) {
       output.value = cast(output.value, dtype);
@@ -337,10 +340,11 @@ class Reference {
     if (rule == nullptr || rule->role == Role::scratch) return {.absent = true, .writes = name};
     const Array& before = args.tensor(name);
     Array after = value.isNone() ? before : array_of(value);
-    if (after.sizes != before.sizes)
-      throw Uncovered(text("the reference gives '{}' other sizes than it has", name));
-    const Array held = after;
+    const Array given = after;
     Output output = typed(std::move(after), before.dtype, *rule);
+    if (output.value.sizes != before.sizes)
+      throw Uncovered(text("the reference gives '{}' other sizes than it has", name));
+    const Array& held = rule->packed ? output.value : given;
     output.writes = name;
     if (rule->role != Role::partly_written && rule->role != Role::input) return output;
     for (int64_t i = 0; i < before.numel() && !is_complex(before.dtype); ++i) {
@@ -437,10 +441,9 @@ Subject spec_subject(const Operator& op, const std::string& path) {
       };
     }
     info.accuracy.rounds_intermediate = spec->rounds_intermediate;
-    info.accuracy.tolerances = {
-        rounding_boundaries(info.reference, info.accuracy, [reference](const Output& output, std::size_t i) {
-          return is_quantised(reference->rule_of(output, i), output.value.dtype);
-        })};
+    info.accuracy.tolerances = {rounding_boundaries(
+        info.reference, info.accuracy,
+        [reference](const Output& output, std::size_t i) { return reference->rule_of(output, i); })};
     const auto is_unordered = [](const SpecArgument& arg) { return arg.tensor && arg.tensor->unordered; };
     if (std::ranges::any_of(spec->returns, &SpecReturn::unordered) ||
         std::ranges::any_of(spec->args, is_unordered))

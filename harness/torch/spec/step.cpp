@@ -75,6 +75,8 @@ EagerSteps::Held EagerSteps::promoted(const Step& step) const {
 
 void EagerSteps::read(const Step& step) {
   result_ = promoted(step);
+  // Kernels unpack to the dtype in which they multiply, whatever that of the scales is.
+  if (step.kind == StepKind::unpacks) result_.dtype = rounding_.dtype;
   for (std::size_t i = 0; i < step.args.size(); ++i) {
     const Parameter& parameter = step.schema.parameters[i];
     const c10::IValue& arg = step.args[i];

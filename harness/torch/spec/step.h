@@ -21,6 +21,7 @@ enum class StepKind : uint8_t {
   masks,     ///< It replaces some elements with others.
   compares,  ///< It compares with a constant.
   product,   ///< It is a matmul or a convolution.
+  unpacks,   ///< It gives the values of packed codes.
   rounds,    ///< It rounds to the nearest integer.
   weighs,    ///< It turns scores into weights, as softmax and exp do.
   attention,
