@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <vector>
 
 #include "sim/device/process.h"
 
@@ -25,6 +26,9 @@ struct Moment {
 /// The operations that are known to have ended.
 class Clock {
  public:
+  /// The last kernels of its lane, which a dependent launch need not wait for. join() does not pass them on.
+  std::vector<Moment> unfinished;
+
   [[nodiscard]] bool has(Moment moment) const {
     const auto found = ticks_.find(moment.lane);
     return found != ticks_.end() && found->second >= moment.tick;

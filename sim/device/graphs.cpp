@@ -9,6 +9,9 @@ namespace {
 /// Triton's do_bench repeats a kernel until 100 ms have passed, so at this length it times one run.
 constexpr double operation_ms = 100, marker_ms = 1.0 / 1024;
 
+/// Of dependent launches that may all be under way together.
+constexpr std::size_t longest_chain = 64;
+
 double elapsed_ms = 0;
 
 /// The nodes in their own order, except that each comes after those that it depends on.
@@ -34,8 +37,12 @@ void run_operation(const Operation& operation, Lane lane, Clock& clock, int devi
   elapsed_ms += operation.type <= NodeType::fill ? operation_ms : marker_ms;
   clock.forget(host_clock());
   const Moment moment = clock.advance(lane);
+  std::erase_if(clock.unfinished,
+                [&](Moment earlier) { return !operation.is_dependent || host_clock().has(earlier); });
+  if (clock.unfinished.size() > longest_chain) clock.unfinished.erase(clock.unfinished.begin());
   if (operation.run)
     operation.run({moment, clock, device, operation.name + " " + place, operation.queued_at});
+  if (operation.type == NodeType::kernel) clock.unfinished.push_back(moment);
 }
 
 double virtual_time() { return elapsed_ms; }
@@ -80,6 +87,7 @@ void GraphExec::run(const Turn& turn) {
   for (std::size_t index = 0; index < steps_.size() && the<Process>().sticky == Error::none; ++index) {
     const Step& step = steps_[index];
     for (const std::size_t earlier : step.after) clocks[index].join(clocks[earlier]);
+    if (step.after.size() == 1) clocks[index].unfinished = clocks[step.after[0]].unfinished;
     run_operation(step.operation, step.lane, clocks[index], turn.device, "in " + turn.by);
     turn.clock.join(clocks[index]);
   }

@@ -30,6 +30,7 @@ struct Operation {
   std::string name;                      ///< Such as "kernel scale" or "a copy".
   std::function<void(const Turn&)> run;  ///< It may be empty, and may throw Failure.
   SourceLine queued_at = this_thread().line;
+  bool is_dependent{};  ///< It is a kernel that may start before the one ahead of it has finished.
 };
 
 /// Runs an operation as the next of a lane, whose clock it advances. `place` is such as "on stream 2".

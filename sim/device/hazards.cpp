@@ -177,6 +177,32 @@ void note_use(const Turn& turn, Block& block, UseKind kind, ByteSet bytes, const
   protect(block);
 }
 
+std::vector<ptx::UnfinishedUse> unfinished_uses(const Turn& turn, const Block& block) {
+  std::vector<ptx::UnfinishedUse> uses;
+  for (const PendingUse& use : block.pending) {
+    // A kernel without a trigger has finished its reads, but its writes need not be visible yet.
+    const bool writes = use.kind != UseKind::read;
+    if (use.is_partial || (!writes && !use.late) ||
+        std::ranges::count(turn.clock.unfinished, use.moment.tick, &Moment::tick) == 0)
+      continue;
+    uses.push_back(
+        {use.late ? &*use.late : &use.bytes, writes, use.kind == UseKind::atomic, describe_use(use)});
+  }
+  return uses;
+}
+
+void note_trigger(const Turn& turn, Block& block, ptx::Overlap& overlap) {
+  ptx::LateUse& late = overlap.late[&block];
+  for (PendingUse& use : block.pending) {
+    if (use.moment.tick != turn.moment.tick) continue;
+    if (use.kind == UseKind::read) {
+      use.late = std::move(late.read);
+    } else if (overlap.fences_before_trigger) {
+      use.late = std::move(use.kind == UseKind::write ? late.written : late.atomic);
+    }
+  }
+}
+
 Block* checked_block(const std::string& by, std::uint64_t address, std::size_t bytes) {
   Block* block = find_block(address);
   if (block != nullptr && block->is_live() && block->holds(address, bytes)) return block;

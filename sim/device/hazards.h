@@ -4,6 +4,7 @@
 #include <string>
 
 #include "sim/device/heap.h"
+#include "sim/ptx/async/overlap.h"
 
 namespace crossref::sim::device {
 
@@ -20,6 +21,12 @@ struct Turn {
 /// some of the bytes, so it races only with a use of them all.
 void note_use(const Turn& turn, Block& block, UseKind kind, ByteSet bytes, const SourceLine& where = {},
               bool is_partial = false);
+
+/// What the kernels that a dependent launch need not wait for may still be doing to the block.
+std::vector<ptx::UnfinishedUse> unfinished_uses(const Turn& turn, const Block& block);
+
+/// Call it after a kernel's uses have been noted, for the sake of a dependent launch that may follow.
+void note_trigger(const Turn& turn, Block& block, ptx::Overlap& overlap);
 
 /// The block that holds the bytes which an operation is about to use. If no live one holds them all, it
 /// reports that and returns null.

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -32,6 +33,9 @@ struct PendingUse {
   /// The pages that the host may not touch meanwhile, as offsets from and up to.
   std::vector<std::pair<std::size_t, std::size_t>> guarded;
   bool is_partial{};
+  /// The bytes that may still be in use when a dependent launch starts, if a kernel's trigger has decided
+  /// that.
+  std::optional<ByteSet> late;
 };
 
 /// Every Allocation of the device is one of these.

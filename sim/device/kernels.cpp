@@ -13,6 +13,8 @@
 namespace crossref::sim::device {
 namespace {
 
+constexpr int hopper = 90;
+
 std::string advice_for_target(int target) {
   const Architecture* needed = architecture_for(target);
   return needed != nullptr
@@ -138,6 +140,11 @@ void run_kernel(ptx::Launch launch, bool is_cooperative, const Turn& turn) {
     std::fflush(stdout);
   };
   launch.launched_at = turn.queued_at;
+  ptx::Overlap overlap{.find_unfinished = [&](const Allocation& allocation) {
+    return unfinished_uses(turn, static_cast<const Block&>(allocation));
+  }};
+  launch.overlap = &overlap;
+  launch.is_dependent = !turn.clock.unfinished.empty();
   Process& process = the<Process>();
   launch.budget =
       process.budget == 0 ? launch_budget() : process.budget - std::min(process.work, process.budget - 1);
@@ -156,7 +163,9 @@ void run_kernel(ptx::Launch launch, bool is_cooperative, const Turn& turn) {
     note_use(turn, block, UseKind::read, std::move(footprint.read), footprint.read_at);
     note_use(turn, block, UseKind::atomic, std::move(footprint.atomic), footprint.atomic_at);
     note_use(turn, block, UseKind::write, std::move(footprint.written), footprint.written_at);
+    note_trigger(turn, block, overlap);
   }
+  if (overlap.waits_before_trigger) turn.clock.unfinished.clear();
   conclude(outcome, turn, launch.kernel->name.c_str());
 }
 
@@ -305,7 +314,6 @@ int resident_blocks(Function& function, std::uint64_t threads, std::size_t dynam
 }
 
 void require_hopper(const std::string& what) {
-  constexpr int hopper = 90;
   if (architecture().number >= hopper) return;
   refuse(what + " on " + architecture().name, advice_for_target(hopper));
   throw Failure{Error::not_supported};
@@ -339,7 +347,8 @@ Operation launching(const LaunchRequest& request, int device) {
             ptx::Launch whole = launch;
             whole.parameters = arguments;
             run_kernel(std::move(whole), is_cooperative, turn);
-          }};
+          },
+          this_thread().line, request.is_dependent && architecture().number >= hopper};
 }
 
 void submit_launch(const LaunchRequest& request, Stream& stream) {

@@ -104,7 +104,8 @@ struct LaunchRequest {
   void** arguments{};
   void** extra{};  ///< The driver's other way to pass arguments: as one buffer.
   bool is_cooperative{};
-  Dim3 cluster{};  ///< Zeros if the launch gives none.
+  Dim3 cluster{};       ///< Zeros if the launch gives none.
+  bool is_dependent{};  ///< It has the attribute for programmatic stream serialization.
 };
 
 /// Unless the device is an sm_90, reports `what` as something that needs one, and throws.

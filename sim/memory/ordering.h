@@ -174,6 +174,11 @@ class Ordering {
   /// flag, and need not have run a fence since.
   [[nodiscard]] bool after(const Stamp& access, int thread, bool trusts_flags);
 
+  /// Whether the thread, or one that it has met, has run a fence that releases to the whole device.
+  [[nodiscard]] bool has_fenced_for_device(int thread) const {
+    return !block_->threads_.empty() && block_->threads_[thread].fenced_for_device != 0;
+  }
+
   /// When the thread, or one that it has met, drew a ticket. 0 if none has.
   [[nodiscard]] Time ticket_of(int thread) const {
     return block_->threads_.empty() ? 0 : block_->threads_[thread].ticket;

@@ -5,6 +5,7 @@
 #include "sim/memory/access_findings.h"
 #include "sim/ptx/areas.h"
 #include "sim/ptx/async/clusters.h"
+#include "sim/ptx/async/dependent_launch.h"
 
 namespace crossref::sim::ptx {
 namespace {
@@ -58,6 +59,9 @@ class WarpAccess {
         checker_.order.step_together(warp_.number);
       if (area_->owner != nullptr) visit_block(machine_, touch(first), writes_);
       machine_.before_access(site_, *area_);
+      if (may_overlap(machine_, *area_)) [[unlikely]] {
+        each_lane(lanes & ~outside, [&](int lane) { note_overlap(machine_, touch(lane), writes_); });
+      }
       visit(lanes & ~outside);
       lanes = outside;
     }

@@ -16,6 +16,8 @@ namespace crossref::sim::ptx {
 /// Addresses from here up are the generic ones of shared and local memory. No allocation may lie there.
 inline constexpr std::uint64_t first_reserved_address = std::uint64_t{0xf0} << 48;
 
+struct Overlap;
+
 struct Launch {
   const Kernel* kernel{};
   Dim3 grid{1, 1, 1}, block{1, 1, 1};
@@ -39,6 +41,9 @@ struct Launch {
   std::function<void(const std::function<std::string()>& describe)> progress;
   /// For a cooperative launch, the zeroed memory that grid.sync() finds through %envreg1 and %envreg2.
   std::uint64_t grid_workspace{};
+  /// Null if no other kernel can overlap it. A dependent launch needs one with Overlap::find_unfinished.
+  Overlap* overlap{};
+  bool is_dependent{};
   std::uint64_t seed{};  ///< It chooses the errors of `.approx` instructions.
 };
 

@@ -129,6 +129,7 @@ class Machine {
   Block* block{};
   std::map<const Allocation*, Area> areas;
   Area nowhere, local, parameters;
+  std::vector<Passage> grid_waits;  ///< Those of all blocks, since a flag can pass one on.
 
   u64 work{}, budget{}, clock{};
   u64 changes{};       ///< Counts writes that may have changed global memory.

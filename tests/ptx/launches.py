@@ -58,12 +58,15 @@ def download(gpu, address, size):
 
 @contextlib.contextmanager
 def faults(gpu):
-    """Gives a list that collects the messages of faults and refusals, which then fail nothing."""
+    """Gives a list that collects the messages of faults and refusals, which then fail nothing.
+
+    At its end it resets the device.
+    """
     if not gpu.is_virtual:
         pytest.skip("a card names no faults")
     # These numbers follow DeviceControl and EventKind in sim/device/control.h.
-    set_sink_at, recover_at, last_kind = 5, 10, 2
-    control = (c_void_p * (recover_at + 1)).in_dll(gpu.library, "crossref_device_control")
+    set_sink_at, last_kind = 5, 2
+    control = (c_void_p * (set_sink_at + 1)).in_dll(gpu.library, "crossref_device_control")
     sink_type = ctypes.CFUNCTYPE(None, c_void_p, c_uint8, c_char_p)
     set_sink = ctypes.CFUNCTYPE(None, sink_type, c_void_p)(control[set_sink_at])
     messages = []
@@ -73,4 +76,4 @@ def faults(gpu):
         yield messages
     finally:
         set_sink(sink_type(), None)
-        ctypes.CFUNCTYPE(None)(control[recover_at])()
+        gpu.call("cuDevicePrimaryCtxReset_v2", 0)

@@ -191,9 +191,8 @@ def faults_of_chain(gpu, chain, captured=False):
 def test_a_dependent_launch_must_wait_for_what_it_uses(gpu, faulty, lines, sound, captured):
     assert faults_of_chain(gpu, sound, captured) == []
     (message,) = set(faults_of_chain(gpu, faulty, captured))
-    assert message.startswith(
-        "async: missing griddepcontrol.wait at body.cu:{} and body.cu:{}".format(*lines)
-    )
+    assert message.startswith(f"async: missing griddepcontrol.wait at body.cu:{lines[0]},")
+    assert f" it at body.cu:{lines[1]}," in message
 
 
 def test_a_dependent_launch_comes_after_what_the_host_has_waited_for(gpu):

@@ -55,10 +55,11 @@ int launch_on(void* stream, const LaunchRequest& request) {
 
 template <class Size>
 LaunchRequest request_of(const LaunchConfig<Size>* config, const void* function) {
-  constexpr int cooperative = 2, cluster = 4, programmatic_event = 7, completion_event = 12;
+  constexpr int cooperative = 2, cluster = 4, dependent = 6, programmatic_event = 7, completion_event = 12;
   LaunchRequest request{function, out(config).grid, config->block, config->dynamic_shared};
   for (const LaunchAttribute& attribute : std::span(config->attributes, config->attribute_count)) {
     if (attribute.id == cooperative) request.is_cooperative = attribute.value[0] != 0;
+    if (attribute.id == dependent) request.is_dependent = attribute.value[0] != 0;
     if (attribute.id == cluster)
       request.cluster = {attribute.value[0], attribute.value[1], attribute.value[2]};
     if (attribute.id == programmatic_event || attribute.id == completion_event) {

@@ -5,6 +5,7 @@
 
 #include "sim/memory/access_findings.h"
 #include "sim/ptx/async/clusters.h"
+#include "sim/ptx/async/dependent_launch.h"
 
 namespace crossref::sim::ptx {
 
@@ -24,6 +25,7 @@ Touch SpanAccess::touch(u64 address, std::size_t bytes, bool writes) {
   Area& area = require(address, bytes, 1, writes);
   const Touch touch{area, address - area.begin, bytes, warp_.thread(lane_), site_number_, site_.channel};
   if (area.owner != nullptr) visit_block(machine_, touch, writes);
+  if (may_overlap(machine_, area)) note_overlap(machine_, touch, writes);
   return touch;
 }
 

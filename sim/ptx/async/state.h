@@ -82,7 +82,21 @@ struct WarpState {
   } stall;
 };
 
+/// Lanes that have run a griddepcontrol.
+struct Passage {
+  Time time{};
+  int warp{};
+  Mask lanes{};
+};
+
+/// A block's waits for the earlier kernels, or its triggers of the next.
+struct Milestone {
+  std::vector<Passage> passages;
+  std::array<Mask, most_warps> behind{};  ///< The lanes that are known to come after one of them.
+};
+
 struct BlockState {
+  Milestone waits, triggers;
   std::array<NamedBarrier, named_barriers> barriers;
   /// For each warpgroup, what its warps knew when they committed each group of products.
   std::array<std::map<u32, Signal>, most_warps / warpgroup_warps> product_groups;
@@ -99,6 +113,8 @@ struct BlockState {
     for (auto& groups : product_groups) groups.clear();
     mbarriers.clear();
     visitors.clear();
+    if (!waits.passages.empty()) waits = {};
+    if (!triggers.passages.empty()) triggers = {};
   }
 };
 
