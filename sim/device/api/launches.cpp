@@ -154,6 +154,9 @@ int attribute_of_function(Function& function, int attribute) {
 
 void set_attribute(const void* handle, int attribute, int value, int device) {
   Function& function = function_of(handle);
+  // Triton tries an attribute of later cards, and asks for more shared memory only if that fails.
+  constexpr int last_attribute = 15;
+  require(attribute >= dynamic_shared_attribute && attribute <= last_attribute);
   ClusterRules& clusters = function.clusters[device];
   if (attribute == large_cluster_attribute) clusters.may_be_large = value != 0;
   if (const int axis = attribute - cluster_x_attribute; axis >= 0 && axis < 3) {
