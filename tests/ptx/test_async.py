@@ -10,7 +10,8 @@ from programs import NOT_SHOWN, assert_columns, each, run
 pytestmark = pytest.mark.each_architecture
 
 SHARED = ".shared .align 1024 .b8 tile[1024]; .shared .align 8 .b64 full;"
-OWN = "mov.u32 %r1, %tid.x; mov.u32 %r2, tile; mad.lo.u32 %r2, %r1, 16, %r2; mad.wide.u32 %d1, %r1, 16, %in; setp.eq.u32 %p0, %r1, 0;"
+OWN = """mov.u32 %r1, %tid.x; mov.u32 %r2, tile; mad.lo.u32 %r2, %r1, 16, %r2;
+    mad.wide.u32 %d1, %r1, 16, %in; setp.eq.u32 %p0, %r1, 0;"""
 SYNC = "barrier.cluster.arrive; barrier.cluster.wait;"
 COUNTED = "mbarrier::complete_tx::bytes"
 BYTES = bytes(range(1, 252)) * 5
@@ -55,7 +56,8 @@ def test_a_copy_may_ignore_its_source(gpu):
 
 
 def test_each_lane_counts_its_own_groups(gpu):
-    body = f"""{OWN} setp.lt.u32 %p1, %r1, 16; cp.async.cg.shared.global [%r2], [%d1], 16; cp.async.commit_group;
+    body = f"""{OWN} setp.lt.u32 %p1, %r1, 16; cp.async.cg.shared.global [%r2], [%d1], 16;
+        cp.async.commit_group;
         @%p1 cp.async.commit_group; cp.async.wait_group 1; @!%p1 cp.async.wait_group 0;
         ld.shared.u64 %d2, [%r2]; SHOW64 %d2;"""
     assert run(gpu, body, SHARED, array("B", BYTES)) == [each(lambda t: word(16 * t))]
@@ -66,7 +68,8 @@ def test_each_lane_counts_its_own_groups(gpu):
 )
 def test_copies_arrive_on_an_mbarrier(gpu, arrival):
     body = f"""{OWN} {init(64)} bar.sync 0; cp.async.cg.shared.global [%r2], [%d1], 16;
-        cp.async.mbarrier.arrive{arrival}; {wait()} xor.b32 %r2, %r2, 512; ld.shared.u64 %d2, [%r2]; SHOW64 %d2;"""
+        cp.async.mbarrier.arrive{arrival}; {wait()} xor.b32 %r2, %r2, 512; ld.shared.u64 %d2, [%r2];
+        SHOW64 %d2;"""
     got = run(gpu, body, SHARED, array("B", BYTES), block=(64, 1, 1))
     assert got == [each(lambda t: word(16 * (t ^ 32)), 64)]
 
@@ -136,12 +139,14 @@ def test_a_block_knows_its_place_in_its_cluster(gpu):
 
 
 def test_blocks_read_and_update_each_other(gpu):
-    body = f"""mov.u32 %r3, %cluster_ctarank; add.u32 %r4, %r3, 1; rem.u32 %r4, %r4, 4; st.shared.v2.u32 [%r2], {{%t, 0}}; {SYNC}
+    body = f"""mov.u32 %r3, %cluster_ctarank; add.u32 %r4, %r3, 1; rem.u32 %r4, %r4, 4;
+        st.shared.v2.u32 [%r2], {{%t, 0}}; {SYNC}
         mapa.shared::cluster.u32 %r5, %r2, %r4; ld.shared::cluster.u32 %r6, [%r5]; SHOW %r6;
         getctarank.shared::cluster.u32 %r6, %r5; SHOW %r6;
         cvt.u64.u32 %d2, %r2; cvta.shared.u64 %d2, %d2; mapa.u64 %d3, %d2, %r4; ld.u32 %r6, [%d3]; SHOW %r6;
         isspacep.shared::cluster %p1, %d3; SHOW1 %p1; isspacep.shared %p1, %d3; SHOW1 %p1;
-        mapa.u64 %d3, %d2, 0; red.cluster.add.u32 [%d3+4], %r4; {SYNC} ld.shared.u32 %r6, [%r2+4]; SHOW %r6;"""
+        mapa.u64 %d3, %d2, 0; red.cluster.add.u32 [%d3+4], %r4; {SYNC} ld.shared.u32 %r6, [%r2+4];
+        SHOW %r6;"""
     neighbour = each(lambda t: t // 128 * 128 + (t + 32) % 128, 256)
     ranks, sums = each(lambda t: (t // 32 + 1) % 4, 256), each(lambda t: 6 * (t % 128 < 32), 256)
     assert run_on_hopper(gpu, body, 4, grid=(8, 1, 1)) == [
@@ -155,8 +160,10 @@ def test_blocks_read_and_update_each_other(gpu):
 
 
 def test_a_bulk_copy_goes_to_the_blocks_of_its_mask(gpu):
-    body = f"""{init(1)} {SYNC} mov.u32 %r3, %cluster_ctarank; setp.eq.and.u32 %p1, %r3, 1, %p0; setp.eq.u32 %p2, %r3, 1;
-        @%p1 cp.async.bulk.shared::cluster.global.{COUNTED}.multicast::cluster [tile], [%in+16], 512, [full], 5;
+    body = f"""{init(1)} {SYNC} mov.u32 %r3, %cluster_ctarank; setp.eq.and.u32 %p1, %r3, 1, %p0;
+        setp.eq.u32 %p2, %r3, 1;
+        @%p1 cp.async.bulk.shared::cluster.global.{COUNTED}.multicast::cluster
+            [tile], [%in+16], 512, [full], 5;
         @%p2 bra done; @%p0 mbarrier.arrive.expect_tx.shared.b64 _, [full], 512; {wait()}
         ld.shared.u64 %d2, [%r2]; SHOW64 %d2; done: {SYNC}"""
     copied = each(lambda t: word(16 + 16 * t))
@@ -190,7 +197,8 @@ def test_a_block_sends_to_another(gpu, send, value):
     body = f"""{init(1)} st.shared.v4.u32 [%r2], {{7, 7, 7, 7}}; st.shared.v4.u32 [%r2+512], {{%t, 0, 0, 0}};
         fence.proxy.async; {SYNC} mov.u32 %r3, %cluster_ctarank; xor.b32 %r3, %r3, 1; mov.u32 %r6, full;
         mapa.shared::cluster.u32 %r5, %r2, %r3; mapa.shared::cluster.u32 %r6, %r6, %r3; {send}
-        @%p0 mbarrier.arrive.expect_tx.shared.b64 _, [full], 512; {wait()} ld.shared.u32 %r7, [%r2]; SHOW %r7; {SYNC}"""
+        @%p0 mbarrier.arrive.expect_tx.shared.b64 _, [full], 512; {wait()} ld.shared.u32 %r7, [%r2];
+        SHOW %r7; {SYNC}"""
     assert run_on_hopper(gpu, body, 2, grid=(2, 1, 1)) == [each(lambda t: value(t ^ 32), 64)]
 
 
@@ -210,8 +218,10 @@ def test_a_bulk_store_replaces_or_reduces(gpu, operation, code, rule):
     count = 512 // struct.calcsize(code)
     new, old = [i * 7 % 50 - 20 for i in range(count)], [i % 31 - 9 for i in range(count)]
     memory = array("B", struct.pack(f"{2 * count}{code}", *new, *old))
-    body = f"""ld.global.v2.u64 {{%d2, %d3}}, [%d1]; st.shared.v2.u64 [%r2], {{%d2, %d3}}; fence.proxy.async.shared::cta;
-        bar.sync 0; @%p0 cp{".reduce" * bool(operation)}.async.bulk.global.shared::cta.bulk_group{operation} [%in+512], [tile], 512;
+    copy = f"cp{'.reduce' * bool(operation)}.async.bulk.global.shared::cta.bulk_group{operation}"
+    body = f"""ld.global.v2.u64 {{%d2, %d3}}, [%d1]; st.shared.v2.u64 [%r2], {{%d2, %d3}};
+        fence.proxy.async.shared::cta;
+        bar.sync 0; @%p0 {copy} [%in+512], [tile], 512;
         cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0; cp.async.bulk.wait_group 0; bar.sync 0;
         ld.global.u32 %r3, [%d1+512];"""
     run_on_hopper(gpu, body, inputs=memory)

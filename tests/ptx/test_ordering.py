@@ -4,17 +4,14 @@ Each kernel makes two accesses to one place, with random synchronisation between
 cluster. The model keeps the set of threads that know of the first access.
 """
 
-import os
 import random
-import re
-import subprocess
-import sys
 from array import array
 from collections import Counter
 from itertools import product
 
 import pytest
-from driver import Gpu, header
+from driver import header
+from launches import faults
 
 KERNELS = 600
 THREADS = list(product(range(2), range(3), range(2)))  # block, warp, lane
@@ -24,7 +21,7 @@ COUNTED = "mbarrier::complete_tx::bytes"
 
 class Kernel:
     def __init__(self, seed):
-        self.seed, self.random = seed, random.Random(seed)
+        self.random = random.Random(seed)
         self.lines, self.mbarriers, self.labels, self.has_flag = [], [], 0, False
         self.knowing, self.fenced, self.barriers = set(), set(), iter(range(1, 16))
         first, second = self.random.choice(
@@ -171,11 +168,9 @@ class Kernel:
         self.emit((0, 0, 0), "st.shared.v4.u32 [cell], {0, 0, 0, 0}; fence.proxy.async;")
         sync = "barrier.cluster.arrive; barrier.cluster.wait;"
         lines = "\n".join([*self.lines, sync, *body, sync])
-        return f"""{header(90)}.file 1 "{self.seed}.cu"
-.visible .entry test(.param .u64 data) .reqnctapercluster 2 {{
+        return f"""{header(90)}.visible .entry test(.param .u64 data) .reqnctapercluster 2 {{
 .shared .align 16 .b8 cell[16]; .shared .align 8 .b64 mbarriers[16];
 .reg .b32 %r, %block, %warp, %lane, %cell; .reg .b64 %data; .reg .pred %p;
-.loc 1 1 0
 ld.param.u64 %data, [data]; mov.u32 %block, %ctaid.x; mov.u32 %lane, %laneid;
 mov.u32 %warp, %tid.x; shr.u32 %warp, %warp, 5; mov.u32 %cell, cell; mapa.shared::cluster.u32 %cell, %cell, 0;
 {lines}
@@ -184,49 +179,22 @@ ret;
 """
 
 
-def run_all(count):
-    """The child. A kernel's file is named for its seed."""
-    gpu = Gpu()
-    for seed in range(count):
-        gpu.run(Kernel(seed).text(), array("I", range(100, 200)), grid=(2, 1, 1), block=(96, 1, 1))
-
-
 @pytest.mark.each_architecture
-def test_a_race_is_reported_exactly_when_nothing_orders_two_accesses(gpu, depth):
+def test_a_race_is_reported_exactly_when_nothing_orders_two_accesses(gpu, depth, monkeypatch):
     gpu.require(90)
-    if not gpu.is_virtual:
-        pytest.skip("this is about the virtual GPU")
-    count = KERNELS * depth
-    command = [
-        os.environ.get("CROSSREF", "crossref"),
-        "simulate",
-        "--arch",
-        "sm_90",
-        "--",
-        sys.executable,
-        "-B",
-        __file__,
-        str(count),
-    ]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    child = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600, check=False)
-    assert child.stdout == "done\n", child.stderr[-2000:]
-    titles = {int(seed): title for title, seed in re.findall(r"crossref: (.*?) at (\d+)\.cu", child.stderr)}
-    verdicts = Counter()
+    if gpu.ptxas:
+        gpu.load(Kernel(0).text())
+    monkeypatch.setattr(gpu, "ptxas", None)
+    count, verdicts = KERNELS * depth, Counter()
     for seed in range(count):
         kernel = Kernel(seed)
+        text = kernel.text()
+        with faults(gpu) as messages:
+            gpu.run(text, array("I", range(100, 200)), grid=(2, 1, 1), block=(96, 1, 1))
         expected = "race" if kernel.is_racy else "fence" if kernel.lacks_fence else "sound"
-        found = "sound" if seed not in titles else "fence" if "proxy" in titles[seed] else "race"
+        found = "sound" if not messages else "fence" if "missing proxy fence" in messages[0] else "race"
         # Where a flag orders the two, any proxy fence after the store counts.
-        assert found == expected or (expected, found, kernel.has_flag) == ("fence", "sound", True), (
-            seed,
-            titles.get(seed),
-            kernel.text(),
-        )
+        is_excused = (expected, found, kernel.has_flag) == ("fence", "sound", True)
+        assert found == expected or is_excused, f"seed {seed}: {messages}\n{text}"
         verdicts[found] += 1
     assert min(verdicts["race"], verdicts["sound"]) > count / 5 and verdicts["fence"] > 5
-
-
-if __name__ == "__main__":
-    run_all(int(sys.argv[1]))
-    print("done")
