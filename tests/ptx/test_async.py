@@ -188,7 +188,8 @@ def test_a_bulk_copy_goes_to_the_blocks_of_its_mask(gpu):
             lambda theirs: theirs,
         ),
         (
-            f"cp.reduce.async.bulk.shared::cluster.shared::cta.{COUNTED}.max.u32 [%r5], [%r2+512], 16, [%r6];",
+            f"cp.reduce.async.bulk.shared::cluster.shared::cta.{COUNTED}.max.u32 "
+            "[%r5], [%r2+512], 16, [%r6];",
             lambda theirs: max(7, theirs),
         ),
     ],
