@@ -1,15 +1,11 @@
-"""Faults of matrix instructions, and sound kernels that come close. A child runs them, under a
-`crossref simulate` of its own.
-"""
+"""Faults of matrix instructions, and sound kernels that come close."""
 
-import re
 from array import array
-from ctypes import byref, c_void_p
-from pathlib import Path
+from contextlib import nullcontext, suppress
 
 import pytest
-from driver import HEADER, DriverError, Gpu
-from test_reader import run_child
+from driver import HEADER, DriverError
+from launches import faults
 
 FOUR, EIGHT = "{x0, x1, x2, x3}", "{x0, x1, x2, x3, x4, x5, x6, x7}"
 MMA = f"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {FOUR}, {FOUR}, {{x4, x5}}, {FOUR};"
@@ -62,32 +58,13 @@ mov.u32 row, tile; mad.lo.u32 row, t, 16, row; {"".join(f"mov.b32 x{i}, 0;" for 
 ret; }}"""
 
 
-def run_all():
-    for name, (threads, *_) in CASES.items():
-        gpu, module = Gpu(), c_void_p()
-        gpu.call("cuModuleLoad", byref(module), bytes(Path(f"{name}.ptx")))
-        try:
-            gpu.launch(module, array("I", range(256)), block=(threads, 1, 1))
-            print(name, "ran")
-        except DriverError:
-            gpu.call("cuDevicePrimaryCtxReset_v2", 0)
-
-
-@pytest.fixture(scope="module")
-def child(gpu, tmp_path_factory):
-    modules = {name: kernel(case[1]) for name, case in CASES.items()}
-    return run_child(gpu, __file__, tmp_path_factory.mktemp("modules"), modules)
-
-
 @pytest.mark.parametrize("name", CASES)
-def test_verdict(child, name):
-    messages = [one for one in re.split("^crossref: ", child.stderr, flags=re.M) if f" {name}.ptx:8" in one]
-    if len(CASES[name]) == 2:
-        assert not messages and f"{name} ran" in child.stdout.splitlines(), child.stderr
+def test_verdict(gpu, name):
+    threads, body, *fault = CASES[name]
+    with faults(gpu) as found, suppress(DriverError) if fault else nullcontext():
+        gpu.run(kernel(body), array("I", range(256)), block=(threads, 1, 1))
+    if fault:
+        kind, part = fault
+        assert any(kind in one.splitlines()[0] and ":8" in one and part in one for one in found), found
     else:
-        kind, part = CASES[name][2:]
-        assert any(kind in one.splitlines()[0] and part in one for one in messages), child.stderr
-
-
-if __name__ == "__main__":
-    run_all()
+        assert not found

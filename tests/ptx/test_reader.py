@@ -144,23 +144,19 @@ def run_all():
         print("too_long failed")
 
 
-def run_child(gpu, script, folder, modules):
+@pytest.fixture(scope="module")
+def child(gpu, tmp_path_factory):
     if not gpu.is_virtual:
         pytest.skip("this is about the virtual GPU")
-    for name, text in modules.items():
+    folder = tmp_path_factory.mktemp("modules")
+    for name, text in (ACCEPTED | {name: case[0] for name, case in REFUSED.items()}).items():
         (folder / f"{name}.ptx").write_bytes(text.encode())
-    command = [os.environ.get("CROSSREF", "crossref"), "simulate", "--", sys.executable, "-B", script]
+    command = [os.environ.get("CROSSREF", "crossref"), "simulate", "--", sys.executable, "-B", __file__]
     packages = os.pathsep.join(map(os.path.abspath, sys.path))
     environment = os.environ | {"PYTHONPATH": packages}
     return subprocess.run(
         command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300, check=False
     )
-
-
-@pytest.fixture(scope="module")
-def child(gpu, tmp_path_factory):
-    modules = ACCEPTED | {name: case[0] for name, case in REFUSED.items()}
-    return run_child(gpu, __file__, tmp_path_factory.mktemp("modules"), modules)
 
 
 def test_a_refusal_gives_exit_status_2(child):
