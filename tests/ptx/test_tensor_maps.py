@@ -82,12 +82,16 @@ class Map:
             "fill": int(self.fills_nan),
         }
 
+    def rows(self, corner):
+        """The indices of each along the outer dimensions."""
+        axes = [range(at, at + size, step) for at, size, step in zip(corner, self.box, self.steps)]
+        return [each[::-1] for each in itertools.product(*reversed(axes[1:]))]
+
     def elements(self, corner, start=0):
         """The offset of each in shared memory, and that in the tensor, or None if it lies outside."""
-        axes = [range(at, at + size, step) for at, size, step in zip(corner, self.box, self.steps)]
-        for row, outer in enumerate(itertools.product(*reversed(axes[1:]))):
-            for column, first in enumerate(axes[0]):
-                index = (first, *reversed(outer))
+        for row, outer in enumerate(self.rows(corner)):
+            for column in range(self.box[0]):
+                index = (corner[0] + column, *outer)
                 line, byte = divmod(
                     start + row * (self.swizzle or self.box[0] * self.width) + column * self.width, 128
                 )
@@ -97,16 +101,46 @@ class Map:
                 yield 128 * line + 16 * cell + byte % 16, place if is_inside else None
 
 
+@dataclass(frozen=True)
+class Patches(Map):
+    """An im2col map for a convolution. `box` has the channels and pixels. `tap` is a place in the filter."""
+
+    padding: tuple = ()
+    filter: tuple = ()
+    tap: tuple = ()
+
+    def arguments(self, address):
+        items = list(super().arguments(address).items())
+        upper = [pad - size + 1 for pad, size in zip(self.padding, self.filter)]
+        items[5:6] = zip(
+            ("lower", "upper", "channels", "pixels"), ([-pad for pad in self.padding], upper, *self.box)
+        )
+        return dict(items)
+
+    def windows(self):
+        """The first input pixel of each output pixel, for more images than there are."""
+        axes = [
+            [step * output - pad for output in range((size + 2 * pad - extent) // step + 1)]
+            for size, pad, extent, step in zip(self.sizes[1:], self.padding, self.filter, self.steps[1:])
+        ]
+        return [each[::-1] for each in itertools.product(range(self.box[1] + 2), *reversed(axes))]
+
+    def rows(self, corner):
+        windows = self.windows()
+        chosen = windows[windows.index(tuple(corner[1:])) :][: self.box[1]]
+        return [tuple(map(operator.add, each, (*self.tap, 0))) for each in chosen]
+
+
 def encode(gpu, arguments, misalignment=0):
     room = ctypes.create_string_buffer(320)
     made = (ctypes.c_char * 128).from_buffer(room, -ctypes.addressof(room) % 128 + misalignment)
     wide = {"address": c_uint64, "sizes": c_uint64 * 6, "strides": c_uint64 * 6}
-    kinds = wide | {"box": c_uint * 6, "steps": c_uint * 6}
+    kinds = wide | dict.fromkeys(("box", "steps", "lower", "upper"), c_int * 6)
     values = [
         kinds.get(name, c_uint)(*([value] if isinstance(value, int) else value))
         for name, value in arguments.items()
     ]
-    gpu.call("cuTensorMapEncodeTiled", made, *values)
+    gpu.call("cuTensorMapEncodeTiled" if "box" in arguments else "cuTensorMapEncodeIm2col", made, *values)
     return made
 
 
@@ -134,22 +168,24 @@ cvta.global.u64 %map, %map; fence.proxy.tensormap::generic.acquire.gpu [%map], 1
 
 
 @functools.cache
-def copier(gpu, rank, action, prologue=""):
+def copier(gpu, rank, action, prologue="", tap=()):
     """Each block fills its tile from the image, makes the copy, and writes the tile back."""
     place = "[%map, {" + ", ".join(f"%c{axis}" for axis in range(rank)) + "}]"
     if action in ("load", "multicast"):
         suffix, mask = (".multicast::cluster", ", 5") if action == "multicast" else ("", "")
+        mode, offsets = (".im2col", f", {{{', '.join(map(str, tap))}}}") if tap else ("", "")
         copy = f"""@%first mbarrier.init.shared.b64 [full], 1; fence.mbarrier_init.release.cluster;
 barrier.cluster.arrive; barrier.cluster.wait;
 setp.eq.u32 %p, %block, 1; @%p bra DONE;
 @%first mbarrier.arrive.expect_tx.shared.b64 _, [full], %bytes;
 setp.eq.and.u32 %p, %block, 0, %first;
-@%p cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes{suffix}
-  [%start], {place}, [full]{mask};
+@%p cp.async.bulk.tensor.{rank}d.shared::cluster.global{mode}.mbarrier::complete_tx::bytes{suffix}
+  [%start], {place}, [full]{offsets}{mask};
 WAIT: mbarrier.try_wait.parity.shared.b64 %p, [full], 0; @!%p bra WAIT;
 DONE: barrier.cluster.arrive; barrier.cluster.wait;"""
     else:
         verb, operation = ("cp", "") if action == "store" else ("cp.reduce", f".{action}")
+        operation += ".im2col_no_offs" if tap else ""
         copy = f"""@%first {verb}.async.bulk.tensor.{rank}d.global.shared::cta{operation}.bulk_group
   {place}, [%start];
 cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"""
@@ -184,7 +220,7 @@ def transfer(gpu, map, corner, action, tensor, tile, start=0, built=False, chang
     made = encode(gpu, map.arguments(on_device.value))
     change(made, on_device)
     numbers = (c_int * 7)(start, len(list(map.elements(corner))) * map.width, *corner)
-    kernel = copier(gpu, len(corner), action, building(map) if built else "")
+    kernel = copier(gpu, len(corner), action, building(map) if built else "", getattr(map, "tap", ()))
     launch(gpu, kernel, made, on_device, image, numbers, grid=(blocks, 1, 1), cluster=(blocks, 1, 1))
     return download(gpu, on_device, len(tensor)), download(gpu, image, TILE * blocks)
 
@@ -235,6 +271,28 @@ def test_boxes_that_cross_the_edges_are_loaded_and_stored(gpu, depth, rank, swiz
     for _ in range(4 * depth):
         assert_loads(gpu, *random_copy(rng, rank, swizzle, -1))
         assert_stores(gpu, *random_copy(rng, rank, swizzle, 0))
+
+
+@pytest.mark.parametrize("rank", [3, 4, 5])
+def test_im2col_gathers_the_pixels_of_a_convolution(gpu, depth, rank):
+    rng, axes = random.Random(rank), range(rank - 2)
+    for _ in range(6 * depth):
+        sizes, steps = (12, *(rng.randint(3, 6) for _ in axes), 2), (1, *(rng.randint(1, 2) for _ in axes), 1)
+        plain = {"sizes": sizes, "box": (8, rng.randint(1, 24)), "swizzle": rng.choice(SWIZZLES)}
+        padding, extents = [rng.randint(0, 2) for _ in axes], [rng.randint(2, 3) for _ in axes]
+        load = Patches(**plain, steps=steps, padding=padding, filter=extents, tap=(1, 0, 1)[: rank - 2])
+        store = Patches(**plain, padding=[0 for _ in axes], filter=[1 for _ in axes], tap=(0,) * (rank - 2))
+        for patches, assert_copies in ((load, assert_loads), (store, assert_stores)):
+            window = rng.choice([each for each in patches.windows() if each[-1] < 2])
+            assert_copies(gpu, patches, (rng.choice([0, 8]), *window))
+
+
+def test_the_driver_checks_the_corners_and_pixels_of_im2col(gpu):
+    right = Patches(sizes=(8, 4, 4, 1), padding=(1, 1), filter=(3, 3)).arguments(4096)
+    encode(gpu, right | {"lower": (-128, 2), "pixels": 1024})
+    for wrong in ({"lower": (-129, 0)}, {"lower": (0, 3)}, {"pixels": 1025}, {"channels": 260}, {"rank": 2}):
+        with pytest.raises(DriverError, match="INVALID_VALUE"):
+            encode(gpu, right | wrong)
 
 
 def test_the_swizzles_are_those_of_the_isas_tables(gpu):
@@ -388,10 +446,7 @@ def test_an_illegal_copy_is_a_fault(gpu, map, corner, action, options, message):
     assert len(found) == 1 and message in found[0]
 
 
-def test_interleaved_and_im2col_maps_are_refused_by_name(gpu):
-    with faults(gpu) as found:
-        with pytest.raises(DriverError, match="NOT_SUPPORTED"):
-            encode(gpu, Map(sizes=(4, 4, 4), box=(4, 4, 4)).arguments(4096) | {"interleave": 1})
-        with pytest.raises(DriverError, match="NOT_SUPPORTED"):
-            gpu.call("cuTensorMapEncodeIm2col")
-    assert "interleaved" in found[0] and "cuTensorMapEncodeIm2col" in found[1]
+def test_an_interleaved_map_is_refused_by_name(gpu):
+    with faults(gpu) as found, pytest.raises(DriverError, match="NOT_SUPPORTED"):
+        encode(gpu, Map(sizes=(4, 4, 4), box=(4, 4, 4)).arguments(4096) | {"interleave": 1})
+    assert "interleaved" in found[0]

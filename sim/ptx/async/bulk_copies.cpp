@@ -84,10 +84,13 @@ class BulkCopier {
     access.require(address, tensor_map_bytes, map_alignment, false);
     std::array<std::byte, tensor_map_bytes> map;
     access.read(address, map);
-    std::vector<i32> coordinates;
+    BoxRequest request{.shared_address = static_cast<u32>(offset_in_block(is_store() ? from_ : to_)),
+                       .is_store = is_store(),
+                       .is_im2col = copy_.is_im2col};
     for (const u32 coordinate : copy_.coordinates)
-      coordinates.push_back(static_cast<i32>(narrow(coordinate)));
-    box_ = box_at(map, coordinates, offset_in_block(is_store() ? from_ : to_), is_store());
+      request.coordinates.push_back(static_cast<i32>(narrow(coordinate)));
+    for (std::size_t i = 0; i < copy_.offsets.size(); ++i) request.offsets[i + 1] = narrow(copy_.offsets[i]);
+    box_ = box_at(map, request);
     if (!box_.why_illegal.empty()) halt(box_.why_illegal);
     data_.resize(box_.chunks.size() * chunk_bytes);
   }

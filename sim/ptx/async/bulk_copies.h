@@ -14,7 +14,9 @@ struct BulkCopy {
   u32 size{}, mbarrier{};
   u32 blocks{};  ///< The mask of the blocks that it is sent to.
   std::vector<u32> coordinates;
-  std::vector<u32> values;  ///< What st.async stores, in place of a source.
+  bool is_im2col{};
+  std::vector<u32> offsets;  ///< Of an im2col load.
+  std::vector<u32> values;   ///< What st.async stores, in place of a source.
   Type type;
   std::optional<Reduction> reduction;
   std::uint16_t read_site{}, write_site{}, map_site{}, mbarrier_site{};

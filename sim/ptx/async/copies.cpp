@@ -149,8 +149,8 @@ void decode_bulk_copy(Decoder& d, bool reduces) {
     d.take_prefixed("");
     return void(d.operand(d.operand_count() - 1));
   }
-  if (d.take_prefixed("im2col")) throw Unsupported("im2col tensor maps are not simulated");
-  if (d.take_prefixed("cta_group") || d.take_prefixed("tile::") || d.take("cp_mask"))
+  if (d.take_prefixed("cta_group") || d.take_prefixed("tile::") || d.take_prefixed("im2col::") ||
+      d.take("cp_mask"))
     throw Unsupported("it is for Blackwell");
   BulkCopy copy;
   const StateSpace to = take_copy_space(d), from = take_copy_space(d);
@@ -175,6 +175,12 @@ void decode_bulk_copy(Decoder& d, bool reduces) {
   std::size_t next = 2;
   if (!has_map) copy.size = d.source(next++, b32).offset;
   if (!is_store) copy.mbarrier = d.generic_address(d.operand(next++), StateSpace::shared).offset;
+  copy.is_im2col = d.take(is_store ? "im2col_no_offs" : "im2col");
+  if (copy.is_im2col && !is_store) {
+    for (const Operand& offset : d.elements(d.operand(next++)))
+      copy.offsets.push_back(d.source(offset, b16).offset);
+    require(copy.offsets.size() + 2 == copy.coordinates.size());
+  }
   if (d.take("multicast::cluster")) copy.blocks = d.source(next++, b16).offset;
   require(operands_before_policy(d) == next);
   if (reduces) {

@@ -24,10 +24,13 @@ struct TensorMap {
   std::uint64_t unused{};  ///< CUTLASS and Triton clear a bit here, to work around a fault of some drivers.
   std::array<std::uint64_t, most_tensor_rank> strides{};  ///< In bytes, from axis 1 on.
   std::array<std::uint32_t, most_tensor_rank> sizes{};    ///< 0 stands for 2^32.
+  /// For im2col, it has the channels of a pixel, and the number of pixels.
   std::array<std::uint32_t, most_tensor_rank> box{};
-  std::array<std::uint32_t, most_tensor_rank> steps{};
-  std::uint32_t last_axis{};
-  std::uint16_t type{}, swizzle{}, fill{}, interleave{};
+  std::array<std::uint16_t, most_tensor_rank> steps{};
+  /// For im2col, how far the filter's corner may lie from the image's first and last pixels, from axis 1 on.
+  std::array<std::int16_t, most_tensor_rank - 2> lower{}, upper{};
+  std::uint8_t last_axis{}, type{}, swizzle{}, fill{}, interleave{}, is_im2col{};
+  std::uint32_t padding{};
 
   /// Empty if the driver would make such a map.
   [[nodiscard]] std::string why_invalid() const;
@@ -53,8 +56,14 @@ struct Box {
   std::string why_illegal;  ///< If it is not empty, the copy faults on a card.
 };
 
-/// The box at these coordinates, innermost first, for a copy to or from the given address in shared memory.
-Box box_at(std::span<const std::byte, tensor_map_bytes> bytes, std::span<const std::int32_t> coordinates,
-           std::uint32_t shared_address, bool is_store);
+/// What an instruction says of its box. The axes are innermost first.
+struct BoxRequest {
+  std::vector<std::int32_t> coordinates;
+  std::uint32_t shared_address{};
+  bool is_store{}, is_im2col{};
+  std::array<std::uint16_t, most_tensor_rank> offsets{};  ///< For im2col, the place within the filter.
+};
+
+Box box_at(std::span<const std::byte, tensor_map_bytes> bytes, const BoxRequest& request);
 
 }  // namespace crossref::sim::ptx

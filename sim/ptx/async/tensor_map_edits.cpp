@@ -19,12 +19,12 @@ constexpr MapField map_fields[] = {{"global_address", offsetof(TensorMap, addres
                                    {"global_stride", offsetof(TensorMap, strides), 8, true},
                                    {"global_dim", offsetof(TensorMap, sizes), 4, true},
                                    {"box_dim", offsetof(TensorMap, box), 4, true},
-                                   {"element_stride", offsetof(TensorMap, steps), 4, true},
-                                   {"rank", offsetof(TensorMap, last_axis), 4, false},
-                                   {"elemtype", offsetof(TensorMap, type), 2, false},
-                                   {"swizzle_mode", offsetof(TensorMap, swizzle), 2, false},
-                                   {"fill_mode", offsetof(TensorMap, fill), 2, false},
-                                   {"interleave_layout", offsetof(TensorMap, interleave), 2, false}};
+                                   {"element_stride", offsetof(TensorMap, steps), 2, true},
+                                   {"rank", offsetof(TensorMap, last_axis), 1, false},
+                                   {"elemtype", offsetof(TensorMap, type), 1, false},
+                                   {"swizzle_mode", offsetof(TensorMap, swizzle), 1, false},
+                                   {"fill_mode", offsetof(TensorMap, fill), 1, false},
+                                   {"interleave_layout", offsetof(TensorMap, interleave), 1, false}};
 
 void access_map(Decoder& d, Effect effect, const Decoder::Address& address, u32 bytes, Register value) {
   const MemoryAccess access{.space = address.space,
