@@ -72,6 +72,13 @@ def test_what_needs_a_later_card_names_it(gpu):
         assert "It needs --arch sm_90" in found[0]
 
 
+def test_an_attribute_of_later_cards_cannot_be_set(gpu):
+    """Triton asks for more than 48 KiB of shared memory only if this fails."""
+    shared_memory_mode, oversized = 17, 3
+    with pytest.raises(DriverError, match="INVALID_VALUE"):
+        gpu.call("cuFuncSetAttribute", kernel(gpu, architecture=80), shared_memory_mode, oversized)
+
+
 REQUIRED = ".explicitcluster .reqnctapercluster 2, 3"
 SHOW_CLUSTER = "mov.u32 %v, %cluster_nctarank; red.global.max.u32 [%x], %v;"
 

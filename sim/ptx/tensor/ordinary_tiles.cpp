@@ -24,6 +24,7 @@ struct VectorOf {
   using Type [[gnu::vector_size(bytes)]] = T;
 };
 
+/// Its functions must be inlined to get the caller's instruction set, and Clang flattens only one level.
 template <int width>
 class OrdinaryTiles {
   template <class T>
@@ -39,7 +40,7 @@ class OrdinaryTiles {
   explicit OrdinaryTiles(const TileProduct& product)
       : product_(product), per_word_(32 / bits_of(product.a)), of_a_(product.a), of_b_(product.b) {}
 
-  u32 multiply(const Tiles& tiles) {
+  [[gnu::always_inline]] u32 multiply(const Tiles& tiles) {
     unpack_a(tiles.a);
     u32 done = 0;
     while (done < tiles.count &&
@@ -50,11 +51,11 @@ class OrdinaryTiles {
 
  private:
   template <class V>
-  static void raise(V& value, const V& other) {
+  [[gnu::always_inline]] static void raise(V& value, const V& other) {
     value = value > other ? value : other;
   }
   template <class V>
-  static void lower(V& value, const V& other) {
+  [[gnu::always_inline]] static void lower(V& value, const V& other) {
     value = value < other ? value : other;
   }
 
@@ -62,12 +63,12 @@ class OrdinaryTiles {
   struct Range {
     Words highest{}, lowest = ~Words{};
 
-    void add(const Words& magnitudes) {
+    [[gnu::always_inline]] void add(const Words& magnitudes) {
       raise(highest, magnitudes);
       lower(lowest, magnitudes - 1);
     }
     /// Sets bits of `strays` if any lay outside.
-    void check(u32 least, u32 most, Words& strays) {
+    [[gnu::always_inline]] void check(u32 least, u32 most, Words& strays) {
       lower(lowest, Words{} + (least - 1));
       raise(highest, Words{} + most);
       strays |= (lowest ^ (least - 1)) | (highest ^ most);
@@ -88,7 +89,8 @@ class OrdinaryTiles {
       least_normal = shift == 0 ? 0 : std::bit_cast<float>((128 - bias) << 23);
     }
 
-    void unpack(const Words& words, u32 element, Floats& values, Words& exponents, Range& range) const {
+    [[gnu::always_inline]] void unpack(const Words& words, u32 element, Floats& values, Words& exponents,
+                                       Range& range) const {
       const Words top = words << (32 - bits * (element + 1)), magnitudes = top >> shift & kept;
       range.add(magnitudes);
       // A subnormal code has been given a leading 1 and too low an exponent.
@@ -107,9 +109,9 @@ class OrdinaryTiles {
   };
 
   /// Transposes each block of 4 by 4 words.
-  static void transpose(Words (&x)[4]) {
-    [&]<int... i>(std::integer_sequence<int, i...>) {
-      const auto zip = [](Words& a, Words& b) {
+  [[gnu::always_inline]] static void transpose(Words (&x)[4]) {
+    [&]<int... i>(std::integer_sequence<int, i...>) __attribute__((always_inline)) {
+      const auto zip = [](Words& a, Words& b) __attribute__((always_inline)) {
         const Words low = __builtin_shufflevector(a, b, (i / 4 * 4 + i % 4 / 2 + i % 2 * width)...);
         b = __builtin_shufflevector(a, b, (i / 4 * 4 + i % 4 / 2 + i % 2 * width + 2)...);
         a = low;
@@ -128,13 +130,13 @@ class OrdinaryTiles {
     return pair[first / warp_lanes] + first % warp_lanes;
   }
 
-  static void load_columns(const u32* const* pair, int part, Words (&x)[4]) {
+  [[gnu::always_inline]] static void load_columns(const u32* const* pair, int part, Words (&x)[4]) {
 #pragma GCC unroll 4
     for (int i = 0; i < 4; ++i) std::memcpy(&x[i], place(pair, part, i), sizeof x[i]);
     transpose(x);
   }
 
-  void unpack_a(const u32* const* fragments) {
+  [[gnu::always_inline]] void unpack_a(const u32* const* fragments) {
     const Factor factor = of_a_;
     Range range;
     for (u32 slice = 0; slice < product_.slices; ++slice) {
@@ -154,7 +156,7 @@ class OrdinaryTiles {
     range.check(factor.least, factor.most, strays_);
   }
 
-  void unpack_b(const u32* const* fragments) {
+  [[gnu::always_inline]] void unpack_b(const u32* const* fragments) {
     const Factor factor = of_b_;
     Range range;
     for (u32 slice = 0; slice < product_.slices; ++slice) {
@@ -175,7 +177,8 @@ class OrdinaryTiles {
   }
 
   /// `sums` are the even or the odd columns. `largest` gains the magnitudes of their totals.
-  void step(int part, int parity, u32 first, u32 end, Words (&sums)[4], Words& largest) const {
+  [[gnu::always_inline]] void step(int part, int parity, u32 first, u32 end, Words (&sums)[4],
+                                   Words& largest) const {
     // With `lifts` taken off, an exponent has a float's bias.
     const i32 lifts = 2 * exponent_lift + of_a_.bias + of_b_.bias - 127;
     const auto floor = (Shorts)(Words{} + (lifts + 127 + least_sum));
@@ -221,7 +224,7 @@ class OrdinaryTiles {
     }
   }
 
-  bool add_product(const u32* const* b, const u32* const* c, u32* const* d) {
+  [[gnu::always_inline]] bool add_product(const u32* const* b, const u32* const* c, u32* const* d) {
     unpack_b(b);
     Words results[2][parts][4], largest{};
     Range range;
