@@ -1,4 +1,5 @@
 // softmax(scale * query key^T + mask) value, with an online softmax: the scores never reach global memory.
+// This is the portable kernel. attention_tensor_cores.cuh has the one for the half types on NVIDIA's cards.
 //
 // Threads: a block of 128 takes 32 queries of one head, keeps them in shared memory, and walks over the keys
 // 32 at a time, stopping at the diagonal if the call is causal. A team of 8 lanes owns 2 queries. Each lane
@@ -6,7 +7,10 @@
 // result's columns. Keys and values pass through shared memory in slabs of 64 columns.
 // Accumulator: float32. The tiles, and so the probabilities, are float32 too.
 // Alignment: the element's. Global and shared memory move four elements at a time where they can.
-#include "kernels/device/exponentials.cuh"
+#include "kernels/device/attention.cuh"
+#if FUSED_TENSOR_CORES
+#include "kernels/device/attention_tensor_cores.cuh"
+#endif
 
 namespace fused {
 namespace {
@@ -46,22 +50,13 @@ template <class T>
 class QueryTile {
  public:
   FUSED_DEVICE QueryTile(const Attention& call, int64_t index, float* queries, Shared& shared)
-      : call_(call), queries_(queries), shared_(shared) {
-    const int64_t tiles = ceil_div(call.queries, tile_rows);
-    item_ = index / tiles / call.heads;
-    head_ = index / tiles % call.heads;
-    key_head_ = head_ / (call.heads / call.key_heads);
-    // Under a causal mask the last queries have the most work, so they start first.
-    first_query_ = (tiles - 1 - index % tiles) * tile_rows;
-    rows_ = static_cast<int>(lesser<int64_t>(call.queries - first_query_, tile_rows));
-  }
+      : call_(call), queries_(queries), shared_(shared), range_(call, tile_rows, index) {}
 
   FUSED_DEVICE void run() {
-    fill_tile(queries_, pitch_of(call_.width), row_of<T>(call_.query, item_, head_, first_query_),
-              call_.query.strides[2], rows_, call_.width);
-    const int64_t end = call_.causal ? lesser(call_.keys, first_query_ + rows_) : call_.keys;
-    for (int64_t first_key = 0; first_key < end; first_key += tile_rows) {
-      const int keys = static_cast<int>(lesser<int64_t>(end - first_key, tile_rows));
+    fill_tile(queries_, pitch_of(call_.width), row_of<T>(call_.query, range_.item, range_.head, range_.first),
+              call_.query.strides[2], range_.count, call_.width);
+    for (int64_t first_key = 0; first_key < range_.keys; first_key += tile_rows) {
+      const int keys = static_cast<int>(lesser<int64_t>(range_.keys - first_key, tile_rows));
       Floats<lane_keys> scores[team_queries] = {};
       for (int column = 0; column < call_.width; column += slab_columns) {
         fill_slab(call_.key, first_key, keys, column);
@@ -88,20 +83,21 @@ class QueryTile {
   /// Its second barrier also publishes the queries and the probabilities.
   FUSED_DEVICE void fill_slab(const RowsIn4d& from, int64_t first_key, int keys, int column) {
     __syncthreads();
-    fill_tile(shared_.slab[0], pitch_of(slab_columns), row_of<T>(from, item_, key_head_, first_key) + column,
-              from.strides[2], keys, lesser(call_.width - column, slab_columns));
+    fill_tile(shared_.slab[0], pitch_of(slab_columns),
+              row_of<T>(from, range_.item, range_.key_head, first_key) + column, from.strides[2], keys,
+              lesser(call_.width - column, slab_columns));
     __syncthreads();
   }
 
   FUSED_DEVICE void add_products(int keys, int column, Floats<lane_keys> (&scores)[team_queries]) const {
-    if (row(0) >= rows_) return;
+    if (row(0) >= range_.count) return;
     const int columns = lesser(call_.width - column, slab_columns);
     for (int at = 0; at < columns; at += 4) {
       // A row or a key past the tile's end repeats the last one, and its score is dropped.
       Packed<float, 4> query[team_queries];
 #pragma unroll
       for (int q = 0; q < team_queries; ++q)
-        query[q] = four_at(queries_ + lesser(row(q), rows_ - 1) * pitch_of(call_.width) + column + at);
+        query[q] = four_at(queries_ + lesser(row(q), range_.count - 1) * pitch_of(call_.width) + column + at);
 #pragma unroll
       for (int k = 0; k < lane_keys; ++k) {
         const Packed<float, 4> key = four_at(&shared_.slab[lesser(lane() + k * team_lanes, keys - 1)][at]);
@@ -115,16 +111,9 @@ class QueryTile {
   }
 
   /// What the masks add to a score: -inf hides it.
-  FUSED_DEVICE float bias(int64_t query, int64_t key) const {
-    if (call_.causal && key > query) return -INFINITY;
-    if (call_.mask_kind == Attention::Mask::none) return 0;
-    const int64_t* strides = call_.mask.strides;
-    const int64_t at = item_ * strides[0] + head_ * strides[1] + query * strides[2] + key * strides[3];
-    const void* mask = call_.mask.data;
-    if (call_.mask_kind == Attention::Mask::boolean)
-      return static_cast<const bool*>(mask)[at] ? 0.0f : -INFINITY;
-    if (call_.mask_kind == Attention::Mask::float32) return static_cast<const float*>(mask)[at];
-    return widen(static_cast<const T*>(mask)[at]);
+  FUSED_DEVICE float bias(int row, int64_t key) const {
+    if (call_.causal && key > range_.first + row) return -INFINITY;
+    return call_.mask_kind == Attention::Mask::none ? 0.0f : range_.mask<T>(call_, row, key);
   }
 
   /// Turns dot products into probabilities under the query's new maximum, and rescales its earlier sums to
@@ -134,13 +123,12 @@ class QueryTile {
 #pragma unroll
     for (int k = 0; k < lane_keys; ++k) {
       const int key = lane() + k * team_lanes;
-      const float added =
-          row(q) < rows_ && key < keys ? bias(first_query_ + row(q), first_key + key) : -INFINITY;
-      scores[k] = added == -INFINITY ? added : rounded_score(scores[k], call_.scale, added);
+      const float added = row(q) < range_.count && key < keys ? bias(row(q), first_key + key) : -INFINITY;
+      scores[k] = masked_score(scores[k], call_.scale, added);
       top = fmaxf(top, scores[k]);
     }
     top = reduce_lanes(top, team_lanes, Larger());
-    if (row(0) >= rows_) return;
+    if (row(0) >= range_.count) return;
     const float shrink = powers_[q].raise_to(top);
 #pragma unroll
     for (int k = 0; k < lane_keys; ++k) {
@@ -157,7 +145,7 @@ class QueryTile {
   }
 
   FUSED_DEVICE void add_values(int keys, int column) {
-    if (row(0) >= rows_ || column + 4 * lane() >= call_.width) return;
+    if (row(0) >= range_.count || column + 4 * lane() >= call_.width) return;
     for (int key = 0; key < keys; ++key) {
       Floats<team_queries> probabilities;
 #pragma unroll
@@ -178,24 +166,23 @@ class QueryTile {
 
   FUSED_DEVICE void write(int q) {
     powers_[q].sum = reduce_lanes(powers_[q].sum, team_lanes, Plus());
-    if (row(q) >= rows_) return;
+    if (row(q) >= range_.count) return;
     const float reciprocal = powers_[q].reciprocal();
-    const int64_t query = (item_ * call_.heads + head_) * call_.queries + first_query_ + row(q);
+    T* out = range_.result<T>(call_, row(q));
 #pragma unroll
     for (int chunk = 0; chunk < lane_chunks; ++chunk) {
       const int at = chunk * team_columns + 4 * lane();
       if (at >= call_.width) break;
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums_[q][chunk][i] *= reciprocal;
-      store(sums_[q][chunk], static_cast<T*>(call_.out) + query * call_.width + at, call_.width - at);
+      store(sums_[q][chunk], out + at, call_.width - at);
     }
   }
 
   const Attention& call_;
   float* queries_;
   Shared& shared_;
-  int64_t item_, head_, key_head_, first_query_;
-  int rows_;
+  const QueryRange range_;
   Exponentials powers_[team_queries];  ///< `top` is the team's, and `sum` this lane's share.
   Floats<4> sums_[team_queries][lane_chunks] = {};
 };
@@ -211,11 +198,16 @@ __global__ void __launch_bounds__(block_threads) attention_kernel(const Attentio
 }  // namespace
 
 void launch(const Attention& call, Stream stream) {
-  const int64_t tiles = call.batch * call.heads * ceil_div(call.queries, tile_rows);
+  const int64_t tiles = QueryRange::total(call, tile_rows);
   if (tiles == 0 || call.width == 0) return;
   const std::size_t query_bytes = sizeof(float) * tile_rows * pitch_of(call.width);
   launch_as(call.element, "attention", [&](auto element) {
     using T = decltype(element);
+#if FUSED_TENSOR_CORES
+    if constexpr (sizeof(T) == 2) {
+      if (tensor_core_attention::can_take(call)) return tensor_core_attention::start<T>(call, stream);
+    }
+#endif
     attention_kernel<T><<<blocks_for(tiles), block_threads, query_bytes, native(stream)>>>(call, tiles);
   });
 }

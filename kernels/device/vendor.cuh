@@ -24,6 +24,16 @@
 #define FUSED_MAX_BLOCKS (1 << 20)
 #endif
 
+// Whether every target of this build has the instructions of tensor_cores.cuh. Only nvcc defines this list.
+// It is in ascending order, and unlike __CUDA_ARCH__ it is the same for host and device code.
+#define FUSED_FIRST(first, ...) first
+#define FUSED_OLDEST(list) FUSED_FIRST(list, 0)
+#ifdef __CUDA_ARCH_LIST__
+#define FUSED_TENSOR_CORES (FUSED_OLDEST(__CUDA_ARCH_LIST__) >= 800)
+#else
+#define FUSED_TENSOR_CORES 0
+#endif
+
 #define FUSED_DEVICE __device__ __forceinline__
 
 namespace fused {

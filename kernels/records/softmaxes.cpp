@@ -146,6 +146,14 @@ void tile_samples(Sampler& s) {
   // Several tiles of keys, each of several slabs of columns.
   const crossref::Attention wide = {1, 1, 34, 35, 132};
   s.add("width/" + wide.tag(), wide.call(s));
+  // For each width of the tensor-core kernel: two blocks of queries, enough keys to use a stage again, and a tail
+  // in every dimension.
+  for (const crossref::Attention tiles :
+       {crossref::Attention{1, 1, 83, 139, 56}, {1, 1, 75, 77, 104}, {1, 1, 67, 69, 136}}) {
+    s.add("tiles/" + tiles.tag(), tiles.call(s));
+    s.add("tiles/" + tiles.tag() + "/causal/bool_mask",
+          tiles.call(s).with({{"attn_mask", mask_of({tiles.queries, tiles.keys})}, {"is_causal", true}}));
+  }
 }
 
 void invalid_tiles(Sampler& s) {
@@ -187,8 +195,9 @@ void invalid_tiles(Sampler& s) {
         .invalid = all_of({invalid_attention, invalid_tiles}),
         .reference = formula::attention,
         .layout = layout::contiguous,
-        // This kernel keeps its probabilities in float32, so it gets no allowance for rounding them.
-        .accuracy = {.reduces = attention_accuracy().reduces},
+        // Neither kernel uses TF32, so they get no allowance for it.
+        .accuracy = {.reduces = attention_accuracy().reduces,
+                     .rounds_intermediate = attention_accuracy().rounds_intermediate},
     },
 });
 
