@@ -59,6 +59,8 @@ struct Race {
   Stamp now{}, before{};
   bool lacks_acquire{};  ///< A fence before the later access would order the two.
   bool was_awaited{};    ///< The earlier access is asynchronous, and its own thread has waited for it.
+  /// The read ran first and found nothing written, so it is meant for this write. It is `now` all the same.
+  bool is_early_read{};
 };
 
 }  // namespace crossref::sim

@@ -14,13 +14,14 @@ std::string actor(const LaunchState& launch, const Stamp& stamp, const Site& sit
 /// What the later thread lacks, if the earlier access is asynchronous.
 std::string missing_wait(const LaunchState& launch, const Race& race) {
   const Channel channel = race.before.channel();
+  if (race.is_early_read) return "nothing orders the read after a wait for that copy";
   if (channel == Channel::transaction) {
     const Transaction& copy = launch.order.transactions_at(race.before.time).front();
     return "the copy ends with phase " + std::to_string(copy.phase) +
            " of its mbarrier, which the later thread has not waited for; " +
            (copy.is_surplus
                 ? "earlier copies had completed the phase before, so the expected byte count is too small"
-                : "check the wait, its mbarrier and its parity");
+                : "check the wait, its mbarrier, its parity and the expected bytes");
   }
   if (race.was_awaited)
     return "that thread has waited for it, but no barrier orders the wait before the later access";
@@ -58,6 +59,12 @@ Finding race_finding(const LaunchState& launch, const Race& race, const Site& no
   std::string why = " it, and nothing orders the two";
   if (race.before.channel() != Channel::none) {
     why = " it, and " + missing_wait(launch, race);
+    // A warp that runs ahead to refill a stage looks the same as one that has not yet filled it.
+    if (race.before.channel() == Channel::copy && !race.now.writes && !race.is_early_read &&
+        !launch.order.in_own_warp(race.before, race.now.thread) &&
+        !launch.order.is_before_barrier(race.before))
+      why +=
+          "; or, if the read is meant for the old contents, the copy overwrites a stage that is still in use";
   } else if (race.lacks_acquire) {
     why += "; the later thread has read the flag, but needs a fence after that";
   } else if (now.scope != Scope::none && before.scope != Scope::none) {

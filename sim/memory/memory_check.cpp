@@ -179,7 +179,12 @@ bool MemoryChecker::judge_conflict(const Touch& touch, const ShadowPage& page, s
   if (lacks_acquire && is_last_in_line(touch, page, cell)) return false;
   const bool was_awaited = before.channel() != Channel::none && order.is_own_block(before.time) &&
                            order.after(before, before.thread, false);
-  const Race race{&touch.region, touch.offset, now, before, lacks_acquire, was_awaited};
+  Race race{&touch.region, touch.offset, now, before, lacks_acquire, was_awaited};
+  if (const Stamp& first = page.planes[first_plane][cell]; touch.region.space == Space::shared &&
+                                                           kind_of(race) == FaultKind::async &&
+                                                           !before.writes && !first.writes)
+    race = {
+        .region = &touch.region, .offset = touch.offset, .now = before, .before = now, .is_early_read = true};
   // Code from before Volta used volatile shared memory in place of __syncwarp, which is a race on later GPUs.
   const bool relies_on_lockstep = touch.region.space == Space::shared && mine.is_volatile &&
                                   theirs.is_volatile && order.in_own_warp(before, now.thread);
@@ -216,6 +221,10 @@ void MemoryChecker::report(const Race& race) {
   if (takes_race && takes_race(race)) return;
   const Site &now = sites[race.now.site], &before = sites[race.before.site];
   if (!wants(kind_of(race), now.address, before.address)) return;
+  // A copy that nobody waits for also collides with the next one into its stage, which is the same fault.
+  if (race.now.writes && race.before.writes && race.before.channel() != Channel::none &&
+      std::ranges::count(findings, before.address, &Finding::other_site) > 0)
+    return;
   // The earlier read found the memory unset only because it won the race, so the race is the real fault.
   std::erase_if(findings, [&](const Finding& finding) {
     return finding.kind == FaultKind::unset_shared && finding.site == before.address;

@@ -191,6 +191,9 @@ class Ordering {
            (access.time < barrier_ || access.thread == thread);
   }
 
+  /// Whether all threads of the running block have met since the access began.
+  [[nodiscard]] bool is_before_barrier(const Stamp& access) const { return access.time < barrier_; }
+
   /// Whether the access is one of the thread's own warp. It may miss what plainly_after() may.
   [[nodiscard]] bool in_own_warp(const Stamp& access, int thread) const {
     return access.time >= resumed_ && (access.thread ^ thread) < warp_size_;

@@ -101,6 +101,18 @@ SourceLine Module::Contents::line_of(const Statement& statement) const {
   return line;
 }
 
+std::vector<SourceLine> Module::Contents::callers_of(const Statement& statement) const {
+  std::vector<SourceLine> lines;
+  for (u32 at = statement.location; at != 0; at = syntax.locations[at].inlined_at) {
+    const Location& location = syntax.locations[at];
+    const auto file = syntax.files.find(location.file);
+    if (file != syntax.files.end() && location.line != 0 && origin_of(file->second) != Origin::primitives)
+      lines.push_back({file->second, static_cast<int>(location.line)});
+  }
+  const auto own = std::ranges::find(lines, line_of(statement));
+  return {own == lines.end() ? own : own + 1, lines.end()};
+}
+
 bool Module::Contents::same_source(const Statement& one, const Statement& other) const {
   if (one.location == 0 || other.location == 0) return &one == &other;
   u32 a = one.location, b = other.location;

@@ -28,6 +28,8 @@ struct Module::Contents {
   /// The innermost line that is the user's: inlined intrinsics and library helpers are passed over. Without
   /// `.loc` directives, it is the line in the PTX.
   [[nodiscard]] SourceLine line_of(const Statement& statement) const;
+  /// The lines of the calls through which that line was inlined, from the inside out.
+  [[nodiscard]] std::vector<SourceLine> callers_of(const Statement& statement) const;
   /// Whether two statements are one in the source, which the compiler has copied.
   [[nodiscard]] bool same_source(const Statement& one, const Statement& other) const;
 };

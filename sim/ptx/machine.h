@@ -137,6 +137,7 @@ class Machine {
   bool is_watching{};  ///< A store counts as a change only if it is one.
   /// A strong read has steered since the last backward branch, or one of global memory since the last round.
   bool has_polled{}, has_polled_global{};
+  bool ends_turn{};           ///< The running warp lets the others run after this instruction.
   bool has_narrow_atomics{};  ///< An atomic on global memory had less than the device's scope.
 
   [[nodiscard]] std::string who(const Warp& warp, int lane) const {

@@ -72,6 +72,22 @@ std::vector<Finding> doubts_that_matter(const Launch& launch, const LaunchShape&
   return {guilty != tried.end() ? *guilty : tried.front()};
 }
 
+/// Kernels wrap their inline PTX in small functions, whose own lines say little about which use is at fault.
+std::string describe_callers(const Machine& machine, const Finding& finding) {
+  constexpr std::size_t most_callers = 4;
+  std::string text;
+  for (const CallSite site :
+       {finding.site, finding.other_site == finding.site ? nullptr : finding.other_site}) {
+    if (site == nullptr) continue;
+    const std::vector<SourceLine> callers =
+        machine.contents.callers_of(*static_cast<const Instruction*>(site)->statement);
+    for (std::size_t i = 0; i < std::min(callers.size(), most_callers); ++i)
+      text += (i == 0 ? "\n" + describe(machine.line_of(site)) + " is called from " : ", from ") +
+              describe(callers[i]);
+  }
+  return text;
+}
+
 }  // namespace
 
 Outcome run(const Launch& launch) {
@@ -117,9 +133,12 @@ Outcome run(const Launch& launch) {
   if (findings.empty() && halt.ending == Ending::finished && !doubts.findings.empty())
     findings = doubts_that_matter(launch, shape, checker, doubts, machine.work, schedule.started());
   checker.undo_log.clear();
-  for (const Finding& finding : findings)
+  for (const Finding& finding : findings) {
+    const std::size_t known = outcome.faults.size();
     add_fault(outcome.faults, finding, readable_name(kernel.name),
               [&](CallSite site) { return machine.line_of(site); });
+    if (outcome.faults.size() > known) outcome.faults.back().message += describe_callers(machine, finding);
+  }
 
   for (auto& [allocation, area] : machine.areas) {
     if (area.read.empty() && area.written.empty() && area.atomic.empty()) continue;

@@ -76,6 +76,12 @@ class PathRunner {
                                                                    lanes);
       } else if (instruction.kind == Step::effect) {
         instruction.effect(machine_, warp_, instruction, lanes);
+        if (machine_.ends_turn) [[unlikely]] {
+          machine_.ends_turn = false;
+          count_work();
+          warp_.make_ready({number(), active});
+          return park_all();
+        }
       } else if (instruction.kind != Step::collective || !arrive(machine_, warp_, instruction, lanes)) {
         count_work();
         if (lanes != active) warp_.make_ready({number(), active & ~lanes});
@@ -105,7 +111,10 @@ class PathRunner {
 
   /// Calls and tables can form a loop too.
   void pause_if_due() {
-    if (++turns_ <= 4 * turns_before_parking) return;
+    if (++turns_ > 4 * turns_before_parking) park_all();
+  }
+
+  void park_all() {
     warp_.parked.insert(warp_.parked.end(), warp_.ready.begin(), warp_.ready.end());
     warp_.ready.clear();
   }

@@ -43,7 +43,12 @@ void leave_cluster(Machine& machine) {
   checker.order.barrier();
   for (const auto& [from, visit] : block.state.visitors) {
     const CallSite site = checker.sites[visit.site].address;
-    if (!checker.order.after(visit, 0, true) && checker.wants(FaultKind::async, site, block.state.last_exit))
+    // A thread's own arrival at an mbarrier is synchronous, so a barrier will do as well as a wait for the
+    // phase.
+    Stamp as_issued = visit;
+    as_issued.channel_number = static_cast<std::uint16_t>(checker.sites[visit.site].channel);
+    if (!checker.order.after(visit, 0, true) && !checker.order.after(as_issued, 0, true) &&
+        checker.wants(FaultKind::async, site, block.state.last_exit))
       checker.findings.push_back(early_exit(machine, block, from.first, visit.thread, site));
   }
 }

@@ -139,6 +139,8 @@ void count_arrivals(Machine& machine, Mbarrier& mbarrier, const Position& at, u3
 
 /// `b` is the count of arrivals, or with `expects` that of bytes.
 void arrive_at_mbarrier(Machine& machine, Warp& warp, const Instruction& instruction, Mask all_lanes) {
+  // Otherwise a warp that lacks a wait would run laps ahead of the others, and show only as their deadlock.
+  machine.ends_turn = true;
   by_mbarrier(machine, warp, instruction, all_lanes, [&](Mbarrier& mbarrier, Mask lanes) {
     Ordering& order = machine.checker.order;
     (instruction.mode & relaxed) != 0 ? order.send_relaxed(mbarrier.gathered, warp.number, lanes)
@@ -246,7 +248,9 @@ Mbarrier& mbarrier_at(Machine& machine, Warp& warp, int lane, std::uint16_t site
   const auto uses = [&] { return "uses the mbarrier at " + describe_place(area, address - area.begin); };
   const auto found = known.find(offset_in_block(address));
   if (found == known.end())
-    halt_at_mbarrier(machine, "mbarrier that is not initialized", at, uses() + ", before any mbarrier.init");
+    halt_at_mbarrier(
+        machine, "mbarrier that is not initialized", at,
+        uses() + ", before any mbarrier.init; if another thread initializes it, a barrier must follow that");
   Mbarrier& mbarrier = found->second;
   if (mbarrier.invalidation.instruction != nullptr)
     halt_at_mbarrier(machine, "mbarrier that is not initialized", at, uses(), mbarrier.invalidation,
