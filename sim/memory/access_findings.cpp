@@ -14,19 +14,22 @@ std::string actor(const LaunchState& launch, const Stamp& stamp, const Site& sit
 /// What the later thread lacks, if the earlier access is asynchronous.
 std::string missing_wait(const LaunchState& launch, const Race& race) {
   const Channel channel = race.before.channel();
-  if (race.is_early_read) return "nothing orders the read after a wait for that copy";
   if (channel == Channel::transaction) {
     const Transaction& copy = launch.order.transactions_at(race.before.time).front();
-    return "the copy ends with phase " + std::to_string(copy.phase) +
-           " of its mbarrier, which the later thread has not waited for; " +
+    return "the copy ends with phase " + std::to_string(copy.phase) + " of its mbarrier, which " +
+           (race.now.writes ? "the later thread" : "the reader") + " has not waited for; " +
            (copy.is_surplus
                 ? "earlier copies had completed the phase before, so the expected byte count is too small"
                 : "check the wait, its mbarrier, its parity and the expected bytes");
   }
+  if (race.is_early_read) return "no wait for that copy, with a barrier after it, comes before the read";
+  if (race.was_awaited && channel == Channel::product)
+    return "that thread waits for it, but no barrier or release of the stage follows the wait and precedes "
+           "the write";
   if (race.was_awaited)
     return "that thread has waited for it, but no barrier orders the wait before the later access";
   return std::string("no ") +
-         (channel == Channel::copy        ? "cp.async.wait_group"
+         (channel == Channel::copy        ? "cp.async.wait_group or mbarrier wait"
           : channel == Channel::product   ? "wgmma.wait_group"
           : channel == Channel::bulk_read ? "cp.async.bulk.wait_group"
                                           : "cp.async.bulk.wait_group without .read") +

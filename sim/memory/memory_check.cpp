@@ -223,7 +223,10 @@ void MemoryChecker::report(const Race& race) {
   if (!wants(kind_of(race), now.address, before.address)) return;
   // A copy that nobody waits for also collides with the next one into its stage, which is the same fault.
   if (race.now.writes && race.before.writes && race.before.channel() != Channel::none &&
-      std::ranges::count(findings, before.address, &Finding::other_site) > 0)
+      std::ranges::any_of(findings, [&](const Finding& known) {
+        return known.other_site == before.address ||
+               (known.site == before.address && now.address == before.address);
+      }))
     return;
   // The earlier read found the memory unset only because it won the race, so the race is the real fault.
   std::erase_if(findings, [&](const Finding& finding) {

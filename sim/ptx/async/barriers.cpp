@@ -190,8 +190,9 @@ Wait wait_of(const Machine& machine, const Block& block, const Warp& warp) {
   if (const WarpState::Stall& stall = warp.state.stall; stall.instruction != nullptr) {
     const Mbarrier& mbarrier = *stall.mbarrier;
     return {{block.number, warp.thread(stall.lane), stall.instruction},
-            "for " + describe_stall(machine, mbarrier),
-            mbarrier.expected_bytes != mbarrier.delivered_bytes || mbarrier.pending != mbarrier.arrivals};
+            "for " + describe_stall(machine, stall),
+            mbarrier.expected_bytes != mbarrier.delivered_bytes || mbarrier.pending != mbarrier.arrivals ||
+                stall.is_lapped};
   }
   const int lane = std::countr_zero(warp.at_barrier.front().lanes);
   const Instruction& barrier = barrier_before(machine, warp.at_barrier.front());

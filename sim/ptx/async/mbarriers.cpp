@@ -200,7 +200,9 @@ void wait_for_mbarrier(Machine& machine, Warp& warp, const Instruction& instruct
           is_over || ((instruction.mode & by_parity) != 0 && !is_after(mbarrier.completed_at) &&
                       is_after(mbarrier.completed_before_at));
       if (is_over) learning |= Mask{1} << lane;
-      if (!passes) warp.state.stall = {&instruction, lane, &mbarrier};
+      if (!passes)
+        warp.state.stall = {&instruction, lane, &mbarrier,
+                            mbarrier.phase >= 2 && !is_after(mbarrier.completed_before_at)};
       warp.values<u32>(instruction.d)[lane] = passes ? 1 : 0;
       machine.has_polled |= !passes;
     });
@@ -290,7 +292,8 @@ void deliver(Machine& machine, Warp& warp, int lane, Mbarrier& mbarrier, u32 byt
   complete_if_due(machine, mbarrier, true);
 }
 
-std::string describe_stall(const Machine& machine, const Mbarrier& mbarrier) {
+std::string describe_stall(const Machine& machine, const WarpState::Stall& stall) {
+  const Mbarrier& mbarrier = *stall.mbarrier;
   const auto line = [&](const Position& at) {
     return " (" + describe(machine.line_of(at.instruction)) + ")";
   };
@@ -303,7 +306,12 @@ std::string describe_stall(const Machine& machine, const Mbarrier& mbarrier) {
   }
   if (mbarrier.pending == 0) return text;
   text += "which has " + std::to_string(mbarrier.arrivals - std::min(mbarrier.arrivals, mbarrier.pending)) +
-          " of its " + std::to_string(mbarrier.arrivals) + " arrivals";
+          " of its " + std::to_string(mbarrier.arrivals) + " arrivals" +
+          line(initializer_of(machine, mbarrier));
+  if (stall.is_lapped)
+    return text +
+           "; two phases ended before it saw either, so that count may be too low, or those who arrive do "
+           "not wait for it";
   if (mbarrier.pending == mbarrier.arrivals && mbarrier.phase > 0)
     text +=
         "; if the wait is meant for phase " + std::to_string(mbarrier.phase - 1) + ", its parity is wrong";

@@ -19,6 +19,6 @@ void count_on(Machine& machine, const Mbarrier& mbarrier, int thread);
 void deliver(Machine& machine, Warp& warp, int lane, Mbarrier& mbarrier, u32 bytes);
 
 /// "phase 3 of the mbarrier at ..., which still lacks ...", for a warp whose wait has failed.
-std::string describe_stall(const Machine& machine, const Mbarrier& mbarrier);
+std::string describe_stall(const Machine& machine, const WarpState::Stall& stall);
 
 }  // namespace crossref::sim::ptx

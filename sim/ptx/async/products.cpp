@@ -53,7 +53,7 @@ void start_product(Machine& machine, Warp& warp, const Instruction& instruction,
       report_use(machine, warp, instruction, lanes, use, "gives wgmma as A");
     use = {now, false, &instruction};
   }
-  for (const u32 accumulator : registers.written) use_of(warp, accumulator) = {now, true, &instruction};
+  for (const u32 accumulator : registers.written) use_of(warp, accumulator) = {now, true, &instruction, true};
 }
 
 void commit_products(Machine& machine, Warp& warp, const Instruction& /*instruction*/, Mask /*lanes*/) {
@@ -134,19 +134,21 @@ bool pass_product_wait(Machine& machine, Warp& warp, const Instruction& wait) {
 }
 
 // Compilers put moves between the products of a loop, and ptxas removes them. So a move is no access, and its
-// target stands for its source.
+// target stands for its source. But no such move discards a result, as clearing an accumulator does.
 void check_registers(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
   const RegisterList& registers = machine.program.register_lists[instruction.watch];
   RegisterUse moved;
   for (const u32 source : registers.read) {
-    const RegisterUse& use = use_of(warp, source);
+    RegisterUse& use = use_of(warp, source);
     if (!use.is_written || !is_in_flight(warp, use)) continue;
     if (!registers.is_move) report_use(machine, warp, instruction, lanes, use, "reads");
+    use.is_only_holder &= !registers.is_move;
     moved = use;
   }
   for (const u32 target : registers.written) {
     RegisterUse& use = use_of(warp, target);
-    if (!registers.is_move && is_in_flight(warp, use))
+    const bool discards = use.is_only_holder && moved.product == nullptr;
+    if ((!registers.is_move || discards) && is_in_flight(warp, use))
       report_use(machine, warp, instruction, lanes, use, "writes");
     use = registers.is_move ? moved : RegisterUse{};
   }

@@ -58,6 +58,7 @@ struct RegisterUse {
   Time time{};
   bool is_written{};
   const Instruction* product{};
+  bool is_only_holder{};  ///< It is an accumulator that the wgmma names, and no move has copied it.
 };
 
 struct WarpState {
@@ -79,6 +80,7 @@ struct WarpState {
     const Instruction* instruction{};
     int lane{};
     const Mbarrier* mbarrier{};
+    bool is_lapped{};  ///< It has not seen the end of either of the last two phases.
   } stall;
 };
 
