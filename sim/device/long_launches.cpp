@@ -67,7 +67,7 @@ unsigned launch_threads() {
 
 std::uint64_t launch_budget() {
   return static_cast<std::uint64_t>(
-      number_in("CROSSREF_SIM_BUDGET", 1e18, "a positive number such as 1e9").value_or(1e11));
+      number_in("CROSSREF_SIM_BUDGET", 1e18, "a positive number such as 1e9").value_or(3e10));
 }
 
 std::string advise_budget(double work) {

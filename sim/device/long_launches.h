@@ -13,7 +13,7 @@ namespace crossref::sim::device {
 /// variable is refused, and throws.
 unsigned launch_threads();
 
-/// For a launch outside a check: $CROSSREF_SIM_BUDGET, or else about half an hour's work for one core.
+/// For a launch outside a check: $CROSSREF_SIM_BUDGET, or else at most about an hour's work for one core.
 std::uint64_t launch_budget();
 
 /// The sentence that says how to allow so much work, which is 0 if it is unknown.

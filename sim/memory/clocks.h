@@ -26,7 +26,7 @@ class Clocks {
     Time fenced{};  ///< The accesses before this time also lie before a fence.proxy.async.
   };
 
-  [[nodiscard]] Entry operator[](Slot slot) const {
+  [[nodiscard, gnu::always_inline]] Entry operator[](Slot slot) const {
     return slot < entries_.size() ? entries_[slot] : Entry{};
   }
   void raise(Slot slot, Time until);
@@ -61,6 +61,13 @@ class WarpClocks {
   [[nodiscard]] const Clocks* of(int lane) const {
     for (const Group& group : groups_) {
       if ((group.lanes >> lane & 1) != 0) return group.clocks.get();
+    }
+    return nullptr;
+  }
+  /// Null unless all these lanes share one copy.
+  [[nodiscard]] const Clocks* common(Lanes lanes) const {
+    for (const Group& group : groups_) {
+      if ((lanes & ~group.lanes) == 0) return group.clocks.get();
     }
     return nullptr;
   }

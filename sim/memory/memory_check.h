@@ -29,6 +29,21 @@ struct Touch {
   }
 };
 
+/// Accesses of one instruction to one region, by the lanes of a warp or by one thread. Their size is a power
+/// of two, and at most 16.
+struct Touches {
+  Touch first;                     ///< With the thread of lane 0. Its offset is not used.
+  const std::uint64_t* addresses;  ///< As kernels see them.
+  Lanes which;                     ///< Of the addresses.
+  bool is_one_thread{};
+
+  [[nodiscard]] Touch at(int index) const {
+    return {first.region, addresses[index] - first.region.begin,
+            first.bytes,  first.thread + (is_one_thread ? 0 : index),
+            first.site,   first.channel};
+  }
+};
+
 class MemoryChecker : public LaunchState {
  public:
   std::vector<Site> sites;
@@ -90,6 +105,12 @@ class MemoryChecker : public LaunchState {
     });
   }
 
+  /// Does read() for each in turn, and perhaps require_proxy_fence(). Returns those that read shared memory
+  /// which the block has not wholly written.
+  Lanes read_each(const Touches& touches, bool needs_proxy_fence = false);
+  /// Does write() for each in turn, as long as they need no settling, and returns the rest.
+  Lanes record_writes(const Touches& touches);
+
   /// Records the plain accesses of `count` threads to adjacent elements of global memory, if none can
   /// conflict with an earlier access. Otherwise it does nothing and returns false, and each must be checked
   /// by itself.
@@ -132,6 +153,9 @@ class MemoryChecker : public LaunchState {
   [[nodiscard]] bool is_set(const Touch& touch);
 
  private:
+  template <bool is_shared>
+  class Sweep;
+
   template <bool writes, class Visit>
   [[gnu::always_inline]] void each_cell(const Touch& touch, Visit visit) {
     const Stamp now = touch.stamp(order.now, writes);

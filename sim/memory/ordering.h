@@ -179,6 +179,20 @@ class Ordering {
     return !block_->threads_.empty() && block_->threads_[thread].fenced_for_device != 0;
   }
 
+  /// The clocks that the threads `first + lane` of one warp share, or else null.
+  [[nodiscard]] const Clocks* common_clocks(int first, Lanes lanes) const {
+    return block_->has_clocks_ ? block_->clocks_[first / 32].common(lanes << first % 32) : nullptr;
+  }
+  /// Whether a thread of the running block that has these clocks comes after the access, by them alone.
+  [[nodiscard, gnu::always_inline]] bool is_finished_in(const Clocks& clocks, Stamp access) const {
+    return clocks[warp_slot_of(access)].until > access.time || search(clocks, access);
+  }
+  /// Whether these clocks alone show what is_before_proxy_fence() asks.
+  [[nodiscard]] bool is_fenced_in(const Clocks& clocks, Stamp write) const {
+    return clocks[warp_slot_of(write)].fenced > write.time ||
+           event_of(write).is_in(clocks, &Clocks::Entry::fenced);
+  }
+
   /// When the thread, or one that it has met, drew a ticket. 0 if none has.
   [[nodiscard]] Time ticket_of(int thread) const {
     return block_->threads_.empty() ? 0 : block_->threads_[thread].ticket;
@@ -219,6 +233,15 @@ class Ordering {
   [[nodiscard]] const Turn& turn_at(Time time) const;
   [[nodiscard]] Event event_of(const Stamp& access) const;
   [[nodiscard]] bool knows(const Event& event, const Stamp& access, int thread, bool trusts_flags);
+
+  /// The slot of the access's whole warp, or 0 if that cannot be told at a glance.
+  [[nodiscard, gnu::always_inline]] Slot warp_slot_of(Stamp access) const {
+    const std::size_t index = block_->rank_ * most_warps + access.thread / 32;
+    return access.time >= resumed_ && access.channel() != Channel::transaction && index < warp_slots_.size()
+               ? warp_slots_[index].whole[access.channel_number]
+               : 0;
+  }
+  [[nodiscard]] bool search(const Clocks& clocks, Stamp access) const;
 
   [[nodiscard]] Lanes lanes_of(int warp) const;
   [[nodiscard]] const Clocks* clocks_of(int thread) const {

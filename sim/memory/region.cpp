@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <atomic>
 #include <new>
+#include <span>
+#include <utility>
 
 namespace crossref::sim {
 namespace {
@@ -25,7 +27,10 @@ std::string describe_region(const Region& region) {
   return region.name + " (" + size + " bytes)";
 }
 
-std::size_t cell_count(const ShadowPage& page) { return ((page.bytes - 1) >> page.shift) + 1; }
+/// The shift of a page that has been forgotten. No access fits its cells.
+constexpr unsigned no_cells = 31;
+
+std::size_t cell_count(const ShadowPage& page, unsigned shift) { return ((page.bytes - 1) >> shift) + 1; }
 
 }  // namespace
 
@@ -68,7 +73,7 @@ void Shadows::reset(bool zeroes) {
 }
 
 Stamp* Shadows::take(const ShadowPage& page) {
-  const std::size_t count = cell_count(page);
+  const std::size_t count = cell_count(page, page.finest);
   if ((used_ + count) * sizeof(Stamp) > chunk_bytes) {
     ++chunk_;
     used_ = 0;
@@ -87,22 +92,34 @@ Stamp* Shadows::take(const ShadowPage& page) {
   return chunks_[chunk_].get() + used_ - count;
 }
 
+void Shadows::forget(Region& region) {
+  for (ShadowPage* page : std::span(region.pages.get(), region.size / shadow_page_bytes + 1)) {
+    if (page == nullptr) continue;
+    page->shift = no_cells;
+    page->has_plain_reads = page->has_strong = false;
+  }
+}
+
 ShadowPage& Shadows::page(Region& region, std::size_t offset, unsigned shift) {
   ShadowPage*& page = region.pages[offset / shadow_page_bytes];
   if (page == nullptr) {
     const std::size_t rest = region.size - offset / shadow_page_bytes * shadow_page_bytes;
     ShadowPage fresh{.bytes = static_cast<std::uint32_t>(std::min(rest, shadow_page_bytes)),
                      .shift = static_cast<std::uint8_t>(shift),
+                     .finest = static_cast<std::uint8_t>(shift),
                      .is_saved = region.space == Space::shared};
     plane(fresh, first_plane);
     page = &pages_.emplace_back(fresh);
   } else if (shift < page->shift) {
-    const unsigned split = page->shift - shift;
-    page->shift = shift;
+    const unsigned before = std::exchange(page->shift, shift);
+    const bool has_room = shift >= page->finest;
+    if (has_room && before == no_cells) return *page;
+    if (!has_room) page->finest = shift;
     for (Stamp*& plane : page->planes) {
       if (plane == nullptr) continue;
-      Stamp* finer = take(*page);
-      for (std::size_t cell = 0; cell < cell_count(*page); ++cell) finer[cell] = plane[cell >> split];
+      Stamp* finer = has_room ? plane : take(*page);
+      for (std::size_t cell = cell_count(*page, shift); cell-- > 0;)
+        finer[cell] = plane[cell >> (before - shift)];
       plane = finer;
     }
   }

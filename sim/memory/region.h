@@ -28,7 +28,8 @@ enum Plane : std::uint8_t {
 struct ShadowPage {
   std::array<Stamp*, plane_count> planes{};
   std::uint32_t bytes{};
-  std::uint8_t shift{};  ///< A cell covers 2^shift bytes: as many as the narrowest access so far.
+  std::uint8_t shift{};   ///< A cell covers 2^shift bytes: as many as the narrowest access so far.
+  std::uint8_t finest{};  ///< The planes have room for cells of this shift.
   bool has_plain_reads{}, has_strong{};  ///< Beyond the first plane.
   bool is_saved{};                       ///< The undo log has the page's contents, or need not have them.
 };
@@ -74,6 +75,10 @@ class Shadows {
  public:
   /// Forgets every page. With `zeroes`, it also forgets their stamps, as it must when the clock restarts.
   void reset(bool zeroes);
+
+  /// For a region whose stamps are all too old to count. The next access to each page chooses its cells anew,
+  /// so one block's narrow accesses do not slow the wide ones of the next.
+  static void forget(Region& region);
 
   /// The page that holds `offset`, with cells of at most 2^shift bytes.
   ShadowPage& page(Region& region, std::size_t offset, unsigned shift);

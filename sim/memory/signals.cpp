@@ -146,6 +146,16 @@ Event Ordering::event_of(const Stamp& access) const {
   return event;
 }
 
+bool Ordering::search(const Clocks& clocks, Stamp access) const {
+  if (access.time < block_start) return false;
+  const Event event = event_of(access);
+  if (event.cluster != block_start) return false;
+  if (access.channel() != Channel::transaction) return event.is_in(clocks);
+  return std::ranges::any_of(transactions_at(access.time), [&](const Transaction& transaction) {
+    return clocks[transaction.mbarrier].until > access.time;
+  });
+}
+
 bool Ordering::is_before_proxy_fence(const Stamp& write, int thread) {
   const Clocks* clocks = clocks_of(thread);
   const Event event = event_of(write);

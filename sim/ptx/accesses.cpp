@@ -49,7 +49,7 @@ class WarpAccess {
       const u64 begin = area_->begin, last = area_->size - bytes_;
       is_one_run_ = lanes == every_lane && are_adjacent() && addresses_.back() - begin <= last;
       Mask outside = 0;
-      each_lane(is_one_run_ ? 0 : lanes, [&](int lane) {
+      each_lane(is_one_run_ || all_lie_within(begin, last) ? 0 : lanes, [&](int lane) {
         const u64 address = addresses_[lane];
         if (address - begin > last || (address & (bytes_ - 1)) != 0) [[unlikely]] {
           outside |= Mask{1} << lane;
@@ -77,7 +77,7 @@ class WarpAccess {
         unset |= warp_.local_set.contains(data_offset(lane), bytes_) ? 0 : Mask{1} << lane;
       });
     }
-    with_element([&]<class T>() {
+    moves_quads(lanes) ? load_quads() : with_element([&]<class T>() {
       for (u32 element = 0; element < access_.elements; ++element) {
         auto* values = warp_.values<Bits<T>>(access_.values[element]);
         const std::byte* data = start() + element * sizeof(T);
@@ -96,13 +96,16 @@ class WarpAccess {
   void store(Mask lanes) {
     const bool is_checked = area_->space != Space::constant, is_global = area_->space == Space::global;
     if (is_checked && site_.scope != Scope::none) return store_strong(lanes);
-    const bool is_recorded = !is_checked || record_run<true>();
+    const auto unrecorded =
+        static_cast<Mask>(!is_checked || record_run<true>() ? 0 : checker_.record_writes(touches(lanes)));
     const bool compares = is_global && machine_.is_watching;
-    const Mask copies =
-        machine_.program.is_from_triton && area_->space == Space::shared ? repeating(lanes) : 0;
-    with_element([&]<class T>() {
+    // A lane that repeats an address is never among those that are recorded at once.
+    const Mask copies = unrecorded != 0 && machine_.program.is_from_triton && area_->space == Space::shared
+                            ? repeating(lanes)
+                            : 0;
+    unrecorded == 0 && !compares && moves_quads(lanes) ? store_quads() : with_element([&]<class T>() {
       each_lane(lanes, [&](int lane) __attribute__((always_inline)) {
-        if (!is_recorded) checker_.write(touch(lane));
+        if ((unrecorded >> lane & 1) != 0) checker_.write(touch(lane));
         std::byte* to = place(lane);
         const u32 elements = (copies >> lane & 1) != 0 ? 0 : access_.elements;
         for (u32 element = 0; element < elements; ++element, to += sizeof(T)) {
@@ -153,6 +156,56 @@ class WarpAccess {
     return gaps == 0;
   }
 
+  /// Whether every lane, active or not, has an aligned address from `begin` to `begin + last`.
+  [[nodiscard]] bool all_lie_within(u64 begin, u64 last) const {
+    u64 signs = 0, bits = 0;
+#pragma omp simd reduction(| : signs, bits)
+    for (int lane = 0; lane < warp_lanes; ++lane) {
+      signs |= (addresses_[lane] - begin) | (begin + last - addresses_[lane]);
+      bits |= addresses_[lane];
+    }
+    return signs >> 63 == 0 && (bits & (bytes_ - 1)) == 0;
+  }
+
+  /// Most of a tiled kernel's data moves as four words for each lane of a whole warp.
+  using Quads = std::array<u32, 4 * warp_lanes>;
+  [[nodiscard]] bool moves_quads(Mask lanes) const {
+    return lanes == every_lane && access_.elements == 4 && access_.element_bytes == 4 &&
+           area_ != &machine_.local;
+  }
+
+  template <class Visit>
+  [[gnu::always_inline]] void each_word(Quads& quads, Visit visit) const {
+    u32 *const x = warp_.values<u32>(access_.values[0]), *const y = warp_.values<u32>(access_.values[1]),
+               *const z = warp_.values<u32>(access_.values[2]),
+               *const w = warp_.values<u32>(access_.values[3]);
+#pragma omp simd
+    for (int lane = 0; lane < warp_lanes; ++lane) {
+      visit(x[lane], quads[4 * lane]);
+      visit(y[lane], quads[4 * lane + 1]);
+      visit(z[lane], quads[4 * lane + 2]);
+      visit(w[lane], quads[4 * lane + 3]);
+    }
+  }
+
+  void load_quads() const {
+    alignas(64) Quads quads;
+    const std::byte* const data = area_->data;
+    const u64 begin = area_->begin;
+    for (int lane = 0; lane < warp_lanes; ++lane)
+      std::memcpy(&quads[4 * lane], data + (addresses_[lane] - begin), 16);
+    each_word(quads, [](u32& value, u32 word) { value = word; });
+  }
+
+  void store_quads() const {
+    alignas(64) Quads quads;
+    each_word(quads, [](u32 value, u32& word) { word = value; });
+    std::byte* const data = area_->data;
+    const u64 begin = area_->begin;
+    for (int lane = 0; lane < warp_lanes; ++lane)
+      std::memcpy(data + (addresses_[lane] - begin), &quads[4 * lane], 16);
+  }
+
   template <bool writes>
   bool record_run() {
     return is_one_run_ && area_->space == Space::global && checker_.record_run<writes>(touch(0), warp_lanes);
@@ -180,6 +233,7 @@ class WarpAccess {
   [[nodiscard]] Touch touch(int lane) const {
     return {*area_, offset(lane), bytes_, warp_.thread(lane), access_.site, site_.channel};
   }
+  [[nodiscard]] Touches touches(Mask lanes) const { return {touch(0), addresses_.data(), lanes}; }
 
   [[nodiscard]] u64 truncated(u64 value) const { return value & ~u64{0} >> (64 - 8 * access_.element_bytes); }
   [[nodiscard]] u64 value(u32 from, int lane) const {
@@ -234,11 +288,8 @@ class WarpAccess {
     bool is_broadcast = addresses_[first] == addresses_[last];
     if (is_broadcast)
       each_lane(lanes, [&](int lane) { is_broadcast &= addresses_[lane] == addresses_[first]; });
-    Mask missing = 0;
-    each_lane(is_broadcast ? Mask{1} << first | Mask{1} << last : lanes,
-              [&](int lane) __attribute__((always_inline)) {
-                if (!checker_.read(touch(lane)).all) missing |= Mask{1} << lane;
-              });
+    const auto missing = static_cast<Mask>(
+        checker_.read_each(touches(is_broadcast ? Mask{1} << first | Mask{1} << last : lanes)));
     if (area_->space == Space::shared) unset = is_broadcast && missing != 0 ? lanes : missing;
   }
 

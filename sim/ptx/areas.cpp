@@ -9,16 +9,6 @@ namespace {
 
 bool is_in_window(u64 address, u64 window) { return address - window < window_bytes; }
 
-Area& area_of(Machine& machine, Allocation& allocation) {
-  const auto [entry, is_new] = machine.areas.try_emplace(&allocation);
-  if (is_new) {
-    entry->second = {
-        make_region(Space::global, allocation.address, allocation.size, allocation.data, allocation.name),
-        &allocation, allocation.set};
-  }
-  return entry->second;
-}
-
 /// The area that holds the generic address, or else the nearest one, or null.
 Area* nearest_area(Machine& machine, u64 address) {
   if (is_in_window(address, local_window)) return &machine.local;
@@ -38,6 +28,16 @@ Area* nearest_area(Machine& machine, u64 address) {
 }
 
 }  // namespace
+
+Area& area_of(Machine& machine, Allocation& allocation) {
+  const auto [entry, is_new] = machine.areas.try_emplace(&allocation);
+  if (is_new) {
+    entry->second = {
+        make_region(Space::global, allocation.address, allocation.size, allocation.data, allocation.name),
+        &allocation, allocation.set};
+  }
+  return entry->second;
+}
 
 Area& locate(Machine& machine, const Warp& warp, const Site& site, const Reach& reach) {
   const u64 address = reach.address;

@@ -14,6 +14,9 @@ struct Reach {
   bool writes{};
 };
 
+/// It is made at the first use.
+Area& area_of(Machine& machine, Allocation& allocation);
+
 /// Halts the launch if the thread may not make the access.
 Area& locate(Machine& machine, const Warp& warp, const Site& site, const Reach& reach);
 

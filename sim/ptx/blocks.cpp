@@ -128,6 +128,7 @@ void ClusterMaker::start_block(Block& block) const {
   machine_.checker.order.begin_block(block.order, block.number, static_cast<int>(block.rank));
   block.has_ended = false;
   block.state.clear();
+  for (Area& area : block.shared) Shadows::forget(area);
   // Local memory keeps what the last block left, as on a device, but counts as unset.
   std::ranges::fill(block.memory.last(launch_.kernel->static_shared_bytes + launch_.dynamic_shared),
                     unset_byte);

@@ -29,6 +29,9 @@ class BulkCopier {
   void run() {
     copy_.coordinates.empty() ? plan_run() : plan_box();
     std::vector<Recipient> recipients = find_recipients();
+    // A chunk takes about an eighth of the time of a warp's load, and one that is reduced about half.
+    machine_.work +=
+        box_.chunks.size() * std::max<std::size_t>(recipients.size(), 1) / (copy_.reduction ? 2 : 8);
     Ordering& order = machine_.checker.order;
     ++order.now;
     for (const Recipient& recipient : recipients)
@@ -121,20 +124,42 @@ class BulkCopier {
     return bytes.subspan(chunk.begin, chunk.end - chunk.begin);
   }
 
+  /// The addresses of the chunks from `first` on that can be copied together, because all their bytes are
+  /// inside the tensor or have been filled.
+  template <class Place>
+  std::span<const u64> whole_chunks(std::size_t first, bool are_filled, Place place) {
+    std::size_t count = 0;
+    for (const Chunk& chunk : std::span(box_.chunks).subspan(first)) {
+      if (count == addresses_.size() || (!are_filled && chunk.end - chunk.begin != chunk_bytes)) break;
+      addresses_[count++] = place(chunk);
+    }
+    return {addresses_.data(), count};
+  }
+
   void read() {
     const std::size_t width = copy_.type.bits / 8;
     for (std::size_t i = 0; i < copy_.values.size(); ++i) {
       const u64 value = copy_.type.is_wide() ? wide(copy_.values[i]) : narrow(copy_.values[i]);
       std::memcpy(&data_[i * width], &value, width);
     }
-    for (std::size_t i = 0; copy_.values.empty() && i < box_.chunks.size(); ++i) {
+    if (!copy_.values.empty()) return;
+    const auto place = [&](const Chunk& chunk) {
+      return (is_store() ? from_ - offset_in_block(from_) + chunk.shared : chunk.global) + chunk.begin;
+    };
+    for (std::size_t i = 0; i < box_.chunks.size(); ++i) {
+      if (const auto whole = whole_chunks(i, false, place); !whole.empty()) {
+        source_.read_chunks(whole, bytes_of(i).data());
+        if (box_.rounds_to_tf32 && !is_store())
+          round_to_tf32({bytes_of(i).data(), whole.size() * chunk_bytes});
+        i += whole.size() - 1;
+        continue;
+      }
       const Chunk& chunk = box_.chunks[i];
       const std::span bytes = bytes_of(i);
       for (std::size_t at = 0; at < chunk_bytes; at += sizeof box_.fill)
         std::memcpy(&bytes[at], &box_.fill, sizeof box_.fill);
       if (chunk.begin >= chunk.end) continue;
-      source_.read((is_store() ? from_ - offset_in_block(from_) + chunk.shared : chunk.global) + chunk.begin,
-                   inside(bytes, chunk));
+      source_.read(place(chunk), inside(bytes, chunk));
       if (box_.rounds_to_tf32 && !is_store()) round_to_tf32(inside(bytes, chunk));
     }
   }
@@ -152,14 +177,22 @@ class BulkCopier {
     const Update update = copy_.reduction ? update_for(*copy_.reduction, box_.type) : nullptr;
     if (copy_.reduction && update == nullptr)
       halt("it cannot reduce elements of its tensor's type in that way");
+    const auto place = [&](const Chunk& chunk) {
+      return is_store() ? chunk.global + chunk.begin : address - offset_in_block(address) + chunk.shared;
+    };
+    const bool is_plain = update == nullptr && copy_.values.empty();
     for (std::size_t i = 0; i < box_.chunks.size(); ++i) {
+      if (const auto whole = is_plain ? whole_chunks(i, !is_store(), place) : std::span<const u64>();
+          !whole.empty()) {
+        target_.write_chunks(whole, bytes_of(i).data());
+        i += whole.size() - 1;
+        continue;
+      }
       const Chunk& chunk = box_.chunks[i];
-      const u64 place =
-          is_store() ? chunk.global + chunk.begin : address - offset_in_block(address) + chunk.shared;
       if (is_store() && chunk.begin >= chunk.end) continue;
       const std::span bytes = is_store() ? inside(bytes_of(i), chunk) : bytes_of(i);
-      update != nullptr ? target_.reduce(place, bytes, box_.type.bits / 8, update)
-                        : target_.write(place, bytes);
+      update != nullptr ? target_.reduce(place(chunk), bytes, box_.type.bits / 8, update)
+                        : target_.write(place(chunk), bytes);
     }
   }
 
@@ -172,6 +205,7 @@ class BulkCopier {
   u64 from_, to_;
   Box box_;
   std::vector<std::byte> data_;
+  std::array<u64, SpanAccess::most_chunks> addresses_;
 };
 
 }  // namespace

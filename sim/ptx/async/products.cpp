@@ -107,8 +107,13 @@ std::uint16_t begin_product(Decoder& d, std::span<const Register> accumulators,
 void read_operand(Machine& machine, Warp& warp, std::uint16_t site, std::span<const u32> addresses,
                   std::byte* out) {
   SpanAccess access(machine, warp, 0, site);
-  for (const u32 address : addresses)
-    access.read(shared_window + address, {std::exchange(out, out + chunk_bytes), chunk_bytes});
+  std::array<u64, SpanAccess::most_chunks> generic;
+  for (std::size_t done = 0; done < addresses.size(); done += generic.size()) {
+    const std::size_t count = std::min(generic.size(), addresses.size() - done);
+#pragma omp simd
+    for (std::size_t i = 0; i < count; ++i) generic[i] = shared_window + addresses[done + i];
+    access.read_chunks({generic.data(), count}, out + done * chunk_bytes);
+  }
 }
 
 // A product belongs to the whole warpgroup, so one thread may release a stage for all four warps.

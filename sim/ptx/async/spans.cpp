@@ -6,8 +6,23 @@
 #include "sim/memory/access_findings.h"
 #include "sim/ptx/async/clusters.h"
 #include "sim/ptx/async/dependent_launch.h"
+#include "sim/ptx/async/tensor_map.h"
 
 namespace crossref::sim::ptx {
+namespace {
+
+/// Calls visit(index of its first chunk, access) for each run of adjacent chunks among the first `count`.
+template <class Visit>
+void each_chunk_run(const Touches& chunks, int count, Visit visit) {
+  for (int first = 0, end = 0; first < count; first = end) {
+    Touch run = chunks.at(first);
+    while (++end < count && chunks.addresses[end] == chunks.addresses[first] + run.bytes)
+      run.bytes += chunk_bytes;
+    visit(first, run);
+  }
+}
+
+}  // namespace
 
 SpanAccess::SpanAccess(Machine& machine, Warp& warp, int lane, std::uint16_t site)
     : machine_(machine),
@@ -34,15 +49,68 @@ void SpanAccess::read(u64 address, std::span<std::byte> out) {
   auto& area = static_cast<Area&>(access.region);
   std::memcpy(out.data(), area.data + access.offset, out.size());
   if (area.space == Space::constant) return;
-  bool is_set = machine_.checker.read(access).all;
-  if (area.space == Space::shared) {
-    machine_.checker.require_proxy_fence(access);
-  } else {
-    if (area.read_by == nullptr) area.read_by = static_cast<const Instruction*>(site_.address);
-    if (area.read.count() != area.size) area.read.add(access.offset, out.size());
-    is_set = area.set.count() == area.size || area.set.contains(access.offset, out.size());
-  }
+  const bool is_set = machine_.checker.read(access).all;
+  if (area.space != Space::shared) return note_read(access, out);
+  machine_.checker.require_proxy_fence(access);
   if (!is_set) doubt_unset(access, out);
+}
+
+void SpanAccess::note_read(const Touch& touch, std::span<std::byte> out) {
+  auto& area = static_cast<Area&>(touch.region);
+  if (area.read_by == nullptr) area.read_by = static_cast<const Instruction*>(site_.address);
+  if (area.read.count() != area.size) area.read.add(touch.offset, touch.bytes);
+  if (area.set.count() != area.size && !area.set.contains(touch.offset, touch.bytes)) doubt_unset(touch, out);
+}
+
+std::optional<Touches> SpanAccess::touches(std::span<const u64> addresses, bool writes) {
+  const Touch first = touch(addresses[0], chunk_bytes, writes);
+  const u64 begin = first.region.begin, last = begin + first.region.size - chunk_bytes;
+  u64 signs = 0;
+#pragma omp simd reduction(| : signs)
+  for (std::size_t i = 0; i < addresses.size(); ++i) signs |= (addresses[i] - begin) | (last - addresses[i]);
+  if (signs >> 63 != 0 || first.region.space == Space::constant) return std::nullopt;
+  const Touches all{first, addresses.data(), ~Lanes{0} >> (most_chunks - addresses.size()), true};
+  if (may_overlap(machine_, static_cast<const Area&>(first.region)))
+    each_chunk_run(all, std::ssize(addresses),
+                   [&](int, const Touch& run) { note_overlap(machine_, run, writes); });
+  return all;
+}
+
+void SpanAccess::read_chunks(std::span<const u64> addresses, std::byte* out) {
+  const auto place = [&](std::size_t index, std::size_t bytes) {
+    return std::span(out + index * chunk_bytes, bytes);
+  };
+  const std::optional<Touches> all = touches(addresses, false);
+  if (!all) {
+    for (std::size_t i = 0; i < addresses.size(); ++i) read(addresses[i], place(i, chunk_bytes));
+    return;
+  }
+  const std::byte* const data = all->first.region.data;
+  const u64 begin = all->first.region.begin;
+  for (std::size_t i = 0; i < addresses.size(); ++i)
+    std::memcpy(out + i * chunk_bytes, data + (addresses[i] - begin), chunk_bytes);
+  const bool is_shared = all->first.region.space == Space::shared;
+  for (Lanes unset = machine_.checker.read_each(*all, is_shared); unset != 0; unset &= unset - 1)
+    doubt_unset(all->at(std::countr_zero(unset)), place(std::countr_zero(unset), chunk_bytes));
+  if (is_shared) return;
+  each_chunk_run(*all, addresses.size(),
+                 [&](int index, const Touch& run) { note_read(run, place(index, run.bytes)); });
+}
+
+void SpanAccess::write_chunks(std::span<const u64> addresses, const std::byte* bytes) {
+  std::size_t recorded = 0;
+  if (const std::optional<Touches> all = touches(addresses, true)) {
+    recorded =
+        std::min<std::size_t>(std::countr_zero(machine_.checker.record_writes(*all)), addresses.size());
+    std::byte* const data = all->first.region.data;
+    const u64 begin = all->first.region.begin;
+    for (std::size_t i = 0; i < recorded; ++i)
+      std::memcpy(data + (addresses[i] - begin), bytes + i * chunk_bytes, chunk_bytes);
+    if (all->first.region.space == Space::global)
+      each_chunk_run(*all, recorded, [&](int, const Touch& run) { note_write(run, false); });
+  }
+  for (std::size_t i = recorded; i < addresses.size(); ++i)
+    write(addresses[i], {bytes + i * chunk_bytes, chunk_bytes});
 }
 
 void SpanAccess::doubt_unset(const Touch& touch, std::span<std::byte> out) {

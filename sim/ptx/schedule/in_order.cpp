@@ -7,7 +7,7 @@
 namespace crossref::sim::ptx {
 namespace {
 
-/// A batch is about a millisecond of work, and a thread is worth starting for a few of those.
+/// A batch is at most a few milliseconds of work, and a thread is worth starting for a few of those.
 constexpr u64 work_of_batch = 1 << 15, work_for_thread = 1 << 17;
 /// A large budget is not used up in proportion, just to learn that it will not do.
 constexpr u64 most_work_for_pace = 100'000'000;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sim/ptx/areas.h"
+
 namespace crossref::sim::ptx {
 
 bool JointUse::meets(const Machine& machine) const {
@@ -47,8 +49,7 @@ void JointUse::note_instructions(const Machine& machine, u64 rank) {
 
 void JointUse::move_to(Machine& machine) {
   for (auto& [allocation, use] : uses_) {
-    Area& area = machine.areas[allocation];
-    area.allocation = allocation;
+    Area& area = area_of(machine, *allocation);
     area.set = std::move(use.set);
     area.read = std::move(use.read);
     area.written = std::move(use.written);

@@ -18,7 +18,7 @@ namespace {
 
 /// A thread takes a new Machine after so much work, which doubles each time. So blocks that share data are
 /// found early, and the thread's shadows stay small.
-constexpr u64 first_stint = 1 << 16, longest_stint = 1 << 22;
+constexpr u64 first_stint = 1 << 16, longest_stint = 1 << 21;
 
 [[noreturn]] void leave_to_one_thread() { throw Halt{Ending::stopped, ""}; }
 

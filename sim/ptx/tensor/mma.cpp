@@ -100,6 +100,7 @@ void run_double_product(Machine& machine, Warp& warp, const Instruction& instruc
   const auto value = [&](Register from, u32 lane) {
     return std::bit_cast<double>(warp.values<u64>(from.offset)[lane]);
   };
+  machine.work += c.size() * 4 * b.size();
   std::array<std::array<double, warp_lanes>, 4> sums;
   for (std::size_t i = 0; i < c.size(); ++i) {
     for (u32 lane = 0; lane < warp_lanes; ++lane) {
@@ -138,6 +139,7 @@ struct QuadProducts {
 void run_quad_products(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
   require_whole_warp(machine, warp, instruction, lanes);
   const auto& product = machine.program.detail<QuadProducts>(instruction.mode);
+  machine.work += 4 * product.d.size();
   for (u32 lane = 0; lane < warp_lanes; ++lane) {
     // `line` is a row of A or a column of B, and `is_whole` says that one lane holds it.
     const auto factor = [&](const Registers& matrix, bool is_whole, u32 line, u32 k) {

@@ -85,6 +85,7 @@ void run_group_product(Machine& machine, Warp& warp, const Instruction& instruct
     for (u32& word : fragment) word ^= product.a_signs;
   }
   const u32 tiles = product.columns / 8;
+  machine.work += 2 * tiles;  // As much as the instructions of an mma for each.
   std::array<const u32*, a.size()> of_a;
   std::array<const u32*, b.size()> of_b;
   for (u32 i = 0; i < a.size(); ++i) of_a[i] = a[i].data();
