@@ -85,10 +85,10 @@ def scale_kernel(x, y, WAITS: tl.constexpr):
 
 
 def times_four(x, waits):
-    """Two dependent launches, with tensor maps that the kernel builds."""
+    """A dependent launch after one of ATen's ops, with tensor maps that the kernel builds."""
     triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))
-    y, z = torch.empty_like(x), torch.empty_like(x)
-    scale_kernel[(2,)](x, y, True)
+    z = torch.empty_like(x)
+    y = 2 * x
     scale_kernel[(2,)](y, z, waits, launch_pdl=True)
     return z
 
