@@ -55,6 +55,7 @@ bool note_view(const Turn& turn, const ViewBytes& view) {
   if (!view.reads && !view.writes) return true;
   ByteSet bytes;
   view.add_to(bytes, view.first - block->address, view.axes.size());
+  if (view.reads) note_values_read(*block, bytes);
   if (view.writes) block->set.add(bytes);
   note_use(turn, *block, view.writes ? UseKind::write : UseKind::read, std::move(bytes), {}, view.is_partial);
   return true;

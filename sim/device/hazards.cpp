@@ -177,6 +177,16 @@ void note_use(const Turn& turn, Block& block, UseKind kind, ByteSet bytes, const
   protect(block);
 }
 
+void note_values_read(Block& block, const ByteSet& bytes) {
+  if (block.undefined.empty()) return;
+  for (const auto& [begin, end] : block.set.ranges(0, block.size)) block.undefined.remove(begin, end - begin);
+  if (bytes.first_common(block.undefined)) {
+    for (const Fault& fault : block.undefined_by) report(fault);
+    block.undefined = {};
+  }
+  if (block.undefined.empty()) block.undefined_by.clear();
+}
+
 std::vector<ptx::UnfinishedUse> unfinished_uses(const Turn& turn, const Block& block) {
   std::vector<ptx::UnfinishedUse> uses;
   for (const PendingUse& use : block.pending) {

@@ -22,6 +22,9 @@ struct Turn {
 void note_use(const Turn& turn, Block& block, UseKind kind, ByteSet bytes, const SourceLine& where = {},
               bool is_partial = false);
 
+/// Reports the faults of an earlier kernel, if these bytes are among those that it left undefined.
+void note_values_read(Block& block, const ByteSet& bytes);
+
 /// What the kernels that a dependent launch need not wait for may still be doing to the block.
 std::vector<ptx::UnfinishedUse> unfinished_uses(const Turn& turn, const Block& block);
 

@@ -14,6 +14,7 @@
 
 #include "sim/device/clock.h"
 #include "sim/memory/allocation.h"
+#include "sim/memory/fault.h"
 
 namespace crossref::sim::device {
 
@@ -45,6 +46,9 @@ struct Block : Allocation {
   unsigned flags{};
   bool is_variable{};  ///< It belongs to a module, and the program may not free it.
   std::vector<PendingUse> pending;
+  /// What kernels have left undefined, and the faults to report if it is read while it is still unset.
+  ByteSet undefined;
+  std::vector<Fault> undefined_by;
   /// Frees the block when its last holder lets go. PyTorch's tensors have one, which the program holds until
   /// it frees the tensor, and so does each graph that was being captured when the tensor was made.
   std::shared_ptr<void> lease;

@@ -158,8 +158,17 @@ void run_kernel(ptx::Launch launch, bool is_cooperative, const Turn& turn) {
   if (const std::optional<double> work = outcome.expected_work)
     outcome.message += " " + advise_budget(*work == 0 ? 0 : *work + static_cast<double>(process.work));
   if (process.budget != 0) process.work += outcome.work;
+  for (Fault& fault : outcome.faults_in_scratch) fault.message += "\nlaunched at " + describe(turn.queued_at);
   for (ptx::Footprint& footprint : outcome.footprints) {
     auto& block = static_cast<Block&>(*footprint.allocation);
+    // A launch that uses the same scratch memory again has read only what it wrote itself.
+    for (const auto& [begin, end] : footprint.written.ranges(0, block.undefined.empty() ? 0 : block.size))
+      block.undefined.remove(begin, end - begin);
+    note_values_read(block, footprint.read);
+    if (!footprint.undefined.empty()) {
+      block.undefined.add(footprint.undefined);
+      block.undefined_by = outcome.faults_in_scratch;
+    }
     note_use(turn, block, UseKind::read, std::move(footprint.read), footprint.read_at);
     note_use(turn, block, UseKind::atomic, std::move(footprint.atomic), footprint.atomic_at);
     note_use(turn, block, UseKind::write, std::move(footprint.written), footprint.written_at);

@@ -56,6 +56,7 @@ void note_rows(const Turn& turn, const Side& side, const Extent& extent, UseKind
   ByteSet bytes;
   each_row(extent,
            [&](std::size_t row, std::size_t slice) { bytes.add(side.offset(row, slice), extent.width); });
+  if (kind == UseKind::read) note_values_read(*side.block, bytes);
   note_use(turn, *side.block, kind, std::move(bytes));
 }
 

@@ -64,6 +64,9 @@ struct Footprint {
   Allocation* allocation{};
   ByteSet read, written;
   ByteSet atomic;  ///< Accessed by atomics, which are in neither of the other two sets.
+  /// Scratch memory that the launch wrote and read back, whose contents depend on undefined values. It stays
+  /// unset.
+  ByteSet undefined;
   SourceLine read_at, written_at, atomic_at;
 };
 
@@ -72,6 +75,8 @@ struct Outcome {
   /// For `assertion`, `trap`, `unsupported` and `too_large`: what happened, with the kernel's name and line.
   std::string message;
   std::vector<Fault> faults;  ///< The first few, no two with the same kind and lines.
+  /// The cause of Footprint::undefined, which is a fault only if something goes on to read those bytes.
+  std::vector<Fault> faults_in_scratch;
   std::vector<Footprint> footprints;
   std::uint64_t work{};  ///< In the units of Launch::budget.
   /// If it is past the budget, about the work of the whole launch, or 0 if that is unknown.

@@ -7,6 +7,7 @@
 #include "sim/ptx/launch.h"
 #include "sim/ptx/machine.h"
 #include "sim/ptx/schedule/in_order.h"
+#include "sim/ptx/schedule/scratch.h"
 
 namespace crossref::sim::ptx {
 namespace {
@@ -40,33 +41,42 @@ Halt run_to_end(Machine& machine) {
 }
 
 /// Runs the launch again with other values for the doubtful ones, and returns those that change its results.
-/// The memory is left as the first run left it.
-std::vector<Finding> doubts_that_matter(const Launch& launch, const LaunchShape& shape,
-                                        MemoryChecker& checker, Doubts& doubts, u64 work,
-                                        const Selection& clusters) {
+/// If they change only scratch memory, it fills `scratch`. The memory is left as the first run left it.
+std::vector<Finding> doubts_that_matter(const Machine& first, const LaunchShape& shape,
+                                        const Selection& clusters, Scratch& scratch) {
+  MemoryChecker& checker = first.checker;
+  Doubts& doubts = first.doubts;
   const Contents results = checker.undo_log.written();
-  const auto matters = [&](CallSite only) {
+  const auto changes_results = [&](CallSite only, Scratch& changed) {
     // As floats these are huge, with either sign. As integers one is negative.
     return std::ranges::any_of(std::initializer_list<std::uint8_t>{0x7b, 0xfb, 0}, [&](std::uint8_t garbage) {
       checker.undo_log.undo();
       doubts.garbage = garbage;
       doubts.only = only;
-      Machine again(launch, shape, checker, doubts);
-      again.budget = 4 * work + 100'000;
+      Machine again(first.launch, shape, checker, doubts);
+      again.budget = 4 * first.work + 100'000;
       InOrder schedule(again, shape, &clusters);
-      return run_to_end(again).ending != Ending::finished || checker.undo_log.written() != results;
+      return run_to_end(again).ending != Ending::finished ||
+             !differ_only_in_scratch(first, results, checker.undo_log.written(), changed);
     });
   };
-  if (!matters(nullptr)) return {};
+  // A kernel that adds to a fresh output also reads what it writes, so only unset shared memory is excused.
+  const auto is_padding = [](const Finding& each) { return each.kind == FaultKind::unset_shared; };
+  const bool is_in_results = changes_results(nullptr, scratch) ||
+                             (!scratch.empty() && !std::ranges::all_of(doubts.findings, is_padding));
+  if (is_in_results) scratch.clear();
+  if (!is_in_results && scratch.empty()) return {};
+  const auto matters = [&](const Finding& each) {
+    Scratch changed;
+    return changes_results(each.site, changed) || (!changed.empty() && !(is_in_results && is_padding(each)));
+  };
   // A race can lead a thread on to unset memory, and is then the real fault.
   std::ranges::stable_partition(doubts.findings,
                                 [](const Finding& each) { return each.kind == FaultKind::global_race; });
   // An unset buffer may be read by hundreds of instructions, and naming one that matters is enough.
   constexpr std::size_t most_tried = 32;
   const auto tried = std::span(doubts.findings).first(std::min(doubts.findings.size(), most_tried));
-  const auto guilty = tried.size() == 1 ? tried.end() : std::ranges::find_if(tried, [&](const Finding& each) {
-    return matters(each.site);
-  });
+  const auto guilty = tried.size() == 1 ? tried.end() : std::ranges::find_if(tried, matters);
   checker.undo_log.undo();
   for (const auto& [place, bytes] : results) std::ranges::copy(bytes, place);
   return {guilty != tried.end() ? *guilty : tried.front()};
@@ -130,21 +140,25 @@ Outcome run(const Launch& launch) {
     outcome.expected_work = schedule.expected_work();
   }
   std::vector<Finding> findings = checker.findings;
+  Scratch scratch;
   if (findings.empty() && halt.ending == Ending::finished && !doubts.findings.empty())
-    findings = doubts_that_matter(launch, shape, checker, doubts, machine.work, schedule.started());
+    findings = doubts_that_matter(machine, shape, schedule.started(), scratch);
   checker.undo_log.clear();
+  std::vector<Fault>& faults = scratch.empty() ? outcome.faults : outcome.faults_in_scratch;
   for (const Finding& finding : findings) {
-    const std::size_t known = outcome.faults.size();
-    add_fault(outcome.faults, finding, readable_name(kernel.name),
+    const std::size_t known = faults.size();
+    add_fault(faults, finding, readable_name(kernel.name),
               [&](CallSite site) { return machine.line_of(site); });
-    if (outcome.faults.size() > known) outcome.faults.back().message += describe_callers(machine, finding);
+    if (faults.size() > known) faults.back().message += describe_callers(machine, finding);
   }
 
   for (auto& [allocation, area] : machine.areas) {
     if (area.read.empty() && area.written.empty() && area.atomic.empty()) continue;
+    ByteSet& undefined = scratch[area.allocation];
+    for (const auto& [begin, end] : undefined.ranges(0, area.size)) area.set.remove(begin, end - begin);
     area.allocation->set = std::move(area.set);
     outcome.footprints.push_back({area.allocation, std::move(area.read), std::move(area.written),
-                                  std::move(area.atomic), machine.line_of(area.read_by),
+                                  std::move(area.atomic), std::move(undefined), machine.line_of(area.read_by),
                                   machine.line_of(area.written_by), machine.line_of(area.atomic_by)});
   }
   return outcome;
