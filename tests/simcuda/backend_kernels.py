@@ -5,6 +5,12 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
+WAIT_FOR_NOBODY = tl.constexpr(
+    """{ .shared .b64 full; .reg .pred p; mov.u32 $0, %tid.x; setp.eq.u32 p, $0, 0;
+    @p mbarrier.init.shared.b64 [full], 1; bar.sync 0;
+    WAIT: mbarrier.test_wait.parity.shared.b64 p, [full], 0; @!p bra WAIT; }"""
+)
+
 
 @triton.jit
 def square_kernel(x, y, n, scale, MODE: tl.constexpr, BLOCK: tl.constexpr):
@@ -26,6 +32,8 @@ def square_kernel(x, y, n, scale, MODE: tl.constexpr, BLOCK: tl.constexpr):
     if MODE == "forever":
         while tl.load(x, volatile=True) == tl.load(x, volatile=True):
             pass
+    if MODE == "deadlock":
+        tl.inline_asm_elementwise(WAIT_FOR_NOBODY, "=r", [], tl.int32, False, 1)
     if MODE == "slow":
         for _ in range(1 << 30):
             v = tl.exp(v) - tl.sum(v)

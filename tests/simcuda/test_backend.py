@@ -48,6 +48,10 @@ def test_a_sound_kernel_passes_every_check(kernel, dtype):
     assert all({"gpu", "memory", "element"} <= set(row["passed"]) for row in passed)
 
 
+def test_a_deadlock_fails_as_a_hang():
+    assert failures(verdict(square("deadlock")), "timeout").startswith("deadlock")
+
+
 def test_a_race_and_an_overread_fail_at_their_lines():
     race = verdict(square("race"), lambda x: x.square().sum())
     assert "race" in failures(race, "gpu") and line_of("# races") in failures(race, "gpu")

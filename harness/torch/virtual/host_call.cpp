@@ -121,10 +121,6 @@ std::string message_of(const std::exception& error) {
 void refuse_if_only_the_cpu_fails(const DeviceCall& call, const std::string& message) {
   if (message == "ZeroDivisionError")
     refuse(call.name() + " of an integer by zero, whose result CUDA leaves undefined");
-  // CUDA's scales for blocks get this message too.
-  if (message.starts_with("Invalid scaling configuration"))
-    refuse(call.name() +
-           " with scales that are neither per tensor nor per row, for which the CPU has no kernel");
   for (const std::string start :
        {"not implemented for '", "Unsupported dtype ", "support tensors of type: "}) {
     for (const char* dtype : {"Half", "BFloat16", "ComplexHalf", "Float8"}) {
