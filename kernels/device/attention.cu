@@ -7,7 +7,7 @@
 // result's columns. Keys and values pass through shared memory in slabs of 64 columns.
 // Accumulator: float32. The tiles, and so the probabilities, are float32 too.
 // Alignment: the element's. Global and shared memory move four elements at a time where they can.
-#include "kernels/device/attention.cuh"
+#include "kernels/device/query_range.cuh"
 #if FUSED_TENSOR_CORES
 #include "kernels/device/attention_tensor_cores.cuh"
 #endif

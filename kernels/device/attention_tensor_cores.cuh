@@ -12,7 +12,7 @@
 
 #include <limits>
 
-#include "kernels/device/attention.cuh"
+#include "kernels/device/query_range.cuh"
 #include "kernels/device/tensor_cores.cuh"
 
 namespace fused::tensor_core_attention {
