@@ -81,6 +81,40 @@ void pack_result(Output& output, DType dtype, const reference::Packing& packing)
   }
 }
 
+void accept_values_between(const std::function<Outputs(int draw)>& moved,
+                           const std::vector<const Array*>& got, Outputs& want) {
+  std::vector<Dispute> disputes;
+  for (std::size_t output = 0; output < want.size(); ++output) {
+    const Output& own = want[output];
+    if (got[output] == nullptr || own.absent || is_complex(own.value.dtype)) continue;
+    for (int64_t i = 0, count = own.value.numel(); i < count; ++i) {
+      const bool is_open = !own.leeway.empty() && own.leeway[i] == Leeway::any;
+      if (!is_open && std::abs(got[output]->at(i) - own.value.at(i)) > 0) disputes.push_back({output, i});
+    }
+  }
+  const std::size_t at_first = disputes.size();
+  for (int draw = 0; draw < 2 * Sensitivity::draws && !disputes.empty(); ++draw) {
+    // For a correct kernel, two pairs of draws resolve nearly all disputes, so give up if most remain.
+    if (draw == 4 && 2 * disputes.size() > at_first && are_varied(disputes, want)) return;
+    Outputs other;
+    try {
+      other = moved(draw);
+    } catch (const std::runtime_error&) {
+      continue;
+    }
+    std::erase_if(disputes, [&](const Dispute& dispute) {
+      const auto [output, i] = dispute;
+      Array& own = want[output].value;
+      if (other.size() != want.size() || other[output].value.sizes != own.sizes) return false;
+      const double theirs = got[output]->at(i);
+      const bool is_between = (theirs - own.at(i)) * (other[output].value.at(i) - theirs) >= 0;
+      if (is_between && is_whole(own.dtype)) own.whole[i] = got[output]->whole[i];
+      if (is_between && !is_whole(own.dtype)) own.real[i] = theirs;
+      return is_between;
+    });
+  }
+}
+
 }  // namespace
 
 bool is_quantised(const ResultRule& rule, DType dtype) {
@@ -126,38 +160,22 @@ void encode_result(Output& output, DType dtype, const ResultRule& rule) {
   }
 }
 
-void accept_crossings(const std::function<Outputs(int draw)>& moved, const std::vector<const Array*>& got,
-                      Outputs& want) {
-  std::vector<Dispute> disputes;
-  for (std::size_t output = 0; output < want.size(); ++output) {
-    const Output& own = want[output];
-    if (got[output] == nullptr || own.absent || is_complex(own.value.dtype)) continue;
-    for (int64_t i = 0, count = own.value.numel(); i < count; ++i) {
-      const bool is_open = !own.leeway.empty() && own.leeway[i] == Leeway::any;
-      if (!is_open && std::abs(got[output]->at(i) - own.value.at(i)) > 0) disputes.push_back({output, i});
-    }
+void accept_crossings(const std::function<Outputs(int draw)>& moved, std::vector<const Array*> got,
+                      const std::vector<std::optional<reference::Packing>>& packings, Outputs& want) {
+  std::map<std::size_t, PackedResult> packed;
+  for (std::size_t i = 0; i < want.size(); ++i) {
+    if (got[i] != nullptr && packings[i])
+      got[i] = &packed.try_emplace(i, *packings[i], *got[i], want[i]).first->second.got();
   }
-  const std::size_t at_first = disputes.size();
-  for (int draw = 0; draw < 2 * Sensitivity::draws && !disputes.empty(); ++draw) {
-    // For a correct kernel, two pairs of draws resolve nearly all disputes, so give up if most remain.
-    if (draw == 4 && 2 * disputes.size() > at_first && are_varied(disputes, want)) return;
-    Outputs other;
-    try {
-      other = moved(draw);
-    } catch (const std::runtime_error&) {
-      continue;
+  const auto moved_values = [&](int draw) {
+    Outputs other = moved(draw);
+    for (const auto& [i, result] : packed) {
+      if (i < other.size()) other[i].value = result.unpacked(other[i].value);
     }
-    std::erase_if(disputes, [&](const Dispute& dispute) {
-      const auto [output, i] = dispute;
-      Array& own = want[output].value;
-      if (other.size() != want.size() || other[output].value.sizes != own.sizes) return false;
-      const double theirs = got[output]->at(i);
-      const bool is_between = (theirs - own.at(i)) * (other[output].value.at(i) - theirs) >= 0;
-      if (is_between && is_whole(own.dtype)) own.whole[i] = got[output]->whole[i];
-      if (is_between && !is_whole(own.dtype)) own.real[i] = theirs;
-      return is_between;
-    });
-  }
+    return other;
+  };
+  accept_values_between(moved_values, got, want);
+  for (auto& [i, result] : packed) result.restore(want[i]);
 }
 
 Tolerance rounding_boundaries(Formula reference, const Accuracy& accuracy,
@@ -165,26 +183,19 @@ Tolerance rounding_boundaries(Formula reference, const Accuracy& accuracy,
   const auto accept = [reference = std::move(reference), accuracy, rule_of = std::move(rule_of)](
                           const Args& args, const std::vector<Array>& got, Outputs& want) {
     std::vector<const Array*> quantised(want.size());
-    std::map<std::size_t, PackedResult> packed;
+    std::vector<std::optional<reference::Packing>> packings(want.size());
     for (std::size_t i = 0; i < want.size(); ++i) {
-      const ResultRule rule = want[i].absent ? ResultRule{.quantised = false} : rule_of(want[i], i);
-      if (rule.packed) {
-        quantised[i] = &packed.try_emplace(i, rule.packed->packing, got[i], want[i]).first->second.got();
-      } else if (is_quantised(rule, want[i].value.dtype)) {
-        quantised[i] = &got[i];
-      }
+      if (want[i].absent) continue;
+      const ResultRule rule = rule_of(want[i], i);
+      if (rule.packed) packings[i] = rule.packed->packing;
+      if (rule.packed || is_quantised(rule, want[i].value.dtype)) quantised[i] = &got[i];
     }
     const double step = step_for(args, accuracy);
     // Each perturbation is applied with both signs, so an element on a rounding boundary is sure to cross it.
     const auto moved = [&](int draw) {
-      Outputs other = reference(perturbed(args, {.number = draw / 2, .step = draw % 2 == 0 ? step : -step}));
-      for (const auto& [i, result] : packed) {
-        if (i < other.size()) other[i].value = result.unpacked(other[i].value);
-      }
-      return other;
+      return reference(perturbed(args, {.number = draw / 2, .step = draw % 2 == 0 ? step : -step}));
     };
-    if (step > 0) accept_crossings(moved, quantised, want);
-    for (auto& [i, result] : packed) result.restore(want[i]);
+    if (step > 0) accept_crossings(moved, quantised, packings, want);
   };
   return {Allowance::quantization_boundary, accept};
 }

@@ -24,8 +24,8 @@ Tolerance rounding_boundaries(Formula reference, const Accuracy& accuracy,
 
 /// Copies into `want` each kernel element that lies between the reference's value and its value in a
 /// perturbed run, `moved(draw)`. Each odd draw must perturb in the opposite direction to the draw before it.
-/// Outputs for which `got` is null are left alone.
-void accept_crossings(const std::function<Outputs(int draw)>& moved, const std::vector<const Array*>& got,
-                      Outputs& want);
+/// Outputs for which `got` is null are left alone. Those that have a packing are compared code by code.
+void accept_crossings(const std::function<Outputs(int draw)>& moved, std::vector<const Array*> got,
+                      const std::vector<std::optional<reference::Packing>>& packings, Outputs& want);
 
 }  // namespace crossref::harness

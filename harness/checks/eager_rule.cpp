@@ -102,11 +102,14 @@ bool ValueJudge::passes_with_guess() {
 
 bool ValueJudge::passes_with_crossings(const RoundedReference& reference, Rounding rounding) {
   std::vector<const Array*> discrete(got_.size());
+  std::vector<std::optional<reference::Packing>> packings(got_.size());
   for (std::size_t i = 0; i < got_.size(); ++i) {
     const Array& value = want()[i].value;
+    if (const auto& packing = info_.reference.target<Stepwise>()->packing; packing && !want()[i].absent)
+      packings[i] = packing(want()[i], i);
     // If the spec, and not the reference, quantises a result, eager PyTorch has no say in it, and it must be
     // rounded only once.
-    const bool is_quantised = facts(value.dtype).bytes == 1 && value.dtype != DType::boolean;
+    const bool is_quantised = packings[i] || (facts(value.dtype).bytes == 1 && value.dtype != DType::boolean);
     const bool is_discrete =
         is_quantised ? composition_.quantises || rounding.everywhere : is_whole(value.dtype);
     if (is_discrete && got_[i] != nullptr && got_[i]->dtype == value.dtype) discrete[i] = got_[i];
@@ -120,7 +123,7 @@ bool ValueJudge::passes_with_crossings(const RoundedReference& reference, Roundi
     return reference(rounding);
   };
   apply(Allowance::quantization_boundary, own_want(),
-        [&](Outputs& want) { accept_crossings(moved, discrete, want); });
+        [&](Outputs& want) { accept_crossings(moved, discrete, packings, want); });
   return passes();
 }
 

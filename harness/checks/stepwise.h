@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "reference/formula.h"
+#include "reference/packed.h"
 
 namespace crossref::harness {
 
@@ -85,6 +86,8 @@ struct Stepwise {
   std::function<Composition()> composition;  ///< Describes the most recent call.
   /// Computes Rounding::means_float64, by calling the reference on the arguments in their own dtypes.
   std::function<std::vector<bool>(const Args&)> means_float64;
+  /// How the output of this number is packed, if it is.
+  std::function<std::optional<reference::Packing>(const Output&, std::size_t)> packing;
 
   Outputs operator()(const Args& args) const { return evaluate(args, {}); }
 };

@@ -152,6 +152,18 @@ void plan_cases(const Job& job, const Backend& backend, Plan& plan) {
   }
 }
 
+/// Whether the sample is a valid call that only ATen's kernel for a GPU takes.
+bool is_for_gpus(const Subject& subject, const Case& call) {
+  if (!subject.info.needs_gpu || call.outcome != Outcome::value) return false;
+  Args shapes;
+  for (const auto& [name, value] : call.args.items) {
+    shapes.set(name, map_tensors<Array>(name, value, [](const std::string&, const TensorSpec& tensor) {
+                 return Array{.dtype = tensor.dtype, .sizes = tensor.sizes};
+               }));
+  }
+  return !subject.info.needs_gpu(shapes).empty();
+}
+
 /// Rewrites a call of the --like op as a call of `op`. Returns false if `op` cannot express it.
 bool lend(const Job& job, const std::string& op, Case& call) {
   try {
@@ -281,6 +293,8 @@ std::vector<Case> unit_cases(const Job& job, const Unit& unit, const Backend& ba
                                                    : make_cases(subject.info, request);
     if (subject.likeness && !has_spec(unit.op) && !subject.op->is_aten)
       add_user_cases(subject, request, cases);
+    if (request.device != "cuda")
+      std::erase_if(cases, [&](const Case& call) { return is_for_gpus(subject, call); });
     add_examples(subject, request, job.examples, cases);
     std::erase_if(cases, [&](const Case& call) {
       return !selects_sample(job, call.sample) || (subject.op->is_plain && call.axis == Axis::invalid);

@@ -142,10 +142,12 @@ bool is_aligned(int64_t elements, const Array& tensor) {
 bool has_aligned_lines(const Array& factor) {
   if (factor.strides.size() != factor.sizes.size()) return true;
   const int64_t rows = factor.rank() - 2;
-  const int64_t dense =
-      factor.strides[rows] == 1 && factor.strides[rows + 1] >= factor.sizes[rows] ? rows : rows + 1;
-  const int64_t step = factor.strides[2 * rows + 1 - dense];
-  return factor.strides[dense] == 1 && step >= factor.sizes[dense] && is_aligned(step, factor);
+  for (const auto& [dense, other] : {std::pair{rows, rows + 1}, {rows + 1, rows}}) {
+    const int64_t step = factor.strides[other];
+    if (factor.strides[dense] == 1 && step >= std::max<int64_t>(factor.sizes[dense], 1))
+      return is_aligned(step, factor);
+  }
+  return false;
 }
 
 /// Why every kernel of ATen's refuses a valid call, or an empty string.

@@ -96,6 +96,9 @@ void sizes(Sampler& s, const Recipe& recipe) {
     s.add("long_sum/" + label(mkn), args);
     // A narrow accumulator stops growing on terms of one sign, and an exact sum shows any lost term.
     s.values(label(mkn), args, {"self", "mat2"}, {Values::positive, Values::ties});
+    // The rounding of a bfloat16 result would hide an accumulator of float16.
+    s.values(label(mkn) + "/out_dtype=float32", giving(args, DType::float32), {"self", "mat2"},
+             {Values::positive});
     s.values(label(mkn) + "/use_fast_accum", args.with({{"use_fast_accum", true}}), {"self", "mat2"},
              {Values::positive});
     args.tensor("self").fill = fill::normal().patched({.start = k - 1, .count = 4, .step = k, .value = 96.0});

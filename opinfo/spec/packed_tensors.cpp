@@ -43,8 +43,8 @@ int64_t common_divisor(const Spec& spec, const Expr& expr) {
 }
 
 /// A size such as "k // 128" would otherwise let `k` end in a part of a block, or a part of a word.
-void demand_whole_quotients(Spec& spec, const SpecTensor& tensor) {
-  for (const Expr& expr : tensor.sizes) {
+void demand_whole_quotients(Spec& spec, const std::vector<Expr>& sizes) {
+  for (const Expr& expr : sizes) {
     if (expr.function != "truediv" && expr.function != "floordiv" && expr.function != "ceildiv") continue;
     spec.constraints.push_back(
         Expr::call("eq", {Expr::call("mod", expr.operands), Expr::constant(int64_t{0})}));
@@ -60,6 +60,22 @@ void demand_whole_quotients(Spec& spec, const SpecTensor& tensor) {
                  spec.path, size.name, size.multiple));
     }
   }
+}
+
+/// The sizes of swizzled scales are padded, so they do not say that a row consists of whole blocks.
+void demand_whole_blocks(Spec& spec, const SpecTensor& tensor) {
+  const Packing& packing = tensor.packed->packing;
+  const int64_t leading = tensor.has_leading_dims ? 1 : 0;
+  const int64_t dim = packing.dim < 0 ? packing.dim + std::ssize(tensor.sizes) : packing.dim - leading;
+  if (dim < 0) return;
+  const int64_t words =
+      (packing.format == PackedFormat::mxfp4 ? 32 : 16) / reference::codes_per_word(*tensor.dtype, packing);
+  const Expr& size = tensor.sizes[dim];
+  const bool is_quotient = size.function.ends_with("div");
+  const Expr divisor = is_quotient ? size.operands[1] : Expr::constant(int64_t{1});
+  const Expr blocks = Expr::call("truediv", {is_quotient ? size.operands[0] : size,
+                                             Expr::call("mul", {divisor, Expr::constant(words)})});
+  demand_whole_quotients(spec, {blocks});
 }
 
 void complete_part(Spec& spec, const SpecArgument& owner, const std::string& name, std::string_view key,
@@ -92,7 +108,7 @@ void complete_part(Spec& spec, const SpecArgument& owner, const std::string& nam
   } catch (const Invalid& error) {
     throw InputError(text("{}: {}", place, error.what()));
   }
-  demand_whole_quotients(spec, tensor);
+  demand_whole_quotients(spec, tensor.sizes);
 }
 
 /// The sizes of the values that the tensor holds, which are more than its own if it is packed.
@@ -203,7 +219,8 @@ void complete_packed(Spec& spec) {
   for (const SpecArgument& arg : spec.args) {
     if (!arg.tensor || !arg.tensor->packed) continue;
     const PackedRule& packed = *arg.tensor->packed;
-    demand_whole_quotients(spec, *arg.tensor);
+    demand_whole_quotients(spec, arg.tensor->sizes);
+    if (packed.packing.swizzled) demand_whole_blocks(spec, *arg.tensor);
     complete_part(spec, arg, packed.scales, "scales", PackedPart::scales);
     complete_part(spec, arg, packed.zeros, "zeros", PackedPart::zeros);
     complete_part(spec, arg, packed.global_scale, packed.divides ? "inverse_global_scale" : "global_scale",

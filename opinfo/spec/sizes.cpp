@@ -87,6 +87,21 @@ Fit fit_of(const Spec& spec, Sizes sizes) {
   return fit;
 }
 
+/// Scales that fit their values only by chance, as transposed ones may, are a mistake in the spec. So they
+/// must also fit where one size is larger. `unpacked` is the spec without its packing.
+void require_fitting_blocks(const Spec& spec, const Spec& unpacked, const Sizes& usual) {
+  std::vector<Sizes> trials = {usual};
+  for (const SpecSize& size : spec.sizes) {
+    Sizes grown = usual;
+    grown[size.name] = allowed_near(size, 7 * usual.at(size.name)).at(0);
+    if (fit_of(unpacked, grown).violations == 0) trials.push_back(std::move(grown));
+  }
+  for (const Sizes& sizes : trials) {
+    if (const std::string misfit = packed_misfit(spec, sizes); !misfit.empty())
+      throw InputError(text("{}: {}", spec.path, misfit));
+  }
+}
+
 /// The values that are worth a try for one size, the nearest to `from` first.
 Shape candidates(const SpecSize& size, int64_t from, const Sizes& others) {
   std::set<int64_t> values(size.among.begin(), size.among.end());
@@ -199,14 +214,12 @@ Sizes usual_sizes(const Spec& spec) {
     start[size.name] = allowed_near(size, size.usual.value_or(std::max(wanted, blocks))).at(0);
     next = next == 5 ? 3 : next == 3 ? 6 : next == 37 ? 19 : next + 1;
   }
-  // Scales that fit only where a size happens to be 1, or equal to another, are a mistake in the spec.
   Spec unpacked{.sizes = spec.sizes, .constraints = spec.constraints, .args = spec.args};
   for (SpecArgument& arg : unpacked.args) {
     if (arg.tensor) arg.tensor->packed.reset();
   }
   const std::optional<Sizes> found = search(unpacked, start, {}, {}, 20000);
-  if (const std::string misfit = found ? packed_misfit(spec, *found) : ""; !misfit.empty())
-    throw InputError(text("{}: {}", spec.path, misfit));
+  if (found) require_fitting_blocks(spec, unpacked, *found);
   require_small(spec, found.value_or(start));
   if (found) return *found;
   throw InputError(

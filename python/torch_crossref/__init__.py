@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ._bisect import bisect
     from ._capture import Calls, capture
     from ._check import check
+    from ._packed import dequantize, pack
     from ._suite import suite
 
 __all__ = [
@@ -29,6 +30,8 @@ __all__ = [
     "capture",
     "check",
     "cmake_prefix_path",
+    "dequantize",
+    "pack",
     "suite",
 ]
 
@@ -41,6 +44,8 @@ _MODULES = {
     "bisect": "_bisect",
     "capture": "_capture",
     "check": "_check",
+    "dequantize": "_packed",
+    "pack": "_packed",
     "suite": "_suite",
 }
 

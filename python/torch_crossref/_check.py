@@ -20,6 +20,9 @@ from ._request import Request, run, with_flags
 from ._subject import Subject, described
 from ._transfer import route
 
+#: One variant of each op that has several.
+_VARIANTS = {"aten::_scaled_mm": "scales=per_row", "aten::_grouped_mm": "ranks=2x3"}
+
 
 def _device_of(subject: Subject) -> torch.device | None:
     """That of the examples' tensors, or else of the kernel's weights. Any other comes before the CPU."""
@@ -129,6 +132,10 @@ def check_with(keywords: Mapping[str, Any], request: Request) -> Report:
     with described(subject) as standard:
         request = _with_inputs(request | standard | {"not_covered": subject.not_covered}, keywords)
         report = run(with_own_reduction(subject.name, with_flags(request, keywords["args"])))
+    if not report.passed and (variant := _VARIANTS.get(request.get("like", ""))):
+        subject.notes.append(
+            f'If the kernel is for one variant only, name it: like="{request["like"]}({variant})"'
+        )
     report = replace(report, text="\n".join([report.text, *subject.notes]))
     if keywords["raises"] and not report.passed:
         raise CheckFailed(f"{subject.name} did not pass\n\n{report}", report)

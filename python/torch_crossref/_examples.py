@@ -25,15 +25,30 @@ def _stored(example: Json, dtypes: Mapping[str, torch.dtype], files: dict[str, t
     return stored
 
 
+def _with_own_dtypes(args: Json) -> set[str]:
+    """The tensors of a spec that do not follow the dtype under test."""
+    names = set()
+    for name, each in args.items():
+        keys = {key.lower(): value for key, value in each.items()} if isinstance(each, Mapping) else {}
+        if {"dtype", "structure", "packed"} & keys.keys():
+            names.add(name)
+        if isinstance(packed := keys.get("packed"), Mapping):
+            parts = {key.lower(): str(value) for key, value in packed.items()}
+            own = [
+                "global_scale",
+                "inverse_global_scale",
+                *["scales"] * ("fp4" in parts.get("format", "").lower()),
+            ]
+            names |= {parts[key] for key in own if key in parts}
+    return names
+
+
 def store(
     examples: Sequence[Json], spec: Json, asked: Sequence[Any], files: dict[str, torch.Tensor]
 ) -> list[Json]:
     """Each example in each dtype that is tested. The side files of large tensors are added to `files`."""
-    following = [
-        name
-        for name, each in spec["args"].items()
-        if not isinstance(each, Mapping) or not {"dtype", "structure"} & {*map(str.lower, each)}
-    ]
+    fixed = _with_own_dtypes(spec["args"])
+    following = [name for name in spec["args"] if name not in fixed]
     tested = asked or many(spec.get("dtypes")) or ["float32", "float16", "bfloat16"]
     try:
         dtypes = [getattr(torch, ops.plain_dtype(str(each))) for each in tested]

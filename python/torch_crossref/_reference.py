@@ -12,6 +12,7 @@ from . import _signature
 from ._arguments import Call
 from ._calls import flatten
 from ._derivation.probe import Probe, Reference, same
+from ._packed import has_floats
 from ._pairing import pair
 from ._report import InputError, Json
 from ._signature import EMPTY, Parameter
@@ -100,7 +101,7 @@ class Adapted:
         twin._bound = self._bound and replace(self._bound, module=module)
 
         def probe(args: Json) -> list[Any]:
-            floating = [each for each in args.values() if torch.is_tensor(each) and each.is_floating_point()]
+            floating = [each for each in args.values() if has_floats(each)]
             if floating:
                 module.to(floating[0].dtype)
             return twin(args)
@@ -114,7 +115,7 @@ class Adapted:
             return True
         args = {**self._call.examples[0], **state}
         for name, each in args.items():
-            if torch.is_tensor(each) and each.is_floating_point():
+            if has_floats(each):
                 args[name] = torch.rand(each.shape, generator=torch.Generator().manual_seed(0)) + 0.5
         probe = Probe(self, self._written, args)
         usual = probe.results(args)
@@ -139,9 +140,7 @@ class Adapted:
     def own_results(self, example: Json) -> int:
         """How many of its results are the kernel's, and not the new content of a written argument."""
         args = {
-            name: torch.full(each.shape, 1.5).to(each.dtype)
-            if torch.is_tensor(each) and each.is_floating_point()
-            else copy.deepcopy(each)
+            name: torch.full(each.shape, 1.5).to(each.dtype) if has_floats(each) else copy.deepcopy(each)
             for name, each in example.items()
         }
         before = copy.deepcopy(args)

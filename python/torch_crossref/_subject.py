@@ -89,6 +89,8 @@ def _settle(subject: Subject) -> Subject:
     if model is not None and not callable(model) and not isinstance(model, str):
         raise InputError(f"expected a callable or an op's name to compare with, got {type(model).__name__}")
     is_bare = subject.spec is None and not subject.examples
+    if isinstance(subject.like, str) and "(" in subject.like and not is_bare:
+        raise InputError(f"like: with example=, give only the op's name, not {subject.like}")
     model = on_cpu(model)
     subject = replace(subject, probed=model)
     record = None if model is None else registry_op(model, any_overload=subject.like is not None and is_bare)
@@ -159,7 +161,8 @@ def _call(subject: Subject, spec: Json | None) -> Call:
     if spec is not None:
         call.parameters = _signature.from_spec(own, spec)
     elif subject.like is not None:
-        call.parameters = _signature.like(own, _signature.of_schema(_schema_of(subject.like, "like")))
+        schema = _schema_of(subject.like.partition("(")[0], "like")
+        call.parameters = _signature.like(own, _signature.of_schema(schema))
     elif not subject.examples:
         model = (
             _signature.declared(subject.reference) if own is None and callable(subject.reference) else None

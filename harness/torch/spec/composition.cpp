@@ -38,7 +38,7 @@ StepKind kind_of(const std::string& op) {
        {"aten::matmul", "aten::mm", "aten::bmm", "aten::linear", "aten::einsum", "aten::addmm",
         "aten::baddbmm", "aten::tensordot", "aten::conv?d", "aten::_scaled_mm", "aten::_grouped_mm"}},
       {StepKind::unpacks, {"crossref::dequantize"}},
-      {StepKind::rounds, {"aten::round", "aten::round_"}},
+      {StepKind::rounds, {"aten::round", "aten::round_", "crossref::pack"}},
       {StepKind::weighs,
        {"aten::softmax.int", "aten::_softmax", "aten::_safe_softmax", "aten::exp", "aten::exp2"}},
       {StepKind::attention, {"aten::scaled_dot_product_attention"}},

@@ -26,11 +26,6 @@ void restore_narrow_dtypes(Args& args) {
   });
 }
 
-/// Zeros whose derivative is not finite.
-at::Tensor without_derivative(const at::Tensor& unused) {
-  return unused.sub(unused.detach()).nan_to_num().sqrt();
-}
-
 /// It consists of ATen's ops, so that autograd can differentiate it.
 at::Tensor product_of_groups(const at::Tensor& a, const at::Tensor& b, const Shape& ends) {
   if (a.dim() == 3 && b.dim() == 3) return a.bmm(b);
@@ -42,14 +37,9 @@ at::Tensor product_of_groups(const at::Tensor& a, const at::Tensor& b, const Sha
                                  : a.slice(1, start, end).mm(b.slice(0, start, end)));
     start = end;
   }
-  if (b.dim() == 3) {
-    parts.push_back(
-        without_derivative(a.slice(0, start)).sum(1, /*keepdim=*/true).add(NAN).expand({-1, b.size(2)}));
-    return at::cat(parts);
-  }
-  const at::Tensor unused =
-      without_derivative(a.slice(1, start)).sum().add(without_derivative(b.slice(0, start)).sum());
-  return parts.empty() ? a.new_empty({0, a.size(0), b.size(1)}) : at::stack(parts).add(unused);
+  if (b.dim() == 2) return parts.empty() ? a.new_empty({0, a.size(0), b.size(1)}) : at::stack(parts);
+  parts.push_back(a.slice(0, start).sum(1, /*keepdim=*/true).mul(NAN).expand({-1, b.size(2)}));
+  return at::cat(parts);
 }
 
 }  // namespace

@@ -423,7 +423,12 @@ Subject spec_subject(const Operator& op, const std::string& path) {
     info.reference = Stepwise{
         .evaluate = [reference](const Args& args, const StepOptions& how) { return (*reference)(args, how); },
         .composition = [reference] { return reference->composition(); },
-        .means_float64 = [reference](const Args& args) { return reference->means_float64(args); }};
+        .means_float64 = [reference](const Args& args) { return reference->means_float64(args); },
+        .packing =
+            [reference](const Output& output, std::size_t i) {
+              const std::optional<PackedRule>& packed = reference->rule_of(output, i).packed;
+              return packed ? std::optional(packed->packing) : std::nullopt;
+            }};
     subject.composition = [reference](const Args& args, Stack& values, bool widens) {
       reference->compose(args, values, widens);
     };

@@ -13,6 +13,7 @@ from .._triton import interprets_triton
 from .floats import describe_floats, kind_of_rows
 from .integers import SENTINEL, Slot, is_integer, range_of, structures_of
 from .probe import Probe, Reference, Results, Trace, same
+from .quantised import Quantised
 from .scalars import TILE, Hints, choices_of, is_dimension, is_uniform, large_choices
 from .sizes import Sizes
 
@@ -64,18 +65,19 @@ class Derivation:
 
     def __init__(self, examples: Sequence[Json], reference: Reference | None, roles: Roles) -> None:
         self.examples = examples
-        self.example = example = examples[0]
+        self.quantised = Quantised(examples[0], reference)
+        self.example = example = self.quantised.as_bytes(examples[0])
         self.roles = roles
         outputs = roles.outputs
         tensors = {name: each for name, each in example.items() if torch.is_tensor(each)}
         if not tensors:
             raise InputError("example: it holds no tensor")
+        self.probe = Probe(self.quantised if reference else None, roles.written, example)
         floating = [name for name, each in tensors.items() if each.is_floating_point() and each.itemsize > 1]
         #: The tensor whose dtype is the one under test.
-        self.main = ([name for name in floating if name not in outputs] or floating or [*tensors])[0]
+        self.main = self._main(tensors, floating)
         self.tensors = {self.main: tensors[self.main], **tensors}
-        self.probe = Probe(reference, roles.written, example)
-        if self.probe and not same(self.probe.results(example), self.probe.results(example)):
+        if not self.probe.is_repeatable(example):
             raise InputError("the reference gives another result each time. Turn dropout off, as eval() does")
         self._values = {name: _trial_values(each) for name, each in tensors.items()}
         integers = [
@@ -111,6 +113,14 @@ class Derivation:
         )
         self.sizes.learn(*self._slots())
         self._limit_windows()
+
+    def _main(self, tensors: Mapping[str, torch.Tensor], floating: Sequence[str]) -> str:
+        data = [name for name in floating if not self.quantised.is_scale(name, tensors[name])]
+        float8 = [name for name, each in tensors.items() if each.is_floating_point() and each.itemsize == 1]
+        # Beside two float8 factors, a bias has the result's dtype.
+        if len(float8) > 1 and all(tensors[name].dim() < 2 for name in data):
+            return float8[0]
+        return ([name for name in data if name not in self.roles.outputs] or data or [*tensors])[0]
 
     def _limit_windows(self) -> None:
         """Keeps a convolution's window from growing as wide as a hidden size."""
@@ -237,7 +247,7 @@ class Derivation:
             keys["dtype"] = dtype_name(tensor.dtype)
         is_single = name != self.main and all(size == 1 for size in keys["sizes"])
         if name in self.roles.outputs:
-            return keys | {"role": "output"}
+            return keys | self.quantised.own_dtype(name) | {"role": "output"}
         if name in self.structures:
             return keys | {"structure": self.structures[name].describe(name, self.sizes.spell)}
         if name in self.kept:
@@ -246,6 +256,8 @@ class Derivation:
         def with_fill(fill: Callable[[torch.Tensor], torch.Tensor]) -> Results | None:
             return self.probe.results({**call, name: fill(call[name])})
 
+        if (quantised := self.quantised.describe(name, tensor, trace, with_fill)) is not None:
+            return keys | quantised
         if is_integer(tensor) and tensor.numel():
             ends = range_of(name, tensor, name == self.main, trace, with_fill)
             return keys | ({"range": ends} if ends else {})
@@ -343,4 +355,6 @@ class Derivation:
             if self.probe and name in self.tensors and self.probe.results({**call, name: None}) is not None:
                 args[name]["optional"] = True
         dtype = self.tensors[self.main].dtype
+        if self.quantised.returns and not self.roles.written:
+            spec["returns"] = self.quantised.returns
         return spec | {"dtypes": [*map(dtype_name, _SAMPLED if dtype in _SAMPLED else [dtype])], "args": args}

@@ -20,6 +20,7 @@ SENTINEL = re.compile(r"ignore|sentinel|pad(ding)?_(idx|index|id|slot|token)", r
 _LENGTHS = re.compile(r"len|count|size|num_|valid", re.I)
 _OVERWRITES = {"index_put", "index_copy", "scatter", "put"}
 _OFFSETS = re.compile(r"cu_|offset|ptr|start|seq", re.I)
+_ENDS = re.compile(r"(^|_)(offs|offsets|ends)$", re.I)
 _COUNTERS = re.compile(r"offset|start|step|shift|past|len|time", re.I)
 _TAKE_POSITIONS = {"sin", "cos", "polar", "lt", "le", "gt", "ge"}
 _TAKE_LENGTHS = {
@@ -72,9 +73,11 @@ class Structure:
         parts = count - (self.kind == "cumulative_lengths")
         ends = (limit - torch.arange(parts).flip(0)).clamp(min=0)
         starts = torch.cat([ends.new_zeros(1), ends])
-        return starts if self.kind == "cumulative_lengths" else starts.diff()
+        return {"cumulative_lengths": starts, "group_ends": ends}.get(self.kind, starts.diff())
 
     def lengths(self, values: torch.Tensor) -> torch.Tensor:
+        if self.kind == "group_ends":
+            return values.diff(prepend=values.new_zeros(1))
         return values.diff() if self.kind == "cumulative_lengths" else values
 
     def describe(self, name: str, spell: Callable[[Slot], int | str]) -> Json:
@@ -150,8 +153,12 @@ class _Integers:
         if values.dim() != 1 or bool((values < 0).any()):
             return None
         totals = {}
-        if len(values) > 1 and values[0] == 0 and bool((values.diff() >= 0).all()):
-            totals["cumulative_lengths"] = int(values[-1])
+        is_grouped = "_grouped_mm" in self.trace.reached[self.name]
+        if bool((values.diff() >= 0).all()):
+            if len(values) > 1 and values[0] == 0 and not is_grouped:
+                totals["cumulative_lengths"] = int(values[-1])
+            elif is_grouped or (len(values) > 1 and _ENDS.search(self.name)):
+                totals["group_ends"] = int(values[-1])
         # Indices may add up to a size by chance, but they reach other ops than lengths do.
         if self.trace.reached[self.name] <= _TAKE_LENGTHS:
             totals["split_lengths"] = int(values.sum())
@@ -164,6 +171,9 @@ class _Integers:
             if torch.is_tensor(each) and name != self.name
             for dim, size in reversed(list(enumerate(each.shape)))
         }
+        # The rows past the last group are padding.
+        if is_grouped and "group_ends" in totals:
+            totals["group_ends"] = min((size for size in dims if size >= values[-1]), default=0)
         for kind, total in totals.items():
             if total in dims:
                 structure = Structure(kind, (dims[total],))

@@ -9,6 +9,7 @@ import torch
 
 from .. import _signature
 from .._arguments import Call, can_vary
+from .._packed import has_floats
 from .._pairing import usual_name
 from .._reference import Adapted
 from .._report import Json
@@ -26,7 +27,7 @@ def _random(shape: Sequence[int]) -> torch.Tensor:
 
 
 def _floating(args: Json) -> dict[str, torch.Tensor]:
-    return {name: each for name, each in args.items() if torch.is_tensor(each) and each.is_floating_point()}
+    return {name: each for name, each in args.items() if has_floats(each)}
 
 
 class Omitted:

@@ -1,5 +1,6 @@
 """Trial calls of a user's reference, which show what it takes and what it does with each argument."""
 
+import contextlib
 import math
 import warnings
 from collections import defaultdict
@@ -12,7 +13,9 @@ from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakIdKeyDictionary
 
+from .._packed import has_floats, is_encoded
 from .._report import Json
+from .products import Products
 
 #: Takes a call's arguments by name, and gives its results.
 Reference = Callable[[Json], Sequence[Any]]
@@ -30,7 +33,7 @@ _KEEP_MASKS = {
     "cat",
     "slice_scatter",
 }
-_PRODUCTS = {"mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1}
+_PRODUCTS = {"mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1, "_scaled_mm": 0, "_grouped_mm": 0}
 #: A multiply-add within a matrix product costs about this much of an element of any other op.
 _PRODUCT_COST = 1 / 32
 #: Results that differ by less may be the same sum in another order.
@@ -77,8 +80,9 @@ def _cost(name: str, args: Sequence[Any], results: Sequence[torch.Tensor]) -> fl
 
 
 class _Tracer(TorchDispatchMode):
-    def __init__(self, args: Json) -> None:
+    def __init__(self, args: Json, products: Products) -> None:
         super().__init__()
+        self._products = products
         self.trace = Trace()
         #: For each tensor, the arguments that it comes from, and whether it still holds their masks.
         self._sources = WeakIdKeyDictionary(
@@ -86,7 +90,7 @@ class _Tracer(TorchDispatchMode):
         )
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
+        result = self._products.run(func, args, kwargs or {})
         name = func.overloadpacket.__name__.rstrip("_")
         results = [each for each in _pytree.tree_leaves(result) if torch.is_tensor(each)]
         trace = self.trace
@@ -133,8 +137,10 @@ class Probe:
         self._reference = reference
         self.written = written
         self.dtype = torch.float32
-        # Some references are written for float64 alone.
-        if self.results(example) is None:
+        self._products = Products()
+        # A trace shows whether the reference needs the stand-ins for products. Some are written for float64
+        # alone.
+        if self.results(example) is None and (self.trace(example) is None or not self._products.is_used):
             self.dtype = torch.float64
             if self.results(example) is None:
                 self._reference = None
@@ -146,7 +152,7 @@ class Probe:
         return {
             name: each.detach().to(
                 "cpu",
-                self.dtype if each.is_floating_point() else None,
+                self.dtype if has_floats(each) else None,
                 copy=True,
                 memory_format=torch.contiguous_format,
             )
@@ -162,13 +168,23 @@ class Probe:
             with torch.no_grad(), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 results = [*self._reference(args), *(args.get(name) for name in self.written)]
-                return [torch.as_tensor(each) for each in results if each is not None]
+                tensors = [torch.as_tensor(each) for each in results if each is not None]
+                return [each.view(torch.uint8) if is_encoded(each) else each for each in tensors]
         except Exception:
             return None
 
     def results(self, args: Json) -> Results | None:
         """What the reference returns and writes, or None if it raises."""
-        return self._call(self._copies(args) if self else args)
+        args = self._copies(args) if self else args
+        with self._products if self._products.is_used else contextlib.nullcontext():
+            return self._call(args)
+
+    def is_repeatable(self, args: Json) -> bool:
+        if not self or same(self.results(args), self.results(args)):
+            return True
+        # ATen's `_grouped_mm` leaves rows unset, and a trace brings in its stand-in.
+        self.trace(args)
+        return self._products.is_used and same(self.results(args), self.results(args))
 
     def trace(self, args: Json) -> Trace | None:
         """The ops that the reference calls, or None if it raises."""
@@ -179,7 +195,7 @@ class Probe:
         fuses = torch.backends.mha.get_fastpath_enabled()
         torch.backends.mha.set_fastpath_enabled(False)
         try:
-            with _Tracer(args) as tracer:
+            with _Tracer(args, self._products) as tracer:
                 results = self._call(args)
         finally:
             torch.backends.mha.set_fastpath_enabled(fuses)

@@ -13,6 +13,7 @@ from .probe import Trace
 #: Those that stay 1 where the reference can broadcast them.
 _SHARED = re.compile(r"weight|bias|gamma|beta|^w\d?$")
 _LONG = 1031
+_BLOCK = 16
 _LARGEST_TRIAL = 1 << 23
 #: A call of an op costs about as much as this many elements of it.
 _CALL_COST = 1000
@@ -111,6 +112,10 @@ class Sizes:
     def small(self, size: Size, step: int) -> int:
         """An odd number of steps, longer than a vector in a last dimension, and unlike the other sizes."""
         wanted = 45 if self.long & {*size.slots} else 37 if self.is_last(size) else 5
+        # It counts the blocks of a long row, as the last dimension of scales does.
+        ties = [other.tie for other in self.all if other.tie and other.tie[0] == "*" and other.tie[2] is size]
+        if wanted == 37 and any(isinstance(factor, int) and factor >= _BLOCK for _, factor, _ in ties):
+            wanted = 5
         taken = {other.at({}) for other in self.all if other is not size}
         first = -(-wanted // step) | 1
         counts = (
