@@ -6,6 +6,10 @@ namespace crossref::inline opinfo {
 namespace {
 
 void read_blocks(const Members& members, PackedRule& packed) {
+  for (const char* key : {"scales", "zeros", "global_scale", "inverse_global_scale"}) {
+    if (const auto name = members.find(key); name && name->word().empty())
+      name->fail("expected the name of an argument");
+  }
   members.take("scales", packed.scales);
   members.take("zeros", packed.zeros);
   members.take("global_scale", packed.global_scale);

@@ -264,6 +264,7 @@ def test_codes_have_their_published_values_and_places():
             '"offset": 8}}, "scales": ["n", "k / 32"]',
             "args.qweight.packed.scales: sizes .* do not split values",
         ),
+        ('"zeros": "qzeros"', '"zeros": ""', "args.qweight.packed.zeros: expected the name of an argument"),
         (', "packed": "uint4"', "", 'args.qweight.packed.zeros: .* Is it "packed" too'),
         (
             "(qweight)",
