@@ -146,14 +146,22 @@ void tile_samples(Sampler& s) {
   // Several tiles of keys, each of several slabs of columns.
   const crossref::Attention wide = {1, 1, 34, 35, 132};
   s.add("width/" + wide.tag(), wide.call(s));
-  // For each width of the tensor-core kernel: two blocks of queries, enough keys to use a stage again, and a tail
-  // in every dimension.
+  // For each width of the tensor-core kernel: two blocks of queries, enough keys to use a stage again, and a
+  // tail in every dimension.
   for (const crossref::Attention tiles :
        {crossref::Attention{1, 1, 83, 139, 56}, {1, 1, 75, 77, 104}, {1, 1, 67, 69, 136}}) {
     s.add("tiles/" + tiles.tag(), tiles.call(s));
     s.add("tiles/" + tiles.tag() + "/causal/bool_mask",
           tiles.call(s).with({{"attn_mask", mask_of({tiles.queries, tiles.keys})}, {"is_causal", true}}));
   }
+  // Sums that are rounded to a half type only once a tile need this many keys to show.
+  const crossref::Attention longest = {1, 1, 2, 16387, 16};
+  s.values("tiles/" + longest.tag(), longest.call(s), {"value"}, {Values::positive});
+  // Two keys of nearly equal weight have opposite values, so any rounding of the probabilities shows.
+  const crossref::Attention pair = {1, 1, 8, 2, 16};
+  const Fill opposite = fill::constant(100.0).patched({.start = 16, .count = 16, .value = -100.0});
+  s.add("tiles/cancelling/" + pair.tag(),
+        pair.call(s).with({{"value", s.tensor({1, 1, 2, 16}, opposite)}, {"scale", 0.01}}));
 }
 
 void invalid_tiles(Sampler& s) {

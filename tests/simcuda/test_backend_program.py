@@ -56,6 +56,18 @@ def test_the_fused_kernels_pass_as_nvcc_compiles_them():
     assert len({(row["op"], row["dtype"]) for row in rows if "gpu" in row.get("passed", [])}) == 30
 
 
+def test_attention_takes_tensor_cores_in_the_half_types_and_passes():
+    done, rows = crossref(
+        "run", "--backend=simcuda", "--backend=sim32", "--op=fused::attention", "--sample=*tiles/*"
+    )
+    assert done.returncode == 0 and {row["status"] for row in rows} == {"pass"}, done.stdout
+    # Only the kernel for tensor cores rounds its probabilities.
+    rounding = {
+        (row["backend"], row["dtype"]) for row in rows if "rounded_intermediate" in row.get("allowances", [])
+    }
+    assert rounding == {("simcuda", "float16"), ("simcuda", "bfloat16")}
+
+
 def test_loaded_source_is_checked():
     _, verdicts = replay("simcuda", [*HABITS[:5], "asserts/invalid", "wild_write/invalid"])
     assert "memory" in verdicts.pop("skips_first")
