@@ -52,7 +52,7 @@ class Terminal {
     }
   }
 
-  void table(const std::vector<OpSummary>& summaries) {
+  void table(const std::vector<OpSummary>& summaries, const std::vector<Gap>& gaps) {
     std::size_t op_width = 2;
     std::size_t backend_width = 7;
     for (const OpSummary& summary : summaries) {
@@ -73,7 +73,12 @@ class Terminal {
       if (run.dropped > 0)
         reference += text(" ({} samples dropped: they need an argument that the op lacks)", run.dropped);
       if (const std::string why = why_skipped(summary); !why.empty()) reference += "; skipped: " + why;
-      row(printable(run.op), printable(run.backend), painted(counts.worst(), 6), counts[Status::pass],
+      const bool has_gap = (counts.worst() == Status::pass || counts.worst() == Status::xfail) &&
+                           std::ranges::any_of(gaps, [&](const Gap& gap) {
+                             return gap.op == run.op && gap.backend == run.backend;
+                           });
+      row(printable(run.op), printable(run.backend),
+          has_gap ? painted("GAP", "1;33", 6) : painted(counts.worst(), 6), counts[Status::pass],
           counts[Status::fail], counts[Status::xfail], counts[Status::xpass], counts[Status::skip],
           printable(reference));
     }
@@ -144,8 +149,12 @@ class Terminal {
     constexpr std::array<std::string_view, 5> words = {"skip", "pass", "xfail", "XPASS", "FAIL"};
     constexpr std::array<std::string_view, 5> colours = {"2", "32", "33", "1;35", "1;31"};
     const auto index = static_cast<std::size_t>(status);
-    const std::string word = text("{:{}}", words[index], width);
-    return style_.colour ? text("\x1b[{}m{}\x1b[0m", colours[index], word) : word;
+    return painted(words[index], colours[index], width);
+  }
+
+  [[nodiscard]] std::string painted(std::string_view status, std::string_view colour, int width) const {
+    const std::string word = text("{:{}}", status, width);
+    return style_.colour ? text("\x1b[{}m{}\x1b[0m", colour, word) : word;
   }
 
   void print(const Result& result, const std::string& advice = "") {
@@ -186,7 +195,7 @@ void write_terminal(const Report& report, const TerminalStyle& style, std::ostre
   terminal.failures(causes,
                     most_lines - lines_of_python - lines_of_table - std::ranges::count(totals.view(), '\n'));
   for (const OpSummary& summary : summaries) terminal.expectations(summary);
-  terminal.table(summaries);
+  terminal.table(summaries, find_gaps(report));
   out << totals.view();
 }
 

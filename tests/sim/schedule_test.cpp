@@ -19,7 +19,7 @@ constexpr unsigned blocks = 400, words = blocks * 32;
 /// set, %out is unset, and %x and %y are the thread's words of them.
 std::string module_with(const std::string& body) {
   return R"(.version 8.3
-.target sm_80
+.target sm_90
 .address_size 64
 .extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 values);
 .global .b8 text[3] = {37, 100, 0};
@@ -45,7 +45,7 @@ std::string describe_set(const ByteSet& set) {
   return text + "; ";
 }
 
-Observed launch(const std::string& body, unsigned threads, std::uint64_t budget = 0) {
+Observed launch(const std::string& body, unsigned threads, std::uint64_t budget = 0, unsigned cluster = 1) {
   Observed seen{.in = std::vector<std::uint32_t>(words), .out = std::vector<std::uint32_t>(words, ~0U)};
   std::iota(seen.in.begin(), seen.in.end(), 0);
   std::byte text[3];
@@ -55,13 +55,15 @@ Observed launch(const std::string& body, unsigned threads, std::uint64_t budget 
                          {.address = 2 * apart, .size = 4 * words, .data = bytes(seen.out), .name = "out"},
                          {.address = 3 * apart, .size = sizeof text, .data = text}};
   memory[0].set.add(0, 4 * words);
-  Module module(module_with(body), "test.ptx",
-                [&](const std::string&, std::size_t) -> Allocation& { return memory[2]; });
+  Module module(
+      module_with(body), "test.ptx",
+      [&](const std::string&, std::size_t) -> Allocation& { return memory[2]; }, architectures.back());
   const std::uint64_t parameters[] = {memory[0].address, memory[1].address};
   seen.outcome =
       run({.kernel = module.find_kernel("test"),
            .grid = {blocks, 1, 1},
            .block = {32, 1, 1},
+           .cluster = {cluster, 1, 1},
            .parameters = std::as_bytes(std::span(parameters)),
            .find = [&](std::uint64_t address) { return &memory[(address + apart / 2) / apart - 1]; },
            .print = [&](const std::string& line) { seen.printed += line + " "; },
@@ -78,9 +80,9 @@ Observed launch(const std::string& body, unsigned threads, std::uint64_t budget 
 }
 
 /// Returns what four threads give, which must be what one gives.
-Observed same_on_threads(const std::string& body, std::uint64_t budget = 0) {
-  const Observed one = launch(body, 1, budget);
-  Observed many = launch(body, 4, budget);
+Observed same_on_threads(const std::string& body, std::uint64_t budget = 0, unsigned cluster = 1) {
+  const Observed one = launch(body, 1, budget, cluster);
+  Observed many = launch(body, 4, budget, cluster);
   EXPECT_EQ(one.outcome.threads, 1);
   EXPECT_EQ(one.outcome.ending, many.outcome.ending);
   EXPECT_EQ(one.outcome.work, many.outcome.work);
@@ -138,6 +140,39 @@ TEST(Threads, KeepTheOrderOfAtomics) {
   const Observed tickets = same_on_threads("atom.global.add.u32 %r, [%in], 1; st.global.u32 [%y], %r;");
   EXPECT_EQ(tickets.outcome.threads, 4);
   EXPECT_EQ(tickets.out.back(), words - 1);
+}
+
+TEST(Threads, KeepTheOrderOfBulkReductions) {
+  const Observed seen = same_on_threads(R"({ .shared .align 16 .b32 tile[32];
+    mov.u32 %s, %tid.x; mov.u32 %r, tile; mad.lo.u32 %s, %s, 4, %r;
+    add.u32 %r, %t, 1; cvt.rn.f32.u32 %r, %r; rcp.rn.f32 %r, %r; st.shared.u32 [%s], %r;
+    fence.proxy.async; bar.sync 0; elect.sync _|%p, -1;
+    @%p cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%in], [tile], 128;
+    cp.async.bulk.commit_group; cp.async.bulk.wait_group 0; })");
+  EXPECT_EQ(seen.faults, "");
+  EXPECT_EQ(seen.outcome.threads, 4);
+}
+
+TEST(Threads, KeepAClusterTogether) {
+  const Observed seen =
+      same_on_threads(R"(st.global.u32 [%y], %t; barrier.cluster.arrive; barrier.cluster.wait;
+    xor.b32 %r, %t, 32; mad.wide.u32 %d, %r, 4, %out; ld.global.u32 %r, [%d]; st.global.u32 [%x], %r;)",
+                      0, 2);
+  EXPECT_EQ(seen.faults, "");
+  EXPECT_EQ(seen.outcome.threads, 4);
+  EXPECT_EQ(seen.in.back(), words - 33);
+}
+
+// A block spoils the flag between the other two, which only a machine that runs all three can see.
+TEST(Threads, FindARaceThatAThirdBlockCauses) {
+  const std::string place = "mov.u32 %s, %tid.x; setp.ne.u32 %p, %s, 0; @%p ret;\n";
+  for (const unsigned spoiler : {297, 298, 299}) {
+    const Observed seen = same_on_threads(
+        place + in_block(296, "st.global.u32 [%in+4], 7") + in_block(296, "st.release.gpu.u32 [%in], 1") +
+        in_block(spoiler, "st.relaxed.gpu.u32 [%in], 2") + in_block(300, "ld.acquire.gpu.u32 %r, [%in]") +
+        in_block(300, "ld.global.u32 %r, [%in+4]"));
+    EXPECT_THAT(seen.faults, HasSubstr("race on global memory"));
+  }
 }
 
 TEST(Threads, LeaveBlocksThatWaitForEachOtherToOne) {

@@ -1,6 +1,7 @@
 """`check()` on CUDA tensors, which uses the backend simcuda here."""
 
 import json
+import re
 from functools import partial
 from pathlib import Path
 
@@ -91,6 +92,24 @@ def test_an_endless_loop_is_a_timeout_and_too_much_work_is_a_skip(monkeypatch):
     monkeypatch.setenv("CROSSREF_SIM_BUDGET", "50")
     report = verdict(square())
     assert not report.passed and {row["status"] for row in report.results} == {"skip"}
+
+
+def test_an_example_that_is_too_large_is_no_pass_and_the_advised_budget_runs_it(monkeypatch):
+    examples = [(torch.randn(rows, 64, device="cuda"),) for rows in (2, 256)]
+    options = {"dtypes": "float32", "samples": "example*", "isolate": False, "raises": False}
+    monkeypatch.setenv("CROSSREF_SIM_BUDGET", "3000")
+    report = check(square(), torch.square, examples=examples, **options)
+    assert not report.passed and report.summary["pass"] > 0 and " GAP " in str(report)
+    message = next(gap["message"] for gap in report.gaps if gap["kind"] == "required")
+    assert "has 256 blocks" in message and "and 255. No result was checked" in message
+    monkeypatch.setenv("CROSSREF_SIM_BUDGET", re.search(r"CROSSREF_SIM_BUDGET=(\w+)", message)[1])
+    assert check(square(), torch.square, examples=examples, **options).passed
+
+
+def test_a_fault_in_the_last_block_of_an_example_that_is_too_large_fails(monkeypatch):
+    monkeypatch.setenv("CROSSREF_SIM_BUDGET", "3000")
+    report = verdict(square("overread"), example=(torch.randn(256 * 64 - 3, device="cuda"),))
+    assert "block (255,0,0)" in failures(report, "gpu")
 
 
 def test_the_time_of_the_engine_is_not_the_kernels(monkeypatch):
