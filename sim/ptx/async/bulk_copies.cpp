@@ -208,11 +208,29 @@ class BulkCopier {
   std::array<u64, SpanAccess::most_chunks> addresses_;
 };
 
+/// Whether all the lanes store the same bytes to the same place, as a whole warp of CUTLASS's does.
+bool is_one_store(const Warp& warp, const BulkCopy& copy, Mask lanes) {
+  const int first = std::countr_zero(lanes);
+  bool is_same = copy.mbarrier == 0 && !copy.reduction;
+  each_lane(is_same ? lanes : 0, [&](int lane) {
+    for (const u32 address : {copy.source, copy.target})
+      is_same &= warp.values<u64>(address)[lane] == warp.values<u64>(address)[first];
+    const auto agrees = [&](u32 from) {
+      return warp.values<u32>(from)[lane] == warp.values<u32>(from)[first];
+    };
+    is_same &= agrees(copy.size) && std::ranges::all_of(copy.coordinates, agrees);
+  });
+  return is_same;
+}
+
 }  // namespace
 
 void run_bulk_copy(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
   // The lanes of a Triton kernel move together, and any of them may have written the tensor map.
   if (machine.program.is_from_triton) machine.checker.order.step_together(warp.number);
+  // The shadow could not remember them all, so the first and the last stand for the others.
+  if (is_one_store(warp, machine.program.detail<BulkCopy>(instruction.mode), lanes))
+    lanes = (lanes & (0 - lanes)) | std::bit_floor(lanes);
   each_lane(lanes, [&](int lane) { BulkCopier(machine, warp, lane, instruction).run(); });
 }
 
