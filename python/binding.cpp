@@ -75,15 +75,19 @@ Strings records() {
   return names;
 }
 
-std::string compare(const at::Tensor& got, const std::optional<at::Tensor>& want, at::TensorList inputs,
-                    std::optional<int64_t> terms, bool once) {
+/// Returns the message of a failure, and the setting that would allow it.
+std::tuple<std::string, std::string> compare(const at::Tensor& got, const std::optional<at::Tensor>& want,
+                                             at::TensorList inputs, std::optional<int64_t> terms, bool once,
+                                             const c10::Dict<std::string, std::string>& changes) {
+  Settings settings;
+  for (const auto& change : changes) settings[change.key()] = change.value();
   const Rounded rounded = once ? Rounded::once : Rounded::eager;
   const TensorReference reference = [](const std::vector<at::Tensor>& wide) {
     return call_python("call_reference", {wide.begin(), wide.end()}).at(0).toTensor();
   };
-  return (want ? check_tensor(got, *want, terms, rounded)
-               : check_tensor(got, reference, inputs.vec(), terms, rounded))
-      .message;
+  const Judgement judgement = want ? check_tensor(got, *want, terms, rounded)
+                                   : check_tensor(got, reference, inputs.vec(), terms, rounded, settings);
+  return {judgement.message, judgement.allowed_by};
 }
 
 std::string dtype_name(const std::string& spelling) {

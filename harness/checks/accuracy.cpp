@@ -253,7 +253,9 @@ class Comparer {
           slope + (noise_.counts_cancellation ? finite_or_zero(want_.cancels, i / parts_) : 0);
       const double inner =
           scale.growth * size + of_spread * spread + scale.floor + finite_or_zero(noise_.margins, i);
-      const double unit = scale.element * size + inner;
+      const double truncation = finite_or_zero(noise_.truncation, i);
+      const auto joined = [&](double own) { return truncation == 0 ? own : std::hypot(own, truncation); };
+      const double unit = joined(scale.element * size + inner);
       // A result within noise of the dtype's maximum may overflow. The noise of eager steps does not count
       // here.
       if (!std::isfinite(got) || std::abs(want[i]) - element_limit * unit > largest) {
@@ -272,14 +274,14 @@ class Comparer {
       found.signal.add(want[i]);
       if (noise_.steps == nullptr) {
         found.units[i] = unit;
-        found.rmse_units.add(scale.output * size + inner);
+        found.rmse_units.add(joined(scale.output * size + inner));
         found.drawn.add(of_spread * slope);
         found.most_drawn = std::max(found.most_drawn, of_spread * slope);
       } else {
         const double peak = noise_.steps->peak[i] * (peak_limit / element_limit);
         const double rms = (noise_.steps->rms[i] + scale.output * size / 4) * (step_rmse_limit / rmse_limit);
-        found.units[i] = std::max(unit, peak + scale.element * size / 4 + inner);
-        found.rmse_units.add(rms + inner);
+        found.units[i] = std::max(unit, joined(peak + scale.element * size / 4 + inner));
+        found.rmse_units.add(joined(rms + inner));
         found.drawn.add(rms);
         found.most_drawn = std::max(found.most_drawn, peak);
       }
@@ -465,6 +467,8 @@ std::optional<Comparison> failure_of_sample(const Array& got, const Output& want
   noise.sensitivity = sensitivity;
   const std::vector<double> margins = sample_of(noise.margins);
   noise.margins = margins;
+  const std::vector<double> truncation = sample_of(noise.truncation);
+  noise.truncation = truncation;
   const Output few{.value = sampled(want.value),
                    .cancels = sample_of<double>(want.cancels),
                    .leeway = sample_of<Leeway>(want.leeway)};
@@ -479,7 +483,7 @@ std::optional<Comparison> failure_of_sample(const Array& got, const Output& want
 Comparison compare(const Array& got, const Output& want, const Noise& noise, const std::string& label) {
   const DType dtype = want.value.dtype;
   if (is_floating(dtype) && want.leeway.empty() && noise.sensitivity.empty() && noise.margins.empty() &&
-      noise.steps == nullptr && !noise.precision) {
+      noise.truncation.empty() && noise.steps == nullptr && !noise.precision) {
     const FastPathInput output{
         .got = {got.real.data()},
         .want = {want.value.real.data()},

@@ -78,6 +78,7 @@ bool ValueJudge::passes_with_gelu_in_steps(const RoundedReference& reference, Ro
   other.base_ = &base;
   other.slopes_ = slopes_;
   other.margins_ = margins_;
+  other.truncation_ = truncation_;
   other.allows_half_precision_ = true;
   other.tolerates_ = true;
   other.settle();

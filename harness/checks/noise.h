@@ -27,7 +27,9 @@ struct Noise {
   double intermediate = 0;              ///< The unit roundoff of intermediates that the op may round, or 0.
   std::span<const double> sensitivity;  ///< Empty, or one for each element.
   std::span<const double> margins;      ///< Empty, or for each element an amount that is added to its unit.
-  const StepNoise* steps = nullptr;     ///< If set, the eager rule applies, with this noise.
+  /// Empty, or for each element its unit on tensor cores, which joins the other in quadrature.
+  std::span<const double> truncation;
+  const StepNoise* steps = nullptr;  ///< If set, the eager rule applies, with this noise.
   /// The dtype whose rounding is allowed, if it is coarser than the output's.
   std::optional<DType> precision;
   /// The fraction of the median unit that is added to each unit, unless the op is pointwise.

@@ -30,9 +30,8 @@ bool is_sine(std::string_view op) {
 
 std::optional<Draw> current_draw() { return current; }
 
-Sensitivity::Sensitivity(const Formula& formula, const Args& args, const Outputs& base,
-                         bool approximates_sines)
-    : formula_(formula), args_(args), base_(base), approximates_sines_(approximates_sines) {
+Sensitivity::Sensitivity(const Formula& formula, const Args& args, const Outputs& base, const Draw& kind)
+    : formula_(formula), args_(args), base_(base), kind_(kind) {
   for (const Output& output : base) {
     if (!is_whole(output.value.dtype)) step_ = std::max(step_, accumulator_roundoff(output.value.dtype));
   }
@@ -54,8 +53,15 @@ Outputs evaluate_draw(const Formula& formula, const Args& args, const Draw& draw
   return moved;
 }
 
+Outputs Sensitivity::evaluate(int number, double step) const {
+  Draw draw = kind_;
+  draw.number = number;
+  draw.step = step;
+  return evaluate_draw(formula_, args_, draw);
+}
+
 std::vector<double> Sensitivity::estimate_slopes(std::size_t output) {
-  if (!glanced_) glanced_ = evaluate_draw(formula_, args_, {0, step_, approximates_sines_});
+  if (!glanced_) glanced_ = evaluate(0, step_);
   std::vector<double> slopes = base_[output].value.real;
   const bool fits =
       glanced_->size() == base_.size() && (*glanced_)[output].value.real.size() == slopes.size();
@@ -71,10 +77,8 @@ void Sensitivity::draw_until(int count) {
     discarded_.emplace_back(base_[output].value.real.size());
   }
   for (; done_ < count; ++done_) {
-    const Outputs far = done_ == 0 && glanced_
-                            ? *std::exchange(glanced_, {})
-                            : evaluate_draw(formula_, args_, {done_, step_, approximates_sines_});
-    const Outputs near = evaluate_draw(formula_, args_, {done_, step_ / shrink, approximates_sines_});
+    const Outputs far = done_ == 0 && glanced_ ? *std::exchange(glanced_, {}) : evaluate(done_, step_);
+    const Outputs near = evaluate(done_, step_ / shrink);
     for (std::size_t output = 0; output < base_.size(); ++output) {
       const std::vector<double>& base = base_[output].value.real;
       const auto fits = [&](const Outputs& moved) {

@@ -13,6 +13,7 @@ struct Draw {
   int number = 0;
   double step = 0;                  ///< The relative size of the perturbation.
   bool approximates_sines = false;  ///< Each sine also moves by `sine_error_size` steps.
+  bool ends_at_product = false;     ///< No result moves from the first matrix product on.
 };
 
 /// A GPU's approximate sine has an absolute error, like the rounding error of a float32 of this size.
@@ -38,8 +39,9 @@ class Sensitivity {
  public:
   static constexpr int draws = 8;
 
-  /// `base` must equal `formula(args)`. All three arguments must outlive this object.
-  Sensitivity(const Formula& formula, const Args& args, const Outputs& base, bool approximates_sines = false);
+  /// `base` must equal `formula(args)`. All three arguments must outlive this object. The draws are like
+  /// `kind`, but for their numbers and steps.
+  Sensitivity(const Formula& formula, const Args& args, const Outputs& base, const Draw& kind = {});
 
   /// A cheap estimate from one evaluation, which shows whether full draws can help. It mistakes a jump for a
   /// slope.
@@ -54,11 +56,13 @@ class Sensitivity {
   [[nodiscard]] std::vector<double> of(std::size_t output) const;
 
  private:
+  [[nodiscard]] Outputs evaluate(int number, double step) const;
+
   const Formula& formula_;
   const Args& args_;
   const Outputs& base_;
   double step_ = 0x1p-40;
-  bool approximates_sines_;
+  Draw kind_;
   int done_ = 0;
   std::optional<Outputs> glanced_;
   std::vector<std::vector<long double>> squares_;

@@ -12,18 +12,21 @@ namespace crossref::harness {
 
 /// What was observed about the ops that a reference called, during one call.
 struct Composition {
-  bool is_opaque = false;      ///< The reference is compiled code, whose steps cannot be observed.
-  int steps = 0;               ///< The number of ops that compute something.
-  bool sums = false;           ///< Some op may add up many terms.
-  bool fuses = false;          ///< Some op is a fused one that libraries also write in several steps.
-  bool has_gelu = false;       ///< Some op is a GELU, which Rounding::spells_out_gelu affects.
-  bool has_sine = false;       ///< Some op is one that is_sine() names.
-  bool narrows = false;        ///< Some op asks for a half type explicitly.
-  bool names_float64 = false;  ///< Some op asks for float64, which may just be the dtype of an argument.
-  bool quantises = false;      ///< Some op rounds a computed value to an integer or to float8.
-  bool attends = false;        ///< A matmul follows a softmax, as in attention.
-  int choices = 0;             ///< The number of ops that select or sort elements and whose indices are used.
-  int listings = 0;            ///< The number of calls of `nonzero`.
+  bool is_opaque = false;           ///< The reference is compiled code, whose steps cannot be observed.
+  int steps = 0;                    ///< The number of ops that compute something.
+  bool sums = false;                ///< Some op may add up many terms.
+  bool fuses = false;               ///< Some op is a fused one that libraries also write in several steps.
+  bool has_gelu = false;            ///< Some op is a GELU, which Rounding::spells_out_gelu affects.
+  bool has_sine = false;            ///< Some op is one that is_sine() names.
+  bool narrows = false;             ///< Some op asks for a half type explicitly.
+  bool names_float64 = false;       ///< Some op asks for float64, which may just be the dtype of an argument.
+  bool quantises = false;           ///< Some op rounds a computed value to an integer or to float8.
+  bool attends = false;             ///< A matmul follows a softmax, as in attention.
+  int products = 0;                 ///< The number of matrix products, convolutions and fused attentions.
+  bool sums_after_product = false;  ///< Another op that may add up many terms follows the first of those.
+  bool multiplies_float8 = false;   ///< Both factors of a product come from float8. It needs ProductErrors.
+  int choices = 0;   ///< The number of ops that select or sort elements and whose indices are used.
+  int listings = 0;  ///< The number of calls of `nonzero`.
 
   /// An operand or result of a matmul overflows its half type. This is only detected under a Rounding.
   bool overflows_product = false;
@@ -67,8 +70,15 @@ struct Ranking {
   }
 };
 
+/// Moves each element of each matrix product by its noise unit on tensor cores.
+struct ProductErrors {
+  int draw = 0;  ///< Draw 0 moves all elements towards zero, and the others move each in either direction.
+  bool accumulates_fast = false;  ///< See Summing::float8_fast.
+};
+
 struct StepOptions {
   std::optional<Rounding> rounding;
+  std::optional<ProductErrors> product_errors;
   /// Returns a factor by which to scale this element of a tensor that is about to be quantised.
   std::function<double(int64_t element)> nudge;
   /// Scales each constant that the result of a sum is compared with, such as the threshold of top-p sampling.

@@ -1,6 +1,12 @@
 #include "harness/checks/trial.h"
 
+#include "opinfo/case/settings.h"
+
 namespace crossref::harness {
+
+bool Trial::allows(Allowance allowance) const {
+  return setting(call.settings, std::string(name(allowance))) == "true";
+}
 
 std::vector<const ObservedTensor*> pair_outputs(const Execution& execution, const Outputs& want) {
   std::vector<const ObservedTensor*> got;

@@ -31,6 +31,14 @@ struct Trial {
                                                         : info.nondeterministic;
   }
 
+  /// Whether the setting that has this allowance's name is on.
+  [[nodiscard]] bool allows(Allowance allowance) const;
+
+  /// A copy of this trial that is judged by the settings of another case.
+  [[nodiscard]] Trial as(const Case& other) const {
+    return {subject, inputs, other, dtype, device, first, second, want};
+  }
+
   /// A copy of this trial that judges another execution.
   [[nodiscard]] Trial of(const Execution& other) const {
     return {subject, inputs, call, dtype, device, other, other, want};

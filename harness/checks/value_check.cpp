@@ -73,6 +73,12 @@ class ValueCheck {
     got.reserve(got_.size());
     for (const ObservedTensor* seen : got_) got.push_back(seen == nullptr ? nullptr : &seen->value);
     Verdict verdict = ValueJudge(trial_, got).judge();
+    if (!verdict.passed() && verdict.beyond_noise) {
+      const std::optional<Allowance> missing =
+          missing_setting(trial_, trial_.first.findings,
+                          [&](const Trial& other) { return ValueJudge(other, got).judge().passed(); });
+      for (Failure& failure : verdict.findings.failures) failure.allowed_by = missing;
+    }
     result.rmse = verdict.rmse;
     result.noise = verdict.worst;
     if (verdict.out_of_range) {

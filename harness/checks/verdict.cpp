@@ -7,7 +7,6 @@
 #include "base/random.h"
 #include "harness/checks/nonfinite.h"
 #include "harness/checks/sensitivity.h"
-#include "opinfo/case/settings.h"
 
 namespace crossref::harness {
 namespace {
@@ -81,6 +80,7 @@ ValueJudge::ValueJudge(const Trial& trial, const std::vector<const Array*>& got)
       base_(trial.want),
       slopes_(got.size()),
       margins_(got.size()),
+      truncation_(got.size()),
       steps_(got.size()) {
   if (const auto* stepwise = info_.reference.target<Stepwise>()) {
     stepwise_ = *stepwise;
@@ -122,15 +122,17 @@ bool ValueJudge::passes_with_any_allowance() {
   settle();
   if (passes() || passes_with_tolerances() || passes_nonfinite() || passes_with_flushed_inputs() ||
       passes_with_half_accumulation() || passes_with_sensitivity() || passes_with_approximate_sines() ||
-      passes_at_boundaries()) {
+      passes_on_tensor_cores() || passes_with_fast_math() || passes_at_boundaries()) {
     note_wider_units();
+    note_truncation();
     return true;
   }
-  if (passes_with_truncation() || passes_with_rounded_scalars()) return true;
+  if (passes_with_tf32() || passes_with_rounded_scalars()) return true;
   const std::optional<Rounding> rounding = eager_rounding();
   if (!rounding || !passes_as_eager(*rounding)) return false;
   verdict_.eager_only = true;
   applied_.push_back(Allowance::eager_rounding);
+  note_truncation();
   return true;
 }
 
@@ -244,7 +246,8 @@ bool ValueJudge::passes_with_sensitivity() {
   const std::optional<Args> converted =
       is_converted ? std::optional(with_floating_integers(args_, got_[0])) : std::nullopt;
   const Formula reference = formula();
-  Sensitivity sensitivity(reference, converted ? *converted : args_, *base_, approximates_sines_);
+  Sensitivity sensitivity(reference, converted ? *converted : args_, *base_,
+                          {.approximates_sines = approximates_sines_});
   rough_slopes_.clear();
   int64_t elements = 0;
   args_.for_each_tensor([&](const std::string&, const Array& input) { elements += input.numel(); });
@@ -351,9 +354,9 @@ ValueJudge::Intermediate ValueJudge::rounded_intermediate() const {
   if (info_.accuracy.matrix_product ||
       (trial_.subject.reference == ReferenceKind::aten_float64 && info_.accuracy.reduces)) {
     // TF32 has the precision of float16, and may truncate instead of rounding.
-    if (trial_.dtype == DType::float32 && setting(trial_.call.settings, "tf32") == "true")
+    if (trial_.dtype == DType::float32 && trial_.allows(Allowance::tf32))
       return {2 * unit_roundoff(DType::float16), Allowance::tf32};
-    if (setting(trial_.call.settings, "reduced_precision_reductions") == "true")
+    if (trial_.allows(Allowance::reduced_precision_reductions))
       return {4 * input, Allowance::reduced_precision_reductions};
   }
   // The eager rule handles a spec's `rounds_intermediate`, because it does not excuse accumulating in a half
@@ -370,17 +373,23 @@ double ValueJudge::median_share(DType dtype) const {
 Comparison ValueJudge::compare_one(const Outputs& outputs, std::size_t i, const Effort& effort) const {
   const Array& got = *got_[i];
   const Output& want = outputs[i];
-  Noise noise{.exact = is_exact(),
-              .pointwise = !info_.accuracy.reduces,
-              .terms = terms_[i],
-              .intermediate = effort.without_intermediate ? 0 : rounded_intermediate().roundoff,
-              .sensitivity = slopes_[i],
-              .margins = margins_[i],
-              .steps = steps_[i],
-              .median_share = median_share(got.dtype),
-              .doubt = effort.doubt,
-              .counts_cancellation = !effort.without_cancellation,
-              .explains = effort.explains};
+  const Intermediate rounded = rounded_intermediate();
+  // passes_with_tf32() measures what TF32 does to a lone product.
+  const bool is_left_out =
+      effort.without_intermediate || (rounded.allowance == Allowance::tf32 && ends_in_one_product());
+  Noise noise{
+      .exact = is_exact(),
+      .pointwise = !info_.accuracy.reduces,
+      .terms = terms_[i],
+      .intermediate = std::max(is_left_out ? 0 : rounded.roundoff, uses_fast_math_ ? fast_math_roundoff : 0),
+      .sensitivity = slopes_[i],
+      .margins = margins_[i],
+      .truncation = effort.without_truncation ? std::span<const double>() : truncation_[i],
+      .steps = steps_[i],
+      .median_share = median_share(got.dtype),
+      .doubt = effort.doubt,
+      .counts_cancellation = !effort.without_cancellation,
+      .explains = effort.explains};
   // An output of the wrong dtype is judged in the coarser of the two dtypes, so that one bug gives one
   // failure.
   bool takes_own_dtype = facts(got.dtype).precision < facts(want.value.dtype).precision ||

@@ -34,6 +34,18 @@ bool may_be_float32(const Trial& trial, const Output& want);
 /// Whether the kernel is a user's on a GPU, in a dtype for which it may use the approximate instructions.
 bool may_approximate(const Trial& trial);
 
+/// Whether it is such a kernel or a tensor from a GPU, and the setting fast_math is on.
+bool may_use_fast_math(const Trial& trial);
+
+/// What `fast_math` adds to the noise unit, relative to an element's size and to its sensitivity. It is half
+/// of the bound on `tanh.approx`, the coarsest of the approximate instructions.
+inline constexpr double fast_math_roundoff = 0x1p-12;
+
+/// For a kernel on a GPU that has failed, finds a setting that is off and under which it `passes`. Where the
+/// kernel's PTX is known, only the settings for the instructions in `seen` are tried.
+std::optional<Allowance> missing_setting(const Trial& trial, const Findings& seen,
+                                         const std::function<bool(const Trial&)>& passes);
+
 /// Judges one trial. Each object is used only once.
 class ValueJudge {
  public:
@@ -54,6 +66,7 @@ class ValueJudge {
     bool explains = false;
     bool without_cancellation = false;
     bool without_intermediate = false;
+    bool without_truncation = false;
   };
 
   static bool have_same_sizes(const Outputs& some, const Outputs& others);
@@ -133,7 +146,27 @@ class ValueJudge {
 
   bool passes_with_half_accumulation();
 
-  bool passes_with_truncation();
+  /// Whether the call has a matrix product, or may have one that cannot be seen.
+  [[nodiscard]] bool may_multiply() const;
+
+  /// Sets `truncation_` from each matrix product of a stepwise reference, and returns whether one is in
+  /// float8.
+  bool measure_truncation_in_steps(bool accumulates_fast);
+
+  /// The same for a formula, which counts as one product.
+  bool measure_truncation(bool accumulates_fast);
+
+  bool passes_on_tensor_cores();
+
+  /// Records the allowance for tensor cores, if the case would fail without it.
+  void note_truncation();
+
+  /// Whether the reference's last sum is its only product. TF32 then affects just what precedes that step.
+  [[nodiscard]] bool ends_in_one_product() const;
+
+  bool passes_with_tf32();
+
+  bool passes_with_fast_math();
 
   bool passes_with_flushed_inputs();
 
@@ -178,7 +211,9 @@ class ValueJudge {
   std::optional<Ordered> ordered_;
   std::optional<Outputs> settled_;
   std::vector<std::vector<double>> slopes_;
-  std::vector<std::vector<double>> margins_;  ///< See Noise::margins.
+  std::vector<std::vector<double>> margins_;     ///< See Noise::margins.
+  std::vector<std::vector<double>> truncation_;  ///< See Noise::truncation.
+  std::optional<Allowance> truncates_;           ///< The allowance that `truncation_` stands for.
   /// Rough estimates that replace `slopes_` if draws could not help.
   std::vector<std::vector<double>> rough_slopes_;
   std::optional<EagerNoise> eager_;
@@ -188,6 +223,7 @@ class ValueJudge {
   bool allows_half_precision_ = false;
   bool tolerates_ = false;  ///< The op's tolerances apply, since the case has failed without them.
   bool approximates_sines_ = false;
+  bool uses_fast_math_ = false;
   std::vector<Allowance> applied_;
   Verdict verdict_;
 };

@@ -52,8 +52,7 @@ void add_configuration(Result own, Result& all) {
   all.eager_only = all.eager_only || own.eager_only;
   all.rmse = std::max(all.rmse, own.rmse);
   all.noise = std::max(all.noise, own.noise);
-  for (const std::string& allowance : own.findings.allowances)
-    all.findings.merge({.allowances = {allowance}});
+  all.findings.merge({.allowances = own.findings.allowances, .imprecise = own.findings.imprecise});
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "harness/torch/environment.h"
 #include "harness/torch/spec/composition.h"
 #include "harness/torch/torch_types.h"
+#include "opinfo/case/settings.h"
 #include "reports/analysis/digest.h"
 #include "reports/render/render.h"
 
@@ -24,7 +25,11 @@ namespace {
 
 Judgement judgement_of(const Result& result) {
   const auto counts = [](const Failure& failure) { return failure.excuse.empty(); };
-  if (std::ranges::any_of(result.findings.failures, counts)) return {.message = describe_failures(result)};
+  const std::vector<Failure>& failures = result.findings.failures;
+  if (const auto first = std::ranges::find_if(failures, counts); first != failures.end()) {
+    return {.message = describe_failures(result),
+            .allowed_by = std::string(first->allowed_by ? name(*first->allowed_by) : "")};
+  }
   if (!result.unchecked.empty()) return {.message = "  nothing was checked: " + result.unchecked + "\n"};
   return {.passed = true};
 }
@@ -53,23 +58,43 @@ bool is_plainly_right(const at::Tensor& got, const at::Tensor& want, int64_t ter
                       {.pointwise = terms == 1, .terms = terms});
 }
 
-Judgement judge(Array got, const Args& args, Formula reference, int64_t terms, bool guesses_terms,
-                Rounded rounded) {
+/// How a tensor is judged.
+struct TensorRule {
+  int64_t terms = 1;
+  bool guesses_terms = false;
+  bool may_be_product = false;
+  bool is_from_gpu = false;
+  Rounded rounded = Rounded::eager;
+  Settings settings;
+};
+
+Judgement judge(Array got, const Args& args, Formula reference, const TensorRule& rule) {
+  const int64_t terms = rule.terms;
   if (terms < 1) throw InputError(text("terms: expected 1 or more, got {}", terms));
-  Subject subject{.info = {.reference = std::move(reference)},
-                  .reference = ReferenceKind::spec,
-                  .guesses_terms = guesses_terms};
-  if (terms > 1 || guesses_terms) subject.info.accuracy.reduces = [terms](const Args&) { return terms; };
+  Subject subject{
+      .info = {.reference = std::move(reference), .accuracy = {.matrix_product = rule.may_be_product}},
+      .reference = ReferenceKind::spec,
+      .guesses_terms = rule.guesses_terms};
+  if (terms > 1 || rule.guesses_terms) subject.info.accuracy.reduces = [terms](const Args&) { return terms; };
   const Outputs want = subject.info.reference(args);
   // A float32 result may come from half inputs, as a loss does.
   DType dtype = got.dtype;
   args.for_each_tensor([&](const std::string&, const Array& input) {
     if (is_half(input.dtype) && !is_half(dtype)) dtype = input.dtype;
   });
-  const Case call{.settings = {{"rounding", rounded == Rounded::once ? "once" : "eager"}}};
+  Case call{.settings = {{"rounding", rule.rounded == Rounded::once ? "once" : "eager"}}};
+  for (const auto& [name, value] : rule.settings) set_setting(call.settings, name, value, "settings");
   const Execution execution{.outputs = {{.value = std::move(got)}}};
   Result result;
-  check_values({subject, {.values = args}, call, dtype, "cpu", execution, execution, &want}, result);
+  check_values({subject,
+                {.values = args},
+                call,
+                dtype,
+                rule.is_from_gpu ? "cuda" : "cpu",
+                execution,
+                execution,
+                &want},
+               result);
   return judgement_of(result);
 }
 
@@ -112,11 +137,16 @@ Judgement check_tensor(const at::Tensor& got, const at::Tensor& want, std::optio
   if (is_plainly_right(got, want, terms.value_or(usual_terms))) return {.passed = true};
   Array values = as_array(got);
   Formula constant = [outputs = as_output_for(values, as_array(want))](const Args&) { return outputs; };
-  return judge(std::move(values), {}, std::move(constant), terms.value_or(usual_terms), false, rounded);
+  return judge(std::move(values), {}, std::move(constant),
+               {.terms = terms.value_or(usual_terms),
+                .may_be_product = terms.has_value(),
+                .is_from_gpu = got.is_cuda() || want.is_cuda(),
+                .rounded = rounded});
 }
 
 Judgement check_tensor(const at::Tensor& got, const TensorReference& reference,
-                       const std::vector<at::Tensor>& inputs, std::optional<int64_t> terms, Rounded rounded) {
+                       const std::vector<at::Tensor>& inputs, std::optional<int64_t> terms, Rounded rounded,
+                       const Settings& settings) {
   Args args;
   for (const at::Tensor& input : inputs) args.set(text("input {}", args.items.size()), as_array(input));
   const Array values = as_array(got);
@@ -143,8 +173,15 @@ Judgement check_tensor(const at::Tensor& got, const TensorReference& reference,
                              }};
   if (!terms) formula(args);
   const bool guesses = !terms && composition.sums;
-  return judge(values, args, formula, terms.value_or(guesses ? longest_dimension(args) : 1), guesses,
-               rounded);
+  return judge(
+      values, args, formula,
+      {.terms = terms.value_or(guesses ? longest_dimension(args) : 1),
+       .guesses_terms = guesses,
+       .may_be_product = true,
+       .is_from_gpu = got.is_cuda() ||
+                      std::ranges::any_of(inputs, [](const at::Tensor& input) { return input.is_cuda(); }),
+       .rounded = rounded,
+       .settings = settings});
 }
 
 }  // namespace crossref

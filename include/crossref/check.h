@@ -10,6 +10,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,8 @@ namespace crossref {
 struct Judgement {
   bool passed = false;  ///< It is also false if nothing could be checked.
   std::string message;  ///< Why it did not pass.
+  /// For a tensor that did not pass, the name of a setting under which it would, if crossref knows one.
+  std::string allowed_by;
 };
 
 struct OpCall {
@@ -53,8 +56,10 @@ using TensorReference = std::function<at::Tensor(const std::vector<at::Tensor>&)
 
 /// Compares `got` with what `reference` returns for the inputs in float64. Only this overload can allow for
 /// cancellation, as in a sum that is nearly zero. By default, `terms` is inferred from the ops that it calls.
+/// `settings` are as for `--set`, such as {{"tf32", "true"}}.
 Judgement check_tensor(const at::Tensor& got, const TensorReference& reference,
                        const std::vector<at::Tensor>& inputs, std::optional<int64_t> terms = std::nullopt,
-                       Rounded rounded = Rounded::eager);
+                       Rounded rounded = Rounded::eager,
+                       const std::map<std::string, std::string>& settings = {});
 
 }  // namespace crossref

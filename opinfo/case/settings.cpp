@@ -12,6 +12,8 @@ const Settings& default_settings() {
   static const Settings defaults = {{"threads", "1"},
                                     {"tf32", "false"},
                                     {"reduced_precision_reductions", "false"},
+                                    {"float8_fast_accum", "false"},
+                                    {"fast_math", "false"},
                                     {"cudnn_benchmark", "false"},
                                     {"use_onednn", "true"},
                                     {"gradients", "true"},

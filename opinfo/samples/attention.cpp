@@ -52,6 +52,9 @@ void long_rows(Sampler& s) {
     s.add("large_head/" + sizes.tag(), filled(aligned, "key", fill::normal().patched(first)));
     s.add("large_tail/" + sizes.tag(), filled(aligned, "key", fill::normal().patched(last)));
   }
+  // An accumulator that is rounded to a half type only once for each tile needs hundreds of tiles to show.
+  const Attention longest = {1, 1, 2, 16384, 16};
+  s.values(longest.tag(), longest.call(s), {"value"}, {Values::positive});
 }
 
 void attention_arguments(Sampler& s) {

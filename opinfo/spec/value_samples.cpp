@@ -174,6 +174,27 @@ void ValueSampler::masked_runs(const std::string& name, const std::string& tag, 
   if (is_mask && !is_bool && every_run) add("masked_by_lowest", 0, width - kept, -facts(tensor.dtype).max);
 }
 
+void ValueSampler::add_long_product(const SpecSize& size, const Sizes& usual) {
+  // An accumulator that is rounded to a half type only once for each tile needs hundreds of tiles to show.
+  const int64_t terms = allowed_near(size, 16384).at(0);
+  if (free_.size() < 2 || terms <= 4096) return;
+  const std::optional<Sizes> sizes = sizes_with(spec_, usual, {{size.name, terms}}, 8 * element_budget);
+  if (!sizes) return;
+  Arguments args = call_of(spec_, {.sizes = *sizes}, s_.request());
+  std::vector<std::string> names = free_;
+  std::erase_if(names, [&](const std::string& name) {
+    const TensorSpec& tensor = args.tensor(name);
+    return tensor.sizes.size() < 2 || !is_floating(tensor.dtype) ||
+           std::ranges::count(tensor.sizes, terms) == 0;
+  });
+  if (names.size() != 2) return;
+  const bool is_inner = is_innermost(spec_, size.name);
+  if (is_inner ? args.tensor(names[0]).sizes == args.tensor(names[1]).sizes : names[0] == free_[0]) return;
+  // The other factor is small enough for the sum to fit float16. Attention's weights are positive anyway.
+  if (is_inner) args.tensor(names[0]).fill = fill::uniform(0.125, 1);
+  s_.values(size_label(size, terms), args, {names[1]}, {Values::positive});
+}
+
 void ValueSampler::aimed_kinds(const Sizes& usual) {
   const auto call = [&](const Draft& draft) { return call_of(spec_, draft, s_.request()); };
   const Arguments plain = call({.sizes = usual});
@@ -194,6 +215,7 @@ void ValueSampler::aimed_kinds(const Sizes& usual) {
       s_.values(size_label(size, sizes->at(size.name)),
                 call(Draft{.sizes = *sizes}.with_pattern(spec_, "positive")), free_,
                 {Values::positive, Values::ties});
+    add_long_product(size, usual);
     // The sum of a long row of one sign overflows float16 long before its mean does.
     if (const std::optional<Sizes> sizes = is_inner && !free_.empty() && !spec_.tensor(free_[0])->moderate
                                                ? grown(size, {1000})

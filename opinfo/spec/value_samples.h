@@ -28,6 +28,8 @@ class ValueSampler {
   void finish();
 
  private:
+  /// Adds a very long sum of one sign, if the size looks like the K of a product or the keys of attention.
+  void add_long_product(const SpecSize& size, const Sizes& usual);
   void add_filled(const std::string& sample, Arguments args, const std::string& name, Fill fill);
   void special_together(const std::string& tag, const Arguments& args);
   void masked_runs(const std::string& name, const std::string& tag, const Arguments& args, bool every_run);

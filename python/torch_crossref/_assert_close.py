@@ -37,6 +37,7 @@ def assert_close(
     *inputs: Any,
     terms: int | None = None,
     rounding: str = "eager",
+    settings: Mapping[str, object] | None = None,
 ) -> None:
     """Raises CheckFailed unless `actual` is within the rounding noise of its dtype.
 
@@ -48,11 +49,17 @@ def assert_close(
             a tensor, and follows from what a function does.
         rounding: By default, "eager": it must be as accurate as the function is in eager PyTorch, in that
             dtype. For a tensor, that allows for a few steps. "once" demands a result that is rounded once.
+        settings: As for `check`, such as {"tf32": True}. They need a function as `expected`.
     """
     if rounding not in ("eager", "once"):
         raise InputError(f"rounding: expected 'eager' or 'once', got {rounding!r}")
     if inputs and not callable(expected):
         raise InputError("inputs go with a function as `expected`")
+    if not isinstance(settings, Mapping | None):
+        raise InputError("settings: expected a dict, such as {'tf32': True}")
+    if settings and not inputs:
+        raise InputError("settings go with a function as `expected`, and its inputs")
+    changes = {str(name): str(value) for name, value in (settings or {}).items()}
     if terms is not None and terms < 1:
         raise InputError(f"terms: expected 1 or more, got {terms}")
     results = _tensors(actual)
@@ -74,8 +81,13 @@ def assert_close(
 
         _host.references.append(reference)
         try:
-            message = ops.compare(
-                result.detach(), want, [inputs[i].detach() for i in places], terms, rounding == "once"
+            message, allowed_by = ops.compare(
+                result.detach(),
+                want,
+                [inputs[i].detach() for i in places],
+                terms,
+                rounding == "once",
+                changes,
             )
         except RuntimeError:
             # Only the text of the reference's exception passes through libcrossref.
@@ -84,6 +96,10 @@ def assert_close(
             raise
         finally:
             _host.references.pop()
+        if allowed_by:
+            message += f'If that is by design, add `settings={{"{allowed_by}": True}}`.\n'
+        elif message and want is not None and result.is_cuda and result.dtype == torch.float32:
+            message += "For a product on tensor cores, pass a function as `expected`, and its inputs.\n"
         if message:
             raise CheckFailed(
                 f"{'the tensor' if len(results) == 1 else f'tensor {index}'} did not pass\n{message}"

@@ -52,6 +52,26 @@ std::string option(Reader reader, std::string_view flag, const std::vector<std::
   return std::string(keyword) + (values.size() > 1 ? text("[{}]", join(strings, ", ")) : join(strings, ""));
 }
 
+std::string setting_option(Reader reader, Allowance allowance) {
+  return reader == Reader::shell ? text("--set {}=true", name(allowance))
+                                 : text(R"(settings={{"{}": True}})", name(allowance));
+}
+
+std::string_view imprecision(Allowance allowance) {
+  switch (allowance) {
+    case Allowance::tf32:
+      return "TF32";
+    case Allowance::reduced_precision_reductions:
+      return "a float16 accumulator";
+    case Allowance::float8_fast_accum:
+      return "float8's fast accumulation";
+    case Allowance::fast_math:
+      return "fast math";
+    default:
+      return name(allowance);
+  }
+}
+
 std::string respelt(Reader reader, std::string_view message) {
   std::string result;
   std::size_t done = 0;

@@ -222,7 +222,38 @@ std::vector<Omission> find_omissions(const Report& report, Reader reader) {
   return all;
 }
 
-std::string describe_rounding(const Report& report, Reader reader) {
+namespace {
+
+/// A sentence for each kind of imprecise instruction, unless a failure already names it as its cause.
+std::vector<std::string> imprecise_instructions(const Report& report, Reader reader) {
+  std::map<Allowance, std::pair<const Result*, const ImpreciseInstruction*>> first;
+  std::set<Allowance> blamed;
+  std::set<Allowance> used;
+  for (const Result& row : report.results) {
+    for (const ImpreciseInstruction& each : row.findings.imprecise) {
+      first.try_emplace(each.allowance, &row, &each);
+      if (row.findings.used(each.allowance)) used.insert(each.allowance);
+    }
+    for (const Failure& failure : row.findings.failures) {
+      if (failure.allowed_by && row.status == Status::fail) blamed.insert(*failure.allowed_by);
+    }
+  }
+  std::vector<std::string> sentences;
+  for (const auto& [allowance, found] : first) {
+    // The instructions for float8 are the same whether or not the kernel promotes its sums.
+    if (blamed.contains(allowance) ||
+        (allowance == Allowance::float8_fast_accum && !used.contains(allowance)))
+      continue;
+    const auto stated = report.env.find(std::string(name(allowance)));
+    const bool is_on = used.contains(allowance) || (stated != report.env.end() && stated->second == "true");
+    sentences.push_back(text("{} uses {} at {}, {} `{}`.", found.first->op, imprecision(allowance),
+                             found.second->place, is_on ? "and was judged with" : "and was judged without",
+                             setting_option(reader, allowance)));
+  }
+  return sentences;
+}
+
+std::string eager_rounding(const Report& report, Reader reader) {
   int64_t judged = 0;
   int64_t eager_only = 0;
   for (const OpSummary& summary : summarize(report)) {
@@ -242,6 +273,15 @@ std::string describe_rounding(const Report& report, Reader reader) {
       report.request.selection.contains("fuzz"))
     return "";
   return text("Each case that passed also meets the tighter rule of `{}`.", once);
+}
+
+}  // namespace
+
+std::string describe_rounding(const Report& report, Reader reader) {
+  std::vector<std::string> sentences = imprecise_instructions(report, reader);
+  if (std::string eager = eager_rounding(report, reader); !eager.empty())
+    sentences.push_back(std::move(eager));
+  return join(sentences, "\n");
 }
 
 }  // namespace crossref::inline reports

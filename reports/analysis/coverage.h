@@ -24,7 +24,8 @@ struct Omission {
 /// whole run.
 std::vector<Omission> find_omissions(const Report& report, Reader reader);
 
-/// A sentence on whether the user's ops also met the tighter accuracy rule. Empty if there is nothing to say.
+/// Says where the kernels use TF32 or fast math, and whether the user's ops also met the tighter accuracy
+/// rule. Each sentence has a line. Empty if there is nothing to say.
 std::string describe_rounding(const Report& report, Reader reader);
 
 }  // namespace crossref::inline reports

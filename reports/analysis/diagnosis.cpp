@@ -26,6 +26,7 @@ bool is_in_place_backward(const Failure& failure) {
 std::string key_of(const Result& result) {
   const Failure& failure = main_failure(result);
   if (result.flaky) return "flaky";
+  if (failure.allowed_by) return std::string(name(*failure.allowed_by));
   if (!result.refusal.empty()) return "refusal " + message_pattern(result.refusal);
   if (failure.check == Check::error) return symptom(failure);
   if (is_in_place_backward(failure)) return "in place";
@@ -94,7 +95,12 @@ class Kernel {
              (row->findings.passed(first.check) || row->findings.passed(family_of(first.check))) &&
              std::ranges::none_of(row->findings.failures, is_alike) && !is_fuzzed_;
     });
-    if (failed[0]->flaky || is_in_place_backward(first)) return {{failed, {.others = std::ssize(passed)}}};
+    // One setting explains failures of several checks, so a case that passes this one may still be among
+    // them.
+    if (first.allowed_by)
+      std::erase_if(passed, [](const Result* row) { return row->status == Status::fail; });
+    if (failed[0]->flaky || first.allowed_by || is_in_place_backward(first))
+      return {{failed, {.others = std::ssize(passed)}}};
     // The layout of the incoming gradient is not recorded for cases that pass, so it cannot be a trait.
     Explained by_incoming{
         .condition = {"the incoming gradient is not contiguous", unknown, Exclusion::contiguous}};
@@ -139,6 +145,10 @@ class Kernel {
                      condition.others == unknown
                          ? counted(failed, "case")
                          : text("{} of {}", counted(failed, ""), counted(all, "such case")));
+    }
+    if (const std::optional<Allowance> missing = main_failure(*part.cases[0]).allowed_by) {
+      return text("{}: {}; if that is by design, add `{}`", summary,
+                  describe_imprecision(*part.cases[0], *missing), setting_option(reader_, *missing));
     }
     std::set<std::string> usable;
     for (const Result* row : rows_) {

@@ -4,6 +4,7 @@
 
 #include "base/shape.h"
 #include "base/text.h"
+#include "reports/analysis/advice.h"
 #include "reports/analysis/causes.h"
 #include "reports/render/terminal_text.h"
 
@@ -72,11 +73,27 @@ std::string why_skipped(const OpSummary& summary) {
       std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first);
 }
 
+std::string describe_imprecision(const Result& result, Allowance allowance) {
+  const std::vector<ImpreciseInstruction>& seen = result.findings.imprecise;
+  const auto found = std::ranges::find(seen, allowance, &ImpreciseInstruction::allowance);
+  // The instructions for float8 do not show how often a kernel promotes its sums.
+  if (found != seen.end() && allowance != Allowance::float8_fast_accum)
+    return text("it uses {} at {}", imprecision(allowance), found->place);
+  return text("its errors are within those of {}{}", imprecision(allowance),
+              found != seen.end() ? " at " + found->place : "");
+}
+
 std::string describe_failures(const Result& result) {
   std::string lines;
   for (const Failure& failure : result.findings.failures) {
     lines += text("  {}: {}\n", name(failure.check), indented(failure.message, "    "));
     if (!failure.excuse.empty()) lines += text("    expected: {}\n", failure.excuse);
+  }
+  const auto allowed = std::ranges::find_if(result.findings.failures,
+                                            [](const Failure& each) { return each.allowed_by.has_value(); });
+  if (allowed != result.findings.failures.end()) {
+    lines += text("  cause: {}, which the setting {} allows\n",
+                  describe_imprecision(result, *allowed->allowed_by), name(*allowed->allowed_by));
   }
   if (result.flaky) lines += "  flaky: the failure did not repeat\n";
   if (!result.note.empty()) lines += text("  note: {}\n", indented(result.note, "    "));

@@ -32,6 +32,9 @@ std::string describe_extent(const Report& report);
 /// If most of an op's cases are skipped, their commonest reason, on one line.
 std::string why_skipped(const OpSummary& summary);
 
+/// For example, "it uses TF32 at matmul.py:21", or a weaker claim if no such instruction was seen.
+std::string describe_imprecision(const Result& result, Allowance allowance);
+
 /// A failed case's checks, their worst elements, and its replay command, each line indented by two spaces.
 std::string describe_failures(const Result& result);
 

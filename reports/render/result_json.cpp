@@ -41,6 +41,7 @@ Json failure_json(const Failure& failure) {
   if (failure.error) json["error"] = finite(*failure.error);
   if (!failure.excuse.empty()) json["expected"] = failure.excuse;
   if (!failure.incoming_layout.empty()) json["incoming_layout"] = failure.incoming_layout;
+  if (failure.allowed_by) json["allowed_by"] = name(*failure.allowed_by);
   if (const std::optional<Witness>& witness = failure.witness) {
     json["witness"] = {{"output", witness->output},
                        {"argument", witness->argument},
@@ -97,6 +98,12 @@ void add_findings(std::string& row, const Findings& findings) {
     row += '}';
   }
   if (!findings.allowances.empty()) row += R"(,"allowances":)" + dump(findings.allowances);
+  if (!findings.imprecise.empty()) {
+    Json all = Json::array();
+    for (const ImpreciseInstruction& each : findings.imprecise)
+      all.push_back({{"setting", name(each.allowance)}, {"instruction", each.opcode}, {"at", each.place}});
+    row += R"(,"imprecise":)" + dump(all);
+  }
   if (findings.layouts.empty()) return;
   Json layouts = Json::array();
   for (const StatedLayout& layout : findings.layouts) layouts.push_back(layout_json(layout));
@@ -172,12 +179,19 @@ ErrorMap read_map(const Field& field) {
   return map;
 }
 
+Allowance read_allowance(const Field& field) {
+  std::vector<std::string_view> names;
+  for (const AllowanceInfo& each : all_allowances()) names.push_back(each.name);
+  return field.named<Allowance>("setting", names);
+}
+
 Failure read_failure(const Field& field) {
   Failure failure{.check = field.at("check").named<Check>("check", check_names),
                   .message = field.at("message").word()};
   field.take("error", failure.error);
   field.take("expected", failure.excuse);
   field.take("incoming_layout", failure.incoming_layout);
+  if (const auto setting = field.find("allowed_by")) failure.allowed_by = read_allowance(*setting);
   if (const auto witness = field.find("witness")) {
     failure.witness = {.output = witness->at("output").integer(),
                        .argument = witness->at("argument").word(),
@@ -206,6 +220,8 @@ Findings read_findings(const Field& row) {
     }
   }
   row.take("allowances", findings.allowances);
+  for (const Field& each : optional_items(row, "imprecise"))
+    findings.note({read_allowance(each.at("setting")), each.at("instruction").word(), each.at("at").word()});
   for (const Field& layout : optional_items(row, "layouts")) {
     findings.layouts.push_back({.source = layout.at("source").word(),
                                 .output = layout.at("output").integer(),

@@ -185,7 +185,7 @@ void write_terminal(const Report& report, const TerminalStyle& style, std::ostre
   if (const std::string extent = describe_extent(report); !extent.empty())
     totals << printable(extent) << '\n';
   if (const std::string rounding = describe_rounding(report, style.reader); !rounding.empty())
-    totals << rounding << '\n';
+    totals << printable(rounding) << '\n';
   end.omissions(find_omissions(report, style.reader), !causes.empty());
   if (!style.replay_all.empty())
     totals << text("To run every failure again: {}\n", printable(style.replay_all));

@@ -28,6 +28,12 @@ enum class EventKind : std::uint8_t {
   assertion,     ///< What the driver would print for a failed assertion or a trap. It is no fault.
   busy,          ///< The engine starts on a launch. There is no message.
   idle,          ///< It has stopped, in whatever way.
+  // A launched kernel has an instruction that gives up precision for speed. The message is the instruction, a
+  // space, and its source line.
+  tf32,
+  half_accumulator,
+  float8_accumulator,
+  fast_math,
 };
 
 using EventSink = void (*)(void* context, EventKind kind, const char* message);

@@ -131,6 +131,14 @@ std::shared_ptr<Block> make_grid_workspace(int device) {
   return {&block, [](Block* used) { release(*used); }};
 }
 
+void report_imprecise(const ptx::Kernel& kernel) {
+  // In the order of Kernel::Imprecise::Kind.
+  constexpr EventKind kinds[] = {EventKind::tf32, EventKind::half_accumulator, EventKind::float8_accumulator,
+                                 EventKind::fast_math};
+  for (const auto& [kind, instruction, where] : kernel.imprecise)
+    report(kinds[static_cast<std::size_t>(kind)], instruction + " " + describe(where));
+}
+
 void run_kernel(ptx::Launch launch, bool is_cooperative, const Turn& turn) {
   const std::shared_ptr<Block> workspace = is_cooperative ? make_grid_workspace(turn.device) : nullptr;
   if (workspace) launch.grid_workspace = workspace->address;
@@ -175,6 +183,7 @@ void run_kernel(ptx::Launch launch, bool is_cooperative, const Turn& turn) {
     note_trigger(turn, block, overlap);
   }
   if (overlap.waits_before_trigger) turn.clock.unfinished.clear();
+  report_imprecise(*launch.kernel);
   conclude(outcome, turn, launch.kernel->name.c_str());
 }
 

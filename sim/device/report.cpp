@@ -26,7 +26,7 @@ void deliver(EventKind kind, const std::string& key, const std::string& message)
   const Lock lock;
   Reports& reports = the<Reports>();
   if (reports.sink != nullptr) return reports.sink(reports.context, kind, with_host_lines(message).c_str());
-  if (kind == EventKind::launch || kind == EventKind::busy || kind == EventKind::idle) return;
+  if (kind == EventKind::launch || kind >= EventKind::busy) return;
   if (!reports.printed.insert(key).second) return;
   std::string text = "crossref: ";
   for (const char letter : with_host_lines(message))

@@ -3,6 +3,7 @@
 
 #include "sim/ptx/decoder.h"
 #include "sim/ptx/module.h"
+#include "sim/ptx/opcodes/imprecise.h"
 
 namespace crossref::sim::ptx {
 namespace {
@@ -73,6 +74,7 @@ const Kernel* Module::find_kernel(std::string_view name) {
   program = Decoder(*contents_, kernel).decode(number->second);
   program.is_from_triton = function.has_fixed_block && (kernel.where.file.ends_with(".py") ||
                                                         contents_->syntax.variables.contains("global_smem"));
+  kernel.imprecise = find_imprecise(*contents_, program);
   for (const SharedVariable& variable : program.shared) kernel.static_shared_bytes += variable.size;
   return &kernel;
 }

@@ -33,6 +33,15 @@ struct Kernel {
     std::size_t offset{}, size{};
   };
 
+  /// An instruction that gives up precision for speed.
+  struct Imprecise {
+    enum class Kind : std::uint8_t { tf32, half_accumulator, float8_accumulator, fast_math };
+
+    Kind kind{};
+    std::string instruction;
+    SourceLine where;
+  };
+
   std::string name;  ///< As in the PTX, and so perhaps mangled.
   std::vector<Parameter> parameters;
   std::size_t parameter_bytes{};
@@ -43,6 +52,7 @@ struct Kernel {
   bool needs_cluster{};            ///< It has `.explicitcluster`.
   bool counts_clusters{};          ///< It has `.blocksareclusters`.
   SourceLine where;                ///< Its first line in CUDA or Python, or else in the PTX.
+  std::vector<Imprecise> imprecise;
   Module* module{};
 };
 

@@ -187,7 +187,7 @@ class GradientCheck::Run {
     }
     const GradientTrial both{trial_, results_, leaves_, values, *got, *want_};
     GradientVerdict verdict{.failure = find_missing(both)};
-    if (!verdict.failure) verdict = judge_gradients(both, twin, check_.draws_);
+    if (!verdict.failure) verdict = judge_gradients(both, twin, check_.draws_, findings_);
     const Slopes slopes = needs_slopes(twin, verdict, takes_slopes)
                               ? compare_slopes(trial_.subject, args_, values, leaves_, twin, DType::float64)
                               : Slopes();
@@ -374,8 +374,11 @@ class GradientCheck::Run {
     Result result;
     check_values(trial_.of(*training), result);
     if (result.findings.failures.empty()) return true;
-    findings_.fail(Check::gradient, "when an input requires a gradient, the result itself is wrong: " +
-                                        result.findings.failures[0].message);
+    const Failure& wrong = result.findings.failures[0];
+    findings_.fail(
+        {.check = Check::gradient,
+         .message = "when an input requires a gradient, the result itself is wrong: " + wrong.message,
+         .allowed_by = wrong.allowed_by});
     return false;
   }
 
@@ -418,6 +421,7 @@ class GradientCheck::Run {
 
   bool backward_ran_cleanly(const BackwardRun& run) {
     const Execution& execution = run.execution;
+    findings_.merge({.imprecise = execution.findings.imprecise});
     const char* pass = run.failed_forward ? "forward" : "backward";
     for (const Failure& failure : execution.findings.failures)
       fail({.check = failure.check, .message = text("in the {} pass, {}", pass, failure.message)});

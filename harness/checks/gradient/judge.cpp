@@ -325,13 +325,13 @@ class Judge {
   }
 
   [[nodiscard]] double intermediate_roundoff() const {
-    const Settings& settings = trial_.forward.call.settings;
+    const Trial& forward = trial_.forward;
     if (subject_.info.accuracy.matrix_product) {
-      if (coarsest_ == DType::float32 && setting(settings, "tf32") == "true")
+      if (coarsest_ == DType::float32 && forward.allows(Allowance::tf32))
         return 2 * unit_roundoff(DType::float16);
-      if (setting(settings, "reduced_precision_reductions") == "true") return 4 * unit_roundoff(coarsest_);
+      if (forward.allows(Allowance::reduced_precision_reductions)) return 4 * unit_roundoff(coarsest_);
     }
-    return unit_roundoff(coarsest_);
+    return std::max(unit_roundoff(coarsest_), may_use_fast_math(forward) ? fast_math_roundoff : 0);
   }
 
   const GradientTrial& trial_;
@@ -348,6 +348,16 @@ class Judge {
   bool has_mask_ = false;
 };
 
+/// Tries exact sines, and then the approximate ones of a GPU.
+GradientVerdict judge_either_way(const GradientTrial& trial, const Twin& twin, DrawCache& cache) {
+  Judge plain(trial, twin, cache, /*approximates_sines=*/false);
+  GradientVerdict verdict = plain.judge();
+  if (!verdict.failure || !plain.has_sine() || !may_approximate(trial.forward)) return verdict;
+  verdict = Judge(trial, twin, cache, /*approximates_sines=*/true).judge();
+  verdict.approximates_sines = true;
+  return verdict;
+}
+
 }  // namespace
 
 DType coarsest_dtype(const std::vector<Array>& gradients, const Incoming& incoming) {
@@ -363,12 +373,14 @@ DType coarsest_dtype(const std::vector<Array>& gradients, const Incoming& incomi
   return coarsest;
 }
 
-GradientVerdict judge_gradients(const GradientTrial& trial, const Twin& twin, DrawCache& cache) {
-  Judge plain(trial, twin, cache, /*approximates_sines=*/false);
-  GradientVerdict verdict = plain.judge();
-  if (!verdict.failure || !plain.has_sine() || !may_approximate(trial.forward)) return verdict;
-  verdict = Judge(trial, twin, cache, /*approximates_sines=*/true).judge();
-  verdict.approximates_sines = true;
+GradientVerdict judge_gradients(const GradientTrial& trial, const Twin& twin, DrawCache& cache,
+                                const Findings& seen) {
+  GradientVerdict verdict = judge_either_way(trial, twin, cache);
+  if (!verdict.failure) return verdict;
+  verdict.failure->allowed_by = missing_setting(trial.forward, seen, [&](const Trial& forward) {
+    const GradientTrial other{forward, trial.results, trial.leaves, trial.incoming, trial.got, trial.want};
+    return !judge_either_way(other, twin, cache).failure;
+  });
   return verdict;
 }
 

@@ -15,7 +15,9 @@ struct GradientVerdict {
       false;  ///< A gradient was not compared, because in eager PyTorch the reference gets it equally wrong.
 };
 
-GradientVerdict judge_gradients(const GradientTrial& trial, const Twin& twin, DrawCache& cache);
+/// `seen` has the imprecise instructions of both passes.
+GradientVerdict judge_gradients(const GradientTrial& trial, const Twin& twin, DrawCache& cache,
+                                const Findings& seen);
 
 /// The least precise dtype among the leaves and the results that take a gradient. A complex dtype counts as
 /// the dtype of its real part.

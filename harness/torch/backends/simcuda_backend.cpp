@@ -22,7 +22,24 @@ constexpr std::uint64_t usual_instructions = 100'000'000;
 /// The device's events during one call.
 struct Events : sim::Outcome {
   std::string assertion;
+  Findings noted;  ///< It has only imprecise instructions.
 };
+
+/// What allows for the errors of the instruction that such an event reports, if it reports one.
+std::optional<Allowance> allowance_for(sim::EventKind kind) {
+  switch (kind) {
+    case sim::EventKind::tf32:
+      return Allowance::tf32;
+    case sim::EventKind::half_accumulator:
+      return Allowance::reduced_precision_reductions;
+    case sim::EventKind::float8_accumulator:
+      return Allowance::float8_fast_accum;
+    case sim::EventKind::fast_math:
+      return Allowance::fast_math;
+    default:
+      return std::nullopt;
+  }
+}
 
 void record_event(void* context, sim::EventKind kind, const char* message) {
   constexpr std::size_t most_faults = 4;
@@ -37,6 +54,10 @@ void record_event(void* context, sim::EventKind kind, const char* message) {
   if (!events.declined.empty()) return;
   if (kind == sim::EventKind::launch) {
     ++events.launches;
+  } else if (const std::optional<Allowance> allowance = allowance_for(kind)) {
+    const std::string words = message;
+    const std::size_t space = words.find(' ');
+    events.noted.note({*allowance, words.substr(0, space), words.substr(space + 1)});
   } else if (kind == sim::EventKind::assertion) {
     events.assertion = message;
   } else if (kind == sim::EventKind::refusal || kind == sim::EventKind::too_large) {
@@ -96,6 +117,7 @@ class SimcudaBackend : public DeviceBackend {
       sim::virtual_gpu()->set_sink(nullptr, nullptr);
       sim::virtual_gpu()->refuse(what.c_str());
     }
+    findings.merge(events.noted);
     judge_simulation(events, what, findings);
     events.launches > 0 ? findings.pass(Check::gpu) : note_no_launch(findings);
     // The runtime's error does not say which assertion failed.

@@ -1,5 +1,6 @@
 #include "harness/torch/spec/composition.h"
 
+#include <ATen/Context.h>
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
@@ -20,6 +21,7 @@
 #include "harness/torch/operands.h"
 #include "harness/torch/spec/limits.h"
 #include "harness/torch/spec/portable_products.h"
+#include "harness/torch/spec/products.h"
 #include "harness/torch/spec/step.h"
 #include "opinfo/op_info.h"
 
@@ -172,6 +174,7 @@ class Composer {
       }
     });
     if (treatment.rounding) eager_.emplace(*treatment.rounding, args, values);
+    if (treatment.product_errors) products_.emplace(*treatment.product_errors, args, values);
   }
 
   void operator()(const c10::OperatorHandle& handle, Stack& stack) {
@@ -213,7 +216,7 @@ class Composer {
     found_.fuses = found_.fuses || has_steps;
     const bool rounds_to_half = rounds && is_half(eager_->result_dtype());
 
-    call(handle, step, stack, has_steps && (rounds_to_half || (draw_ && cancels.empty())));
+    call(handle, step, stack, has_steps && (rounds_to_half || products_ || (draw_ && cancels.empty())));
 
     const std::span<c10::IValue> results = std::span(stack).subspan(first);
     if (results.empty()) return;
@@ -231,18 +234,25 @@ class Composer {
   [[nodiscard]] Composition finish() {
     found_.choices += static_cast<int>(
         std::ranges::count_if(unused_indices_, [](const auto& storage) { return !storage.expired(); }));
+    found_.multiplies_float8 = products_ && products_->has_multiplied_float8();
     return found_;
   }
 
  private:
   /// Calls the op. With `opens`, the ops nested inside it go to run_inner().
   void call(const c10::OperatorHandle& handle, const Step& step, Stack& stack, bool opens) {
-    if (step.kind == StepKind::product && call_portable_product(step.schema.name, stack)) return;
-    if (opens) {
+    const bool needs_parts = products_ && products_->needs_parts(step);
+    if (opens || needs_parts) {
       ++depth_;
-      const auto restore = c10::make_scope_exit([&] { --depth_; });
+      const auto restore = c10::make_scope_exit([&, fuses = at::globalContext().userEnabledFlashSDP()] {
+        --depth_;
+        at::globalContext().setSDPUseFlash(fuses);
+      });
+      if (needs_parts) at::globalContext().setSDPUseFlash(false);
       return Interception::call_open(handle, stack);
     }
+    if (products_) return products_->call(handle, step, stack);
+    if (step.kind == StepKind::product && call_portable_product(step.schema.name, stack)) return;
     if (!eager_ || !treatment_.rounding->spells_out_gelu || step.fused == nullptr || !step.fused->is_gelu ||
         !is_half(eager_->result_dtype()))
       return handle.callBoxed(stack);
@@ -258,7 +268,8 @@ class Composer {
   /// Runs one step of a composite op. It is rounded to that op's result dtype, and not recorded in the
   /// Composition.
   void run_inner(const c10::OperatorHandle& handle, const Step& step, Stack& stack) {
-    if (is_view_op(step.schema) || step.kind == StepKind::copies) return handle.callBoxed(stack);
+    if (is_view_op(step.schema) || step.kind == StepKind::copies)
+      return products_ ? products_->call(handle, step, stack) : handle.callBoxed(stack);
     const std::size_t first = stack.size() - step.args.size();
     if (eager_) eager_->round_operands(step);
     call(handle, step, stack, is_composite(handle, step));
@@ -272,7 +283,7 @@ class Composer {
                     const std::vector<double>& cancels) {
     // An op that writes a part of its argument has not rounded the rest.
     const bool is_partial = !schema.returns.empty() && !schema.returns[0].empty() && !is_pointwise;
-    if (!draw_ || is_partial) return;
+    if (!draw_ || is_partial || (draw_->ends_at_product && found_.products > 0)) return;
     for_each_tensor(value, [&](const at::Tensor& result) {
       shake(result, cancels, Random(draw_->number, std::to_string(shaken_++)), draw_->step);
     });
@@ -289,6 +300,9 @@ class Composer {
                           !step.schema.name.starts_with("aten::where.");
     found_.steps += computes ? 1 : 0;
     found_.sums = found_.sums || (computes && !is_pointwise);
+    found_.sums_after_product =
+        found_.sums_after_product || (found_.products > 0 && computes && !is_pointwise);
+    found_.products += is_product(step) ? 1 : 0;
     found_.fuses = found_.fuses || step.fused != nullptr;
     found_.has_gelu = found_.has_gelu || (step.fused != nullptr && step.fused->is_gelu);
     found_.has_sine = found_.has_sine || is_sine(step.schema.name);
@@ -350,6 +364,7 @@ class Composer {
   TypeLimits limits_;
   std::optional<Draw> draw_ = current_draw();
   std::optional<EagerSteps> eager_;
+  std::optional<ProductSteps> products_;
   Composition found_;
   std::vector<c10::weak_intrusive_ptr<c10::StorageImpl>> unused_indices_;
   std::size_t rankings_ = 0;
