@@ -102,7 +102,9 @@ void rank_samples(Sampler& s, Ranks ranks) {
   product_values(s, "8x16x24", args, {"self", "mat2"});
   s.add("argument/out_dtype", args.with({{"out_dtype", dtype_value(s.dtype())}}));
   // Offsets that share memory would describe other groups.
-  s.restrict_layouts([](const std::string& name, const TensorSpec&) { return name != "offs"; });
+  s.restrict_layouts([](const std::string& name, const TensorSpec& tensor) {
+    return name != "offs" || !is_expanded(tensor.sizes, tensor.actual_strides());
+  });
   s.layouts("8x16x24", args);
   s.mixes(3, {"self", "mat2"}, [&](Random& random) {
     Groups groups{Shape(random.between(1, 6))};

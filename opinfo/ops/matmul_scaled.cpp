@@ -148,7 +148,7 @@ void values(Sampler& s, const std::string& tag, const Arguments& args) {
   s.add("wide/" + tag, spread);
   s.add("tiny/" + tag, subnormal);
   if (is_encoded(args.tensor("scale_a").dtype)) return;
-  s.values(tag + "/scale_a", args, {"scale_a"}, {tiny, huge, zeros});
+  s.values(tag + "/scale_a", args, {"scale_a"}, {tiny, huge, zeros, nan_first});
   s.values(tag + "/scale_b", args, {"scale_b"}, {nan_tail});
 }
 
@@ -236,7 +236,7 @@ std::string has_blocks(const Args& args) {
 }
 
 std::string refusal_on_gpu(const Args& args) {
-  const std::string limit = outside_cuda_limits(args);
+  std::string limit = outside_cuda_limits(args);
   if (!limit.empty()) return limit;
   if (!has_blocks(args).empty()) return "each kind of block scales needs certain cards and sizes";
   const bool is_common = args.tensor("mat2").dtype == DType::float8_e4m3fn;
