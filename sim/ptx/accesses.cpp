@@ -281,7 +281,7 @@ class WarpAccess {
 
   /// `unset` gains the lanes that may have read an element which nothing has written.
   void check_loads(Mask lanes, Mask& unset) {
-    if (record_run<false>()) return;
+    if (area_->is_input || record_run<false>()) return;
     // The shadow keeps only two readers, so of lanes that read one address, the first and the last stand for
     // all.
     const int first = std::countr_zero(lanes), last = warp_lanes - 1 - std::countl_zero(lanes);

@@ -35,6 +35,7 @@ Area& area_of(Machine& machine, Allocation& allocation) {
     entry->second = {
         make_region(Space::global, allocation.address, allocation.size, allocation.data, allocation.name),
         &allocation, allocation.set};
+    entry->second.is_input = machine.inputs.contains(&allocation);
   }
   return entry->second;
 }
@@ -75,6 +76,7 @@ Area& locate(Machine& machine, const Warp& warp, const Site& site, const Reach& 
   if ((address & (reach.alignment - 1)) != 0)
     machine.halt(Ending::misaligned_address, misaligned_finding(machine.who(warp, reach.lane), site.address,
                                                                 area, address, reach.alignment));
+  if (reach.writes && area->is_input) throw InputWritten{};
   return *area;
 }
 

@@ -23,7 +23,8 @@ struct Area : Region {
   ByteSet set;               ///< The allocation's, with what this launch has written.
   ByteSet read, written, atomic;
   const Instruction *read_by{}, *written_by{}, *atomic_by{};
-  Block* owner{};  ///< For shared memory as other blocks of the cluster reach it.
+  bool is_input{};  ///< It is among Machine::inputs.
+  Block* owner{};   ///< For shared memory as other blocks of the cluster reach it.
 };
 
 /// Lanes that are at the same instruction.
@@ -113,6 +114,9 @@ struct Halt {
   std::string message;
 };
 
+/// A write to one of Machine::inputs. The launch must start again, and take nothing for an input.
+struct InputWritten {};
+
 class Machine {
  public:
   Machine(const Launch& launch, const LaunchShape& shape, MemoryChecker& checker, Doubts& doubts);
@@ -128,6 +132,8 @@ class Machine {
   Cluster* cluster{};  ///< The running ones.
   Block* block{};
   std::map<const Allocation*, Area> areas;
+  /// The allocations that a long launch has only read so far. Their reads cannot race, and get no shadow.
+  std::unordered_set<const Allocation*> inputs;
   Area nowhere, local, parameters;
   std::vector<Passage> grid_waits;  ///< Those of all blocks, since a flag can pass one on.
 

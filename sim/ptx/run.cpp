@@ -98,34 +98,13 @@ std::string describe_callers(const Machine& machine, const Finding& finding) {
   return text;
 }
 
-}  // namespace
-
-Outcome run(const Launch& launch) {
+Outcome run_and_judge(const Launch& launch, const LaunchShape& shape, MemoryChecker& checker,
+                      bool guesses_inputs) {
   const Kernel& kernel = *launch.kernel;
-  const LaunchShape shape{.grid = launch.grid,
-                          .block = launch.block,
-                          .kernel_max_threads = kernel.max_threads,
-                          .static_shared = kernel.static_shared_bytes,
-                          .dynamic_shared = launch.dynamic_shared,
-                          .dynamic_shared_allowed = launch.dynamic_shared_allowed,
-                          .most_shared = kernel.module->contents().architecture.most_shared_bytes};
-  std::string why = why_illegal(shape);
-  if (launch.parameters.size() < kernel.parameter_bytes)
-    why = "its parameters need " + std::to_string(kernel.parameter_bytes) + " bytes";
-  if (!why.empty()) {
-    const SourceLine& where = launch.launched_at.line != 0 ? launch.launched_at : kernel.where;
-    return {.ending = Ending::illegal_launch,
-            .faults = {illegal_launch(shape, why, readable_name(kernel.name), where)}};
-  }
-
-  static std::mutex one_at_a_time;
-  const std::scoped_lock lock(one_at_a_time);
-  // It is never destroyed, because a program may launch kernels while it exits.
-  static MemoryChecker& checker = *new MemoryChecker;
-  const DefaultArithmetic arithmetic;
   Doubts doubts;
   Machine machine(launch, shape, checker, doubts);
   InOrder schedule(machine, shape);
+  if (guesses_inputs) schedule.guess_inputs();
   Halt halt = run_to_end(machine);
   Outcome outcome{.ending = halt.ending,
                   .message = std::move(halt.message),
@@ -162,6 +141,43 @@ Outcome run(const Launch& launch) {
                                   machine.line_of(area.written_by), machine.line_of(area.atomic_by)});
   }
   return outcome;
+}
+
+}  // namespace
+
+Outcome run(const Launch& launch) {
+  const Kernel& kernel = *launch.kernel;
+  const LaunchShape shape{.grid = launch.grid,
+                          .block = launch.block,
+                          .kernel_max_threads = kernel.max_threads,
+                          .static_shared = kernel.static_shared_bytes,
+                          .dynamic_shared = launch.dynamic_shared,
+                          .dynamic_shared_allowed = launch.dynamic_shared_allowed,
+                          .most_shared = kernel.module->contents().architecture.most_shared_bytes};
+  std::string why = why_illegal(shape);
+  if (launch.parameters.size() < kernel.parameter_bytes)
+    why = "its parameters need " + std::to_string(kernel.parameter_bytes) + " bytes";
+  if (!why.empty()) {
+    const SourceLine& where = launch.launched_at.line != 0 ? launch.launched_at : kernel.where;
+    return {.ending = Ending::illegal_launch,
+            .faults = {illegal_launch(shape, why, readable_name(kernel.name), where)}};
+  }
+
+  static std::mutex one_at_a_time;
+  const std::scoped_lock lock(one_at_a_time);
+  // It is never destroyed, because a program may launch kernels while it exits.
+  static MemoryChecker& checker = *new MemoryChecker;
+  const DefaultArithmetic arithmetic;
+  // A launch that starts again would print twice.
+  const Module::Contents& contents = kernel.module->contents();
+  const bool may_print = contents.syntax.function_numbers.contains("vprintf") &&
+                         !contents.kernels.find(kernel.name)->second.program.calls.empty();
+  try {
+    return run_and_judge(launch, shape, checker, /*guesses_inputs=*/!may_print);
+  } catch (const InputWritten&) {
+    checker.undo_log.undo();
+    return run_and_judge(launch, shape, checker, /*guesses_inputs=*/false);
+  }
 }
 
 }  // namespace crossref::sim::ptx

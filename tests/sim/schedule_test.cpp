@@ -125,6 +125,16 @@ TEST(Threads, FindARaceBetweenAnyTwoLateBlocks) {
   }
 }
 
+TEST(LongLaunch, FindsALateRaceInWhatLookedLikeAnInput) {
+  const std::string reads = "ld.global.u32 %r, [%x]; st.global.u32 [%y], %r;\n";
+  const Observed seen = same_on_threads(reads + in_block(300, "st.global.u32 [%x+-12800], 0"));
+  EXPECT_THAT(seen.faults, ContainsRegex("race on global memory.*block .300.*block .200"));
+  const Observed sound =
+      same_on_threads(reads + "add.u32 %r, %r, 1;" + in_block(300, "st.global.u32 [%x], %r"));
+  EXPECT_EQ(sound.faults, "");
+  EXPECT_EQ(sound.in[300 * 32], 300 * 32 + 1);
+}
+
 TEST(Threads, UndoTheirWorkAtAFault) {
   const Observed seen = same_on_threads(doubling + in_block(350, "st.global.u32 [%y+1000000], %r"));
   EXPECT_EQ(seen.outcome.ending, Ending::illegal_address);

@@ -16,6 +16,10 @@ void load_some_bytes(Machine& machine, Warp& warp, const Instruction& instructio
   const MemoryAccess& access = machine.program.accesses[instruction.mode];
   const u32* sizes = warp.values<u32>(instruction.b);
   Mask whole = 0;
+  u32 differences = 0;
+#pragma omp simd reduction(| : differences)
+  for (int lane = 0; lane < warp_lanes; ++lane) differences |= sizes[lane] ^ access.bytes();
+  if (differences == 0) return run_load(machine, warp, instruction, lanes);
   each_lane(lanes, [&](int lane) { whole |= static_cast<Mask>(sizes[lane] == access.bytes()) << lane; });
   if (whole != 0) run_load(machine, warp, instruction, whole);
   each_lane(lanes & ~whole, [&](int lane) {

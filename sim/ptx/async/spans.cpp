@@ -49,7 +49,7 @@ void SpanAccess::read(u64 address, std::span<std::byte> out) {
   auto& area = static_cast<Area&>(access.region);
   std::memcpy(out.data(), area.data + access.offset, out.size());
   if (area.space == Space::constant) return;
-  const bool is_set = machine_.checker.read(access).all;
+  const bool is_set = area.is_input || machine_.checker.read(access).all;
   if (area.space != Space::shared) return note_read(access, out);
   machine_.checker.require_proxy_fence(access);
   if (!is_set) doubt_unset(access, out);
@@ -90,7 +90,9 @@ void SpanAccess::read_chunks(std::span<const u64> addresses, std::byte* out) {
   for (std::size_t i = 0; i < addresses.size(); ++i)
     std::memcpy(out + i * chunk_bytes, data + (addresses[i] - begin), chunk_bytes);
   const bool is_shared = all->first.region.space == Space::shared;
-  for (Lanes unset = machine_.checker.read_each(*all, is_shared); unset != 0; unset &= unset - 1)
+  const bool is_input = static_cast<const Area&>(all->first.region).is_input;
+  for (Lanes unset = is_input ? 0 : machine_.checker.read_each(*all, is_shared); unset != 0;
+       unset &= unset - 1)
     doubt_unset(all->at(std::countr_zero(unset)), place(std::countr_zero(unset), chunk_bytes));
   if (is_shared) return;
   each_chunk_run(*all, addresses.size(),

@@ -69,6 +69,7 @@ std::optional<Schedule::Start> InOrder::next(u64 waiting) {
     constexpr u64 fewest_batches = 256;
     batch_ = std::max<u64>(1, std::min(work_of_batch * started / work, (count_ - started) / fewest_batches));
     next_batch_ = started;
+    if (guesses_inputs_ && waiting == 0) mark_inputs();
   }
   const bool begins_batch = batch_ != 0 && started == next_batch_;
   if (again_ != nullptr
@@ -95,6 +96,13 @@ bool InOrder::is_too_slow(u64 work, u64 clusters) const {
                               ? work > std::min(budget / 32, most_work_for_pace)
                               : clusters >= 2 && work > std::min(budget / 2, 10 * most_work_for_pace);
   return knows_pace && work / clusters > budget / count_;
+}
+
+void InOrder::mark_inputs() {
+  for (auto& [allocation, area] : machine_.areas) {
+    area.is_input = area.written.empty() && area.atomic.empty();
+    if (area.is_input) machine_.inputs.insert(allocation);
+  }
 }
 
 bool InOrder::share_among_threads() {

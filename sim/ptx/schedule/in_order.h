@@ -23,6 +23,9 @@ class InOrder final : public Schedule {
   /// It becomes the machine's schedule. With `again`, it starts exactly those clusters.
   InOrder(Machine& machine, const LaunchShape& shape, const Selection* again = nullptr);
 
+  /// Lets it fill Machine::inputs once the launch has proved long, so InputWritten may be thrown.
+  void guess_inputs() { guesses_inputs_ = true; }
+
   std::optional<Start> next(u64 waiting) override;
   void after_round() override { show_progress(); }
   void before_strong_access(const Site& site) override;
@@ -40,6 +43,7 @@ class InOrder final : public Schedule {
 
  private:
   [[nodiscard]] bool is_too_slow(u64 work, u64 clusters) const;
+  void mark_inputs();
   bool share_among_threads();
   std::optional<Start> next_of_sample();
   void show_progress();
@@ -55,7 +59,7 @@ class InOrder final : public Schedule {
   Selection started_;
   u64 ended_{}, work_of_ended_{}, next_look_;
   u64 batch_{}, next_batch_{};  ///< Its size is 0 until the launch has shown its pace.
-  bool may_share_, is_sampling_{};
+  bool may_share_, is_sampling_{}, guesses_inputs_{};
   unsigned threads_ = 1;
   std::vector<u64> sample_;
 };

@@ -147,6 +147,7 @@ class Crew::Stint final : public Schedule {
   Stint(Crew& crew, Machine& machine, u64 length)
       : crew_(crew), machine_(machine), length_(length), known_doubts_(machine.doubts.findings.size()) {
     machine.schedule = this;
+    machine.inputs = crew.lead_.inputs;
     machine.budget = crew.lead_.budget - crew.lead_.work;
   }
 
