@@ -187,6 +187,12 @@ class Ordering {
   [[nodiscard, gnu::always_inline]] bool is_finished_in(const Clocks& clocks, Stamp access) const {
     return clocks[warp_slot_of(access)].until > access.time || search(clocks, access);
   }
+  /// Says the same for cp.async more cheaply: the copies of each warp from `since` and before its `until`.
+  struct FinishedCopies {
+    Time since{};
+    std::array<Time, most_warps> until{};
+  };
+  [[nodiscard]] FinishedCopies copies_finished_in(const Clocks& clocks) const;
   /// Whether these clocks alone show what is_before_proxy_fence() asks.
   [[nodiscard]] bool is_fenced_in(const Clocks& clocks, Stamp write) const {
     return clocks[warp_slot_of(write)].fenced > write.time ||

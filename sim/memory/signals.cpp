@@ -146,6 +146,14 @@ Event Ordering::event_of(const Stamp& access) const {
   return event;
 }
 
+Ordering::FinishedCopies Ordering::copies_finished_in(const Clocks& clocks) const {
+  FinishedCopies copies{.since = resumed_};
+  const std::size_t first = block_->rank_ * most_warps;
+  for (std::size_t warp = 0; warp < most_warps && first + warp < warp_slots_.size(); ++warp)
+    copies.until[warp] = clocks[warp_slots_[first + warp].whole[static_cast<int>(Channel::copy)]].until;
+  return copies;
+}
+
 bool Ordering::search(const Clocks& clocks, Stamp access) const {
   if (access.time < block_start) return false;
   const Event event = event_of(access);

@@ -23,7 +23,8 @@ class MemoryChecker::Sweep {
     if (!is_shared) prefetch();
     Lanes unset = 0;
     const std::uint64_t* const addresses = touches_.addresses;
-    for (Lanes left = touches_.which; left != 0; left &= left - 1) {
+    const bool reads_stages = is_shared && bytes_ == 1U << widest_shift && clocks_ != nullptr;
+    for (Lanes left = reads_stages ? read_copied_chunks() : touches_.which; left != 0; left &= left - 1) {
       const int index = std::countr_zero(left);
       if (read(addresses[index], index, needs_proxy_fence)) [[likely]] {
         continue;
@@ -42,6 +43,43 @@ class MemoryChecker::Sweep {
   }
 
  private:
+  static constexpr unsigned widest_shift = 4;
+
+  /// A pipelined product spends most of its checks on chunks that an asynchronous copy has written. This
+  /// records those, up to the first that is anything else, and returns the rest.
+  [[gnu::noinline]] Lanes read_copied_chunks() const {
+    const Ordering::FinishedCopies copies = order_.copies_finished_in(*clocks_);
+    const std::uint64_t* const addresses = touches_.addresses;
+    const std::uint64_t begin = begin_, first_stamp = first_stamp_, step = stamp_step_;
+    const Time since = since_;
+    std::uint64_t known = ~std::uint64_t{0};
+    Lanes left = touches_.which;
+    for (; left != 0; left &= left - 1) {
+      const int index = std::countr_zero(left);
+      const std::size_t offset = addresses[index] - begin, cell = offset % shadow_page_bytes >> widest_shift;
+      ShadowPage* const page = pages_[offset / shadow_page_bytes];
+      if (page == nullptr || page->shift != widest_shift || page->has_strong || !page->has_plain_reads ||
+          offset % (1U << widest_shift) != 0)
+        break;
+      const Stamp write = page->planes[first_plane][cell];
+      if (!write.writes) break;
+      if (write.channel() == Channel::copy) {
+        if (write.time < copies.since || write.time >= copies.until[write.thread / 32]) break;
+      } else if (bits_of(write) != known) {
+        if (write.channel() != Channel::transaction || !order_.is_finished_in(*clocks_, write)) break;
+        known = bits_of(write);
+      }
+      const std::uint64_t now = first_stamp + index * step;
+      Stamp& latest = page->planes[read_planes][cell];
+      if (latest.time < since || checker_.are_one_product(latest, std::bit_cast<Stamp>(now))) {
+        latest = std::bit_cast<Stamp>(now);
+      } else {
+        checker_.remember(*page, read_planes, cell, std::bit_cast<Stamp>(now), since);
+      }
+    }
+    return left;
+  }
+
   /// The rows of a tile lie far apart, and their cells are seldom in the cache.
   [[gnu::always_inline]] void prefetch() const {
     constexpr std::uint64_t line_bytes = 64;
