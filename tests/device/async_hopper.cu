@@ -277,12 +277,12 @@ __global__ void __cluster_dims__(2) multicast(int* in, int* out, Change change) 
   if (threadIdx.x == 0) {
     ptx::mbarrier_init(&full, 1);  // @multicast_init
     ptx::mbarrier_init(&empty, change == "releases_own_block" ? 1 : 2);
-    ptx::fence_mbarrier_init(ptx::sem_release, ptx::scope_cluster);
+    if (change != "no_init_fence") ptx::fence_mbarrier_init(ptx::sem_release, ptx::scope_cluster);
   }
-  if (change == "init_not_visible") {
-    __syncthreads();
-  } else {
-    cluster.sync();
+  __syncthreads();
+  if (change != "init_not_visible") {
+    ptx::barrier_cluster_arrive(ptx::sem_relaxed);
+    ptx::barrier_cluster_wait();
   }
   int sum = 0;
   for (int i = 0; i < rounds; ++i) {

@@ -92,6 +92,7 @@ HOPPER = {
         "releases_own_block": "async: copy read",
         "expects_own_half": "async: read copy | byte count is too small",
         "init_not_visible": "async: copy init",
+        "no_init_fence": "async: copy init | needs a fence.mbarrier_init",
         "exits_early": "async: release exit",
     },
     "neighbours": {

@@ -244,7 +244,8 @@ void decode_mbarrier_wait(Decoder& d) {
 
 Mbarrier& mbarrier_at(Machine& machine, Warp& warp, int lane, std::uint16_t site, u64 address) {
   Area& area = SpanAccess(machine, warp, lane, site).require(address, sizeof(u64), sizeof(u64), true);
-  auto& known = (area.owner != nullptr ? *area.owner : *machine.block).state.mbarriers;
+  BlockState& owner = (area.owner != nullptr ? *area.owner : *machine.block).state;
+  auto& known = owner.mbarriers;
   const Position at =
       machine.position(warp, lane, *static_cast<const Instruction*>(machine.checker.sites[site].address));
   const auto uses = [&] { return "uses the mbarrier at " + describe_place(area, address - area.begin); };
@@ -262,12 +263,15 @@ Mbarrier& mbarrier_at(Machine& machine, Warp& warp, int lane, std::uint16_t site
                      uses() + ", which a store or a copy has overwritten", initializer_of(machine, mbarrier),
                      "had initialized it");
   }
-  // Even a relaxed barrier of the cluster publishes the initialization.
+  // After fence.mbarrier_init, even a relaxed barrier of the cluster publishes the initialization.
+  const bool has_met = warp.state.cluster_phase > mbarrier.cluster_phase;
   auto is_checked = mbarrier.users[std::size_t{machine.block->rank} * most_warps + warp.number];
-  if (!is_checked && warp.state.cluster_phase <= mbarrier.cluster_phase &&
+  if (!is_checked && !(has_met && owner.has_init_fence) &&
       !machine.checker.order.after(mbarrier.initialized, warp.thread(lane), true)) {
-    halt_at_mbarrier(machine, "mbarrier that is not initialized", at, uses(),
-                     initializer_of(machine, mbarrier), "initializes it, and no barrier orders the two");
+    halt_at_mbarrier(
+        machine, "mbarrier that is not initialized", at, uses(), initializer_of(machine, mbarrier),
+        has_met ? "initializes it, and the relaxed barrier between the two needs a fence.mbarrier_init"
+                : "initializes it, and no barrier orders the two");
   }
   is_checked = true;
   if (area.owner != nullptr) {

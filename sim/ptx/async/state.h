@@ -106,6 +106,7 @@ struct BlockState {
   /// The last access to its shared memory by each warp of another block, by that block and warp.
   std::map<std::pair<u32, int>, Stamp> visitors;
   const Instruction* last_exit{};
+  bool has_init_fence{};  ///< A thread has run fence.mbarrier_init.
 
   /// The barriers of a block that has ended hold only the arrivals that nobody waited for.
   void clear() {
@@ -115,6 +116,7 @@ struct BlockState {
     for (auto& groups : product_groups) groups.clear();
     mbarriers.clear();
     visitors.clear();
+    has_init_fence = false;
     if (!waits.passages.empty()) waits = {};
     if (!triggers.passages.empty()) triggers = {};
   }

@@ -194,8 +194,13 @@ void decode_proxy_fence(Decoder& d) {
 /// membar and fence.
 void decode_fence(Decoder& d) {
   if (d.take("proxy")) return decode_proxy_fence(d);
-  // The cluster's barrier that follows it is taken to publish the mbarriers.
-  if (d.take("mbarrier_init")) return require(d.take("release") && d.take("cluster"));
+  if (d.take("mbarrier_init")) {
+    require(d.take("release") && d.take("cluster"));
+    return d.emit(
+        {.kind = Instruction::Kind::effect, .effect = [](Machine& machine, Warp&, const Instruction&, Mask) {
+           machine.block->state.has_init_fence = true;
+         }});
+  }
   d.take_prefixed("sync_restrict::");
   d.take("sc");
   const Order order = take_order(d).value_or(Order{true, true});
