@@ -12,7 +12,7 @@ add_library(crossref-ptx STATIC ${ptx} $<TARGET_OBJECTS:crossref-sim-memory>)
 crossref_unity(crossref-ptx 30)
 target_include_directories(crossref-ptx PUBLIC "${PROJECT_SOURCE_DIR}")
 target_compile_options(crossref-ptx PRIVATE -fvisibility=hidden -fopenmp-simd -fno-trapping-math -fno-math-errno)
-target_link_libraries(crossref-ptx PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(crossref-ptx PRIVATE -pthread ${CMAKE_DL_LIBS})
 
 # The source simulator's runtime knows nothing of LibTorch. Every library that is built for that simulator links it.
 add_library(crossref-sim SHARED source/access_hooks.cpp source/engine_state.cpp source/float_overflow.cpp

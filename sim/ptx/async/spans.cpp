@@ -16,7 +16,7 @@ template <class Visit>
 void each_chunk_run(const Touches& chunks, int count, Visit visit) {
   for (int first = 0, end = 0; first < count; first = end) {
     Touch run = chunks.at(first);
-    while (++end < count && chunks.addresses[end] == chunks.addresses[first] + run.bytes)
+    for (++end; end < count && chunks.addresses[end] == chunks.addresses[first] + run.bytes; ++end)
       run.bytes += chunk_bytes;
     visit(first, run);
   }

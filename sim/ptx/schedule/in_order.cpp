@@ -106,12 +106,12 @@ void InOrder::mark_inputs() {
 }
 
 bool InOrder::share_among_threads() {
-  const u64 work = machine_.work, rest = count_ - started_.first;
+  const u64 work = machine_.work, batches = (count_ - started_.first) / batch_;
   if (!may_share_ || (again_ == nullptr && expected_work() > static_cast<double>(machine_.budget)))
     return false;
   const double worthwhile = (expected_work() - static_cast<double>(work)) / work_for_thread;
-  const auto threads = static_cast<unsigned>(std::min(
-      {worthwhile, static_cast<double>(rest / batch_), static_cast<double>(machine_.launch.threads)}));
+  const auto threads = static_cast<unsigned>(
+      std::min({worthwhile, static_cast<double>(batches), static_cast<double>(machine_.launch.threads)}));
   if (threads < 2) return false;
   may_share_ = false;
   progress_.measure_from(ended_);

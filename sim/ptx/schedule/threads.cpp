@@ -165,7 +165,9 @@ class Crew::Stint final : public Schedule {
     after_round();
     if (next_ != end_) return Start{next_++, false};
     if (end_ != 0) end_batch();
-    if (machine_.work >= length_ || (batch_ = crew_.next_batch_++) >= crew_.batches_) return std::nullopt;
+    if (machine_.work >= length_) return std::nullopt;
+    batch_ = crew_.next_batch_++;
+    if (batch_ >= crew_.batches_) return std::nullopt;
     next_ = crew_.start_of(batch_);
     end_ = crew_.start_of(batch_ + 1);
     work_before_ = machine_.work;
