@@ -31,6 +31,13 @@ void report_use(Machine& machine, const Warp& warp, const Instruction& instructi
            "its warp has started a wgmma that uses it, and no wgmma.wait_group that covers it comes before"});
 }
 
+/// For `max_num_imprecise_acc`, Triton adds up a `tl.dot`'s partial sums with no wait, and ptxas inserts one.
+bool is_promotion(const Machine& machine, const Instruction& instruction, const RegisterUse& use) {
+  return machine.program.is_from_triton && instruction.statement->opcode == "add" &&
+         machine.contents.same_source(*instruction.statement,
+                                      *static_cast<const Instruction*>(use.product)->statement);
+}
+
 /// `mode` is an index into Program::register_lists, which has the accumulators as written and A's fragments
 /// as read.
 void start_product(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
@@ -146,7 +153,8 @@ void check_registers(Machine& machine, Warp& warp, const Instruction& instructio
   for (const u32 source : registers.read) {
     RegisterUse& use = use_of(warp, source);
     if (!use.is_written || !is_in_flight(warp, use)) continue;
-    if (!registers.is_move) report_use(machine, warp, instruction, lanes, use, "reads");
+    if (!registers.is_move && !is_promotion(machine, instruction, use))
+      report_use(machine, warp, instruction, lanes, use, "reads");
     use.is_only_holder &= !registers.is_move;
     moved = use;
   }
