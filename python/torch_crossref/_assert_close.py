@@ -17,6 +17,9 @@ def _tensors(value: Any, place: str = "") -> dict[str, torch.Tensor]:
         return {k: v for key, item in items for k, v in _tensors(item, f"{place}[{key!r}]").items()}
     if value is None:
         return {}
+    # as_tensor() would be a step of the reference, and one that looks like a cast to the dtype under test.
+    if isinstance(value, torch.Tensor):
+        return {place: value}
     return {place: torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None)}
 
 

@@ -58,21 +58,16 @@ def _cut(x, exponent):
     return (x / unit).trunc() * unit
 
 
+# The coarsest architecture for each type.
 CORES = {
     "TF32, sm_80": Cores(torch.float32, 24, 4, setting="tf32"),
-    "TF32, sm_90": Cores(torch.float32, 25, 8, setting="tf32"),
     "float16, sm_80": Cores(torch.float16, 24, 8),
-    "float16, sm_90": Cores(torch.float16, 25, 16),
     "bfloat16, sm_80": Cores(torch.bfloat16, 24, 8),
-    "bfloat16, sm_90": Cores(torch.bfloat16, 25, 16),
     "e4m3, sm_89": Cores(torch.float8_e4m3fn, 13, 16, 128),
-    "e4m3, sm_90": Cores(torch.float8_e4m3fn, 13, 32, 128),
-    "e5m2, sm_89": Cores(torch.float8_e5m2, 13, 16, 128),
-    "e5m2, sm_90": Cores(torch.float8_e5m2, 13, 32, 128),
 }
 
 
-def factors(dtype, one_sign, side=6, k=K):
+def factors(dtype, one_sign, side=4, k=K):
     draw, generator = torch.rand if one_sign else torch.randn, torch.Generator().manual_seed(0)
     return [draw(sizes, generator=generator).to(dtype) for sizes in ((side, k), (k, side))]
 

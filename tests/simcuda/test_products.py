@@ -44,10 +44,10 @@ def causes(report):
 
 
 @SIGNS
-@pytest.mark.parametrize("name", ["TF32, sm_80", "float16, sm_80", "e4m3, sm_89"])
+@pytest.mark.parametrize("name", ["TF32, sm_80", "bfloat16, sm_80", "e4m3, sm_89"])
 def test_the_coarsest_cores_pass_and_their_faults_fail(name, one_sign):
     cores = CORES[name]
-    a, b = factors(cores.dtype, one_sign, side=4)
+    a, b = factors(cores.dtype, one_sign)
     sound = cores.product(a, b)
     is_float8 = cores.bits == 13
     assert cores.failure(sound, a, b) is None
@@ -56,7 +56,7 @@ def test_the_coarsest_cores_pass_and_their_faults_fail(name, one_sign):
 
 
 def test_only_a_product_from_a_gpu_may_be_truncated():
-    a, b = factors(torch.float16, one_sign=True, side=4)
+    a, b = factors(torch.float16, one_sign=True)
     exact, kept = a.double() @ b.double(), 1 - 4e-4
     result = (exact * kept).float()
     assert_close(result.cuda(), in_float32, a, b)
@@ -65,20 +65,21 @@ def test_only_a_product_from_a_gpu_may_be_truncated():
         assert_close(result.cuda(), exact)
     with pytest.raises(CheckFailed):
         assert_close(result, in_float32, a, b)
+    rows = a.repeat(4, 1)
     with pytest.raises(CheckFailed):
-        assert_close((a.double().sum(1) * kept).float().cuda(), lambda a: a.float().sum(1), a)
+        assert_close((rows.double().sum(1) * kept).float().cuda(), lambda x: x.float().sum(1), rows)
     with pytest.raises(InputError, match="function"):
         assert_close(result.cuda(), exact, settings=TF32)
 
 
 def test_a_bias_that_cancels_the_product_leaves_its_error():
-    a, b = factors(torch.float16, one_sign=True, side=4)
+    a, b = factors(torch.float16, one_sign=True)
     centered = (a.double() @ b.double() * (1 - 4e-4) - K / 4).float().cuda()
     assert_close(centered, lambda a, b: torch.einsum("mk,kn->mn", a, b) - K / 4, a, b, rounding="once")
 
 
 def test_fast_accumulation_needs_its_setting():
-    a, b = factors(torch.float8_e4m3fn, one_sign=True, side=4)
+    a, b = factors(torch.float8_e4m3fn, one_sign=True)
     fast = Cores(a.dtype, 13, 32)
     result = fast.product(a, b)
     assert 'settings={"float8_fast_accum": True}' in fast.failure(result, a, b)
@@ -87,7 +88,7 @@ def test_fast_accumulation_needs_its_setting():
 
 @SIGNS
 def test_a_wrong_scale_block_fails(one_sign):
-    a, b = factors(torch.float8_e4m3fn, one_sign, side=4, k=2048)
+    a, b = factors(torch.float8_e4m3fn, one_sign, k=2048)
     scales = 1 + torch.arange(16.0) % 2
     blocks = torch.stack(
         [CORES["e4m3, sm_89"].product(*pair) for pair in zip(a.split(128, 1), b.split(128))], -1
@@ -103,7 +104,7 @@ def test_a_wrong_scale_block_fails(one_sign):
 
 
 def test_float8_weights_do_not_excuse_13_bits():
-    a, b = factors(torch.float8_e4m3fn, one_sign=True, side=4, k=1024)
+    a, b = factors(torch.float8_e4m3fn, one_sign=True, k=1024)
     result = CORES["e4m3, sm_89"].product(a, b).float().cuda()
     assert_close(result, torch.matmul, a, b, rounding="once")
     with pytest.raises(CheckFailed, match="RMSE"):
@@ -142,7 +143,7 @@ def test_attention_in_float8_may_round_its_weights_to_float8(reference):
 
 @SIGNS
 def test_a_long_product_and_its_gradients_pass(one_sign):
-    example = on_gpu(factors(torch.float16, one_sign, side=4))
+    example = on_gpu(factors(torch.float16, one_sign))
     report = run(Matmul.apply, lambda a, b: a @ b, example)
     assert report.passed and "gradient" in report.results[0]["passed"], report
     assert "uses" not in str(report)
@@ -150,7 +151,7 @@ def test_a_long_product_and_its_gradients_pass(one_sign):
 
 
 def test_tf32_fails_by_name_and_passes_with_its_setting():
-    example = on_gpu(factors(torch.float32, one_sign=True, side=4))
+    example = on_gpu(factors(torch.float32, one_sign=True))
     place = r"uses TF32 at \S*product_kernels.py:\d+"
     report = run(Matmul.apply, lambda a, b: a @ b, example)
     assert causes(report) - {("element", "tf32")} == {("rmse", "tf32")}
@@ -197,6 +198,29 @@ def test_a_long_attention_passes(dtype, one_sign):
     if not one_sign:
         with pytest.raises(CheckFailed, match="RMSE"):
             close(attention(q, k[..., 32:, :], v[..., 32:, :]), F.scaled_dot_product_attention, q, k, v)
+
+
+@triton.jit
+def promoting_kernel(a, b, c):
+    rows, columns, at = tl.arange(0, 64)[:, None], tl.arange(0, 16)[None, :], tl.arange(0, 128)
+    total = tl.zeros((64, 16), tl.float32)
+    for start in range(0, 1024, 128):
+        left = tl.load(a + rows * 1024 + start + at[None, :])
+        right = tl.load(b + columns * 1024 + start + at[:, None])
+        total = tl.dot(left, right, total, max_num_imprecise_acc=128)
+    tl.store(c + rows * 16 + columns, total)
+
+
+def promoting(a, b):
+    c = torch.empty(64, 16, device=a.device)
+    promoting_kernel[(1,)](a, b, c)
+    return c
+
+
+def test_tritons_promotion_of_float8_passes_on_hopper():
+    example = on_gpu(torch.rand(rows, 1024).to(torch.float8_e4m3fn) for rows in (64, 16))
+    report = run(promoting, lambda a, b: in_float32(a, b.T), example, arch="sm_90", isolate=True)
+    assert "float8_tensor_cores" in used(report)
 
 
 @triton.jit

@@ -98,7 +98,7 @@ def traits(op: str, registration: str) -> list[Any]:
 
 
 def call_reference(*inputs: torch.Tensor) -> list[Any]:
-    return [torch.as_tensor(references[-1](*inputs))]
+    return [references[-1](*inputs)]
 
 
 _FUNCTIONS: dict[str, Callable[..., list[Any]]] = {
