@@ -312,3 +312,27 @@ def test_a_frozen_parameter_needs_no_gradient():
     frozen = torch.nn.LayerNorm(9).requires_grad_(False)
     result = run(frozen, torch.nn.LayerNorm(9), torch.randn(4, 9), samples="example/*")
     assert result.passed and "the gradients of weight, bias, which the kernel does not train" in str(result)
+
+
+@pytest.mark.parametrize("sizes", [(16, 256, 512), (8, 128, 300), (4, 512, 512), (8, 64, 128)])
+def test_block_scales_follow_the_sizes_that_they_divide(sizes):
+    def reference(a, a_s, b, b_s):
+        (n, k), b_s = b.shape, b_s.repeat_interleave(128, 0).repeat_interleave(128, 1)
+        return (a.float() * a_s.repeat_interleave(128, 1)[:, :k]) @ (b.float() * b_s[:n, :k]).T
+
+    def by_blocks(a, a_s, b, b_s, blocks=lambda k: -(-k // 128)):
+        (n, k), result = b.shape, torch.zeros(len(a), len(b), dtype=torch.float64)
+        assert a_s.shape[1] == -(-k // 128) and b_s.shape == (-(-n // 128), a_s.shape[1])
+        for i in range(blocks(k)):
+            part = a[:, 128 * i : 128 * i + 128].double() @ b[:, 128 * i : 128 * i + 128].double().T
+            result += part * a_s[:, i, None] * b_s[torch.arange(n) // 128, i]
+        return result.float()
+
+    m, n, k = sizes
+    a, b = (torch.randn(rows, k).to(torch.float8_e4m3fn) for rows in (m, n))
+    example = (a, torch.rand(m, -(-k // 128)) + 0.5, b, torch.rand(-(-n // 128), -(-k // 128)) + 0.5)
+    options = {"example": example, "samples": ["example/*", "size/*"], "raises": False, "args": ["-j1"]}
+    result = check(by_blocks, reference, **options)
+    assert result.passed and result.summary["pass"] > 30, str(result)
+    whole_blocks = check(lambda *args: by_blocks(*args, lambda k: k // 128), reference, **options)
+    assert any(each["sample"].startswith("size/") for each in whole_blocks.failures)

@@ -110,9 +110,14 @@ class Derivation:
                 for name, each in tensors.items()
                 if kind_of_rows(each) in ("equal_halves", "equal_pairs")
             },
+            {name for name, each in tensors.items() if self._may_hold_block_scales(each)},
         )
         self.sizes.learn(*self._slots())
         self._limit_windows()
+
+    def _may_hold_block_scales(self, tensor: torch.Tensor) -> bool:
+        codes = [each for each in self.tensors.values() if each.itemsize == 1 or is_integer(each)]
+        return bool(self.probe) and any(8 * tensor.numel() <= each.numel() for each in codes)
 
     def _main(self, tensors: Mapping[str, torch.Tensor], floating: Sequence[str]) -> str:
         data = [name for name in floating if not self.quantised.is_scale(name, tensors[name])]

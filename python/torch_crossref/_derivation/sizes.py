@@ -14,6 +14,7 @@ from .probe import Trace
 _SHARED = re.compile(r"weight|bias|gamma|beta|^w\d?$")
 _LONG = 1031
 _BLOCK = 16
+_SCALE_BLOCKS = (16, 32, 64, 128, 256)
 _LARGEST_TRIAL = 1 << 23
 #: A call of an op costs about as much as this many elements of it.
 _CALL_COST = 1000
@@ -29,7 +30,7 @@ class Size:
     given: int  #: Its value in the example.
     value: int = -1  #: In the trial calls, which get small as the sizes turn out to be free.
     step: int = 0  #: It may be any multiple of this. 0 means that it is fixed.
-    #: If it follows others: "*" or "+", and the operands.
+    #: If it follows others: "*", "+" or "ceildiv", and the operands.
     tie: "tuple[str, Size | int, Size | int] | None" = None
     least: int = 1
     most: int | None = None
@@ -43,7 +44,7 @@ class Size:
             return changes.get(self, self.value)
         sign, *operands = self.tie
         a, b = (each.at(changes) if isinstance(each, Size) else each for each in operands)
-        return a * b if sign == "*" else a + b
+        return a * b if sign == "*" else a + b if sign == "+" else -(-a // b)
 
     def spelt(self) -> int | str:
         if self.tie is None:
@@ -52,6 +53,8 @@ class Size:
         words = [each.spelt() if isinstance(each, Size) else each for each in operands]
         if all(isinstance(each, int) for each in words):
             return self.at({})
+        if sign == "ceildiv":
+            return f"ceildiv({words[0]}, {words[1]})"
         return f" {sign} ".join(f"({each})" if " " in str(each) else str(each) for each in words)
 
 
@@ -66,6 +69,7 @@ class Sizes:
     long: set[Slot]  #: Those that packed sequences fill.
     structured: Collection[str]  #: The tensors of indices and lengths.
     even: set[Slot]  #: Those that must stay even, although the reference may take odd ones.
+    scales: Collection[str]  #: The tensors that may hold a scale for each block of another.
     all: list[Size] = field(default_factory=list)
     constraints: list[tuple[Size, Size]] = field(default_factory=list)  #: The first is at most the second.
 
@@ -116,6 +120,10 @@ class Sizes:
         ties = [other.tie for other in self.all if other.tie and other.tie[0] == "*" and other.tie[2] is size]
         if wanted == 37 and any(isinstance(factor, int) and factor >= _BLOCK for _, factor, _ in ties):
             wanted = 5
+        # It is cut into blocks, so it needs several, and a part of one.
+        for other in self.all:
+            if other.tie and other.tie[:2] == ("ceildiv", size) and isinstance(other.tie[2], int):
+                wanted = 2 * other.tie[2] + 37
         taken = {other.at({}) for other in self.all if other is not size}
         first = -(-wanted // step) | 1
         counts = (
@@ -181,6 +189,46 @@ class Sizes:
             for size in ties:
                 size.tie = None
 
+    def counts_blocks(self, count: Size, whole: Size, block: int) -> bool:
+        """Whether `whole` may end anywhere in the last of `count` blocks, and no later."""
+
+        def takes(blocks: int, length: int) -> bool:
+            return self.trial(self.values({count: blocks, whole: length})) is not None
+
+        more = count.given + 2
+        return (
+            count.given == -(-whole.given // block)
+            and takes(more, more * block - block // 2)
+            and not takes(more, more * block + block // 2)
+        )
+
+    def tie_block_counts(self, ones: list[Slot]) -> None:
+        """Finds the dimensions of block scales, and takes them from `ones`.
+
+        A reference that repeats each scale and cuts off the rest takes too many scales. No kernel does.
+        """
+        wholes = [size for size in self.all if size.given >= _BLOCK]
+        parts = [[*size.slots] for size in self.all] + [ones]
+        for slots in parts:
+            dims = [slot for slot in slots if slot[0] in self.scales][:6]
+            for count in range(1, len(dims) + 1):
+                for some in itertools.combinations(dims, count):
+                    if set(some) <= set(slots):
+                        self.tie_block_count([*some], slots, wholes)
+        for size, slots in zip(self.all, parts[:-1]):
+            size.slots = slots
+        self.all = [size for size in self.all if size.slots]
+
+    def tie_block_count(self, some: list[Slot], slots: list[Slot], wholes: Sequence[Size]) -> None:
+        count = Size(some, self.given[some[0]])
+        self.all.append(count)
+        for whole, block in itertools.product(wholes, _SCALE_BLOCKS):
+            if self.counts_blocks(count, whole, block):
+                count.tie = ("ceildiv", whole, block)
+                slots[:] = [slot for slot in slots if slot not in some]
+                return
+        self.all.remove(count)
+
     def settle(self) -> None:
         # One that is bounded by another can shrink once that has.
         for _ in range(2):
@@ -196,6 +244,8 @@ class Sizes:
     def learn(self, groups: Sequence[list[Slot]], ones: Sequence[Slot], integers: Sequence[Slot]) -> None:
         """`groups` are equal in the example. `integers` may have to follow a size that they equal."""
         self.all = [Size(slots, self.given[slots[0]]) for slots in groups]
+        ones = list(ones)
+        self.tie_block_counts(ones)
         self.settle()
         for size in self.stuck:
             equal = [slot for slot in integers if self.given[slot] == size.given]
@@ -213,7 +263,7 @@ class Sizes:
                     size.slots = [slot for slot in size.slots if slot not in part.slots]
                 else:
                     self.all.remove(part)
-        self.grow_ones(list(ones))
+        self.grow_ones(ones)
         for size in self.free:
             self.find_limits(size)
 
