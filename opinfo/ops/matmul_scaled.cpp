@@ -8,6 +8,7 @@
 #include "opinfo/forms.h"
 #include "opinfo/like_name.h"
 #include "opinfo/op_info.h"
+#include "opinfo/samples/large_head.h"
 #include "reference/packed.h"
 
 namespace crossref::inline opinfo::matmul_scaled_ops {
@@ -104,6 +105,13 @@ void sizes(Sampler& s, const Recipe& recipe) {
     args.tensor("self").fill = fill::normal().patched({.start = k - 1, .count = 4, .step = k, .value = 96.0});
     s.add("large_tail/" + label(mkn), args);
   }
+  const Shape longest = {4, large_head_terms, 16};
+  Arguments args = call(s, recipe, longest);
+  fill_with_large_head(args.tensor("self"), 1);
+  fill_with_large_head(args.tensor("mat2"), 0);
+  for (const char* scale : {"scale_a", "scale_b"})
+    args.tensor(scale).fill = fill::constant(is_encoded(args.tensor(scale).dtype) ? 127.0 : 1.0);
+  s.add(text("positive/{}/large_head", label(longest)), args);
 }
 
 void options(Sampler& s, const Arguments& args) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <span>
 
+#include "opinfo/samples/large_head.h"
 #include "opinfo/samples/rowwise.h"
 #include "opinfo/spec/packed_tensors.h"
 
@@ -176,23 +177,38 @@ void ValueSampler::masked_runs(const std::string& name, const std::string& tag, 
 
 void ValueSampler::add_long_product(const SpecSize& size, const Sizes& usual) {
   // An accumulator that is rounded to a half type only once for each tile needs hundreds of tiles to show.
-  const int64_t terms = allowed_near(size, 16384).at(0);
-  if (free_.size() < 2 || terms <= 4096) return;
+  const int64_t terms = allowed_near(size, large_head_terms).at(0);
+  const bool has_packed = std::ranges::any_of(
+      spec_.args, [](const SpecArgument& arg) { return arg.tensor && arg.tensor->packed; });
+  if (free_.size() < (has_packed ? 1 : 2) || terms <= 4096) return;
   const std::optional<Sizes> sizes = sizes_with(spec_, usual, {{size.name, terms}}, 8 * element_budget);
   if (!sizes) return;
-  Arguments args = call_of(spec_, {.sizes = *sizes}, s_.request());
+  Arguments args =
+      call_of(spec_, Draft{.sizes = *sizes}.with_pattern(spec_, has_packed ? "positive" : ""), s_.request());
   std::vector<std::string> names = free_;
   std::erase_if(names, [&](const std::string& name) {
     const TensorSpec& tensor = args.tensor(name);
     return tensor.sizes.size() < 2 || !is_floating(tensor.dtype) ||
            std::ranges::count(tensor.sizes, terms) == 0;
   });
-  if (names.size() != 2) return;
   const bool is_inner = is_innermost(spec_, size.name);
+  const auto add_large_head = [&] {
+    for (const std::string& name : names) {
+      TensorSpec& factor = args.tensor(name);
+      const bool fits = is_half(factor.dtype) || (is_float8(factor.dtype) && names.size() == 2);
+      if (!is_inner || !fits || spec_.tensor(name)->moderate) return;
+      fill_with_large_head(factor, std::ranges::find(factor.sizes, terms) - factor.sizes.begin(),
+                           names.size() == 1);
+    }
+    s_.add(text("positive/{}/large_head", size_label(size, terms)), args);
+  };
+  if (names.size() == 1 && has_packed) add_large_head();
+  if (names.size() != 2) return;
   if (is_inner ? args.tensor(names[0]).sizes == args.tensor(names[1]).sizes : names[0] == free_[0]) return;
   // The other factor is small enough for the sum to fit float16. Attention's weights are positive anyway.
   if (is_inner) args.tensor(names[0]).fill = fill::uniform(0.125, 1);
   s_.values(size_label(size, terms), args, {names[1]}, {Values::positive});
+  add_large_head();
 }
 
 void ValueSampler::aimed_kinds(const Sizes& usual) {

@@ -277,3 +277,20 @@ def test_a_bad_description_names_its_file_place_and_cause(old, new, message, tmp
     (tmp_path / "gptq.json").write_text(json.dumps({"format": 1, **GPTQ}).replace(old, new))
     with pytest.raises(InputError, match=f"gptq.json: {message}"):
         check(gptq, spec="gptq.json")
+
+
+@pytest.mark.parametrize("accumulator", [torch.float32, torch.float16])
+def test_a_half_accumulator_fails_beside_packed_weights(accumulator):
+    def kernel(x, w, s):
+        weights = (nibbles(w.t(), range(0, 32, 4)).t() - 8) * s.float().repeat_interleave(128, 0)
+        total = torch.zeros(len(x), w.shape[1])
+        for left, right in zip(x.float().split(128, 1), weights.split(128), strict=True):
+            total = (total + left @ right).to(accumulator).float()
+        return total.half()
+
+    packed = {"format": "uint4", "dim": 0, "offset": 8, "scales": "s"}
+    weights = {"sizes": ["k / 8", "n"], "dtype": "int32", "packed": packed}
+    args = {"x": ["m", "k"], "w": weights, "s": ["k / 128", "n"]}
+    spec = {"format": 1, "dtypes": ["float16"], "args": args, "reference": "x @ dequantize(w)"}
+    report = check(kernel, spec=spec, samples="positive/*large_head", raises=False)
+    assert report.summary["pass" if accumulator == torch.float32 else "fail"] == 1, str(report)

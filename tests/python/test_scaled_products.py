@@ -166,3 +166,27 @@ def test_a_reference_may_call_grouped_mm():
     assert report.data["summary"]["pass"] > 8
     wrong = faulty(grouped_mm, "rounded_boundary")
     assert not check(lambda x, w, offs: experts(x, w, offs, wrong), experts, **options, raises=False).passed
+
+
+def summed_in(accumulator, a, b):
+    tiles = zip(a.float().split(128, 1), b.float().split(128), strict=True)
+    total = torch.zeros(len(a), b.shape[1])
+    for left, right in tiles:
+        total = (total + left @ right).to(accumulator).float()
+    return total.bfloat16()
+
+
+@pytest.mark.parametrize("accumulator", [torch.float32, torch.float16, torch.bfloat16])
+def test_a_bfloat16_result_hides_no_half_accumulator(accumulator):
+    def scaled(a, b, scale_a, scale_b):
+        return summed_in(accumulator, a.float() * scale_a * scale_b, b)
+
+    options = {"samples": "positive/*large_head", "raises": False}
+    example = (torch.randn(5, 40).bfloat16(), torch.randn(40, 9).bfloat16())
+    for report in (
+        check(scaled, like="aten::_scaled_mm(scales=per_tensor)", dtypes=E4M3, **options),
+        check(
+            lambda a, b: summed_in(accumulator, a, b), torch.mm, example=example, dtypes="bfloat16", **options
+        ),
+    ):
+        assert report.summary["pass" if accumulator == torch.float32 else "fail"] == 1, str(report)
