@@ -100,6 +100,17 @@ class ValueCheck {
     return witness;
   }
 
+  /// A second line for a wrong dtype, if the user's own reference may be what is wrong.
+  [[nodiscard]] std::string dtype_advice(DType got, const Output& want) const {
+    if (trial_.subject.reference != ReferenceKind::spec || !want.writes.empty() || !is_floating(got) ||
+        !is_floating(want.value.dtype))
+      return "";
+    return text(
+        "\nthe reference decides the dtype, unless a spec's `returns` does; if the kernel is meant to "
+        "return {}, end the reference with `.to(torch.{})`",
+        name(got), name(got));
+  }
+
   bool is_comparable(std::size_t i, Findings& findings) const {
     const Output& want = (*trial_.want)[i];
     const std::string label = output_label(*trial_.want, i);
@@ -124,7 +135,8 @@ class ValueCheck {
     } else if (got != want.value.dtype && got != want.other_dtype &&
                (got != DType::float32 || !may_be_float32(trial_, want))) {
       findings.fail({.check = Check::dtype,
-                     .message = text("{}got {}, want {}", label, name(got), name(want.value.dtype)),
+                     .message = text("{}got {}, want {}{}", label, name(got), name(want.value.dtype),
+                                     dtype_advice(got, want)),
                      .witness = about(i, {.want = std::string(name(want.value.dtype))})});
     } else {
       findings.pass(Check::dtype);

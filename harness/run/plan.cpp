@@ -12,7 +12,10 @@
 #include "harness/cases/subject.h"
 #include "harness/cases/user_cases.h"
 #include "harness/checks/gradient/selection.h"
+#include "opinfo/case/case_file.h"
 #include "opinfo/case/domain.h"
+#include "opinfo/case/strides.h"
+#include "opinfo/case/tags.h"
 #include "opinfo/left_out.h"
 #include "opinfo/spec/spec.h"
 
@@ -37,6 +40,56 @@ void hold_to_job(const Job& job, Case& call) {
 void hold_to_domain(const Job& job, const Subject& subject, Case& call) {
   narrow(call.accepts, job.accepts);
   narrow(call.accepts, subject.accepts);
+}
+
+/// Makes contiguous each tensor whose layout the sample's domain excludes. Returns false if the layout is
+/// what the sample is about, or if it determines the values.
+bool make_contiguous(Case& call) {
+  const bool varies_layouts =
+      call.axis == Axis::layout || call.axis == Axis::mix || call.axis == Axis::crossed;
+  if ((varies_layouts && !call.sample.ends_with("/contiguous")) || call.axis == Axis::invalid ||
+      call.outcome == Outcome::error)
+    return false;
+  bool is_possible = true;
+  for (Arguments* args : {&call.args, &call.earlier}) {
+    args->for_each_tensor([&](const std::string&, TensorSpec& tensor) {
+      is_possible = is_possible && tensor.view_of.empty();
+      if (allows(call.accepts.layouts, tensor)) return;
+      is_possible = is_possible && layout_tag(tensor) != LayoutTag::expanded;
+      tensor.strides.reset();
+      tensor.offset = 0;
+    });
+  }
+  return is_possible;
+}
+
+/// The case without its name, and without strides that only restate the default.
+std::string contents_of(Case call) {
+  call.sample.clear();
+  call.args.for_each_tensor([](const std::string&, TensorSpec& tensor) {
+    if (tensor.strides == contiguous_strides(tensor.sizes)) tensor.strides.reset();
+  });
+  return write_case(call);
+}
+
+/// Leaves only samples that lie in their domain. A record may give all its samples of values and sizes a
+/// layout that the domain excludes, as `_scaled_mm` does with a column-major `mat2`. These are made
+/// contiguous, unless they would then repeat another sample.
+void fit_to_domain(std::vector<Case>& cases) {
+  const auto fits = [](const Case& call) {
+    return !call.required.empty() || allows(call.accepts, call.args);
+  };
+  if (std::ranges::all_of(cases, fits)) return;
+  std::set<std::string> seen;
+  for (const Case& call : cases) {
+    if (fits(call)) seen.insert(contents_of(call));
+  }
+  std::vector<Case> kept;
+  for (Case& call : cases) {
+    if (fits(call) || (make_contiguous(call) && fits(call) && seen.insert(contents_of(call)).second))
+      kept.push_back(std::move(call));
+  }
+  cases = std::move(kept);
 }
 
 std::string unknown_op(const std::string& name) {
@@ -301,8 +354,7 @@ std::vector<Case> unit_cases(const Job& job, const Unit& unit, const Backend& ba
     });
     if (job.fuzz_seconds > 0) keep_crossed(subject, cases);
     for (Case& call : cases) hold_to_domain(job, subject, call);
-    std::erase_if(cases,
-                  [](const Case& call) { return call.required.empty() && !allows(call.accepts, call.args); });
+    fit_to_domain(cases);
     add_gradients(subject, backend, job.crossings > 0, cases);
   }
   for (Case& call : cases) {

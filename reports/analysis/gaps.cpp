@@ -69,6 +69,7 @@ class OpGaps {
       return is_skipped(row) && (row->skip == Skip::by_table || row->skip == Skip::undefined);
     });
     if (request_.all_samples) ranges();
+    if (request_.selection.contains("accepts")) refused_values();
     if (request_.all_samples || (is_named && request_.selection.contains("cases"))) most();
   }
 
@@ -204,6 +205,19 @@ class OpGaps {
       add(Gap::Kind::sizes,
           text("{} went unchecked in {}: {}", range_of(size), dtypes_of(left), why(left, Gap::Kind::sizes)));
     }
+  }
+
+  /// A kernel may refuse a layout that ATen refuses, but that proves nothing if it is the only layout left.
+  void refused_values() {
+    const Rows values = where(valid_, [](const Result* row) {
+      return !is_skipped(row) && row->tags && row->tags->axis == Axis::values;
+    });
+    const auto raised = [](const Result* row) { return row->findings.used(Allowance::may_raise); };
+    if (values.empty() || !std::ranges::all_of(values, raised)) return;
+    add(Gap::Kind::most,
+        text("it raised on every sample of values that `{}` leaves. If it needs a layout that "
+             "is not contiguous, remove that option",
+             option(reader_, "--accepts")));
   }
 
   void most() {

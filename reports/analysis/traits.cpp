@@ -91,8 +91,22 @@ class Candidates {
   void add(std::string words, double cost, std::function<bool(const Tags&)> test,
            Exclusion exclusion = Exclusion::none) {
     auto holds = [test = std::move(test)](const Result& row) { return test(row.tags.value()); };
-    if (std::ranges::any_of(marked_, [&](const Result* row) { return holds(*row); }))
+    const bool is_layout = exclusion == Exclusion::contiguous || exclusion == Exclusion::aligned;
+    if (std::ranges::any_of(marked_, [&](const Result* row) { return holds(*row); }) &&
+        !(is_layout && is_usual_and_harmless(holds)))
       traits_.push_back({std::move(words), std::move(holds), cost, exclusion});
+  }
+
+  /// Whether the samples that vary something else often have this layout, and then are mostly not marked. A
+  /// fault that only such samples can show would otherwise seem to need the layout.
+  [[nodiscard]] bool is_usual_and_harmless(const std::function<bool(const Result&)>& has_layout) const {
+    const auto is_usual = [](const Result* row) {
+      return row->tags.value().axis != Axis::layout && !is_mixed(row->tags.value());
+    };
+    const auto has_it = [&](const Result* row) { return is_usual(row) && has_layout(*row); };
+    const auto harmless = std::ranges::count_if(others_, has_it);
+    return 4 * harmless > std::ranges::count_if(others_, is_usual) &&
+           harmless > std::ranges::count_if(marked_, has_it);
   }
 
   void dtypes() {

@@ -86,6 +86,77 @@ def test_a_faulty_scaled_product_fails(scales, fault):
     assert "error" not in failed_checks(report.data["results"])
 
 
+def half_sums(a, b, scale_a, scale_b):
+    """It rounds the scaled sum to float16, which shows only where that underflows or overflows."""
+    return scaled_mm(a, b, scale_a, scale_b, out_dtype=torch.float16).bfloat16()
+
+
+def samples_of(report, status=None):
+    return {row["sample"] for row in report.data["results"] if status in (None, row["status"])}
+
+
+def test_the_usual_layout_is_neither_blamed_nor_a_way_to_hide_a_fault():
+    options = {"like": "aten::_scaled_mm(scales=1x128_128x128)", "dtypes": E4M3, "raises": False}
+    usual = check(half_sums, **options)
+    assert not usual.passed
+    assert "accepts=" not in str(usual)
+    assert "is not contiguous" not in str(usual)
+    wrong = {name for name in samples_of(usual, "fail") if not name.startswith(("layout/", "mix/"))}
+    assert wrong
+    for accepts in ("last_dim_contiguous", "contiguous", "aligned"):
+        assert wrong <= samples_of(check(half_sums, accepts=accepts, **options), "fail")
+
+
+def test_a_kernel_that_misreads_the_usual_layout_is_told_so_and_passes_without_it():
+    def dense(a, b, scale_a, scale_b):
+        b = b.as_strided(b.shape, (b.shape[1], 1)) if b.t().is_contiguous() else b
+        return scaled_mm(a, b, scale_a, scale_b, out_dtype=torch.bfloat16)
+
+    options = {"like": "aten::_scaled_mm(scales=per_row)", "dtypes": E4M3}
+    assert 'add `accepts="contiguous"`' in str(check(dense, **options, raises=False))
+    assert any(
+        name.startswith("long_sum/")
+        for name in samples_of(check(dense, accepts="contiguous", **options), "pass")
+    )
+
+
+def test_a_kernel_that_refuses_all_that_it_claims_to_accept_does_not_pass():
+    def by_columns(a, b, scale_a, scale_b):
+        if b.numel() > 0 and b.stride(0) != 1:
+            raise RuntimeError("b must be column-major")
+        return scaled_mm(a, b, scale_a, scale_b, out_dtype=torch.bfloat16)
+
+    options = {"like": "aten::_scaled_mm(scales=per_row)", "dtypes": E4M3, "raises": False}
+    assert check(by_columns, **options).passed
+    report = check(by_columns, accepts="contiguous", **options)
+    assert not report.passed
+    assert "raised on every sample of values" in str(report)
+
+
+def test_a_reference_in_another_dtype_is_told_how_to_end():
+    def kernel(a, b, dtype=torch.float32):
+        return (a.float() @ b.float().t()).to(dtype).bfloat16()
+
+    def reference(a, b):
+        return a.float() @ b.float().t()
+
+    example = (torch.randn(5, 64).to(E4M3), torch.randn(48, 64).to(E4M3))
+    options = {"example": example, "samples": ["example/*", "size/*"], "raises": False}
+    assert "end the reference with `.to(torch.bfloat16)`" in str(
+        check(lambda a, b: kernel(a, b), reference, **options)
+    )
+
+    def advised(a, b):
+        return reference(a, b).to(torch.bfloat16)
+
+    assert check(lambda a, b: kernel(a, b), advised, **options).passed
+    # The expected values are not rounded, so even a correctly rounded result has an error.
+    assert any(
+        row.get("rmse") for row in check(lambda a, b: kernel(a, b), advised, **options).data["results"]
+    )
+    assert not check(lambda a, b: kernel(a, b, E4M3), advised, **options).passed
+
+
 def test_a_kernel_for_one_kind_of_scales_and_one_dtype_says_so():
     def by_rows(a, b, a_scales, b_scales):
         return (a.float() @ b.float() * a_scales * b_scales).half()
@@ -154,6 +225,14 @@ def test_a_faulty_grouped_product_fails(ranks, fault):
     options = {"dtypes": torch.bfloat16, "samples": ["structure/*", "long_sum/*"], "raises": False}
     report = check(faulty(grouped_mm, fault), like=like, **options)
     assert "element" in failed_checks(report.data["results"])
+
+
+def test_contiguous_groups_keep_their_unaligned_samples_and_gain_no_twins():
+    options = {"dtypes": torch.bfloat16, "samples": "structure/*", "accepts": "contiguous"}
+    names = samples_of(check(grouped_mm, like="aten::_grouped_mm(ranks=2x2)", **options), "pass")
+    assert any(name.endswith("/across_tiles") for name in names)
+    assert any(name.endswith("past_last_offset/unaligned") for name in names)
+    assert not any(name.endswith("/transposed") for name in names)
 
 
 def test_a_reference_may_call_grouped_mm():
