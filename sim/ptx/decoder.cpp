@@ -186,6 +186,8 @@ void Decoder::mark_watches() {
     for (const auto& [instruction, registers] : statement_registers_) {
       if (registers.is_move && has_held(registers.read))
         held.insert(registers.written.begin(), registers.written.end());
+      if (registers.is_move && has_held(registers.written))
+        held.insert(registers.read.begin(), registers.read.end());
     }
   }
   for (auto& [instruction, registers] : statement_registers_) {

@@ -185,7 +185,7 @@ inline bool is_memory_access(const Instruction& instruction) {
 /// Offers a race to Doubts::racing_loads, and returns whether it belongs there.
 bool doubt_race(Machine& machine, const Race& race);
 
-/// For an instruction with a `watch`, while its warp has products in flight.
+/// For an instruction with a `watch`, once its warp has started a product.
 void check_registers(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes);
 
 /// The lanes reach a Collective. Returns true if it is complete, and false if they wait for others.

@@ -63,7 +63,7 @@ class PathRunner {
         lanes &= instruction.is_negated ? ~holds : holds;
         if (lanes == 0) continue;
       }
-      if (instruction.watch != 0 && warp_.state.last_product > warp_.state.products_finished) [[unlikely]] {
+      if (instruction.watch != 0 && warp_.state.last_product != 0) [[unlikely]] {
         check_registers(machine_, warp_, instruction, lanes);
       }
       if (instruction.kind == Step::compute) [[likely]] {

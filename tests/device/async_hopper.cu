@@ -185,7 +185,8 @@ __global__ void product(const __half* in, float* out, Change change) {
     const bool fences = change == "one_fences_before_barrier" ? threadIdx.x == 0 : change != "no_proxy_fence";
     if (fences) ptx::fence_proxy_async(ptx::space_shared);
     __syncthreads();
-    WGMMA_FENCE();
+    if (change == "no_later_fence") asm volatile("add.f32 %0, %0, 0.0;" : "+f"(d[0]));  // @product_scale
+    if (i == 0 || change != "no_later_fence") WGMMA_FENCE();
     MULTIPLY(d, a, b);  // @product_multiply
     if (change != "no_commit") WGMMA_COMMIT();
     if (change == "writes_accumulator") asm volatile("mov.f32 %0, 0.0;" : "+f"(d[0]));  // @product_write_d

@@ -74,6 +74,7 @@ HOPPER = {
     },
     "product": {
         "no_proxy_fence": "async: multiply write | missing proxy fence",
+        "no_later_fence": "async: multiply scale | missing wgmma.fence",
         "one_fences_before_barrier": "async: multiply write",
         "no_commit": "async: read multiply",
         "no_wait": "async: read multiply",

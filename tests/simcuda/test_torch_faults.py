@@ -133,14 +133,13 @@ def test_faults_and_assertions_are_reported_at_their_lines():
 
 REFUSALS = """
 @triton.jit
-def square(x):
-    offsets = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)
-    matrix = tl.load(x + offsets)
-    tl.store(x + offsets, tl.dot(matrix, matrix))  # multiplies
+def fence(x):
+    asm: tl.constexpr = "tcgen05.fence::before_thread_sync; mov.b32 $0, 0;"
+    tl.store(x, tl.inline_asm_elementwise(asm, "=r", [], tl.int32, False, 1))  # is for Blackwell
 
 @case
-def tensor_cores():
-    square[(1,)](torch.ones(16, 16, device="cuda").half())
+def blackwell():
+    fence[(1,)](torch.ones(1, device="cuda").int())
 
 @case
 def without_cpu_kernel():
@@ -171,7 +170,7 @@ def test_what_cannot_be_simulated_is_refused_by_name_and_line():
     assert done.returncode == 2, done.stdout
     assert_printed(
         done,
-        rf"cannot simulate.*{place_of('# multiplies')}.* mma.*tensor cores",
+        rf"cannot simulate.*{place_of('# is for Blackwell')}.* tcgen05.*Blackwell",
         rf"cannot simulate aten::batch_norm_stats.*{place_of('# is only on CUDA')}",
         rf"cannot simulate aten::_fft_r2c.*{place_of('# is only in float32')}",
         rf"cannot simulate aten::_to_sparse.*{place_of('# is sparse')}",

@@ -12,7 +12,7 @@ constexpr u32 narrow_register_bytes = warp_lanes * sizeof(u32);
 
 RegisterUse& use_of(Warp& warp, u32 offset) { return warp.state.uses[offset / narrow_register_bytes]; }
 bool is_in_flight(const Warp& warp, const RegisterUse& use) {
-  return use.time > warp.state.products_finished;
+  return use.product != nullptr && use.time > warp.state.products_finished;
 }
 
 void report_use(Machine& machine, const Warp& warp, const Instruction& instruction, Mask lanes,
@@ -38,6 +38,25 @@ bool is_promotion(const Machine& machine, const Instruction& instruction, const 
                                       *static_cast<const Instruction*>(use.product)->statement);
 }
 
+// A compiler may move a register's computation across the fence, and ptxas then adds one. It cannot have done
+// so if no fence follows the wait before that computation.
+void require_product_fence(Machine& machine, const Warp& warp, const Instruction& product,
+                           const RegisterUse& use) {
+  std::vector<Finding>& findings = machine.checker.findings;
+  if (use.unfenced_write == nullptr || use.time < warp.state.product_fence ||
+      std::ranges::count(findings, &product, &Finding::site) > 0 ||
+      !machine.checker.wants(FaultKind::async, &product, use.unfenced_write))
+    return;
+  findings.push_back(
+      {.kind = FaultKind::async,
+       .title = "missing wgmma.fence",
+       .site = &product,
+       .other_site = use.unfenced_write,
+       .detail = machine.who(warp, 0) + " starts a wgmma",
+       .other_detail =
+           "it has written one of that wgmma's registers, and no wgmma.fence lies between the two"});
+}
+
 /// `mode` is an index into Program::register_lists, which has the accumulators as written and A's fragments
 /// as read.
 void start_product(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {
@@ -50,7 +69,7 @@ void start_product(Machine& machine, Warp& warp, const Instruction& instruction,
   const std::size_t last_warp = warp.number | (warpgroup_warps - 1);
   if (lanes != every_lane || last_warp >= machine.block->warps.size())
     halt("incomplete warpgroup", "its warpgroup has fewer than 128 threads");
-  if (!warp.state.has_product_fence) halt("missing wgmma.fence", "its warp has run no wgmma.fence");
+  if (warp.state.product_fence == 0) halt("missing wgmma.fence", "its warp has run no wgmma.fence");
   warp.state.uses.resize(machine.program.register_bytes / narrow_register_bytes);
   const RegisterList& registers = machine.program.register_lists[instruction.mode];
   const Time now = warp.state.last_product = ++machine.checker.order.now;
@@ -58,9 +77,13 @@ void start_product(Machine& machine, Warp& warp, const Instruction& instruction,
     RegisterUse& use = use_of(warp, fragment);
     if (use.is_written && is_in_flight(warp, use))
       report_use(machine, warp, instruction, lanes, use, "gives wgmma as A");
+    require_product_fence(machine, warp, instruction, use);
     use = {now, false, &instruction};
   }
-  for (const u32 accumulator : registers.written) use_of(warp, accumulator) = {now, true, &instruction, true};
+  for (const u32 accumulator : registers.written) {
+    require_product_fence(machine, warp, instruction, use_of(warp, accumulator));
+    use_of(warp, accumulator) = {now, true, &instruction, true};
+  }
 }
 
 void commit_products(Machine& machine, Warp& warp, const Instruction& /*instruction*/, Mask /*lanes*/) {
@@ -91,8 +114,9 @@ bool decode_product_order(Decoder& d) {
             .a = d.source(0, b32).offset,
             .mode = static_cast<u32>(Barrier::products)});
   } else {
-    const Effect fence = [](Machine&, Warp& warp, const Instruction&, Mask) {
-      warp.state.has_product_fence = true;
+    const Effect fence = [](Machine& machine, Warp& warp, const Instruction&, Mask) {
+      warp.state.product_fence = ++machine.checker.order.now;
+      warp.state.has_waited_since_fence = false;
     };
     d.emit({.kind = Instruction::Kind::effect, .effect = which == 0 ? fence : commit_products});
   }
@@ -139,6 +163,7 @@ bool pass_product_wait(Machine& machine, Warp& warp, const Instruction& wait) {
   state.products_finished = first_kept[-1];
   state.product_commits.erase(state.product_commits.begin(), first_kept);
   state.products_awaited = last;
+  state.has_waited_since_fence = true;
   u32 oldest = last;
   for (const Warp& peer : peers) oldest = std::min(oldest, peer.state.products_awaited);
   groups.erase(groups.begin(), groups.upper_bound(oldest));
@@ -152,6 +177,7 @@ void check_registers(Machine& machine, Warp& warp, const Instruction& instructio
   RegisterUse moved;
   for (const u32 source : registers.read) {
     RegisterUse& use = use_of(warp, source);
+    if (use.unfenced_write != nullptr && moved.product == nullptr) moved = use;
     if (!use.is_written || !is_in_flight(warp, use)) continue;
     if (!registers.is_move && !is_promotion(machine, instruction, use))
       report_use(machine, warp, instruction, lanes, use, "reads");
@@ -163,7 +189,10 @@ void check_registers(Machine& machine, Warp& warp, const Instruction& instructio
     const bool discards = use.is_only_holder && moved.product == nullptr;
     if ((!registers.is_move || discards) && is_in_flight(warp, use))
       report_use(machine, warp, instruction, lanes, use, "writes");
-    use = registers.is_move ? moved : RegisterUse{};
+    use = registers.is_move
+              ? moved
+              : RegisterUse{.time = machine.checker.order.now,
+                            .unfenced_write = warp.state.has_waited_since_fence ? &instruction : nullptr};
   }
 }
 

@@ -59,12 +59,16 @@ struct RegisterUse {
   bool is_written{};
   const Instruction* product{};
   bool is_only_holder{};  ///< It is an accumulator that the wgmma names, and no move has copied it.
+  /// In place of a product, the instruction that has computed it after a wait, with no wgmma.fence since that
+  /// wait.
+  const Instruction* unfenced_write{};
 };
 
 struct WarpState {
   std::vector<Commit> copies, bulk_copies;
 
-  bool has_product_fence{};
+  Time product_fence{};  ///< The last one.
+  bool has_waited_since_fence{};
   u32 products_committed{}, products_awaited{};  ///< In groups.
   std::vector<Time> product_commits;             ///< Of the groups in flight.
   Time products_finished{}, last_product{};
