@@ -53,6 +53,8 @@ x, w = torch.randn(24, 16).bfloat16(), torch.randn(2, 16, 8).bfloat16()
 ends = torch.tensor([8, 24], dtype=torch.int32, device="cuda")
 close(torch._grouped_mm(x.cuda(), w.cuda(), ends), torch.cat([x[:8] @ w[0], x[8:] @ w[1]]), 0.02)
 
+# PyTorch aborts if the program ends while autograd's thread is still releasing a graph.
+torch.autograd.set_multithreading_enabled(False)
 for width in (64, 256):
     q = torch.randn(1, 2, 9, width).half()
     results = []

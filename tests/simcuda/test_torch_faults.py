@@ -9,16 +9,20 @@ PREAMBLE = """
 import os, traceback
 import torch, triton, triton.language as tl
 
+def say(*words):
+    "Writes a line in one piece, since faults go to the same pipe."
+    os.write(1, (" ".join(map(str, words)) + "\\n").encode())
+
 def case(function):
     if os.fork() != 0:
         return os.wait()
     try:
         function()
         torch.cuda.synchronize()
-        print(function.__name__, "gave no error", flush=True)
+        say(function.__name__, "gave no error")
     except Exception as error:
         where = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == __file__]
-        print(function.__name__, "at", where[-1].line, "raised", str(error).splitlines()[0], flush=True)
+        say(function.__name__, "at", where[-1].line, "raised", str(error).splitlines()[0])
     os._exit(0)
 """
 
@@ -161,7 +165,7 @@ def undefined():
 def own_kernel():
     library = torch.library.Library("aten", "IMPL")
     library.impl("neg", lambda x: x + 41, "CUDA")
-    print("the user's kernel gave", torch.ones(1, device="cuda").neg().item())
+    say("the user's kernel gave", torch.ones(1, device="cuda").neg().item())
 """
 
 
