@@ -19,7 +19,8 @@ context = ctypes.c_void_p()
 assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
 assert cuda.cuCtxSetCurrent(context) == cuda.cuModuleLoadData(ctypes.byref(module), text) == 0
 assert cuda.cuModuleGetFunction(ctypes.byref(kernel), module, b"test") == 0
-print("status", cuda.cuLaunchKernel(kernel, int(sys.argv[1]), 1, 1, 32, 1, 1, 0, None, None, None))
+# One write, since the refusal goes to the same pipe.
+print(f"status {cuda.cuLaunchKernel(kernel, int(sys.argv[1]), 1, 1, 32, 1, 1, 0, None, None, None)}")
 """
 
 

@@ -53,7 +53,7 @@ download(False)
 try:
     replay(False)
 except RuntimeError as error:
-    print("raised:", error)
+    print(f"raised: {error}")
 """
 
 
