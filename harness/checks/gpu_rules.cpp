@@ -78,6 +78,7 @@ std::optional<Allowance> missing_setting(const Trial& trial, const Findings& see
                                          const std::function<bool(const Trial&)>& passes) {
   if (!trial.is_on_gpu() || (trial.subject.op != nullptr && trial.subject.op->is_aten)) return std::nullopt;
   std::vector<Allowance> suspects;
+  suspects.reserve(seen.imprecise.size());
   for (const ImpreciseInstruction& instruction : seen.imprecise) suspects.push_back(instruction.allowance);
   // Without PTX, only the defaults of Triton's products are suspected. The other settings would explain any
   // small error.
