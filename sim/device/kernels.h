@@ -16,8 +16,6 @@
 namespace crossref::sim::device {
 
 inline constexpr std::size_t usual_shared_bytes = std::size_t{48} << 10;
-/// CUDA keeps this much of a multiprocessor's shared memory for each block.
-inline constexpr std::size_t reserved_shared_bytes = 1024;
 
 /// A module or library. PyTorch registers thousands of kernels, so nothing is read until it is used.
 class Image {

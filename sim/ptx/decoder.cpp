@@ -301,6 +301,19 @@ u32 Decoder::add_access(MemoryAccess access, const Site& site) {
   return program_.accesses.size() - 1;
 }
 
+void Decoder::emit_access(Effect effect, const Address& address, MemoryAccess access, const Site& site,
+                          Register b, Register c) {
+  access.space = address.space;
+  access.has_wide_address = address.base.is_wide;
+  access.offset = address.offset;
+  emit({.kind = Instruction::Kind::effect,
+        .a = address.base.offset,
+        .b = b.offset,
+        .c = c.offset,
+        .mode = add_access(access, site),
+        .effect = effect});
+}
+
 void Decoder::note_use(const Operand& value, std::vector<u32>& uses) {
   if (const auto known = registers_.find(find(value.name)); known != registers_.end())
     uses.push_back(known->second.offset);

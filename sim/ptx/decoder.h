@@ -122,6 +122,9 @@ class Decoder {
   [[nodiscard]] std::vector<std::pair<u64, u64>> constant_memory() const;
   /// Returns the index for Instruction::mode.
   u32 add_access(MemoryAccess access, const Site& site);
+  /// Adds the access at that address, and emits the Effect that makes it.
+  void emit_access(Effect effect, const Address& address, MemoryAccess access, const Site& site,
+                   Register b = {}, Register c = {});
   /// Has every instruction watched that may touch these registers of a wgmma, and returns the list's index.
   u32 hold_registers(RegisterList registers);
   /// Note that the statement compares a value, or that it uses one as a compare-and-swap's old value.

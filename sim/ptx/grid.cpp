@@ -60,12 +60,12 @@ class Grid {
 
  private:
   [[nodiscard]] u64 resident_clusters() const {
-    constexpr std::size_t reserved_shared = 1024;
     const Architecture& card = machine_.contents.architecture;
-    const std::size_t shared = launch_.kernel->static_shared_bytes + launch_.dynamic_shared + reserved_shared;
+    const std::size_t shared =
+        launch_.kernel->static_shared_bytes + launch_.dynamic_shared + reserved_shared_bytes;
     const u64 blocks =
         std::min<u64>({card.most_resident_blocks, card.most_resident_threads / launch_.block.count(),
-                       (card.most_shared_bytes + reserved_shared) / shared});
+                       (card.most_shared_bytes + reserved_shared_bytes) / shared});
     return card.multiprocessors * std::max<u64>(blocks, 1) / launch_.cluster.count();
   }
 

@@ -66,14 +66,7 @@ void decode_small_copy(Decoder& d) {
   for (u32 i = 0; i < access.elements; ++i) access.values[i] = d.scratch(false).offset;
   const auto emit = [&](const Decoder::Address& address, Effect effect) {
     require(address.base.is_wide || address.space == StateSpace::shared);
-    access.space = address.space;
-    access.has_wide_address = address.base.is_wide;
-    access.offset = address.offset;
-    d.emit({.kind = Instruction::Kind::effect,
-            .a = address.base.offset,
-            .b = size.offset,
-            .mode = d.add_access(access, {.channel = Channel::copy}),
-            .effect = effect});
+    d.emit_access(effect, address, access, {.channel = Channel::copy}, size);
   };
   emit(d.address(d.operand(1), StateSpace::global), size.offset != 0 ? load_some_bytes : run_load);
   emit(d.address(d.operand(0), StateSpace::shared), run_store);

@@ -27,16 +27,7 @@ constexpr MapField map_fields[] = {{"global_address", offsetof(TensorMap, addres
                                    {"interleave_layout", offsetof(TensorMap, interleave), 1, false}};
 
 void access_map(Decoder& d, Effect effect, const Decoder::Address& address, u32 bytes, Register value) {
-  const MemoryAccess access{.space = address.space,
-                            .has_wide_address = address.base.is_wide,
-                            .offset = address.offset,
-                            .element_bytes = bytes,
-                            .elements = 1,
-                            .values = {value.offset}};
-  d.emit({.kind = Instruction::Kind::effect,
-          .a = address.base.offset,
-          .mode = d.add_access(access, {}),
-          .effect = effect});
+  d.emit_access(effect, address, {.element_bytes = bytes, .elements = 1, .values = {value.offset}}, {});
 }
 
 void replace_map_field(Decoder& d) {

@@ -34,19 +34,6 @@ void drop_cache_hints(Decoder& d, std::size_t policy) {
   for (const char* level : {"L1::", "L2::"}) d.take_prefixed(level);
 }
 
-void emit_access(Decoder& d, Effect effect, const Decoder::Address& address, MemoryAccess access,
-                 const Site& site, Register b = {}, Register c = {}) {
-  access.space = address.space;
-  access.has_wide_address = address.base.is_wide;
-  access.offset = address.offset;
-  d.emit({.kind = Instruction::Kind::effect,
-          .a = address.base.offset,
-          .b = b.offset,
-          .c = c.offset,
-          .mode = d.add_access(access, site),
-          .effect = effect});
-}
-
 /// What ld and st have in common.
 struct Transfer {
   Decoder::Address address;
@@ -95,7 +82,7 @@ void decode_load(Decoder& d) {
     }
     access.values[i] = target.offset;
   }
-  if (!is_parameter) emit_access(d, run_load, address, access, site);
+  if (!is_parameter) d.emit_access(run_load, address, access, site);
   for (const auto& [operand, loaded] : unfinished)
     d.assign(*operand, type.is_signed() ? d.extended(loaded, type) : loaded, type);
 }
@@ -104,7 +91,7 @@ void decode_store(Decoder& d) {
   if (d.take("async")) return decode_async_store(d);
   auto [address, type, values, access, site] = take_transfer(d, 0, 1);
   for (u32 i = 0; i < access.elements; ++i) access.values[i] = d.source(values[i], type).offset;
-  emit_access(d, run_store, address, access, site);
+  d.emit_access(run_store, address, access, site);
 }
 
 /// An atomic on a vector or on 128 bits. Its values hold the operands, and then what was in memory.
@@ -122,7 +109,7 @@ void emit_vector_atomic(Decoder& d, std::size_t first, const Decoder::Address& a
       access.values[values.size() - 1] = values.back().offset;
     }
   }
-  emit_access(d, run_atomic, address, access, site);
+  d.emit_access(run_atomic, address, access, site);
   if (first == 0 || d.operand(0).name == "_") return;
   const std::vector<Operand> targets = d.elements(d.operand(0));
   require(targets.size() == access.elements);
@@ -161,7 +148,7 @@ void decode_atomic(Decoder& d) {
   const Register old = first == 1 ? d.destination(d.operand(0), type) : d.scratch(type.is_wide());
   require(old.is_wide == type.is_wide());
   access.values[0] = old.offset;
-  emit_access(d, run_atomic, address, access, site, b, c);
+  d.emit_access(run_atomic, address, access, site, b, c);
 }
 
 void run_fence(Machine& machine, Warp& warp, const Instruction& instruction, Mask lanes) {

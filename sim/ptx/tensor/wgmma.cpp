@@ -8,7 +8,7 @@
 namespace crossref::sim::ptx {
 namespace {
 
-constexpr u32 group_warps = 4, most_group_columns = 256;
+constexpr u32 most_group_columns = 256;
 /// The lines of a fragment, each of which is a chunk of 16 bytes in shared memory.
 constexpr u32 fragment_lines = 8, line_bytes = 16;
 
@@ -75,7 +75,7 @@ void run_group_product(Machine& machine, Warp& warp, const Instruction& instruct
   };
   if (product.a.empty()) {
     read(product.a_descriptor, product.transposes_a, a,
-         [&](u32 i) { return std::pair(warp.number % group_warps * 2 + i % 2, i / 2); });
+         [&](u32 i) { return std::pair(warp.number % warpgroup_warps * 2 + i % 2, i / 2); });
   } else {
     for (u32 i = 0; i < a.size(); ++i) std::memcpy(&a[i], warp.values<u32>(product.a[i].offset), sizeof a[i]);
   }
