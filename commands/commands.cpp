@@ -18,6 +18,8 @@ int dispatch(const Options& options) {
     case Command::model:
     case Command::bisect:
       return check_model(options);
+    case Command::compare:
+      throw InputError("compare: this build cannot compare two models");
     case Command::list:
       return list_ops(options);
     case Command::env:

@@ -79,6 +79,9 @@ void for_each_option(Options& options, const Visit& visit) {
   visit("baseline", options.model.baseline);
   visit("save_run", options.model.save_run);
   visit("harvest", options.model.harvest);
+  visit("layers", options.model.layers);
+  visit("mapping", options.model.mapping);
+  visit("backward", options.model.backward);
   visit("program", options.caller.program);
 }
 

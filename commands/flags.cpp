@@ -192,6 +192,11 @@ void add_report_commands(CLI::App& report, Options& options) {
   add_reporting(add("show", "Print a report, or write it in another format", 1), options);
 }
 
+void add_layers(CLI::App& command, Options& options) {
+  add_many(command, "--layer", options.model.layers, "GLOB",
+           "Search only these modules and what is inside them, such as '*.layers.3' (default: all)");
+}
+
 void add_model(CLI::App& command, Options& options) {
   ModelOptions& model = options.model;
   const auto add_file = [&](const std::string& flag, std::string& path, const std::string& help) {
@@ -299,7 +304,9 @@ std::optional<Help> parse_command_line(std::vector<std::string> args, Options& o
 
   add_model(*app.add_subcommand("model", "Compare a model's error against float64 with that of eager ATen"),
             options);
-  add_model(*app.add_subcommand("bisect", "Find the node that makes a model wrong"), options);
+  CLI::App& bisect = *app.add_subcommand("bisect", "Find the node that makes a model wrong");
+  add_model(bisect, options);
+  add_layers(bisect, options);
 
   CLI::App& list = *app.add_subcommand("list", "List the ops, with their references, dtypes and backends");
   add_selection(list, options);

@@ -24,6 +24,7 @@ enum class Command : uint8_t {
   mutate,
   model,
   bisect,
+  compare,
   list,
   env,
   doctor,
@@ -34,8 +35,8 @@ enum class Command : uint8_t {
 };
 
 /// In the order of Command.
-inline constexpr std::array<std::string_view, 14> command_names = {
-    "run",  "replay", "fuzz",   "shrink", "mutate", "model", "bisect",
+inline constexpr std::array<std::string_view, 15> command_names = {
+    "run",  "replay", "fuzz",   "shrink", "mutate", "model", "bisect", "compare",
     "list", "env",    "doctor", "expect", "merge",  "diff",  "show"};
 
 /// Who makes the request, and where the output goes.
@@ -66,6 +67,9 @@ struct ModelOptions {
   std::string baseline;
   std::string save_run;
   std::string harvest;
+  std::vector<std::string> layers;   ///< Globs of the modules to search. Empty means all.
+  std::vector<std::string> mapping;  ///< For `compare`: OLD=NEW, the paths of two modules that are a pair.
+  bool backward = false;             ///< For `compare`: the gradients are compared too.
 };
 
 struct ExpectOptions {

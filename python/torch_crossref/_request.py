@@ -19,7 +19,7 @@ PROGRAM = "python -m torch_crossref"
 class Request(TypedDict, total=False):
     """The members of `Options` in commands/options.h that this package uses. Most stand for one flag."""
 
-    command: Literal["run", "replay", "list", "mutate", "bisect"]
+    command: Literal["run", "replay", "list", "mutate", "bisect", "compare"]
     #: If it is set, advice names flags and failures are replayed with this program, and not with `check`.
     program: str
     #: The bytes of the files that the request names and that are not on disk, as uint8 tensors.
@@ -38,6 +38,10 @@ class Request(TypedDict, total=False):
     #: The index of the one device to use.
     device: int | None
     live: bool
+    #: Globs of the modules to search.
+    layers: list[str]
+    mapping: list[str]
+    backward: bool
 
     # What it is compared with, and on which inputs.
     like: str
