@@ -98,6 +98,7 @@ int check_model(const Options& options) {
   if (job.live) job.path = recording.emplace().path();
   JobResult outcome = run_model_job(job);
   if (!outcome.report.model) return report_outcome(options, outcome);
+  outcome.report.model->layers = options.model.layers;
   const ReplayCommand command = replay_command(options, job.job.request);
   for (Culprit& culprit : outcome.report.model->culprits) {
     if (!culprit.replay.empty())

@@ -19,7 +19,7 @@ int dispatch(const Options& options) {
     case Command::bisect:
       return check_model(options);
     case Command::compare:
-      throw InputError("compare: this build cannot compare two models");
+      return compare_models(options);
     case Command::list:
       return list_ops(options);
     case Command::env:

@@ -27,6 +27,8 @@ int shrink_cases(const Options& options);
 int mutate_ops(const Options& options);
 /// `model` and `bisect`.
 int check_model(const Options& options);
+/// `compare`.
+int compare_models(const Options& options);
 int list_ops(const Options& options);
 int show_env(const Options& options);
 /// `doctor`.

@@ -128,14 +128,18 @@ void add_tables(CLI::App& command, Options& options) {
   command.add_flag("--no-expect", options.no_expect, "Apply no table at all");
 }
 
-void add_reporting(CLI::App& command, Options& options) {
-  add_tables(command, options);
+void add_report_files(CLI::App& command, Options& options) {
   command.add_option("--junit", options.junit, "Write a JUnit XML report")->type_name("FILE");
   command.add_option("--html", options.html, "Write a report for a browser, in one file")->type_name("FILE");
   command.add_option("--markdown,--md", options.markdown, "Write a summary for a pull request")
       ->type_name("FILE");
   command.add_option("--failures", options.failures, "Where failing cases are saved (default: failures)")
       ->type_name("DIR");
+}
+
+void add_reporting(CLI::App& command, Options& options) {
+  add_tables(command, options);
+  add_report_files(command, options);
   command.add_flag("-v,--verbose", options.verbose, "Print every failure, expected ones too");
 }
 
@@ -217,6 +221,28 @@ void add_model(CLI::App& command, Options& options) {
   add_file("--save-run", model.save_run, "Store this run");
   add_file("--harvest", model.harvest, "Write the model's distinct op calls as cases");
   add_running(command, options);
+}
+
+void add_compare(CLI::App& command, Options& options) {
+  ModelOptions& model = options.model;
+  if (!model.live) {
+    command.add_option("models", options.files, "The old and the new model, each from torch.export.save")
+        ->type_name("OLD.pt2 NEW.pt2")
+        ->required()
+        ->expected(2);
+    command
+        .add_option("--inputs", model.inputs, "A safetensors file with inputs, in place of the old model's")
+        ->type_name("FILE");
+    add_many(command, "--import", options.imports, "FILE.py", "A Python file or module that registers ops");
+    add_many(command, "--load", options.loads, "FILE", "A shared library that registers ops");
+  }
+  add_many(command, "--map", model.mapping, "OLD=NEW", "Pair two modules whose paths differ");
+  add_layers(command, options);
+  command.add_flag("--backward", model.backward, "Compare the gradients too");
+  add_settings(command, options);
+  add_json(command, options);
+  add_report_files(command, options);
+  command.add_flag("-v,--verbose", options.verbose, "Print every module, output, weight and culprit");
 }
 
 /// Adds a suggestion to the error for an unexpected argument, which CLI11 does not make.
@@ -307,6 +333,8 @@ std::optional<Help> parse_command_line(std::vector<std::string> args, Options& o
   CLI::App& bisect = *app.add_subcommand("bisect", "Find the node that makes a model wrong");
   add_model(bisect, options);
   add_layers(bisect, options);
+  add_compare(*app.add_subcommand("compare", "Find the module at which two implementations of a model part"),
+              options);
 
   CLI::App& list = *app.add_subcommand("list", "List the ops, with their references, dtypes and backends");
   add_selection(list, options);

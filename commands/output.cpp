@@ -137,6 +137,8 @@ int report_outcome(const Options& options, JobResult& outcome) {
     *options.caller.err << text("crossref: skipped the backend {}: {}\n", backend, reason);
   if (!report.partial.empty()) return status;
   if (!report.absent.empty() && (status == 0 || report.results.empty())) return skipped_status;
+  // The report of a comparison says itself what was left unchecked.
+  if (report.model && report.model->compared) return status;
   const std::vector<Gap> gaps = find_gaps(report, reader);
   if (status == 2 && (gaps.empty() || count(report).worst() == Status::skip))
     *options.caller.err << "crossref: nothing was checked: " << respelt(reader, why_nothing(options, report))

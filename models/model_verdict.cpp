@@ -28,7 +28,8 @@ class Judge {
       : graph_(graph),
         baseline_(baseline),
         tf32_(setting(settings, "tf32") == "true"),
-        ratio_(!graph.nodes.empty() && graph.nodes[0].step > 0 ? training_ratio_limit : ratio_limit) {}
+        training_(!graph.nodes.empty() && graph.nodes[0].step > 0),
+        ratio_(training_ ? training_ratio_limit : ratio_limit) {}
 
   [[nodiscard]] double limit(std::size_t output) const {
     const std::size_t value = graph_.outputs[output].value;
@@ -53,24 +54,22 @@ class Judge {
   }
 
   /// The least that any baseline would allow.
-  [[nodiscard]] double floor(std::size_t output) const { return noise(output) * baseline_[output].signal; }
+  [[nodiscard]] double floor(std::size_t output) const { return limit_with(0, output); }
 
  private:
-  /// A least relative error, so that a baseline which happens to be nearly exact does not make the limit
-  /// tiny.
-  [[nodiscard]] double noise(std::size_t output) const {
+  [[nodiscard]] double limit_with(double baseline, std::size_t output) const {
     const DType dtype = graph_.values[graph_.outputs[output].value].type->dtype;
-    return (tf32_ ? 8 * unit_roundoff(DType::float16) : 0) + unit_roundoff(dtype) +
-           32 * accumulator_roundoff(dtype);
+    return output_limit(baseline, baseline_[output].signal, dtype, training_, tf32_);
   }
 
   [[nodiscard]] double plain_limit(std::size_t output) const {
-    return ratio_ * baseline_[output].rmse + floor(output);
+    return limit_with(baseline_[output].rmse, output);
   }
 
   const Graph& graph_;
   const std::vector<Deviation>& baseline_;
   bool tf32_;
+  bool training_;
   double ratio_;
 };
 
@@ -104,6 +103,13 @@ void check_output(const Deviation& got, const Deviation& baseline, const OutputE
 }
 
 }  // namespace
+
+double output_limit(double baseline, double signal, DType dtype, bool training, bool tf32) {
+  // A least relative error, so that a baseline which happens to be nearly exact does not make the limit tiny.
+  const double noise = (tf32 ? 8 * unit_roundoff(DType::float16) : 0) + unit_roundoff(dtype) +
+                       32 * accumulator_roundoff(dtype);
+  return (training ? training_ratio_limit : ratio_limit) * baseline + noise * signal;
+}
 
 bool OutputsVerdict::passed() const {
   return std::ranges::all_of(results, [](const Result& result) { return result.findings.failures.empty(); });

@@ -17,6 +17,10 @@ struct OutputsVerdict {
   [[nodiscard]] bool passed() const;
 };
 
+/// The limit on the RMSE of an ordinary floating-point result of `dtype`. `baseline` is the baseline's RMSE,
+/// and `signal` the RMS of the float64 result.
+double output_limit(double baseline, double signal, DType dtype, bool training, bool tf32);
+
 /// `baseline` has a deviation for each of the graph's outputs.
 OutputsVerdict judge(const Graph& graph, const Trace& candidate, const std::vector<Deviation>& baseline,
                      const Settings& settings);

@@ -17,6 +17,7 @@
 #include "harness/torch/convert.h"
 #include "harness/torch/python_host.h"
 #include "harness/torch/spec/portable_products.h"
+#include "models/model_verdict.h"
 #include "opinfo/case/case_file.h"
 #include "opinfo/op_info.h"
 #include "opinfo/pairing.h"
@@ -124,6 +125,10 @@ at::Tensor portable_product(const std::string& op, const c10::List<std::optional
   return stack.back().toTensor();
 }
 
+double model_limit(double baseline, double signal, c10::ScalarType dtype, bool training, bool tf32) {
+  return models::output_limit(baseline, signal, plain_dtype(at::empty({0}, dtype)), training, tf32);
+}
+
 /// Names and values in turn.
 Strings simulation_variables(const std::string& arch) {
   Strings words;
@@ -177,6 +182,9 @@ TORCH_LIBRARY(_crossref, library) {
   library.def("plain_dtype", &dtype_name);
   library.def("store_tensors", &store_tensors);
   library.def("portable_product(str op, Tensor?[] tensors, ScalarType? dtype) -> Tensor", &portable_product);
+  library.def(
+      "model_limit(float baseline, float signal, ScalarType dtype, bool training, bool tf32) -> float",
+      &model_limit);
   library.def("has_started_driver", &has_started_driver);
   library.def("has_autograd_threads", &has_autograd_threads);
   library.def("simulation_variables", &simulation_variables);

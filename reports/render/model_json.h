@@ -1,4 +1,4 @@
-// The members that `model` and `bisect` add to a JSON report.
+// The members that `model`, `bisect` and `compare` add to a JSON report.
 #pragma once
 
 #include <string>

@@ -142,6 +142,22 @@ Report parse_report(std::string_view content, const std::string& name) {
   return report;
 }
 
+Report parse_comparison(std::string_view content, const std::string& name) {
+  Report report;
+  for_each_document(content, name, [&](const Field& head) {
+    head.require_format(report_format);
+    report.model = read_model_members(head);
+    for (const Field& row : head.at("results").items()) {
+      Result& result = report.results.emplace_back(read_judged(row));
+      // A status must follow from the findings, since `report show` may work it out again.
+      if (result.status == Status::skip && result.unchecked.empty()) result.unchecked = result.note;
+    }
+  });
+  if (!report.model) throw InputError(name + ": the file is empty");
+  add_op_runs(report);
+  return report;
+}
+
 Report read_report(const std::filesystem::path& path) {
   return parse_report(FileBytes(path, max_report_bytes).view(), path);
 }

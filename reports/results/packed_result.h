@@ -27,9 +27,13 @@ CROSSREF_PACKED_FIELDS(Result, op, backend, dtype, sample, findings, unchecked, 
 
 CROSSREF_PACKED_FIELDS(OutputError, name, candidate, baseline, limit)
 CROSSREF_PACKED_FIELDS(Culprit, node, op, replacement, module, source, check, message, region, steps,
-                       confirmed, sample, replay)
+                       confirmed, sample, replay, module_class, call, error, case_file)
 CROSSREF_PACKED_FIELDS(NodeError, node, step, op, module, candidate, baseline, growth, status)
+CROSSREF_PACKED_FIELDS(StepError, step, candidate, baseline)
+CROSSREF_PACKED_FIELDS(WeightDifference, name, message, error)
+CROSSREF_PACKED_FIELDS(Unpaired, side, kind, name, reason)
 CROSSREF_PACKED_FIELDS(ModelReport, path, candidate, baseline, bisected, passed, outputs, broken_promise,
-                       culprits, amplifies, nodes, stage, only_with, notes, runs)
+                       culprits, amplifies, nodes, stage, only_with, notes, runs, layers, compared, ranked,
+                       steps, weights, unpaired)
 
 }  // namespace crossref::inline reports
