@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
@@ -16,6 +15,7 @@
 #include "base/text.h"
 #include "commands/commands.h"
 #include "commands/flags.h"
+#include "commands/progress_line.h"
 #include "harness/backends/installation.h"
 #include "harness/backends/plugins.h"
 #include "harness/run/driver_state.h"
@@ -27,41 +27,6 @@ using commands::Caller;
 using commands::Options;
 
 namespace {
-
-bool is_terminal(int descriptor) {
-  const char* kind = std::getenv("TERM");
-  return isatty(descriptor) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
-}
-
-/// One line on the terminal, which is redrawn during the run and erased after it.
-class ProgressLine {
- public:
-  /// `seconds` is the length of a run that ends by time, and 0 for any other.
-  explicit ProgressLine(double seconds) : seconds_(seconds) {}
-  ~ProgressLine() { erase(); }
-
-  void erase() {
-    if (drawn_) std::cerr << "\r\x1b[K" << std::flush;
-    drawn_.reset();
-  }
-
-  void show(const Progress& progress) {
-    const auto now = std::chrono::steady_clock::now();
-    if (drawn_ && now - *drawn_ < std::chrono::milliseconds(100)) return;
-    drawn_ = now;
-    const double share = seconds_.count() > 0
-                             ? std::min((now - start_) / seconds_, 1.0)
-                             : static_cast<double>(progress.done) / static_cast<double>(progress.total);
-    std::cerr << text("\r{:3}%  {} cases  {:.8}  {:.48}\x1b[K", static_cast<int>(100 * share), progress.cases,
-                      progress.backend, progress.op)
-              << std::flush;
-  }
-
- private:
-  std::chrono::duration<double> seconds_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  std::optional<std::chrono::steady_clock::time_point> drawn_;
-};
 
 bool needs_python(const Options& options) {
   const auto is_inductor = [](const std::string& backend) { return lowercase(backend) == "inductor"; };
@@ -109,7 +74,7 @@ bool prepare_simulation(const Options& options) {
 int run_command(const std::vector<std::string>& args, const Caller& caller) {
   Options options{.caller = caller};
   options.caller.owns_process = true;
-  options.caller.colour = is_terminal(STDOUT_FILENO) && std::getenv("NO_COLOR") == nullptr;
+  options.caller.colour = commands::is_terminal(STDOUT_FILENO) && std::getenv("NO_COLOR") == nullptr;
   try {
     if (const std::optional<commands::Help> help = commands::parse_command_line(args, options)) {
       *(help->was_asked_for ? caller.out : caller.err) << help->text;
@@ -120,12 +85,8 @@ int run_command(const std::vector<std::string>& args, const Caller& caller) {
     if (has_python() ? simulates : needs_python(options)) restart_under_python(args, caller);
     if (simulates)
       restart_as(describe_installation().prefix / "bin/crossref", {program_invocation_name}, args);
-    ProgressLine line(options.command == commands::Command::fuzz ? options.seconds : 0);
-    if (is_terminal(STDERR_FILENO)) {
-      options.caller.on_progress = [&](const Progress* progress) {
-        progress != nullptr ? line.show(*progress) : line.erase();
-      };
-    }
+    commands::ProgressLine line(options.command == commands::Command::fuzz ? options.seconds : 0);
+    line.follow(options.caller);
     return commands::execute(options);
   } catch (const std::exception& error) {
     *caller.err << "crossref: " << error.what() << '\n';

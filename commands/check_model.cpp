@@ -61,6 +61,7 @@ ModelJob to_model_job(const Options& options) {
                  .package = given.package,
                  .live = given.live,
                  .bisect = options.command == Command::bisect,
+                 .layers = given.layers,
                  .baseline = given.baseline,
                  .save_run = given.save_run,
                  .harvest = given.harvest,
@@ -96,7 +97,10 @@ int check_model(const Options& options) {
   ModelJob job = to_model_job(options);
   std::optional<Recording> recording;
   if (job.live) job.path = recording.emplace().path();
+  const auto& show = options.caller.on_progress;
+  if (show) job.on_progress = [&](const Progress& progress) { show(&progress); };
   JobResult outcome = run_model_job(job);
+  if (show) show(nullptr);
   if (!outcome.report.model) return report_outcome(options, outcome);
   outcome.report.model->layers = options.model.layers;
   const ReplayCommand command = replay_command(options, job.job.request);

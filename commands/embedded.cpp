@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "commands/commands.h"
 #include "commands/flags.h"
+#include "commands/progress_line.h"
 #include "opinfo/case/case_file.h"
 
 namespace crossref::commands {
@@ -154,6 +155,8 @@ Answer answer(const std::string& request, const std::vector<Attachment>& attachm
     caller.report = &report;
     // A user who will replay a failure with a command is advised in flags, and a user of check() in keywords.
     caller.reader = caller.program.empty() ? Reader::python : Reader::shell;
+    ProgressLine line;
+    if (options.command == Command::model || options.command == Command::bisect) line.follow(caller);
     const int status = execute(options);
     return {.status = status, .text = as_utf8(out.str() + err.str()), .report = report.str()};
   } catch (const InputError& error) {

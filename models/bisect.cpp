@@ -93,7 +93,7 @@ class Bisection {
 
  private:
   void check_each_node() {
-    checked_ = check_nodes(model_);
+    checked_ = check_nodes(model_, model_.searched);
     std::vector<Result> results;
     results.reserve(checked_.size());
     for (NodeResult& each : checked_) results.push_back(std::move(each.result));
@@ -144,16 +144,25 @@ class Bisection {
   /// float64. Returns true if those nodes have a fault.
   bool search_regions() {
     Names changed;
+    Names outside;
     for (std::size_t i = 0; i < nodes_.size(); ++i) {
       if (model_.graphs.changed[i] && std::ranges::count(repaired_, nodes_[i].name) == 0)
-        add(changed, nodes_[i].name);
+        add(model_.searched[i] ? changed : outside, nodes_[i].name);
+    }
+    const auto fails = [&](Range range) {
+      Names others = changed;
+      others.erase(others.begin() + range.begin, others.begin() + range.end);
+      others.insert(others.end(), outside.begin(), outside.end());
+      return !model_.passes(model_.run(ways(others)));
+    };
+    if (!outside.empty() && !fails({0, changed.size()})) {
+      report_.notes.push_back(
+          text("The model passes once the other layers are corrected, so {} fault lies there.",
+               repaired_.empty() ? "the" : "another"));
+      return false;
     }
     if (changed.empty()) return false;
-    const Names found = part(changed, narrow(changed.size(), [&](Range range) {
-                               Names others = changed;
-                               others.erase(others.begin() + range.begin, others.begin() + range.end);
-                               return !model_.passes(model_.run(ways(others)));
-                             }));
+    const Names found = part(changed, narrow(changed.size(), fails));
     const auto index_of = [&](const std::string& name) -> std::size_t {
       return std::ranges::find(nodes_, name, &Node::name) - nodes_.begin();
     };
@@ -260,7 +269,8 @@ class Bisection {
     // What the model amplifies shows in both runs. An error in the baseline alone is that run's fault.
     const bool in_both = is_notable(model_, std::min(amplification, candidate_amplification_));
     const bool gave_outputs = !report_.outputs.empty() && std::isfinite(report_.outputs[0].candidate);
-    report_.amplifies = report_.culprits.empty() && gave_outputs &&
+    const bool searched_all = std::ranges::count(model_.searched, false) == 0;
+    report_.amplifies = searched_all && report_.culprits.empty() && gave_outputs &&
                         (!model_.stored || model_.stored->passed) && (passes_ ? in_both : !origin_.empty());
     if (report_.amplifies) {
       std::string note = text(
@@ -270,7 +280,8 @@ class Bisection {
       if (!origin_.empty()) note += text(" The candidate's extra error starts as rounding at {}.", origin_);
       report_.notes.push_back(note);
     } else if (report_.culprits.empty() && !passes_) {
-      report_.notes.emplace_back("No node fails alone, and no region does.");
+      report_.notes.push_back(
+          text("No node {}fails alone, and no region does.", searched_all ? "" : "of those layers "));
     }
     if (const std::string growth = describe_growth(report_.nodes);
         !growth.empty() && (report_.amplifies || !passes_))

@@ -1,11 +1,12 @@
 // What the commands `model` and `bisect` ask of the harness. run_model_job.h runs it.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "harness/run/job.h"
+#include "harness/run/run_job.h"
 
 namespace crossref::models {
 
@@ -28,10 +29,12 @@ struct ModelJob {
 
   std::vector<OpPair> likes;  ///< For custom ops. An empty first op means all without a reference.
   bool bisect = false;
-  std::string baseline;  ///< A stored run.
+  std::vector<std::string> layers;  ///< Globs of the modules that are searched. Empty means all.
+  std::string baseline;             ///< A stored run.
   std::string save_run;
   std::string harvest;
-  std::string failures = "failures";  ///< The folder for culprits' values.
+  std::string failures = "failures";                          ///< The folder for culprits' values.
+  std::function<void(const harness::Progress&)> on_progress;  ///< It may be empty.
 };
 
 }  // namespace crossref::models

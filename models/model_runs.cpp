@@ -4,6 +4,7 @@
 
 #include "base/input_error.h"
 #include "harness/torch/environment.h"
+#include "models/layers.h"
 #include "models/torch/live_module.h"
 #include "models/torch/package.h"
 #include "opinfo/case/settings.h"
@@ -42,12 +43,16 @@ Trace finish_run(GraphExecutor& executor, const Graph& graph, const Ways& ways,
 }
 
 ModelRuns::ModelRuns(const ModelJob& job, Backend& backend, Env env)
-    : job(job), backend(backend), env(std::move(env)), graphs(prepare_graphs(job, backend)) {
+    : job(job),
+      backend(backend),
+      env(std::move(env)),
+      graphs(prepare_graphs(job, backend)),
+      searched(select_layers(graphs.candidate, job.layers)) {
   if (!job.baseline.empty()) stored = read_run(job.baseline, graphs.baseline);
   const GraphExecutor::Options options{.sketches = job.bisect || stored || !job.save_run.empty()};
   const std::size_t nodes = graphs.baseline.nodes.size();
   const Settings plain = {{"threads", setting(job.job.settings, "threads")}};
-  reference = in_worker(plain, [&](RunParent& parent) {
+  reference = in_worker("float64", plain, [&](RunParent& parent) {
     GraphExecutor::Options keeping = options;
     keeping.choose = [&](std::size_t value, Array made, Trace&) -> const Array* {
       // A package or a live module makes its own choices, so the baseline must too.
@@ -93,7 +98,7 @@ void ModelRuns::run_baseline(const GraphExecutor::Options& options, const Settin
   const std::size_t nodes = graphs.baseline.nodes.size();
   // If eager ATen itself crashes, the baseline is float64 with the result of each node rounded once.
   for (const Way way : {Way::baseline, Way::ideal}) {
-    baseline = in_worker(settings, [&](RunParent& parent) {
+    baseline = in_worker("baseline", settings, [&](RunParent& parent) {
       GraphExecutor executor(graphs.baseline, with_choices(options, nullptr), parent.activity());
       return finish_run(executor, graphs.baseline, Ways(nodes, way), outputs_);
     });
@@ -113,24 +118,34 @@ GraphExecutor::Options ModelRuns::with_choices(GraphExecutor::Options options, c
   return options;
 }
 
-Trace ModelRuns::in_worker(const Settings& settings, const Work& work) {
-  ++runs;
-  Child<RunReply> worker({.timeout = job.job.timeout}, [&](RunParent& parent) {
-    parent.activity().enter(Phase::inputs);
-    apply_settings(settings);
-    parent.send(work(parent));
-  });
-  messages = worker.receive_all();
-  if (const std::optional<Death>& death = worker.death())
-    return {.faults = {{worker.activity().position, death->check.value_or(Check::timeout), death->message}},
-            .stopped = true};
+void ModelRuns::show_progress(std::string_view what, std::size_t node) const {
+  if (!job.on_progress) return;
+  const std::vector<Node>& nodes = graphs.candidate.nodes;
+  // Code that runs outside the graph is at no node.
+  const bool is_at_node = node < nodes.size();
+  job.on_progress({.done = is_at_node ? node : 0,
+                   .total = std::max<std::size_t>(nodes.size(), 1),
+                   .op = is_at_node ? std::string_view(nodes[node].module) : "",
+                   .run = text("run {}, {}", runs, what)});
+}
+
+Trace ModelRuns::in_worker(std::string_view what, const Settings& settings, const Work& work) {
+  std::optional<Fault> death;
+  messages = replies_of<RunReply>(
+      what,
+      [&](RunParent& parent) {
+        apply_settings(settings);
+        parent.send(work(parent));
+      },
+      death);
+  if (death) return {.faults = {*death}, .stopped = true};
   Trace trace = std::get<Trace>(std::move(messages.back()));
   messages.pop_back();
   return trace;
 }
 
 Trace ModelRuns::run(const Ways& ways, bool sketches, const Visit& visit) {
-  return in_worker(job.job.settings, [&](RunParent& parent) {
+  return in_worker("candidate", job.job.settings, [&](RunParent& parent) {
     GraphExecutor::Options options = with_choices(candidate_options(), &baseline);
     options.sketches = sketches;
     GraphExecutor executor(graphs.candidate, options, parent.activity());
@@ -168,7 +183,7 @@ Trace ModelRuns::run_live() { return run_outside("the compiled module", models::
 
 Trace ModelRuns::run_outside(const std::string& what, const std::function<std::vector<Array>()>& run) {
   const Graph& graph = graphs.candidate;
-  return in_worker(job.job.settings, [&](RunParent& parent) {
+  return in_worker(job.live ? "torch.compile" : "package", job.job.settings, [&](RunParent& parent) {
     parent.activity().position = graph.nodes.size();
     parent.activity().enter(Phase::kernel);
     Trace trace{.results_only = true, .outputs = baseline.outputs};
@@ -234,6 +249,7 @@ Report ModelRuns::report_of(std::vector<Result> results) const {
 Culprit ModelRuns::describe(std::size_t index) const {
   const Node& node = graphs.baseline.nodes[index];
   Culprit culprit{.node = node.name, .op = node.op, .module = node.module, .source = node.source};
+  culprit.call = node.call;
   if (!node.replaces.empty()) culprit.replacement = std::exchange(culprit.op, node.replaces[0].op);
   return culprit;
 }

@@ -44,6 +44,30 @@ class ModelRuns {
   /// and what it sends is in `messages` afterwards.
   Trace run(const Ways& ways, bool sketches = false, const Visit& visit = {});
 
+  /// Runs `work` in a worker, as one run of the model, and returns what it sends. `what` names the run in the
+  /// progress line. If the worker dies, `death` gets the cause and the node.
+  template <class Reply>
+  std::vector<Reply> replies_of(std::string_view what,
+                                const std::function<void(harness::Parent<Reply>&)>& work,
+                                std::optional<Fault>& death) {
+    constexpr int between_checks_ms = 50;
+    ++runs;
+    harness::Child<Reply> worker({.timeout = job.job.timeout}, [&](harness::Parent<Reply>& parent) {
+      parent.activity().enter(harness::Phase::inputs);
+      work(parent);
+    });
+    std::vector<Reply> replies;
+    while (!worker.has_ended()) {
+      show_progress(what, worker.activity().position);
+      if (std::optional<Reply> reply = worker.receive(between_checks_ms))
+        replies.push_back(*std::move(reply));
+    }
+    if (worker.death())
+      death = {worker.activity().position, worker.death()->check.value_or(Check::timeout),
+               worker.death()->message};
+    return replies;
+  }
+
   /// The candidate itself, which may be a package.
   Trace run_candidate();
 
@@ -76,6 +100,7 @@ class ModelRuns {
   harness::Backend& backend;
   const Env env;
   const Graphs graphs;
+  const std::vector<bool> searched;  ///< For each node, whether the job's layers hold it.
   Trace reference;
   Trace baseline;
   std::optional<StoredRun> stored;  ///< If there is one, its candidate is the baseline.
@@ -86,7 +111,8 @@ class ModelRuns {
  private:
   using Work = std::function<Trace(RunParent&)>;
 
-  Trace in_worker(const Settings& settings, const Work& work);
+  Trace in_worker(std::string_view what, const Settings& settings, const Work& work);
+  void show_progress(std::string_view what, std::size_t node) const;
 
   void run_baseline(const GraphExecutor::Options& options, const Settings& settings);
   void adopt_stored_baseline(const GraphExecutor::Options& options, const Settings& settings);

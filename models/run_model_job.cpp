@@ -97,7 +97,7 @@ std::vector<Result> bisect_live(ModelRuns& model, const Trace& whole, ModelRepor
   std::erase_if(report.notes, [](const std::string& note) { return note.starts_with("No op is wrong"); });
   if (std::optional<Culprit> culprit = report.stage == "dynamo" ? first_divergence(model) : std::nullopt) {
     report.culprits.push_back(*std::move(culprit));
-  } else {
+  } else if (model.job.layers.empty()) {
     report.notes.emplace_back(
         "The ops that the module runs eagerly are right when they are compiled, so the fault "
         "lies in how the module itself is traced or its graph is split.");
@@ -168,9 +168,18 @@ Report examine(ModelRuns& model, Settings& settings) {
   return all;
 }
 
-/// The server sends its plan first. Unless the backend is absent, it then sends each result, and the report
-/// last.
-using ModelReply = std::variant<Plan, Result, ModelReport>;
+/// A Progress that owns its words.
+struct RunProgress {
+  std::size_t done = 0;
+  std::size_t total = 0;
+  std::string module;
+  std::string run;
+};
+CROSSREF_PACKED_FIELDS(RunProgress, done, total, module, run)
+
+/// The server sends its plan first. Unless the backend is absent, it then sends its progress, each result,
+/// and the report last.
+using ModelReply = std::variant<Plan, RunProgress, Result, ModelReport>;
 
 void serve_model(ModelJob job, Parent<ModelReply>& parent) {
   const StartedBackend started = start_backend(job.job, job.job.backends[0], parent.activity());
@@ -178,6 +187,12 @@ void serve_model(ModelJob job, Parent<ModelReply>& parent) {
   if (!started.plan.absent.empty()) return;
   require_inheritable(job.job, started, job.bisect ? "bisect" : "model");
   job.job.workers = workers_for(job.job, started.plan);
+  if (job.on_progress) {
+    job.on_progress = [&](const Progress& now) {
+      parent.send(RunProgress{now.done, now.total, std::string(now.op), std::string(now.run)});
+    };
+    job.on_progress({.total = 1, .run = job.live ? "recording the module" : "reading the model"});
+  }
   parent.activity().set_loading(job.path + ": cannot load the model");
   if (job.live) record_live(job);
   ModelRuns model(job, *started.backend, started.plan.env);
@@ -198,6 +213,8 @@ JobResult run_model_job(const ModelJob& job) {
   record_backend(job.job, backend, plan, outcome);
   if (!plan.absent.empty()) return outcome;
   ModelReply reply = server.expect();
+  for (; const auto* now = std::get_if<RunProgress>(&reply); reply = server.expect())
+    job.on_progress({.done = now->done, .total = now->total, .op = now->module, .run = now->run});
   for (; std::holds_alternative<Result>(reply); reply = server.expect())
     outcome.report.results.push_back(std::get<Result>(std::move(reply)));
   outcome.report.model = std::get<ModelReport>(std::move(reply));

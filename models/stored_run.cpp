@@ -17,11 +17,12 @@ namespace {
 std::string fingerprint(const Graph& graph) {
   uint64_t all = 0;
   for (const Graph::Input& input : graph.inputs) {
-    const std::vector<std::byte>& bytes = *input.data->bytes;
+    const std::shared_ptr<const std::byte> bytes = input.data->bytes->hold();
+    const std::size_t size = input.data->bytes->size;
     uint64_t hash = hash_name(0, bracketed(input.data->sizes));
-    for (std::size_t at = 0; at < bytes.size(); at += 8) {
+    for (std::size_t at = 0; at < size; at += 8) {
       uint64_t word = 0;
-      std::memcpy(&word, &bytes[at], std::min<std::size_t>(8, bytes.size() - at));
+      std::memcpy(&word, bytes.get() + at, std::min<std::size_t>(8, size - at));
       hash = scramble(hash + word);
     }
     all += hash;

@@ -27,6 +27,7 @@ struct Visit {
   std::size_t node = 0;
   Case call;
   Inputs inputs;
+  int64_t elements = 0;  ///< Of all its inputs.
   bool overflows = false;
   std::string obstacle;  ///< Why it has no inputs.
 };
@@ -37,16 +38,23 @@ bool touches_tensors(const Graph& graph, const Node& node) {
          std::ranges::any_of(find_operator(node.op)->schema.parameters, &Parameter::written);
 }
 
-void visit_nodes(const Graph& graph, Activity& activity, const std::function<void(Visit)>& visit) {
+/// If `chosen` is not empty, it says for each node whether to visit it.
+void visit_nodes(const Graph& graph, const std::vector<bool>& chosen, Activity& activity,
+                 const std::function<void(Visit)>& visit) {
   GraphExecutor executor(graph, {}, activity);
   const Ways ways(graph.nodes.size(), Way::ideal);
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
+    if ((!chosen.empty() && !chosen[index]) || !touches_tensors(graph, node)) continue;
+    activity.enter(Phase::reference);
+    executor.run_until(index, ways);
     Visit next{.node = index, .call = {.op = node.op, .sample = node.label()}};
     try {
       if (executor.trace().stopped) throw Declined("an earlier node cannot be run in float64");
       next.inputs = executor.next_call();
       next.call = case_of(graph, node, next.inputs);
+      next.inputs.values.for_each_tensor(
+          [&](const std::string&, const Array& input) { next.elements += input.numel(); });
     } catch (const InputError&) {
       throw;
     } catch (const std::runtime_error& error) {
@@ -55,23 +63,19 @@ void visit_nodes(const Graph& graph, Activity& activity, const std::function<voi
     executor.run_until(index + 1, ways);
     next.overflows = !executor.trace().overflows.empty() && executor.trace().overflows.back() == index;
     activity.enter(Phase::idle);
-    if (touches_tensors(graph, node)) visit(std::move(next));
+    visit(std::move(next));
   }
 }
 
-/// Runs `work` in a worker, as one run of the model, and returns what it sends.
+/// One run of the model, whose worker must not die.
 template <class Reply>
-std::vector<Reply> replies_of(ModelRuns& model, const std::function<void(Parent<Reply>&)>& work) {
-  ++model.runs;
-  Child<Reply> worker({.timeout = model.job.job.timeout}, [&](Parent<Reply>& parent) {
-    parent.activity().enter(Phase::inputs);
-    work(parent);
-  });
-  std::vector<Reply> replies = worker.receive_all();
-  if (worker.death())
-    throw std::runtime_error(text("at the node {}, {}",
-                                  model.graphs.candidate.nodes.at(worker.activity().position).label(),
-                                  worker.death()->message));
+std::vector<Reply> sweep(ModelRuns& model, std::string_view what,
+                         const std::function<void(Parent<Reply>&)>& work) {
+  std::optional<Fault> death;
+  std::vector<Reply> replies = model.replies_of<Reply>(what, work, death);
+  if (death)
+    throw std::runtime_error(
+        text("at the node {}, {}", model.graphs.candidate.nodes.at(death->node).label(), death->message));
   return replies;
 }
 
@@ -89,62 +93,125 @@ Result run_case(const ModelRuns& model, const Visit& visit, Activity& activity) 
   return runner.run(visit.call, visit.inputs);
 }
 
-/// Each check has a forked worker, which shares the inputs, while the model runs on.
+/// Checks nodes in forked workers, which share their inputs, while the model runs on.
+///
+/// A fork costs more than most checks, so ATen's own kernels on the CPU share a worker with their neighbours.
+/// Any other kernel has a worker to itself. A failure counts only if it is the first call of its worker, so
+/// no node is blamed for what an earlier one did to the process.
 class NodeChecks {
  public:
   NodeChecks(const ModelRuns& model, Parent<NodeResult>& parent)
       : model_(model), job_(model.job.job), parent_(parent) {}
 
-  void start(Visit visit) {
-    if (std::ssize(running_) == job_.workers) finish_oldest();
-    Running& check = running_.emplace_back(std::move(visit));
-    Case& call = check.visit.call;
+  void add(Visit visit) {
+    Case& call = visit.call;
     call.settings = job_.settings;
-    for (ExpectedOutput& promise : call.promises) promise.finite = check.visit.overflows;
-    check.backend = backend_for(model_, call.op);
-    if (!check.visit.obstacle.empty()) return;
-    check.worker.emplace(ChildOptions{.timeout = job_.timeout}, [&](Parent<Result>& parent) {
-      parent.activity().enter(Phase::inputs);
-      parent.send(run_case(model_, check.visit, parent.activity()));
-    });
+    for (ExpectedOutput& promise : call.promises) promise.finite = visit.overflows;
+    if (!visit.obstacle.empty()) return send(visit, unchecked(visit, visit.obstacle));
+    const bool shares = find_operator(call.op)->is_aten && backend_for(model_, call.op) == "cpu";
+    Visits alone;
+    Visits& batch = shares ? waiting_ : alone;
+    batch.push_back(std::move(visit));
+    if (!shares || batch.size() == most_shared_nodes || elements_of(batch) >= most_shared_elements)
+      start(std::exchange(batch, {}));
   }
 
   void finish() {
+    if (!waiting_.empty()) start(std::exchange(waiting_, {}));
     while (!running_.empty()) finish_oldest();
   }
 
  private:
+  using Visits = std::vector<Visit>;
+
   struct Running {
-    Visit visit;
-    std::string backend;
+    Visits visits;
     std::optional<Child<Result>> worker;
   };
 
+  static constexpr std::size_t most_shared_nodes = 128;
+  static constexpr int64_t most_shared_elements = 1 << 22;
+  /// Large nodes take turns, so that memory does not grow with the number of processors.
+  static constexpr int64_t most_running_elements = 1 << 26;
+
+  static int64_t elements_of(const Visits& visits) {
+    int64_t elements = 0;
+    for (const Visit& visit : visits) elements += visit.elements;
+    return elements;
+  }
+
+  [[nodiscard]] bool is_full() const {
+    int64_t elements = 0;
+    for (const Running& each : running_) elements += elements_of(each.visits);
+    return std::ssize(running_) > job_.workers || elements > most_running_elements;
+  }
+
+  void start(Visits visits) {
+    Running& batch = running_.emplace_back(std::move(visits));
+    while (running_.size() > 1 && is_full()) finish_oldest();
+    fork_for(batch);
+    if (is_full()) finish_oldest();
+  }
+
+  /// The worker stops after a failure.
+  void fork_for(Running& batch) const {
+    batch.worker.emplace(ChildOptions{.timeout = job_.timeout}, [&](Parent<Result>& parent) {
+      for (const Visit& visit : batch.visits) {
+        parent.activity().enter(Phase::inputs);
+        const Result result = run_case(model_, visit, parent.activity());
+        parent.send(result);
+        if (has_failed(result)) break;
+      }
+    });
+  }
+
+  static bool has_failed(const Result& result) { return !result.findings.failures.empty(); }
+
   void finish_oldest() {
-    auto& [visit, backend, worker] = running_.front();
-    Result result = empty_result(visit.call, backend);
-    result.unchecked = visit.obstacle;
-    std::vector<Result> replies = worker ? worker->receive_all() : std::vector<Result>();
-    if (const std::optional<Death> death = worker ? worker->death() : std::nullopt) {
-      result.unchecked = death->message;
-      if (death->check) result.findings.fail(*death->check, death->message);
-    } else if (worker) {
-      result = std::move(replies.at(0));
+    Running& batch = running_.front();
+    Visits& visits = batch.visits;
+    while (true) {
+      std::vector<Result> results = batch.worker->receive_all();
+      const std::optional<Death> death = batch.worker->death();
+      if (death) {
+        // If it died after its last call, that call is to blame.
+        if (results.size() == visits.size() || (!results.empty() && has_failed(results.back())))
+          results.pop_back();
+        if (results.empty()) {
+          results.push_back(unchecked(visits[0], death->message));
+          if (death->check) results[0].findings.fail(*death->check, death->message);
+        }
+      }
+      if (results.size() > 1 && has_failed(results.back())) results.pop_back();
+      for (std::size_t i = 0; i < results.size(); ++i) send(visits[i], std::move(results[i]));
+      visits.erase(visits.begin(), visits.begin() + std::ssize(results));
+      if (visits.empty()) break;
+      fork_for(batch);
     }
+    running_.pop_front();
+  }
+
+  [[nodiscard]] Result unchecked(const Visit& visit, const std::string& why) const {
+    Result result = empty_result(visit.call, backend_for(model_, visit.call.op));
+    result.unchecked = why;
+    return result;
+  }
+
+  void send(const Visit& visit, Result result) {
     SavedCase saved;
-    if (!result.findings.failures.empty()) {
+    if (has_failed(result)) {
       saved = saved_bytes_ < most_saved_bytes ? with_real_values(visit.call, visit.inputs)
                                               : SavedCase{with_similar_values(visit.call, visit.inputs)};
       saved_bytes_ += saved.side_file.size();
       result.case_json = write_case(saved.call);
     }
     parent_.send({visit.node, std::move(result), visit.overflows, std::move(saved.side_file)});
-    running_.pop_front();
   }
 
   const ModelRuns& model_;
   const Job& job_;
   Parent<NodeResult>& parent_;
+  Visits waiting_;
   std::list<Running> running_;
   std::size_t saved_bytes_ = 0;
 };
@@ -152,19 +219,21 @@ class NodeChecks {
 }  // namespace
 
 std::vector<NodeResult> check_nodes(ModelRuns& model, const std::vector<bool>& chosen) {
-  return replies_of<NodeResult>(model, [&](Parent<NodeResult>& parent) {
-    NodeChecks checks(model, parent);
-    visit_nodes(model.graphs.candidate, parent.activity(), [&](Visit visit) {
-      if (chosen.empty() || chosen[visit.node]) checks.start(std::move(visit));
-    });
-    checks.finish();
-  });
+  std::vector<NodeResult> results =
+      sweep<NodeResult>(model, "each node alone", [&](Parent<NodeResult>& parent) {
+        NodeChecks checks(model, parent);
+        visit_nodes(model.graphs.candidate, chosen, parent.activity(),
+                    [&](Visit visit) { checks.add(std::move(visit)); });
+        checks.finish();
+      });
+  std::ranges::sort(results, {}, &NodeResult::node);
+  return results;
 }
 
 std::optional<Fault> check_in_turn(const ModelRuns& model, const Graph& region,
                                    const std::vector<std::string>& names, Activity& activity) {
   std::optional<Fault> fault;
-  visit_nodes(region, activity, [&](Visit visit) {
+  visit_nodes(region, {}, activity, [&](Visit visit) {
     const Node& node = region.nodes[visit.node];
     if (fault || !visit.obstacle.empty() || visit.overflows || std::ranges::count(names, node.name) == 0)
       return;
@@ -178,18 +247,19 @@ std::optional<Fault> check_in_turn(const ModelRuns& model, const Graph& region,
 }
 
 std::string harvest(ModelRuns& model) {
-  const std::vector<std::string> lines = replies_of<std::string>(model, [&](Parent<std::string>& parent) {
-    std::set<std::string> seen;
-    visit_nodes(model.graphs.candidate, parent.activity(), [&](Visit visit) {
-      // The expected strides and dtypes apply to this model's kernels, and a harvested case is for any
-      // kernel.
-      visit.call.promises.clear();
-      Case bare = visit.call;
-      bare.sample.clear();
-      if (visit.obstacle.empty() && seen.insert(write_case(bare)).second)
-        parent.send(write_case(with_similar_values(visit.call, visit.inputs)) + "\n");
-    });
-  });
+  const std::vector<std::string> lines =
+      sweep<std::string>(model, "harvest", [&](Parent<std::string>& parent) {
+        std::set<std::string> seen;
+        visit_nodes(model.graphs.candidate, {}, parent.activity(), [&](Visit visit) {
+          // The expected strides and dtypes apply to this model's kernels, and a harvested case is for any
+          // kernel.
+          visit.call.promises.clear();
+          Case bare = visit.call;
+          bare.sample.clear();
+          if (visit.obstacle.empty() && seen.insert(write_case(bare)).second)
+            parent.send(write_case(with_similar_values(visit.call, visit.inputs)) + "\n");
+        });
+      });
   return join(lines, "");
 }
 

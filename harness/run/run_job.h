@@ -15,6 +15,8 @@ struct Progress {
   std::size_t cases = 0;
   std::string_view op;
   std::string_view backend;
+  /// Of a model, the run that is under way. The units are then its nodes, and `op` is the node's module.
+  std::string_view run;
 };
 
 /// Throws InputError. Any such error that can be found before the first case is thrown before it.

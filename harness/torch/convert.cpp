@@ -32,8 +32,10 @@ at::Tensor unwrapped(const at::Tensor& number, const torch::jit::Stack& stack) {
 at::Tensor as_tensor(const TensorData& data) {
   const at::TensorOptions options = at::dtype(scalar_type(data.dtype));
   if (numel(data.sizes) == 0) return at::empty(data.sizes, options);
-  return at::from_blob(const_cast<std::byte*>(data.bytes->data()) + data.offset * facts(data.dtype).bytes,
-                       data.sizes, data.strides, options);
+  const std::shared_ptr<const std::byte> held = data.bytes->hold();
+  return at::from_blob(
+      const_cast<std::byte*>(held.get()) + data.offset * facts(data.dtype).bytes, data.sizes, data.strides,
+      /*deleter=*/[held](void*) {}, options);
 }
 
 /// Casts a tensor. Models use a dtype's lowest number as a mask, so that becomes the new dtype's lowest
@@ -83,7 +85,7 @@ TensorData as_data(const at::Tensor& tensor) {
           ? 0
           : TensorSpec{.sizes = data.sizes, .strides = data.strides}.storage_elements() * host.element_size();
   const auto* first = static_cast<const std::byte*>(host.const_data_ptr());
-  data.bytes = std::make_shared<const std::vector<std::byte>>(first, first + size);
+  data.bytes = in_memory({first, first + size});
   return data;
 }
 

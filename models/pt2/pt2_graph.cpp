@@ -1,5 +1,6 @@
 // Reads the graph of an exported program. torch/_export/serde/schema.py is the specification.
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <set>
 
@@ -81,6 +82,16 @@ std::string module_of(const std::string& stack) {
   const std::string last = stack.substr(stack.rfind(';') + 1);
   const std::size_t start = last.find(',') + 1;
   return last.substr(start, last.find(',', start) - start);
+}
+
+/// 2 from "L__self__,,M;L__self__norm@2,norm,Norm". A module's first call has no number.
+int call_of(const std::string& stack) {
+  const std::string last = stack.substr(stack.rfind(';') + 1);
+  const std::string key = last.substr(0, last.find(','));
+  const std::size_t at = key.rfind('@');
+  int call = 0;
+  if (at != std::string::npos) std::from_chars(key.data() + at + 1, key.data() + key.size(), call);
+  return std::max(call, 0);
 }
 
 /// The innermost frame that is not PyTorch's own, or else the innermost.
@@ -338,6 +349,7 @@ class Reader {
         Node cast{.name = unique(text("{}.{}", node.name, item.name), node.step),
                   .op = "aten::to.dtype",
                   .module = node.module,
+                  .call = node.call,
                   .source = node.source};
         cast.args = {{"self", expr},
                      {"dtype", std::string(name(result->dtype))},
@@ -410,6 +422,7 @@ class Reader {
 
     const Tree metadata = tree.value("metadata", Tree::object());
     node.module = module_of(metadata.value("nn_module_stack", ""));
+    node.call = call_of(metadata.value("nn_module_stack", ""));
     node.source = metadata.value("source", source_of(metadata.value("stack_trace", "")));
     node.step = std::stoi(metadata.value("step", "0"));
     node.name = unique(node.name.empty() ? node.op.substr(node.op.find("::") + 2) : node.name, node.step);

@@ -102,9 +102,9 @@ void check_extent(const TensorData& data) {
   if (numel(tensor.sizes) == INT64_MAX || tensor.storage_elements() >= INT64_MAX / width)
     throw std::runtime_error(
         text("its sizes {} and strides {} overflow 64 bits", bracketed(data.sizes), bracketed(data.strides)));
-  if (numel(data.sizes) > 0 && tensor.storage_elements() > std::ssize(*data.bytes) / width)
+  if (numel(data.sizes) > 0 && tensor.storage_elements() > static_cast<int64_t>(data.bytes->size) / width)
     throw std::runtime_error(text("its sizes {} and strides {} need more than the {} bytes that it has",
-                                  bracketed(data.sizes), bracketed(data.strides), data.bytes->size()));
+                                  bracketed(data.sizes), bracketed(data.strides), data.bytes->size));
 }
 
 class Weights {
@@ -137,8 +137,8 @@ class Weights {
     const TensorType type = pt2::read_type(entry.at("tensor_meta"), symbols);
     const std::string name = text("data/{}/{}", kind, entry.at("path_name").get<std::string>());
     // Tied weights share one record.
-    std::shared_ptr<const Bytes>& bytes = records_[name];
-    if (!bytes) bytes = std::make_shared<const Bytes>(archive_.read(name, memory_limit()));
+    std::shared_ptr<const TensorBytes>& bytes = records_[name];
+    if (!bytes) bytes = archive_.refer_to(name, memory_limit());
     TensorData data{.dtype = type.dtype,
                     .sizes = known(type.sizes).value(),
                     .strides = known(*type.strides).value(),
@@ -150,7 +150,7 @@ class Weights {
 
   Archive& archive_;
   std::map<std::string, Tree> configs_;
-  std::map<std::string, std::shared_ptr<const Bytes>> records_;
+  std::map<std::string, std::shared_ptr<const TensorBytes>> records_;
 };
 
 /// One for each tensor input, or none if the archive has no samples that can be read.
@@ -186,7 +186,7 @@ TensorData made_up(const Graph::Value& value, const std::string& path) {
   encode(generate(is_whole(data.dtype) ? fill::integers(0, 1) : fill::normal(), data.dtype, data.sizes, 0,
                   value.name),
          data.strides, bytes.data());
-  data.bytes = std::make_shared<const Bytes>(std::move(bytes));
+  data.bytes = in_memory(std::move(bytes));
   return data;
 }
 
@@ -210,11 +210,10 @@ void add_users_inputs(const std::string& file, Graph& graph) {
     if (facts(tensor.dtype).category != facts(dtype).category)
       throw InputError(
           text("{}: '{}' is {}, but the model takes {}", file, key, name(tensor.dtype), name(dtype)));
-    input->data = {
-        .dtype = tensor.dtype,
-        .sizes = tensor.sizes,
-        .strides = contiguous_strides(tensor.sizes),
-        .bytes = std::make_shared<const Bytes>(read_stored({file, key}, tensor.dtype, tensor.sizes))};
+    input->data = {.dtype = tensor.dtype,
+                   .sizes = tensor.sizes,
+                   .strides = contiguous_strides(tensor.sizes),
+                   .bytes = in_memory(read_stored({file, key}, tensor.dtype, tensor.sizes))};
   }
 }
 

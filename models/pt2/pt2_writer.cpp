@@ -51,7 +51,7 @@ class Writer {
       const std::string record = text("tensor_{}", records_.size());
       records_.emplace_back(
           "data/constants/" + record,
-          std::string(reinterpret_cast<const char*>(data.bytes->data()), data.bytes->size()));
+          std::string(reinterpret_cast<const char*>(data.bytes->hold().get()), data.bytes->size));
       config[key] = {{"path_name", record},
                      {"use_pickle", false},
                      {"tensor_meta", meta(data.dtype, data.sizes, data.strides, data.offset, "cpu")}};
@@ -115,7 +115,7 @@ class Writer {
     const std::string target = text("torch.ops.{}.{}", node.op.substr(0, colons), node.op.substr(colons + 2));
     Tree tree = {
         {"target", target}, {"name", node.name}, {"inputs", Tree::array()}, {"outputs", Tree::array()}};
-    tree["metadata"] = {{"nn_module_stack", text(",{},", node.module)},
+    tree["metadata"] = {{"nn_module_stack", text("@{},{},", node.call, node.module)},
                         {"source", node.source},
                         {"step", std::to_string(node.step)}};
     const Schema& schema = find_operator(node.op)->schema;

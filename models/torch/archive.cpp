@@ -2,7 +2,13 @@
 
 #include <c10/util/Exception.h>
 #include <caffe2/serialize/inline_container.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <cerrno>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 
@@ -35,6 +41,53 @@ struct Archive::Reader {
   explicit Reader(const std::string& path) : zip(path) {}
 };
 
+/// Maps parts of the file. Weights that lay in the heap would make each fork copy their page tables.
+class Archive::File {
+ public:
+  explicit File(std::string path)
+      : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
+    if (descriptor_ < 0 || fstat(descriptor_, &opened_) != 0) throw cannot_read();
+  }
+  ~File() { close(descriptor_); }
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+
+  /// Whether the record with this zip header lies in the file as it is, and is aligned for any dtype.
+  [[nodiscard]] bool can_map(std::size_t header, std::size_t offset, std::size_t size) const {
+    constexpr std::size_t method_at = 8;
+    constexpr std::size_t widest_element = 16;
+    const std::size_t end = opened_.st_size;
+    uint16_t compression = 1;
+    return size > 0 && offset % widest_element == 0 && offset <= end && size <= end - offset &&
+           pread(descriptor_, &compression, 2, static_cast<off_t>(header + method_at)) == 2 &&
+           compression == 0;
+  }
+
+  [[nodiscard]] std::shared_ptr<const std::byte> map(std::size_t offset, std::size_t size) const {
+    struct stat now{};
+    if (fstat(descriptor_, &now) != 0) throw cannot_read();
+    // Runs on different weights would accuse a sound kernel.
+    if (now.st_size != opened_.st_size || now.st_mtim.tv_sec != opened_.st_mtim.tv_sec ||
+        now.st_mtim.tv_nsec != opened_.st_mtim.tv_nsec)
+      throw InputError(path_ + ": the file has changed during the run, which reads its weights as it goes");
+    const std::size_t lead = offset % sysconf(_SC_PAGESIZE);
+    void* start =
+        mmap(nullptr, lead + size, PROT_READ, MAP_PRIVATE, descriptor_, static_cast<off_t>(offset - lead));
+    if (start == MAP_FAILED) throw cannot_read();
+    return {static_cast<const std::byte*>(start) + lead,
+            [=](const std::byte*) { munmap(start, lead + size); }};
+  }
+
+ private:
+  [[nodiscard]] InputError cannot_read() const {
+    return InputError(text("{}: cannot read the file: {}", path_, std::strerror(errno)));
+  }
+
+  std::string path_;
+  int descriptor_;
+  struct stat opened_{};
+};
+
 Archive::Archive(std::string path) : path_(std::move(path)) {
   std::error_code error;
   const std::size_t size = std::filesystem::file_size(path_, error);
@@ -45,6 +98,7 @@ Archive::Archive(std::string path) : path_(std::move(path)) {
     throw InputError(text("{}: this is no zip archive, as a .pt2 from torch.export.save is", path_));
   allowance_ = std::max(size * most_expansion, least_allowance);
   guarded(path_, [&] { reader_ = std::make_unique<Reader>(path_); });
+  file_ = std::make_shared<const File>(path_);
 }
 
 Archive::~Archive() = default;
@@ -78,6 +132,19 @@ Bytes Archive::read(const std::string& name, std::size_t limit) {
   if (!bytes.empty())
     guarded(text("{}: {}", path_, name), [&] { reader_->zip.getRecord(name, bytes.data(), bytes.size()); });
   return bytes;
+}
+
+std::shared_ptr<const TensorBytes> Archive::refer_to(const std::string& name, std::size_t limit) {
+  const std::size_t size = admit(name, limit);
+  return guarded(text("{}: {}", path_, name), [&] {
+    const std::size_t offset = reader_->zip.getRecordOffset(name);
+    if (file_->can_map(reader_->zip.getRecordHeaderOffset(name), offset, size))
+      return std::make_shared<const TensorBytes>(TensorBytes{
+          .size = size, .hold = [file = file_, offset, size] { return file->map(offset, size); }});
+    Bytes bytes(size);
+    if (size > 0) reader_->zip.getRecord(name, bytes.data(), size);
+    return in_memory(std::move(bytes));
+  });
 }
 
 std::string Archive::read_text(const std::string& name, std::size_t limit,

@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "opinfo/graph/graph.h"
+
 namespace crossref::models {
 
 using Bytes = std::vector<std::byte>;
@@ -28,6 +30,10 @@ class Archive {
   /// read much larger than the file.
   [[nodiscard]] Bytes read(const std::string& name, std::size_t limit);
 
+  /// A record under the same limits, which may outlive the archive. Unless it is compressed, it stays in the
+  /// file, and takes memory only while it is held.
+  [[nodiscard]] std::shared_ptr<const TensorBytes> refer_to(const std::string& name, std::size_t limit);
+
   /// Reads a record under the same limits. `vet` sees each piece as it is decompressed, and may throw to stop
   /// early.
   [[nodiscard]] std::string read_text(const std::string& name, std::size_t limit,
@@ -35,11 +41,13 @@ class Archive {
 
  private:
   struct Reader;
+  class File;
 
   std::size_t admit(const std::string& name, std::size_t limit);
 
   std::string path_;
   std::unique_ptr<Reader> reader_;
+  std::shared_ptr<const File> file_;
   std::size_t allowance_ = 0;
 };
 

@@ -77,6 +77,7 @@ class GraphExecutor::State {
       }
       activity_.enter(Phase::reference);
       for (; next_ < after; ++next_) {
+        release_weights(graph_.nodes[next_], ways[next_]);
         for (const std::size_t value : dying_[next_]) values_[value] = {};
       }
     }
@@ -131,6 +132,28 @@ class GraphExecutor::State {
     if (after > next_ + 1 && run_together(after)) return after;
     run_candidate(node);
     return next_ + 1;
+  }
+
+  /// A weight that is used again, as a tied embedding is, is made again rather than kept meanwhile. A kernel
+  /// under test may write what it should not, so the weights that it has seen are kept.
+  void release_weights(const Node& node, Way way) {
+    if (pristine_.empty()) return;
+    for (const std::size_t value : node.uses()) {
+      auto weight = pristine_.extract(value);
+      if (!weight || way != Way::ideal || !only_reads(node)) continue;
+      const auto is_alias = [&](std::size_t made) {
+        return holds_tensor(values_[made]) && values_[made].toTensor().is_alias_of(values_[value].toTensor());
+      };
+      if (std::ranges::any_of(node.makes(), is_alias)) continue;
+      values_[value] = {};
+      unmade_.insert(std::move(weight));
+    }
+  }
+
+  static bool only_reads(const Node& node) {
+    if (!node.replaces.empty()) return std::ranges::all_of(node.replaces, only_reads);
+    const Operator& op = *find_operator(node.op);
+    return op.is_aten && std::ranges::none_of(op.schema.parameters, &Parameter::written);
   }
 
   /// True if the node overflows, and so has run as ideal.
@@ -381,13 +404,21 @@ class GraphExecutor::State {
   Stack values_;
   std::vector<std::vector<std::size_t>> dying_;
   std::map<std::size_t, const Graph::Input*> unmade_;
+  std::map<std::size_t, const Graph::Input*>
+      pristine_;  ///< Large weights that no node has used since they were made.
   std::set<std::size_t> inputs_;
   std::set<std::size_t> wide_;
   std::map<std::string, Program> programs_;
   std::size_t next_ = 0;
   FindValue find_ = [this](std::size_t value) -> c10::IValue& {
-    if (const auto input = unmade_.extract(value))
+    constexpr int64_t large = 1 << 16;
+    if (auto input = unmade_.extract(value)) {
       values_[value] = make_input(graph_.values[value], *input.mapped()).to(device_);
+      // Some ops write a vector, such as a running mean, though their schemas do not say so.
+      const at::Tensor& made = values_[value].toTensor();
+      if (input.mapped()->is_weight && made.dim() > 1 && made.numel() >= large)
+        pristine_.insert(std::move(input));
+    }
     return values_[value];
   };
 };

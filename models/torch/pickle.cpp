@@ -19,12 +19,11 @@ void add_tensors(const c10::IValue& value, int depth, std::vector<TensorData>& t
     // The sizes and strides in the file have not been validated, so only the storage is read.
     const at::Tensor& tensor = value.toTensor();
     const auto* bytes = static_cast<const std::byte*>(tensor.storage().data());
-    tensors.push_back(
-        {.dtype = plain_dtype(tensor),
-         .sizes = tensor.sizes().vec(),
-         .strides = tensor.strides().vec(),
-         .offset = tensor.storage_offset(),
-         .bytes = std::make_shared<const std::vector<std::byte>>(bytes, bytes + tensor.storage().nbytes())});
+    tensors.push_back({.dtype = plain_dtype(tensor),
+                       .sizes = tensor.sizes().vec(),
+                       .strides = tensor.strides().vec(),
+                       .offset = tensor.storage_offset(),
+                       .bytes = in_memory({bytes, bytes + tensor.storage().nbytes()})});
   } else if (value.isGenericDict()) {
     for (const auto& entry : value.toGenericDict()) add_tensors(entry.value(), depth + 1, tensors);
   } else if (value.isTuple() || value.isList()) {

@@ -27,6 +27,13 @@ std::vector<std::size_t> Node::makes() const {
 
 std::string Node::label() const { return step == 0 ? name : text("step {}: {}", step, name); }
 
+std::shared_ptr<const TensorBytes> in_memory(std::vector<std::byte> bytes) {
+  const auto owner = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
+  return std::make_shared<const TensorBytes>(
+      TensorBytes{.size = owner->size(),
+                  .hold = [owner] { return std::shared_ptr<const std::byte>(owner, owner->data()); }});
+}
+
 std::optional<Shape> known(const std::vector<Expr>& exprs) {
   Shape numbers;
   for (const Expr& expr : exprs) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,6 +25,7 @@ struct Node {
   Operands args;                 ///< One for each parameter of the schema, in order.
   std::vector<Operand> results;  ///< For each return of the schema: a value, a list of values, or None.
   std::string module;            ///< Such as "blocks.3.mlp".
+  int call = 0;                  ///< Which call of that module it is in, counted from 0.
   std::string source;            ///< "FILE:LINE: CODE"
   int step = 0;                  ///< Its step in a recording of several training steps, counted from 1.
   std::string like;              ///< The op whose reference it is compared with, if that is not `op`.
@@ -50,13 +52,22 @@ struct TensorType {
 std::optional<Shape> known(const std::vector<Expr>& exprs);
 std::vector<Expr> constants(const Shape& numbers);
 
+/// Bytes that are in memory, or that stay in a file until they are needed.
+struct TensorBytes {
+  std::size_t size = 0;
+  /// The bytes are readable while the pointer lives. Throws InputError if their file cannot be read.
+  std::function<std::shared_ptr<const std::byte>()> hold;
+};
+
+std::shared_ptr<const TensorBytes> in_memory(std::vector<std::byte> bytes);
+
 /// A tensor's elements, as they lie in memory.
 struct TensorData {
   DType dtype = DType::float32;
   Shape sizes;
   Shape strides;
   int64_t offset = 0;
-  std::shared_ptr<const std::vector<std::byte>> bytes;
+  std::shared_ptr<const TensorBytes> bytes;
 };
 
 struct Graph {

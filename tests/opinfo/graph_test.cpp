@@ -20,7 +20,7 @@ std::size_t below(std::size_t count) {
 class RandomGraph {
  public:
   Graph make() {
-    const auto bytes = std::make_shared<const std::vector<std::byte>>(12);
+    const auto bytes = in_memory(std::vector<std::byte>(12));
     graph_.inputs.push_back({.value = graph_.add_value("x", TensorType{.sizes = {Expr::of(symbol_)}}),
                              .data = TensorData{.sizes = {3}, .strides = {1}, .bytes = bytes}});
     for (std::size_t count = 1 + below(5); count > 0; --count) graph_.nodes.push_back(node(2));
