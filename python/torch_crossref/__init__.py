@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ._bisect import bisect
     from ._capture import Calls, capture
     from ._check import check
+    from ._compare import compare, save_run
     from ._packed import dequantize, pack
     from ._suite import suite
 
@@ -30,8 +31,10 @@ __all__ = [
     "capture",
     "check",
     "cmake_prefix_path",
+    "compare",
     "dequantize",
     "pack",
+    "save_run",
     "suite",
 ]
 
@@ -44,8 +47,10 @@ _MODULES = {
     "bisect": "_bisect",
     "capture": "_capture",
     "check": "_check",
+    "compare": "_compare",
     "dequantize": "_packed",
     "pack": "_packed",
+    "save_run": "_compare",
     "suite": "_suite",
 }
 

@@ -83,7 +83,8 @@ def replaced(value: Any, tensors: Mapping[int, torch.Tensor]) -> Any:
         if changed and isinstance(item, tuple):
             return getattr(item, "_make", type(item))([after for _, _, after in members])
         for key, after in changed.items():
-            (item if isinstance(item, Mapping | list) else vars(item))[key] = after
+            holder: Any = item if isinstance(item, Mapping | list) else vars(item)
+            holder[key] = after
         return item
 
     return visit(value) if tensors else value

@@ -1,0 +1,140 @@
+"""Which module, argument or result of the new model stands for which of the old one."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import torch
+
+from .._report import InputError
+from .recording import Key
+from .store import Stored
+
+
+def enclosing_paths(path: str) -> Iterator[str]:
+    """From the module that holds it to the model itself."""
+    while path:
+        path = path.rpartition(".")[0]
+        yield path
+
+
+def _pattern(glob: str, star: str) -> re.Pattern[str]:
+    """It matches a path, and those inside it. The last group is the rest of such a path."""
+    body = re.escape(glob).replace(r"\*", star).replace(r"\?", ".")
+    return re.compile(body + (r"(|\..*)" if glob else "(.*)"), re.DOTALL)
+
+
+class Layers:
+    """The modules that the user selected, or all."""
+
+    def __init__(self, globs: Sequence[str], paths: Iterable[str]) -> None:
+        self._patterns = [_pattern(glob, ".*") for glob in globs]
+        paths = list(paths)
+        for glob, pattern in zip(globs, self._patterns):
+            if not any(map(pattern.fullmatch, paths)):
+                example = f", such as {max(paths, key=len).rpartition('.')[0] or paths[-1]!r}" * (
+                    len(paths) > 1
+                )
+                raise InputError(f"layers: {glob!r} matches no path of named_modules(){example}")
+
+    def __call__(self, path: str) -> bool:
+        return not self._patterns or any(each.fullmatch(path) for each in self._patterns)
+
+
+class Paths:
+    """Translates the new model's paths, of modules and of weights, to the old model's."""
+
+    def __init__(self, mapping: Mapping[str, str], old: Iterable[str], new: Iterable[str]) -> None:
+        by_length = sorted(mapping.items(), key=lambda pair: -len(pair[1]))
+        self._rules = [(_pattern(theirs, r"([^.]+)"), ours) for ours, theirs in by_length]
+        old, new = list(old), list(new)
+        for ours, theirs in mapping.items():
+            if ours.count("*") != theirs.count("*"):
+                raise InputError(f"mapping: {ours!r} and {theirs!r} must have the same number of *")
+            for side, glob, paths in ("old", ours, old), ("new", theirs, new):
+                if not any(map(_pattern(glob, r"[^.]+").fullmatch, paths)):
+                    raise InputError(f"mapping: the {side} model has no module or weight {glob!r}")
+        self._claimed = {path for path in map(self._mapped, new) if path is not None}
+
+    def _mapped(self, path: str) -> str | None:
+        for pattern, ours in self._rules:
+            if match := pattern.fullmatch(path):
+                *parts, rest = match.groups()
+                start = "".join(a + b for a, b in zip(ours.split("*"), [*parts, ""]))
+                return f"{start}.{rest.lstrip('.')}".strip(".")
+        return None
+
+    def to_old(self, path: str) -> str | None:
+        """None if the mapping gives this path to another module."""
+        mapped = self._mapped(path)
+        return mapped if mapped is not None else None if path in self._claimed else path
+
+
+def padding_of(inputs: Mapping[str, torch.Tensor]) -> str:
+    """The name of the argument whose zeros mark padding, or ""."""
+    mask = inputs.get("attention_mask")
+    is_padded = mask is not None and mask.dim() == 2 and not mask.is_floating_point() and not mask.all()
+    return "attention_mask" if is_padded else ""
+
+
+def without_padding(shape: Sequence[int], padding: torch.Tensor | None) -> torch.Tensor | None:
+    """Which elements belong to real tokens, as a mask that broadcasts. Kernels differ at padding by design."""
+    if padding is None or not shape:
+        return None
+    real = padding != 0
+    batch, length = real.shape
+    if (
+        len(shape) == 4
+        and shape[0] == batch
+        and shape[2] >= length
+        and (shape[2] == length or shape[1] != length)
+    ):
+        # A static cache is longer than the tokens so far.
+        return torch.cat([real, real.new_ones(batch, shape[2] - length)], 1)[:, None, :, None]
+    if tuple(shape[:2]) == (batch, length):
+        return real.view(batch, length, *[1] * (len(shape) - 2))
+    return real.view(-1, 1) if len(shape) == 2 and shape[0] == batch * length else None
+
+
+def visible(mask: torch.Tensor) -> torch.Tensor | None:
+    """An attention mask as booleans, from either of its usual forms. None for any other tensor."""
+    if mask.dtype is torch.bool:
+        return mask
+    if not mask.is_floating_point() or mask.dtype.itemsize < 2:
+        return None
+    return mask == 0 if ((mask == 0) | (mask <= -1e4 * 0.99)).all() else None
+
+
+def is_implied(mask: torch.Tensor) -> bool:
+    """Whether passing no mask may mean the same: all is visible, or all that is not in the future."""
+    rows, columns = mask.shape[-2:]
+    seen = int(mask[..., -1, :].sum(-1).max())
+    causal = torch.ones(rows, columns, dtype=torch.bool).tril(seen - rows)
+    return bool(mask.all() or (mask == causal).all())
+
+
+def pair_outputs(recorded: Mapping[Key, Stored], outputs: Mapping[str, torch.Tensor]) -> dict[Key, str]:
+    """By their places, or by order and size if no place is in both, as when a tuple is now a dict."""
+    keys = [key for key in recorded if key.role == "output"]
+    pairs = {key: key.name for key in keys if key.name in outputs}
+    if pairs:
+        return pairs
+    left = list(outputs)
+    for key in keys:
+        name = next((name for name in left if outputs[name].numel() == recorded[key].numel), None)
+        if name is not None:
+            pairs[key] = name
+            left.remove(name)
+    return pairs or dict(zip(keys[:1], left))
+
+
+def pair_writes(recorded: Mapping[Key, Stored], state: Mapping[str, torch.Tensor]) -> dict[Key, str]:
+    """By their places inside an argument, whatever that is called. Caches of other kinds stay unpaired."""
+    keys = [key for key in recorded if key.role == "write"]
+    inside = {name.partition(".")[2]: name for name in state if not name.startswith("self.")} if keys else {}
+    inside.pop("", None)
+    names = {key: key.name if key.name in state else inside.get(key.name.partition(".")[2]) for key in keys}
+    return {
+        key: name
+        for key, name in names.items()
+        if name is not None and tuple(state[name].shape) == recorded[key].shape
+    }

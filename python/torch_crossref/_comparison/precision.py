@@ -1,0 +1,116 @@
+"""Runs one op in float64, or with another rounding, without a change to the model that calls it."""
+
+from typing import Any
+
+import torch
+
+from .._state import is_plain
+from .recording import Traits
+from .schemas import Arguments, Facts, map_tensors, tensors_in
+
+HALF_TYPES = (torch.float16, torch.bfloat16)
+_WIDER = {
+    **dict.fromkeys((*HALF_TYPES, torch.float32), torch.float64),
+    torch.complex64: torch.complex128,
+}
+#: They read a few rows of a table, which is therefore not converted.
+_LOOKUPS = ("embedding", "index_select")
+#: A larger weight is converted a part at a time, which is faster and needs little memory.
+_PART_ELEMENTS = 1 << 19
+
+
+def roundoff(dtype: torch.dtype) -> float:
+    return torch.finfo(dtype).eps / 2 if dtype.is_floating_point or dtype.is_complex else 0.0
+
+
+def wider(dtype: torch.dtype) -> torch.dtype:
+    return _WIDER.get(dtype, dtype)
+
+
+def mixes_float64(args: tuple[Any, ...]) -> bool:
+    return any(each.dtype in (torch.float64, torch.complex128) and each.dim() for each in tensors_in(args))
+
+
+def _product_in_parts(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    columns = max(_PART_ELEMENTS // right.shape[0], 1)
+    return torch.cat([left @ part.double() for part in right.split(columns, dim=1)], dim=1)
+
+
+def call_wide(op: Any, facts: Facts, args: tuple[Any, ...], kwargs: Arguments, traits: Traits) -> Any:
+    """Only the tensors of this one op are converted, so the model's weights are never all in float64."""
+    copies: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+
+    def count(tensor: torch.Tensor) -> None:
+        traits.constants += tensor.numel() * (tensor.dtype in HALF_TYPES)
+
+    def widen(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.dtype not in _WIDER:
+            return tensor
+        if id(tensor) not in copies:
+            count(tensor)
+            copies[id(tensor)] = (tensor, tensor.to(_WIDER[tensor.dtype]))
+        return copies[id(tensor)][1]
+
+    if facts.family == "_assert_tensor_metadata":
+        return None
+    if facts.is_view:
+        if op is torch.ops.aten.view.dtype and args[0].dtype != args[1]:
+            raise NotImplementedError("it reinterprets the bits of a float")
+        return op(*args, **kwargs)
+    if facts.family in _LOOKUPS and not facts.written:
+        return widen(op(*args, **kwargs))
+    if op is torch.ops.aten.mm.default and args[1].numel() > _PART_ELEMENTS and args[1].dtype in _WIDER:
+        count(args[1])
+        return _product_in_parts(widen(args[0]), args[1])
+
+    def convert(name: str, value: Any) -> Any:
+        if isinstance(value, torch.dtype):
+            return wider(value)
+        return False if name == "half_to_float" else map_tensors(widen, value)
+
+    wide_args = tuple(convert(name, value) for name, value in zip(facts.parameters, args))
+    wide_kwargs = {name: convert(name, value) for name, value in kwargs.items()}
+    if facts.family == "_grouped_mm":
+        result = _grouped_product(*wide_args, **wide_kwargs)
+    else:
+        result = op(*wide_args, **wide_kwargs)
+    originals = {}
+    for target in facts.targets(args, kwargs):
+        if id(target) in copies:
+            originals[id(copies[id(target)][1])] = target.copy_(copies[id(target)][1])
+    return map_tensors(lambda each: originals.get(id(each), each), result)
+
+
+def _grouped_product(
+    left: torch.Tensor,
+    right: torch.Tensor,
+    offs: torch.Tensor | None = None,
+    bias: Any = None,
+    out_dtype: Any = None,
+) -> torch.Tensor:
+    """ATen's `_grouped_mm`, which mixtures of experts call, has no kernel for float64."""
+    if offs is None:
+        return left @ right
+    ends = offs.tolist()
+    groups = [slice(start, end) for start, end in zip([0, *ends], ends)]
+    if left.dim() == right.dim():
+        return torch.stack([left[:, group] @ right[group] for group in groups])
+    result = left.new_zeros(left.shape[-2], right.shape[-1])
+    for i, group in enumerate(groups):
+        if left.dim() == 2:
+            result[group] = left[group] @ right[i]
+        else:
+            result[:, group] = left[i] @ right[:, group]
+    return result
+
+
+def jitter(tensor: torch.Tensor, generator: torch.Generator) -> None:
+    """Moves some elements to a neighbouring number, as another order of rounding might."""
+    if not (is_plain(tensor) and tensor.dtype in (*HALF_TYPES, torch.float32, torch.float64)):
+        return
+    if any(stride == 0 and size > 1 for size, stride in zip(tensor.shape, tensor.stride())):
+        return
+    noise = torch.rand(tensor.shape, generator=generator, dtype=torch.float32, device="cpu").to(tensor.device)
+    wide = tensor.double()
+    moved = (wide + wide * (2 * noise - 1) * roundoff(tensor.dtype)).to(tensor.dtype)
+    tensor.copy_(torch.where(moved.isfinite(), moved, tensor))

@@ -1,0 +1,146 @@
+"""One comparison from start to end, or the storing of its old side."""
+
+import contextlib
+import sys
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import torch
+
+from .._report import InputError, Json
+from .._state import Snapshot
+from .baseline import Baseline
+from .culprits import Culprits
+from .findings import Findings, as_json
+from .judge import Judge
+from .pairing import Layers, Paths
+from .recorder import record
+from .rule import Rule
+from .search import Found, Search
+from .store import OutOfSpace, Store
+from .stored_run import read_run, write_run
+from .subject import Subject, main_weight, plain_path
+from .uses import Usage
+from .weights import compare_weights, describe_weights, named_weights, narrow_like
+
+
+@dataclass
+class Options:
+    mapping: Mapping[str, str] = field(default_factory=dict)  #: From the old model's paths to the new one's.
+    layers: Sequence[str] = ()
+    tf32: bool = False
+    failures: Path | None = None  #: The folder for the culprits' cases.
+
+
+class _Progress:
+    """Counts the runs, and shows the one under way if standard error is a terminal."""
+
+    def __init__(self) -> None:
+        self.runs = 0
+        self._shows = sys.stderr.isatty()
+
+    def __call__(self, what: str) -> None:
+        self.runs += 1
+        self._draw(f"crossref: run {self.runs}, {what}")
+
+    def _draw(self, line: str) -> None:
+        if self._shows:
+            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
+
+    def erase(self) -> None:
+        self._draw("")
+
+
+@contextlib.contextmanager
+def _running(tf32: bool) -> Iterator[_Progress]:
+    progress = _Progress()
+    # cuDNN uses TF32 by default, which nobody chose and which another device would not match.
+    convolution = torch.backends.cudnn.conv
+    usual = convolution.fp32_precision
+    try:
+        convolution.fp32_precision = usual if tf32 else "ieee"
+        yield progress
+    except OutOfSpace as error:
+        raise InputError(f"{error}. Set TMPDIR to a folder with more room, or select fewer layers") from None
+    finally:
+        convolution.fp32_precision = usual
+        progress.erase()
+
+
+def _paths_of(model: torch.nn.Module) -> list[str]:
+    return [plain_path(path) for path, _ in model.named_modules()]
+
+
+def _all_names(model: torch.nn.Module) -> list[str]:
+    return _paths_of(model) + [name for name, _, _ in named_weights(model)]
+
+
+def _record(subject: Subject, usage: Usage, layers: Layers, store: Store, progress: _Progress) -> Baseline:
+    progress("the old model")
+    recording = record(subject, store, layers)
+    if not recording.outermost():
+        raise InputError("run: it called no module of the model that it was given")
+    recording.weights = describe_weights(subject.model)
+    recording.has_fixed_inputs = usage.run is None
+    return Baseline(recording, store, subject, progress)
+
+
+def store_run(model: torch.nn.Module, usage: Usage, layers: Sequence[str], path: Path) -> None:
+    with _running(False) as progress:
+        selected = Layers(layers, _paths_of(model))
+        baseline = _record(usage.subject(model), usage, selected, Store(), progress)
+        with warnings.catch_warnings(record=True):
+            write_run(baseline, path)
+
+
+def compare_models(old: torch.nn.Module | Path, new: torch.nn.Module, usage: Usage, options: Options) -> Json:
+    """Returns the JSON report, without the environment."""
+    store, notes = Store(), []
+    with _running(options.tf32) as progress, contextlib.ExitStack() as undo:
+        baseline = read_run(old, store, progress) if isinstance(old, Path) else None
+        if baseline is not None:
+            old_names = [*baseline.recording.modules, *baseline.recording.weights]
+            layers = Layers(options.layers, baseline.recording.modules)
+        else:
+            assert isinstance(old, torch.nn.Module)
+            old_names, layers = _all_names(old), Layers(options.layers, _paths_of(old))
+        paths = Paths(options.mapping, old_names, _all_names(new))
+        if baseline is None:
+            assert isinstance(old, torch.nn.Module)
+            dtypes = {each.dtype for each in map(main_weight, (old, new)) if each is not None}
+            usage = replace(usage, dtypes=tuple(dtypes) if len(dtypes) > 1 else ())
+            undo.callback(Snapshot([old]).restore)
+            if (dtype := narrow_like(old, new, paths.to_old)) is not None:
+                name = str(dtype).removeprefix("torch.")
+                notes.append(f"The old model ran with its weights rounded to {name}, as the new one's are.")
+            baseline = _record(usage.subject(old, new), usage, layers, store, progress)
+        live = old if isinstance(old, torch.nn.Module) else None
+        subject = usage.subject(new, live)
+        weights = compare_weights(baseline.recording.weights, live, new, paths.to_old)
+        # The first run has shown the model's warnings, and the others would repeat them.
+        undo.enter_context(warnings.catch_warnings(record=True))
+        tf32 = options.tf32 or (
+            subject.device.type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32"
+        )
+        judge = Judge(baseline, subject, paths, layers, weights, Rule(baseline, tf32), progress)
+        search = Search(baseline, judge, weights)
+        found = search.start()
+        if isinstance(old, Path):
+            _require_same_use(old, baseline, found)
+        search.finish(found)
+        culprits = Culprits(baseline, subject, judge, weights, found)
+        rows = culprits.describe(options.failures)
+        report = Findings(baseline, subject, judge, weights, found).report(culprits, rows, notes)
+    result: Json = as_json(report | {"runs": progress.runs})
+    return result
+
+
+def _require_same_use(path: Path, baseline: Baseline, found: Found) -> None:
+    """The first call's inputs come from the caller, so no model is to blame if they differ."""
+    first = baseline.recording.outermost()[0]
+    seen = found.whole.outcome.seen.get(first.index)
+    if seen is not None and baseline.recording.has_fixed_inputs and not seen.same_inputs:
+        name = f"`{seen.other_inputs[0]}`" if seen.other_inputs else "values"
+        raise InputError(f"{path}: the run was stored with other inputs: {name} differs")
