@@ -31,7 +31,8 @@ namespace {
 bool needs_python(const Options& options) {
   const auto is_inductor = [](const std::string& backend) { return lowercase(backend) == "inductor"; };
   // Without a Python, `inductor` is just an absent backend.
-  return options.python || !options.imports.empty() || !options.op_db.empty() ||
+  return options.python || options.command == commands::Command::compare || !options.imports.empty() ||
+         !options.op_db.empty() ||
          (std::ranges::any_of(options.backends, is_inductor) && !describe_installation().python.empty());
 }
 

@@ -70,6 +70,8 @@ void require_outputs_writable(const Options& options) {
     // `report show` may apply other tables to a report and write it back to the same file.
     return file != "-" && (options.command != Command::show || file != options.json);
   });
+  inputs.insert(inputs.end(), {options.model.path, options.model.inputs});
+  std::erase(inputs, "");
   std::vector<std::string> outputs = report_paths(options);
   outputs.push_back(options.journal);
   std::erase_if(outputs, [](const std::string& path) { return path.empty() || path == "/dev/null"; });

@@ -12,6 +12,10 @@ std::vector<std::string> import_python(const std::string& module) {
   return files;
 }
 
+std::string compare_exported(const std::string& request) {
+  return call_python("compare_exported", {request}).at(0).toStringRef();
+}
+
 Autotuned with_autotune_configuration(const Operator& op, int64_t index, const std::function<void()>& work) {
   if (!op.is_python) {
     work();

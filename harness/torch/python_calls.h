@@ -17,6 +17,10 @@ void prepare_python_server();
 /// Imports a module or a file, and gives the source files that this loaded.
 std::vector<std::string> import_python(const std::string& module);
 
+/// Compares two exported models. `request` has the options of `compare`, as Python's Request has them, in
+/// JSON. The result is what parse_comparison() reads.
+std::string compare_exported(const std::string& request);
+
 /// What Triton's autotuners did during with_autotune_configuration().
 struct Autotuned {
   int64_t configurations = 0;  ///< The most that any of them had to choose from.

@@ -27,7 +27,11 @@ std::string headline(const Report& report, std::size_t causes, std::size_t stale
   std::vector<std::string> parts;
   if (!report.partial.empty()) parts.emplace_back("The run is partial");
   if (report.model && !report.model->culprits.empty()) {
-    parts.push_back(counted(std::ssize(report.model->culprits), "culprit"));
+    const auto culprits = std::ssize(report.model->culprits);
+    parts.push_back(report.model->ranked ? counted(culprits, "module adds error", "modules add error")
+                                         : counted(culprits, "culprit"));
+  } else if (report.model && report.model->compared && causes > 0) {
+    parts.emplace_back("The models differ");
   } else if (causes > 0) {
     parts.push_back(counted(static_cast<int64_t>(causes), "cause of failure", "causes of failure"));
   }

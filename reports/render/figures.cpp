@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
+#include <span>
 
 #include "base/text.h"
+#include "reports/analysis/model_digest.h"
 #include "reports/render/markup.h"
 
 namespace crossref::inline reports {
@@ -38,11 +39,19 @@ struct Decades {
   }
 };
 
-Decades decades_of(const std::vector<const NodeError*>& nodes) {
+/// One place along an error plot.
+struct ErrorPoint {
+  std::string name;
+  double candidate = NAN;
+  double baseline = NAN;
+  std::string culprit;  ///< The name of the culprit that is marked here, if one is.
+};
+
+Decades decades_of(const std::vector<ErrorPoint>& points) {
   double least = HUGE_VAL;
   double most = 0;
-  for (const NodeError* node : nodes) {
-    for (const double error : {node->candidate, node->baseline}) {
+  for (const ErrorPoint& point : points) {
+    for (const double error : {point.candidate, point.baseline}) {
       if (!(error > 0 && std::isfinite(error))) continue;
       least = std::min(least, error);
       most = std::max(most, error);
@@ -51,6 +60,110 @@ Decades decades_of(const std::vector<const NodeError*>& nodes) {
   if (most == 0) return {.low = -8, .high = 0};
   const int high = static_cast<int>(std::floor(std::log10(most))) + 1;
   return {.low = std::max(static_cast<int>(std::floor(std::log10(least))), high - 18), .high = high};
+}
+
+/// The errors of both runs on a log scale, in which zero is drawn at the bottom and infinity at the top.
+class ErrorPlot {
+ public:
+  explicit ErrorPlot(const std::vector<ErrorPoint>& points) : points_(points), axis_(decades_of(points)) {
+    axis_.top = 24;
+    axis_.height = 200;
+  }
+
+  /// The point `named` has its culprit's name written above it.
+  [[nodiscard]] std::string draw(const ModelTerms& terms, std::size_t named, const std::string& title,
+                                 const std::string& caption) const {
+    return figure(800, 268, title, grid() + curves(terms) + places(terms) + marks(named), caption);
+  }
+
+ private:
+  static constexpr double left = 44;
+  static constexpr double right = 788;
+
+  [[nodiscard]] double spacing() const {
+    return (right - left - 16) / std::max(static_cast<double>(points_.size()) - 1, 1.0);
+  }
+  [[nodiscard]] double x_of(std::size_t i) const { return left + 8 + spacing() * static_cast<double>(i); }
+
+  [[nodiscard]] std::string grid() const {
+    std::string shapes;
+    for (int exponent = axis_.high; exponent >= axis_.low; exponent -= (axis_.high - axis_.low) / 9 + 1) {
+      const double y = axis_.top + axis_.height * (axis_.high - exponent) / (axis_.high - axis_.low);
+      shapes += line("grid", left, y, right, y) + label(left - 4, y + 4, "end", text("1e{}", exponent));
+    }
+    // The names along the bottom are spread evenly, as far as their lengths allow.
+    constexpr double letter_width = 6.5;
+    const auto width_of = [&](std::size_t i) {
+      return letter_width * static_cast<double>(points_[i].name.size());
+    };
+    const std::size_t last = points_.size() - 1;
+    shapes += label(left, 242, "start", points_[0].name);
+    if (last > 0) shapes += label(right, 242, "end", points_[last].name);
+    double taken = left + width_of(0);
+    for (std::size_t i = last / 6 + 1; i < last; i += last / 6 + 1) {
+      if (x_of(i) - width_of(i) / 2 < taken + 12 || x_of(i) + width_of(i) / 2 > right - width_of(last) - 12)
+        continue;
+      shapes += line("axis", x_of(i), 224, x_of(i), 230) + label(x_of(i), 242, "middle", points_[i].name);
+      taken = x_of(i) + width_of(i) / 2;
+    }
+    return shapes;
+  }
+
+  [[nodiscard]] std::string curves(const ModelTerms& terms) const {
+    const auto curve = [&](std::string_view kind, double ErrorPoint::* error, double key,
+                           std::string_view name) {
+      std::string places;
+      for (std::size_t i = 0; i < points_.size(); ++i) {
+        if (!std::isnan(points_[i].*error))
+          places += text("{:.1f},{:.1f} ", x_of(i), axis_.at(points_[i].*error));
+      }
+      return text(R"(<polyline class="{0}" points="{1}"/><polyline class="{0}" points="{2},258 {3},258"/>)",
+                  kind, places, key, key + 24) +
+             label(key + 30, 262, "start", std::string(name));
+    };
+    return curve("candidate", &ErrorPoint::candidate, left, terms.candidate) +
+           curve("baseline", &ErrorPoint::baseline, left + 110, terms.baseline);
+  }
+
+  /// A strip over each point, which gives its name and errors to the pointer.
+  [[nodiscard]] std::string places(const ModelTerms& terms) const {
+    if (spacing() < 0.5) return "";
+    const double width = std::min(spacing(), 16.0);
+    std::string shapes;
+    for (std::size_t i = 0; i < points_.size(); ++i) {
+      shapes += text(
+          R"(<rect class="place" x="{:.1f}" y="24" width="{:.1f}" height="200"><title>{}: {} {}, {} {}</title></rect>)",
+          x_of(i) - width / 2, width, xml_text(points_[i].name), terms.candidate,
+          short_number(points_[i].candidate), terms.baseline, short_number(points_[i].baseline));
+    }
+    return shapes;
+  }
+
+  [[nodiscard]] std::string marks(std::size_t named) const {
+    std::string shapes;
+    for (std::size_t i = 0; i < points_.size(); ++i) {
+      if (points_[i].culprit.empty()) continue;
+      const double y = axis_.at(points_[i].candidate);
+      if (i == named) {
+        shapes +=
+            line("limit", x_of(i), 16, x_of(i), y) +
+            label(x_of(i), 12, 2 * i < points_.size() ? "start" : "end", "culprit: " + points_[i].culprit);
+      }
+      shapes +=
+          text(R"(<circle class="wrong culprit" cx="{:.1f}" cy="{:.1f}" r="4.5"><title>{}</title></circle>)",
+               x_of(i), y, xml_text(points_[i].culprit));
+    }
+    return shapes;
+  }
+
+  const std::vector<ErrorPoint>& points_;
+  Decades axis_;
+};
+
+/// Of a ranking, only the top is marked.
+std::span<const Culprit> marked_culprits(const ModelReport& model) {
+  return std::span(model.culprits)
+      .first(std::min(model.culprits.size(), model.ranked ? top_of_ranking : SIZE_MAX));
 }
 
 }  // namespace
@@ -122,56 +235,49 @@ std::string histogram_figure(const ErrorMap& map) {
 }
 
 std::string depth_figure(const ModelReport& model) {
-  const auto is_culprit = [&](const NodeError* node) {
-    return std::ranges::any_of(model.culprits, [&](const Culprit& culprit) {
-      return culprit.node == node->node || std::ranges::count(culprit.region, node->node) > 0;
-    });
-  };
-  std::vector<const NodeError*> nodes;
-  for (const NodeError& node : model.nodes) {
-    if (node.step == shown_step(model) && (!std::isnan(node.candidate) || is_culprit(&node)))
-      nodes.push_back(&node);
-  }
-  if (nodes.empty()) return "";
-  constexpr double left = 44;
-  constexpr double right = 628;
-  Decades axis = decades_of(nodes);
-  axis.top = 24;
-  axis.height = 190;
-  const auto x_of = [&](std::size_t i) {
-    return left + 8 +
-           (right - left - 16) * static_cast<double>(i) /
-               std::max(static_cast<double>(nodes.size()) - 1, 1.0);
-  };
-  std::string shapes;
-  for (int exponent = axis.high; exponent >= axis.low; exponent -= (axis.high - axis.low) / 7 + 1) {
-    const double y = axis.top + axis.height * (axis.high - exponent) / (axis.high - axis.low);
-    shapes += line("grid", left, y, right, y) + label(left - 4, y + 4, "end", text("1e{}", exponent));
-  }
-  for (const auto& [kind, error] :
-       {std::pair{"baseline", &NodeError::baseline}, {"candidate", &NodeError::candidate}}) {
-    std::string points;
-    for (std::size_t i = 0; i < nodes.size(); ++i) {
-      if (!std::isnan(nodes[i]->*error)) points += text("{:.1f},{:.1f} ", x_of(i), axis.at(nodes[i]->*error));
+  const std::span<const Culprit> culprits = marked_culprits(model);
+  std::vector<ErrorPoint> points;
+  std::size_t named = SIZE_MAX;
+  auto first_marked = culprits.end();
+  for (const NodeError* node : shown_nodes(model)) {
+    const auto culprit =
+        std::ranges::find_if(culprits, [&](const Culprit& each) { return is_row_of(model, *node, each); });
+    if (std::isnan(node->candidate) && culprit == culprits.end()) continue;
+    if (culprit < first_marked) {
+      first_marked = culprit;
+      named = points.size();
     }
-    shapes += text(R"(<polyline class="{}" points="{}"/>)", kind, points);
+    const std::string name = shown_name(node->node);
+    points.push_back({name, node->candidate, node->baseline, culprit == culprits.end() ? "" : name});
   }
-  bool is_first = true;
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    if (!is_culprit(nodes[i])) continue;
-    const double y = axis.at(nodes[i]->candidate);
-    shapes +=
-        text(R"(<circle class="wrong culprit" cx="{:.1f}" cy="{:.1f}" r="5"><title>{}</title></circle>)",
-             x_of(i), y, xml_text(nodes[i]->node));
-    if (!std::exchange(is_first, false)) continue;
-    shapes += line("limit", x_of(i), 16, x_of(i), y) +
-              label(x_of(i), 12, 2 * i < nodes.size() ? "start" : "end", "culprit: " + nodes[i]->node);
+  if (points.empty()) return "";
+  const ModelTerms terms = terms_of(model);
+  const int step = shown_nodes(model)[0]->step;
+  const std::string caption = text(
+      "The RMSE against float64 after each {}, relative to its result, in the order in which they finish{}",
+      terms.node, step > 0 || !model.steps.empty() ? text(" in step {}", step) : "");
+  return R"(<div class="depth">)" + ErrorPlot(points).draw(terms, named, "Error against depth", caption) +
+         "</div>";
+}
+
+std::string step_figure(const ModelReport& model) {
+  const std::span<const Culprit> culprits = marked_culprits(model);
+  std::vector<ErrorPoint> points;
+  points.reserve(model.steps.size());
+  std::size_t named = SIZE_MAX;
+  for (const StepError& step : model.steps) {
+    const auto culprit = std::ranges::find_if(
+        culprits, [&](const Culprit& each) { return !each.steps.empty() && each.steps[0] == step.step; });
+    if (culprit != culprits.end()) named = std::min(named, points.size());
+    points.push_back(
+        {text("step {}", step.step), step.candidate, step.baseline,
+         culprit == culprits.end() ? "" : text("{}, from step {}", shown_name(culprit->module), step.step)});
   }
-  shapes += label(left, 232, "start", nodes.front()->node) + label(right, 232, "end", nodes.back()->node);
-  return R"(<div class="depth">)" +
-         figure(640, 238, "Error against depth", shapes,
-                "Each node's RMSE against float64, relative to its result, in the order of the graph. The "
-                "candidate is solid, and the baseline dashed") +
+  if (points.empty()) return "";
+  return R"(<div class="steps">)" +
+         ErrorPlot(points).draw(
+             terms_of(model), named, "Error against the step",
+             "The RMSE of the model's output against float64 in each step, relative to that output") +
          "</div>";
 }
 

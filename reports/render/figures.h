@@ -13,4 +13,7 @@ std::string histogram_figure(const ErrorMap& map);
 /// Each node's error against its depth, with the culprits marked. Empty if no error is known.
 std::string depth_figure(const ModelReport& model);
 
+/// The output's error in each step, with the steps marked in which culprits first fail. Empty without steps.
+std::string step_figure(const ModelReport& model);
+
 }  // namespace crossref::inline reports

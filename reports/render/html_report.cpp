@@ -10,6 +10,7 @@
 #include "reports/analysis/gaps.h"
 #include "reports/render/figures.h"
 #include "reports/render/markup.h"
+#include "reports/render/model_html.h"
 #include "reports/render/render.h"
 #include "reports/results/environment.h"
 
@@ -23,13 +24,6 @@ constexpr std::size_t most_groups = 600;
 constexpr std::size_t most_cases = 30;
 
 std::string badge(Status status) { return text(R"(<span class="badge {0}">{0}</span>)", name(status)); }
-
-std::string command(std::string_view what, const std::string& words) {
-  if (words.empty()) return "";
-  return text(
-      R"(<div class="command"><span>{}</span><code>{}</code><button type="button" hidden>Copy</button></div>)",
-      what, xml_text(words));
-}
 
 std::string layout_table(const std::vector<StatedLayout>& layouts) {
   if (layouts.empty()) return "";
@@ -63,7 +57,7 @@ std::string case_body(const Result& result) {
   if (const auto mapped = std::ranges::find_if(result.findings.failures, has_map);
       mapped != result.findings.failures.end())
     html += map_figure(mapped->map.value()) + histogram_figure(mapped->map.value());
-  return html + "</div>" + command("Replay", result.replay);
+  return html + "</div>" + html_command("Replay", result.replay);
 }
 
 std::string case_list(const CaseGroup& group) {
@@ -106,35 +100,6 @@ class Page {
     if (const std::string extent = describe_extent(report_); !extent.empty())
       out_ << text(R"(<p class="notice">{}</p>)", xml_text(extent));
     out_ << "</header><main>\n";
-  }
-
-  void model(const ModelReport& model) {
-    out_ << text("<section><h2>The model</h2><p><code>{}</code>: {} against {}. It {} as a whole.</p>",
-                 xml_text(model.path), xml_text(model.candidate), xml_text(model.baseline),
-                 !model.passed               ? "fails"
-                 : model_was_judged(report_) ? "passes"
-                                             : "cannot be judged");
-    if (!model.stage.empty())
-      out_ << text("<p>It first goes wrong at the stage <b>{}</b>.</p>", xml_text(model.stage));
-    out_ << depth_figure(model);
-    for (const Culprit& culprit : model.culprits) {
-      out_ << text(
-          R"(<details class="cause"{}><summary><span class="badge fail">culprit</span> <b>{}</b> {} <span class="faint">{}</span></summary>)"
-          "<pre><b>{}:</b> {}</pre><p class=\"faint\">{}</p>{}</details>\n",
-          &culprit == model.culprits.data() ? " open" : "", xml_text(culprit.node), xml_text(culprit.op),
-          xml_text(culprit.module), xml_text(culprit.check), xml_text(culprit.message),
-          xml_text(culprit.source), command("Replay", culprit.replay));
-    }
-    out_
-        << R"(<table class="outputs"><tr><th scope="col">RMSE against float64</th><th scope="col">candidate</th><th scope="col">baseline</th><th scope="col">limit</th></tr>)";
-    for (const OutputError& output : model.outputs) {
-      out_ << text(R"(<tr><th scope="row">{}</th><td{}>{:.3g}</td><td>{:.3g}</td><td>{:.3g}</td></tr>)",
-                   xml_text(output.name), output.candidate > output.limit ? R"( class="differs")" : "",
-                   output.candidate, output.baseline, output.limit);
-    }
-    out_ << "</table>";
-    for (const std::string& note : model.notes) out_ << text("<p>{}</p>", xml_text(note));
-    out_ << "</section>\n";
   }
 
   void groups(const std::vector<Diagnosis>& all, bool opens_first) {
@@ -188,8 +153,8 @@ class Page {
     const std::vector<CaseGroup> all = group_cases(report_, Status::skip);
     if (all.empty()) return;
     out_ << text(
-        R"(<details class="part"><summary><h2>Skipped cases</h2> <span class="faint">{}</span></summary><table class="words">)",
-        counted(std::ssize(all), "reason"));
+        R"(<details class="part"><summary><h2>Skipped{}</h2> <span class="faint">{}</span></summary><table class="words">)",
+        report_.model ? "" : " cases", counted(std::ssize(all), "reason"));
     for (std::size_t i = 0; i < std::min(all.size(), most_groups); ++i) {
       out_ << text(R"(<tr><td>{}</td><td>{}<br><span class="faint">{} on {}</span></td></tr>)",
                    all[i].cases.size(), xml_text(first_line(all[i].example().note)),
@@ -269,17 +234,19 @@ void write_html(const Report& report, const std::string& replay_all, std::ostrea
   const std::vector<Diagnosis> successes = undiagnosed(group_cases(report, Status::xpass));
   const std::vector<Diagnosis> expected = undiagnosed(group_cases(report, Status::xfail));
   Page page(report, out);
+  // A comparison has no cases, and its own sections say what fails.
+  const bool has_cases = !report.model || !report.model->compared;
   for (const auto* groups : {&failures, &successes, &expected}) page.number(*groups);
   page.head(headline(report, failures.size(), successes.size()));
-  if (report.model) page.model(*report.model);
-  if (!failures.empty() || !successes.empty() || !gaps.empty()) {
+  if (report.model) out << model_sections(report);
+  if (has_cases && (!failures.empty() || !successes.empty() || !gaps.empty())) {
     out << R"(<section id="action"><h2>Needs action</h2>)";
     for (const Gap& gap : gaps) out << text(R"(<p class="notice">{}</p>)", xml_text(gap.message));
     page.groups(failures, !report.model);
     page.groups(successes, failures.empty());
-    out << command("Replay all", replay_all) << "</section>\n";
+    out << html_command("Replay all", replay_all) << "</section>\n";
   }
-  page.matrix();
+  if (has_cases) page.matrix();
   if (!expected.empty()) {
     out << text(
         R"(<details class="part"><summary><h2>Expected failures</h2> <span class="faint">{}</span></summary>)",

@@ -3,11 +3,14 @@
 // server, the cases of one dtype and status share a test.
 #include <algorithm>
 #include <map>
+#include <sstream>
 
 #include "base/text.h"
+#include "reports/analysis/conclusion.h"
 #include "reports/analysis/coverage.h"
 #include "reports/analysis/digest.h"
 #include "reports/analysis/gaps.h"
+#include "reports/analysis/model_digest.h"
 #include "reports/render/markup.h"
 #include "reports/render/render.h"
 
@@ -49,6 +52,18 @@ std::vector<std::string> failures_of_run(const Report& report, Reader reader) {
   if (!report.partial.empty()) add("the run is whole", "partial", describe_extent(report));
   for (const Gap& gap : find_gaps(report, reader))
     add(text("enough is checked ({})", tests.size() + 1), "unchecked", gap.message);
+  if (const int status = report.model ? exit_status(report) : 0; status != 0) {
+    // A CI server shows a failure's text, so the culprits are there.
+    std::ostringstream details;
+    write_model_terminal(report, {.reader = reader}, details);
+    const ModelReport& model = *report.model;
+    tests.push_back(text(
+        R"(<testcase classname="crossref" name="the model"><failure type="{}" message="{}">{}</failure></testcase>)",
+        status == 1 ? "model" : "unchecked",
+        xml_text(model.culprits.empty() ? describe_model_verdict(report)
+                                        : "culprit: " + culprit_headline(model, fold_culprits(model)[0])),
+        xml_text(details.str())));
+  }
   return tests;
 }
 

@@ -1,9 +1,12 @@
 // The summary for a pull request. All text from a user or a kernel is formatted as code.
+#include <sstream>
+
 #include "base/text.h"
 #include "reports/analysis/causes.h"
 #include "reports/analysis/conclusion.h"
 #include "reports/analysis/coverage.h"
 #include "reports/analysis/gaps.h"
+#include "reports/analysis/model_digest.h"
 #include "reports/render/markup.h"
 #include "reports/render/render.h"
 #include "reports/render/terminal_causes.h"
@@ -65,16 +68,29 @@ std::string success_table(const std::vector<CaseGroup>& groups) {
 }
 
 std::string culprit_table(const ModelReport& model) {
-  std::string lines =
-      text("\nThe model {} {} as a whole.\n", cell(model.path), model.passed ? "does not fail" : "fails");
-  if (model.culprits.empty()) return lines;
-  lines += "\n### Culprits\n\n| Node | Op | Module | Check |\n|---|---|---|---|\n";
-  for (std::size_t i = 0; i < std::min(model.culprits.size(), most_rows); ++i) {
-    const Culprit& culprit = model.culprits[i];
-    lines += text("| {} | {} | {} | {} |\n", cell(culprit.node), cell(culprit.op), cell(culprit.module),
-                  cell(culprit.check));
+  if (model.culprits.empty() || model.ranked) return "";
+  const std::vector<Fold> folds = fold_culprits(model);
+  std::string lines = "\n### Culprits\n\n| Where | When | Check | Source |\n|---|---|---|---|\n";
+  const auto cell_if_any = [](const std::string& words) { return words.empty() ? "" : cell(words); };
+  for (std::size_t i = 0; i < std::min(folds.size(), most_rows); ++i) {
+    const Culprit& first = model.culprits[folds[i].members[0]];
+    // The end of a source line says more than its folders.
+    const std::size_t folders = first.source.rfind('/', first.source.find(':'));
+    lines += text("| {} | {} | {} | {} |\n", cell(culprit_headline(model, folds[i])),
+                  describe_occasion(model, first), cell(first.check),
+                  cell_if_any(first.source.substr(folders == std::string::npos ? 0 : folders + 1)));
   }
-  return lines + more_rows(model.culprits.size());
+  return lines + more_rows(folds.size());
+}
+
+/// The terminal's report is short already, so it serves for the details.
+std::string model_summary(const Report& report, Reader reader) {
+  std::ostringstream details;
+  write_model_terminal(report, {.reader = reader}, details);
+  const std::string table = culprit_table(*report.model);
+  return text("{}\n{}\n<details{}><summary>The report</summary>\n\n{}\n</details>\n",
+              describe_model_verdict(report), table, table.empty() ? " open" : "",
+              markdown_block(cut(details.str(), most_in_full * longest_block)));
 }
 
 /// Lists the messages of gaps or of omissions.
@@ -92,14 +108,17 @@ std::string message_list(std::string_view title, const auto& items) {
 void write_markdown(const Report& report, std::ostream& out, Reader reader) {
   const std::vector<Diagnosis> failures = diagnose(report, reader);
   const std::vector<CaseGroup> successes = group_cases(report, Status::xpass);
-  out << text("## crossref: {}\n\n{}\n", headline(report, failures.size(), successes.size()),
-              describe_counts(count(report)));
+  out << text("## crossref: {}\n\n", headline(report, failures.size(), successes.size()));
+  if (report.model) {
+    out << model_summary(report, reader) << success_table(successes);
+    return;
+  }
+  out << describe_counts(count(report)) << '\n';
   if (!report.partial.empty()) {
     out << text("\n**This report is partial:** {}\n", cell(report.partial));
   } else if (report.shard) {
     out << text("\n{}\n", describe_extent(report));
   }
-  if (report.model) out << culprit_table(*report.model);
   out << failure_table(failures) << success_table(successes)
       << message_list("Unchecked", find_gaps(report, reader));
   if (const std::string rounding = describe_rounding(report, reader); !rounding.empty())

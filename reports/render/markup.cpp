@@ -59,6 +59,13 @@ std::string xml_text(std::string_view plain) {
   });
 }
 
+std::string html_command(std::string_view what, const std::string& words) {
+  if (words.empty()) return "";
+  return text(
+      R"(<div class="command"><span>{}</span><code>{}</code><button type="button" hidden>Copy</button></div>)",
+      what, xml_text(words));
+}
+
 std::string markdown_code(std::string_view plain, bool in_table) {
   const std::string words = respelled(plain, [&](char letter) -> std::string {
     if (letter == '\n' || letter == '\r' || letter == '\t') return " ";

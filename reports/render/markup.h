@@ -10,6 +10,9 @@ namespace crossref::inline reports {
 /// U+FFFD.
 std::string xml_text(std::string_view plain);
 
+/// A command with a button that copies it, in HTML. Empty if there is no command.
+std::string html_command(std::string_view what, const std::string& words);
+
 /// One line as a code span that fits in a table cell. Nothing in a code span becomes a link or a mention.
 std::string markdown_code(std::string_view plain, bool in_table = false);
 

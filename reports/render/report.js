@@ -1,9 +1,9 @@
 "use strict";
 const byId = (id) => document.getElementById(id);
-const rows = [...byId("matrix").tBodies[0].rows];
-const heads = [...byId("matrix").tHead.rows[0].cells];
 
 function filter() {
+  const rows = [...byId("matrix").tBodies[0].rows];
+  const heads = [...byId("matrix").tHead.rows[0].cells];
   const words = byId("search").value.toLowerCase().split(/\s+/);
   const status = byId("status").value;
   const column = byId("backend").selectedIndex;
@@ -39,17 +39,20 @@ async function copy(button) {
 }
 
 for (const control of document.querySelectorAll("#filters, .command button")) control.hidden = false;
-byId("filters").addEventListener("input", filter);
-byId("filters").addEventListener("submit", (event) => event.preventDefault());
 addEventListener("hashchange", () => reveal(location.hash));
 addEventListener("click", (event) => {
   if (event.target.matches(".command button")) copy(event.target);
   if (event.target.closest("a")) reveal(event.target.closest("a").hash);
 });
-addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target === byId("search")) return;
-  event.preventDefault();
-  byId("search").focus();
-});
-filter();
+// A comparison of two models has no matrix.
+if (byId("matrix")) {
+  byId("filters").addEventListener("input", filter);
+  byId("filters").addEventListener("submit", (event) => event.preventDefault());
+  addEventListener("keydown", (event) => {
+    if (event.key !== "/" || event.target === byId("search")) return;
+    event.preventDefault();
+    byId("search").focus();
+  });
+  filter();
+}
 reveal(location.hash);

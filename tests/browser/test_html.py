@@ -4,6 +4,7 @@ import shutil
 import unittest
 from pathlib import Path
 
+from comparisons import LAYERS, comparison, culprit
 from support import ProgramTest, case, plugin, tensor, unruly
 
 try:
@@ -113,8 +114,7 @@ class Html(ProgramTest):
         self.assertIn("planted::lying_meta", self.browser.switch_to.active_element.text)
         self.assertEqual(len(self.find("#action .cause[open]")), 2)
 
-    def test_it_fits_a_phone_and_reads_in_both_schemes(self):
-        self.open_faults()
+    def assert_fits_a_phone(self):
         self.browser.execute_script(
             "document.querySelectorAll('details').forEach((part) => part.open = true)"
         )
@@ -122,6 +122,10 @@ class Html(ProgramTest):
         self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
         self.addCleanup(self.browser.execute_cdp_cmd, "Emulation.clearDeviceMetricsOverride", {})
         self.assertLessEqual(self.browser.execute_script("return document.documentElement.scrollWidth"), 360)
+
+    def test_it_fits_a_phone_and_reads_in_both_schemes(self):
+        self.open_faults()
+        self.assert_fits_a_phone()
         pages = set()
         for scheme in ("dark", "light"):
             self.browser.execute_cdp_cmd(
@@ -147,6 +151,48 @@ class Html(ProgramTest):
             self.assertEqual(candidate[mark.get_dom_attribute("cx")], mark.get_dom_attribute("cy"))
         last = list(candidate)[-1]
         self.assertLess(float(candidate[last]), float(baseline[last]) - 100)
+
+    def open_comparison(self, status, report):
+        self.open(status, "report", "show", self.write("comparison.json", report))
+
+    def heights(self, figure, kind):
+        points = self.find(f"{figure} .{kind}")[0].get_dom_attribute("points").split()
+        return dict(map(float, point.split(",")) for point in points)
+
+    def test_a_comparison_plots_both_models_against_depth_and_against_the_step(self):
+        steps = [{"step": i, "candidate": 0.01 if i >= 5 else 1e-7, "baseline": 1e-7} for i in range(8)]
+        self.open_comparison(1, comparison([culprit("model.layers.7.mlp", steps=[5, 6, 7])], steps=steps))
+        self.assertIn("in step 5", self.find("#culprits .cause[open]")[0].text)
+        for figure, points, place in (".depth", 90, 23), (".steps", 8, 5):
+            new, old = self.heights(figure, "candidate"), self.heights(figure, "baseline")
+            self.assertEqual((len(new), list(new)), (points, list(old)))
+            (mark,) = self.find(f"{figure} circle.culprit")
+            self.assertIn("model.layers.7.mlp", mark.get_attribute("textContent"))
+            first_apart = next(x for x in new if new[x] < old[x] - 100)
+            self.assertEqual([float(mark.get_dom_attribute("cx")), list(new)[place]], [first_apart] * 2)
+
+    def test_a_comparisons_names_stay_text_and_fit_a_phone(self):
+        markup = '<img src=x onerror="alert(1)">'
+        words = dict.fromkeys(("class", "op", "source", "check", "message", "case", "replay"), markup)
+        names = [f"{markup}.{i}" for i in LAYERS]
+        report = comparison(
+            [culprit(name, steps=[0], **words) for name in names],
+            weights=[{"name": name, "message": markup, "error": 1} for name in names],
+            unpaired=[{"side": markup, "kind": markup, "name": name, "reason": markup} for name in names],
+            steps=[{"step": 0, "candidate": 1, "baseline": 0}],
+            **dict.fromkeys(("path", "candidate", "baseline"), markup),
+            **dict.fromkeys(("notes", "layers"), (markup,)),
+        )
+        report["model"]["nodes"][0].update(node=names[0], module=names[0], op=markup, status=markup)
+        report["model"]["outputs"][0]["name"] = markup
+        for ranked in False, True:
+            report["model"]["ranked"] = ranked
+            self.open_comparison(1, report)
+            self.assertEqual(self.find("img"), [])
+            for part in "model", "culprits", "depth", "steps", "outputs", "weights", "unpaired":
+                self.assertIn(markup, self.find(f"#{part}")[0].get_attribute("textContent"))
+            self.assertIn(f"{markup}.* (30 weights: * is 0-29)", self.find("#weights")[0].text)
+            self.assert_fits_a_phone()
 
     def test_passing_cases_are_only_counted(self):
         self.open(0, "run", "--op", "relu", "--backend", "cpu")

@@ -17,6 +17,15 @@ def without_commands(rows):
     return [{**row, "replay": None} for row in rows]
 
 
+def without_additions(shown, stored):
+    """Leaves out the keys that later releases have added, at any depth."""
+    if isinstance(shown, dict) and isinstance(stored, dict):
+        return {key: without_additions(shown[key], stored[key]) for key in shown if key in stored}
+    if isinstance(shown, list) and isinstance(stored, list) and len(shown) == len(stored):
+        return list(map(without_additions, shown, stored))
+    return shown
+
+
 class Format1(ProgramTest):
     def setUp(self):
         super().setUp()
@@ -54,7 +63,7 @@ class Format1(ProgramTest):
                 self.assertEqual(
                     without_commands(shown.pop("results")), without_commands(stored.pop("results"))
                 )
-                self.assertEqual({key: shown[key] for key in stored}, stored)
+                self.assertEqual(without_additions(shown, stored), stored)
 
     def test_shards_merge(self):
         merged = self.again(0, "report", "merge", "shard1.json", "shard2.json")
