@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/process.h"
 #include "base/text.h"
 
 namespace crossref::inline base {
@@ -58,6 +59,8 @@ Array Array::zeros(DType dtype, Shape sizes) {
   if (is_whole(dtype)) {
     array.whole.resize(count);
   } else {
+    array.real.reserve(count * parts);
+    prefer_huge_pages(array.real.data(), count * parts * sizeof(double));
     array.real.resize(count * parts);
   }
   return array;

@@ -10,6 +10,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdint>
 #include <cstdio>
 #include <cstring>
 #include <system_error>
@@ -52,6 +53,14 @@ int reap(pid_t child) {
 }
 
 }  // namespace
+
+void prefer_huge_pages(void* block, std::size_t bytes) {
+  // malloc reuses the pages of smaller blocks, and maps fresh ones for each block of this size.
+  constexpr std::size_t large = std::size_t{32} << 20;
+  if (bytes < large) return;
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(block) % sysconf(_SC_PAGESIZE);
+  madvise(static_cast<char*>(block) - lead, lead + bytes, MADV_HUGEPAGE);
+}
 
 Process::Process(const std::function<void(Channel&)>& main) {
   std::array<int, 2> ends{};

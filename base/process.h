@@ -11,6 +11,10 @@
 
 namespace crossref::inline base {
 
+/// Call it on a large block before its first use. Huge pages take far fewer faults to fill, and a fork copies
+/// far fewer entries for them. A small block, or a system without them, is left as it is.
+void prefer_huge_pages(void* block, std::size_t bytes);
+
 /// A forked process with a channel to it. It is killed when this object is destroyed or its parent dies.
 class Process {
  public:

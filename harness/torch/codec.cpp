@@ -71,16 +71,17 @@ void for_each_part(DType dtype, Shape sizes, Shape strides, Visit visit) {
 
 void encode(const Array& array, const Shape& strides, std::byte* first) {
   with_storage_type(array.dtype, [&]<class T>(T /*tag*/) {
-    int64_t next = 0;
-    for_each_part(array.dtype, array.sizes, strides, [&](int64_t at) {
+    // The stores are of bytes, which may alias anything, so the visitor holds its own copy of each pointer.
+    const auto visit = [whole = array.whole.data(), real = array.real.data(), first](int64_t at) mutable {
       T element;
       if constexpr (std::is_integral_v<T>) {
-        element = static_cast<T>(array.whole[next++]);
+        element = static_cast<T>(*whole++);
       } else {
-        element = static_cast<std::conditional_t<sizeof(T) == 8, double, float>>(array.real[next++]);
+        element = static_cast<std::conditional_t<sizeof(T) == 8, double, float>>(*real++);
       }
       std::memcpy(first + at * static_cast<int64_t>(sizeof(T)), &element, sizeof(T));
-    });
+    };
+    for_each_part(array.dtype, array.sizes, strides, visit);
   });
 }
 

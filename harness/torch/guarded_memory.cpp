@@ -12,6 +12,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/process.h"
 #include "base/text.h"
 
 namespace crossref::harness {
@@ -39,6 +40,7 @@ class GuardedAllocator final : public c10::Allocator {
     TORCH_CHECK_WITH(OutOfMemoryError,
                      size <= limit && posix_memalign(&block, alignment, size + 2 * guard_bytes) == 0,
                      "cannot allocate ", size, " bytes: the limit is ", limit);
+    prefer_huge_pages(block, size);
     const std::byte guard = guard_;
     std::byte* data = static_cast<std::byte*>(block) + guard_bytes;
     std::memset(block, static_cast<int>(guard), guard_bytes);

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/process.h"
 #include "harness/backends/backend.h"
 #include "harness/torch/codec.h"
 #include "harness/torch/guarded_memory.h"
@@ -114,7 +115,10 @@ void Placement::allocate(Block& block) const {
     block.storage = new_storage(size, c10::GetAllocator(c10::kMeta));
     return;
   }
-  block.image.resize(block.far ? block.far->count * block.far->length * width : size);
+  const int64_t image_bytes = block.far ? block.far->count * block.far->length * width : size;
+  block.image.reserve(image_bytes);
+  prefer_huge_pages(block.image.data(), image_bytes);
+  block.image.resize(image_bytes);
   const auto no_room = [&] { return TooLarge(text("{} MiB cannot be mapped for a far stride", size >> 20)); };
   if (!device_.is_cpu()) {
     // A device's allocator keeps no guard zones, so there the storage is the middle of a larger buffer.

@@ -1,6 +1,7 @@
 """Exports the small models that the tests use into a folder."""
 
 import collections
+import itertools
 import sys
 from pathlib import Path
 
@@ -141,6 +142,21 @@ def written_view(m, x):
     return flat + 1
 
 
+class RewrittenWeights(nn.Module):
+    """Its matrices are large enough to be let go between their uses."""
+
+    def __init__(self):
+        super().__init__()
+        for name in ("direct", "viewed"):
+            self.register_buffer(name, torch.randn(256, 256) / 16)
+
+    def forward(self, x):
+        x = functional.linear(functional.linear(x, self.direct), self.viewed)
+        self.direct.neg_()
+        self.viewed[:100].zero_()
+        return functional.linear(functional.linear(x, self.direct), self.viewed)
+
+
 def deep(layers):
     def forward(_, x):
         for _ in range(layers):
@@ -218,6 +234,11 @@ export(
     tokens,
     dynamic_shapes=({1: Dim.AUTO},),
 )
+cell = Function(lambda _, x: functional.gelu(functional.gelu(x) + x))
+export("repeated", Function(lambda m, x: m.cell(m.cell(m.cell(x))), cell=cell), tokens)
+pairs = [(nn.Linear(*sizes), nn.ReLU()) for sizes in itertools.pairwise((16, 8, 16, 24, 16, 40, 16))]
+export("relus", nn.Sequential(*itertools.chain(*pairs)), tokens)
+export("rewritten_weights", RewrittenWeights(), torch.randn(4, 256))
 marked = tokens.clone()
 marked.note = Path("a pickled object")
 export("pickled_input", deep(1), marked)

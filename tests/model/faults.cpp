@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
+#include <fstream>
 #include "harness/torch/backends/torch_backend.h"
 
 namespace {
@@ -52,6 +54,20 @@ Tensor hanging_gelu(const Tensor& x) {
   return at::gelu(x);
 }
 
+Tensor appending_gelu(const Tensor& x) {
+  std::ofstream("net.pt2", std::ios::app) << '.';
+  return at::gelu(x);
+}
+
+/// In float32, a width of 8 spoils later calls of width 16. A width of 24 crashes, and one of 40 is wrong.
+Tensor faulty_relu(const Tensor& x) {
+  static bool is_spoiled = false;
+  const int64_t width = x.scalar_type() == at::kFloat ? x.size(-1) : 0;
+  is_spoiled = is_spoiled || width == 8;
+  if (width == 24) std::raise(SIGSEGV);
+  return x.clamp_min(width == 40 || (width == 16 && is_spoiled) ? -0.1 : 0);
+}
+
 /// As nnc, but where it fuses a product into a difference, it adds.
 class BadFuser : public TorchBackend {
  public:
@@ -90,7 +106,12 @@ TORCH_LIBRARY(faults, m) {
   define("rough_tanh(Tensor x) -> Tensor", &rough_tanh);
   define("picky_gelu(Tensor x) -> Tensor", &picky_gelu);
   define("crashing_gelu(Tensor x) -> Tensor", &crashing_gelu);
+  define("appending_gelu(Tensor x) -> Tensor", &appending_gelu);
   define("hanging_gelu(Tensor x) -> Tensor", &hanging_gelu);
 }
 
 TORCH_LIBRARY_IMPL(faults, Meta, m) { m.impl("honest_gelu", &column_major_gelu); }
+
+TORCH_LIBRARY_IMPL(aten, CPU, m) {
+  if (std::getenv("FAULTY_RELU") != nullptr) m.impl("relu", &faulty_relu);
+}
