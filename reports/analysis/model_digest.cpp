@@ -167,7 +167,7 @@ std::vector<std::string> describe_model_skips(const Report& report, bool of_outp
     if (result.status != Status::skip || (result.op == whole_model) != of_outputs) continue;
     Skipped& skipped = by_reason[first_line(result.note)];
     ++skipped.count;
-    skipped.names.insert(of_outputs ? result.sample : result.op);
+    skipped.names.insert(of_outputs || report.model->compared ? shown_name(result.sample) : result.op);
     skipped.is_users |= !result.op.starts_with("aten::");
   }
   std::vector<Skipped> all;

@@ -73,7 +73,7 @@ def _paths_of(model: torch.nn.Module) -> list[str]:
     return [plain_path(path) for path, _ in model.named_modules()]
 
 
-def _all_names(model: torch.nn.Module) -> list[str]:
+def all_names(model: torch.nn.Module) -> list[str]:
     return _paths_of(model) + [name for name, _, _ in named_weights(model)]
 
 
@@ -105,8 +105,8 @@ def compare_models(old: torch.nn.Module | Path, new: torch.nn.Module, usage: Usa
             layers = Layers(options.layers, baseline.recording.modules)
         else:
             assert isinstance(old, torch.nn.Module)
-            old_names, layers = _all_names(old), Layers(options.layers, _paths_of(old))
-        paths = Paths(options.mapping, old_names, _all_names(new))
+            old_names, layers = all_names(old), Layers(options.layers, _paths_of(old))
+        paths = Paths(options.mapping, old_names, all_names(new))
         if baseline is None:
             assert isinstance(old, torch.nn.Module)
             dtypes = {each.dtype for each in map(main_weight, (old, new)) if each is not None}

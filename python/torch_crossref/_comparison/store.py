@@ -17,9 +17,9 @@ import torch
 from .._report import InputError, Json
 
 #: The most that safetensors allows.
-_MAX_HEADER_BYTES = 100_000_000
+MAX_HEADER_BYTES = 100_000_000
 _FORMAT = 1
-_DTYPES = {
+DTYPES = {
     "BOOL": torch.bool,
     "U8": torch.uint8,
     "I8": torch.int8,
@@ -38,7 +38,7 @@ _DTYPES = {
     "C64": torch.complex64,
     "C128": torch.complex128,
 }
-_DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
+_DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
 class Stored(NamedTuple):
@@ -119,7 +119,7 @@ class Store:
                 "data_offsets": [start, end],
             }
         encoded = json.dumps(header, separators=(",", ":")).encode()
-        if len(encoded) > _MAX_HEADER_BYTES:
+        if len(encoded) > MAX_HEADER_BYTES:
             raise InputError(f"{path}: the {kind} has too many calls to store. Select some with layers=")
         draft = path.with_name(f"{path.name}.part")
         try:
@@ -140,7 +140,7 @@ class Store:
         try:
             file = self._closed_with_it(path.open("rb"))
             size = int.from_bytes(file.read(8), "little")
-            header = json.loads(file.read(size)) if size <= _MAX_HEADER_BYTES else {}
+            header = json.loads(file.read(size)) if size <= MAX_HEADER_BYTES else {}
             content = json.loads(header.pop("__metadata__")["crossref"])
             version, found = content["format"], content["kind"]
         except OSError as error:
@@ -156,7 +156,7 @@ class Store:
         for name, entry in header.items():
             try:
                 start = entry["data_offsets"][0]
-                place = Stored("", _DTYPES[entry["dtype"]], tuple(entry["shape"]))
+                place = Stored("", DTYPES[entry["dtype"]], tuple(entry["shape"]))
                 if min(0, start, *place.shape) < 0 or start + place.numel * place.dtype.itemsize > length:
                     raise InputError(f"{path}: the file ends before the tensor {name} does")
             except (KeyError, TypeError, IndexError):

@@ -48,12 +48,23 @@ def in_backward() -> bool:
     return torch._C._current_autograd_node() is not None
 
 
+def _exported_line(frame: FrameType) -> str:
+    """The frame that runs a node of an exported graph holds that node's source line."""
+    return (
+        str(frame.f_locals.get("_crossref_source", ""))
+        if "_crossref_source" in frame.f_code.co_varnames
+        else ""
+    )
+
+
 def caller_line() -> str:
     """The line of the model's code that is calling an op, or "" if it is one of PyTorch's own modules."""
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_name != "_call_impl":
         if not frame.f_code.co_filename.startswith((*_LIBRARIES, "<eval_with_key>")):
             return describe_line(frame.f_code.co_filename, frame.f_lineno)
+        if line := _exported_line(frame):
+            return line
         frame = frame.f_back
     return ""
 
@@ -63,6 +74,7 @@ def raising_line(error: BaseException) -> str:
     while traceback is not None:
         if not traceback.tb_frame.f_code.co_filename.startswith(_LIBRARIES):
             line = describe_line(traceback.tb_frame.f_code.co_filename, traceback.tb_lineno)
+        line = _exported_line(traceback.tb_frame) or line
         traceback = traceback.tb_next
     return line
 

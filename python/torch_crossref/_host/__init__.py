@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import json
 import logging
 import sys
 import traceback
@@ -101,6 +102,16 @@ def call_reference(*inputs: torch.Tensor) -> list[Any]:
     return [references[-1](*inputs)]
 
 
+def compare_exported(request: str) -> list[Any]:
+    # These import the library, which imports this module.
+    from .._compare import options_of
+    from .._comparison.exported.files import compare_files
+
+    given = json.loads(request)
+    old, new = given["files"]
+    return [json.dumps(compare_files(old, new, given["inputs"], given["backward"], options_of(given)))]
+
+
 _FUNCTIONS: dict[str, Callable[..., list[Any]]] = {
     function.__name__: function
     for function in (
@@ -108,6 +119,7 @@ _FUNCTIONS: dict[str, Callable[..., list[Any]]] = {
         import_file,
         traits,
         call_reference,
+        compare_exported,
         pin_autotuners,
         release_autotuners,
         fake.run_on_fake,
