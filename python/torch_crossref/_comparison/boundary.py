@@ -1,7 +1,8 @@
 """The tensors that enter and leave one module call, and the means to put others in their place."""
 
+import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -57,16 +58,19 @@ def _with_layout_of(tensor: torch.Tensor, values: torch.Tensor, dtype: torch.dty
 
 
 class _Swap(torch.autograd.Function):
-    """Gives another tensor, through which the gradient passes to the first."""
+    """Gives another tensor, whose gradient passes to the first. The `reached` ones get zeros."""
 
     @staticmethod
-    def forward(context: Any, tensor: torch.Tensor, others: list[torch.Tensor]) -> torch.Tensor:
+    def forward(
+        context: Any, tensor: torch.Tensor, others: list[torch.Tensor], *reached: torch.Tensor
+    ) -> Any:
         context.set_materialize_grads(False)
+        context.zeros = [each.new_zeros(()).expand(each.shape) for each in reached]
         return others[0]
 
     @staticmethod
-    def backward(context: Any, gradient: torch.Tensor | None) -> tuple[torch.Tensor | None, None]:
-        return gradient, None
+    def backward(context: Any, gradient: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        return gradient, None, *context.zeros
 
 
 def takes_gradient(tensor: torch.Tensor) -> bool:
@@ -78,12 +82,16 @@ def substitute(
     values: torch.Tensor | None = None,
     dtype: torch.dtype | None = None,
     on_gradient: OnGradient | None = None,
+    reaches: Sequence[torch.Tensor] = (),
 ) -> torch.Tensor:
-    """A new tensor in the place of this one, in the model and in its autograd graph. By default, a copy."""
+    """A new tensor in the place of this one, in the model and in its autograd graph. By default, a copy.
+
+    The backward pass gets from it to the tensors in `reaches`, even if the module has cut the way there.
+    """
     other = _with_layout_of(tensor, tensor if values is None else values, dtype or tensor.dtype)
-    if not takes_gradient(tensor):
+    if not (takes_gradient(tensor) or (reaches and other.is_floating_point())):
         return other
-    other = _Swap.apply(tensor, [other])
+    other = _Swap.apply(tensor, [other], *reaches)
     passes: list[None] = []
 
     def hook(gradient: torch.Tensor | None) -> torch.Tensor | None:
@@ -121,6 +129,17 @@ class Boundary:
         #: For each distinct input, the tensor that the module gets, and that tensor's content.
         self._given: dict[int, tuple[torch.Tensor, Stored]] = {}
 
+    @property
+    def form(self) -> str:
+        """It is the same for two calls if either module could take the other's arguments."""
+        places = {name: str(i) for i, name in enumerate(self._names)}
+        kinds = {name: f"{each.dtype}{list(each.shape)}" for name, each in self.inputs.items()}
+        kinds |= {name: type(each).__name__ for name, each in self.scalars.items()}
+        renamed = (
+            re.sub(r"^args\[\d+\]|^\w+", lambda name: places.get(name[0], name[0]), each) for each in kinds
+        )
+        return " ".join(sorted(map(":".join, zip(renamed, kinds.values()))))
+
     def _stamp(self, tensor: torch.Tensor) -> tuple[torch.Tensor, int]:
         return tensor, self._writes[storage_id(tensor)]
 
@@ -130,13 +149,16 @@ class Boundary:
     def has_given(self, original: torch.Tensor) -> bool:
         return id(original) in self._given
 
-    def given_arguments(self) -> tuple[list[Any], dict[str, Any]]:
+    def given_with_gradients(self) -> list[torch.Tensor]:
+        return [given for given, _ in self._given.values() if takes_gradient(given)]
+
+    def _given_arguments(self) -> tuple[list[Any], dict[str, Any]]:
         swaps = {key: given for key, (given, _) in self._given.items() if id(given) != key}
         named = dict(replaced(self.arguments, swaps))
         return [named.pop(name) for name in self._names], named
 
     def call(self, forward: Forward) -> Any:
-        args, kwargs = self.given_arguments()
+        args, kwargs = self._given_arguments()
         try:
             return forward(*args, **kwargs)
         finally:
@@ -176,7 +198,8 @@ class Boundary:
         """Takes each tensor of state() with its right values."""
         swaps = {}
         for name, (tensor, values) in corrections.items():
-            if tensor is self._state.get(name, (None, 0))[0] or tensor is self.inputs.get(name):
+            is_old = name in self._state and tensor is self._state[name][0]
+            if is_old or name in self.inputs and tensor.is_set_to(self.inputs[name]):
                 tensor.data.copy_(values)
             else:
                 swaps[id(tensor)] = substitute(

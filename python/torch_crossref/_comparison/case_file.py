@@ -9,7 +9,7 @@ import torch
 
 from .._report import InputError
 from .._state import MAX_DEPTH, is_plain
-from .store import Store, Stored, can_store
+from .store import Store, Stored, can_store, dtype_named
 
 _KIND = "case"
 
@@ -97,9 +97,7 @@ def read_case(path: Path) -> tuple[tuple[Any, ...], dict[str, Any], bool]:
             )
             return tensor.copy_(values).requires_grad_(entry["grad"])
         if "dtype" in entry:
-            return {str(each): each for each in vars(torch).values() if isinstance(each, torch.dtype)}[
-                "torch." + entry["dtype"]
-            ]
+            return dtype_named(entry["dtype"])
         if "device" in entry:
             return torch.device(entry["device"])
         if "type" in entry:

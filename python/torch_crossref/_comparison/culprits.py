@@ -114,13 +114,13 @@ class Culprits:
         return cases, self._judge.replay(plan).seen
 
     def _hints(self, call: Call) -> list[str]:
-        hints = []
+        hints: list[str] = []
         inner = [each for each in self._calls[call.index + 1 : call.end] if each.index in self._found.seen]
         judged = {each.path for each in inner}
-        for each in self._weights.differences:
-            owner = each.old_name.rpartition(".")[0]
+        for weight in self._weights.differences:
+            owner = weight.old_name.rpartition(".")[0]
             if f"{owner}.".startswith(f"{call.path}.".lstrip(".")) and owner not in judged and len(hints) < 3:
-                hints.append(f"{each.name} differs: {each.message}.")
+                hints.append(f"{weight.name} differs: {weight.message}.")
         for each in inner:
             seen, verdict = self._found.seen[each.index], self._found.verdicts.get(each.index)
             others = seen.other_inputs + seen.other_scalars

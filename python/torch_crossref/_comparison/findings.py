@@ -11,6 +11,7 @@ from .pairing import enclosing_paths
 from .recording import RUN, Call
 from .rule import Measurement, Verdict
 from .search import Found
+from .store import dtype_name
 from .subject import Subject, class_name
 from .weights import Weights
 
@@ -42,7 +43,7 @@ class Findings:
         self._has_steps = any(call.step > 0 for call in self._calls)
 
     def _result(self, op: str, sample: str, verdict: Verdict) -> Json:
-        dtype = str(self._recording.dtype).removeprefix("torch.")
+        dtype = dtype_name(self._recording.dtype)
         row: Json = {
             "op": op,
             "backend": self._new.device.type,

@@ -53,11 +53,7 @@ class InputMatcher:
     def match(self, call: Call, boundary: Boundary, padding: torch.Tensor | None, seen: Seen) -> Inputs:
         """Arguments pair by name, and the others by their values. `seen` learns how they differ."""
         inputs = Inputs({name: fingerprint(each) for name, each in boundary.inputs.items()})
-        forms = [
-            {k: (each.dtype, each.shape) for k, each in side.items()}
-            for side in (inputs.contents, call.inputs)
-        ]
-        seen.is_alike = forms[0] == forms[1] and boundary.scalars.keys() == call.scalars.keys()
+        seen.is_alike = boundary.form == call.form
         seen.other_scalars = [
             name
             for name, value in boundary.scalars.items()

@@ -77,19 +77,16 @@ def padding_of(inputs: Mapping[str, torch.Tensor]) -> str:
 
 
 def without_padding(shape: Sequence[int], padding: torch.Tensor | None) -> torch.Tensor | None:
-    """Which elements belong to real tokens, as a mask that broadcasts. Kernels differ at padding by design."""
+    """Which elements belong to real tokens, as a mask that broadcasts. Kernels may differ at padding."""
     if padding is None or not shape:
         return None
     real = padding != 0
     batch, length = real.shape
-    if (
-        len(shape) == 4
-        and shape[0] == batch
-        and shape[2] >= length
-        and (shape[2] == length or shape[1] != length)
-    ):
-        # A static cache is longer than the tokens so far.
-        return torch.cat([real, real.new_ones(batch, shape[2] - length)], 1)[:, None, :, None]
+    if len(shape) == 4 and shape[0] == batch and (shape[2] == length or shape[1] != length):
+        # A static cache is longer than the tokens so far, and one with a sliding window keeps the last.
+        if shape[2] >= length:
+            return torch.cat([real, real.new_ones(batch, shape[2] - length)], 1)[:, None, :, None]
+        return real[:, None, length - shape[2] :, None] if real[:, -1].all() else None
     if tuple(shape[:2]) == (batch, length):
         return real.view(batch, length, *[1] * (len(shape) - 2))
     return real.view(-1, 1) if len(shape) == 2 and shape[0] == batch * length else None

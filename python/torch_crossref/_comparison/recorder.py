@@ -50,7 +50,7 @@ class _Recorder(Watcher):
         call = Call(
             len(self.recording.calls), path, self.recording.modules[path], parent.index, parent.depth + 1
         )
-        call.inputs, call.scalars = inputs, boundary.scalars
+        call.inputs, call.scalars, call.form = inputs, boundary.scalars, boundary.form
         call.step, call.padding = parent.step, parent.padding
         if parent.index == RUN:
             call.step = self._steps[path]

@@ -61,6 +61,7 @@ class Call:
     end: int = 0  #: One past the index of the last call inside it.
     inputs: dict[str, Stored] = field(default_factory=dict)
     scalars: dict[str, Any] = field(default_factory=dict)  #: Its other arguments.
+    form: str = ""  #: See Boundary.form.
     results: dict[Key, Stored] = field(default_factory=dict)
     incoming: dict[Key, Stored] = field(default_factory=dict)  #: The gradients of its outputs.
     padding: Stored | None = None  #: The attention mask of the outermost call, if it has zeros.

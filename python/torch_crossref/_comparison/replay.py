@@ -285,17 +285,18 @@ class Replayer(Watcher):
         }
         result = boundary.correct_state(state, result)
         swaps: dict[int, torch.Tensor] = {}
+        reaches = boundary.given_with_gradients() if call.path in self._plan.replacements else []
         for key, name in pairs.items():
             tensor = outputs.get(name)
             if (
                 tensor is not None
                 and id(tensor) not in swaps
-                and (key in corrections or takes_gradient(tensor))
+                and (key in corrections or takes_gradient(tensor) or reaches)
             ):
                 is_same = key in corrections or seen.results[key] == call.results[key]
                 on_gradient = self._on_output_gradient(call, seen, key.name) if is_same else None
                 dtype = call.results[key].dtype if self.changed == "float64" and is_same else None
-                swaps[id(tensor)] = substitute(tensor, corrections.get(key), dtype, on_gradient)
+                swaps[id(tensor)] = substitute(tensor, corrections.get(key), dtype, on_gradient, reaches)
         return replaced(result, swaps)
 
     def _take_writes(

@@ -10,7 +10,7 @@ from .judge import Judge, Replacements
 from .pairing import enclosing_paths
 from .recording import RUN, Call, Key, Seen
 from .replay import Outcome, Plan
-from .rule import Verdict, changed_constant
+from .rule import Verdict
 from .weights import Weights
 
 #: A module that is wrong itself and also holds a wrong one is found in a later round.
@@ -141,8 +141,6 @@ class Search:
             )
             if depth == 1 and (seen.same_inputs or whole.verdicts[call.index].status == "pass"):
                 found.verdicts[call.index] = whole.verdicts[call.index]
-            elif outer is not None and outer.is_identical and changed_constant(call.ops, seen.ops) is None:
-                found.verdicts[call.index] = Verdict(is_identical=True)
             else:
                 pending.append(call)
                 if outer is not None and outer.shows_only_in_float64:

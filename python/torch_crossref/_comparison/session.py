@@ -19,11 +19,11 @@ from .pairing import Layers, Paths
 from .recorder import record
 from .rule import Rule
 from .search import Found, Search
-from .store import OutOfSpace, Store
+from .store import OutOfSpace, Store, dtype_name
 from .stored_run import read_run, write_run
 from .subject import Subject, main_weight, plain_path
 from .uses import Usage
-from .weights import compare_weights, describe_weights, named_weights, narrow_like
+from .weights import compare_weights, describe_weights, named_weights, narrow_like, narrower_dtype
 
 
 @dataclass
@@ -113,10 +113,12 @@ def compare_models(old: torch.nn.Module | Path, new: torch.nn.Module, usage: Usa
             usage = replace(usage, dtypes=tuple(dtypes) if len(dtypes) > 1 else ())
             undo.callback(Snapshot([old]).restore)
             if (dtype := narrow_like(old, new, paths.to_old)) is not None:
-                name = str(dtype).removeprefix("torch.")
+                name = dtype_name(dtype)
                 notes.append(f"The old model ran with its weights rounded to {name}, as the new one's are.")
             baseline = _record(usage.subject(old, new), usage, layers, store, progress)
         live = old if isinstance(old, torch.nn.Module) else None
+        if isinstance(old, Path):
+            _require_same_dtype(old, baseline, new, paths)
         subject = usage.subject(new, live)
         weights = compare_weights(baseline.recording.weights, live, new, paths.to_old)
         # The first run has shown the model's warnings, and the others would repeat them.
@@ -135,6 +137,15 @@ def compare_models(old: torch.nn.Module | Path, new: torch.nn.Module, usage: Usa
         report = Findings(baseline, subject, judge, weights, found).report(culprits, rows, notes)
     result: Json = as_json(report | {"runs": progress.runs})
     return result
+
+
+def _require_same_dtype(path: Path, baseline: Baseline, new: torch.nn.Module, paths: Paths) -> None:
+    stored = {name: weight.fingerprint for name, weight in baseline.recording.weights.items()}
+    if dtypes := narrower_dtype(stored, new, paths.to_old):
+        raise InputError(
+            f"{path}: the run was stored in {dtype_name(dtypes[0])}, and the model is {dtype_name(dtypes[1])}. "
+            "Store a run in that dtype, since only that shows how much error to expect"
+        )
 
 
 def _require_same_use(path: Path, baseline: Baseline, found: Found) -> None:

@@ -53,6 +53,17 @@ class Stored(NamedTuple):
         return math.prod(self.shape)
 
 
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def dtype_named(name: str) -> torch.dtype:
+    dtype = getattr(torch, name)
+    if not isinstance(dtype, torch.dtype):
+        raise ValueError(f"{name} is no dtype")
+    return dtype
+
+
 def can_store(tensor: torch.Tensor) -> bool:
     return tensor.dtype in _DTYPE_NAMES
 

@@ -9,20 +9,9 @@ import torch
 from .._report import InputError, Json
 from .baseline import Baseline
 from .recording import Call, Error, Event, Key, Op, Recording, Standard, Weight
-from .store import Store, Stored
+from .store import Store, Stored, dtype_name, dtype_named
 
 _KIND = "stored run"
-
-
-def _dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
-def _dtype(name: str) -> torch.dtype:
-    dtype = getattr(torch, name)
-    if not isinstance(dtype, torch.dtype):
-        raise ValueError(f"{name} is no dtype")
-    return dtype
 
 
 def write_run(baseline: Baseline, path: Path) -> None:
@@ -48,7 +37,7 @@ def write_run(baseline: Baseline, path: Path) -> None:
         return {
             **{
                 key: getattr(call, key)
-                for key in ("path", "parent", "step", "end", "scalars", "ops", "opaque", "events")
+                for key in ("path", "parent", "step", "end", "scalars", "form", "ops", "opaque", "events")
             },
             "inputs": {key: name(stored) for key, stored in call.inputs.items()},
             "results": keyed(call.results),
@@ -62,11 +51,11 @@ def write_run(baseline: Baseline, path: Path) -> None:
 
     content = {
         "description": f"{recording.description}, PyTorch {torch.__version__}",
-        "dtype": _dtype_name(recording.dtype),
+        "dtype": dtype_name(recording.dtype),
         "has_fixed_inputs": recording.has_fixed_inputs,
         "modules": recording.modules,
         "weights": {
-            key: [stored.digest, _dtype_name(stored.dtype), stored.shape, is_saved]
+            key: [stored.digest, dtype_name(stored.dtype), stored.shape, is_saved]
             for key, (stored, is_saved) in recording.weights.items()
         },
         "events": [[*event[:-1], name(event.value)] for event in recording.events],
@@ -92,10 +81,12 @@ def _baseline(
     def keyed(rows: list[Any]) -> dict[Key, Stored]:
         return {Key(role, name, nth): tensors[digest] for role, name, nth, digest in rows}
 
-    recording = Recording(content["description"], modules=content["modules"], dtype=_dtype(content["dtype"]))
+    recording = Recording(
+        content["description"], modules=content["modules"], dtype=dtype_named(content["dtype"])
+    )
     recording.has_fixed_inputs = content["has_fixed_inputs"]
     for key, (digest, dtype, shape, is_saved) in content["weights"].items():
-        recording.weights[key] = Weight(Stored(digest, _dtype(dtype), tuple(shape)), is_saved)
+        recording.weights[key] = Weight(Stored(digest, dtype_named(dtype), tuple(shape)), is_saved)
     for kind, is_draw, parameters, value in content["events"]:
         recording.events.append(Event(kind, is_draw, tuple(parameters), value and tensors[value]))
     baseline = Baseline(recording, store, None, on_run)
@@ -112,6 +103,7 @@ def _baseline(
         call.inputs = {key: tensors[digest] for key, digest in row["inputs"].items()}
         call.scalars, call.opaque, call.events = row["scalars"], row["opaque"], tuple(row["events"])
         call.results, call.incoming = keyed(row["results"]), keyed(row["incoming"])
+        call.form = row["form"]
         call.padding = row["padding"] and tensors[row["padding"]]
         call.ops = [Op(name, tuple(scalars)) for name, scalars in row["ops"]]
         recording.calls.append(call)
@@ -119,4 +111,6 @@ def _baseline(
         trials = {Key(role, name, nth): Error(rmse, worst) for role, name, nth, rmse, worst in row["trials"]}
         baseline.standards[index] = Standard(references, row["constants"], trials)
         baseline.exact.update((index, each) for each in keyed(row["exact"]).items())
+    if not recording.outermost():
+        raise ValueError("it has no call")
     return baseline

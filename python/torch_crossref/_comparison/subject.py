@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from .._state import Snapshot, leaves
+from .store import dtype_name
 
 Use = Callable[[torch.nn.Module], Any]
 
@@ -111,7 +112,7 @@ class Subject:
     def describe(self) -> str:
         parts = [class_name(self.model)]
         if (weight := main_weight(self.model)) is not None:
-            parts += [str(weight.dtype).removeprefix("torch."), weight.device.type]
+            parts += [dtype_name(weight.dtype), weight.device.type]
         attention = getattr(getattr(self.model, "config", None), "_attn_implementation", None)
         return ", ".join(parts + [f"{attention} attention"] * isinstance(attention, str))
 

@@ -1,7 +1,8 @@
 """Compares two models' parameters and buffers by name."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import torch
@@ -42,6 +43,19 @@ def describe_weights(model: torch.nn.Module) -> dict[str, Weight]:
     }
 
 
+def narrower_dtype(
+    old: Mapping[str, Stored], new: torch.nn.Module, to_old: Callable[[str], str | None]
+) -> tuple[torch.dtype, torch.dtype] | None:
+    """If most of the new model's weights are less precise than the old one's, the old and the new dtype."""
+    sizes: Counter[tuple[torch.dtype, torch.dtype]] = Counter()
+    for name, tensor, _ in named_weights(new):
+        stored = old.get(to_old(name) or "")
+        if stored is not None and stored.dtype in _USUAL and tensor.dtype in _USUAL:
+            sizes[stored.dtype, tensor.dtype] += stored.numel
+    usual = max(sizes, key=sizes.__getitem__, default=None)
+    return usual if usual is not None and roundoff(usual[1]) > roundoff(usual[0]) else None
+
+
 def narrow_like(
     old: torch.nn.Module, new: torch.nn.Module, to_old: Callable[[str], str | None]
 ) -> torch.dtype | None:
@@ -49,17 +63,16 @@ def narrow_like(
 
     A module can be expected to be only as accurate as the old one would be in the same dtype.
     """
-    theirs = {to_old(name): each.dtype for name, each, _ in named_weights(new) if each.dtype in _USUAL}
-    ours = [(name, each) for name, each, _ in named_weights(old) if each.dtype in _USUAL and is_plain(each)]
-    paired = [(each, theirs[name]) for name, each in ours if name in theirs]
-    narrowed = [(each, dtype) for each, dtype in paired if roundoff(dtype) > roundoff(each.dtype)]
-    # A few such tensors are a difference between the models, and not the model's dtype.
-    if 2 * sum(each.numel() for each, _ in narrowed) <= sum(each.numel() for each, _ in paired):
+    ours = {name: each for name, each, _ in named_weights(old) if each.dtype in _USUAL and is_plain(each)}
+    dtypes = narrower_dtype(
+        {name: Stored("", each.dtype, each.shape) for name, each in ours.items()}, new, to_old
+    )
+    if dtypes is None:
         return None
-    dtype = max(narrowed, key=lambda pair: pair[0].numel())[1]
-    for name, each in ours:
-        each.data = each.data.to(theirs.get(name, dtype))
-    return dtype
+    theirs = {to_old(name): each.dtype for name, each, _ in named_weights(new) if each.dtype in _USUAL}
+    for name, each in ours.items():
+        each.data = each.data.to(theirs.get(name, dtypes[1]))
+    return dtypes[1]
 
 
 @dataclass
