@@ -49,8 +49,9 @@ def _usage(inputs: Any, kwargs: Mapping[str, Any] | None, run: Any, backward: bo
         return Usage(run=run)
     named = dict(kwargs or {})
     if isinstance(inputs, str | os.PathLike):
-        args, stored, had_backward = read_case(Path(inputs))
-        return Usage(args, stored | named, backward or had_backward)
+        if named or backward:
+            raise InputError(f"{inputs}: a case is a whole call, so kwargs= and backward= do not go with it")
+        return read_case(Path(inputs))
     if isinstance(inputs, Mapping):
         return Usage((), {**inputs, **named}, backward)
     is_sequence = isinstance(inputs, list | tuple)

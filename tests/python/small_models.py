@@ -5,7 +5,6 @@ import copy
 import torch
 import torch.nn.functional as F
 from torch import nn
-
 from torch_crossref import compare
 
 WIDTH, HEADS, WORDS = 32, 4, 50

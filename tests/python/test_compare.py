@@ -10,7 +10,6 @@ import torch
 import torch.nn.functional as F
 from small_models import IDS, WIDTH, Apply, Block, Cache, Mlp, named, only_culprit, pair
 from torch import nn
-
 from torch_crossref import InputError, compare
 
 DTYPES = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
@@ -342,11 +341,10 @@ def test_only_the_selected_layers_are_searched():
 
 
 def test_the_replay_line_fails_again_with_the_saved_cache():
-    old, _ = pair(torch.bfloat16)
+    old, new = pair(torch.bfloat16)
     cache = Cache()
     with torch.no_grad():
         old(IDS, cache)
-    new = copy.deepcopy(old)
     attention = new.blocks[1].attention
     attention.layer = 0
     culprit = only_culprit(old, new, (IDS[:, :1], cache))

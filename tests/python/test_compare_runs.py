@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from small_models import IDS, Apply, Attention, Cache, Model, named, only_culprit, pair, train
 from torch import nn
-
 from torch_crossref import InputError, compare, save_run
 
 
@@ -113,7 +112,23 @@ def test_kinds_of_wrong_gradient_and_their_replay(forward):
 def test_another_dropout_is_a_fault(dropout):
     old, new = pair()
     new.blocks[0].mlp.drop = dropout
-    assert only_culprit(old, new, run=train)["module"] == "blocks.0.mlp.drop"
+    culprit = only_culprit(old, new, run=train)
+    assert culprit["module"] == "blocks.0.mlp.drop"
+    assert not eval(culprit["replay"], globals(), {"old": old, "new": new}).passed
+
+
+def test_no_replay_line_is_given_for_a_fault_that_its_case_cannot_show():
+    old, new = pair()
+    head = new.head
+    head.calls = 0
+
+    def forward(x):
+        head.calls += 1
+        return F.linear(x, head.weight, head.bias if head.calls != 3 else None)
+
+    head.forward = forward
+    culprit = only_culprit(old, new, run=generate)
+    assert culprit["steps"] == [2] and culprit["case"] and not culprit["replay"]
 
 
 def test_draws_that_cannot_be_replayed_are_neither_accused_nor_passed():

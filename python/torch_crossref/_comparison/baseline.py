@@ -37,10 +37,8 @@ class Baseline:
     def padding(self, call: Call) -> torch.Tensor | None:
         return None if call.padding is None else self.store.get(call.padding)
 
-    def _replay(self, subject: Subject, plan: Plan) -> Outcome:
-        self._on_run(
-            "the old model in float64" if plan.precision == "float64" else "the old model's rounding"
-        )
+    def replay(self, subject: Subject, plan: Plan) -> Outcome:
+        self._on_run("the old model in float64" if plan.precision == "float64" else "the old model")
         replayer = Replayer(subject, self.recording, self.store, lambda path: path, plan)
         return replayer.replay({call.path for call in self.recording.calls if call.depth > 1}.__contains__)
 
@@ -61,7 +59,7 @@ class Baseline:
             depth = pending[0].depth
             plan = Plan(depth, {call.index for call in pending}, "float64")
             plan.on_output = self._keep_exact if depth == 1 else None
-            outcome = self._replay(self.subject, plan)
+            outcome = self.replay(self.subject, plan)
             if outcome.error is None:
                 for call in pending:
                     if (seen := outcome.seen.get(call.index)) is not None and not seen.traits.unreplayed:
@@ -90,7 +88,7 @@ class Baseline:
         for seed in range(_TRIALS):
             # What the run does with its modules' results is judged on the recorded ones.
             plan = Plan(1 if pending[0].index == RUN else pending[0].depth, worst.keys(), "jittered", seed)
-            outcome = self._replay(self.subject, plan)
+            outcome = self.replay(self.subject, plan)
             for call in (call for call in pending if call.index in outcome.seen):
                 for key, stored in results_of(call, outcome.seen[call.index], outcome).items():
                     reference = self.reference(call, key)

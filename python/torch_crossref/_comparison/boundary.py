@@ -1,6 +1,5 @@
 """The tensors that enter and leave one module call, and the means to put others in their place."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -128,17 +127,6 @@ class Boundary:
         self._state = {name: self._stamp(each) for name, each in (held | split(self._buffers)[0]).items()}
         #: For each distinct input, the tensor that the module gets, and that tensor's content.
         self._given: dict[int, tuple[torch.Tensor, Stored]] = {}
-
-    @property
-    def form(self) -> str:
-        """It is the same for two calls if either module could take the other's arguments."""
-        places = {name: str(i) for i, name in enumerate(self._names)}
-        kinds = {name: f"{each.dtype}{list(each.shape)}" for name, each in self.inputs.items()}
-        kinds |= {name: type(each).__name__ for name, each in self.scalars.items()}
-        renamed = (
-            re.sub(r"^args\[\d+\]|^\w+", lambda name: places.get(name[0], name[0]), each) for each in kinds
-        )
-        return " ".join(sorted(map(":".join, zip(renamed, kinds.values()))))
 
     def _stamp(self, tensor: torch.Tensor) -> tuple[torch.Tensor, int]:
         return tensor, self._writes[storage_id(tensor)]

@@ -1,17 +1,20 @@
 """A culprit's arguments as a safetensors file, from which compare() can call the module again."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from .._report import InputError
+from .._report import InputError, Json
 from .._state import MAX_DEPTH, is_plain
-from .store import Store, Stored, can_store, dtype_named
+from .store import Store, Stored, can_store, dtype_name, dtype_named
+from .uses import Usage
 
 _KIND = "case"
+_PADDING = "(padding)"
 
 
 class CannotStore(Exception):
@@ -34,15 +37,22 @@ def _find_class(name: str) -> type:
 
 
 class Case:
-    def __init__(
-        self, store: Store, args: tuple[Any, ...], kwargs: Mapping[str, Any], backward: bool
-    ) -> None:
+    """Each module gets its own arguments, since the two may take their masks and caches in other forms."""
+
+    def __init__(self, store: Store, backward: bool, padding: Stored | None) -> None:
         self._store = store
-        self.tensors: dict[str, Stored] = {}
-        self.content = {
-            "backward": backward,
-            "args": [self._encode(each, f"args[{i}]", 0) for i, each in enumerate(args)],
-            "kwargs": {name: self._encode(each, name, 0) for name, each in kwargs.items()},
+        self.tensors: dict[str, Stored] = {} if padding is None else {_PADDING: padding}
+        self.content: Json = {"backward": backward}
+
+    def add(self, side: str, module: torch.nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """It is called in place of the module."""
+        prefix = "" if side == "new" else f"{side}."
+        casting = (device for device in ("cpu", "cuda") if torch.is_autocast_enabled(device))
+        self.content[side] = {
+            "args": [self._encode(each, f"{prefix}args[{i}]", 0) for i, each in enumerate(args)],
+            "kwargs": {name: self._encode(each, prefix + name, 0) for name, each in kwargs.items()},
+            "training": module.training,
+            "autocast": {device: dtype_name(torch.get_autocast_dtype(device)) for device in casting},
         }
 
     def save(self, path: Path) -> None:
@@ -80,8 +90,7 @@ class Case:
         return entry
 
 
-def read_case(path: Path) -> tuple[tuple[Any, ...], dict[str, Any], bool]:
-    """The arguments, and whether the culprit had a backward pass."""
+def read_case(path: Path) -> Usage:
     store = Store()
     tensors, content = store.open(path, _KIND)
 
@@ -121,9 +130,18 @@ def read_case(path: Path) -> tuple[tuple[Any, ...], dict[str, Any], bool]:
             value[decode(key)] = decode(item)
         return value
 
+    def usage(side: Json) -> Usage:
+        return Usage(
+            tuple(map(decode, side["args"])),
+            {name: decode(each) for name, each in side["kwargs"].items()},
+            bool(content["backward"]),
+            training=bool(side["training"]),
+            autocast={device: dtype_named(name) for device, name in side["autocast"].items()},
+            padding=store.get(tensors[_PADDING]) if _PADDING in tensors else None,
+        )
+
     try:
-        kwargs = {name: decode(each) for name, each in content["kwargs"].items()}
-        return tuple(map(decode, content["args"])), kwargs, bool(content["backward"])
+        return replace(usage(content["new"]), of_old=usage(content["old"]) if "old" in content else None)
     except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise InputError(f"{path}: cannot read the case: {type(error).__name__}: {error}") from None
     except LookupError as error:

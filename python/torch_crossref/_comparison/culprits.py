@@ -4,8 +4,13 @@ import difflib
 import hashlib
 import json
 import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from .._report import InputError, Json
 from .baseline import Baseline
@@ -21,6 +26,9 @@ from .weights import Weights
 _MAX_CASES = 32
 #: A longer run of changed ops is a rewrite, of which no one op is the cause.
 _MAX_CHANGED_OPS = 2
+
+#: Takes the old module, the new one and a case.
+FailsAgain = Callable[[torch.nn.Module, torch.nn.Module, Path], bool]
 
 
 def _show(op: Op) -> str:
@@ -73,7 +81,7 @@ class Culprits:
             and any(not found.seen[calls[0].index].error for calls in found.culprits.values())
         )
 
-    def describe(self, folder: Path | None) -> list[Json]:
+    def describe(self, folder: Path | None, fails_again: FailsAgain) -> list[Json]:
         """Saves the cases in the folder."""
         firsts = [calls[0] for calls in self._found.culprits.values()]
         if self.are_ranked:
@@ -84,7 +92,7 @@ class Culprits:
         rows = [self._row(call, seen.get(call.index, self._found.seen[call.index])) for call in firsts]
         for call, row in zip(firsts, rows):
             if folder is not None and call.index in cases:
-                self._save(cases[call.index], call, row, folder)
+                self._save(cases[call.index], call, row, folder, fails_again)
         return rows
 
     def _moment(self, call: Call) -> tuple[bool, int]:
@@ -96,22 +104,29 @@ class Culprits:
         return max(self._found.verdicts[each.index].error for each in self._found.culprits[call.path])
 
     def _look_closer(self, calls: list[Call]) -> tuple[dict[int, Case], dict[int, Seen]]:
-        """Runs the model once more, for the culprits' arguments and the source lines of their ops."""
-        cases: dict[int, Case] = {}
+        """Runs both models once more, for the culprits' arguments and the source lines of their ops."""
+        if not calls:
+            return {}, {}
+        verdicts, store = self._found.verdicts, self._baseline.store
+        cases = {
+            call.index: Case(store, verdicts[call.index].check == "gradient", call.padding) for call in calls
+        }
 
-        def keep(call: Call, /, *args: Any, **kwargs: Any) -> None:
+        def keep(side: str, call: Call, module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> None:
             try:
-                backward = self._found.verdicts[call.index].check == "gradient"
-                cases[call.index] = Case(self._baseline.store, args, kwargs, backward)
+                if call.index in cases:
+                    cases[call.index].add(side, module, args, kwargs)
             except CannotStore as error:
+                del cases[call.index]
                 self.notes.append(
                     f"The inputs of {call.path or 'the model'} were not saved, because {error}."
                 )
 
-        if not calls:
-            return {}, {}
-        plan = Plan(max(call.depth for call in calls), {call.index for call in calls}, on_arguments=keep)
-        return cases, self._judge.replay(plan).seen
+        plan = Plan(max(call.depth for call in calls), set(cases))
+        if self._baseline.subject is not None:
+            self._baseline.replay(self._baseline.subject, replace(plan, on_arguments=partial(keep, "old")))
+        seen = self._judge.replay(replace(plan, on_arguments=partial(keep, "new"))).seen
+        return {index: case for index, case in cases.items() if "new" in case.content}, seen
 
     def _hints(self, call: Call) -> list[str]:
         hints: list[str] = []
@@ -163,7 +178,7 @@ class Culprits:
             "confirmed": found.confirmed,
         }
 
-    def _save(self, case: Case, call: Call, row: Json, folder: Path) -> None:
+    def _save(self, case: Case, call: Call, row: Json, folder: Path, fails_again: FailsAgain) -> None:
         digest = hashlib.sha256(repr((case.content, case.tensors)).encode()).hexdigest()[:12]
         stem = re.sub(r"[^\w.-]", "_", row["module"] or row["class"])[-100:].lstrip(".")
         path = folder / f"{stem}-{digest}.safetensors"
@@ -173,7 +188,11 @@ class Culprits:
             self.notes.append(f"{error}. Choose another folder with failures=.")
             return
         row["case"] = str(path)
-        if self._baseline.subject is not None and self._found.seen[call.index].is_alike:
+        # A module's own state is no part of the case, so the fault may not show again.
+        subject = self._baseline.subject
+        if subject is not None and fails_again(
+            subject.modules[call.path], self._new.modules[row["module"]], path
+        ):
             old, new = (
                 f"{side}.get_submodule({json.dumps(name)})" if name else side
                 for side, name in (("old", call.path), ("new", row["module"]))

@@ -53,7 +53,6 @@ class InputMatcher:
     def match(self, call: Call, boundary: Boundary, padding: torch.Tensor | None, seen: Seen) -> Inputs:
         """Arguments pair by name, and the others by their values. `seen` learns how they differ."""
         inputs = Inputs({name: fingerprint(each) for name, each in boundary.inputs.items()})
-        seen.is_alike = boundary.form == call.form
         seen.other_scalars = [
             name
             for name, value in boundary.scalars.items()

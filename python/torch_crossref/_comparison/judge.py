@@ -39,9 +39,6 @@ class Judge:
         #: The recorded modules whose counterparts give their results in another form, and so are not paired.
         self.unpaired: set[str] = set()
 
-    def shares_device(self, old: Subject) -> bool:
-        return bool(old.device == self._new.device)
-
     def replay(self, plan: Plan) -> Outcome:
         self._on_run("the new model in float64" if plan.precision == "float64" else "the new model")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .._state import is_plain, replaced, storage_id
+from .._state import replaced
 from .boundary import Boundary, final_values, split, substitute, takes_gradient
 from .events import EventRecorder
 from .pairing import enclosing_paths, padding_of
@@ -50,7 +50,7 @@ class _Recorder(Watcher):
         call = Call(
             len(self.recording.calls), path, self.recording.modules[path], parent.index, parent.depth + 1
         )
-        call.inputs, call.scalars, call.form = inputs, boundary.scalars, boundary.form
+        call.inputs, call.scalars = inputs, boundary.scalars
         call.step, call.padding = parent.step, parent.padding
         if parent.index == RUN:
             call.step = self._steps[path]
@@ -98,7 +98,7 @@ class _Recorder(Watcher):
             outputs, held, _ = split(result)
             if not repeats:
                 call.end, call.events = len(self.recording.calls), (first_event, len(self.recording.events))
-                call.ops, call.opaque = scope.ops, scope.traits.opaque
+                call.ops, call.opaque, call.training = scope.ops, scope.traits.opaque, module.training
                 written |= {
                     k: each for k, each in boundary.state(held).items() if boundary.has_written(k, each)
                 }
@@ -119,8 +119,6 @@ def record(subject: Subject, store: Store, watched: Callable[[str], bool]) -> Re
     with subject.fresh():
         result = recorder.run(watched)
         recorder.keep(run, "output", split(result)[0] | final_values(result))
-        weights = filter(is_plain, subject.parameters)
-        recording.writes_weights = any(storage_id(each) in recorder.writes for each in weights)
     run.end, run.events, run.opaque = len(recording.calls), (0, len(recording.events)), True
     run.padding = next((call.padding for call in recording.outermost() if call.padding), None)
     computed = recorder.dtypes | {each.dtype for call in recording.calls for each in call.results.values()}

@@ -61,12 +61,12 @@ class Call:
     end: int = 0  #: One past the index of the last call inside it.
     inputs: dict[str, Stored] = field(default_factory=dict)
     scalars: dict[str, Any] = field(default_factory=dict)  #: Its other arguments.
-    form: str = ""  #: See Boundary.form.
     results: dict[Key, Stored] = field(default_factory=dict)
     incoming: dict[Key, Stored] = field(default_factory=dict)  #: The gradients of its outputs.
     padding: Stored | None = None  #: The attention mask of the outermost call, if it has zeros.
     ops: list[Op] = field(default_factory=list)
     opaque: bool = False
+    training: bool = False
     events: tuple[int, int] = (0, 0)  #: The range of the recording's events that happened inside it.
 
 
@@ -92,7 +92,6 @@ class Recording:
     modules: dict[str, str] = field(default_factory=dict)  #: The class at each path.
     weights: dict[str, Weight] = field(default_factory=dict)
     dtype: torch.dtype = torch.float64  #: The least precise one in which the model computes.
-    writes_weights: bool = False
     has_fixed_inputs: bool = False  #: Whether it came from `inputs=` and not from `run=`.
 
     def ancestors(self, call: Call) -> list[Call]:
@@ -125,8 +124,6 @@ class Seen:
     other_inputs: list[str] = field(default_factory=list)
     other_scalars: list[str] = field(default_factory=list)
     has_unpaired_inputs: bool = False
-    #: Whether it takes and returns what the old module does, so that the old one can stand in for it.
-    is_alike: bool = True
     mutations: list[str] = field(default_factory=list)  #: What only it wrote to.
     took_gradient: set[int] = field(default_factory=set)  #: The backward passes that reached its outputs.
     wants_gradient: set[str] = field(default_factory=set)  #: The inputs that require one.

@@ -22,7 +22,7 @@ from .recording import RUN, Call, Key, Recording, Seen
 from .schemas import Arguments, Facts
 from .store import Store, Stored, fingerprint
 from .subject import Subject
-from .watch import Forward, Precision, Scope, Watcher, in_backward, raising_line, unwatched
+from .watch import Forward, Precision, Scope, Watcher, in_backward, positional_names, raising_line, unwatched
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Plan:
     replacements: Mapping[str, torch.nn.Module | None] = field(default_factory=dict)
     #: It sees the first floating-point output of every call, at any depth.
     on_output: Callable[[Call, Key, torch.Tensor], None] | None = None
-    #: It gets each kept call and then its arguments. With it, the source lines of their ops are noted too.
+    #: It gets each kept call, its module and its arguments. The source lines of their ops are then noted too.
     on_arguments: Callable[..., None] | None = None
 
 
@@ -162,7 +162,7 @@ class Replayer(Watcher):
         stand_in = plan.replacements.get(call.path)
         is_forced = call.depth <= plan.depth or (call.path in plan.replacements and stand_in is None)
         scope = Scope(wanted, call.events, seen.ops, traits=seen.traits)
-        function = forward if stand_in is None else functools.partial(type(stand_in)._call_impl, stand_in)
+        function = forward if stand_in is None else functools.partial(self._call_old, call, stand_in)
         if not is_forced:
             if self._has_gradients:
                 with unwatched():
@@ -178,6 +178,22 @@ class Replayer(Watcher):
         with unwatched():
             self._show_output(call, result)
             return self._leave(call, seen, boundary, inputs, result)
+
+    def _call_old(self, call: Call, module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        """It gets the new module's arguments, but a mask in the form that it expects."""
+        if module.training != call.training:
+            module.train(call.training)
+
+        def fitted(name: str, own: Any) -> Any:
+            stored = call.inputs.get(name)
+            if stored is not None and len(stored.shape) == 4 and getattr(own, "dtype", None) != stored.dtype:
+                return self._store.get(stored).to(self.subject.device)
+            return None if call.scalars.get(name, 0) is None and getattr(own, "ndim", 0) == 4 else own
+
+        with unwatched():
+            args = tuple(map(fitted, positional_names(module, len(args)), args))
+            kwargs = {name: fitted(name, own) for name, own in kwargs.items()}
+        return type(module)._call_impl(module, *args, **kwargs)
 
     def _run(self, call: Call, seen: Seen, scope: Scope, module: Any, function: Callable[[], Any]) -> Any:
         parent, self._current = self._current, call
@@ -230,7 +246,7 @@ class Replayer(Watcher):
             boundary.give(own, given)
         if is_kept and plan.on_arguments is not None and not in_backward():
             scope.sources = seen.sources
-            boundary.call(functools.partial(plan.on_arguments, call))
+            boundary.call(functools.partial(plan.on_arguments, call, self.subject.modules[seen.path]))
         return inputs
 
     def _on_input_gradient(self, call: Call, name: str, is_kept: bool) -> OnGradient:
@@ -259,7 +275,6 @@ class Replayer(Watcher):
         outputs = split(result)[0]
         finals = final_values(result) if call.depth == 1 else {}
         pairs = pair_outputs(call.results, outputs | finals)
-        seen.is_alike &= list(outputs | finals) == [key.name for key in call.results if key.role == "output"]
         if torch.is_grad_enabled() and (
             seen.wants_gradient or any(key.role == "parameter" for key in call.results)
         ):

@@ -1,5 +1,6 @@
 """Finds the innermost modules that are wrong on good inputs, and confirms them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import torch
@@ -69,10 +70,19 @@ class Search:
             if "" in found.culprits:
                 found.confirmed = True
                 break
-            whole = self._whole(self._replacements(found, found.culprits))
+            whole = self._with_old_modules(found.culprits)
             found.confirmed = not whole.fails
-            if found.confirmed:
+            raises = any(
+                seen.error and self._calls[i].path in found.culprits for i, seen in whole.outcome.seen.items()
+            )
+            if found.confirmed or raises:
                 break
+
+    def _with_old_modules(self, paths: Collection[str]) -> Whole:
+        """An old module may not fit into the new model, or be stored. Then its recorded results stand in."""
+        old = self._baseline.subject
+        whole = None if old is None else self._whole({path: old.modules[path] for path in paths})
+        return self._whole(dict.fromkeys(paths)) if whole is None or whole.fails else whole
 
     def _whole(
         self, replacements: Replacements, errors: dict[int, tuple[float, float]] | None = None
@@ -115,7 +125,7 @@ class Search:
 
     def _judge_levels(self, found: Found, whole: Whole) -> None:
         """From the outside in. In a later round, the culprits so far are replaced."""
-        replacements = self._replacements(found, found.culprits)
+        replacements: Replacements = dict.fromkeys(found.culprits)
         for depth in range(1, max(call.depth for call in self._calls) + 1):
             while True:
                 verdicts = self._judge_level(found, whole, depth, replacements)
@@ -248,18 +258,3 @@ class Search:
                 )
                 return writer
         return None
-
-    def _replacements(self, found: Found, culprits: dict[str, list[Call]]) -> Replacements:
-        """The old module itself stands in where it can. Otherwise its recorded results do."""
-        old = self._baseline.subject
-        replacements: dict[str, torch.nn.Module | None] = dict.fromkeys(culprits)
-        if old is None or self._recording.writes_weights or not self._judge.shares_device(old):
-            return replacements
-        unfit = {
-            call.path
-            for call in self._calls
-            if call.path in culprits and call.index in found.seen
-            if not found.seen[call.index].is_alike
-            or any(key.name.startswith("self.") for key in call.results)
-        }
-        return replacements | {path: old.modules[path] for path in culprits if path not in unfit}

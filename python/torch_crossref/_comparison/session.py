@@ -12,6 +12,7 @@ import torch
 from .._report import InputError, Json
 from .._state import Snapshot
 from .baseline import Baseline
+from .case_file import read_case
 from .culprits import Culprits
 from .findings import Findings, as_json
 from .judge import Judge
@@ -84,6 +85,9 @@ def _record(subject: Subject, usage: Usage, layers: Layers, store: Store, progre
         raise InputError("run: it called no module of the model that it was given")
     recording.weights = describe_weights(subject.model)
     recording.has_fixed_inputs = usage.run is None
+    if usage.padding is not None:
+        for call in recording.calls:
+            call.padding = store.put(usage.padding)
     return Baseline(recording, store, subject, progress)
 
 
@@ -95,47 +99,69 @@ def store_run(model: torch.nn.Module, usage: Usage, layers: Sequence[str], path:
             write_run(baseline, path)
 
 
-def compare_models(old: torch.nn.Module | Path, new: torch.nn.Module, usage: Usage, options: Options) -> Json:
-    """Returns the JSON report, without the environment."""
-    store, notes = Store(), []
-    with _running(options.tf32) as progress, contextlib.ExitStack() as undo:
-        baseline = read_run(old, store, progress) if isinstance(old, Path) else None
-        if baseline is not None:
-            old_names = [*baseline.recording.modules, *baseline.recording.weights]
-            layers = Layers(options.layers, baseline.recording.modules)
+class _Session:
+    """Making it runs the old model or reads its run, and judges the new model as a whole."""
+
+    def __init__(
+        self,
+        old: torch.nn.Module | Path,
+        new: torch.nn.Module,
+        usage: Usage,
+        options: Options,
+        progress: _Progress,
+        undo: contextlib.ExitStack,
+    ) -> None:
+        self.notes: list[str] = []
+        live = None if isinstance(old, Path) else old
+        if isinstance(old, Path):
+            self.baseline = read_run(old, Store(), progress)
+            recording = self.baseline.recording
+            layers = Layers(options.layers, recording.modules)
+            paths = Paths(options.mapping, [*recording.modules, *recording.weights], all_names(new))
+            _require_same_dtype(old, self.baseline, new, paths)
         else:
-            assert isinstance(old, torch.nn.Module)
-            old_names, layers = all_names(old), Layers(options.layers, _paths_of(old))
-        paths = Paths(options.mapping, old_names, all_names(new))
-        if baseline is None:
-            assert isinstance(old, torch.nn.Module)
+            layers = Layers(options.layers, _paths_of(old))
+            paths = Paths(options.mapping, all_names(old), all_names(new))
             dtypes = {each.dtype for each in map(main_weight, (old, new)) if each is not None}
             usage = replace(usage, dtypes=tuple(dtypes) if len(dtypes) > 1 else ())
             undo.callback(Snapshot([old]).restore)
             if (dtype := narrow_like(old, new, paths.to_old)) is not None:
-                name = dtype_name(dtype)
-                notes.append(f"The old model ran with its weights rounded to {name}, as the new one's are.")
-            baseline = _record(usage.subject(old, new), usage, layers, store, progress)
-        live = old if isinstance(old, torch.nn.Module) else None
-        if isinstance(old, Path):
-            _require_same_dtype(old, baseline, new, paths)
-        subject = usage.subject(new, live)
-        weights = compare_weights(baseline.recording.weights, live, new, paths.to_old)
+                self.notes.append(f"The old model ran with its weights rounded to {dtype_name(dtype)}.")
+            self.baseline = _record(
+                (usage.of_old or usage).subject(old, new), usage, layers, Store(), progress
+            )
+        self.new = usage.subject(new, live)
+        self.weights = compare_weights(self.baseline.recording.weights, live, new, paths.to_old)
         # The first run has shown the model's warnings, and the others would repeat them.
         undo.enter_context(warnings.catch_warnings(record=True))
-        tf32 = options.tf32 or (
-            subject.device.type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32"
-        )
-        judge = Judge(baseline, subject, paths, layers, weights, Rule(baseline, tf32), progress)
-        search = Search(baseline, judge, weights)
-        found = search.start()
+        chose_tf32 = self.new.device.type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32"
+        rule = Rule(self.baseline, options.tf32 or chose_tf32)
+        self.judge = Judge(self.baseline, self.new, paths, layers, self.weights, rule, progress)
+        self.search = Search(self.baseline, self.judge, self.weights)
+        self.found = self.search.start()
         if isinstance(old, Path):
-            _require_same_use(old, baseline, found)
-        search.finish(found)
-        culprits = Culprits(baseline, subject, judge, weights, found)
-        rows = culprits.describe(options.failures)
-        report = Findings(baseline, subject, judge, weights, found).report(culprits, rows, notes)
-    result: Json = as_json(report | {"runs": progress.runs})
+            _require_same_use(old, self.baseline, self.found)
+
+
+def compare_models(old: torch.nn.Module | Path, new: torch.nn.Module, usage: Usage, options: Options) -> Json:
+    """Returns the JSON report, without the environment."""
+
+    def fails_again(ours: torch.nn.Module, theirs: torch.nn.Module, case: Path) -> bool:
+        # Whatever keeps a case from running, the comparison itself still stands.
+        with contextlib.suppress(Exception), contextlib.ExitStack() as undo:
+            again = _Session(ours, theirs, read_case(case), Options(tf32=options.tf32), progress, undo)
+            return again.found.whole.fails or any(each.is_finding for each in again.weights.differences)
+        return False
+
+    with _running(options.tf32) as progress, contextlib.ExitStack() as undo:
+        session = _Session(old, new, usage, options, progress, undo)
+        session.search.finish(session.found)
+        runs = progress.runs
+        parts = (session.baseline, session.new, session.judge, session.weights, session.found)
+        culprits = Culprits(*parts)
+        rows = culprits.describe(options.failures, fails_again)
+        report = Findings(*parts).report(culprits, rows, session.notes)
+    result: Json = as_json(report | {"runs": runs})
     return result
 
 
@@ -143,8 +169,8 @@ def _require_same_dtype(path: Path, baseline: Baseline, new: torch.nn.Module, pa
     stored = {name: weight.fingerprint for name, weight in baseline.recording.weights.items()}
     if dtypes := narrower_dtype(stored, new, paths.to_old):
         raise InputError(
-            f"{path}: the run was stored in {dtype_name(dtypes[0])}, and the model is {dtype_name(dtypes[1])}. "
-            "Store a run in that dtype, since only that shows how much error to expect"
+            f"{path}: the run was stored in {dtype_name(dtypes[0])}, and the model is "
+            f"{dtype_name(dtypes[1])}. Store a run in that dtype, which shows how much error to expect"
         )
 
 

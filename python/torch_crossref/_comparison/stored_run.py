@@ -37,7 +37,7 @@ def write_run(baseline: Baseline, path: Path) -> None:
         return {
             **{
                 key: getattr(call, key)
-                for key in ("path", "parent", "step", "end", "scalars", "form", "ops", "opaque", "events")
+                for key in ("path", "parent", "step", "end", "scalars", "ops", "opaque", "events")
             },
             "inputs": {key: name(stored) for key, stored in call.inputs.items()},
             "results": keyed(call.results),
@@ -103,7 +103,6 @@ def _baseline(
         call.inputs = {key: tensors[digest] for key, digest in row["inputs"].items()}
         call.scalars, call.opaque, call.events = row["scalars"], row["opaque"], tuple(row["events"])
         call.results, call.incoming = keyed(row["results"]), keyed(row["incoming"])
-        call.form = row["form"]
         call.padding = row["padding"] and tensors[row["padding"]]
         call.ops = [Op(name, tuple(scalars)) for name, scalars in row["ops"]]
         recording.calls.append(call)

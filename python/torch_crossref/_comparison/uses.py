@@ -1,5 +1,6 @@
 """Turns a caller's `inputs=` or `run=` into the use that is made of each model."""
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,12 @@ class Usage:
     run: Use | None = None
     #: If the two models have different dtypes, both. An input of either is converted to each model's own.
     dtypes: tuple[torch.dtype, ...] = ()
+
+    # What a culprit's case knows of the call that it comes from.
+    training: bool | None = None
+    autocast: Mapping[str, torch.dtype] = field(default_factory=dict)  #: By the type of device.
+    padding: torch.Tensor | None = None
+    of_old: "Usage | None" = None  #: The old module's own arguments.
 
     def subject(self, model: torch.nn.Module, other: torch.nn.Module | None = None) -> Subject:
         """`other` is the model that it is compared with."""
@@ -40,8 +47,13 @@ class Usage:
             with unwatched():
                 tensors = {id(leaf.value): leaf.value for leaf in leaves(arguments) if is_plain(leaf.value)}
                 args, kwargs = replaced(arguments, {key: fitted(each) for key, each in tensors.items()})
+            if self.training not in (None, model.training):
+                model.train(self.training)
             with torch.set_grad_enabled(self.backward):
-                result = model(*args, **kwargs)
+                with contextlib.ExitStack() as casting:
+                    for device, dtype in self.autocast.items():
+                        casting.enter_context(torch.autocast(device, dtype))
+                    result = model(*args, **kwargs)
                 if self.backward:
                     _backward(result)
 
