@@ -90,7 +90,8 @@ def capture(path: PathLike | None = None, *, ops: Many[Any] = (), repeats: int =
     Args:
         path: Where to save the cases when the block ends, also if it raises.
         ops: Ops or globs. The default is all but views.
-        repeats: The most calls to keep of one op with the same sizes, strides and other arguments.
+        repeats: The most calls to keep of one op with the same sizes, strides and other arguments. The
+            values of small integer and bool tensors, such as positions in a cache, count as arguments.
     """
     if repeats < 1:
         raise InputError(f"repeats: expected 1 or more, got {repeats}")

@@ -426,6 +426,35 @@ def test_assert_close_allows_for_cancellation_only_with_a_function():
         assert_close(one_pass_variance(y + 4000), lambda y: y.var(1, correction=0), y + 4000)
 
 
+def decode(write, positions, **options):
+    cache = torch.zeros(1, 2, 1024, 4)
+    with capture(ops=write, **options) as calls:
+        for position in positions:
+            write(cache, 2, torch.tensor([position]), torch.ones(1, 2, 1, 4))
+    return calls
+
+
+def test_capture_keeps_a_late_decode_step():
+    @torch.library.custom_op("check::write", mutates_args=())
+    def write(self: torch.Tensor, dim: int, index: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
+        return self.index_copy(dim, torch.where(index == 20, 19, index), source)
+
+    calls = decode(write, [position for position in range(16, 24) for _ in range(3)])
+    assert len(calls) == 16
+    assert calls.left_out == {"it repeats an earlier call's sizes and arguments": 8}
+    assert check(write, like="aten::index_copy", cases=calls, raises=False).summary["fail"] == 2
+
+
+def test_capture_thins_out_a_long_generation_and_says_so():
+    calls = decode(torch.ops.aten.index_copy, range(1000))
+    kept = [case["args"]["index"]["values"][0] for case in calls]
+    assert kept[:128] == list(range(128)) and kept[-1] > 990 and len(kept) < 128 * 3
+    assert {position % 16 for position in kept if position > 500} == set(range(16))
+    (line,) = calls.not_covered
+    assert line.startswith(f"{1000 - len(kept)} calls that capture() dropped") and "repeats=" in line
+    assert len(decode(torch.ops.aten.index_copy, range(200), repeats=200)) == 200
+
+
 def test_capture_keeps_real_values_and_the_backward_pass():
     @torch.library.custom_op("check::tanh", mutates_args=())
     def tanh(x: torch.Tensor) -> torch.Tensor:
