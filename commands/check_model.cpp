@@ -77,7 +77,8 @@ ModelJob to_model_job(const Options& options) {
   for (const std::string& pair : given.replacements) {
     const auto& [own, other] = model.replacements.emplace_back(split(pair));
     if (own.empty() || other.empty())
-      throw InputError(text("--replace: expected OP=OTHER_OP or @NODE=OTHER_OP, got '{}'", pair));
+      throw InputError(
+          text("--replace: expected OP=OTHER_OP, MODULE:OP=OTHER_OP or @NODE=OTHER_OP, got '{}'", pair));
   }
   const bool changes_graph =
       model.fused || !model.replacements.empty() || !model.memory_format.empty() || job.backends[0] != "cpu";

@@ -209,8 +209,9 @@ void add_model(CLI::App& command, Options& options) {
   if (!model.live) add_file("model", model.path, "A .pt2 from torch.export.save, or a recording")->required();
   add_file("--inputs", model.inputs, "A safetensors file with inputs, in place of the model's samples");
   add_many(command, "--dtype", options.dtypes, "NAME", "Cast the model (default: as it is)");
-  add_many(command, "--replace", model.replacements, "OP=OTHER_OP",
-           "Run another op in the place of this one, or of the one node @NAME");
+  add_many(
+      command, "--replace", model.replacements, "OP=OTHER_OP",
+      "Run another op in the place of this one. MODULE:OP selects its calls in a module, and @NAME one node");
   command.add_flag("--fused", model.fused, "Run the fused ops where they fit");
   command.add_option("--memory-format", model.memory_format, "channels_last, channels_last_3d or contiguous")
       ->type_name("NAME");

@@ -1,10 +1,12 @@
 #include "models/candidate.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <set>
 
 #include "base/input_error.h"
+#include "base/pattern.h"
 #include "harness/backends/backend.h"
 #include "harness/cases/find_subject.h"
 #include "harness/cases/subject.h"
@@ -22,32 +24,87 @@ namespace {
 
 std::string nodes(std::size_t count) { return text("{} node{}", count, count == 1 ? "" : "s"); }
 
-/// The nodes that "@name" or an op selects. An op without an overload selects each overload, if the model
-/// has no call of the default one.
-std::vector<Node*> select(Graph& graph, const std::string& selector, std::string_view flag) {
-  const bool by_name = selector.starts_with('@');
-  const std::string wanted = by_name ? selector.substr(1) : canonical_op(selector);
+const std::string& own_op(const Node& node) { return node.replaces.empty() ? node.op : node.replaces[0].op; }
+
+/// The nodes of each module whose path the glob matches, and of the modules inside those.
+std::vector<Node*> in_modules(Graph& graph, const std::string& glob) {
+  std::vector<Node*> selected;
+  for (Node& node : graph.nodes) {
+    if (glob_matches(glob, node.module) || glob_matches(glob + ".*", node.module)) selected.push_back(&node);
+  }
+  return selected;
+}
+
+/// An op without an overload selects each overload, if there is no call of the default one.
+std::vector<Node*> calls_of(const std::string& op, const std::vector<Node*>& among) {
   std::vector<Node*> exact;
   std::vector<Node*> overloads;
-  std::set<std::string> known;
-  for (Node& node : graph.nodes) {
-    const std::string& name = by_name ? node.name : node.replaces.empty() ? node.op : node.replaces[0].op;
-    if (name == wanted) exact.push_back(&node);
-    if (!by_name && name.starts_with(wanted + ".")) overloads.push_back(&node);
-    known.insert(name);
+  for (Node* node : among) {
+    if (own_op(*node) == op) exact.push_back(node);
+    if (own_op(*node).starts_with(op + ".")) overloads.push_back(node);
   }
-  if (exact.empty() && overloads.empty())
-    throw InputError(text("{} {}: in this model, {}", flag, selector,
-                          unknown_name(by_name ? "node" : "op", wanted, {known.begin(), known.end()})));
   return exact.empty() ? overloads : exact;
+}
+
+template <class Name>
+std::vector<std::string> distinct_names(const std::vector<Node*>& among, const Name& name_of) {
+  std::set<std::string> names;
+  for (const Node* node : among) names.insert(std::invoke(name_of, *node));
+  return {names.begin(), names.end()};
+}
+
+/// The paths of the modules that hold the nodes, at any depth.
+std::vector<std::string> module_paths(const std::vector<Node*>& among) {
+  std::set<std::string> paths;
+  for (const Node* node : among) {
+    for (std::string path = node->module; !path.empty() && paths.insert(path).second;)
+      path.resize(path.find('.') == std::string::npos ? 0 : path.rfind('.'));
+  }
+  return {paths.begin(), paths.end()};
+}
+
+/// The nodes that "OP", "@NODE" or "MODULE:OP" selects. "MODULE" alone will do if it calls only one op.
+std::vector<Node*> select(Graph& graph, const std::string& selector, std::string_view flag) {
+  const auto failure = [&](const std::string& cause) {
+    return InputError(text("{} {}: {}", flag, selector, cause));
+  };
+  const std::vector<Node*> all = in_modules(graph, "*");
+  if (const std::size_t colon = selector.find(':');
+      colon != std::string::npos && selector.compare(colon, 2, "::") != 0) {
+    const std::string module = selector.substr(0, colon);
+    const std::string op = canonical_op(selector.substr(colon + 1));
+    const std::vector<Node*> inside = in_modules(graph, module);
+    if (inside.empty()) throw failure("in this model, " + unknown_name("module", module, module_paths(all)));
+    std::vector<Node*> calls = calls_of(op, inside);
+    if (calls.empty())
+      throw failure(text("in {}, {}", module, unknown_name("op", op, distinct_names(inside, own_op))));
+    return calls;
+  }
+  const bool by_name = selector.starts_with('@');
+  const std::string wanted = by_name ? selector.substr(1) : canonical_op(selector);
+  std::vector<Node*> selected = by_name ? all : calls_of(wanted, all);
+  if (by_name) std::erase_if(selected, [&](const Node* node) { return node->name != wanted; });
+  if (!selected.empty()) return selected;
+
+  const std::string module = selector.substr(by_name ? 1 : 0);
+  if (!module.empty()) selected = in_modules(graph, module);
+  const std::vector<std::string> ops = distinct_names(selected, own_op);
+  if (ops.size() == 1) return selected;
+  if (!ops.empty())
+    throw failure(text("that module calls {}, so say which, as in {}:{}", join(ops, ", "), module, ops[0]));
+  const bool is_like_path = module.find("::") == std::string::npos && std::ranges::count(module, '.') > 1;
+  throw failure("in this model, " + (is_like_path ? unknown_name("module", module, module_paths(all))
+                                     : by_name
+                                         ? unknown_name("node", wanted, distinct_names(all, &Node::name))
+                                         : unknown_name("op", wanted, distinct_names(all, own_op))));
 }
 
 const Operator& operator_for(const std::string& spelling, std::string_view flag) {
   const Operator* op = find_operator(canonical_op(spelling));
   if (op != nullptr) return *op;
-  throw InputError(
-      text("{}: {}{}", flag, unknown_name("op", canonical_op(spelling), operator_names()),
-           spelling.find("::") == std::string::npos ? "" : " (is its library given with --load?)"));
+  throw InputError(text(
+      "{}: {}{}", flag, unknown_name("op", canonical_op(spelling), operator_names()),
+      spelling.find("::") == std::string::npos ? "" : " (is its library given with --load or --import?)"));
 }
 
 void apply_like(Graph& graph, const OpPair& like) {
@@ -57,7 +114,7 @@ void apply_like(Graph& graph, const OpPair& like) {
   std::set<std::string> custom;
   for (Node& node : graph.nodes) {
     if (!like.first.empty() || node.op.starts_with("aten::") || find_op(node.op) != nullptr ||
-        !assigned_spec(node.op).empty())
+        !node.like.empty() || !assigned_spec(node.op).empty())
       continue;
     selected.push_back(&node);
     custom.insert(node.op);
@@ -91,11 +148,28 @@ void apply_replacement(Graph& graph, const OpPair& pair, Graphs& graphs) {
     return;
   }
   for (auto& [node, changed] : changes) *node = std::move(changed);
+  const std::string as_op = canonical_op(pair.first);
   graphs.changes.push_back(text("{} as {} at {}",
-                                pair.first.starts_with('@') ? pair.first : canonical_op(pair.first),
+                                own_op(*changes[0].first).starts_with(as_op) ? as_op : pair.first,
                                 op.schema.name, nodes(changes.size())));
   for (const auto& [obstacle, count] : obstacles)
     graphs.notes.push_back(text("{} is not used at {}: {}.", op.schema.name, nodes(count), obstacle));
+}
+
+Graph apply_dtype(Graph graph, DType dtype, Graphs& graphs) {
+  const bool narrows = graph.dtype() == DType::float32 && is_half(dtype);
+  graph = cast(std::move(graph), dtype);
+  const auto is_wide = [&](const Node& node) {
+    return std::ranges::any_of(node.makes(), [&](std::size_t value) {
+      return graph.values[value].type && graph.values[value].type->dtype == DType::float32;
+    });
+  };
+  if (const auto first = std::ranges::find_if(graph.nodes, is_wide); narrows && first != graph.nodes.end())
+    graphs.notes.push_back(
+        text("--dtype leaves {} in float32, first {}, since the model appears to convert them itself. To be "
+             "sure of its mixed precision, export the model in that dtype.",
+             nodes(std::ranges::count_if(graph.nodes, is_wide)), first->label()));
+  return graph;
 }
 
 Graph apply_fusions(const Graph& graph, Graphs& graphs) {
@@ -137,13 +211,7 @@ Graphs prepare_graphs(const ModelJob& job, const Backend& backend) {
   Graphs graphs{.notes = std::move(model.notes)};
   Graph graph = specialised(std::move(model.graph), job.inputs.empty() ? job.path : job.inputs);
   graph = with_free_attention_layouts(std::move(graph));
-  if (job.dtype) graph = cast(std::move(graph), *job.dtype);
-  if (const auto wider = std::ranges::find(graph.nodes, true, &Node::may_be_wider);
-      wider != graph.nodes.end())
-    graphs.notes.push_back(text(
-        "--dtype also undoes the model's own conversions to float32, first at {}, though no overflow is held "
-        "against them. To keep them, export the model in that dtype.",
-        wider->label()));
+  if (job.dtype) graph = apply_dtype(std::move(graph), *job.dtype, graphs);
   graph = with_probes(std::move(graph), min_elements_for_rmse);
   for (const OpPair& like : job.likes) apply_like(graph, like);
   for (const OpPair& pair : job.replacements) apply_replacement(graph, pair, graphs);

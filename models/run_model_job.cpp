@@ -42,9 +42,9 @@ void add_notes(const ModelRuns& model, const Trace& candidate, ModelReport& repo
     report.notes.push_back(
         text("The result of {} ({}) overflows its dtype. The baseline keeps it in float64.{}", node.label(),
              node.op,
-             model.job.dtype && !node.may_be_wider ? " If the model converts that part to float32 itself, "
-                                                     "export it in the dtype, and give no --dtype."
-                                                   : ""));
+             model.job.dtype ? " If the model converts that part to float32 itself, "
+                               "export it in the dtype, and give no --dtype."
+                             : ""));
   }
   if (model.stored && !model.stored->passed)
     report.notes.push_back(text("The run in {} failed, so it is a poor baseline.", model.job.baseline));

@@ -30,6 +30,7 @@ struct Visit {
   int64_t elements = 0;  ///< Of all its inputs.
   bool overflows = false;
   std::string obstacle;  ///< Why it has no inputs.
+  Skip obstacle_kind = Skip::declined;
 };
 
 bool touches_tensors(const Graph& graph, const Node& node) {
@@ -59,6 +60,8 @@ void visit_nodes(const Graph& graph, const std::vector<bool>& chosen, Activity& 
       throw;
     } catch (const std::runtime_error& error) {
       next.obstacle = error.what();
+      if (executor.trace().stopped) next.obstacle_kind = Skip::not_run;
+      if (dynamic_cast<const TooLarge*>(&error) != nullptr) next.obstacle_kind = Skip::too_large;
     }
     executor.run_until(index + 1, ways);
     next.overflows = !executor.trace().overflows.empty() && executor.trace().overflows.back() == index;
@@ -107,7 +110,7 @@ class NodeChecks {
     Case& call = visit.call;
     call.settings = job_.settings;
     for (ExpectedOutput& promise : call.promises) promise.finite = visit.overflows;
-    if (!visit.obstacle.empty()) return send(visit, unchecked(visit, visit.obstacle));
+    if (!visit.obstacle.empty()) return send(visit, unchecked(visit, visit.obstacle_kind, visit.obstacle));
     const bool shares = find_operator(call.op)->is_aten && backend_for(model_, call.op) == "cpu";
     Visits alone;
     Visits& batch = shares ? waiting_ : alone;
@@ -178,7 +181,7 @@ class NodeChecks {
         if (results.size() == visits.size() || (!results.empty() && has_failed(results.back())))
           results.pop_back();
         if (results.empty()) {
-          results.push_back(unchecked(visits[0], death->message));
+          results.push_back(unchecked(visits[0], Skip::died, death->message));
           if (death->check) results[0].findings.fail(*death->check, death->message);
         }
       }
@@ -191,9 +194,9 @@ class NodeChecks {
     running_.pop_front();
   }
 
-  [[nodiscard]] Result unchecked(const Visit& visit, const std::string& why) const {
+  [[nodiscard]] Result unchecked(const Visit& visit, Skip kind, const std::string& why) const {
     Result result = empty_result(visit.call, backend_for(model_, visit.call.op));
-    result.unchecked = why;
+    result.leave_unchecked(kind, why);
     return result;
   }
 

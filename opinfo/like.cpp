@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <functional>
 #include <utility>
 
@@ -73,6 +74,31 @@ bool same(const Value& a, const Value& b) {
   if (a.as<std::string>() != nullptr) return pair.word("a") == pair.word("b");
   return a.is_none() ||
          (a.as<Value::List>() != nullptr && std::ranges::equal(pair.list("a"), pair.list("b"), same));
+}
+
+/// Whether the argument has no effect on the result of this call. It may choose a library or shape a
+/// gradient.
+bool is_inert(const std::string& op, const std::string& name, const Arguments& call) {
+  if (name.starts_with("cudnn_enable") || name == "non_blocking" || name == "sparse_grad") return true;
+  if (op == "aten::embedding")
+    return name == "padding_idx" || name == "scale_grad_by_freq" || name == "sparse";
+  if (op == "aten::_convolution") return name == "benchmark" || name == "deterministic";
+  if (name == "enable_gqa") {
+    const auto heads = [&](const char* tensor) {
+      const Shape& sizes = call.tensor(tensor).sizes;
+      return sizes.size() < 3 ? 1 : sizes[sizes.size() - 3];
+    };
+    return heads("query") == heads("key") && heads("query") == heads("value");
+  }
+  const auto* training = call.get_if<bool>("training");
+  return name == "momentum" && (op.ends_with("_no_training") || (training != nullptr && !*training));
+}
+
+/// As same(), but a number may have been computed in another way, like `d ** -0.5` for `1 / sqrt(d)`.
+bool spells_out(const Value& given, const Value& usual) {
+  const auto* a = given.as<double>();
+  const auto* b = usual.as<double>();
+  return a != nullptr && b != nullptr ? std::abs(*a - *b) <= 1e-15 * std::abs(*b) : same(given, usual);
 }
 
 /// Counts the dimensions in a `dim` argument from the back.
@@ -233,6 +259,24 @@ struct Likeness::Match {
     return list->size() == 1 || (is_spatial && repeats) ? list->front() : value;
   }
 
+  /// A real call may spell out a default, or pass an argument that changes nothing. Where the op lacks such
+  /// an argument, this gives it the value that is assumed.
+  [[nodiscard]] Arguments without_needless(const Arguments& call) const {
+    const Arguments given = bind_arguments(model_schema, call, model.name);
+    Arguments plain = given;
+    for (const Parameter& parameter : model_schema.parameters) {
+      const std::optional<Value> assumed =
+          mine.contains(parameter.name) ? std::nullopt : implied(parameter, given);
+      if (!assumed) continue;
+      const Implied* rule = find_rule(model.spelt_out, parameter.name);
+      const bool stands_for_it = rule != nullptr && (assumed->is_none() || same(*assumed, Value::List())) &&
+                                 spells_out(*given.find(parameter.name), rule->value(given));
+      if (stands_for_it || is_inert(model_schema.name, parameter.name, given))
+        plain.set(parameter.name, *assumed);
+    }
+    return plain;
+  }
+
   /// Throws InputError if the op's schema cannot hold the call.
   [[nodiscard]] Arguments to_mine(const Arguments& sample) const {
     const Arguments theirs = bind_arguments(model_schema, sample, model.name);
@@ -247,7 +291,8 @@ struct Likeness::Match {
         return parameter.name == "dim" ? from_back(any, theirs) : any;
       };
       if (!assumed || !same(plain(value), plain(*assumed)))
-        throw InputError("the op lacks " + parameter.name);
+        throw InputError(
+            text("the op lacks {}, and the call does not leave it at its default", parameter.name));
     }
     for (const auto& [their_name, name] : mine) {
       Value value = respelt(*model_schema.find(their_name), *op.find(name), theirs);
@@ -433,7 +478,7 @@ const std::map<std::string, std::string>& Likeness::pairs() const { return match
 Arguments Likeness::call(const Arguments& theirs) const {
   if (!match_->targets.empty())
     throw InputError(text("the op writes its result into '{}'", match_->targets[0]));
-  return match_->to_mine(theirs);
+  return match_->to_mine(match_->without_needless(theirs));
 }
 
 Args Likeness::model_args(const Args& mine) const { return match_->to_theirs(mine); }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <nlohmann/json.hpp>
+#include <stdexcept>
 #include <string>
 
 #include "opinfo/graph/graph.h"
@@ -24,6 +25,11 @@ inline constexpr std::array<int, 20> dtype_codes = {12, 1, 2, 3,  4,  5,  28, 34
 inline constexpr std::array<int, 4> memory_format_codes = {1, 4, 2, 3};
 inline constexpr int strided_code = 7;
 
+/// Why a part of the file cannot be read. The reader adds the place.
+struct Refusal : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 /// An input, before it has its data.
 struct InputSpec {
   enum class Kind : uint8_t { user, weight, other };
@@ -35,6 +41,7 @@ struct InputSpec {
 struct ExportedProgram {
   Graph graph;  ///< Without its inputs.
   std::vector<InputSpec> inputs;
+  std::vector<std::string> notes;
 };
 
 /// Reads `models/model.json`. Throws InputError, which names `origin`.

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "harness/cases/subject.h"
 #include "harness/torch/catalog.h"
+#include "models/pt2/known_ops.h"
 #include "models/pt2/pt2_format.h"
 #include "opinfo/case/case_file.h"
 
@@ -20,10 +21,6 @@ namespace {
 constexpr std::size_t most_nodes = 1'000'000;
 /// Sizes are folded into trees, which a chain of reused results would make grow without bound.
 constexpr std::size_t most_terms = 2000;
-
-struct Refusal : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 /// A union is an object with one key.
 std::pair<std::string, const Tree&> only(const Tree& choice) {
@@ -389,17 +386,22 @@ class Reader {
             node.op == "aten::sym_size.int" ? decided_size(tree, scope) : std::nullopt)
       return name_results(tree, {*size}, scope);
     if (node.op == "aten::detach_") node.op = "aten::detach";
-    const Operator* op = find_operator(node.op);
-    if (op == nullptr)
-      throw Refusal(node.op.starts_with("aten::")
-                        ? "this LibTorch has no such op"
-                        : "no such op is registered; is its library given with --load?");
-
+    const Tree metadata = tree.value("metadata", Tree::object());
+    node.source = metadata.value("source", source_of(metadata.value("stack_trace", "")));
     Operands given;
-    for (const Tree& input : tree.at("inputs")) {
-      if (op->schema.find(input.at("name").get<std::string>()) == nullptr)
-        throw Refusal(text("the op has no argument {}", input["name"].dump()));
-      given.set(input["name"].get<std::string>(), used(input.at("arg"), scope));
+    for (const Tree& input : tree.at("inputs"))
+      given.set(input.at("name").get<std::string>(), used(input.at("arg"), scope));
+    adopt_known_op(node, given, graph(), result_.notes);
+    const Operator* op = find_operator(node.op);
+    if (op == nullptr && node.op.starts_with("aten::")) throw Refusal("this LibTorch has no such op");
+    if (op == nullptr)
+      throw Refusal(
+          text("no such op is registered. Name the library that defines it with --load, or the Python "
+               "module with --import{}",
+               node.source.empty() ? "" : ". It is called from " + node.source));
+    for (const auto& item : given.items) {
+      if (op->schema.find(item.name) == nullptr)
+        throw Refusal(text("the op has no argument \"{}\"", item.name));
     }
     for (const Parameter& parameter : op->schema.parameters) {
       const Operand* operand = given.find(parameter.name);
@@ -420,10 +422,8 @@ class Reader {
     }
     node.results.resize(op->schema.returns.size());
 
-    const Tree metadata = tree.value("metadata", Tree::object());
     node.module = module_of(metadata.value("nn_module_stack", ""));
     node.call = call_of(metadata.value("nn_module_stack", ""));
-    node.source = metadata.value("source", source_of(metadata.value("stack_trace", "")));
     node.step = std::stoi(metadata.value("step", "0"));
     node.name = unique(node.name.empty() ? node.op.substr(node.op.find("::") + 2) : node.name, node.step);
     if (scope.autocast == graph().device && has_autocast_rule(node.op, scope.autocast)) add_casts(node);

@@ -223,12 +223,12 @@ Model read_model(const std::string& path, const std::string& inputs) {
   Archive archive(path);
   const std::string name = model_name(archive);
   const std::string record = text("models/{}.json", name);
-  const auto [graph, specs] = [&] {
+  const auto [graph, specs, notes] = [&] {
     const Tree tree = read_json(archive, record);
     check_versions(tree, text("{}: {}", path, record));
     return pt2::read_program(tree, text("{}: {}", path, record));
   }();
-  Model model{.graph = graph};
+  Model model{.graph = graph, .notes = notes};
   Weights weights(archive, name);
   for (const InputSpec& spec : specs) {
     if (spec.kind == InputSpec::Kind::user) model.graph.inputs.push_back({.value = spec.value});

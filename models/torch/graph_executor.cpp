@@ -120,7 +120,6 @@ class GraphExecutor::State {
       run_originals(node, ways[next_] == Way::baseline ? Way::baseline : Way::ideal);
       return next_ + 1;
     }
-    if (node.may_be_wider && runs_wide(node)) return next_ + 1;
     std::size_t after = next_ + 1;
     const auto joins = [&](std::size_t index) {
       return ways[index] == Way::candidate && on_backend(graph_.nodes[index]) &&
@@ -154,15 +153,6 @@ class GraphExecutor::State {
     if (!node.replaces.empty()) return std::ranges::all_of(node.replaces, only_reads);
     const Operator& op = *find_operator(node.op);
     return op.is_aten && std::ranges::none_of(op.schema.parameters, &Parameter::written);
-  }
-
-  /// True if the node overflows, and so has run as ideal.
-  bool runs_wide(const Node& node) {
-    if (!node.replaces.empty() ||
-        std::ranges::any_of(find_operator(node.op)->schema.parameters, &Parameter::written))
-      return false;
-    run_ideal(node);
-    return std::ranges::any_of(node.makes(), [&](std::size_t value) { return wide_.contains(value); });
   }
 
   [[nodiscard]] bool on_backend(const Node& node) const {

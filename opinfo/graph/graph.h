@@ -31,7 +31,6 @@ struct Node {
   std::string like;              ///< The op whose reference it is compared with, if that is not `op`.
   /// Its results may have any strides, and are copied into the strides that the graph expects.
   bool own_layout = false;
-  bool may_be_wider = false;   ///< The model's source runs it in float32, but cast() has changed its dtype.
   std::vector<Node> replaces;  ///< The original nodes, if a rewrite replaced them with this one.
 
   /// The indices of the values that the node reads, and of those that it produces.

@@ -8,6 +8,7 @@
 #include "base/input_error.h"
 #include "base/text.h"
 #include "opinfo/case/strides.h"
+#include "opinfo/graph/mixed_precision.h"
 
 namespace crossref::inline opinfo {
 namespace {
@@ -121,9 +122,12 @@ DType widened(DType dtype) {
   return is_floating(dtype) && facts(dtype).bytes > 1 ? DType::float64 : dtype;
 }
 
-Graph with_dtypes(Graph graph, const std::function<DType(DType)>& convert) {
-  for (Graph::Value& value : graph.values) {
-    if (value.type) value.type->dtype = convert(value.type->dtype);
+/// The values in `kept` keep their dtype, and so do the arguments that ask for it.
+Graph with_dtypes(Graph graph, const std::function<DType(DType)>& convert,
+                  const std::set<std::size_t>& kept = {}) {
+  for (std::size_t value = 0; value < graph.values.size(); ++value) {
+    std::optional<TensorType>& type = graph.values[value].type;
+    if (type && !kept.contains(value)) type->dtype = convert(type->dtype);
   }
   for_each_node(graph.nodes, [&](Node& node) {
     const std::vector<std::size_t> made = node.makes();
@@ -139,7 +143,8 @@ Graph with_dtypes(Graph graph, const std::function<DType(DType)>& convert) {
             text("the node {} ({}) reads the bits of a tensor, so it cannot be run in another dtype, not "
                  "even for the reference",
                  node.label(), node.op));
-      if (dtype) operand = std::string(crossref::name(convert(*dtype)));
+      if (dtype && (made.empty() || !kept.contains(made[0])))
+        operand = std::string(crossref::name(convert(*dtype)));
       if (operand.is_none() && makes_floats)
         operand = std::string(crossref::name(graph.values[made[0]].type->dtype));
     }
@@ -149,32 +154,6 @@ Graph with_dtypes(Graph graph, const std::function<DType(DType)>& convert) {
   });
   graph.is_cast = true;
   return graph;
-}
-
-/// Sets Node::may_be_wider from each conversion whose source line mentions float32, up to the next conversion
-/// or the next node that reads a weight matrix.
-void mark_wider_parts(Graph& graph) {
-  std::set<std::size_t> matrices;
-  for (const Graph::Input& input : graph.inputs) {
-    const std::optional<TensorType>& type = graph.values[input.value].type;
-    if (input.is_weight && type && type->sizes.size() >= 2) matrices.insert(input.value);
-  }
-  std::set<std::size_t> wider;
-  for (Node& node : graph.nodes) {
-    const auto reads = [&](const std::set<std::size_t>& values) {
-      return std::ranges::any_of(node.uses(), [&](std::size_t value) { return values.contains(value); });
-    };
-    const auto* dtype = node.args.get_if<std::string>("dtype");
-    const auto says = [&](const char* word) { return node.source.find(word) != std::string::npos; };
-    const bool converts =
-        node.op.starts_with("aten::to.") || node.op == "aten::_to_copy" || node.op == "aten::type_as";
-    const bool widens = dtype != nullptr && *dtype == "float32" &&
-                        (says(".float()") || says("float32") || says("torch.float"));
-    node.may_be_wider = reads(wider) ? !converts && !reads(matrices) : widens;
-    for (const std::size_t value : node.makes()) {
-      if (node.may_be_wider) wider.insert(value);
-    }
-  }
 }
 
 bool is_large_and_floating(const Graph& graph, std::size_t value, int64_t least_elements) {
@@ -203,7 +182,8 @@ Graph cast(Graph graph, DType dtype) {
   const DType own = graph.dtype().value_or(dtype);
   if (own == dtype) return graph;
   if (dtype == DType::float64) return with_dtypes(std::move(graph), widened);
-  if (own == DType::float32) mark_wider_parts(graph);
+  const std::set<std::size_t> kept =
+      own == DType::float32 ? separate_float32_parts(graph) : std::set<std::size_t>();
   for_each_node(graph.nodes, [&](Node& node) {
     for (auto& item : node.args.items) {
       auto* number = item.value.as<double>();
@@ -211,7 +191,7 @@ Graph cast(Graph graph, DType dtype) {
         *number = std::copysign(std::min(facts(own).max, facts(dtype).max), *number);
     }
   });
-  return with_dtypes(std::move(graph), [&](DType other) { return other == own ? dtype : other; });
+  return with_dtypes(std::move(graph), [&](DType other) { return other == own ? dtype : other; }, kept);
 }
 
 Graph in_float64(Graph graph) {

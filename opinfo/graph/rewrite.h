@@ -15,8 +15,8 @@ namespace crossref::inline opinfo {
 Graph specialised(Graph graph, const std::string& origin);
 
 /// Casts everything that has the model's dtype to `dtype`. The old dtype's largest number, which models use
-/// in masks, becomes that of the new dtype. A float32 graph cannot distinguish `x.float()` from
-/// `x.to(y.dtype)`, so both are cast, and `Node::may_be_wider` is set from the source line alone.
+/// in masks, becomes that of the new dtype. The parts of a float32 graph that the model converts to float32
+/// itself are not cast, which may add nodes and values (see mixed_precision.h).
 Graph cast(Graph graph, DType dtype);
 
 /// Runs everything in float64. Inputs and weights are first rounded to their dtypes in the original graph.

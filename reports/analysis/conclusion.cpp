@@ -39,7 +39,8 @@ std::string headline(const Report& report, std::size_t causes, std::size_t stale
     parts.push_back(
         counted(static_cast<int64_t>(stale_entries), "unexpected success", "unexpected successes"));
   if (!parts.empty()) return join(parts, ", ");
-  if (count(report).worst() == Status::skip || (report.model && exit_status(report) != 0))
+  if (count(report).worst() == Status::skip ||
+      (report.model && exit_status(report) != 0 && find_gaps(report).empty()))
     return report.model && model_was_judged(report) ? "Too little was checked" : "Nothing was checked";
   const std::vector<std::string> names = unchecked_names(report);
   const auto unchecked = std::ssize(names) + std::ssize(report.absent);

@@ -269,6 +269,33 @@ void add_dropped_ops(const Report& report, Reader reader, std::vector<Gap>& gaps
   }
 }
 
+/// The nodes that a bisection could not judge. It does not count those that have nothing to judge, such as
+/// `empty`, nor those that the candidate left to eager ATen.
+std::vector<Gap> node_gaps(const Report& report, Reader reader) {
+  std::map<std::pair<std::string, Skip>, Rows> by_op;
+  for (const Result& row : report.results) {
+    const bool lacks_reference = row.skip == Skip::no_reference && !row.op.starts_with("aten::");
+    if (report.model->bisected && row.op != whole_model && is_skipped(&row) &&
+        (lacks_reference || row.skip == Skip::too_large || row.skip == Skip::died ||
+         row.skip == Skip::not_run))
+      by_op[{row.op, row.skip}].push_back(&row);
+  }
+  std::vector<Gap> gaps;
+  gaps.reserve(by_op.size());
+  for (const auto& [key, rows] : by_op) {
+    const Result& row = commonest_skip(rows);
+    const bool names_cure = row.note.find("--memory-limit") != std::string::npos ||
+                            row.note.find("CROSSREF_SIM_BUDGET") != std::string::npos;
+    const std::string cure = row.skip == Skip::too_large && !names_cure
+                                 ? text(". Raise `{}`", option(reader, "--memory-limit"))
+                                 : "";
+    gaps.push_back({Gap::Kind::op, row.op, row.backend,
+                    text("{} of {} went unchecked, first {}: {}{}", counted(std::ssize(rows), "node"), row.op,
+                         rows[0]->sample, first_line(row.note), cure)});
+  }
+  return gaps;
+}
+
 }  // namespace
 
 bool is_users(const OpRun& run) {
@@ -300,7 +327,8 @@ const Result& commonest_skip(const Rows& skipped) {
 
 std::vector<Gap> find_gaps(const Report& report, Reader reader) {
   std::vector<Gap> gaps;
-  if (report.shard || !report.partial.empty() || report.model) return gaps;
+  if (report.shard || !report.partial.empty()) return gaps;
+  if (report.model) return node_gaps(report, reader);
   // An absent backend may be the one that has the op.
   std::vector<std::string> names =
       report.absent.empty() ? unchecked_names(report) : std::vector<std::string>();

@@ -22,7 +22,8 @@ struct Gap {
 };
 
 /// The gaps of the user's ops and of the ops that were named in full. An op that fails has none, since its
-/// failures may be why cases were skipped. A shard, a partial report and a model's report have none either.
+/// failures may be why cases were skipped. A shard and a partial report have none either. The gaps of a model
+/// are the nodes that `bisect` could not judge.
 std::vector<Gap> find_gaps(const Report& report, Reader reader = Reader::shell);
 
 /// Whether the op is not one that LibTorch or crossref ships, or is checked against something other than its

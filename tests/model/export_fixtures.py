@@ -16,6 +16,11 @@ for name in ("column_major_gelu", "tanh_gelu"):
     library.impl(name, functional.gelu, "CPU")
     library.impl(name, torch.empty_like, "Meta")
 
+# The op that transformers exports for the experts of a mixture. The tests run without its definition.
+transformers = torch.library.Library("transformers", "DEF")
+transformers.define("grouped_mm_fallback(Tensor input, Tensor weight, Tensor offs) -> Tensor")
+transformers.impl("grouped_mm_fallback", lambda x, weight, _: x.new_empty(len(x), weight.size(2)), "Meta")
+
 
 class Function(nn.Module):
     def __init__(self, function, **modules):
@@ -124,6 +129,100 @@ class Upcast(nn.Module):
         return y.to(x.dtype)
 
 
+class LlamaNorm(nn.Module):
+    def forward(self, x):
+        dtype = x.dtype
+        x = x.to(torch.float32)
+        x = x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6)
+        return x.to(dtype)
+
+
+class T5Norm(nn.Module):
+    """Its conversion back is in a branch that an export in float32 does not take."""
+
+    def forward(self, x):
+        dtype = x.dtype
+        x = x * torch.rsqrt(x.to(torch.float32).pow(2).mean(-1, keepdim=True) + 1e-6)
+        return x if dtype == torch.float32 else x.to(dtype)
+
+
+class OneLineNorm(nn.Module):
+    def forward(self, x):
+        return (x.float() / x.float().pow(2).mean(-1, keepdim=True).sqrt()).to(x.dtype)
+
+
+def norm_in_place(x):
+    y = x.float()
+    return (y * (y * 1).pow_(2).mean(-1, keepdim=True).rsqrt()).type_as(x)
+
+
+class HelperNorm(nn.Module):
+    """The export records only this line, and not those of the function."""
+
+    def forward(self, x):
+        return norm_in_place(x)
+
+
+class ResidualNorm(nn.Module):
+    """It goes on in float32 after it has made a narrow copy."""
+
+    def forward(self, x):
+        dtype = x.dtype
+        x = x.float() + 1
+        residual = x.to(dtype)
+        x = x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True))
+        return x.to(dtype) + residual / 600
+
+
+class PreNorm(nn.Module):
+    def __init__(self, norm):
+        super().__init__()
+        self.norm = norm
+        self.linear = nn.Linear(16, 16)
+        self.linear.weight.data *= 200
+
+    def forward(self, x):
+        return x + self.linear(self.norm(x))
+
+
+class Doubled(nn.Module):
+    def __init__(self, norm):
+        super().__init__()
+        self.norm = norm
+        self.linear = nn.Linear(16, 16)
+
+    def forward(self, x):
+        return (self.linear(self.norm(x)) + x + x) / 4
+
+
+class UnusedUpcast(nn.Module):
+    def forward(self, x):
+        wide = x.float()
+        variance = x.pow(2).mean(-1, keepdim=True)
+        return (wide * variance.rsqrt()).to(x.dtype)
+
+
+class Narrowed(nn.Module):
+    def forward(self, x):
+        y = x.float() * 1000
+        return y.to(x.dtype) / 1000
+
+
+def counted(x):
+    return torch.histc(x.argmax(-1).float(), 16, 0, 15).long()
+
+
+def grouped(m, x):
+    ends = (x[:4, 0] > 0).cumsum(0, dtype=torch.int32)
+    ends = torch.cat([ends[:3], ends.new_full((1,), len(x))])
+    return torch.ops.transformers.grouped_mm_fallback(x, m.experts.mT, ends).tanh()
+
+
+def defaults(m, x):
+    heads = m.norm(m.table(x.argmax(-1))).view(2, 7, 2, 8)
+    return functional.scaled_dot_product_attention(heads, heads, heads, scale=8**-0.5, enable_gqa=True)
+
+
 def learnt_mask(m, x):
     heads = m.a(x).view(2, 7, 2, 8).transpose(1, 2)
     return functional.scaled_dot_product_attention(heads, heads, heads, m.bias).view(-1)
@@ -206,6 +305,17 @@ export("rms", Function(lambda m, x: m.norm(x + x.sin()).softmax(-1), norm=nn.RMS
 export("cond", Function(lambda _, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))), tokens)
 export("dropout", Function(lambda _, x: functional.dropout(x, 0.5, training=True)), tokens)
 export("upcast", nn.Sequential(nn.Linear(16, 16), Upcast(), nn.Linear(16, 16)), tokens)
+norms = (LlamaNorm, T5Norm, OneLineNorm, HelperNorm, ResidualNorm, LlamaNorm)
+export("pre_norm", nn.Sequential(*(PreNorm(norm()) for norm in norms)), 300 * tokens)
+for norm in (LlamaNorm, T5Norm):
+    export(f"residual_{norm.__name__}", Doubled(norm()), 50000 * tokens.tanh())
+export("unused_upcast", UnusedUpcast(), 300 * tokens)
+export("narrowed", Narrowed(), 300 * tokens)
+export("large_weight", nn.Linear(448, 448), torch.randn(2, 448))
+export("counted", Function(lambda _, x: counted(x)), tokens)
+for name, width in (("grouped", 16), ("grouped_unaligned", 6)):
+    export(name, Function(grouped, experts=nn.Parameter(torch.randn(4, width, 16) / 4)), torch.randn(12, 16))
+export("defaults", Function(defaults, table=nn.Embedding(16, 16, 3), norm=nn.LayerNorm(16)), tokens)
 export(
     "learnt_mask", Function(learnt_mask, a=nn.Linear(16, 16), bias=nn.Parameter(torch.randn(7, 7))), tokens
 )

@@ -58,8 +58,9 @@ class Bisect(ModelTest):
         )
 
     def test_a_models_own_custom_op_needs_a_reference(self):
-        self.bisect(0, "custom_value")
-        self.assertIn("name one with --like", self.out)
+        self.bisect(2, "custom_value")
+        self.assertNotIn("PASS", self.out)
+        self.assertRegex(self.err, "1 node of faults::tanh_gelu went unchecked.* name one with --like")
         self.assertEqual(named(self.bisect(1, "custom_value", "--like", "gelu")), [("tanh_gelu", "element")])
 
     def test_two_faults(self):

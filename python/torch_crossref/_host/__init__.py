@@ -64,7 +64,10 @@ def import_file(name: str) -> list[Any]:
     except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         place = f"{name}:{frames[-1].lineno}" if frames else name
-        raise InputError(f"{place}: cannot import it: {type(error).__name__}: {error}") from None
+        cause = f"{type(error).__name__}: {error}"
+        if isinstance(error, ModuleNotFoundError):
+            cause += f". This is {sys.executable}. To use another Python, run its `-m torch_crossref`"
+        raise InputError(f"{place}: cannot import it: {cause}") from None
     # A lazy module would answer getattr() by importing more.
     added = [inspect.getattr_static(sys.modules[key], "__file__", None) for key in set(sys.modules) - before]
     return [file for file in added if isinstance(file, str)]
