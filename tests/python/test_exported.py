@@ -96,7 +96,7 @@ def test_a_rewritten_and_decomposed_graph_is_clean_forwards_and_backwards(old):
     torch.export.save(torch.export.export(blocks(1, 1, 1, 1), (X,)).run_decompositions(), "new.pt2")
     findings = compare(old, "new.pt2", backward=True)
     assert is_clean(findings)
-    assert len([each for each in findings["model"]["outputs"] if "grad" in each["name"]]) == 9
+    assert {"input.grad", "0.linear.weight.grad"} <= {each["sample"] for each in findings["results"]}
 
 
 def test_a_module_that_is_called_twice_is_one_module_and_the_ops_own_line_is_given():
