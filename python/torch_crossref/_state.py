@@ -31,6 +31,11 @@ def _is_walked(kind: type) -> bool:
     return kind is SimpleNamespace or kind.__module__.partition(".")[0] not in sys.stdlib_module_names
 
 
+@functools.cache
+def _is_leaf(kind: type) -> bool:
+    return issubclass(kind, (torch.Tensor, *_SCALARS)) or hasattr(kind, "__array__")
+
+
 def _attributes(value: Any) -> dict[str, Any] | None:
     kind: type = type(value)
     return getattr(value, "__dict__", None) if _is_walked(kind) or dataclasses.is_dataclass(kind) else None
@@ -48,17 +53,19 @@ def _members(value: Any) -> tuple[Iterable[tuple[Any, Any]], bool]:
 
 
 def leaves(value: Any) -> list[Leaf]:
-    """Every tensor, array, number, string and None in it. Modules are not looked into."""
+    """Every tensor and array in it, and the scalars in its plain containers. Modules are not looked into."""
     found: list[Leaf] = []
     entered: list[int] = []
 
     def visit(item: Any, path: str, held: bool) -> None:
-        if isinstance(item, (torch.Tensor, *_SCALARS)) or hasattr(type(item), "__array__"):
+        if _is_leaf(type(item)):
             found.append(Leaf(path, item, held))
         elif len(entered) < MAX_DEPTH and id(item) not in entered:
             entered.append(id(item))
             members, holds = _members(item)
             for key, member in members:
+                if (held or holds) and isinstance(member, _SCALARS):
+                    continue
                 step = f"[{key}]" if not isinstance(key, str) else f".{key}" if path else key
                 visit(member, path + step, held or holds)
             entered.pop()
@@ -185,6 +192,8 @@ def _as_bytes(storage: torch.UntypedStorage) -> torch.Tensor:
 
 
 def _refill(container: list[Any] | MutableMapping[Any, Any], content: list[Any]) -> None:
+    if not (container or content):
+        return
     if isinstance(container, list):
         container[:] = content
     elif len(container) != len(content) or any(

@@ -1,5 +1,6 @@
 """Follows the walk-throughs of the docs, and the example that opens the README."""
 
+import importlib.util
 import os
 import re
 import sys
@@ -20,6 +21,8 @@ def blocks(page):
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "README.md"], ids=lambda page: page.stem)
 def test_the_commands_do_what_the_page_shows(page):
     """A block that starts with a comment is that file. A plain one has lines of the last output."""
+    if "pip install transformers" in page.read_text() and importlib.util.find_spec("transformers") is None:
+        pytest.skip("it needs transformers")
     Path("bin").mkdir()
     for name, command in {"python": sys.executable, "pytest": f"{sys.executable} -m pytest"}.items():
         Path("bin", name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')

@@ -75,10 +75,15 @@ class Findings:
                         if is_excused
                         else Verdict("fail", each.check, f"{head}{suffix}\n{rest}".strip())
                     )
+                elif each.key == verdict.wrong_in_float64:
+                    own = verdict
                 name = prefix + str(each.key)
                 if name not in worst or _severity(each, own) > _severity(*worst[name]):
                     worst[name] = (each, own)
-            is_explained = any(each.check or each.unchecked for each in verdict.measurements)
+            is_explained = any(
+                each.check or each.unchecked or each.key == verdict.wrong_in_float64
+                for each in verdict.measurements
+            )
             is_idle_run = index == RUN and verdict.status == "skip" and not call.results
             if verdict.status != "pass" and not is_explained and not is_idle_run:
                 if others.get("the run", Verdict()).status != "fail":

@@ -61,7 +61,7 @@ class Verdict:
     error: float = 0  #: The relative error of its result.
     is_identical: bool = False  #: Whether all its results are the recorded ones, bit for bit.
     may_be_luck: bool = False  #: Whether it fails by so little that trials of the old model may excuse it.
-    shows_only_in_float64: bool = False
+    wrong_in_float64: Key | None = None  #: The result that fails, if that shows only with both in float64.
     measurements: list[Measurement] = field(default_factory=list)
 
 
@@ -263,10 +263,9 @@ class Rule:
                 limit = _FLOAT64_NOISE * old.signal
             if found.rmse > limit:
                 message = (
-                    f"{key}: with both modules in float64, it differs by {found.relative:.3g} of its size. "
-                    "So its formula differs, even if rounding hides that on these inputs\n"
-                    + _example(found, reference)
+                    f"{key}: the formula differs. Rounding hides that on these inputs, but with both in "
+                    f"float64, the relative difference is {found.relative:.3g}\n" + _example(found, reference)
                 )
                 check = "gradient" if key.role == "gradient" else "rmse"
-                return Verdict("fail", check, message, found.relative, shows_only_in_float64=True)
+                return Verdict("fail", check, message, found.relative, wrong_in_float64=key)
         return verdict

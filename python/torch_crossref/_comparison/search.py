@@ -153,7 +153,7 @@ class Search:
                 found.verdicts[call.index] = whole.verdicts[call.index]
             else:
                 pending.append(call)
-                if outer is not None and outer.shows_only_in_float64:
+                if outer is not None and outer.wrong_in_float64:
                     thorough.add(call.index)
         if not pending:
             return {}
@@ -187,7 +187,7 @@ class Search:
         for index, verdict in verdicts.items():
             call = self._calls[index]
             parent = self._parent(found, call)
-            if verdict.status == "fail" and not verdict.shows_only_in_float64 and parent is not None:
+            if verdict.status == "fail" and not verdict.wrong_in_float64 and parent is not None:
                 if found.verdicts[parent.index].status == "pass":
                     by_class.setdefault(
                         f"{call.class_name} {call.path.rpartition('.')[2].strip('0123456789')}", []
