@@ -130,8 +130,9 @@ std::vector<std::string> describe_weights(const ModelReport& model, bool each) {
          return FoldKey{weight.name, each ? own_kind(weight, model.weights) : ""};
        })) {
     const WeightDifference& worst = model.weights[alike.members[0]];
-    lines.push_back(text("{}: {}{}", alike.title("weight"), alike.members.size() > 1 ? "at worst, " : "",
-                         first_line(worst.message)));
+    lines.push_back(text("{}: {}{}{}", alike.title("weight"), alike.members.size() > 1 ? "at worst, " : "",
+                         first_line(worst.message),
+                         std::isnan(worst.error) ? "" : text(" (relative error {:.3g})", worst.error)));
   }
   return lines;
 }

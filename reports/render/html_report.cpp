@@ -90,13 +90,10 @@ class Page {
     out_ << text(
         R"(<!doctype html><html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">)"
         R"(<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'">)"
-        R"(<link rel="icon" href="data:,"><title>crossref: {0}</title><style>{1}</style></head><body><header><p class="faint">crossref report</p><h1>{0}</h1><ul class="totals">)",
+        R"(<link rel="icon" href="data:,"><title>crossref: {0}</title><style>{1}</style></head><body><header><p class="faint">crossref report</p><h1>{0}</h1>)",
         xml_text(title), report_css);
-    const Counts counts = count(report_);
-    for (const Status status : {Status::fail, Status::xpass, Status::xfail, Status::pass, Status::skip})
-      out_ << text(R"(<li class="{}"><b>{}</b> {}</li>)", counts[status] > 0 ? name(status) : "skip",
-                   counted(counts[status], ""), name(status));
-    out_ << "</ul>";
+    // A model's verdict has its own counts, which keep its outputs apart from its nodes.
+    if (!report_.model) totals();
     if (const std::string extent = describe_extent(report_); !extent.empty())
       out_ << text(R"(<p class="notice">{}</p>)", xml_text(extent));
     out_ << "</header><main>\n";
@@ -182,6 +179,15 @@ class Page {
   }
 
  private:
+  void totals() {
+    const Counts counts = count(report_);
+    out_ << R"(<ul class="totals">)";
+    for (const Status status : {Status::fail, Status::xpass, Status::xfail, Status::pass, Status::skip})
+      out_ << text(R"(<li class="{}"><b>{}</b> {}</li>)", counts[status] > 0 ? name(status) : "skip",
+                   counted(counts[status], ""), name(status));
+    out_ << "</ul>";
+  }
+
   void group(const Diagnosis& cause, bool is_open) {
     const CaseGroup& group = cause.group;
     const Result& example = group.example();

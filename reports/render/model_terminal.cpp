@@ -138,8 +138,12 @@ class ModelTerminal {
 
   [[nodiscard]] std::string weights() const {
     if (model_.weights.empty()) return "";
-    return text("WEIGHTS  {}\n  {}\n", count_of_weights(),
-                join(first_of(describe_weights(model_, verbose_), most_weights), "\n  "));
+    Lines lines = describe_weights(model_, verbose_);
+    if (const std::size_t all = lines.size(); shown(all, most_weights) < all) {
+      lines.resize(most_weights);
+      lines.push_back(and_more(all - most_weights, "name"));
+    }
+    return text("WEIGHTS  {}\n  {}\n", count_of_weights(), join(lines, "\n  "));
   }
 
   /// The rows around the first culprit, or else around the node at which the error leaves the baseline's.

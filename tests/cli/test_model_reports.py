@@ -90,7 +90,7 @@ class ModelReports(ProgramTest):
         lines = self.show(1, comparison(ranked, ranked=True, weights=weights, unpaired=scales))
         self.assertRegex(self.out, r"\n +1 +0.5 +model.layers.29.mlp +MLP\n")
         self.assertRegex(self.out, r"\n +10 .*\nand 80 more modules")
-        self.assertIn("  model.layers.*.mlp.weight (30 weights: * is 0-29): at worst, off by 30", lines)
+        self.assertIn("  model.layers.*.mlp.weight (30 weights: * is 0-29): at worst, off by 30", self.out)
         self.assertIn("Not paired: new module model.layers.*.mlp.scale (30 modules: * is 0-29)", self.out)
         self.assertLessEqual(len(lines), 40)
 

@@ -264,6 +264,7 @@ class Graph:
         given = [(each["name"], scope.use(each["arg"])) for each in node["inputs"]]
         results = [_operand(choice, functools.partial(self._define, scope)) for choice in node["outputs"]]
         name = target.removeprefix("torch.ops.")
+        kwargs: dict[str, Any]
         if name == target:
             if target not in _ARITHMETIC:
                 raise Refusal("crossref does not know this function")

@@ -180,7 +180,7 @@ def build_modules(graph: Graph) -> GraphModule:
         _find_results(whole)
         for key, parameter in graph.parameters.items():
             path, _, name = key.rpartition(".")
-            model.at(path)._parameters[name] = parameter  # type: ignore[assignment]
+            model.at(path)._parameters[name] = parameter
         for key, (buffer, is_saved) in graph.buffers.items():
             path, _, name = key.rpartition(".")
             model.at(path)._buffers[name] = buffer
