@@ -58,6 +58,25 @@ def test_a_fault_of_the_loop_around_the_model_is_the_models():
     assert (culprit["module"], culprit["steps"][0]) == ("", 3) and "`ids`" in culprit["message"]
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_one_model_may_compute_the_logits_of_only_the_last_position(dtype):
+    old, new = pair(dtype)
+    new.register_forward_hook(lambda *call: {"logits": call[2]["logits"][:, -1:]})
+    assert compare(old, new, run=generate).passed and compare(new, old, run=generate).passed
+    new.register_forward_hook(lambda *call: {"logits": call[2]["logits"] * (call[1][0].shape[1] == 1)})
+    assert only_culprit(old, new, run=generate)["steps"] == [0]
+
+
+def test_a_module_that_raises_in_one_step_is_the_only_culprit():
+    old, new = pair()
+    new.blocks[1].attention.register_forward_hook(lambda *call: 1 / (len(call[1][2]) - 11) and None)
+    for side in old, save_run(old, "old.safetensors", run=lambda model: model.generate(IDS, 3)):
+        report = compare(side, new, run=lambda model: model.generate(IDS, 3))
+        assert "ZeroDivisionError" in report.culprits[0]["message"]
+        assert named(report) == ["blocks.1.attention"] and report.culprits[0]["steps"] == [2]
+        assert report.culprits[0]["confirmed"] == (side is old)
+
+
 def test_a_cache_that_the_function_refers_to_is_the_same_in_every_run():
     old, new = pair()
     cache = Cache()

@@ -52,7 +52,8 @@ class Findings:
             "status": verdict.status,
         }
         if verdict.status == "fail":
-            row["failures"] = [{"check": verdict.check, "message": verdict.message}]
+            message = verdict.message.removeprefix(f"{sample.rpartition(': ')[2]}: ")
+            row["failures"] = [{"check": verdict.check, "message": message}]
         elif verdict.status == "skip":
             row["message"] = verdict.message
         return row

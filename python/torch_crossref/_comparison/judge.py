@@ -111,6 +111,7 @@ class Judge:
             if call.index != RUN
             and verdicts[call.index].status == "pass"
             and not (call.opaque or seen.traits.opaque or seen.other_inputs or seen.has_unpaired_inputs)
+            and not seen.is_partly_recorded
             and (seen.same_inputs or call.depth > 1 or not plan.keeps_own_inputs)
             and not plan.replacements.keys() & self._paths_inside(call)
             and (

@@ -109,6 +109,12 @@ def is_implied(mask: torch.Tensor) -> bool:
     return bool(mask.all() or (mask == causal).all())
 
 
+def is_last_position(ours: Sequence[int], theirs: Sequence[int]) -> bool:
+    """Whether both are batches of sequences, and just one of them has a single position."""
+    is_alike = len(ours) == len(theirs) == 3 and (ours[0], ours[2]) == (theirs[0], theirs[2])
+    return is_alike and ours[1] != theirs[1] and 1 in (ours[1], theirs[1])
+
+
 def pair_outputs(recorded: Mapping[Key, Stored], outputs: Mapping[str, torch.Tensor]) -> dict[Key, str]:
     """By their places, or by order and size if no place is in both, as when a tuple is now a dict."""
     keys = [key for key in recorded if key.role == "output"]

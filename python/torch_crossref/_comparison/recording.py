@@ -124,6 +124,7 @@ class Seen:
     other_inputs: list[str] = field(default_factory=list)
     other_scalars: list[str] = field(default_factory=list)
     has_unpaired_inputs: bool = False
+    is_partly_recorded: bool = False  #: Whether a result was filled up with recorded values.
     mutations: list[str] = field(default_factory=list)  #: What only it wrote to.
     took_gradient: set[int] = field(default_factory=set)  #: The backward passes that reached its outputs.
     wants_gradient: set[str] = field(default_factory=set)  #: The inputs that require one.

@@ -17,7 +17,7 @@ from . import precision
 from .boundary import Boundary, OnGradient, final_values, gradient_like, split, substitute, takes_gradient
 from .events import EventReplayer
 from .inputs import InputMatcher, Inputs
-from .pairing import pair_outputs, pair_writes
+from .pairing import is_last_position, pair_outputs, pair_writes
 from .recording import RUN, Call, Key, Recording, Seen
 from .schemas import Arguments, Facts
 from .store import Store, Stored, fingerprint
@@ -283,15 +283,16 @@ class Replayer(Watcher):
             )
             seen.detached = [str(key) for key in needed if Key("gradient", key.name) in call.incoming]
         own = {key: (outputs | finals)[name] for key, name in pairs.items()}
+        corrections = self._align_positions(call, seen, own) if call.depth == 1 else {}
         own |= {key: tensor for key, (_, tensor) in written.items()}
         note = self._store.put if call.index in self._plan.kept else fingerprint
         seen.results.update({key: note(tensor) for key, tensor in own.items()})
 
         # A module that got other inputs may be right, and then the rest of its parent needs its own results.
         trusts = not seen.other_inputs or call.depth == 1
-        corrections: dict[Key, torch.Tensor] = {}
         for key, tensor in own.items():
-            if seen.results[key] != call.results[key] and tensor.numel() == call.results[key].numel:
+            is_wrong = seen.results[key] != call.results[key] and key not in corrections
+            if is_wrong and tensor.numel() == call.results[key].numel:
                 values = self._store.get(call.results[key])
                 if trusts or self._matcher.is_close(tensor, values, self._padding(call.padding)):
                     corrections[key] = values
@@ -313,6 +314,24 @@ class Replayer(Watcher):
                 dtype = call.results[key].dtype if self.changed == "float64" and is_same else None
                 swaps[id(tensor)] = substitute(tensor, corrections.get(key), dtype, on_gradient, reaches)
         return replaced(result, swaps)
+
+    def _align_positions(
+        self, call: Call, seen: Seen, own: dict[Key, torch.Tensor]
+    ) -> dict[Key, torch.Tensor]:
+        """In generation, one model may give the logits of all positions and the other only the last.
+
+        Each such output in `own` gets the recorded sizes. Returns the right values in its own sizes.
+        """
+        corrections = {}
+        for key, tensor in own.items():
+            if not self._recording.has_fixed_inputs and is_last_position(
+                tensor.shape, call.results[key].shape
+            ):
+                recorded = self._store.get(call.results[key]).to(tensor)
+                own[key] = torch.cat([recorded[:, :-1], tensor[:, -1:]], 1)
+                corrections[key] = torch.cat([tensor[:, :-1], recorded[:, -1:]], 1)
+                seen.is_partly_recorded = True
+        return corrections
 
     def _take_writes(
         self, call: Call, seen: Seen, boundary: Boundary, inputs: Inputs, result: Any

@@ -145,7 +145,6 @@ class Rule:
             self._limit(key, noise.rmse * (_CANCELLATION_MARGIN if cancels else 1), old.signal, dtype),
         )
         element_limit = _ELEMENT_MARGIN * self._limit(key, noise.worst, 1, dtype)
-        scale = old.signal or 1
         against = "float64" if reference != recorded or recorded.dtype is torch.float64 else "the old model"
         if new.nonfinite > 0:
             found.check, text = (
@@ -154,9 +153,9 @@ class Rule:
             )
         elif new.rmse > found.limit:
             found.check = "rmse"
-            own = f"the old model's is {old.rmse / scale:.3g}, and " * (against == "float64")
-            text = f"the relative error against {against} is {new.rmse / scale:.3g}; "
-            text += f"{own}the limit is {found.limit / scale:.3g}"
+            text = f"the RMSE against {against} is {new.rmse:.3g}, or {new.relative:.2g} of its size; "
+            text += f"the old model's is {old.rmse:.3g}, and " * (against == "float64")
+            text += f"the limit is {found.limit:.3g}"
         elif new.worst > element_limit and not cancels:
             found.check = "element"
             text = f"an element is off by {new.worst:.3g} of its row's size; the limit is {element_limit:.3g}"
