@@ -321,7 +321,8 @@ class Float32Parts {
       return calls[position % calls.size()];
     }
     // The line does not show each of its conversions.
-    return starts_part(index) && (!is_wide(uses[0]) || std::ranges::count(calls, false) == 0);
+    if (!is_wide(uses[0]) || conversions_.contains(uses[0])) return starts_part(index);
+    return line.says_float32() && std::ranges::count(calls, false) == 0;
   }
 
   [[nodiscard]] bool computes_wide(std::size_t index, const Node& node,

@@ -208,6 +208,19 @@ class Narrowed(nn.Module):
         return y.to(x.dtype) / 1000
 
 
+def rotate_and_attend(x, angles):
+    rotated = (x * angles.cos()).to(x.dtype)
+    return (rotated @ rotated.mT).softmax(-1, dtype=torch.float32).to(x.dtype)
+
+
+class HelperAttention(nn.Module):
+    """Its product lies between two conversions, of which the first ends a float32 part."""
+
+    def forward(self, x):
+        angles = torch.arange(16).float()
+        return rotate_and_attend(x, angles)
+
+
 def counted(x):
     return torch.histc(x.argmax(-1).float(), 16, 0, 15).long()
 
@@ -310,6 +323,7 @@ export("pre_norm", nn.Sequential(*(PreNorm(norm()) for norm in norms)), 300 * to
 for norm in (LlamaNorm, T5Norm):
     export(f"residual_{norm.__name__}", Doubled(norm()), 50000 * tokens.tanh())
 export("unused_upcast", UnusedUpcast(), 300 * tokens)
+export("helper_attention", HelperAttention(), 300 * tokens)
 export("narrowed", Narrowed(), 300 * tokens)
 export("large_weight", nn.Linear(448, 448), torch.randn(2, 448))
 export("counted", Function(lambda _, x: counted(x)), tokens)

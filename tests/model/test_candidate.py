@@ -41,6 +41,7 @@ class HalfCast(ModelTest):
             ("residual_T5Norm", "add_2"),
             ("unused_upcast", "pow_1"),
             ("narrowed", "to_1"),
+            ("helper_attention", "matmul"),
         ]:
             with self.subTest(name):
                 report = self.bisect(1, name, "--dtype", "float16")
