@@ -29,7 +29,9 @@ using commands::Options;
 namespace {
 
 bool needs_python(const Options& options) {
-  const auto is_inductor = [](const std::string& backend) { return lowercase(backend) == "inductor"; };
+  const auto is_inductor = [](const std::string& backend) {
+    return lowercase(backend).starts_with("inductor");
+  };
   // Without a Python, `inductor` is just an absent backend.
   return options.python || options.command == commands::Command::compare || !options.imports.empty() ||
          !options.op_db.empty() ||
@@ -61,7 +63,7 @@ bool needs_python(const Options& options) {
 /// Sets the variables of the virtual GPU if the command needs it and is not on it. Returns whether it did.
 bool prepare_simulation(const Options& options) {
   using commands::Command;
-  const auto is_simcuda = [](const std::string& backend) { return lowercase(backend) == "simcuda"; };
+  const auto is_simcuda = [](const std::string& backend) { return lowercase(backend).ends_with("simcuda"); };
   if (options.command == Command::expect || options.command == Command::doctor ||
       std::ranges::none_of(options.backends, is_simcuda))
     return false;
@@ -102,7 +104,8 @@ int run_command(const std::vector<std::string>& args, const Caller& caller) {
 extern "C" int crossref_run(const char* program, int count, const char* const* args) {
   // Exceeding a limit on file sizes is then an ordinary write error, like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
-  const int status = crossref::cli::run_command({args, args + count}, {program, &std::cout, &std::cerr});
+  const int status = crossref::cli::run_command({args, args + count},
+                                                {.program = program, .out = &std::cout, .err = &std::cerr});
   return std::cout.flush() ? status : 2;
 }
 

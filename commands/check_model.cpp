@@ -11,6 +11,7 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "commands/commands.h"
+#include "commands/live_replays.h"
 #include "models/run_model_job.h"
 #include "opinfo/case/schema.h"
 
@@ -65,7 +66,7 @@ ModelJob to_model_job(const Options& options) {
                  .baseline = given.baseline,
                  .save_run = given.save_run,
                  .harvest = given.harvest,
-                 .failures = options.failures};
+                 .failures = options.saves_failures ? options.failures : ""};
   Job& job = model.job;
   if (job.dtypes.size() > 1) throw InputError("--dtype: a model has one candidate, so give one dtype");
   if (!job.dtypes.empty()) model.dtype = job.dtypes[0];
@@ -104,7 +105,8 @@ int check_model(const Options& options) {
   if (show) show(nullptr);
   if (!outcome.report.model) return report_outcome(options, outcome);
   outcome.report.model->layers = options.model.layers;
-  const ReplayCommand command = replay_command(options, job.job.request);
+  save_compile_config(options, outcome.report);
+  const ReplayCommand command = replay_command(options, outcome.report.request);
   for (Culprit& culprit : outcome.report.model->culprits) {
     if (!culprit.replay.empty())
       culprit.replay = command.line("model " + culprit.replay, {job.job.backends[0]});

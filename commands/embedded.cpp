@@ -84,6 +84,8 @@ void for_each_option(Options& options, const Visit& visit) {
   visit("mapping", options.model.mapping);
   visit("backward", options.model.backward);
   visit("program", options.caller.program);
+  visit("rehearsal", options.caller.rehearsal);
+  visit("compile_config", options.caller.compile_config);
 }
 
 void read_option(const Field& field, std::string& value) { value = field.word(); }

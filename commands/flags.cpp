@@ -47,7 +47,8 @@ void add_loading(CLI::App& command, Options& options) {
   add_many(command, "--gpu-flag", options.gpu_flags, "FLAG",
            "A flag for nvcc or hipcc, as in --gpu-flag=--use_fast_math");
   add_many(command, "--backend", options.backends, "NAME",
-           "cpu, cuda, rocm, simcuda, sim32, sim64, nnc, inductor or a plug-in's (default: cpu for a model, "
+           "cpu, cuda, rocm, simcuda, sim32, sim64, nnc, inductor, inductor-cuda or a plug-in's (default: "
+           "cpu for a model, "
            "else all but the compilers and simcuda)")
       ->delimiter(',');
   add_arch(command, options);

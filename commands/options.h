@@ -43,6 +43,10 @@ inline constexpr std::array<std::string_view, 15> command_names = {
 struct Caller {
   /// The quoted start of the commands that replay failures. If it is empty, they are replayed with check().
   std::string program;
+  /// For a live module: the start of a shell command that tries out a replay command, in place of `program`.
+  std::string rehearsal;
+  /// For a live module: Python source that sets the caller's configuration of torch.compile.
+  std::string compile_config;
   std::ostream* out = nullptr;
   std::ostream* err = nullptr;
   std::ostream* report = nullptr;  ///< If set, it gets the JSON report, whether or not `json` names a file.

@@ -7,6 +7,7 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "commands/commands.h"
+#include "commands/live_replays.h"
 #include "reports/analysis/conclusion.h"
 #include "reports/analysis/gaps.h"
 #include "reports/render/render.h"
@@ -126,6 +127,8 @@ int report_outcome(const Options& options, JobResult& outcome) {
     *options.caller.err << "crossref: " << error.what() << "; choose another folder with "
                         << option(reader, "--failures") << '\n';
   }
+  if (report.model && !options.caller.rehearsal.empty())
+    withdraw_passing_replays(options, report, style.replay_all);
   if (!report.ops.empty())
     (report.model ? write_model_terminal : write_terminal)(report, style, terminal_of(options));
   write_json_output(options, [&](std::ostream& out) { write_json(report, out, reader); });

@@ -215,7 +215,9 @@ Job to_job(const Options& options) {
       throw InputError(
           text("--arch {}: this process is on an {}, so the kernel must run in workers", wanted, running));
   }
-  const bool is_slow = options.large || std::ranges::count(job.backends, "inductor") > 0;
+  const bool is_slow = options.large || std::ranges::any_of(job.backends, [](const std::string& backend) {
+                         return backend.starts_with("inductor");
+                       });
   job.timeout = options.timeout.value_or(is_slow ? 20 * job.timeout : job.timeout);
   static const int64_t usual_limit = memory_limit();
   memory_limit() = options.memory_limit_mib ? *options.memory_limit_mib << 20 : usual_limit;

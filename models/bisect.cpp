@@ -107,9 +107,11 @@ class Bisection {
       return result.status == Status::xfail ? Standing::suspect : Standing::sound;
     const bool declares_layout = !nodes_[checked.node].replaces.empty() && !result.op.starts_with("aten::") &&
                                  result.findings.passed(Check::meta);
+    const bool is_compilers_choice = model_.job.live && result.op.starts_with("aten::");
     const auto may_be_harmless = [&](const Failure& failure) {
-      return (checked.overflows && failure.check == Check::nonfinite) ||
-             (declares_layout && (failure.check == Check::stride || failure.check == Check::memory_format));
+      const bool is_of_layout = failure.check == Check::stride || failure.check == Check::memory_format;
+      return (checked.overflows && failure.check == Check::nonfinite) || (declares_layout && is_of_layout) ||
+             (is_compilers_choice && (is_of_layout || failure.check == Check::meta));
     };
     return std::ranges::all_of(result.findings.failures, may_be_harmless) ? Standing::suspect
                                                                           : Standing::guilty;
@@ -194,6 +196,7 @@ class Bisection {
 
   /// A report is worth more than its files, so a folder that cannot be written costs only those.
   std::string keep(const std::string& stem, std::string_view extension, const std::string& content) {
+    if (model_.job.failures.empty()) return "";
     try {
       return save(model_.job.failures, stem, extension, content);
     } catch (const InputError& error) {

@@ -220,6 +220,9 @@ Graphs prepare_graphs(const ModelJob& job, const Backend& backend) {
   graphs.reference = in_float64(graph);
   graphs.baseline = graph;
   if (backend.device_type() != graph.device) graph = with_own_layouts(std::move(graph));
+  // A recording has eager's strides, and the compiler is free to choose others inside a module.
+  for (Node& node : graph.nodes)
+    node.own_layout = node.own_layout || (job.live && node.op.starts_with("aten::"));
   bool changes_all = !job.memory_format.empty();
   if (changes_all) {
     Graph changed = in_memory_format(graph, job.memory_format, written_through_reshapes(graph));

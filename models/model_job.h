@@ -26,6 +26,7 @@ struct ModelJob {
   bool fused = false;
   std::string package;
   bool live = false;  ///< The model is the module that Python holds, and `path` is where to record it.
+  std::string live_manifest;  ///< LiveStep::manifest, once the module is recorded.
 
   std::vector<OpPair> likes;  ///< For custom ops. An empty first op means all without a reference.
   bool bisect = false;
@@ -33,7 +34,7 @@ struct ModelJob {
   std::string baseline;             ///< A stored run.
   std::string save_run;
   std::string harvest;
-  std::string failures = "failures";                          ///< The folder for culprits' values.
+  std::string failures = "failures";                          ///< The folder for culprits' values, if any.
   std::function<void(const harness::Progress&)> on_progress;  ///< It may be empty.
 };
 

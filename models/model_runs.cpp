@@ -176,19 +176,25 @@ Trace ModelRuns::run_candidate() {
     return trace;
   }
   return run_outside("the package " + job.package,
-                     [&] { return run_package(job.package, graphs.candidate); });
+                     [&](Findings&) { return run_package(job.package, graphs.candidate); });
 }
 
-Trace ModelRuns::run_live() { return run_outside("the compiled module", models::run_live); }
+Trace ModelRuns::run_live(const std::string& stage) {
+  return run_outside("the compiled module", [&](Findings& findings) {
+    return models::run_live(backend, stage, job.live_manifest, findings);
+  });
+}
 
-Trace ModelRuns::run_outside(const std::string& what, const std::function<std::vector<Array>()>& run) {
+Trace ModelRuns::run_outside(const std::string& what,
+                             const std::function<std::vector<Array>(Findings&)>& run) {
   const Graph& graph = graphs.candidate;
   return in_worker(job.live ? "torch.compile" : "package", job.job.settings, [&](RunParent& parent) {
     parent.activity().position = graph.nodes.size();
     parent.activity().enter(Phase::kernel);
     Trace trace{.results_only = true, .outputs = baseline.outputs};
+    Findings findings;
     try {
-      const std::vector<Array> results = run();
+      const std::vector<Array> results = run(findings);
       const std::size_t wanted =
           std::ranges::count(graph.outputs, Graph::Output::Kind::result, &Graph::Output::kind);
       const std::string misfit = text("it gives {} tensors, and the model {}", results.size(), wanted);
@@ -205,6 +211,8 @@ Trace ModelRuns::run_outside(const std::string& what, const std::function<std::v
           {graph.nodes.size(), Check::error, text("{} raises: {}", what, first_line(error.what()))});
       trace.stopped = true;
     }
+    for (const Failure& failure : findings.failures)
+      trace.faults.insert(trace.faults.begin(), {graph.nodes.size(), failure.check, failure.message});
     return trace;
   });
 }

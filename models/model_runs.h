@@ -71,8 +71,8 @@ class ModelRuns {
   /// The candidate itself, which may be a package.
   Trace run_candidate();
 
-  /// Python's live module under torch.compile.
-  Trace run_live();
+  /// Python's live module under torch.compile up to that stage, or without it for "eager".
+  Trace run_live(const std::string& stage);
 
   [[nodiscard]] OutputsVerdict verdict_on(const Trace& trace) const;
 
@@ -118,7 +118,7 @@ class ModelRuns {
   void adopt_stored_baseline(const GraphExecutor::Options& options, const Settings& settings);
 
   /// Runs code that gives only the model's final results, such as a package. `what` names it in messages.
-  Trace run_outside(const std::string& what, const std::function<std::vector<Array>()>& run);
+  Trace run_outside(const std::string& what, const std::function<std::vector<Array>(Findings&)>& run);
 
   [[nodiscard]] GraphExecutor::Options with_choices(GraphExecutor::Options options,
                                                     const Trace* yardstick) const;

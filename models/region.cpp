@@ -4,6 +4,7 @@
 
 #include "models/pt2/pt2.h"
 #include "models/sweep.h"
+#include "models/writes.h"
 #include "opinfo/graph/rewrite.h"
 
 namespace crossref::models {
@@ -63,6 +64,7 @@ RegionTrial try_region(ModelRuns& model, const Ways& ways, Range range, const Al
                           Graph region;
                           try {
                             region = executor.region(range.end);
+                            std::ranges::move(written_inputs(region), std::back_inserter(region.outputs));
                             parent.send(RegionFile{write_model(with_own_nodes(region))});
                           } catch (const std::runtime_error&) {
                             // The region reads a data-dependent number, so it cannot be a model of its own.

@@ -92,6 +92,7 @@ void check_small_results(ModelRuns& model, std::vector<Result>& results, ModelRe
 /// that compiling the module has.
 std::vector<Result> bisect_live(ModelRuns& model, const Trace& whole, ModelReport& report) {
   std::vector<Result> results = bisect(model, report.passed ? whole : model.run_candidate(), report);
+  if (report.stage == "dynamo") check_without_compiler(model, report);
   if (report.passed || !report.culprits.empty()) return results;
   report.amplifies = false;
   std::erase_if(report.notes, [](const std::string& note) { return note.starts_with("No op is wrong"); });
@@ -113,7 +114,7 @@ Report examine(ModelRuns& model, Settings& settings) {
                      .baseline = model.stored ? text("{}: {}", job.baseline, model.stored->description)
                                               : "eager ATen on the CPU",
                      .bisected = job.bisect};
-  const bool has_stages = job.job.backends[0] == "inductor";
+  const bool has_stages = job.job.backends[0].starts_with("inductor");
   const Trace candidate = has_stages ? find_stage(model, settings, report) : model.run_candidate();
   const OutputsVerdict verdict = model.verdict_on(candidate);
   report.passed = model.passes(candidate);

@@ -61,7 +61,9 @@ std::vector<std::string> record_in_worker(const ModelJob& job,
 }  // namespace
 
 Trace find_stage(ModelRuns& model, Settings& settings, ModelReport& report) {
-  const auto run = [&] { return model.job.live ? model.run_live() : model.run_candidate(); };
+  const auto run = [&] {
+    return model.job.live ? model.run_live(setting(settings, "compile_stage")) : model.run_candidate();
+  };
   Trace trace = run();
   if (!model.job.bisect) return trace;
   if (model.passes(trace) && !settings.contains("dynamic_shapes")) {
@@ -106,19 +108,32 @@ void find_stage_of_culprits(ModelRuns& model, Settings& settings, ModelReport& r
   settings = before;
 }
 
-void record_live(const ModelJob& job) {
-  record_in_worker(job, [&](Parent<std::string>&) {
-    const std::string content = write_model(record_live_step("eager"));
-    if (!(std::ofstream(job.path, std::ios::binary) << content << std::flush))
+void record_live(ModelJob& job) {
+  const std::vector<std::string> replies = record_in_worker(job, [&](Parent<std::string>& parent) {
+    const LiveStep step = record_live_step("eager", "");
+    if (!(std::ofstream(job.path, std::ios::binary) << write_model(step.graph) << std::flush))
       throw std::runtime_error("cannot write the recording to " + job.path);
+    parent.send(step.manifest);
   });
+  job.live_manifest = replies.at(0);
+}
+
+void check_without_compiler(ModelRuns& model, ModelReport& report) {
+  if (model.passes(model.run_live("eager"))) return;
+  if (report.culprits.empty())
+    throw InputError(
+        "even without torch.compile, the module does not give what its recorded ops give, so it cannot be "
+        "checked. It may write tensors outside PyTorch's ops, as a Triton kernel or NumPy does, or depend on "
+        "something that changes between runs. Wrap such code in a torch.library.custom_op");
+  report.notes.emplace_back("The module fails without torch.compile too.");
 }
 
 std::optional<Culprit> first_divergence(const ModelRuns& model) {
   std::vector<std::string> traced;
   try {
     traced = record_in_worker(model.job, [&](Parent<std::string>& parent) {
-      for (const Node& node : record_live_step("dynamo").nodes) {
+      const LiveStep step = record_live_step("dynamo", model.job.live_manifest);
+      for (const Node& node : step.graph.nodes) {
         if (!is_bookkeeping(node)) parent.send(call_signature(node));
       }
     });

@@ -15,8 +15,13 @@ Trace find_stage(ModelRuns& model, Settings& settings, ModelReport& report);
 /// For a model that passes as a whole: the first stage at which a culprit fails alone.
 void find_stage_of_culprits(ModelRuns& model, Settings& settings, ModelReport& report);
 
-/// Writes the ops that Python's live module runs, eagerly, to the job's path. Throws InputError.
-void record_live(const ModelJob& job);
+/// Writes the ops that Python's live module runs, eagerly, to the job's path, and sets the job's manifest.
+/// Throws InputError.
+void record_live(ModelJob& job);
+
+/// For a live module that fails at the first stage. If it fails without torch.compile too, this notes that.
+/// With no culprit to explain it, the recording is no reference for the module, and this throws InputError.
+void check_without_compiler(ModelRuns& model, ModelReport& report);
 
 /// The first node in whose place the code that Dynamo has traced calls something else.
 std::optional<Culprit> first_divergence(const ModelRuns& model);

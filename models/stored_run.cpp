@@ -140,7 +140,13 @@ StoredRun read_run(const Field& field, const Graph& graph) {
   for (const Field& item : members.at("outputs").items()) read_output(item, run);
   const auto outputs = std::ranges::count_if(
       graph.outputs, [](const Graph::Output& output) { return output.kind != Graph::Output::Kind::probe; });
-  if (std::ssize(run.outputs) != outputs)
+  // An older run lacks some of the inputs that the model writes, which come last.
+  const bool lacks_state =
+      std::ssize(run.outputs) < outputs &&
+      std::all_of(
+          graph.outputs.begin() + std::ssize(run.outputs), graph.outputs.end(),
+          [](const Graph::Output& output) { return output.kind != Graph::Output::Kind::result; });
+  if (std::ssize(run.outputs) != outputs && !lacks_state)
     members.at("outputs").fail(
         text("the run has {} outputs, and this model {}", run.outputs.size(), outputs));
   return run;

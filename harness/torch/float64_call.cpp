@@ -110,7 +110,11 @@ void call_in_float64(const Subject& subject, Stack& stack, Stack& wide) {
   }
   wide.assign(results->size(), {});
   for (std::size_t i = 0; i < args.size(); ++i) {
-    if (schema.parameters[i].written) write_back(stack[i], args[i], *results, wide);
+    // Batch norm does not declare that it updates its statistics.
+    const bool is_updated = schema.parameters[i].name.starts_with("running_") && args[i].isTensor() &&
+                            args[i].toTensor().defined() &&
+                            !args[i].toTensor().equal(stack[i].toTensor().to(args[i].toTensor().options()));
+    if (schema.parameters[i].written || is_updated) write_back(stack[i], args[i], *results, wide);
   }
   stack = *std::move(results);
 }

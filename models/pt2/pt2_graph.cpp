@@ -10,6 +10,7 @@
 #include "harness/torch/catalog.h"
 #include "models/pt2/known_ops.h"
 #include "models/pt2/pt2_format.h"
+#include "models/writes.h"
 #include "opinfo/case/case_file.h"
 
 namespace crossref::models::pt2 {
@@ -236,28 +237,10 @@ class Reader {
       output.value = expr->value;
       graph().outputs.push_back(std::move(output));
     }
-    if (!program_.contains("crossref")) add_written_inputs();
+    // Unless it was made functional, a graph updates its buffers in place, and does not list them.
+    if (!program_.contains("crossref"))
+      std::ranges::move(written_inputs(graph()), std::back_inserter(graph().outputs));
     if (graph().outputs.empty()) throw Refusal("none is a tensor, so there is nothing to compare");
-  }
-
-  /// Unless it was made functional, a graph updates its buffers in place, and does not list them.
-  void add_written_inputs() {
-    std::set<std::size_t> inputs;
-    for (const InputSpec& input : result_.inputs) {
-      if (input.kind != InputSpec::Kind::other) inputs.insert(input.value);
-    }
-    for (const Node& node : graph().nodes) {
-      const std::vector<Parameter>& parameters = find_operator(node.op)->schema.parameters;
-      for (std::size_t i = 0; i < parameters.size(); ++i) {
-        const auto* expr = node.args.items[i].value.as<Expr>();
-        if (!parameters[i].written || expr == nullptr || expr->kind != Expr::Kind::value ||
-            inputs.erase(expr->value) == 0)
-          continue;
-        graph().outputs.push_back({.value = expr->value,
-                                   .name = graph().values[expr->value].name,
-                                   .kind = Graph::Output::Kind::state});
-      }
-    }
   }
 
   void read_nodes(Scope& scope) {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/float_mode.h"
+#include "base/hash.h"
 #include "base/input_error.h"
 #include "harness/cases/find_subject.h"
 #include "harness/torch/backends/torch_backend.h"
@@ -17,6 +18,7 @@
 #include "harness/torch/operands.h"
 #include "harness/torch/torch_types.h"
 #include "models/choices.h"
+#include "models/writes.h"
 #include "opinfo/case/strides.h"
 #include "opinfo/graph/rewrite.h"
 
@@ -169,7 +171,10 @@ class GraphExecutor::State {
   }
 
   /// Calls a kernel under test, and keeps what the backend and the guard zones saw.
-  void watch(const Program& program, Stack& stack) {
+  /// `guarded` are values that it reads, and that it must leave alone if they are the model's read-only
+  /// inputs.
+  void watch(const Program& program, Stack& stack, const std::vector<std::size_t>& guarded) {
+    const std::map<std::size_t, uint64_t> digests = digests_of(guarded);
     Findings findings;
     const auto keep = c10::make_scope_exit([&] {
       for (const Failure& failure : findings.failures)
@@ -181,6 +186,22 @@ class GraphExecutor::State {
     activity_.enter(Phase::kernel);
     program(stack, findings);
     activity_.enter(Phase::reference);
+    for (const auto& [value, digest] : digests_of(guarded)) {
+      if (digest != digests.at(value))
+        findings.fail(Check::mutation,
+                      text("it changes {}, which the model only reads", graph_.values[value].name));
+    }
+  }
+
+  std::map<std::size_t, uint64_t> digests_of(const std::vector<std::size_t>& values) {
+    if (!values.empty() && !read_only_) read_only_ = read_only_values(graph_);
+    std::map<std::size_t, uint64_t> digests;
+    for (const std::size_t value : values) {
+      if (!read_only_->contains(value) || !holds_tensor(values_[value])) continue;
+      const at::Tensor dense = values_[value].toTensor().cpu().contiguous();
+      digests[value] = hash_bytes({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
+    }
+    return digests;
   }
 
   /// False if the backend declines.
@@ -189,7 +210,7 @@ class GraphExecutor::State {
     Stack stack;
     for (const std::size_t value : region.inputs) stack.push_back(find_(value));
     try {
-      watch(as_torch(*options_.backend).prepare(region.graph), stack);
+      watch(as_torch(*options_.backend).prepare(region.graph), stack, region.inputs);
     } catch (const Declined&) {
       return false;
     }
@@ -209,7 +230,9 @@ class GraphExecutor::State {
       if (!program && is_backends)
         program = as_torch(*options_.backend).prepare(Graph::single(find_operator(node.op)->schema));
       if (!program) program = [op = operator_handle(node.op)](Stack& own, Findings&) { op.callBoxed(own); };
-      watch(program, stack);
+      const bool is_under_test =
+          !node.op.starts_with("aten::") || (is_backends && options_.backend->compiles());
+      watch(program, stack, is_under_test ? node.uses() : std::vector<std::size_t>());
     } catch (const std::exception& error) {
       const std::string message = message_of(error);
       const bool refused = std::ranges::any_of(
@@ -398,6 +421,7 @@ class GraphExecutor::State {
       pristine_;  ///< Large weights that no node has used since they were made.
   std::set<std::size_t> inputs_;
   std::set<std::size_t> wide_;
+  std::optional<std::set<std::size_t>> read_only_;
   std::map<std::string, Program> programs_;
   std::size_t next_ = 0;
   FindValue find_ = [this](std::size_t value) -> c10::IValue& {

@@ -5,15 +5,24 @@
 #include <vector>
 
 #include "base/array.h"
+#include "harness/backends/backend.h"
 #include "opinfo/graph/graph.h"
+#include "reports/results/findings.h"
 
 namespace crossref::models {
 
-/// The ops that one step of the module runs. `how` is "eager", or "dynamo" for the code that Dynamo has
-/// traced.
-Graph record_live_step(const std::string& how);
+struct LiveStep {
+  Graph graph;  ///< Its outputs are the module's results and gradients, and the tensors that it has written.
+  std::string manifest;  ///< What Python must know of the eager step in order to compare another with it.
+};
 
-/// The module's results when it is compiled with the settings that are applied.
-std::vector<Array> run_live();
+/// The ops that one step of the module runs. `stage` is "eager", which needs no manifest, or "dynamo" for the
+/// code that Dynamo has traced.
+LiveStep record_live_step(const std::string& stage, const std::string& manifest);
+
+/// The values of the recording's outputs when the module runs at that stage, which may be "eager". The
+/// findings get the device's faults, and writes to tensors that the eager step left alone.
+std::vector<Array> run_live(harness::Backend& backend, const std::string& stage, const std::string& manifest,
+                            Findings& findings);
 
 }  // namespace crossref::models

@@ -1,6 +1,5 @@
 """Checks a kernel."""
 
-import ctypes
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -32,15 +31,9 @@ def _device_of(subject: Subject) -> torch.device | None:
     return min(devices, key=lambda each: each.type == "cpu", default=None)
 
 
-def _gpu_backend() -> str:
-    if hasattr(ctypes.CDLL(None), "crossref_device_control"):
-        return "simcuda"
-    return "rocm" if torch.version.hip else "cuda"
-
-
 def _default_backends(subject: Subject) -> list[str]:
     """The example's device, or a GPU for an op that has no other kernel, or else the CPU."""
-    gpu = _gpu_backend()
+    gpu = route.gpu_backend()
     if device := _device_of(subject):
         return [gpu if device.type == "cuda" else device.type]
     name = op_name(subject.kernel)
@@ -158,7 +151,8 @@ def _running(subject: Subject, keywords: Mapping[str, Any]) -> Request:
     isolate, timeout = keywords["isolate"], keywords["timeout"]
     if isolate is None:
         isolate = all(
-            each in ("cpu", "sim32", "sim64", "nnc", "inductor", *route.GPU_BACKENDS)
+            each.removeprefix("inductor-")
+            in ("cpu", "sim32", "sim64", "nnc", "inductor", *route.GPU_BACKENDS)
             for each in map(str.lower, backends)
         )
     try:

@@ -22,6 +22,8 @@ class Request(TypedDict, total=False):
     command: Literal["run", "replay", "list", "mutate", "bisect", "compare"]
     #: If it is set, advice names flags and failures are replayed with this program, and not with `check`.
     program: str
+    rehearsal: str
+    compile_config: str
     #: The bytes of the files that the request names and that are not on disk, as uint8 tensors.
     attachments: dict[str, torch.Tensor]
 
@@ -96,7 +98,8 @@ def run(request: Request) -> Report:
     if request.get("in_process"):
         status, text, report, error = route.answer_here(_as_json(request), files)
     else:
-        backends = [each.lower() for each in request.get("backends", [])]
+        # What matters is the device, which follows "inductor-".
+        backends = [each.lower().removeprefix("inductor-") for each in request.get("backends", [])]
         named = [*request.get("ops", []), request.get("like", "")]
         status, text, report, error = route.answer(
             _as_json(request), files, backends, request.get("arch", ""), named

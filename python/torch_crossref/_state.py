@@ -63,9 +63,11 @@ def leaves(value: Any) -> list[Leaf]:
         elif len(entered) < MAX_DEPTH and id(item) not in entered:
             entered.append(id(item))
             members, holds = _members(item)
-            for key, member in members:
+            for place, (name, member) in enumerate(members):
                 if (held or holds) and isinstance(member, _SCALARS):
                     continue
+                # An optimizer's state is keyed by tensors, which print as their values.
+                key = place if isinstance(name, torch.Tensor) else name
                 step = f"[{key}]" if not isinstance(key, str) else f".{key}" if path else key
                 visit(member, path + step, held or holds)
             entered.pop()

@@ -1,4 +1,6 @@
-// The backend `inductor`: torch.compile, on the CPU.
+// The backend `inductor`, which is torch.compile on the CPU, and `inductor-NAME` for each GPU backend.
+#include <algorithm>
+
 #include "harness/torch/backends/torch_backend.h"
 #include "harness/torch/catalog.h"
 #include "harness/torch/environment.h"
@@ -36,7 +38,7 @@ c10::IValue lift(const c10::IValue& input, std::size_t first, Stack& tensors) {
   return marker(first + tensors.size() - 1);
 }
 
-void run_compiled(const Graph& graph, Stack& stack) {
+void run_compiled(const Graph& graph, c10::Device device, Stack& stack) {
   Stack values;
   for (std::size_t value = 0; value < graph.values.size(); ++value) values.push_back(marker(value));
   Stack tensors;
@@ -49,7 +51,7 @@ void run_compiled(const Graph& graph, Stack& stack) {
     Stack results;
     for (const Operand& result : node.results) results.push_back(markers(result));
     nodes.push_back(
-        python_list({node.op, python_arguments(schema, evaluate_arguments(node, schema, c10::kCPU, find)),
+        python_list({node.op, python_arguments(schema, evaluate_arguments(node, schema, device, find)),
                      python_list(results)}));
   }
   Stack outputs;
@@ -63,14 +65,30 @@ void run_compiled(const Graph& graph, Stack& stack) {
 
 class InductorBackend : public TorchBackend {
  public:
+  /// `host` names the backend whose device runs the compiled code.
+  explicit InductorBackend(std::string host) : host_name_(std::move(host)), host_(make_backend(host_name_)) {}
+
   [[nodiscard]] bool compiles() const override { return true; }
+  [[nodiscard]] bool probe_touches_device() const override { return host().probe_touches_device(); }
+  [[nodiscard]] c10::Device device() const override { return host().device(); }
+  [[nodiscard]] bool checks_memory() const override { return host().checks_memory(); }
+  [[nodiscard]] bool healthy() override { return host().healthy(); }
+  [[nodiscard]] bool failed_assertion() override { return host().failed_assertion(); }
 
   [[nodiscard]] Probe probe() const override {
-    return {.absent = has_python() ? "" : "it needs Python: use --python, or `python -m torch_crossref`"};
+    if (!has_python()) return {.absent = "it needs Python: use --python, or `python -m torch_crossref`"};
+    return host().probe();
   }
 
-  void load(const std::string& /*name*/, const Sources& /*sources*/) override {
+  void load(const std::string& /*name*/, const Sources& sources) override {
+    if (is_on_gpu()) host().load(host_name_, sources);
     call_python("prepare_compiler");
+  }
+
+  void supervise(const std::function<void()>& work, Findings& findings) override {
+    host().supervise(work, findings);
+    // What is under test is the compiler, which may well choose to launch no kernel of its own.
+    std::erase_if(findings.skips, [](const SkippedCheck& skipped) { return skipped.kind == Skip::not_run; });
   }
 
   [[nodiscard]] bool has_kernel(const c10::OperatorHandle& op) const override {
@@ -82,16 +100,35 @@ class InductorBackend : public TorchBackend {
     const bool is_traceable = known.is_aten || known.meta == MetaKernel::own ||
                               op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
     return gives_tensors && is_traceable && !op.hasTag(at::Tag::dynamic_output_shape) &&
-           (op.hasKernelForDispatchKey(c10::DispatchKey::CPU) || has_composite_kernel(op));
+           (op.hasKernelForDispatchKey(is_on_gpu() ? c10::DispatchKey::CUDA : c10::DispatchKey::CPU) ||
+            has_composite_kernel(op));
   }
 
   [[nodiscard]] Program prepare(const Graph& graph) override {
-    return [graph](Stack& stack, Findings&) { run_compiled(graph, stack); };
+    return [this, graph](Stack& stack, Findings& findings) {
+      supervise([&] { run_compiled(graph, device(), stack); }, findings);
+    };
   }
+
+ private:
+  [[nodiscard]] bool is_on_gpu() const { return host_name_ != "cpu"; }
+
+  [[nodiscard]] TorchBackend& host() const {
+    host_->choose_device(chosen_device());
+    return as_torch(*host_);
+  }
+
+  std::string host_name_;
+  std::unique_ptr<Backend> host_;
 };
 
-[[maybe_unused]] const bool has_inductor_backend =
-    register_backend("inductor", [] { return std::make_unique<InductorBackend>(); });
+bool register_inductor(const std::string& name, const char* host) {
+  return register_backend(name, [host] { return std::make_unique<InductorBackend>(host); });
+}
+
+[[maybe_unused]] const bool has_inductor_backends =
+    register_inductor("inductor", "cpu") && register_inductor("inductor-cuda", "cuda") &&
+    register_inductor("inductor-rocm", "rocm") && register_inductor("inductor-simcuda", "simcuda");
 
 }  // namespace
 }  // namespace crossref::harness

@@ -130,6 +130,8 @@ _FUNCTIONS: dict[str, Callable[..., list[Any]]] = {
         compiler.run_compiled,
         live.prepare_live,
         live.step_live,
+        live.describe_live,
+        live.collect_live,
         live.locate,
         op_db.op_db_cases,
     )

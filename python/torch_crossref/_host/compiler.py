@@ -1,5 +1,6 @@
 """The backend `inductor`: compiles the graphs that libcrossref describes."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,8 @@ import torch
 
 from .._calls import bind, find_op, flatten
 from .._report import Declined
-from . import clock
+from .._transfer import deferred
+from . import clock, driver
 
 _BACKENDS = {
     "dynamo": "eager",
@@ -39,7 +41,12 @@ def prepare_compiler() -> list[Any]:
     # could hide a fault. The cache of compiled code stays on: its key is the generated source.
     inductor.fx_graph_cache = autograd.enable_autograd_cache = False
     inductor.compile_threads = 1
-    compiled(lambda x: x + 1, "inductor", dynamic=False)(torch.zeros(1))
+    with driver.counting_devices_elsewhere():
+        importlib.import_module("torch._inductor.compile_fx")
+        has_gpu = torch.cuda.is_available()
+    # Dynamo starts the driver of any GPU that it finds, which no fork could then use.
+    if not has_gpu:
+        compiled(lambda x: x + 1, "inductor", dynamic=False)(torch.zeros(1))
     return []
 
 
@@ -71,6 +78,9 @@ def _build(nodes: list[Any], outputs: list[Any], first: int, count: int) -> torc
 def run_compiled(
     nodes: list[Any], outputs: list[Any], first: int, tensors: list[torch.Tensor], stage: str, dynamic: bool
 ) -> list[Any]:
+    # A user's op may hold tensors of its own.
+    if any(not name.startswith("aten::") for name, _, _ in nodes):
+        deferred.move_to_devices()
     key = repr((nodes, outputs, first, len(tensors), stage, dynamic))
     if key not in _compiled:
         _compiled[key] = compiled(_build(nodes, outputs, first, len(tensors)).forward, stage, dynamic, True)

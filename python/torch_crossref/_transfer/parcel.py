@@ -10,22 +10,17 @@ from typing import Any
 import torch
 
 from .._report import InputError
-from . import modules, registered
+from . import configuration, deferred, modules, registered
 from .pickler import Pickler
 
 #: Starts the error of a process that could not load a parcel.
 NOT_LOADED = "the workers cannot load the kernel: "
 
-_CONFIGS = ("torch._dynamo.config", "torch._inductor.config", "torch._functorch.config")
-
 
 def _settings() -> dict[str, Any]:
     """What a fork would inherit of PyTorch's modes, apart from those that crossref sets itself."""
-    changed = {
-        name: sys.modules[name]._get_dict(skip_default=True) for name in _CONFIGS if name in sys.modules
-    }
     return {
-        "configs": changed,
+        "configs": configuration.changed_configs(),
         "deterministic": torch.are_deterministic_algorithms_enabled(),
         "warn_only": torch.is_deterministic_algorithms_warn_only_enabled(),
         "autocast": {
@@ -95,6 +90,7 @@ def load(parcel: bytes) -> None:
     try:
         while stream.tell() < len(parcel):
             calls += unpickler.load()
+        deferred.note_tensors(unpickler.memo.copy().values())
         for function, *args in calls:
             function(*args)
     except registered.NotTransferable as error:

@@ -22,7 +22,7 @@ from torch._ops import OpOverload, OpOverloadPacket, _OpNamespace
 
 from .._arguments import Call
 from .._calls import find_op
-from . import modules, registered
+from . import deferred, modules, registered
 
 _JIT_OPTIONS = {
     "version": "version",
@@ -61,7 +61,7 @@ def _variable(module: str, name: str) -> Any:
 
 def _storage(content: bytes, device: torch.device) -> torch.UntypedStorage:
     values = torch.frombuffer(bytearray(content), dtype=torch.uint8) if content else torch.empty(0)
-    return values.to(device, copy=True).untyped_storage()
+    return deferred.storage_for(values, device)
 
 
 def _typed_storage(storage: torch.UntypedStorage, dtype: torch.dtype) -> torch.TypedStorage:

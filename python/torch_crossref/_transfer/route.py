@@ -20,6 +20,13 @@ GPU_BACKENDS = ("cuda", "rocm", "simcuda")
 _MISSING_OP = re.compile(r"'_OpNamespace' '(\w+)' object has no attribute '(\w+)'")
 
 
+def gpu_backend() -> str:
+    """The backend of this process's "cuda" tensors."""
+    if hasattr(ctypes.CDLL(None), "crossref_device_control"):
+        return "simcuda"
+    return "rocm" if torch.version.hip else "cuda"
+
+
 def _simulation(backends: Collection[str], arch: str) -> dict[str, str]:
     """The variables of the virtual GPU that the request needs, unless this process is on it."""
     try:
