@@ -251,7 +251,7 @@ Graphs prepare_graphs(const ModelJob& job, const Backend& backend) {
     graphs.changed.push_back(changes_all || graphs.other_kernel.back());
   }
   if (on_backend > 0) graphs.changes.push_back(text("{} on that backend", nodes(on_backend)));
-  if (on_backend == 0 && job.job.backends[0] != "cpu")
+  if (on_backend == 0 && job.job.backends[0] != "cpu" && !job.live)
     throw InputError(
         text("--backend {}: it has a kernel for no op of this model. Choose some with --replace or --fused",
              job.job.backends[0]));

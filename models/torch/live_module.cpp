@@ -30,7 +30,7 @@ Recorder::Parameters prepare_live(const std::string& stage, const std::string& m
 }
 
 void locate_in_python(Node& node) {
-  const torch::jit::Stack place = call_python("locate");
+  const torch::jit::Stack place = call_python("locate", {node.op});
   node.module = place.at(0).toStringRef();
   node.call = static_cast<int>(place.at(1).toInt());
   node.source = place.at(2).toStringRef();

@@ -175,7 +175,7 @@ def test_code_that_dynamo_traces_differently_is_named():
 
 
 def test_draws_that_cannot_be_replayed_are_refused():
-    with pytest.raises(InputError, match="cannot be replayed"):
+    with pytest.raises(InputError, match="cannot be replayed, in aten::multinomial"):
         bisect(lambda x: torch.multinomial(x, 2), torch.ones(20))
 
 

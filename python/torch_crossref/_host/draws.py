@@ -6,6 +6,7 @@ therefore only for a worker.
 """
 
 import functools
+import re
 from typing import Any
 
 import torch
@@ -25,10 +26,21 @@ _FILLS = (
     "random_.from",
 )
 
+#: Their results depend on no tensor's values, so a recording can keep them as inputs.
+_REPLAYED = re.compile(
+    rf"aten::({'|'.join(_FILLS)}|bernoulli_\.float|bernoulli\.p|native_dropout|normal\.float_float"
+    r"|rand(n|int)?(_like)?(\.\w+)?)"
+)
+
 #: Describes the draws so far. Equal descriptions stand for the same underlying numbers.
-made: set[str] = set()
+made: list[str] = []
 
 _libraries: list[torch.library.Library] = []
+
+
+def is_replayed(op: str) -> bool:
+    """Whether a recorded op may draw. `multinomial`, for one, draws and then computes."""
+    return _REPLAYED.fullmatch(op) is not None
 
 
 def _seeded() -> torch.Generator:
@@ -36,7 +48,7 @@ def _seeded() -> torch.Generator:
 
 
 def _mask(shape: torch.Size, chance: float) -> torch.Tensor:
-    made.add(f"bernoulli_ of sizes {list(shape)}")
+    made.append(f"bernoulli_ of sizes {list(shape)}")
     return torch.rand(shape, dtype=torch.float64, device="cpu", generator=_seeded()) < chance
 
 
@@ -45,7 +57,7 @@ def _bernoulli(tensor: torch.Tensor, p: float = 0.5) -> torch.Tensor:
 
 
 def _draw(name: str, tensor: torch.Tensor, *args: Any) -> torch.Tensor:
-    made.add(f"{name}{list(args) or ''} of sizes {list(tensor.shape)} in {tensor.dtype}")
+    made.append(f"{name}{list(args) or ''} of sizes {list(tensor.shape)} in {tensor.dtype}")
     values = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
     find_op(f"aten::{name}")(values, *args, generator=_seeded())
     return values

@@ -81,6 +81,8 @@ class _Run:
     results: Tensors = field(default_factory=dict)
     #: Where the forward op of each of autograd's nodes was called.
     places: dict[int, tuple[str, int, str]] = field(default_factory=dict)
+    #: Each recorded op, and how many draws came before it.
+    ops: list[tuple[str, int]] = field(default_factory=list)
     #: How often each module has been called, by its path.
     calls: Counter[str | None] = field(default_factory=Counter)
 
@@ -183,14 +185,20 @@ def _beside_results(run: _Run, name: str) -> str:
     return f"{name} afterwards" if name in run.results else name
 
 
+def _require_replayed_draws(run: _Run) -> None:
+    ends = [*(count for _, count in run.ops[1:]), len(draws.made)]
+    others = [op for (op, count), end in zip(run.ops, ends) if end > count and not draws.is_replayed(op)]
+    if others or not all(map(torch.equal, run.generators, _generator_states(run.live))):
+        raise InputError(
+            f"the module draws random numbers that cannot be replayed, in {next(iter(others), 'an op')} "
+            "rather than in dropout, rand or randn. Call .eval(), or pass those numbers in as an input"
+        )
+
+
 def describe_live() -> list[Any]:
     """After the eager step: its manifest, and then the names and values of what is compared, in turn."""
     run = _runs[-1]
-    if not all(map(torch.equal, run.generators, _generator_states(run.live))):
-        raise InputError(
-            "the module draws random numbers that cannot be replayed, as multinomial, randperm and rrelu do. "
-            "Call .eval(), or pass those numbers in as an input"
-        )
+    _require_replayed_draws(run)
     compared, written = dict(run.results), []
     seen = set(map(id, compared.values()))
     for name, tensor in run.live.state().items():
@@ -203,7 +211,7 @@ def describe_live() -> list[Any]:
             compared[_beside_results(run, name)] = tensor
     if not compared:
         raise InputError("the module neither returns nor writes a tensor, so there is nothing to compare")
-    manifest = Manifest(list(compared), list(run.results), written, sorted(draws.made))
+    manifest = Manifest(list(compared), list(run.results), written, sorted(set(draws.made)))
     return [json.dumps(asdict(manifest)), *_in_turn(compared)]
 
 
@@ -212,7 +220,7 @@ def collect_live() -> list[Any]:
     run = _runs[-1]
     assert run.eager is not None
     # The compiler may drop an unused draw, or draw inputs for its benchmarks.
-    if set(run.eager.draws) - draws.made and (others := draws.made - set(run.eager.draws)):
+    if set(run.eager.draws) - set(draws.made) and (others := set(draws.made) - set(run.eager.draws)):
         raise InputError(
             f"the compiled module draws {min(others)}, which the eager one does not, so the two cannot be "
             "compared. Call .eval(), or pass the random numbers in as an input"
@@ -239,9 +247,10 @@ def _describe(frame: FrameType) -> str:
     return f"{file}:{frame.f_lineno}: {linecache.getline(file, frame.f_lineno).strip()}"
 
 
-def locate() -> list[Any]:
+def locate(op: str) -> list[Any]:
     """For the op that is being called: its module's path, which call of that module it is, and its line."""
     run = _runs[-1]
+    run.ops.append((op, len(draws.made)))
     path, source, in_torch = None, "", ""
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code is not _step.__code__:
