@@ -58,7 +58,8 @@ def leaves(value: Any) -> list[Leaf]:
     entered: list[int] = []
 
     def visit(item: Any, path: str, held: bool) -> None:
-        if _is_leaf(type(item)):
+        kind: type = type(item)
+        if _is_leaf(kind):
             found.append(Leaf(path, item, held))
         elif len(entered) < MAX_DEPTH and id(item) not in entered:
             entered.append(id(item))

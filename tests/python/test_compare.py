@@ -283,7 +283,37 @@ def test_results_pair_across_containers():
     assert compare(lambda x: (x.tanh(), x.exp()), lambda x: Output(x.tanh(), x.exp()), X).passed
     assert not compare(lambda x: (x.tanh(), x.exp()), lambda x: Output(x.tanh(), x.sin()), X).passed
     report = compare(lambda x: Output(x.tanh(), x.exp()), lambda x: Output(x.tanh()), X)
-    assert ("old", "output", "extra") in unpaired(report)
+    assert report.status == 2 and ("old", "output", "extra") in unpaired(report)
+    assert compare(lambda x: (x.tanh(), x.exp()), lambda x: (x.tanh(), None), X).passed
+
+
+class Convolving(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = nn.Conv1d(8, 4, 3)
+
+    def forward(self, x):
+        return F.conv1d(x, self.inner.weight, self.inner.bias)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        Convolving,
+        lambda: nn.ConvTranspose1d(8, 4, 3),
+        lambda: nn.LSTM(WIDTH, 8),
+        lambda: nn.GRU(WIDTH, 8),
+        lambda: nn.TransformerEncoderLayer(WIDTH, 4, 16, batch_first=True).eval(),
+        lambda: nn.Sequential(nn.BatchNorm1d(8), nn.GroupNorm(2, 8), nn.PReLU(), nn.RMSNorm(WIDTH)),
+    ],
+    ids=["conv", "transposed", "lstm", "gru", "transformer", "norms"],
+)
+def test_pytorchs_own_modules_get_a_float64_reference(make):
+    old = make()
+    for backward in False, True:
+        report = compare(old, copy.deepcopy(old), X.view(2, 8, WIDTH), backward=backward)
+        assert report.passed and not report.data["model"]["notes"], report
+        assert 1e-9 < report.data["rmse"]["baseline"] < 1e-6
 
 
 @pytest.mark.parametrize("function", [lambda x: None, lambda x: x * torch.nan], ids=["nothing", "nan"])
@@ -301,6 +331,7 @@ def copy_by_address(x, rows):
 
 def test_a_kernel_outside_the_dispatcher_may_be_on_either_side():
     sound, wrong = (lambda x: copy_by_address(x, 16) / 3), (lambda x: copy_by_address(x, 15) / 3)
+    assert "as 1 calls a kernel that is not ATen's" in str(compare(*around(sound, sound), X))
     for old in sound, lambda x: x * (1 / 3):
         assert compare(*around(old, lambda x: copy_by_address(x, 16) * (1 / 3)), X).passed
         assert only_culprit(*around(old, wrong), X)["module"] == "1"

@@ -31,6 +31,15 @@ class Baseline:
         self.standards: dict[int, Standard] = {}
         #: Each call's first output when the whole model runs in float64.
         self.exact: dict[int, tuple[Key, Stored]] = {}
+        #: Names a module that cannot run in float64, and the cause.
+        self.lacks_float64 = next(
+            (
+                f"{call.path or 'its own forward'} calls a kernel that is not ATen's"
+                for call in reversed(recording.calls[1:])
+                if call.opaque
+            ),
+            "",
+        )
         self._on_run = on_run
         self._float64_fails: set[str] = set()
 
@@ -71,6 +80,9 @@ class Baseline:
             raised = [
                 call for call in pending if call.index in outcome.seen and outcome.seen[call.index].error
             ]
+            innermost = [seen.path for seen in outcome.seen.values() if seen.error][-1]
+            cause = str(outcome.error).partition("\n")[0]
+            self.lacks_float64 = self.lacks_float64 or f"{innermost or 'it'} raises: {cause}"
             self._float64_fails.update(call.class_name for call in raised or pending)
 
     def reference(self, call: Call, key: Key) -> Stored:

@@ -62,6 +62,7 @@ class Findings:
         """The results on the whole model, and each output's errors in its worst step."""
         worst: dict[str, tuple[Measurement, Verdict]] = {}
         others: dict[str, Verdict] = {}
+        seen = self._found.whole.outcome.seen
         for index, verdict in self._found.whole.verdicts.items():
             call = self._calls[index]
             prefix = "the run's " if index == RUN else f"{call.path}: " * bool(call.path)
@@ -81,6 +82,8 @@ class Findings:
                 name = prefix + str(each.key)
                 if name not in worst or _severity(each, own) > _severity(*worst[name]):
                     worst[name] = (each, own)
+            for name in seen[index].lacks if index in seen else ():
+                others[prefix + name] = Verdict("skip", message=f"the new model does not give {name}")
             is_explained = any(
                 each.check or each.unchecked or each.key == verdict.wrong_in_float64
                 for each in verdict.measurements
@@ -196,15 +199,10 @@ class Findings:
             results.append(
                 self._result("model", "the run", Verdict("skip", message="it gives no tensor to compare"))
             )
-        opaque = [
-            call
-            for call in self._recording.outermost()
-            if self._baseline.standards[call.index].references is None
-        ]
-        if opaque:
+        if self._baseline.lacks_float64:
             notes = [
                 *notes,
-                "The old model cannot run wholly in float64, so its own results stand in for that.",
+                f"Part of the old model has no float64 reference, as {self._baseline.lacks_float64}.",
             ]
         step = rows[0]["steps"][0] if rows and rows[0]["steps"] else 0
         model = {

@@ -130,6 +130,12 @@ def pair_outputs(recorded: Mapping[Key, Stored], outputs: Mapping[str, torch.Ten
     return pairs or dict(zip(keys[:1], left))
 
 
+def may_lack(name: str, held: Mapping[str, object], scalars: Mapping[str, object]) -> bool:
+    """A tuple of tensors may have become a cache, and fused attention returns None for its weights."""
+    is_cached = bool(held) and re.search(r"\[\d+\]\[\d+\]$", name) is not None
+    return is_cached or (name.startswith("[") and name in scalars)
+
+
 def pair_writes(recorded: Mapping[Key, Stored], state: Mapping[str, torch.Tensor]) -> dict[Key, str]:
     """By their places inside an argument, whatever that is called. Caches of other kinds stay unpaired."""
     keys = [key for key in recorded if key.role == "write"]

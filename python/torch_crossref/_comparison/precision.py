@@ -31,6 +31,19 @@ def mixes_float64(args: tuple[Any, ...]) -> bool:
     return any(each.dtype in (torch.float64, torch.complex128) and each.dim() for each in tensors_in(args))
 
 
+class WideningOnRefusal(torch.overrides.TorchFunctionMode):
+    """Some functions, such as conv2d, refuse mixed dtypes before any of their ops reaches call_wide()."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        try:
+            return function(*args, **(kwargs or {}))
+        except RuntimeError:
+            if getattr(function, "__name__", "").endswith("_"):
+                raise
+        args, kwargs = map_tensors(lambda each: each.to(wider(each.dtype)), (args, kwargs or {}))
+        return function(*args, **kwargs)
+
+
 def _product_in_parts(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
     columns = max(_PART_ELEMENTS // right.shape[0], 1)
     return torch.cat([left @ part.double() for part in right.split(columns, dim=1)], dim=1)

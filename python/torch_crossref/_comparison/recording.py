@@ -128,6 +128,7 @@ class Seen:
     mutations: list[str] = field(default_factory=list)  #: What only it wrote to.
     took_gradient: set[int] = field(default_factory=set)  #: The backward passes that reached its outputs.
     wants_gradient: set[str] = field(default_factory=set)  #: The inputs that require one.
+    lacks: list[str] = field(default_factory=list)  #: The old model's outputs that an outermost call lacks.
     detached: list[str] = field(default_factory=list)  #: The outputs that have lost their gradient.
     ops: list[Op] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)  #: Where each of `ops` was called, if that was asked.

@@ -17,7 +17,7 @@ from . import precision
 from .boundary import Boundary, OnGradient, final_values, gradient_like, split, substitute, takes_gradient
 from .events import EventReplayer
 from .inputs import InputMatcher, Inputs
-from .pairing import is_last_position, pair_outputs, pair_writes
+from .pairing import is_last_position, may_lack, pair_outputs, pair_writes
 from .recording import RUN, Call, Key, Recording, Seen
 from .schemas import Arguments, Facts
 from .store import Store, Stored, fingerprint
@@ -272,9 +272,12 @@ class Replayer(Watcher):
 
     def _leave(self, call: Call, seen: Seen, boundary: Boundary, inputs: Inputs, result: Any) -> Any:
         result, written = self._take_writes(call, seen, boundary, inputs, result)
-        outputs = split(result)[0]
+        outputs, held, scalars = split(result)
         finals = final_values(result) if call.depth == 1 else {}
         pairs = pair_outputs(call.results, outputs | finals)
+        if call.depth == 1:
+            unpaired = (key for key in call.results if key.role == "output" and key not in pairs)
+            seen.lacks = [str(key) for key in unpaired if not may_lack(key.name, held, scalars)]
         if torch.is_grad_enabled() and (
             seen.wants_gradient or any(key.role == "parameter" for key in call.results)
         ):

@@ -217,7 +217,12 @@ class Rule:
         verdict.measurements = [
             self._measure(call, key, each)
             for key, each in compared.items()
-            if each != call.results[key] or (call.depth == 1 and key.role == "output")
+            if each != call.results[key]
+            or (
+                call.depth == 1
+                and key.role == "output"
+                and (key == next(iter(compared)) or each not in call.inputs.values())
+            )
         ]
         outputs = [each for each in verdict.measurements if each.key.role == "output"]
         verdict.error = outputs[0].new.relative if outputs else 0

@@ -57,17 +57,18 @@ class _Progress:
 @contextlib.contextmanager
 def _running(tf32: bool) -> Iterator[_Progress]:
     progress = _Progress()
-    # cuDNN uses TF32 by default, which nobody chose and which another device would not match.
-    convolution = torch.backends.cudnn.conv
-    usual = convolution.fp32_precision
-    try:
-        convolution.fp32_precision = usual if tf32 else "ieee"
-        yield progress
-    except OutOfSpace as error:
-        raise InputError(f"{error}. Set TMPDIR to a folder with more room, or select fewer layers") from None
-    finally:
-        convolution.fp32_precision = usual
-        progress.erase()
+    with contextlib.ExitStack() as undo:
+        undo.callback(progress.erase)
+        # cuDNN uses TF32 by default, which another device would not match. The flag cannot be read once the
+        # user has made a choice through `fp32_precision`, and that choice stays.
+        with contextlib.suppress(RuntimeError):
+            if torch.cuda.is_initialized() and torch.backends.cudnn.allow_tf32 and not tf32:
+                torch.backends.cudnn.allow_tf32 = False
+                undo.callback(setattr, torch.backends.cudnn, "allow_tf32", True)
+        try:
+            yield progress
+        except OutOfSpace as error:
+            raise InputError(f"{error}. Set TMPDIR to a folder with more room, or select layers") from None
 
 
 def _paths_of(model: torch.nn.Module) -> list[str]:

@@ -53,6 +53,7 @@ def write_run(baseline: Baseline, path: Path) -> None:
         "description": f"{recording.description}, PyTorch {torch.__version__}",
         "dtype": dtype_name(recording.dtype),
         "has_fixed_inputs": recording.has_fixed_inputs,
+        "lacks_float64": baseline.lacks_float64,
         "modules": recording.modules,
         "weights": {
             key: [stored.digest, dtype_name(stored.dtype), stored.shape, is_saved]
@@ -90,6 +91,7 @@ def _baseline(
     for kind, is_draw, parameters, value in content["events"]:
         recording.events.append(Event(kind, is_draw, tuple(parameters), value and tensors[value]))
     baseline = Baseline(recording, store, None, on_run)
+    baseline.lacks_float64 = content["lacks_float64"]
     for index, row in enumerate(content["calls"]):
         call = Call(
             index,

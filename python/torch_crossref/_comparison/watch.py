@@ -25,9 +25,6 @@ from .subject import Subject, describe_line, is_compiled
 Precision = Literal["own", "float64", "jittered"]
 Forward = Callable[..., Any]
 
-#: Around the comparison's own work on tensors, which is no part of the model.
-unwatched = _disable_current_modes
-
 _LIBRARIES = (str(Path(torch.__file__).parent) + "/", str(Path(__file__).parents[1]) + "/")
 
 
@@ -42,6 +39,13 @@ class Scope:
     traits: Traits = field(default_factory=Traits)
     drew_unrecorded: bool = False
     unset: set[int] = field(default_factory=set)  #: The storages that it allocated and no op has written.
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    """Around the comparison's own work on tensors, which is no part of the model."""
+    with _disable_current_modes(), torch._C.DisableTorchFunction():
+        yield
 
 
 def in_backward() -> bool:
@@ -167,13 +171,14 @@ class Watcher:
     @contextlib.contextmanager
     def inside(self, scope: Scope, module: torch.nn.Module) -> Iterator[None]:
         outer, self.scope = self.scope, scope
-        default = torch.get_default_dtype()
-        if scope.precision == "float64":
-            torch.set_default_dtype(torch.float64)
         try:
-            yield
+            with contextlib.ExitStack() as undo:
+                if scope.precision == "float64" and outer.precision != "float64":
+                    undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+                    torch.set_default_dtype(torch.float64)
+                    undo.enter_context(precision.WideningOnRefusal())
+                yield
         finally:
-            torch.set_default_dtype(default)
             self.scope = outer
             # A result that no op wrote is the work of an extension, which takes its address in C++.
             scope.traits.opaque |= bool(scope.unset) or is_compiled(module)
@@ -187,6 +192,9 @@ class Watcher:
                 hook = "_call_impl" if module._compiled_call_impl is None else "_compiled_call_impl"
                 # The snapshot removes this again.
                 vars(module)[hook] = self._wrapper(path, module, getattr(module, hook), watched(path))
+                if self.changed == "float64" and isinstance(module, torch.nn.RNNBase):
+                    # It would refuse inputs of another dtype than its weights have.
+                    vars(module)["check_input"] = lambda *_: None
             for parameter, names in self.subject.parameters.items():
                 if parameter.requires_grad and not parameter.is_inference():
                     undo.callback(parameter.register_hook(self._gradient_hook(names)).remove)
