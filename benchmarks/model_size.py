@@ -1,5 +1,6 @@
 """Measures time and peak memory on a language model of a given size, with 16 tokens. It needs transformers.
 
+export PYTHONPATH=build/python
 python benchmarks/model_size.py build/bin/crossref --model HuggingFaceTB/SmolLM2-135M-Instruct
 python benchmarks/model_size.py build/bin/crossref --model 1.35B --dtype bfloat16
 
@@ -8,6 +9,7 @@ A size stands for a Llama with random weights, and downloads nothing.
 
 import argparse
 import contextlib
+import copy
 import os
 import subprocess
 import sys
@@ -56,6 +58,30 @@ def export(name: str, dtype: str, path: str) -> None:
     torch.export.save(torch.export.export(model, (tokens,), {"use_cache": False}), path)
 
 
+def resident(field: str) -> int:
+    """In MiB."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) >> 10
+
+
+def compare(name: str, dtype: str) -> None:
+    """Compares eager attention with sdpa, in this process. The two models share their weights."""
+    import torch_crossref
+
+    old, tokens = load(name, dtype)
+    new = copy.deepcopy(old, {id(weight): weight for weight in old.parameters()})
+    old.set_attn_implementation("eager")
+    # It brings in the weights, which may be mapped from a file.
+    old.requires_grad_(False)(tokens)
+    Path("/proc/self/clear_refs").write_text("5")
+    start, cpu, before = time.monotonic(), time.process_time(), resident("VmRSS")
+    report = torch_crossref.compare(old, new, tokens)
+    if not report.passed:
+        raise SystemExit(report)
+    wall, cpu, peak = time.monotonic() - start, time.process_time() - cpu, resident("VmHWM") - before
+    print(f"compare  {wall:6.1f} s {cpu:6.1f} CPU-seconds {peak:6} MiB beyond the loaded models")
+
+
 def memory_of_tree(process: int) -> int:
     """In KiB, with its descendants. A page that several of them share counts once."""
     total = 0
@@ -97,6 +123,7 @@ def main() -> None:
         print(f"{options.model} in {options.dtype}: {path.stat().st_size >> 20} MiB on disk")
         for command in ("model", "bisect"):
             measure(command, [options.crossref, command, str(path), "--failures", folder])
+    compare(options.model, options.dtype)
 
 
 if __name__ == "__main__":

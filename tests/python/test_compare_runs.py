@@ -155,6 +155,9 @@ def test_draws_that_cannot_be_replayed_are_neither_accused_nor_passed():
     new.blocks[0].mlp.drop = Apply(lambda x: x * (torch.randn(x.shape) > -1.2816) / 0.9)
     report = compare(old, new, run=train)
     assert report.status == 2 and not report.culprits and "cannot be replayed" in str(report)
+    new.blocks[1].norm1.eps = 1.0
+    [culprit] = compare(old, new, run=train).culprits
+    assert (culprit["module"], culprit["confirmed"]) == ("blocks.1.norm1", False)
 
 
 def test_an_optimizer_takes_the_same_steps_and_leaves_no_trace():

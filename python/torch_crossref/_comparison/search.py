@@ -29,6 +29,11 @@ class Whole:
     def fails(self) -> bool:
         return any(each.status == "fail" for each in self.verdicts.values())
 
+    @property
+    def passes(self) -> bool:
+        """A run need not return anything, but each outermost call must have been judged."""
+        return not self.fails and all(each.status == "pass" for i, each in self.verdicts.items() if i != RUN)
+
 
 @dataclass
 class Found:
@@ -71,11 +76,11 @@ class Search:
                 found.confirmed = True
                 break
             whole = self._with_old_modules(found.culprits)
-            found.confirmed = not whole.fails
+            found.confirmed = whole.passes
             raises = any(
                 seen.error and self._calls[i].path in found.culprits for i, seen in whole.outcome.seen.items()
             )
-            if found.confirmed or raises:
+            if raises or not whole.fails:
                 break
 
     def _with_old_modules(self, paths: Collection[str]) -> Whole:
