@@ -10,6 +10,7 @@ A size stands for a Llama with random weights, and downloads nothing.
 import argparse
 import contextlib
 import copy
+import importlib
 import os
 import subprocess
 import sys
@@ -40,14 +41,14 @@ SIZES = {
 def load(name: str, dtype: str) -> tuple[Any, Any]:
     """Gives the model and its tokens. PyTorch is imported late, so that the measuring process lacks it."""
     import torch
-    from transformers import AutoModelForCausalLM, LlamaConfig
 
+    transformers = importlib.import_module("transformers")
     torch.manual_seed(0)
     if name in SIZES:
-        config = LlamaConfig(**dict(zip(FIELDS, SIZES[name])))
-        model = AutoModelForCausalLM.from_config(config, dtype=getattr(torch, dtype))
+        config = transformers.LlamaConfig(**dict(zip(FIELDS, SIZES[name])))
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=getattr(torch, dtype))
     else:
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=getattr(torch, dtype))
+        model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=getattr(torch, dtype))
     return model.eval(), torch.randint(model.config.vocab_size, (1, TOKENS))
 
 
