@@ -10,6 +10,7 @@ import torch
 
 from ._host.live import Inputs, Live, current
 from ._library import PathLike
+from ._options import Many, strings
 from ._report import InputError, Report
 from ._request import PROGRAM, Request, run, with_flags
 from ._transfer import configuration, route
@@ -68,6 +69,7 @@ def bisect(
     backward: bool = True,
     dynamic: bool | None = None,
     first_inputs: Any = None,
+    layers: Many[str] = (),
     likes: Mapping[str, str] | None = None,
     specs: Iterable[PathLike] = (),
     failures: PathLike | None = "failures",
@@ -84,6 +86,7 @@ def bisect(
         backward: Also compare the gradients of the parameters, and of the inputs that require one.
         dynamic: Compile only with dynamic shapes, or only without. By default, both are tried.
         first_inputs: Compile on these, for a fault that needs other sizes than the first that were seen.
+        layers: Globs of the modules to search, such as "model.layers.3". The whole module is still judged.
         likes: For each custom op, the op that it should equal.
         specs: Specs of custom ops.
         failures: The folder for the culprits' values. With None, nothing is saved or replayed.
@@ -108,6 +111,7 @@ def bisect(
         "backends": [f"inductor-{route.gpu_backend()}" if gpu else "inductor"],
         "device": live.gpu,
         "settings": [] if dynamic is None else [f"dynamic_shapes={dynamic}"],
+        "layers": strings(layers),
         "likes": [f"{op}={model}" for op, model in (likes or {}).items()],
         "specs": [str(each) for each in specs],
         "failures": str(failures or "failures"),

@@ -146,11 +146,13 @@ def test_a_lowering_that_is_wrong_for_symbolic_sizes_alone_is_found(monkeypatch)
     )
 
 
-def test_a_wrong_decomposition_is_named(monkeypatch):
+def test_a_wrong_decomposition_is_named_in_the_selected_layer(monkeypatch):
     table = decomposition.select_decomp_table() | {aten.expm1.default: lambda x: x.exp() - 0.99}
     monkeypatch.setattr(decomposition, "select_decomp_table", lambda: table)
     monkeypatch.setattr("torch._inductor.compile_fx.select_decomp_table", lambda: table)
-    assert found(bisect(*net(torch.expm1), backward=False)) == ("decompositions", [], [("aten::expm1", "1")])
+    result = bisect(*net(torch.expm1), backward=False, layers="1")
+    assert found(result) == ("decompositions", [], [("aten::expm1", "1")])
+    assert [each["module"] for each in result.data["model"]["nodes"] if each["status"]] == ["1"]
 
 
 def test_a_write_that_a_schema_hides_goes_wrong_in_aot_eager():
