@@ -67,8 +67,8 @@ ModelRuns::ModelRuns(const ModelJob& job, Backend& backend, Env env)
     return executor.trace();
   });
   if (reference.stopped)
-    throw InputError(text("{}: the float64 reference cannot run: {}", job.path,
-                          describe_stop(graphs.reference, reference)));
+    throw InputError(text("{}: the float64 reference cannot run: {}", job.live ? "the module" : job.path,
+                          first_line(describe_stop(graphs.reference, reference))));
   choices_ = std::get<Choices>(std::move(messages.back()));
   messages.pop_back();
   for (RunReply& output : std::exchange(messages, {})) outputs_.push_back(std::get<Array>(std::move(output)));

@@ -17,7 +17,7 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from .._report import InputError
 from .._state import Snapshot
 from .._transfer import deferred
-from . import draws, reach
+from . import draws, portable, reach
 from .compiler import compiled
 from .reach import Tensors
 
@@ -123,18 +123,11 @@ def _choose_kernels(live: Live, eager: Manifest | None) -> None:
     draws.fix(on_gpu=live.gpu is not None)
     if eager and eager.draws:
         torch._inductor.config.fallback_random = True
-    if live.gpu is None:
-        return
-    # The float64 reference runs the recorded ops on the CPU, which lacks cuDNN's and fused attention's.
-    if not eager:
-        torch.backends.cudnn.enabled = False
-    # Fused attention also draws its own dropout mask.
-    if not eager or eager.draws:
-        for kernel in ("flash", "mem_efficient", "cudnn"):
-            getattr(torch.backends.cuda, f"enable_{kernel}_sdp")(False)
-        torch.backends.cuda.enable_math_sdp(True)
-    if not eager:
-        torch.backends.mha.set_fastpath_enabled(False)
+        # Its kernels draw their own dropout masks.
+        if live.gpu is not None:
+            portable.avoid_fused_attention()
+    if not eager and live.gpu is not None:
+        portable.avoid_gpu_only_ops()
 
 
 def _warm_up(run: _Run, inputs: Inputs) -> None:
