@@ -143,6 +143,8 @@ class Snapshot:
             self._generators.append((value, value.get_state()))
         elif isinstance(value, torch.Tensor):
             self._keep_tensor(value, in_module)
+        elif isinstance(value, torch.jit.ScriptModule):
+            yield from (*value.parameters(), *value.buffers())
         elif isinstance(value, dict):
             self._containers.append((value, list(value.items())))
             yield from value.values()

@@ -36,6 +36,23 @@ def test_eager_and_fused_attention_agree_in_both_directions(dtype):
         assert report.data["model"]["outputs"][0]["name"] == "logits"
 
 
+def test_eager_attention_may_round_large_scores_and_must_still_have_the_right_scale():
+    generator = torch.Generator().manual_seed(0)
+    x = (torch.randn(2, 32, 64, generator=generator) + 6).bfloat16()[None]
+    values = torch.randn(1, 2, 32, 64, generator=generator).bfloat16()
+
+    def fused(x):
+        return F.scaled_dot_product_attention(x, x, values)
+
+    def eager(scale):
+        return lambda x: (x @ x.mT * scale).softmax(-1) @ values
+
+    exact = F.scaled_dot_product_attention(x.double(), x.double(), values.double())
+    assert (eager(0.125)(x) - exact).norm() > 30 * (fused(x) - exact).norm()
+    assert compare(fused, eager(0.125), x).passed
+    assert not compare(fused, eager(0.126), x).passed
+
+
 @DTYPES
 def test_another_epsilon_is_named_with_its_op_and_line(dtype):
     old, new = pair(dtype)
@@ -43,13 +60,16 @@ def test_another_epsilon_is_named_with_its_op_and_line(dtype):
     culprit = only_culprit(old, new, IDS)
     assert (culprit["module"], culprit["class"], culprit["call"]) == ("blocks.1.norm2", "Norm", 0)
     assert culprit["op"] == "aten::add.Tensor" and "+ self.eps" in culprit["source"]
-    assert "with 1e-06, where the old module calls aten::add.Tensor with 1e-05" in culprit["message"]
+    assert "other=1e-06, where the old module calls aten::add.Tensor with other=1e-05" in culprit["message"]
 
 
 def test_a_changed_constant_is_named_even_if_no_bit_of_the_result_changes():
     old, new = around(lambda x: 1e3 * x + 1e-9, lambda x: 1e3 * x + 1e-8)
     assert torch.equal(old(X), new(X))
     assert only_culprit(old, new, X)["module"] == "1"
+    small = X.bfloat16() / 64
+    assert torch.equal(F.gelu(small), F.gelu(small, approximate="tanh"))
+    assert "approximate='tanh'" in only_culprit(nn.GELU(), nn.GELU("tanh"), small)["message"]
 
 
 def test_a_constant_that_changes_nothing_is_no_fault():
@@ -173,6 +193,36 @@ def test_a_renamed_module_is_compared_at_its_parent_or_by_a_mapping():
         compare(old, new, IDS, mapping={"blocks.0.mlp": "blocks.0.fnn"})
 
 
+class Wrapper(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, ids):
+        return self.inner.forward(ids)
+
+
+def test_a_wrapper_around_either_model_needs_no_mapping():
+    old, new = pair()
+    new.blocks[1].norm1.eps = 1.0
+    assert only_culprit(Wrapper(Wrapper(old)), new, IDS)["module"] == "blocks.1.norm1"
+    assert only_culprit(old, Wrapper(new), IDS)["module"] == "inner.blocks.1.norm1"
+    report = compare(Wrapper(old), new, run=lambda model: getattr(model, "inner", model).generate(IDS, 2))
+    assert named(report) == ["blocks.1.norm1"] and not unpaired(report)
+
+
+def test_weights_that_were_merged_and_rounded_are_not_another_formula():
+    weight = torch.randn(WIDTH, WIDTH, generator=torch.Generator().manual_seed(0)).bfloat16()
+    merged = weight * 0.3
+    assert compare(lambda x: x @ weight * 0.3, lambda x: x @ merged, X.bfloat16()).passed
+
+
+def test_a_forgotten_eval_is_pointed_out():
+    old, new = pair()
+    culprits = compare(old, new.train(), IDS).culprits
+    assert "The new module is in training mode and the old one is not" in culprits[0]["message"]
+
+
 class Flipping(Mlp):
     def forward(self, x):
         return self.down(self.act(self.up(x)).flip(-1))
@@ -284,7 +334,30 @@ def test_results_pair_across_containers():
     assert not compare(lambda x: (x.tanh(), x.exp()), lambda x: Output(x.tanh(), x.sin()), X).passed
     report = compare(lambda x: Output(x.tanh(), x.exp()), lambda x: Output(x.tanh()), X)
     assert report.status == 2 and ("old", "output", "extra") in unpaired(report)
-    assert compare(lambda x: (x.tanh(), x.exp()), lambda x: (x.tanh(), None), X).passed
+    assert compare(lambda x: (x.tanh(), x.exp()), lambda x: (x.tanh(), None), X).status == 2
+    assert compare(lambda x: (x.tanh(), x[None, None].exp()), lambda x: (x.tanh(), None), X).passed
+    assert compare(lambda x: {"a": x, "b": x.exp()}, lambda x: {"a": x, "c": x.sin()}, X).status == 1
+
+
+def test_a_query_that_sees_no_key_is_not_compared():
+    old, new = (each.blocks[0] for each in pair())
+    x, mask = X.view(2, 8, WIDTH), torch.ones(2, 1, 8, 8, dtype=torch.bool).tril()
+    mask[0, :, :, :3] = False
+    mask = torch.zeros(mask.shape).masked_fill(~mask, torch.finfo().min)
+    new.attention.register_forward_pre_hook(lambda _, args: (args[0], args[1] == 0))
+    assert not torch.allclose(old(x, mask), new(x, mask), atol=0.01)
+    assert compare(old, new, (x, mask)).passed
+    new.attention.register_forward_pre_hook(lambda _, args: (args[0], args[1].roll(1, -1)))
+    assert only_culprit(old, new, (x, mask))["module"] == "attention"
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_torchscript_module_is_one_step():
+    old, new = around(nn.BatchNorm1d(WIDTH), nn.BatchNorm1d(WIDTH, eps=0.1))
+    assert compare(old, torch.jit.script(old), X).passed and compare(torch.jit.script(old), old, X).passed
+    new[1] = torch.jit.script(new[1])
+    assert only_culprit(old, new, X)["module"] == "1"
+    assert not new[1].running_mean.any()
 
 
 class Convolving(nn.Module):
@@ -316,7 +389,7 @@ def test_pytorchs_own_modules_get_a_float64_reference(make):
         assert 1e-9 < report.data["rmse"]["baseline"] < 1e-6
 
 
-@pytest.mark.parametrize("function", [lambda x: None, lambda x: x * torch.nan], ids=["nothing", "nan"])
+@pytest.mark.parametrize("function", [lambda x: None, lambda x: x * torch.nan, lambda x: x[:0]])
 def test_a_model_with_nothing_to_compare_is_no_pass(function):
     assert compare(function, function, X).status == 2
 

@@ -1,10 +1,12 @@
 """The old model's side of a comparison: its recording, and the standards that the new one is judged by."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 import torch
 
 from .distance import measure
+from .precision import attention_in_steps
 from .recording import RUN, Call, Error, Key, Recording, Seen, Standard
 from .replay import Outcome, Plan, Replayer
 from .store import Store, Stored
@@ -97,10 +99,13 @@ class Baseline:
         if self.subject is None or not pending:
             return
         worst: dict[int, dict[Key, Error]] = {call.index: {} for call in pending}
+        # Only the same fused kernel draws the same numbers again.
+        draws_in_kernels = any(event.value is None for event in self.recording.events)
         for seed in range(_TRIALS):
             # What the run does with its modules' results is judged on the recorded ones.
             plan = Plan(1 if pending[0].index == RUN else pending[0].depth, worst.keys(), "jittered", seed)
-            outcome = self.replay(self.subject, plan)
+            with contextlib.nullcontext() if draws_in_kernels else attention_in_steps():
+                outcome = self.replay(self.subject, plan)
             for call in (call for call in pending if call.index in outcome.seen):
                 for key, stored in results_of(call, outcome.seen[call.index], outcome).items():
                     reference = self.reference(call, key)

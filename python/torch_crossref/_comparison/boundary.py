@@ -111,6 +111,11 @@ def gradient_like(gradient: torch.Tensor, values: torch.Tensor) -> torch.Tensor 
     return substitute(gradient, values)
 
 
+def _buffers_of(module: torch.nn.Module) -> Any:
+    """The module's own dict, in which a buffer can be replaced. TorchScript has none."""
+    return dict(module._buffers.items()) if isinstance(module, torch.jit.ScriptModule) else module._buffers
+
+
 class Boundary:
     """It is made before the call, and all of it but call() runs unwatched."""
 
@@ -120,7 +125,7 @@ class Boundary:
         self.inputs, held, self.scalars = split(self.arguments)
         self._writes = writes
         self._buffers = {
-            f"self.{path}".rstrip("."): part._buffers
+            f"self.{path}".rstrip("."): _buffers_of(part)
             for path, part in module.named_modules()
             if part._buffers
         }

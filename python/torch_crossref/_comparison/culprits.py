@@ -31,8 +31,10 @@ _MAX_CHANGED_OPS = 2
 FailsAgain = Callable[[torch.nn.Module, torch.nn.Module, Path], bool]
 
 
-def _show(op: Op) -> str:
-    return op.name + (f" with {', '.join(f'{each:g}' for each in op.scalars)}" if op.scalars else "")
+def _show(op: Op, other: Op) -> str:
+    """With the arguments in which it differs from another call of the same op."""
+    own = [f"{name}={value!r}" for name, value in op.constants if (name, value) not in other.constants]
+    return op.name + (f" with {', '.join(own)}" if own and op.name == other.name else "")
 
 
 def _changed_op(old: list[Op], new: list[Op], has_children: bool) -> tuple[int | None, str]:
@@ -49,13 +51,11 @@ def _changed_op(old: list[Op], new: list[Op], has_children: bool) -> tuple[int |
         return None, ""
     _, a, b, c, d = changes[0]
     if c == d or d - c > _MAX_CHANGED_OPS:
-        return None, f"It lacks the old module's {_show(old[a])}." if c == d and b - a == 1 else ""
+        return None, f"It lacks the old module's {old[a].name}." if c == d and b - a == 1 else ""
     if a == b:
-        return c, f"It calls {_show(new[c])}, which the old module does not."
-    return (
-        c,
-        f"It calls {_show(new[c])}, where the old module calls {_show(old[a])}{' and more' * (b - a > 1)}.",
-    )
+        return c, f"It calls {new[c].name}, which the old module does not."
+    ours, theirs = _show(new[c], old[a]), _show(old[a], new[c]) + " and more" * (b - a > 1)
+    return c, f"It calls {ours}, where the old module calls {theirs}."
 
 
 class Culprits:
@@ -130,6 +130,11 @@ class Culprits:
 
     def _hints(self, call: Call) -> list[str]:
         hints: list[str] = []
+        if call.index != RUN and self._found.seen[call.index].training != call.training:
+            trains, other = ("old", "new") if call.training else ("new", "old")
+            hints.append(
+                f"The {trains} module is in training mode and the {other} one is not. Is .eval() missing?"
+            )
         inner = [each for each in self._calls[call.index + 1 : call.end] if each.index in self._found.seen]
         judged = {each.path for each in inner}
         for weight in self._weights.differences:

@@ -160,12 +160,12 @@ class Findings:
         outcome = self._found.whole.outcome
         rows: list[tuple[str, str, str, str]] = []
         if outcome.error is None:
-            paired = {self._calls[index].path for index in outcome.seen}
+            paired = {self._calls[index].path for index in outcome.seen} | {*self._judge.paths.old_roots}
             old = dict.fromkeys(call.path for call in self._calls if call.path not in paired)
             old = dict.fromkeys(
                 path for path in old if self._judge.is_selected(path) and path not in self._judge.unpaired
             )
-            new_paired = {seen.path for seen in outcome.seen.values()}
+            new_paired = {seen.path for seen in outcome.seen.values()} | {*self._judge.paths.new_roots}
             new = dict.fromkeys(path for path in outcome.called if path not in new_paired)
             for side, paths, other in ("old", old, "new"), ("new", new, "old"):
                 tops = [path for path in paths if not any(each in paths for each in enclosing_paths(path))]

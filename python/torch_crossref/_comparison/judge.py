@@ -31,7 +31,7 @@ class Judge:
         self._baseline = baseline
         self._recording = baseline.recording
         self._new = new
-        self._paths = paths
+        self.paths = paths
         self.is_selected = layers
         self._weights = weights
         self._rule = rule
@@ -43,14 +43,14 @@ class Judge:
         self._on_run("the new model in float64" if plan.precision == "float64" else "the new model")
 
         def is_watched(path: str) -> bool:
-            old = self._paths.to_old(path)
+            old = self.paths.to_old(path)
             return old not in self.unpaired and self.is_selected(old or path)
 
         with contextlib.ExitStack() as undo:
             # An old module that stands in may change itself, or get gradients.
             if self._baseline.subject is not None and plan.replacements:
                 undo.enter_context(self._baseline.subject.fresh())
-            replayer = Replayer(self._new, self._recording, self._baseline.store, self._paths.to_old, plan)
+            replayer = Replayer(self._new, self._recording, self._baseline.store, self.paths.to_old, plan)
             return replayer.replay(is_watched)
 
     def verdicts(

@@ -1,5 +1,6 @@
 """Which module, argument or result of the new model stands for which of the old one."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -40,13 +41,38 @@ class Layers:
         return not self._patterns or any(each.fullmatch(path) for each in self._patterns)
 
 
+def _wrappers(names: Sequence[str]) -> list[str]:
+    """The model, and each next module while one holds nothing else, as DataParallel and PEFT's models do."""
+    chain, inside = [""], [name.split(".") for name in names if name]
+    while len({parts[0] for parts in inside}) == 1 and any(len(parts) > 1 for parts in inside):
+        chain.append(f"{chain[-1]}.{inside[0][0]}".lstrip("."))
+        inside = [parts[1:] for parts in inside if len(parts) > 1]
+    return chain
+
+
+def _inside(prefix: str, names: Sequence[str]) -> set[str]:
+    start = f"{prefix}.".lstrip(".")
+    return {name.removeprefix(start) for name in names if name and name.startswith(start)}
+
+
 class Paths:
     """Translates the new model's paths, of modules and of weights, to the old model's."""
 
     def __init__(self, mapping: Mapping[str, str], old: Iterable[str], new: Iterable[str]) -> None:
-        by_length = sorted(mapping.items(), key=lambda pair: -len(pair[1]))
-        self._rules = [(_pattern(theirs, r"([^.]+)"), ours) for ours, theirs in by_length]
         old, new = list(old), list(new)
+        chains = _wrappers(old), _wrappers(new)
+        cores = max(
+            itertools.product(*chains), key=lambda pair: len(_inside(pair[0], old) & _inside(pair[1], new))
+        )
+        #: The paths that stand for the whole model, in the old one and in the new one.
+        self.old_roots, self.new_roots = (
+            chain[: chain.index(core) + 1] for chain, core in zip(chains, cores)
+        )
+        self._old_root = ""
+        rules = sorted(
+            [*mapping.items(), cores] if any(cores) else mapping.items(), key=lambda pair: -len(pair[1])
+        )
+        self._rules = [(_pattern(theirs, r"([^.]+)"), ours) for ours, theirs in rules]
         for ours, theirs in mapping.items():
             if ours.count("*") != theirs.count("*"):
                 raise InputError(f"mapping: {ours!r} and {theirs!r} must have the same number of *")
@@ -63,17 +89,28 @@ class Paths:
                 return f"{start}.{rest.lstrip('.')}".strip(".")
         return None
 
+    def take_root_from(self, outermost: Iterable[str]) -> None:
+        """Takes the paths of the old model's outermost calls, which may have bypassed its wrapper."""
+        self._old_root = next((path for path in outermost if path in self.old_roots), "")
+
     def to_old(self, path: str) -> str | None:
         """None if the mapping gives this path to another module."""
+        if path in self.new_roots:
+            return self._old_root
         mapped = self._mapped(path)
         return mapped if mapped is not None else None if path in self._claimed else path
 
 
-def padding_of(inputs: Mapping[str, torch.Tensor]) -> str:
-    """The name of the argument whose zeros mark padding, or ""."""
-    mask = inputs.get("attention_mask")
-    is_padded = mask is not None and mask.dim() == 2 and not mask.is_floating_point() and not mask.all()
-    return "attention_mask" if is_padded else ""
+def padding_in(name: str, tensor: torch.Tensor) -> torch.Tensor | None:
+    """If the argument is a mask that marks padding, which tokens of each sequence are real."""
+    if name == "attention_mask" and tensor.dim() == 2 and not tensor.is_floating_point():
+        real = tensor != 0
+    elif "mask" in name and tensor.dim() == 4 and (mask := visible(tensor)) is not None and mask.shape[2] > 1:
+        # A query that may attend to nothing has no right result.
+        real = mask.any(3).any(1)
+    else:
+        return None
+    return None if real.all() or not real.any() else real
 
 
 def without_padding(shape: Sequence[int], padding: torch.Tensor | None) -> torch.Tensor | None:
@@ -120,6 +157,10 @@ def pair_outputs(recorded: Mapping[Key, Stored], outputs: Mapping[str, torch.Ten
     keys = [key for key in recorded if key.role == "output"]
     pairs = {key: key.name for key in keys if key.name in outputs}
     if pairs:
+        ours, theirs = [key for key in keys if key not in pairs], list(outputs.keys() - pairs.values())
+        # One field may have been renamed.
+        if len(ours) == len(theirs) == 1 and recorded[ours[0]].shape == outputs[theirs[0]].shape:
+            pairs[ours[0]] = theirs[0]
         return pairs
     left = list(outputs)
     for key in keys:
@@ -130,10 +171,12 @@ def pair_outputs(recorded: Mapping[Key, Stored], outputs: Mapping[str, torch.Ten
     return pairs or dict(zip(keys[:1], left))
 
 
-def may_lack(name: str, held: Mapping[str, object], scalars: Mapping[str, object]) -> bool:
+def may_lack(
+    name: str, shape: Sequence[int], held: Mapping[str, object], scalars: Mapping[str, object]
+) -> bool:
     """A tuple of tensors may have become a cache, and fused attention returns None for its weights."""
     is_cached = bool(held) and re.search(r"\[\d+\]\[\d+\]$", name) is not None
-    return is_cached or (name.startswith("[") and name in scalars)
+    return len(shape) == 4 and (is_cached or (name.startswith("[") and name in scalars))
 
 
 def pair_writes(recorded: Mapping[Key, Stored], state: Mapping[str, torch.Tensor]) -> dict[Key, str]:

@@ -1,8 +1,11 @@
 """Runs one op in float64, or with another rounding, without a change to the model that calls it."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .._state import is_plain
 from .recording import Traits
@@ -44,24 +47,27 @@ class WideningOnRefusal(torch.overrides.TorchFunctionMode):
         return function(*args, **kwargs)
 
 
-def _product_in_parts(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+def _widened(tensor: torch.Tensor, traits: Traits) -> torch.Tensor:
+    wide = tensor.to(_WIDER[tensor.dtype])
+    if tensor.dtype in HALF_TYPES and is_plain(wide):
+        traits.constants += wide.abs().sum().item()
+    return wide
+
+
+def _product_in_parts(left: torch.Tensor, right: torch.Tensor, traits: Traits) -> torch.Tensor:
     columns = max(_PART_ELEMENTS // right.shape[0], 1)
-    return torch.cat([left @ part.double() for part in right.split(columns, dim=1)], dim=1)
+    return torch.cat([left @ _widened(part, traits) for part in right.split(columns, dim=1)], dim=1)
 
 
 def call_wide(op: Any, facts: Facts, args: tuple[Any, ...], kwargs: Arguments, traits: Traits) -> Any:
     """Only the tensors of this one op are converted, so the model's weights are never all in float64."""
     copies: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
 
-    def count(tensor: torch.Tensor) -> None:
-        traits.constants += tensor.numel() * (tensor.dtype in HALF_TYPES)
-
     def widen(tensor: torch.Tensor) -> torch.Tensor:
         if tensor.dtype not in _WIDER:
             return tensor
         if id(tensor) not in copies:
-            count(tensor)
-            copies[id(tensor)] = (tensor, tensor.to(_WIDER[tensor.dtype]))
+            copies[id(tensor)] = (tensor, _widened(tensor, traits))
         return copies[id(tensor)][1]
 
     if facts.family == "_assert_tensor_metadata":
@@ -73,8 +79,7 @@ def call_wide(op: Any, facts: Facts, args: tuple[Any, ...], kwargs: Arguments, t
     if facts.family in _LOOKUPS and not facts.written:
         return widen(op(*args, **kwargs))
     if op is torch.ops.aten.mm.default and args[1].numel() > _PART_ELEMENTS and args[1].dtype in _WIDER:
-        count(args[1])
-        return _product_in_parts(widen(args[0]), args[1])
+        return _product_in_parts(widen(args[0]), args[1], traits)
 
     def convert(name: str, value: Any) -> Any:
         if isinstance(value, torch.dtype):
@@ -115,6 +120,18 @@ def _grouped_product(
         else:
             result[:, group] = left[i] @ right[:, group]
     return result
+
+
+@contextlib.contextmanager
+def attention_in_steps() -> Iterator[None]:
+    """Attention then rounds its scores, as eager attention does. Large scores make that error large."""
+    usual = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
+    torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(usual)
 
 
 def jitter(tensor: torch.Tensor, generator: torch.Generator) -> None:

@@ -9,7 +9,7 @@ import torch
 from .._state import replaced
 from .boundary import Boundary, final_values, split, substitute, takes_gradient
 from .events import EventRecorder
-from .pairing import enclosing_paths, padding_of
+from .pairing import enclosing_paths, padding_in
 from .precision import roundoff
 from .recording import RUN, Call, Key, Recording
 from .schemas import Arguments, Facts
@@ -27,6 +27,7 @@ class _Recorder(Watcher):
         self._events = EventRecorder(self.recording, store)
         self._current = self.recording.calls[RUN]
         self._steps: Counter[str] = Counter()
+        self._padding: Stored | None = None  #: That of the outermost call under way.
         self._last: dict[str, Call] = {}
         #: For activation checkpointing, which makes a call again in the backward pass.
         self._by_inputs: dict[tuple[Any, ...], Call] = {}
@@ -51,11 +52,14 @@ class _Recorder(Watcher):
             len(self.recording.calls), path, self.recording.modules[path], parent.index, parent.depth + 1
         )
         call.inputs, call.scalars = inputs, boundary.scalars
-        call.step, call.padding = parent.step, parent.padding
+        call.step = parent.step
         if parent.index == RUN:
             call.step = self._steps[path]
             self._steps[path] += 1
-            call.padding = inputs.get(padding_of(boundary.inputs))
+            self._padding = None
+        if self._padding is None:
+            found = (padding_in(name, each) for name, each in boundary.inputs.items())
+            self._padding = next((self.store.put(each) for each in found if each is not None), None)
         self.recording.calls.append(call)
         self._last[path] = self._by_inputs[(path, *inputs.values())] = call
         return call
@@ -104,6 +108,8 @@ class _Recorder(Watcher):
                 }
                 self.keep(call, "output", outputs | (final_values(result) if call.depth == 1 else {}))
                 self.keep(call, "write", written)
+                for inner in self.recording.calls[call.index :] if call.depth == 1 else ():
+                    inner.padding = self._padding
             distinct = {id(each): (name, each) for name, each in reversed(outputs.items())}
             gates = {key: self._gate(each, name, call.incoming) for key, (name, each) in distinct.items()}
             return replaced(result, {key: each for key, each in gates.items() if id(each) != key})

@@ -31,7 +31,7 @@ class Op(NamedTuple):
     """A computing op that a module calls itself, and not through a submodule."""
 
     name: str
-    scalars: tuple[float, ...]
+    constants: tuple[tuple[str, float | str], ...]  #: Its arguments that are floats or words, by name.
 
 
 @dataclass
@@ -40,7 +40,8 @@ class Traits:
 
     opaque: bool = False  #: A kernel other than ATen's ran, so the call cannot be computed in float64.
     unreplayed: bool = False  #: Some of its random numbers are not those of the old model.
-    constants: int = 0  #: In float64, how many numbers it read that had been rounded to a half type.
+    #: In float64, the sum of the sizes of the weights and other numbers in a half type that it read.
+    constants: float = 0
 
     def absorb(self, inner: "Traits") -> None:
         self.opaque |= inner.opaque
@@ -63,7 +64,7 @@ class Call:
     scalars: dict[str, Any] = field(default_factory=dict)  #: Its other arguments.
     results: dict[Key, Stored] = field(default_factory=dict)
     incoming: dict[Key, Stored] = field(default_factory=dict)  #: The gradients of its outputs.
-    padding: Stored | None = None  #: The attention mask of the outermost call, if it has zeros.
+    padding: Stored | None = None  #: Which tokens of its outermost call are real, if some are not.
     ops: list[Op] = field(default_factory=list)
     opaque: bool = False
     training: bool = False
@@ -116,6 +117,7 @@ class Seen:
     path: str
     number: int  #: It counts this module's calls from 0.
     results: dict[Key, Stored] = field(default_factory=dict)
+    training: bool = False
     finished: bool = False
     error: str = ""
     error_source: str = ""
@@ -148,6 +150,6 @@ class Standard:
 
     #: The old module's results in float64. Without them, its recorded results stand in.
     references: dict[Key, Stored] | None = None
-    constants: int = 0
+    constants: float = 0
     #: The errors of the old module when each of its steps is rounded in other ways.
     trials: dict[Key, Error] | None = None

@@ -97,6 +97,7 @@ class Replayer(Watcher):
             outputs = split(result)[0] | final_values(result)
             pairs = pair_outputs(self._recording.calls[RUN].results, outputs)
             run.results.update({key: self._store.put(outputs[name]) for key, name in pairs.items()})
+            run.lacks = _lacking(self._recording.calls[RUN], pairs, result)
             run.finished = True
         return self._outcome
 
@@ -134,7 +135,7 @@ class Replayer(Watcher):
         call = None if old_path is None else self._counterpart(old_path)
         if call is None:
             return forward(*args, **kwargs)
-        seen = self._outcome.seen[call.index] = Seen(path, number)
+        seen = self._outcome.seen[call.index] = Seen(path, number, training=module.training)
         is_changed = call.path in self._changed_paths and call.depth <= self._plan.depth
         return self._visit(
             call, seen, module, forward, args, kwargs, self.changed if is_changed else self.scope.precision
@@ -272,12 +273,12 @@ class Replayer(Watcher):
 
     def _leave(self, call: Call, seen: Seen, boundary: Boundary, inputs: Inputs, result: Any) -> Any:
         result, written = self._take_writes(call, seen, boundary, inputs, result)
-        outputs, held, scalars = split(result)
+        outputs = split(result)[0]
         finals = final_values(result) if call.depth == 1 else {}
         pairs = pair_outputs(call.results, outputs | finals)
-        if call.depth == 1:
-            unpaired = (key for key in call.results if key.role == "output" and key not in pairs)
-            seen.lacks = [str(key) for key in unpaired if not may_lack(key.name, held, scalars)]
+        # With `run=`, what counts is what that function uses. A fused loss gives no logits, for example.
+        if call.depth == 1 and self._recording.has_fixed_inputs:
+            seen.lacks = _lacking(call, pairs, result)
         if torch.is_grad_enabled() and (
             seen.wants_gradient or any(key.role == "parameter" for key in call.results)
         ):
@@ -363,6 +364,12 @@ class Replayer(Watcher):
                 if weight and is_compared and call.path not in self._plan.replacements:
                     seen.mutations += [name] * (fingerprint(tensor) != weight.fingerprint)
         return result, written
+
+
+def _lacking(call: Call, paired: Collection[Key], result: Any) -> list[str]:
+    _, held, scalars = split(result)
+    unpaired = {key: each for key, each in call.results.items() if key.role == "output" and key not in paired}
+    return [str(key) for key, each in unpaired.items() if not may_lack(key.name, each.shape, held, scalars)]
 
 
 def _note_error(seen: Seen, error: Exception) -> None:

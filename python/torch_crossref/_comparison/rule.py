@@ -66,14 +66,16 @@ class Verdict:
 
 
 def changed_constant(old: list[Op], new: list[Op]) -> int | None:
-    """If the ops are the same, and some have other numbers for arguments, the place of the first such op."""
+    """If the ops are the same, and some have other constants, the place of the first such op."""
     if [op.name for op in old] != [op.name for op in new]:
         return None
 
-    def is_same(ours: float, theirs: float) -> bool:
-        return math.isclose(ours, theirs, rel_tol=1e-3) or math.isnan(ours)
+    def is_same(ours: tuple[str, float | str], theirs: tuple[str, float | str]) -> bool:
+        if isinstance(ours[1], str) or isinstance(theirs[1], str):
+            return ours == theirs
+        return ours[0] != theirs[0] or math.isclose(ours[1], theirs[1], rel_tol=1e-3) or math.isnan(ours[1])
 
-    changed = [i for i, (a, b) in enumerate(zip(old, new)) if not all(map(is_same, a.scalars, b.scalars))]
+    changed = [i for i, (a, b) in enumerate(zip(old, new)) if not all(map(is_same, a.constants, b.constants))]
     return changed[0] if len({(old[i], new[i]) for i in changed}) == 1 else None
 
 
@@ -160,7 +162,7 @@ class Rule:
             found.check = "element"
             text = f"an element is off by {new.worst:.3g} of its row's size; the limit is {element_limit:.3g}"
         else:
-            if key.role == "output" and new.compared == 0 and recorded.numel > 0 and usual.isnan().any():
+            if key.role == "output" and new.compared == 0 and (recorded.numel == 0 or usual.isnan().any()):
                 found.unchecked = f"{key} has no finite element to compare"
             elif (
                 key.role == "output" and not cancels and stored != recorded and 0 < old.signal <= found.limit
@@ -243,7 +245,9 @@ class Rule:
     def judge_in_float64(self, call: Call, seen: Seen, results: Mapping[Key, Stored]) -> Verdict | None:
         """Whether the new module computes the same function. None if the two runs in float64 cannot tell."""
         standard = self._baseline.standards[call.index]
-        if not seen.finished or standard.references is None or seen.traits.constants != standard.constants:
+        # Weights that were merged or scaled have been rounded again, which is no change of the formula.
+        has_same_constants = math.isclose(seen.traits.constants, standard.constants, rel_tol=1e-12)
+        if not seen.finished or standard.references is None or not has_same_constants:
             return None
         has_changed_constant = changed_constant(call.ops, seen.ops) is not None
         verdict = None

@@ -121,10 +121,11 @@ class Search:
             seen = outcome.seen.get(call.index)
             has_failed = any(each.check for each in verdicts[call.index].measurements)
             if seen is not None and has_failed and (others := seen.other_inputs + seen.other_scalars):
-                place = f"{seen.path or 'its own forward'} in step {call.step}"
-                run = Verdict(
-                    "fail", "element", f"it passes another `{others[0]}` to {place} than the old model does"
+                message = (
+                    f"in step {call.step}, {seen.path or 'the model'} gets another `{others[0]}`\n"
+                    "The cause lies in the code that calls it, such as `generate` and its settings."
                 )
+                run = Verdict("fail", "element", message)
                 break
         return Whole(outcome, verdicts | {RUN: run})
 

@@ -114,6 +114,8 @@ class _Session:
     ) -> None:
         self.notes: list[str] = []
         live = None if isinstance(old, Path) else old
+        if old is new:
+            self.notes.append("The old and the new model are one object. Copy it before you change it.")
         if isinstance(old, Path):
             self.baseline = read_run(old, Store(), progress)
             recording = self.baseline.recording
@@ -131,6 +133,7 @@ class _Session:
             self.baseline = _record(
                 (usage.of_old or usage).subject(old, new), usage, layers, Store(), progress
             )
+        paths.take_root_from(call.path for call in self.baseline.recording.outermost())
         self.new = usage.subject(new, live)
         self.weights = compare_weights(self.baseline.recording.weights, live, new, paths.to_old)
         # The first run has shown the model's warnings, and the others would repeat them.

@@ -18,8 +18,13 @@ from .store import dtype_name
 Use = Callable[[torch.nn.Module], Any]
 
 
+def uncompiled(module: torch.nn.Module) -> torch.nn.Module:
+    return module._modules["_orig_mod"] if "_orig_mod" in module._modules else module
+
+
 def is_compiled(module: torch.nn.Module) -> bool:
-    return "_orig_mod" in module._modules or module._compiled_call_impl is not None
+    is_wrapped = uncompiled(module) is not module or module._compiled_call_impl is not None
+    return is_wrapped or isinstance(module, torch.jit.ScriptModule)
 
 
 def plain_path(path: str) -> str:
@@ -29,7 +34,7 @@ def plain_path(path: str) -> str:
 
 
 def class_name(module: torch.nn.Module) -> str:
-    module = module._modules.get("_orig_mod", module)
+    module = uncompiled(module)
     return getattr(module, "_crossref_class", None) or type(module).__name__
 
 
@@ -39,7 +44,7 @@ def describe_line(file: str, line: int) -> str:
 
 def source_of(module: torch.nn.Module) -> str:
     """Where its `forward` is defined."""
-    module = module._modules.get("_orig_mod", module)
+    module = uncompiled(module)
     if source := getattr(module, "_crossref_source", None):
         return str(source)
     forward = inspect.unwrap(module.forward)

@@ -19,7 +19,7 @@ from . import precision
 from .events import generator_state, may_be_event
 from .recording import Op, Traits
 from .schemas import Arguments, Facts, facts_of, tensors_in
-from .subject import Subject, describe_line, is_compiled
+from .subject import Subject, describe_line, is_compiled, uncompiled
 
 #: "own" is the model's own, and "jittered" is its own with other roundings.
 Precision = Literal["own", "float64", "jittered"]
@@ -163,8 +163,9 @@ class Watcher:
             for each in results:
                 precision.jitter(each, self.noise)
         if not in_backward():
-            scalars = (each for each in facts.bind(args, kwargs).values() if isinstance(each, float))
-            scope.ops.append(Op(facts.name, tuple(scalars)))
+            named = facts.bind(args, kwargs).items()
+            constants = sorted(each for each in named if isinstance(each[1], float | str))
+            scope.ops.append(Op(facts.name, tuple(constants)))
             if scope.sources is not None:
                 scope.sources.append(caller_line())
 
@@ -249,7 +250,7 @@ def _positional_names(function: Any) -> tuple[str, ...]:
 
 def positional_names(module: torch.nn.Module, count: int) -> list[str]:
     """The names of the first arguments of `forward`. Those without one are "args[0]" and so on."""
-    forward = module._modules.get("_orig_mod", module).forward
+    forward = uncompiled(module).forward
     names = (
         _positional_names(forward.__func__)[1:]
         if inspect.ismethod(forward)

@@ -99,7 +99,7 @@ def _difference(
     new: torch.Tensor, old: Stored, values: torch.Tensor | None
 ) -> tuple[str, float | None] | None:
     if not _is_readable(new):
-        return f"it is a {type(new).__name__} of {new.dtype}, which cannot be read", None
+        return f"its class is {type(new).__name__}, whose values cannot be compared", None
     if new.dtype in _USUAL and old.dtype in _USUAL and roundoff(new.dtype) < roundoff(old.dtype):
         new = new.detach().to(old.dtype)
     if fingerprint(new) == old:
