@@ -3,9 +3,10 @@
 import dataclasses
 import enum
 import functools
+import inspect
 import sys
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
-from types import ModuleType, SimpleNamespace
+from types import CellType, CodeType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
@@ -112,6 +113,35 @@ def is_plain(value: Any) -> bool:
 def storage_id(tensor: torch.Tensor) -> int:
     """It is the same for a tensor and its views."""
     return int(tensor.untyped_storage()._cdata)
+
+
+def held_by(function: Any) -> dict[str, Any]:
+    """A module itself, a method's object, or the outer and global variables that a function names."""
+    if isinstance(function, functools.partial):
+        bound = {f"argument {key}": value for key, value in enumerate(function.args)}
+        return held_by(function.func) | bound | function.keywords
+    if not inspect.isfunction(function):
+        owner = getattr(function, "__self__", function)
+        return {"" if isinstance(owner, torch.nn.Module) else "self": owner}
+    code = function.__code__
+    named = {name: function.__globals__[name] for name in _names_in(code) if name in function.__globals__}
+    cells = zip(code.co_freevars, function.__closure__ or ())
+    named |= {name: cell.cell_contents for name, cell in cells if _is_filled(cell)}
+    named |= zip(reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()))
+    # A decorator, such as torch.no_grad(), hides the function's own variables.
+    return named | held_by(function.__wrapped__) if hasattr(function, "__wrapped__") else named
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    """With those of the comprehensions and functions inside it."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _is_filled(cell: CellType) -> bool:
+    return cell != CellType()
 
 
 class Snapshot:

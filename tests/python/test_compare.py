@@ -155,6 +155,10 @@ def test_a_single_number_whose_terms_cancel_is_not_accused(dtype):
     assert not compare(lambda x: (x * x).mean(), lambda x: (x * x).sum() / 200, x).passed
 
 
+def test_a_result_that_rounding_swamps_is_no_pass():
+    assert compare(lambda x: (x + 2e7) - 2e7, lambda x: 1.3 * x, X).status == 2
+
+
 class FusedMlp(nn.Module):
     def __init__(self, mlp, activation):
         super().__init__()
@@ -191,6 +195,12 @@ def test_a_renamed_module_is_compared_at_its_parent_or_by_a_mapping():
     assert named(report) == ["blocks.1.ffn.act"] and not unpaired(report)
     with pytest.raises(InputError, match="the new model has no module or weight 'blocks.0.fnn'"):
         compare(old, new, IDS, mapping={"blocks.0.mlp": "blocks.0.fnn"})
+
+
+def test_a_tuple_that_has_lost_an_entry_pairs_only_its_first():
+    old = nn.Sequential(Apply(lambda x: (x.tanh(), x.sin(), x.cos())), Apply(lambda all: all[0] * all[2]))
+    new = nn.Sequential(Apply(lambda x: (x.tanh(), x.cos())), Apply(lambda all: all[0] * all[1]))
+    assert compare(old, new, X).passed
 
 
 class Wrapper(nn.Module):
@@ -347,6 +357,13 @@ def test_a_query_that_sees_no_key_is_not_compared():
     new.attention.register_forward_pre_hook(lambda _, args: (args[0], args[1] == 0))
     assert not torch.allclose(old(x, mask), new(x, mask), atol=0.01)
     assert compare(old, new, (x, mask)).passed
+    # Such rows still reach a loss, whose limit they must not widen.
+    assert (
+        compare(
+            lambda *a: old(*a).square().mean(), lambda *a: old(*a).square().mean() * 1.001, (x, mask)
+        ).status
+        == 1
+    )
     new.attention.register_forward_pre_hook(lambda _, args: (args[0], args[1].roll(1, -1)))
     assert only_culprit(old, new, (x, mask))["module"] == "attention"
 
@@ -439,7 +456,8 @@ def test_only_the_selected_layers_are_searched():
     report = compare(old, new, IDS, layers="blocks.1")
     assert named(report) == ["blocks.1.norm1"]
     assert not any(result["sample"].startswith("blocks.0") for result in report.results)
-    assert named(compare(old, new, IDS, layers=["blocks.0.*"])) == [""]
+    culprit = only_culprit(old, new, IDS, layers=["blocks.0.*"])
+    assert culprit["module"] == "" and "The selected layers pass" in culprit["message"]
     with pytest.raises(InputError, match="'block.1' matches no path"):
         compare(old, new, IDS, layers="block.1")
 

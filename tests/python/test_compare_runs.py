@@ -35,6 +35,22 @@ def test_a_fault_at_one_decode_step_is_named_with_that_step(dtype):
     assert (culprit["module"], culprit["call"], culprit["steps"]) == ("blocks.1.attention", 5, [5])
 
 
+def test_a_module_whose_cache_another_spoils_is_not_accused():
+    def spoil(module, args, result):
+        args[2].keys[0] = -args[2].keys[0]
+        return 2 * result
+
+    old, new = pair()
+    new.blocks[1].attention.register_forward_hook(spoil)
+    assert only_culprit(old, new, run=lambda model: model.generate(IDS, 3))["module"] == "blocks.1.attention"
+
+
+def test_a_function_that_takes_another_batch_each_time_is_refused():
+    batches = iter(IDS.roll(shift) for shift in range(100))
+    with pytest.raises(InputError, match="another `ids` the second time"):
+        compare(*pair(), run=lambda model: model(next(batches)))
+
+
 def test_generation_under_inference_mode():
     old, new = pair()
     assert compare(old, new, run=torch.inference_mode()(generate)).passed
@@ -81,6 +97,7 @@ def test_a_cache_that_the_function_refers_to_is_the_same_in_every_run():
     old, new = pair()
     cache = Cache()
     assert compare(old, new, run=lambda model: [model(IDS, cache), model(IDS[:, :1], cache)]).passed
+    assert compare(old, new, run=torch.no_grad()(lambda model: [model(IDS, cache) for _ in "ab"])).passed
     assert len(cache) == 0
 
 

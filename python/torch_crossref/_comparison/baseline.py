@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
+from .._report import InputError
 from .distance import measure
 from .precision import attention_in_steps
 from .recording import RUN, Call, Error, Key, Recording, Seen, Standard
@@ -19,6 +20,15 @@ def results_of(call: Call, seen: Seen, outcome: Outcome) -> dict[Key, Stored]:
     """With the gradients of its parameters, which are known only when a backward pass ends."""
     gradients = outcome.parameter_gradients
     return seen.results | {key: gradients[key] for key in call.results if key in gradients}
+
+
+def _require_same_inputs(calls: Sequence[Call], outcome: Outcome) -> None:
+    for seen in (outcome.seen[call.index] for call in calls[:1] if call.index in outcome.seen):
+        if seen.other_inputs:
+            raise InputError(
+                f"run: it gave the old model another `{seen.other_inputs[0]}` the second time. It is called "
+                "several times and must do the same each time, so take the batch outside it"
+            )
 
 
 class Baseline:
@@ -71,6 +81,8 @@ class Baseline:
             plan = Plan(depth, {call.index for call in pending}, "float64")
             plan.on_output = self._keep_exact if depth == 1 else None
             outcome = self.replay(self.subject, plan)
+            if depth == 1:
+                _require_same_inputs(pending, outcome)
             if outcome.error is None:
                 for call in pending:
                     if (seen := outcome.seen.get(call.index)) is not None and not seen.traits.unreplayed:

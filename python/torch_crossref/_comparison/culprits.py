@@ -135,6 +135,8 @@ class Culprits:
             hints.append(
                 f"The {trains} module is in training mode and the {other} one is not. Is .eval() missing?"
             )
+        if call.depth <= 1 and not self._judge.is_selected.are_all and not self._judge.is_selected(call.path):
+            hints.append("The selected layers pass, so the fault lies in some other part of it.")
         inner = [each for each in self._calls[call.index + 1 : call.end] if each.index in self._found.seen]
         judged = {each.path for each in inner}
         for weight in self._weights.differences:

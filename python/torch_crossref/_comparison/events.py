@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from .._state import is_plain
-from .precision import roundoff
+from .precision import same_but_for_rounding
 from .recording import Event, Recording
 from .schemas import Arguments, Facts, tensors_in
 from .store import Store, fingerprint
@@ -33,11 +33,6 @@ _STANDARD = {"normal": (0.0, 1.0), "uniform": (0.0, 1.0)}
 _SELECTIONS = ("topk", "sort", "argmax", "argmin", "max", "min")
 #: A float that is this close to an integer may be truncated to either side of it.
 _INTEGER_MARGIN = 1e-5
-
-
-def same_but_for_rounding(dtype: torch.dtype) -> float:
-    """The relative difference up to which two values count as one quantity. It is far above any limit."""
-    return 2 * math.sqrt(max(roundoff(dtype), roundoff(torch.float32)))
 
 
 def may_be_event(facts: Facts) -> bool:

@@ -6,9 +6,8 @@ import torch
 
 from .boundary import Boundary
 from .distance import measure
-from .events import same_but_for_rounding
 from .pairing import is_implied, visible, without_padding
-from .precision import HALF_TYPES
+from .precision import HALF_TYPES, same_but_for_rounding
 from .recording import Call, Seen
 from .store import Store, Stored, fingerprint
 

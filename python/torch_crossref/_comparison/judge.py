@@ -78,21 +78,22 @@ class Judge:
             for call, seen in pairs:
                 verdicts[call.index] = self._rule.judge(call, seen, results[call.index], parameters)
 
-        differing = [
-            call
-            for call, seen in finished
-            if not self._rule.is_identical(call, seen, results[call.index], parameters)
-        ]
-        self._baseline.need_references(differing)
+        # A result that is close enough to the old one needs no float64, and most failures need no trials.
         judge(finished)
+        failing = [(call, seen) for call, seen in finished if verdicts[call.index].status == "fail"]
+        lacking = [(call, seen) for call, seen in failing if call.index not in self._baseline.standards]
+        self._baseline.need_references(
+            [call for call, _ in lacking] + self._to_compare(finished, plan, verdicts, thorough)
+        )
+        judge(lacking)
         doubtful = [
             (call, seen)
-            for call, seen in finished
+            for call, seen in failing
             if verdicts[call.index].may_be_luck and not seen.traits.unreplayed
         ]
         self._baseline.need_trials([call for call, _ in doubtful])
         judge(doubtful)
-        self._compare_formulas(finished, plan, verdicts, thorough)
+        self._compare_formulas(self._to_compare(finished, plan, verdicts, thorough), plan, verdicts)
         for call in calls:
             if verdicts[call.index].status == "fail" and (reason := _excuse(call, outcome.seen[call.index])):
                 verdicts[call.index] = Verdict(
@@ -100,12 +101,12 @@ class Judge:
                 )
         return verdicts
 
-    def _compare_formulas(
+    def _to_compare(
         self, finished: list[tuple[Call, Seen]], plan: Plan, verdicts: dict[int, Verdict], thorough: set[int]
-    ) -> None:
-        """A half type's rounding hides small changes, such as another epsilon, and float64 does not."""
+    ) -> list[Call]:
+        """The calls whose formulas can be compared in float64, and may hide a difference."""
         is_half = self._recording.dtype in HALF_TYPES
-        calls = [
+        return [
             call
             for call, seen in finished
             if call.index != RUN
@@ -119,7 +120,9 @@ class Judge:
                 or changed_constant(call.ops, seen.ops) is not None
             )
         ]
-        self._baseline.need_references(calls)
+
+    def _compare_formulas(self, calls: list[Call], plan: Plan, verdicts: dict[int, Verdict]) -> None:
+        """A half type's rounding hides small changes, such as another epsilon, and float64 does not."""
         calls = [call for call in calls if self._baseline.standards[call.index].references is not None]
         if not calls:
             return

@@ -37,6 +37,10 @@ class Layers:
                 )
                 raise InputError(f"layers: {glob!r} matches no path of named_modules(){example}")
 
+    @property
+    def are_all(self) -> bool:
+        return not self._patterns
+
     def __call__(self, path: str) -> bool:
         return not self._patterns or any(each.fullmatch(path) for each in self._patterns)
 

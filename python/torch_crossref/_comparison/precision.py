@@ -1,6 +1,7 @@
 """Runs one op in float64, or with another rounding, without a change to the model that calls it."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,6 +25,11 @@ _PART_ELEMENTS = 1 << 19
 
 def roundoff(dtype: torch.dtype) -> float:
     return torch.finfo(dtype).eps / 2 if dtype.is_floating_point or dtype.is_complex else 0.0
+
+
+def same_but_for_rounding(dtype: torch.dtype) -> float:
+    """The relative difference up to which two values count as one quantity. It is far above any limit."""
+    return 2 * math.sqrt(max(roundoff(dtype), roundoff(torch.float32)))
 
 
 def wider(dtype: torch.dtype) -> torch.dtype:
@@ -143,4 +149,5 @@ def jitter(tensor: torch.Tensor, generator: torch.Generator) -> None:
     noise = torch.rand(tensor.shape, generator=generator, dtype=torch.float32, device="cpu").to(tensor.device)
     wide = tensor.double()
     moved = (wide + wide * (2 * noise - 1) * roundoff(tensor.dtype)).to(tensor.dtype)
-    tensor.copy_(torch.where(moved.isfinite(), moved, tensor))
+    # A mask's huge numbers must stay equal, or they would decide where a fully masked row attends.
+    tensor.copy_(torch.where(moved.abs() < torch.finfo(tensor.dtype).max / 2, moved, tensor))

@@ -108,6 +108,7 @@ class _Recorder(Watcher):
                 }
                 self.keep(call, "output", outputs | (final_values(result) if call.depth == 1 else {}))
                 self.keep(call, "write", written)
+                call.length = len(result) if isinstance(result, tuple) else 0
                 for inner in self.recording.calls[call.index :] if call.depth == 1 else ():
                     inner.padding = self._padding
             distinct = {id(each): (name, each) for name, each in reversed(outputs.items())}

@@ -63,6 +63,7 @@ class Call:
     inputs: dict[str, Stored] = field(default_factory=dict)
     scalars: dict[str, Any] = field(default_factory=dict)  #: Its other arguments.
     results: dict[Key, Stored] = field(default_factory=dict)
+    length: int = 0  #: That of the tuple that it returns, if it does.
     incoming: dict[Key, Stored] = field(default_factory=dict)  #: The gradients of its outputs.
     padding: Stored | None = None  #: Which tokens of its outermost call are real, if some are not.
     ops: list[Op] = field(default_factory=list)

@@ -276,6 +276,9 @@ class Replayer(Watcher):
         outputs = split(result)[0]
         finals = final_values(result) if call.depth == 1 else {}
         pairs = pair_outputs(call.results, outputs | finals)
+        if call.depth > 1 and isinstance(result, tuple) and call.length not in (0, len(result)):
+            # An entry has come or gone, so only the first is sure to mean what it did.
+            pairs = dict(list(pairs.items())[:1])
         # With `run=`, what counts is what that function uses. A fused loss gives no logits, for example.
         if call.depth == 1 and self._recording.has_fixed_inputs:
             seen.lacks = _lacking(call, pairs, result)

@@ -10,7 +10,7 @@ import torch
 from .._library import ops
 from .baseline import Baseline
 from .distance import Distance, measure
-from .precision import roundoff
+from .precision import roundoff, same_but_for_rounding
 from .recording import Call, Error, Key, Op, Seen
 from .store import Stored
 
@@ -108,6 +108,13 @@ class Rule:
         """A module may round its result to the dtype in which the rest of the model computes."""
         return got if roundoff(recorded) < roundoff(got) <= roundoff(self._dtype) else recorded
 
+    def _is_far(self, got: torch.Tensor, recorded: torch.Tensor, padding: torch.Tensor | None) -> bool:
+        """A limit that admits such a difference would admit most faults, so meeting it proves nothing."""
+        found = measure(got, recorded, padding)
+        return (
+            found.rmse > 2 * same_but_for_rounding(max(self._dtype, got.dtype, key=roundoff)) * found.signal
+        )
+
     def _measure(self, call: Call, key: Key, stored: Stored | None) -> Measurement:
         """Without `stored`, the new module gave no gradient, which stands for zeros."""
         recorded, reference = call.results[key], self._baseline.reference(call, key)
@@ -164,9 +171,7 @@ class Rule:
         else:
             if key.role == "output" and new.compared == 0 and (recorded.numel == 0 or usual.isnan().any()):
                 found.unchecked = f"{key} has no finite element to compare"
-            elif (
-                key.role == "output" and not cancels and stored != recorded and 0 < old.signal <= found.limit
-            ):
+            elif key.role == "output" and not cancels and self._is_far(got, usual, padding):
                 found.unchecked = f"the old model's own rounding error swamps {key}"
             return found
         found.message = f"{key}: {text}\n{_example(new, recorded)}" if stored else f"{key} is missing"
@@ -194,12 +199,6 @@ class Rule:
             ):
                 compared[key] = None
         return compared
-
-    def is_identical(
-        self, call: Call, seen: Seen, results: Mapping[Key, Stored], parameters: Collection[str]
-    ) -> bool:
-        compared = self._compared(call, seen, results, parameters)
-        return bool(compared) and all(each == call.results[key] for key, each in compared.items())
 
     def judge(
         self, call: Call, seen: Seen, results: Mapping[Key, Stored], parameters: Collection[str]

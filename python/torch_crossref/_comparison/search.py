@@ -71,7 +71,7 @@ class Search:
             culprits = self._innermost(found, whole)
             if not culprits:
                 break
-            found.culprits |= culprits
+            found.culprits |= self._without_victims(found, culprits)
             if "" in found.culprits:
                 found.confirmed = True
                 break
@@ -245,6 +245,27 @@ class Search:
             found.seen[RUN] = whole.outcome.seen[RUN]
             culprits[""] = [self._calls[RUN]]
         return culprits
+
+    def _without_victims(self, found: Found, culprits: dict[str, list[Call]]) -> dict[str, list[Call]]:
+        """The first culprit may spoil a part of a cache that is not its own, and so make others fail."""
+        old = self._baseline.subject
+        writers = [
+            calls for calls in culprits.values() if any(key.role == "write" for key in calls[0].results)
+        ]
+        if old is None or len(writers) < 2:
+            return culprits
+        first, *later = writers
+        for depth in {calls[0].depth for calls in later}:
+            suspects = [call for calls in later for call in calls if call.depth == depth]
+            replacements = {first[0].path: old.modules[first[0].path]}
+            plan = Plan(depth, {call.index for call in suspects}, replacements=replacements)
+            again = self._judge.verdicts(suspects, plan, self._judge.replay(plan), set())
+            found.verdicts |= {index: each for index, each in again.items() if each.status == "pass"}
+        left = {
+            path: [c for c in calls if found.verdicts[c.index].status == "fail"]
+            for path, calls in culprits.items()
+        }
+        return {path: calls for path, calls in left.items() if calls}
 
     def _writer_inside(self, found: Found, call: Call) -> Call | None:
         """A module that overwrites an input which its caller still needs, as the failing call does."""

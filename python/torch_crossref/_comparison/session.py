@@ -1,6 +1,7 @@
 """One comparison from start to end, or the storing of its old side."""
 
 import contextlib
+import logging
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -71,6 +72,18 @@ def _running(tf32: bool) -> Iterator[_Progress]:
             raise InputError(f"{error}. Set TMPDIR to a folder with more room, or select layers") from None
 
 
+@contextlib.contextmanager
+def _without_warnings() -> Iterator[None]:
+    """The first run has shown the model's warnings, and the others would repeat them."""
+    usual = logging.root.manager.disable
+    logging.disable(max(usual, logging.WARNING))
+    try:
+        with warnings.catch_warnings(record=True):
+            yield
+    finally:
+        logging.disable(usual)
+
+
 def _paths_of(model: torch.nn.Module) -> list[str]:
     return [plain_path(path) for path, _ in model.named_modules()]
 
@@ -96,7 +109,7 @@ def store_run(model: torch.nn.Module, usage: Usage, layers: Sequence[str], path:
     with _running(False) as progress:
         selected = Layers(layers, _paths_of(model))
         baseline = _record(usage.subject(model), usage, selected, Store(), progress)
-        with warnings.catch_warnings(record=True):
+        with _without_warnings():
             write_run(baseline, path)
 
 
@@ -136,8 +149,7 @@ class _Session:
         paths.take_root_from(call.path for call in self.baseline.recording.outermost())
         self.new = usage.subject(new, live)
         self.weights = compare_weights(self.baseline.recording.weights, live, new, paths.to_old)
-        # The first run has shown the model's warnings, and the others would repeat them.
-        undo.enter_context(warnings.catch_warnings(record=True))
+        undo.enter_context(_without_warnings())
         chose_tf32 = self.new.device.type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32"
         rule = Rule(self.baseline, options.tf32 or chose_tf32)
         self.judge = Judge(self.baseline, self.new, paths, layers, self.weights, rule, progress)

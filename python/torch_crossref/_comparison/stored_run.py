@@ -37,7 +37,18 @@ def write_run(baseline: Baseline, path: Path) -> None:
         return {
             **{
                 key: getattr(call, key)
-                for key in ("path", "parent", "step", "end", "scalars", "ops", "opaque", "training", "events")
+                for key in (
+                    "path",
+                    "parent",
+                    "step",
+                    "end",
+                    "scalars",
+                    "ops",
+                    "opaque",
+                    "training",
+                    "length",
+                    "events",
+                )
             },
             "inputs": {key: name(stored) for key, stored in call.inputs.items()},
             "results": keyed(call.results),
@@ -105,7 +116,7 @@ def _baseline(
         call.inputs = {key: tensors[digest] for key, digest in row["inputs"].items()}
         call.scalars, call.opaque, call.events = row["scalars"], row["opaque"], tuple(row["events"])
         call.results, call.incoming = keyed(row["results"]), keyed(row["incoming"])
-        call.training = row["training"]
+        call.training, call.length = row["training"], row["length"]
         call.padding = row["padding"] and tensors[row["padding"]]
         call.ops = [Op(name, tuple(map(tuple, constants))) for name, constants in row["ops"]]
         recording.calls.append(call)

@@ -1,18 +1,16 @@
 """A live model, with the use that is made of it."""
 
 import contextlib
-import functools
 import inspect
 import linecache
 import random
 import sys
 from collections.abc import Callable, Iterator
-from types import CellType
 from typing import Any
 
 import torch
 
-from .._state import Snapshot, leaves
+from .._state import Snapshot
 from .store import dtype_name
 
 Use = Callable[[torch.nn.Module], Any]
@@ -63,32 +61,6 @@ def main_weight(model: torch.nn.Module) -> torch.Tensor | None:
     """The largest floating-point one, whose dtype and device count as the model's."""
     floats = (each for each in (*model.parameters(), *model.buffers()) if each.is_floating_point())
     return max((each for each in floats if each.itemsize > 1), key=torch.Tensor.numel, default=None)
-
-
-def held_by(function: Any) -> list[Any]:
-    """The tensors, caches and generators that a function refers to. Each call should find them alike."""
-    if isinstance(function, functools.partial):
-        return [*function.args, *function.keywords.values(), *held_by(function.func)]
-    if inspect.ismethod(function):
-        return [function.__self__, *held_by(function.__func__)]
-    if not inspect.isfunction(function):
-        return [function]
-    cells = [cell.cell_contents for cell in function.__closure__ or () if cell != CellType()]
-    named = [function.__globals__.get(name) for name in _names_in(function.__code__)]
-    values = [*cells, *named, *(function.__defaults__ or ())]
-    # A list or a dict without tensors is more likely the caller's log than the model's state.
-    return [
-        value
-        for value in values
-        if not isinstance(value, list | dict) or any(torch.is_tensor(leaf.value) for leaf in leaves(value))
-    ]
-
-
-def _names_in(code: Any) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if inspect.iscode(constant):
-            yield from _names_in(constant)
 
 
 class Subject:

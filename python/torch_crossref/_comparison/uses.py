@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from .._state import is_plain, leaves, replaced
-from .subject import Subject, Use, held_by, main_weight
+from .._state import held_by, is_plain, leaves, replaced
+from .subject import Subject, Use, main_weight
 from .watch import unwatched
 
 
@@ -30,7 +30,7 @@ class Usage:
     def subject(self, model: torch.nn.Module, other: torch.nn.Module | None = None) -> Subject:
         """`other` is the model that it is compared with."""
         if self.run is not None:
-            return Subject(model, self.run, held_by(self.run))
+            return Subject(model, self.run, list(filter(_is_state, held_by(self.run).values())))
         ours, theirs = main_weight(model), None if other is None else main_weight(other)
         arguments = (self.args, dict(self.kwargs))
 
@@ -58,6 +58,11 @@ class Usage:
                     _backward(result)
 
         return Subject(model, use, [arguments])
+
+
+def _is_state(value: Any) -> bool:
+    """A list or a dict without tensors is more likely the caller's log, which should keep its entries."""
+    return not isinstance(value, list | dict) or any(torch.is_tensor(leaf.value) for leaf in leaves(value))
 
 
 def _backward(result: Any) -> None:

@@ -15,7 +15,7 @@ import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from .._report import InputError
-from .._state import Snapshot
+from .._state import Snapshot, held_by
 from .._transfer import deferred
 from . import draws, portable, reach
 from .compiler import compiled
@@ -55,7 +55,7 @@ class Live:
         return dict(self.module.named_parameters()) if isinstance(self.module, torch.nn.Module) else {}
 
     def roots(self) -> dict[str, Any]:
-        return reach.arguments(*self.inputs) | reach.held_by(self.module)
+        return reach.arguments(*self.inputs) | held_by(self.module)
 
     def state(self) -> Tensors:
         return reach.with_gradients(reach.tensors_in(self.roots()))

@@ -1,8 +1,6 @@
 """The tensors that a call can reach, and so may write, by the names that a report gives them."""
 
 import ctypes
-import functools
-import inspect
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -33,18 +31,6 @@ def tensors_in(roots: Mapping[str, Any]) -> Tensors:
 
 def arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
     return {f"input {key}": value for key, value in (*enumerate(args), *kwargs.items())}
-
-
-def held_by(function: Any) -> dict[str, Any]:
-    """A module itself, a method's object, or the outer and global variables that a function names."""
-    if isinstance(function, functools.partial):
-        bound = {f"argument {key}": value for key, value in enumerate(function.args)}
-        return held_by(function.func) | bound | function.keywords
-    if inspect.isfunction(function):
-        variables = inspect.getclosurevars(function)
-        return {**variables.globals, **variables.nonlocals}
-    owner = getattr(function, "__self__", function)
-    return {"" if isinstance(owner, torch.nn.Module) else "self": owner}
 
 
 def results_in(returned: Any) -> Tensors:
