@@ -2,6 +2,7 @@
 
 import copy
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -216,6 +217,11 @@ def test_a_stored_training_step_brings_its_draws_and_its_weights_fingerprints():
     assert named(report) == ["head"] and report.data["model"]["weights"][0]["name"] == "head.bias"
 
 
+def test_inputs_that_another_machine_rounded_otherwise_are_taken_for_the_stored_ones():
+    x = IDS / 7
+    assert compare(save_run(torch.exp, "old.safetensors", x), torch.exp, x * (1 + 1e-5)).passed
+
+
 def test_a_stored_run_refuses_other_inputs_and_another_dtype():
     old, new = pair()
     path = save_run(old, "old.safetensors", IDS)
@@ -223,6 +229,16 @@ def test_a_stored_run_refuses_other_inputs_and_another_dtype():
         compare(path, new, IDS.flip(0))
     with pytest.raises(InputError, match="stored in float32, and the model is bfloat16"):
         compare(path, new.bfloat16(), IDS)
+
+
+def test_a_stored_run_and_a_case_of_format_1_still_open():
+    folder = Path(__file__).parents[1] / "formats/compare"
+    x = (torch.arange(64).view(4, 16) * 37 % 29 - 14) / 8
+    old, new = (nn.Sequential(nn.Dropout(), nn.LayerNorm(16, eps)) for eps in (1e-5, 1e-2))
+    assert compare(folder / "run-1.safetensors", old, x, backward=True).passed
+    assert named(compare(folder / "run-1.safetensors", new, x, backward=True)) == ["1"]
+    assert compare(old[1], copy.deepcopy(old[1]), folder / "case-1.safetensors").passed
+    assert named(compare(old[1], new[1], folder / "case-1.safetensors")) == [""]
 
 
 def with_content(data, change):

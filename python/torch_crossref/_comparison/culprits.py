@@ -15,10 +15,10 @@ import torch
 from .._report import InputError, Json
 from .baseline import Baseline
 from .case_file import CannotStore, Case
+from .found import Found
 from .judge import Judge
 from .recording import RUN, Call, Op, Seen
 from .replay import Plan
-from .search import Found
 from .subject import Subject, class_name, source_of
 from .weights import Weights
 

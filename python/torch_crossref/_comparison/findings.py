@@ -6,11 +6,11 @@ from typing import Any
 from .._report import Json
 from .baseline import Baseline
 from .culprits import Culprits
+from .found import Found
 from .judge import Judge
 from .pairing import enclosing_paths
 from .recording import RUN, Call
 from .rule import Measurement, Verdict
-from .search import Found
 from .store import dtype_name
 from .subject import Subject, class_name
 from .weights import Weights

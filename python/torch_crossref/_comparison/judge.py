@@ -1,7 +1,7 @@
 """Runs the new model once for a set of calls, and gives each its verdict."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import torch
 
@@ -53,8 +53,16 @@ class Judge:
             replayer = Replayer(self._new, self._recording, self._baseline.store, self.paths.to_old, plan)
             return replayer.replay(is_watched)
 
+    def alone(
+        self, calls: Sequence[Call], replacements: Replacements, thorough: Collection[int] = ()
+    ) -> tuple[dict[int, Verdict], Outcome]:
+        """Judges calls of one depth, each on the recorded inputs."""
+        plan = Plan(calls[0].depth, {call.index for call in calls}, replacements=replacements)
+        outcome = self.replay(plan)
+        return self.verdicts(calls, plan, outcome, thorough), outcome
+
     def verdicts(
-        self, calls: Sequence[Call], plan: Plan, outcome: Outcome, thorough: set[int]
+        self, calls: Sequence[Call], plan: Plan, outcome: Outcome, thorough: Collection[int] = ()
     ) -> dict[int, Verdict]:
         """For calls of one depth. Those in `thorough` are compared in float64 even if they are identical."""
         parameters = {
@@ -102,7 +110,11 @@ class Judge:
         return verdicts
 
     def _to_compare(
-        self, finished: list[tuple[Call, Seen]], plan: Plan, verdicts: dict[int, Verdict], thorough: set[int]
+        self,
+        finished: list[tuple[Call, Seen]],
+        plan: Plan,
+        verdicts: dict[int, Verdict],
+        thorough: Collection[int],
     ) -> list[Call]:
         """The calls whose formulas can be compared in float64, and may hide a difference."""
         is_half = self._recording.dtype in HALF_TYPES

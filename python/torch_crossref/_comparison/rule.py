@@ -110,10 +110,8 @@ class Rule:
 
     def _is_far(self, got: torch.Tensor, recorded: torch.Tensor, padding: torch.Tensor | None) -> bool:
         """A limit that admits such a difference would admit most faults, so meeting it proves nothing."""
-        found = measure(got, recorded, padding)
-        return (
-            found.rmse > 2 * same_but_for_rounding(max(self._dtype, got.dtype, key=roundoff)) * found.signal
-        )
+        found, dtype = measure(got, recorded, padding), max(self._dtype, got.dtype, key=roundoff)
+        return found.rmse > 2 * same_but_for_rounding(dtype) * found.signal
 
     def _measure(self, call: Call, key: Key, stored: Stored | None) -> Measurement:
         """Without `stored`, the new module gave no gradient, which stands for zeros."""
@@ -147,19 +145,13 @@ class Rule:
         noise = Error(*(max(a, margin * b) for a, b in zip(old.error, trial)))
         cancels = old.signal < 1e-3 * noise.rmse
         dtype = self._dtype_for(got.dtype, recorded.dtype)
-        found = Measurement(
-            key,
-            new,
-            old,
-            self._limit(key, noise.rmse * (_CANCELLATION_MARGIN if cancels else 1), old.signal, dtype),
-        )
+        limit = self._limit(key, noise.rmse * (_CANCELLATION_MARGIN if cancels else 1), old.signal, dtype)
+        found = Measurement(key, new, old, limit)
         element_limit = _ELEMENT_MARGIN * self._limit(key, noise.worst, 1, dtype)
         against = "float64" if reference != recorded or recorded.dtype is torch.float64 else "the old model"
         if new.nonfinite > 0:
-            found.check, text = (
-                "nonfinite",
-                f"{new.nonfinite} of {recorded.numel} elements are wrong as to NaN or infinity",
-            )
+            found.check = "nonfinite"
+            text = f"{new.nonfinite} of {recorded.numel} elements are wrong as to NaN or infinity"
         elif new.rmse > found.limit:
             found.check = "rmse"
             text = f"the RMSE against {against} is {new.rmse:.3g}, or {new.relative:.2g} of its size; "
@@ -186,18 +178,11 @@ class Rule:
         for key in call.results:
             if key.role == "parameter" and key.name not in parameters:
                 continue
-            if key in results:
-                compared[key] = results[key]
-            elif (
-                key.role == "parameter"
-                and seen.took_gradient
-                or (
-                    key.role == "gradient"
-                    and key.name in seen.wants_gradient
-                    and key.nth in seen.took_gradient
-                )
-            ):
-                compared[key] = None
+            is_due = (
+                key.role == "gradient" and key.name in seen.wants_gradient and key.nth in seen.took_gradient
+            )
+            if key in results or is_due or (key.role == "parameter" and seen.took_gradient):
+                compared[key] = results.get(key)
         return compared
 
     def judge(
@@ -259,10 +244,8 @@ class Rule:
                 continue
             usual, want = self._store.get(call.results[key]), self._store.get(reference)
             padding = self._baseline.padding(call)
-            found, old = (
-                measure(self._store.get(stored), want, padding, usual),
-                measure(usual, want, padding, usual),
-            )
+            found = measure(self._store.get(stored), want, padding, usual)
+            old = measure(usual, want, padding, usual)
             # Constants are often written with the digits of float32, so that is the precision that counts.
             noise = old.rmse * min(roundoff(torch.float32) / roundoff(self._dtype), 1)
             limit = self._limit(key, noise, old.signal, torch.float32)

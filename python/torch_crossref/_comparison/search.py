@@ -1,51 +1,23 @@
 """Finds the innermost modules that are wrong on good inputs, and confirms them."""
 
+import math
 from collections.abc import Collection
-from dataclasses import dataclass, field
 
 import torch
 
+from . import blame
 from .baseline import Baseline
 from .distance import measure
+from .found import Failing, Found, Whole
 from .judge import Judge, Replacements
 from .pairing import enclosing_paths
-from .recording import RUN, Call, Key, Seen
-from .replay import Outcome, Plan
+from .recording import RUN, Call, Key
+from .replay import Plan
 from .rule import Verdict
 from .weights import Weights
 
 #: A module that is wrong itself and also holds a wrong one is found in a later round.
 _ROUNDS = 4
-
-
-@dataclass
-class Whole:
-    """The verdict on the model as a whole."""
-
-    outcome: Outcome
-    verdicts: dict[int, Verdict]  #: Of the run and of the outermost calls.
-
-    @property
-    def fails(self) -> bool:
-        return any(each.status == "fail" for each in self.verdicts.values())
-
-    @property
-    def passes(self) -> bool:
-        """A run need not return anything, but each outermost call must have been judged."""
-        return not self.fails and all(each.status == "pass" for i, each in self.verdicts.items() if i != RUN)
-
-
-@dataclass
-class Found:
-    whole: Whole
-    verdicts: dict[int, Verdict] = field(default_factory=dict)  #: Of each call alone.
-    seen: dict[int, Seen] = field(default_factory=dict)
-    #: The relative errors of the new and the old model at each call, as they run freely.
-    errors: dict[int, tuple[float, float]] = field(default_factory=dict)
-    culprits: dict[str, list[Call]] = field(
-        default_factory=dict
-    )  #: The failing calls of each recorded module.
-    confirmed: bool = False
 
 
 class Search:
@@ -62,7 +34,7 @@ class Search:
         """Judges the model as a whole."""
         errors: dict[int, tuple[float, float]] = {}
         self._baseline.need_references(self._recording.outermost())
-        return Found(self._whole({}, errors), errors=errors)
+        return Found(self._recording, self._whole({}, errors), errors=errors)
 
     def finish(self, found: Found) -> None:
         whole = found.whole
@@ -71,7 +43,7 @@ class Search:
             culprits = self._innermost(found, whole)
             if not culprits:
                 break
-            found.culprits |= self._without_victims(found, culprits)
+            found.culprits |= blame.without_victims(self._judge, found, culprits, self._baseline.subject)
             if "" in found.culprits:
                 found.confirmed = True
                 break
@@ -98,25 +70,20 @@ class Search:
         def trace(call: Call, key: Key, output: torch.Tensor) -> None:
             exact_key, exact = self._baseline.exact.get(call.index, (key, call.results[key]))
             if errors is not None and exact_key == key and exact.numel == output.numel():
-                usual, want, padding = (
-                    store.get(call.results[key]),
-                    store.get(exact),
-                    self._baseline.padding(call),
-                )
-                old = (
-                    measure(usual, want, padding, usual).relative
-                    if exact != call.results[key]
-                    else float("nan")
-                )
-                errors[call.index] = (measure(output, want, padding, usual).relative, old)
+                usual, want = store.get(call.results[key]), store.get(exact)
+                padding = self._baseline.padding(call)
+                new, old = (measure(each, want, padding, usual).relative for each in (output, usual))
+                errors[call.index] = (new, old if exact != call.results[key] else math.nan)
 
         outermost = self._recording.outermost()
-        plan = Plan(1, {call.index for call in outermost}, keeps_own_inputs=True, replacements=replacements)
+        plan = Plan(1, {call.index for call in outermost}, replacements=replacements)
+        # With `run=`, the code that computes them is under test too.
+        plan.keeps_own_inputs = not self._recording.has_fixed_inputs
         plan.on_output = None if errors is None else trace
         outcome = self._judge.replay(plan)
         judged = [call for call in outermost if replacements.get(call.path, call) is not None]
-        verdicts = self._judge.verdicts(judged, plan, outcome, set())
-        run = self._judge.verdicts([self._calls[RUN]], plan, outcome, set())[RUN]
+        verdicts = self._judge.verdicts(judged, plan, outcome)
+        run = self._judge.verdicts([self._calls[RUN]], plan, outcome)[RUN]
         for call in judged:
             seen = outcome.seen.get(call.index)
             has_failed = any(each.check for each in verdicts[call.index].measurements)
@@ -135,8 +102,10 @@ class Search:
         for depth in range(1, max(call.depth for call in self._calls) + 1):
             while True:
                 verdicts = self._judge_level(found, whole, depth, replacements)
-                if found.culprits or not self._unpair_other_form(found, verdicts, depth):
+                misfits = set() if found.culprits else blame.in_other_form(self._judge, found, verdicts)
+                if not misfits:
                     break
+                self._judge.unpaired |= misfits
 
     def _judge_level(
         self, found: Found, whole: Whole, depth: int, replacements: Replacements
@@ -152,20 +121,15 @@ class Search:
             if seen is None or call.path in self._judge.unpaired:
                 continue
             found.seen[call.index] = seen
-            outer = next(
-                (found.verdicts[each.index] for each in around if each.index in found.verdicts), None
-            )
             if depth == 1 and (seen.same_inputs or whole.verdicts[call.index].status == "pass"):
                 found.verdicts[call.index] = whole.verdicts[call.index]
             else:
                 pending.append(call)
-                if outer is not None and outer.wrong_in_float64:
+                if (parent := found.parent(call)) and found.verdicts[parent.index].wrong_in_float64:
                     thorough.add(call.index)
         if not pending:
             return {}
-        plan = Plan(depth, {call.index for call in pending}, replacements=replacements)
-        outcome = self._judge.replay(plan)
-        verdicts = self._judge.verdicts(pending, plan, outcome, thorough)
+        verdicts, outcome = self._judge.alone(pending, replacements, thorough)
         for index, verdict in verdicts.items():
             if verdict.check == "error" and whole.outcome.error is None:
                 verdicts[index] = Verdict("skip", message=f"on the old model's inputs, {verdict.message}")
@@ -180,43 +144,7 @@ class Search:
         found.seen |= {index: outcome.seen[index] for index in verdicts if index in outcome.seen}
         return verdicts
 
-    def _parent(self, found: Found, call: Call) -> Call | None:
-        """The nearest call around it that has been judged."""
-        return next((each for each in self._recording.ancestors(call) if each.index in found.verdicts), None)
-
-    def _unpair_other_form(self, found: Found, verdicts: dict[int, Verdict], depth: int) -> bool:
-        """A module may give its result in another form, such as another order, which its parent expects.
-
-        Then it differs while its parent passes, and the old result in its place makes the parent fail.
-        """
-        by_class: dict[str, list[tuple[Call, Call]]] = {}
-        for index, verdict in verdicts.items():
-            call = self._calls[index]
-            parent = self._parent(found, call)
-            if verdict.status == "fail" and not verdict.wrong_in_float64 and parent is not None:
-                if found.verdicts[parent.index].status == "pass":
-                    by_class.setdefault(
-                        f"{call.class_name} {call.path.rpartition('.')[2].strip('0123456789')}", []
-                    ).append((call, parent))
-        for pairs in by_class.values():
-            outer_depth = pairs[0][1].depth
-            parents = list(
-                {parent.index: parent for _, parent in pairs if parent.depth == outer_depth}.values()
-            )
-            paths = {call.path for call, _ in pairs}
-            misfits = {call.path for call, _ in pairs if verdicts[call.index].check in ("shape", "dtype")}
-            if not misfits:
-                plan = Plan(outer_depth, {each.index for each in parents}, replacements=dict.fromkeys(paths))
-                again = self._judge.verdicts(parents, plan, self._judge.replay(plan), set())
-                misfits = {
-                    call.path for call, parent in pairs if again.get(parent.index, Verdict()).status == "fail"
-                }
-            if misfits:
-                self._judge.unpaired |= misfits
-                return True
-        return False
-
-    def _innermost(self, found: Found, whole: Whole) -> dict[str, list[Call]]:
+    def _innermost(self, found: Found, whole: Whole) -> Failing:
         """The failing modules that hold no failing one, other than the culprits so far."""
         failing = [
             self._calls[index]
@@ -234,10 +162,10 @@ class Search:
             for each in self._recording.ancestors(call)
             if each.path != call.path
         }
-        culprits: dict[str, list[Call]] = {}
+        culprits: Failing = {}
         for call in failing:
             if call.path not in around:
-                call = self._writer_inside(found, call) or call
+                call = blame.writer_inside(self._judge, found, call) or call
                 culprits.setdefault(call.path, []).append(call)
         if not culprits and whole.fails:
             first = next(each for each in whole.verdicts.values() if each.status == "fail")
@@ -245,43 +173,3 @@ class Search:
             found.seen[RUN] = whole.outcome.seen[RUN]
             culprits[""] = [self._calls[RUN]]
         return culprits
-
-    def _without_victims(self, found: Found, culprits: dict[str, list[Call]]) -> dict[str, list[Call]]:
-        """The first culprit may spoil a part of a cache that is not its own, and so make others fail."""
-        old = self._baseline.subject
-        writers = [
-            calls for calls in culprits.values() if any(key.role == "write" for key in calls[0].results)
-        ]
-        if old is None or len(writers) < 2:
-            return culprits
-        first, *later = writers
-        for depth in {calls[0].depth for calls in later}:
-            suspects = [call for calls in later for call in calls if call.depth == depth]
-            replacements = {first[0].path: old.modules[first[0].path]}
-            plan = Plan(depth, {call.index for call in suspects}, replacements=replacements)
-            again = self._judge.verdicts(suspects, plan, self._judge.replay(plan), set())
-            found.verdicts |= {index: each for index, each in again.items() if each.status == "pass"}
-        left = {
-            path: [c for c in calls if found.verdicts[c.index].status == "fail"]
-            for path, calls in culprits.items()
-        }
-        return {path: calls for path, calls in left.items() if calls}
-
-    def _writer_inside(self, found: Found, call: Call) -> Call | None:
-        """A module that overwrites an input which its caller still needs, as the failing call does."""
-        inside = (
-            each for each in reversed(self._calls[call.index + 1 : call.end]) if each.index in found.seen
-        )
-        for writer in [each for each in inside if found.seen[each.index].mutations][:3]:
-            plan = Plan(call.depth, {call.index}, replacements={writer.path: None})
-            if (
-                self._judge.verdicts([call], plan, self._judge.replay(plan), set())[call.index].status
-                == "pass"
-            ):
-                name = found.seen[writer.index].mutations[0]
-                message = f"it writes to its input `{name}`, which its caller still needs"
-                found.verdicts[writer.index] = Verdict(
-                    "fail", "mutation", message, found.verdicts[call.index].error
-                )
-                return writer
-        return None

@@ -16,11 +16,12 @@ from .baseline import Baseline
 from .case_file import read_case
 from .culprits import Culprits
 from .findings import Findings, as_json
+from .found import Found
 from .judge import Judge
 from .pairing import Layers, Paths
 from .recorder import record
 from .rule import Rule
-from .search import Found, Search
+from .search import Search
 from .store import OutOfSpace, Store, dtype_name
 from .stored_run import read_run, write_run
 from .subject import Subject, main_weight, plain_path
@@ -194,6 +195,5 @@ def _require_same_use(path: Path, baseline: Baseline, found: Found) -> None:
     """The first call's inputs come from the caller, so no model is to blame if they differ."""
     first = baseline.recording.outermost()[0]
     seen = found.whole.outcome.seen.get(first.index)
-    if seen is not None and baseline.recording.has_fixed_inputs and not seen.same_inputs:
-        name = f"`{seen.other_inputs[0]}`" if seen.other_inputs else "values"
-        raise InputError(f"{path}: the run was stored with other inputs: {name} differs")
+    if seen is not None and baseline.recording.has_fixed_inputs and seen.other_inputs:
+        raise InputError(f"{path}: the run was stored with other inputs: `{seen.other_inputs[0]}` differs")
