@@ -196,6 +196,8 @@ int check_machine(const Options& options) {
     const std::string backend = lowercase(given);
     if (std::ranges::count(backend_names(), backend) == 0)
       throw InputError("--backend: " + unknown_name("backend", given, backend_names()));
+    // Each of these is two backends that are examined anyway.
+    if (options.backends.empty() && backend.starts_with("inductor-")) continue;
     if (std::ranges::count(backends, backend) == 0) backends.push_back(backend);
   }
   const Installation& installation = describe_installation();

@@ -22,6 +22,12 @@ Tensor tanh_gelu(const Tensor& x) { return at::gelu(x, "tanh"); }
 
 Tensor flipped_gelu(const Tensor& x) { return at::gelu(x).flip(-1); }
 
+Tensor scribbling_gelu(const Tensor& x) {
+  Tensor y = at::gelu(x);
+  x.zero_();
+  return y;
+}
+
 /// Each call overwrites what the last one returned.
 Tensor gelu_into_one_buffer(const Tensor& x) {
   static const Tensor buffer = at::empty({4096}, x.options());
@@ -102,6 +108,7 @@ TORCH_LIBRARY(faults, m) {
   define("tanh_gelu(Tensor x) -> Tensor", &tanh_gelu);
   define("gelu_into_one_buffer(Tensor x) -> Tensor", &gelu_into_one_buffer);
   define("forgetful_gelu(Tensor x) -> Tensor", &forgetful_gelu);
+  define("scribbling_gelu(Tensor x) -> Tensor", &scribbling_gelu);
   define("flipped_gelu(Tensor x) -> Tensor", &flipped_gelu);
   define("rough_tanh(Tensor x) -> Tensor", &rough_tanh);
   define("picky_gelu(Tensor x) -> Tensor", &picky_gelu);

@@ -12,6 +12,16 @@ class Verdict(ModelTest):
         self.assertIn(f"{rmse['candidate']:.3g}", self.out)
         self.assertIn(f"{rmse['baseline']:.3g}", self.out)
 
+    def test_a_kernel_that_corrupts_only_an_input_fails(self):
+        self.judge(1, "two_gelus", "--replace", "@gelu_1=faults::scribbling_gelu")
+        self.assertIn("which the model only reads", self.out)
+
+    def test_a_stored_run_may_lack_a_buffer_that_is_written_through_a_view(self):
+        self.judge(0, "rewritten_weights", "--save-run", "old.json")
+        run = self.read("old.json")
+        self.assertEqual(run["outputs"].pop()["name"], "b_viewed")
+        self.judge(0, "rewritten_weights", "--baseline", self.write("older.json", run))
+
     def test_sound_candidates_pass(self):
         for name, *flags in [
             ("transformer", "--replace", "linear=sound::linear", "--replace", "gelu=sound::gelu"),
