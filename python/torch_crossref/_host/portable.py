@@ -1,4 +1,4 @@
-"""Keeps eager code on a GPU to ops that the CPU has too, since the float64 reference runs the recording there.
+"""Keeps eager code on a GPU to ops that the CPU has too, since the float64 reference runs there.
 
 This changes PyTorch's settings and kernels, and is therefore only for a worker.
 """
