@@ -349,6 +349,36 @@ def test_results_pair_across_containers():
     assert compare(lambda x: {"a": x, "b": x.exp()}, lambda x: {"a": x, "c": x.sin()}, X).status == 1
 
 
+class Shifting(nn.Module):
+    """It changes the positions from the sixth on."""
+
+    def __init__(self, shift, pools=False):
+        super().__init__()
+        self.shift, self.pools = shift, pools
+
+    def forward(self, x, attention_mask, decoder_input_ids=None):
+        x = torch.cat([x[:, :5], x[:, 5:] + self.shift], 1)
+        return x.mean(-1) if self.pools else x
+
+
+def test_padding_is_left_out_only_of_the_sequences_that_it_marks():
+    inputs = {"x": X.view(2, 8, WIDTH), "attention_mask": (torch.arange(8) < 5).expand(2, 8).long()}
+    report = compare(Shifting(0), Shifting(1), inputs)
+    assert report.passed and "Padded positions were not compared" in str(report)
+    assert not compare(Shifting(0, True), Shifting(1, True), inputs).passed
+    assert not compare(Shifting(0), Shifting(1), inputs, {"decoder_input_ids": IDS}).passed
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+def test_a_fault_in_the_fast_path_of_a_padded_transformer_encoder_is_found():
+    old = nn.TransformerEncoder(nn.TransformerEncoderLayer(WIDTH, 4, 16, batch_first=True), 2).eval()
+    new = copy.deepcopy(old)
+    inputs = {"src": X.view(2, 8, WIDTH), "src_key_padding_mask": torch.arange(8) >= torch.tensor([[5], [8]])}
+    assert compare(old, new, inputs).passed
+    new.layers[1].norm2.eps = 1e-2
+    assert compare(old, new, inputs).status == 1
+
+
 def test_a_query_that_sees_no_key_is_not_compared():
     old, new = (each.blocks[0] for each in pair())
     x, mask = X.view(2, 8, WIDTH), torch.ones(2, 1, 8, 8, dtype=torch.bool).tril()

@@ -46,6 +46,33 @@ def test_a_module_whose_cache_another_spoils_is_not_accused():
     assert only_culprit(old, new, run=lambda model: model.generate(IDS, 3))["module"] == "blocks.1.attention"
 
 
+def test_a_replayed_draw_does_not_hide_other_probabilities():
+    def sample(model):
+        return torch.multinomial((model(IDS)["logits"][:, -1].float() / model.temperature).softmax(-1), 1)
+
+    old, new = pair(torch.bfloat16)
+    old.temperature, new.temperature = 0.7, 0.8
+    assert only_culprit(old, new, run=sample)["check"] == "random"
+    assert not compare(torch.bernoulli, lambda x: torch.bernoulli(1 - x), IDS / 50).passed
+
+
+@pytest.mark.parametrize("how", ["module", "forward"])
+def test_a_compiled_model_runs_compiled_in_every_step(how):
+    def backend(graph, inputs):
+        return lambda *args: [each * 1.01 if each.is_floating_point() else each for each in graph(*args)]
+
+    old, new = pair()
+    torch._dynamo.reset()
+    if how == "module":
+        new.head.compile(backend=backend)
+    else:
+        new.head.forward = torch.compile(new.head.forward, backend=backend)
+    culprit = only_culprit(old, new, run=lambda model: model.generate(IDS, 2))
+    assert (culprit["module"], culprit["steps"]) == ("head", [0, 1])
+    report = compare(old, torch.compile(new), run=lambda model: model.generate(IDS, 1))
+    assert report.status == 2 and "bypass torch.compile" in str(report)
+
+
 def test_a_function_that_takes_another_batch_each_time_is_refused():
     batches = iter(IDS.roll(shift) for shift in range(100))
     with pytest.raises(InputError, match="another `ids` the second time"):

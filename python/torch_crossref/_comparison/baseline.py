@@ -55,8 +55,10 @@ class Baseline:
         self._on_run = on_run
         self._float64_fails: set[str] = set()
 
-    def padding(self, call: Call) -> torch.Tensor | None:
-        return None if call.padding is None else self.store.get(call.padding)
+    def padding(self, call: Call, key: Key) -> torch.Tensor | None:
+        is_encoders = call.encoder_padding and any(word in key.name for word in ("encoder", "cross"))
+        stored = call.encoder_padding if is_encoders else call.padding
+        return None if stored is None or key.role == "parameter" else self.store.get(stored)
 
     def replay(self, subject: Subject, plan: Plan) -> Outcome:
         self._on_run("the old model in float64" if plan.precision == "float64" else "the old model")
@@ -123,7 +125,7 @@ class Baseline:
                     reference = self.reference(call, key)
                     if stored.numel == reference.numel:
                         error = measure(
-                            self.store.get(stored), self.store.get(reference), self.padding(call)
+                            self.store.get(stored), self.store.get(reference), self.padding(call, key)
                         ).error
                         worst[call.index][key] = Error(*map(max, error, worst[call.index].get(key, error)))
         for index, errors in worst.items():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from .pairing import without_padding
+from .masks import without_padding
 from .recording import Error
 
 #: Large tensors are measured in parts, so that the copies in float64 stay small.

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 
 from .._state import is_plain
+from .distance import measure
 from .precision import same_but_for_rounding
-from .recording import Event, Recording
+from .recording import Event, Recording, Scope
 from .schemas import Arguments, Facts, tensors_in
 from .store import Store, fingerprint
 
@@ -28,6 +29,7 @@ _DRAWS = {
     "randperm": "permutation",
     "multinomial": "multinomial",
 }
+_FROM_PROBABILITIES = ("aten::multinomial", "aten::bernoulli")
 _PARAMETERS = ("p", "lambd", "mean", "std", "from", "to", "low", "high")
 _STANDARD = {"normal": (0.0, 1.0), "uniform": (0.0, 1.0)}
 _SELECTIONS = ("topk", "sort", "argmax", "argmin", "max", "min")
@@ -84,7 +86,10 @@ class EventRecorder:
         if (described := _describe(facts, bound, result)) is None:
             return False
         event, tensor = described
-        self._events.append(event._replace(value=None if tensor is None else self._store.put(tensor)))
+        if tensor is not None:
+            probabilities = self._store.put(bound["self"]) if facts.name in _FROM_PROBABILITIES else None
+            event = event._replace(value=self._store.put(tensor), probabilities=probabilities)
+        self._events.append(event)
         return tensor is None
 
 
@@ -94,7 +99,7 @@ class EventReplayer:
     def __init__(self, recording: Recording, store: Store) -> None:
         self._events = recording.events
         self._store = store
-        self._tolerance = same_but_for_rounding(recording.dtype)
+        self._dtype = recording.dtype
         self._used = bytearray(len(self._events))
         self._by_state: dict[tuple[str, Event, int], Event] = {}
 
@@ -117,23 +122,35 @@ class EventReplayer:
         self._used[start:end] = b"\1" * (end - start)
         return left
 
-    def on_op(self, facts: Facts, bound: Arguments, result: Any, span: tuple[int, int], state: str) -> bool:
-        """Changes the result in place. Returns whether the op drew numbers that were not recorded."""
+    def on_op(
+        self, facts: Facts, bound: Arguments, result: Any, scope: Scope, state: str, is_in_model: bool
+    ) -> None:
+        """Changes the result in place, and notes in the scope what could not be replayed."""
         if (described := _describe(facts, bound, result)) is None:
-            return False
+            return
+        # The code around the model gets the recorded results, so the model's rounding explains nothing there.
+        tolerance = same_but_for_rounding(self._dtype if is_in_model else torch.float32)
         wanted, tensor = described
         memo = (state, wanted, 0 if tensor is None else tensor.numel())
         repeats = wanted.is_draw and torch._C._current_autograd_node() is not None
-        event = (repeats and self._by_state.get(memo)) or self._take(span, wanted, tensor)
+        event = (repeats and self._by_state.get(memo)) or self._take(scope.events, wanted, tensor)
         if event is None:
-            return wanted.is_draw
+            scope.drew_unrecorded |= wanted.is_draw
+            return
         # Another rate of dropout is a difference between the models, and must show as one.
         if (
             tensor is None
             or event.value is None
             or not all(map(math.isclose, event.parameters, wanted.parameters))
         ):
-            return False
+            return
+        if event.probabilities is not None:
+            recorded = self._store.get(event.probabilities)
+            if (
+                bound["self"].numel() != recorded.numel()
+                or measure(bound["self"], recorded).relative > 4 * tolerance
+            ):
+                scope.traits.has_other_probabilities = True
         value = self._store.get(event.value).view(tensor.shape).to(tensor.device)
         if wanted.is_draw:
             self._by_state[memo] = event
@@ -144,11 +161,10 @@ class EventReplayer:
             if wanted.kind == "truncation":
                 _follow_truncation(bound["self"], tensor, value.to(tensor.dtype))
             else:
-                self._follow_selection(bound, list(tensors_in(result)), value.long())
-        return False
+                self._follow_selection(bound, list(tensors_in(result)), value.long(), tolerance)
 
     def _follow_selection(
-        self, bound: Arguments, results: list[torch.Tensor], recorded: torch.Tensor
+        self, bound: Arguments, results: list[torch.Tensor], recorded: torch.Tensor, tolerance: float
     ) -> None:
         """Near a tie, rounding may flip a choice, which changes the output more than a serious bug does."""
         source, dim = bound["self"], bound.get("dim")
@@ -162,7 +178,7 @@ class EventReplayer:
         values = source.gather(dim, recorded)
         scale = source.double().nan_to_num(0, 0, 0).square().mean(dim, keepdim=True).sqrt()
         gap = (values.double() - source.gather(dim, own).double()).nan_to_num(0).abs()
-        is_tie = (gap <= self._tolerance * scale).all(dim, keepdim=True)
+        is_tie = (gap <= tolerance * scale).all(dim, keepdim=True)
         indices = torch.where(is_tie, recorded, own)
         results[-1].copy_(indices.reshape(results[-1].shape))
         if len(results) > 1:

@@ -199,6 +199,8 @@ class Findings:
             results.append(
                 self._result("model", "the run", Verdict("skip", message="it gives no tensor to compare"))
             )
+        if any(call.padding for call in self._calls):
+            notes = [*notes, "Padded positions were not compared, since correct kernels differ there."]
         if self._baseline.lacks_float64:
             notes = [
                 *notes,

@@ -6,7 +6,7 @@ import torch
 
 from .boundary import Boundary
 from .distance import measure
-from .pairing import is_implied, visible, without_padding
+from .masks import is_implied, visible, without_padding
 from .precision import HALF_TYPES, same_but_for_rounding
 from .recording import Call, Seen
 from .store import Store, Stored, fingerprint

@@ -11,7 +11,7 @@ from .precision import HALF_TYPES
 from .recording import RUN, Call, Seen
 from .replay import Outcome, Plan, Replayer
 from .rule import Rule, Verdict, changed_constant
-from .subject import Subject
+from .subject import Subject, uncompiled
 from .weights import Weights
 
 Replacements = Mapping[str, torch.nn.Module | None]
@@ -36,6 +36,10 @@ class Judge:
         self._weights = weights
         self._rule = rule
         self._on_run = on_run
+        is_wrapped = uncompiled(new.model) is not new.model
+        self._why_not = (
+            ". Methods such as `generate` bypass torch.compile(model): use model.compile()" * is_wrapped
+        )
         #: The recorded modules whose counterparts give their results in another form, and so are not paired.
         self.unpaired: set[str] = set()
 
@@ -75,7 +79,9 @@ class Judge:
         for call in calls:
             seen = outcome.seen.get(call.index)
             if seen is None:
-                verdicts[call.index] = Verdict("skip", message="the new model did not make this call")
+                verdicts[call.index] = Verdict(
+                    "skip", message=f"the new model did not make this call{self._why_not}"
+                )
             elif not seen.finished:
                 verdicts[call.index] = Verdict("fail", "error", f"it raised {seen.error}")
             else:

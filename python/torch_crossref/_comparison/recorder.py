@@ -9,13 +9,14 @@ import torch
 from .._state import replaced
 from .boundary import Boundary, final_values, split, substitute, takes_gradient
 from .events import EventRecorder
-from .pairing import enclosing_paths, padding_in
+from .masks import assign_padding, padding_in
+from .pairing import enclosing_paths
 from .precision import roundoff
-from .recording import RUN, Call, Key, Recording
+from .recording import RUN, Call, Key, Recording, Scope
 from .schemas import Arguments, Facts
 from .store import Store, Stored
 from .subject import Subject, class_name
-from .watch import Forward, Scope, Watcher, in_backward, unwatched
+from .watch import Forward, Watcher, in_backward, unwatched
 
 
 class _Recorder(Watcher):
@@ -27,7 +28,7 @@ class _Recorder(Watcher):
         self._events = EventRecorder(self.recording, store)
         self._current = self.recording.calls[RUN]
         self._steps: Counter[str] = Counter()
-        self._padding: Stored | None = None  #: That of the outermost call under way.
+        self._padding: dict[str, Stored] = {}  #: By the masks' names, in the outermost call under way.
         self._last: dict[str, Call] = {}
         #: For activation checkpointing, which makes a call again in the backward pass.
         self._by_inputs: dict[tuple[Any, ...], Call] = {}
@@ -56,10 +57,10 @@ class _Recorder(Watcher):
         if parent.index == RUN:
             call.step = self._steps[path]
             self._steps[path] += 1
-            self._padding = None
-        if self._padding is None:
-            found = (padding_in(name, each) for name, each in boundary.inputs.items())
-            self._padding = next((self.store.put(each) for each in found if each is not None), None)
+            self._padding = {}
+        for name, each in boundary.inputs.items():
+            if name not in self._padding and (real := padding_in(name, each)) is not None:
+                self._padding[name] = self.store.put(real)
         self.recording.calls.append(call)
         self._last[path] = self._by_inputs[(path, *inputs.values())] = call
         return call
@@ -109,8 +110,8 @@ class _Recorder(Watcher):
                 self.keep(call, "output", outputs | (final_values(result) if call.depth == 1 else {}))
                 self.keep(call, "write", written)
                 call.length = len(result) if isinstance(result, tuple) else 0
-                for inner in self.recording.calls[call.index :] if call.depth == 1 else ():
-                    inner.padding = self._padding
+                if call.depth == 1:
+                    assign_padding(self.recording.calls[call.index :], self._padding)
             distinct = {id(each): (name, each) for name, each in reversed(outputs.items())}
             gates = {key: self._gate(each, name, call.incoming) for key, (name, each) in distinct.items()}
             return replaced(result, {key: each for key, each in gates.items() if id(each) != key})

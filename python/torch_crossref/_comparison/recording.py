@@ -10,6 +10,9 @@ from .store import Stored
 #: The index of the call that stands for the whole run. The calls that it makes are the outermost ones.
 RUN = 0
 
+#: "own" is the model's own, and "jittered" is its own with other roundings.
+Precision = Literal["own", "float64", "jittered"]
+
 
 class Key(NamedTuple):
     """Names one of a call's results."""
@@ -40,13 +43,28 @@ class Traits:
 
     opaque: bool = False  #: A kernel other than ATen's ran, so the call cannot be computed in float64.
     unreplayed: bool = False  #: Some of its random numbers are not those of the old model.
+    has_other_probabilities: bool = False  #: It drew from another distribution than the old one did.
     #: In float64, the sum of the sizes of the weights and other numbers in a half type that it read.
     constants: float = 0
 
     def absorb(self, inner: "Traits") -> None:
         self.opaque |= inner.opaque
         self.unreplayed |= inner.unreplayed
+        self.has_other_probabilities |= inner.has_other_probabilities
         self.constants += inner.constants
+
+
+@dataclass
+class Scope:
+    """The innermost watched call that is running."""
+
+    precision: Precision = "own"
+    events: tuple[int, int] = (0, 0)
+    ops: list[Op] = field(default_factory=list)
+    sources: list[str] | None = None
+    traits: Traits = field(default_factory=Traits)
+    drew_unrecorded: bool = False
+    unset: set[int] = field(default_factory=set)  #: The storages that it allocated and no op has written.
 
 
 @dataclass
@@ -66,6 +84,7 @@ class Call:
     length: int = 0  #: That of the tuple that it returns, if it does.
     incoming: dict[Key, Stored] = field(default_factory=dict)  #: The gradients of its outputs.
     padding: Stored | None = None  #: Which tokens of its outermost call are real, if some are not.
+    encoder_padding: Stored | None = None  #: For the encoder's results, in a model that has a decoder too.
     ops: list[Op] = field(default_factory=list)
     opaque: bool = False
     training: bool = False
@@ -79,6 +98,7 @@ class Event(NamedTuple):
     is_draw: bool
     parameters: tuple[float, ...]
     value: Stored | None  #: None for a draw inside a fused kernel.
+    probabilities: Stored | None = None  #: For a draw that takes them as a tensor.
 
 
 class Weight(NamedTuple):

@@ -18,11 +18,11 @@ from .boundary import Boundary, OnGradient, final_values, gradient_like, split, 
 from .events import EventReplayer
 from .inputs import InputMatcher, Inputs
 from .pairing import is_last_position, may_lack, pair_outputs, pair_writes
-from .recording import RUN, Call, Key, Recording, Seen
+from .recording import RUN, Call, Key, Precision, Recording, Scope, Seen
 from .schemas import Arguments, Facts
 from .store import Store, Stored, fingerprint
 from .subject import Subject
-from .watch import Forward, Precision, Scope, Watcher, in_backward, positional_names, raising_line, unwatched
+from .watch import Forward, Watcher, in_backward, positional_names, raising_line, unwatched
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Replayer(Watcher):
         self._plan = plan
         self._matcher = InputMatcher(store, recording.dtype)
         self._events = EventReplayer(recording, store)
-        self._outcome = Outcome({RUN: Seen("", 0)})
+        self._outcome = Outcome({RUN: Seen("", 0, traits=self.scope.traits)})
         self._current = recording.calls[RUN]
         self.scope.events = self._current.events
         self.scope.precision = plan.precision if RUN in plan.kept else "own"
@@ -102,7 +102,7 @@ class Replayer(Watcher):
         return self._outcome
 
     def on_event(self, facts: Facts, bound: Arguments, result: Any, state: str) -> None:
-        self.scope.drew_unrecorded |= self._events.on_op(facts, bound, result, self.scope.events, state)
+        self._events.on_op(facts, bound, result, self.scope, state, self._current.index != RUN)
 
     def on_parameter_gradient(
         self, names: list[str], nth: int, gradient: torch.Tensor

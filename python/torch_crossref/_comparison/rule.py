@@ -124,7 +124,7 @@ class Rule:
             )
             return Measurement(key, Distance(), Distance(), 0, "shape", message)
         usual, want = self._store.get(recorded), self._store.get(reference)
-        padding = None if key.role == "parameter" else self._baseline.padding(call)
+        padding = self._baseline.padding(call, key)
         old = measure(usual, want, padding, usual)
         got = torch.zeros_like(usual) if stored is None else self._store.get(stored)
         if got.is_complex() != usual.is_complex():
@@ -196,6 +196,8 @@ class Rule:
             return Verdict("fail", "mutation", f"it writes to {name}, which the old module leaves alone")
         if seen.detached:
             return Verdict("fail", "gradient", f"no gradient passes through {seen.detached[0]}", 1)
+        if seen.traits.has_other_probabilities:
+            return Verdict("fail", "random", "it draws from other probabilities than the old model does")
         if not compared:
             return Verdict("skip", message="it has no result in common with the old module")
         verdict = Verdict(is_identical=all(each == call.results[key] for key, each in compared.items()))
@@ -243,7 +245,7 @@ class Rule:
             if stored == reference:
                 continue
             usual, want = self._store.get(call.results[key]), self._store.get(reference)
-            padding = self._baseline.padding(call)
+            padding = self._baseline.padding(call, key)
             found = measure(self._store.get(stored), want, padding, usual)
             old = measure(usual, want, padding, usual)
             # Constants are often written with the digits of float32, so that is the precision that counts.

@@ -71,7 +71,7 @@ class Search:
             exact_key, exact = self._baseline.exact.get(call.index, (key, call.results[key]))
             if errors is not None and exact_key == key and exact.numel == output.numel():
                 usual, want = store.get(call.results[key]), store.get(exact)
-                padding = self._baseline.padding(call)
+                padding = self._baseline.padding(call, key)
                 new, old = (measure(each, want, padding, usual).relative for each in (output, usual))
                 errors[call.index] = (new, old if exact != call.results[key] else math.nan)
 
@@ -84,6 +84,10 @@ class Search:
         judged = [call for call in outermost if replacements.get(call.path, call) is not None]
         verdicts = self._judge.verdicts(judged, plan, outcome)
         run = self._judge.verdicts([self._calls[RUN]], plan, outcome)[RUN]
+        missed = next((call for call in judged if call.index not in outcome.seen), None)
+        if missed is not None and run.check in ("rmse", "element", "random"):
+            # The rest of the run did not get that call's recorded results, so rounding may be the cause.
+            run = verdicts[missed.index]
         for call in judged:
             seen = outcome.seen.get(call.index)
             has_failed = any(each.check for each in verdicts[call.index].measurements)

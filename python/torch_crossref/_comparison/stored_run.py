@@ -53,7 +53,7 @@ def write_run(baseline: Baseline, path: Path) -> None:
             "inputs": {key: name(stored) for key, stored in call.inputs.items()},
             "results": keyed(call.results),
             "incoming": keyed(call.incoming),
-            "padding": name(call.padding),
+            "padding": [name(call.padding), name(call.encoder_padding)],
             "references": None if standard.references is None else keyed(standard.references),
             "constants": standard.constants,
             "trials": [[*key, *error] for key, error in (standard.trials or {}).items()],
@@ -70,7 +70,7 @@ def write_run(baseline: Baseline, path: Path) -> None:
             key: [stored.digest, dtype_name(stored.dtype), stored.shape, is_saved]
             for key, (stored, is_saved) in recording.weights.items()
         },
-        "events": [[*event[:-1], name(event.value)] for event in recording.events],
+        "events": [[*event[:3], name(event.value), name(event.probabilities)] for event in recording.events],
         "calls": [describe(call) for call in recording.calls],
     }
     baseline.store.save(path, _KIND, tensors, content)
@@ -99,8 +99,10 @@ def _baseline(
     recording.has_fixed_inputs = content["has_fixed_inputs"]
     for key, (digest, dtype, shape, is_saved) in content["weights"].items():
         recording.weights[key] = Weight(Stored(digest, dtype_named(dtype), tuple(shape)), is_saved)
-    for kind, is_draw, parameters, value in content["events"]:
-        recording.events.append(Event(kind, is_draw, tuple(parameters), value and tensors[value]))
+    for kind, is_draw, parameters, *values in content["events"]:
+        recording.events.append(
+            Event(kind, is_draw, tuple(parameters), *(each and tensors[each] for each in values))
+        )
     baseline = Baseline(recording, store, None, on_run)
     baseline.lacks_float64 = content["lacks_float64"]
     for index, row in enumerate(content["calls"]):
@@ -117,7 +119,7 @@ def _baseline(
         call.scalars, call.opaque, call.events = row["scalars"], row["opaque"], tuple(row["events"])
         call.results, call.incoming = keyed(row["results"]), keyed(row["incoming"])
         call.training, call.length = row["training"], row["length"]
-        call.padding = row["padding"] and tensors[row["padding"]]
+        call.padding, call.encoder_padding = (each and tensors[each] for each in row["padding"])
         call.ops = [Op(name, tuple(map(tuple, constants))) for name, constants in row["ops"]]
         recording.calls.append(call)
         references = None if row["references"] is None else keyed(row["references"])

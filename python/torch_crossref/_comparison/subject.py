@@ -22,7 +22,8 @@ def uncompiled(module: torch.nn.Module) -> torch.nn.Module:
 
 def is_compiled(module: torch.nn.Module) -> bool:
     is_wrapped = uncompiled(module) is not module or module._compiled_call_impl is not None
-    return is_wrapped or isinstance(module, torch.jit.ScriptModule)
+    has_compiled_forward = hasattr(vars(module).get("forward"), "_torchdynamo_orig_callable")
+    return is_wrapped or has_compiled_forward or isinstance(module, torch.jit.ScriptModule)
 
 
 def plain_path(path: str) -> str:

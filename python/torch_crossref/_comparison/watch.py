@@ -6,10 +6,9 @@ import inspect
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
@@ -17,28 +16,13 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from .._state import is_plain, storage_id
 from . import precision
 from .events import generator_state, may_be_event
-from .recording import Op, Traits
+from .recording import Op, Precision, Scope
 from .schemas import Arguments, Facts, facts_of, tensors_in
 from .subject import Subject, describe_line, is_compiled, uncompiled
 
-#: "own" is the model's own, and "jittered" is its own with other roundings.
-Precision = Literal["own", "float64", "jittered"]
 Forward = Callable[..., Any]
 
 _LIBRARIES = (str(Path(torch.__file__).parent) + "/", str(Path(__file__).parents[1]) + "/")
-
-
-@dataclass
-class Scope:
-    """The innermost watched call that is running."""
-
-    precision: Precision = "own"
-    events: tuple[int, int] = (0, 0)
-    ops: list[Op] = field(default_factory=list)
-    sources: list[str] | None = None
-    traits: Traits = field(default_factory=Traits)
-    drew_unrecorded: bool = False
-    unset: set[int] = field(default_factory=set)  #: The storages that it allocated and no op has written.
 
 
 @contextlib.contextmanager
