@@ -58,6 +58,19 @@ def _usage(inputs: Any, kwargs: Mapping[str, Any] | None, run: Any, backward: bo
     return Usage(tuple(inputs) if is_sequence else () if inputs is None else (inputs,), named, backward)
 
 
+def _with_owners(old: Any, new: Any, usage: Usage) -> tuple[Any, Any, Usage]:
+    """The same method of two models, such as `generate`, stands for that use of them."""
+    owners = [getattr(each, "__self__", None) for each in (old, new)]
+    if not all(isinstance(each, torch.nn.Module) for each in owners) or old.__name__ != new.__name__:
+        return old, new, usage
+    name, args, kwargs = old.__name__, usage.args, usage.kwargs
+    if name not in ("forward", "_wrapped_call_impl"):
+        if usage.run is not None or usage.backward:
+            raise InputError(f"pass the models themselves, and call their {name}() in run=")
+        usage = Usage(run=lambda model: getattr(model, name)(*args, **kwargs))
+    return owners[0], owners[1], usage
+
+
 def options_of(request: Request) -> Options:
     """From a request that the flags have been applied to."""
     pairs = [each.partition("=") for each in request.get("mapping", [])]
@@ -119,6 +132,7 @@ def compare(
     }
     request = with_flags(request, args)
     usage, options = _usage(inputs, kwargs, run, request["backward"]), options_of(request)
+    old, new, usage = _with_owners(old, new, usage)
     is_swapped = isinstance(new, str | os.PathLike)
     if is_swapped and isinstance(old, str | os.PathLike):
         raise InputError(

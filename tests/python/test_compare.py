@@ -143,6 +143,11 @@ def test_a_half_type_inside_a_float32_model_is_a_fault():
     assert only_culprit(*around(torch.tanh, lambda x: x.half().tanh().float()), X)["module"] == "1"
 
 
+def test_another_dtype_of_the_output_is_pointed_out():
+    report = compare(torch.tanh, lambda x: x.double().tanh(), X)
+    assert report.passed and "output is float64, and the old one's float32" in str(report)
+
+
 def test_other_sizes_of_the_output_fail():
     assert only_culprit(Apply(torch.tanh), Apply(lambda x: x.tanh().T), X)["check"] == "shape"
 

@@ -79,6 +79,12 @@ def test_a_function_that_takes_another_batch_each_time_is_refused():
         compare(*pair(), run=lambda model: model(next(batches)))
 
 
+def test_two_methods_stand_for_that_use_of_their_models():
+    old, new = pair()
+    new.blocks[0].mlp.act = nn.GELU("tanh")
+    assert only_culprit(old.generate, new.generate, (IDS, 2))["module"] == "blocks.0.mlp.act"
+
+
 def test_generation_under_inference_mode():
     old, new = pair()
     assert compare(old, new, run=torch.inference_mode()(generate)).passed

@@ -1,6 +1,7 @@
 """Writes what a search found as the JSON report of docs/formats.md."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from .._report import Json
@@ -187,6 +188,15 @@ class Findings:
                     rows.append(("old", "output", str(key), "the new model has none of this name and size"))
         return [dict(zip(("side", "kind", "name", "reason"), row)) for row in dict.fromkeys(rows)]
 
+    def _other_dtypes(self) -> Iterator[str]:
+        """Releases of a library differ in this, as in converting logits to float32, so it is no failure."""
+        for call in self._recording.outermost():
+            seen = self._found.whole.outcome.seen.get(call.index)
+            for key, stored in seen.results.items() if seen is not None else ():
+                if key.role == "output" and stored.dtype != call.results[key].dtype:
+                    new, old = dtype_name(stored.dtype), dtype_name(call.results[key].dtype)
+                    yield f"The new model's {key} is {new}, and the old one's {old}."
+
     def report(self, culprits: Culprits, rows: list[Json], notes: list[str]) -> Json:
         results, outputs = self._outputs()
         differences = [each for each in self._weights.differences if each.is_finding or each.explains(rows)]
@@ -199,6 +209,7 @@ class Findings:
             results.append(
                 self._result("model", "the run", Verdict("skip", message="it gives no tensor to compare"))
             )
+        notes = [*notes, *self._other_dtypes()]
         if any(call.padding for call in self._calls):
             notes = [*notes, "Padded positions were not compared, since correct kernels differ there."]
         if self._baseline.lacks_float64:
