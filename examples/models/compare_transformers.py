@@ -9,7 +9,7 @@ and decode step. A fault counts as named if its module is the only culprit, conf
 
 The script measures, without crossref, how much a fault changes its module's result. It takes the first place
 in the seeded order at which that change is more than rounding. If there is no such place, it takes the one
-with the largest change, and a comparison that finds nothing there is counted apart, as "faint".
+with the largest change. A fault that changes nothing anywhere is counted apart, as "inert".
 """
 
 import argparse
@@ -182,8 +182,6 @@ class Trials:
             model.set_submodule(place.path, original)
         step = next(step for step, change in place.changes if change > 0)
         where = f"{place.path}, step {step}, change {place.change:.1e}"
-        if report.passed and place.change <= rounding:
-            return "faint", f"{where}: within rounding, and not named"
         why = objection(report, place, rounding)
         return ("WRONG", f"{where}: {why}") if why else ("named", where)
 
@@ -233,7 +231,7 @@ def main(argv: list[str] | None = None) -> int:
     if not total:
         parser.error("--trial matches no trial of these models")
     print(
-        f"{total.total()} trials: {total['clean']} clean, {total['named']} named, {total['faint']} faint, "
+        f"{total.total()} trials: {total['clean']} clean, {total['named']} named, "
         f"{total['inert']} inert, {total['WRONG']} wrong"
     )
     return 1 if total["WRONG"] else 0
