@@ -70,7 +70,7 @@ class Paths:
         )
         #: The paths that stand for the whole model, in the old one and in the new one.
         self.old_roots, self.new_roots = (
-            chain[: chain.index(core) + 1] for chain, core in zip(chains, cores)
+            [""] if all(cores) else chain[: chain.index(core) + 1] for chain, core in zip(chains, cores)
         )
         self._old_root = ""
         rules = sorted(
