@@ -9,7 +9,7 @@ from .masks import without_padding
 from .recording import Error
 
 #: Large tensors are measured in parts, so that the copies in float64 stay small.
-_PART_ELEMENTS = 1 << 20
+_PART_ELEMENTS = 1 << 18
 #: An element in a row of zeros is measured against this share of the whole tensor's RMS.
 _LEAST_SCALE = 0.01
 
@@ -50,14 +50,20 @@ def _rows(tensor: torch.Tensor) -> torch.Tensor:
 
 def _wide(part: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """Masks are filled with the lowest number of their dtype, which means the same as minus infinity."""
-    wide = part.double()
+    wide = part.to(torch.float64, copy=True)
     if dtype.is_floating_point and dtype.itemsize > 1:
-        return wide.masked_fill(wide <= max(torch.finfo(dtype).min * 0.99, -1e37), -math.inf)
+        lowest = max(torch.finfo(dtype).min * 0.99, -1e37)
+        if not wide.min() > lowest:
+            wide.masked_fill_(wide <= lowest, -math.inf)
     return wide
 
 
 def _same(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
     return (left == right) | (left.isnan() & right.isnan())
+
+
+def _example(start: int, index: int, ours: torch.Tensor, theirs: torch.Tensor) -> tuple[int, float, float]:
+    return start + index, ours.flatten()[index].item(), theirs.flatten()[index].item()
 
 
 def measure(
@@ -79,38 +85,30 @@ def measure(
     squares = signal = 0.0
     for number, (ours, theirs, usual, *mask) in enumerate(zip(*(each.split(height) for each in tables))):
         ours, theirs = _wide(ours, ours.dtype), _wide(theirs, dtype)
-        valid = ours.isfinite() & theirs.isfinite()
         start = number * height * ours.shape[1]
-        if not valid.all():
-            wrong = (
-                ~valid
-                & ~_same(ours, theirs)
-                & ~_same(ours, _wide(usual, dtype))
-                & (mask[0] if mask else True)
-            )
+        size, error = theirs.abs(), (ours - theirs).abs_()
+        valid = mask[0] if mask else None
+        if not error.sum().isfinite():
+            finite = ours.isfinite() & theirs.isfinite()
+            wrong = ~finite & ~_same(ours, theirs) & ~_same(ours, _wide(usual, dtype))
+            valid, wrong = (finite, wrong) if valid is None else (finite & valid, wrong & valid)
             if wrong.any() and found.nonfinite == 0:
-                index = int(wrong.flatten().byte().argmax())
-                found.example = (start + index, ours.flatten()[index].item(), theirs.flatten()[index].item())
+                found.example = _example(start, int(wrong.flatten().byte().argmax()), ours, theirs)
             found.nonfinite += int(wrong.sum())
-        if mask:
-            valid &= mask[0]
-        size = torch.where(valid, theirs, 0).abs()
-        error = torch.where(valid, ours - theirs, 0).abs()
-        energy = size.square()
-        found.compared += int(valid.sum())
+        if valid is not None:
+            size, error = size.where(valid, 0), error.where(valid, 0)
+        energy = torch.linalg.vecdot(size, size)[:, None]
+        found.compared += error.numel() if valid is None else int(valid.sum())
         found.differing += int(error.count_nonzero())
-        squares += error.square().sum().item()
+        squares += error.flatten().dot(error.flatten()).item()
         signal += energy.sum().item()
-        scale = size + energy.mean(1, keepdim=True).sqrt() + _LEAST_SCALE * energy.mean().sqrt()
-        worst, index = (error / scale).nan_to_num(0, 1e30).flatten().max(0)
-        if worst > found.worst:
-            found.worst = worst.item()
+        energy /= size.shape[1]
+        scale = size.add_(energy.sqrt() + _LEAST_SCALE * energy.mean().sqrt())
+        relative = error.div_(scale).nan_to_num_(0, 1e30)
+        if (worst := relative.max().item()) > found.worst:
+            found.worst = worst
             if found.nonfinite == 0:
-                found.example = (
-                    start + int(index),
-                    ours.flatten()[index].item(),
-                    theirs.flatten()[index].item(),
-                )
+                found.example = _example(start, int(relative.argmax()), ours, theirs)
     if found.compared > 0:
         found.rmse, found.signal = math.sqrt(squares / found.compared), math.sqrt(signal / found.compared)
     return found

@@ -99,6 +99,8 @@ class Rule:
         self._store = baseline.store
         self._dtype = baseline.recording.dtype
         self._tf32 = tf32
+        #: A parameter's gradient is large, and is judged with each module around it.
+        self._distances: dict[tuple[Stored | None, ...], Distance] = {}
 
     def _limit(self, key: Key, noise: float, signal: float, dtype: torch.dtype) -> float:
         dtype = dtype.to_real() if dtype.is_complex else dtype
@@ -108,9 +110,22 @@ class Rule:
         """A module may round its result to the dtype in which the rest of the model computes."""
         return got if roundoff(recorded) < roundoff(got) <= roundoff(self._dtype) else recorded
 
-    def _is_far(self, got: torch.Tensor, recorded: torch.Tensor, padding: torch.Tensor | None) -> bool:
+    def _distance(self, call: Call, key: Key, stored: Stored | None, reference: Stored) -> Distance:
+        """Without `stored`, that of zeros."""
+        recorded = call.results[key]
+        padding = () if key.role == "parameter" else (call.padding, call.encoder_padding)
+        memo = (stored, reference, recorded, *padding)
+        if memo not in self._distances:
+            usual = self._store.get(recorded)
+            got = torch.zeros_like(usual) if stored is None else self._store.get(stored)
+            want = usual if reference == recorded else self._store.get(reference)
+            self._distances[memo] = measure(got, want, self._baseline.padding(call, key), usual)
+        return self._distances[memo]
+
+    def _is_far(self, call: Call, key: Key, stored: Stored) -> bool:
         """A limit that admits such a difference would admit most faults, so meeting it proves nothing."""
-        found, dtype = measure(got, recorded, padding), max(self._dtype, got.dtype, key=roundoff)
+        found = self._distance(call, key, stored, call.results[key])
+        dtype = max(self._dtype, stored.dtype, key=roundoff)
         return found.rmse > 2 * same_but_for_rounding(dtype) * found.signal
 
     def _measure(self, call: Call, key: Key, stored: Stored | None) -> Measurement:
@@ -123,14 +138,11 @@ class Rule:
                 f"{key} has the sizes {list(stored.shape)}, and the old model's has {list(recorded.shape)}"
             )
             return Measurement(key, Distance(), Distance(), 0, "shape", message)
-        usual, want = self._store.get(recorded), self._store.get(reference)
-        padding = self._baseline.padding(call, key)
-        old = measure(usual, want, padding, usual)
-        got = torch.zeros_like(usual) if stored is None else self._store.get(stored)
-        if got.is_complex() != usual.is_complex():
-            message = f"{key} is {got.dtype}, and the old model's is {usual.dtype}"
-            return Measurement(key, Distance(), old, 0, "dtype", message)
-        new = old if stored == recorded else measure(got, want, padding, usual)
+        own = (stored or recorded).dtype
+        if own.is_complex != recorded.dtype.is_complex:
+            message = f"{key} is {own}, and the old model's is {recorded.dtype}"
+            return Measurement(key, Distance(), Distance(), 0, "dtype", message)
+        old, new = (self._distance(call, key, each, reference) for each in (recorded, stored))
         standard = self._baseline.standards.get(call.index)
         trial = (standard and standard.trials or {}).get(key, Error())
         if not roundoff(recorded.dtype):
@@ -144,7 +156,7 @@ class Rule:
         margin = _TRIAL_WEIGHT * (_FEW_ELEMENTS_MARGIN if new.compared < _FEW_ELEMENTS else 1)
         noise = Error(*(max(a, margin * b) for a, b in zip(old.error, trial)))
         cancels = old.signal < 1e-3 * noise.rmse
-        dtype = self._dtype_for(got.dtype, recorded.dtype)
+        dtype = self._dtype_for(own, recorded.dtype)
         limit = self._limit(key, noise.rmse * (_CANCELLATION_MARGIN if cancels else 1), old.signal, dtype)
         found = Measurement(key, new, old, limit)
         element_limit = _ELEMENT_MARGIN * self._limit(key, noise.worst, 1, dtype)
@@ -161,9 +173,10 @@ class Rule:
             found.check = "element"
             text = f"an element is off by {new.worst:.3g} of its row's size; the limit is {element_limit:.3g}"
         else:
-            if key.role == "output" and new.compared == 0 and (recorded.numel == 0 or usual.isnan().any()):
+            is_void = new.compared == 0 and (recorded.numel == 0 or self._store.get(recorded).isnan().any())
+            if key.role == "output" and is_void:
                 found.unchecked = f"{key} has no finite element to compare"
-            elif key.role == "output" and not cancels and self._is_far(got, usual, padding):
+            elif key.role == "output" and not cancels and self._is_far(call, key, stored or recorded):
                 found.unchecked = f"the old model's own rounding error swamps {key}"
             return found
         found.message = f"{key}: {text}\n{_example(new, recorded)}" if stored else f"{key} is missing"
@@ -244,10 +257,7 @@ class Rule:
             verdict = Verdict()
             if stored == reference:
                 continue
-            usual, want = self._store.get(call.results[key]), self._store.get(reference)
-            padding = self._baseline.padding(call, key)
-            found = measure(self._store.get(stored), want, padding, usual)
-            old = measure(usual, want, padding, usual)
+            found, old = (self._distance(call, key, each, reference) for each in (stored, call.results[key]))
             # Constants are often written with the digits of float32, so that is the precision that counts.
             noise = old.rmse * min(roundoff(torch.float32) / roundoff(self._dtype), 1)
             limit = self._limit(key, noise, old.signal, torch.float32)
