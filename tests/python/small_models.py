@@ -7,6 +7,9 @@ import torch.nn.functional as F
 from torch import nn
 from torch_crossref import compare
 
+# The tensors are tiny, and idle threads would take the core of the test that runs beside this one.
+torch.set_num_threads(1)
+
 WIDTH, HEADS, WORDS = 32, 4, 50
 
 
