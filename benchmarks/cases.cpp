@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 double run(benchmark::State& state, const std::vector<std::string>& words, int expected_status = 0) {
   std::ostringstream printed;
   return seconds_of([&] {
-    if (cli::run_command(words, {"crossref", &printed, &printed}) != expected_status)
+    if (cli::run_command(words, {.program = "crossref", .out = &printed, .err = &printed}) != expected_status)
       state.SkipWithError(printed.str());
   });
 }

@@ -11,12 +11,14 @@ import torch
 from programs import ROOT, call, failed_checks, report
 
 # One import of PyTorch serves all scripts. Each leaves its standard error beside it, and this prints the
-# exit statuses. That also works for a script that restarts Python to check the heap.
+# exit statuses. That also works for a script that restarts Python to check the heap. A corrupted heap can
+# deadlock the C library instead of aborting it, so an alarm ends each script.
 RUN_SCRIPTS = """
-import json, os, runpy, sys, traceback, torch, torch._subclasses.fake_tensor
+import json, os, runpy, signal, sys, traceback, torch, torch._subclasses.fake_tensor
 statuses = {}
 for script in sys.argv[1:]:
     if (child := os.fork()) == 0:
+        signal.alarm(60)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         os.dup2(os.open(script + ".err", os.O_WRONLY | os.O_CREAT), 2)
         try:
